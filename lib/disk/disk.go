@@ -1,0 +1,84 @@
+// Package disk writes files so that a crash leaves the old content or the new,
+// and so that content which is already right is not written at all.
+package disk
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+)
+
+// Modes for the files that the charms write.
+const (
+	Private    fs.FileMode = 0o600
+	Public     fs.FileMode = 0o644
+	Executable fs.FileMode = 0o755
+)
+
+// Write makes path hold data with the given mode, creating its folder.
+func Write(path string, data []byte, mode fs.FileMode) error {
+	if Holds(path, data, mode) {
+		return nil
+	}
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, Executable); err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	if err := renameio.WriteFile(path, data, mode, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode)); err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	return syncDir(dir)
+}
+
+// Holds reports whether path already has this content and mode.
+func Holds(path string, data []byte, mode fs.FileMode) bool {
+	info, err := os.Stat(path)
+	if err != nil || info.Mode().Perm() != mode || info.Size() != int64(len(data)) {
+		return false
+	}
+	old, err := os.ReadFile(path)
+	return err == nil && bytes.Equal(old, data)
+}
+
+// Link makes path a symbolic link to target.
+func Link(path, target string) error {
+	if old, err := os.Readlink(path); err == nil && old == target {
+		return nil
+	}
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, Executable); err != nil {
+		return fmt.Errorf("cannot link %s: %w", path, err)
+	}
+	if err := renameio.Symlink(target, path); err != nil {
+		return fmt.Errorf("cannot link %s: %w", path, err)
+	}
+	return syncDir(dir)
+}
+
+// Exists reports whether anything is at path.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// Remove deletes the file at path, if there is one.
+func Remove(path string) error {
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// syncDir makes a rename outlive a loss of power.
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
