@@ -1,0 +1,198 @@
+package options
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Arg is one command-line flag. A bare flag has no value, not even an empty one.
+type Arg struct {
+	Name  string `json:"name"`
+	Value string `json:"value,omitempty"`
+	Bare  bool   `json:"bare,omitempty"`
+}
+
+// Args is a command line's flags, in order.
+type Args []Arg
+
+var (
+	dashedFlag = regexp.MustCompile(`^--?[A-Za-z][\w-]*(=|$)`)
+	plainFlag  = regexp.MustCompile(`^[a-z][a-z0-9_-]*(=|$)`)
+)
+
+// ParseArgs reads flags written as "name=value", "--name=value", "--name value"
+// or a bare name. Quotes around a value let it hold spaces; every other
+// character is taken as it is.
+func ParseArgs(text string) (Args, error) {
+	text, err := clean(text)
+	if err != nil {
+		return nil, err
+	}
+	words, err := splitWords(commentLine.ReplaceAllString(text, ""))
+	if err != nil {
+		return nil, err
+	}
+	var args Args
+	var previous word
+	for _, w := range words {
+		dashed := dashedFlag.MatchString(w.text)
+		plain := plainFlag.MatchString(w.text)
+		last := len(args) - 1
+		awaitsValue := last >= 0 && args[last].Bare && !previous.comma
+		switch {
+		case awaitsValue && !dashed && (!plain || w.quoted || strings.HasPrefix(previous.text, "-")):
+			args[last] = Arg{Name: args[last].Name, Value: w.text}
+		case dashed || plain:
+			name, value, assigned := strings.Cut(w.text, "=")
+			args = append(args, Arg{Name: flagName(name), Value: value, Bare: !assigned})
+		case previous.comma && last >= 0 && !args[last].Bare:
+			// A space after a comma, as in "feature-gates=A=true, B=true".
+			args[last].Value += "," + w.text
+		default:
+			return nil, fmt.Errorf("%s is not a flag such as name=value; quote a value with spaces", quote(w.text))
+		}
+		previous = w
+	}
+	return args, nil
+}
+
+// word is a run of text between spaces, without its quotes.
+type word struct {
+	text   string
+	quoted bool // the whole word stood in quotes
+	comma  bool // a comma followed it
+}
+
+func splitWords(text string) ([]word, error) {
+	var words []word
+	for {
+		text = strings.TrimLeftFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+		if text == "" {
+			return words, nil
+		}
+		w, rest, err := nextWord(text)
+		if err != nil {
+			return nil, err
+		}
+		// A lone backslash continues a line that was pasted from a script.
+		if w.quoted || w.text != `\` {
+			words = append(words, w)
+		}
+		text = rest
+	}
+}
+
+// nextWord takes a quote as one only where a word or its value starts, so that
+// quotes inside a value stay part of it.
+func nextWord(text string) (w word, rest string, err error) {
+	end := strings.IndexFunc(text, unicode.IsSpace)
+	if end < 0 {
+		end = len(text)
+	}
+	if glued := strings.Index(text[:end], ",--"); glued >= 0 {
+		end = glued + 1
+	}
+	start := 0
+	if !isQuote(text[0]) {
+		start = strings.IndexByte(text[:end], '=') + 1
+	}
+	if start == end || !isQuote(text[start]) {
+		w.text, w.comma = strings.CutSuffix(text[:end], ",")
+		return w, text[end:], nil
+	}
+	inner, rest, closed := strings.Cut(text[start+1:], text[start:start+1])
+	switch {
+	case !closed:
+		return w, "", fmt.Errorf("the quote in %s is not closed", quote(text))
+	case rest != "" && !strings.ContainsAny(rest[:1], ", \t\n"):
+		return w, "", fmt.Errorf("text follows the closing quote in %s", quote(text))
+	}
+	return word{text: text[:start] + inner, quoted: start == 0, comma: strings.HasPrefix(rest, ",")}, rest, nil
+}
+
+func flagName(typed string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimLeft(typed, "-")), "_", "-")
+}
+
+// Merge returns the defaults in a with over applied. An override takes the place
+// of every default of its name, except that the entries of list and map flags
+// such as feature-gates are joined. A flag that over repeats stays repeated.
+func (a Args) Merge(over Args) Args {
+	var merged Args
+	over = slices.Clone(over)
+	for _, arg := range slices.Backward(a) {
+		name := flagName(arg.Name)
+		first := slices.IndexFunc(over, func(o Arg) bool { return flagName(o.Name) == name })
+		switch {
+		case first < 0:
+			merged = append(merged, arg)
+		case isCollection(name):
+			over[first] = Arg{Name: name, Value: mergeEntries(arg.Value, over[first].Value)}
+		}
+	}
+	slices.Reverse(merged)
+	return append(merged, over...)
+}
+
+func isCollection(name string) bool {
+	switch name {
+	case "feature-gates", "runtime-config", "api-audiences", "controllers", "node-labels",
+		"enable-admission-plugins", "disable-admission-plugins", "kube-reserved", "system-reserved",
+		"eviction-hard", "eviction-soft", "eviction-soft-grace-period", "eviction-minimum-reclaim":
+		return true
+	}
+	return false
+}
+
+// mergeEntries joins two comma-separated lists. An entry's key is what stands
+// before "=" or "<", less the "-" that turns a controller off.
+func mergeEntries(base, over string) string {
+	var merged []string
+	position := map[string]int{}
+	for entry := range strings.SplitSeq(base+","+over, ",") {
+		if entry = strings.TrimSpace(entry); entry == "" {
+			continue
+		}
+		key := strings.TrimPrefix(entry, "-")
+		if end := strings.IndexAny(key, "=<"); end >= 0 {
+			key = key[:end]
+		}
+		if at, seen := position[key]; seen {
+			merged[at] = entry
+			continue
+		}
+		position[key] = len(merged)
+		merged = append(merged, entry)
+	}
+	return strings.Join(merged, ",")
+}
+
+// Strings returns the flags as a program takes them: "--name=value" or "--name".
+func (a Args) Strings() []string {
+	out := make([]string, len(a))
+	for i, arg := range a {
+		out[i] = "--" + arg.Name
+		if !arg.Bare {
+			out[i] += "=" + arg.Value
+		}
+	}
+	return out
+}
+
+// Refuse names the first flag that is one of owned. A name that ends in "*"
+// stands for every flag that starts so.
+func (a Args) Refuse(owned ...string) error {
+	for _, arg := range a {
+		name := flagName(arg.Name)
+		for _, pattern := range owned {
+			stem, isPrefix := strings.CutSuffix(flagName(pattern), "*")
+			if name == stem || isPrefix && strings.HasPrefix(name, stem) {
+				return fmt.Errorf("--%s is set by the charm: leave it out", name)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package options
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	strictjson "sigs.k8s.io/json"
+)
+
+// Document is a mapping in compact JSON. An empty Document sets nothing.
+type Document []byte
+
+// MarshalJSON writes the mapping itself, and null for an empty Document.
+func (d Document) MarshalJSON() ([]byte, error) {
+	if len(d) == 0 {
+		return []byte("null"), nil
+	}
+	return d, nil
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (d *Document) UnmarshalJSON(data []byte) error {
+	tree, err := decodeTree(data)
+	if err != nil || len(tree) == 0 {
+		*d = nil
+		return err
+	}
+	*d, err = json.Marshal(tree)
+	return err
+}
+
+// Over merges d into the JSON mapping base. Mappings merge key by key, lists and
+// plain values replace, and a key with no value leaves the default alone.
+func (d Document) Over(base []byte) ([]byte, error) {
+	tree, err := decodeTree(base)
+	if err != nil {
+		return nil, err
+	}
+	over, err := decodeTree(d)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(mergeTrees(tree, over))
+}
+
+func mergeTrees(base, over map[string]any) map[string]any {
+	if base == nil {
+		base = map[string]any{}
+	}
+	for key, value := range over {
+		switch value := value.(type) {
+		case nil:
+		case map[string]any:
+			below, _ := base[key].(map[string]any)
+			base[key] = mergeTrees(below, value)
+		default:
+			base[key] = value
+		}
+	}
+	return base
+}
+
+// Refuse names the first of the dotted paths that d sets, or would wipe out by
+// putting a plain value in the place of a mapping above it.
+func (d Document) Refuse(ownedPaths ...string) error {
+	tree, err := decodeTree(d)
+	if err != nil {
+		return err
+	}
+	for _, path := range ownedPaths {
+		if touches(tree, strings.Split(path, ".")) {
+			return fmt.Errorf("%s is set by the charm: leave it out", path)
+		}
+	}
+	return nil
+}
+
+// touches ignores letter case, because some programs' decoders do.
+func touches(tree map[string]any, path []string) bool {
+	for key, value := range tree {
+		if value == nil || !strings.EqualFold(key, path[0]) {
+			continue
+		}
+		below, isMapping := value.(map[string]any)
+		if len(path) == 1 || !isMapping || touches(below, path[1:]) {
+			return true
+		}
+	}
+	return false
+}
+
+// Check decodes d into the struct that into points at, and names a field that
+// is unknown or has the wrong type. Letter case counts, as it does in Kubernetes.
+func (d Document) Check(into any) error {
+	if len(d) == 0 {
+		return nil
+	}
+	unknown, err := strictjson.UnmarshalStrict(d, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("field %q must be %s (found: %s)", wrong.Field, describeType(wrong.Type), wrong.Value)
+	}
+	if err == nil && len(unknown) > 0 {
+		return unknown[0]
+	}
+	return err
+}
+
+func describeType(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Bool:
+		return "true or false"
+	case reflect.String:
+		return "text in quotes"
+	case reflect.Slice, reflect.Array:
+		return "a list"
+	case reflect.Map, reflect.Struct:
+		return "a mapping"
+	}
+	return "a number that fits " + t.Kind().String()
+}
+
+func decodeTree(data []byte) (map[string]any, error) {
+	var tree map[string]any
+	if len(data) == 0 {
+		return tree, nil
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	if err := decoder.Decode(&tree); err != nil {
+		return nil, fmt.Errorf("cannot read a JSON mapping: %w", err)
+	}
+	return tree, nil
+}
