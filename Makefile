@@ -1,0 +1,104 @@
+# `make` builds everything into build/. The README and docs/payloads.md describe the rest.
+
+HOST_ARCH := $(shell go env GOHOSTARCH 2>/dev/null)
+ifeq ($(HOST_ARCH),)
+$(error Go is not on PATH: install Go 1.26 or later, then run make again)
+endif
+
+# What the charms and payloads are for: amd64 or arm64.
+ARCH ?= $(HOST_ARCH)
+# Kubernetes comes from conda-forge, unless KUBERNETES_DIR names a folder of its programs.
+KUBERNETES_VERSION ?= 1.34.3
+KUBERNETES_DIR ?=
+PAYLOAD_DIR ?= build/payloads
+# What `juju status --format=yaml` shows as charm-version.
+VERSION ?= $(shell git describe --always --tags 2>/dev/null || echo unknown)$(if $(shell git --no-optional-locks status --porcelain 2>/dev/null),-dirty)
+
+ifeq ($(filter $(ARCH),amd64 arm64),)
+$(error ARCH is "$(ARCH)": choose amd64 or arm64)
+endif
+
+# One set of flags for building, vetting, linting and testing, so that Go's cache serves them all.
+export GOFLAGS := -buildvcs=false -trimpath
+export CGO_ENABLED := 0
+export KUBERNETES_DIR
+GO_BUILD := go build -ldflags '-s -w'
+TEST_TAGS := scenario,soak
+
+PACK := build/obj/pack
+PROGRAMS := build/obj/$(ARCH)
+SUFFIX := $(if $(filter $(ARCH),$(HOST_ARCH)),,-$(ARCH))
+CHARMS := $(patsubst charms/%/metadata.yaml,build/charms/leadline-%$(SUFFIX).charm,$(wildcard charms/*/metadata.yaml))
+PAYLOAD_NAMES := master worker etcd
+ARCH_PAYLOADS := $(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%-$(ARCH).tar.zst)
+HOST_PAYLOADS := $(if $(SUFFIX),,$(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%.tar.zst))
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.PHONY: all charms payloads bundles tools check lint vet unit test soak bench demo clean compiler lab-packages FORCE
+# Go and the packer each know what is up to date, so make always asks them, and keeps what they made.
+.PRECIOUS: $(PROGRAMS)/%
+
+all: tools payloads charms build/juju-leadline build/lab $(if $(SUFFIX),,bundles)
+
+charms: $(CHARMS)
+
+payloads: $(ARCH_PAYLOADS) $(HOST_PAYLOADS)
+
+bundles: charms payloads $(PACK)
+	@$(PACK) bundles bundles
+
+tools: $(PACK) compiler lab-packages
+	@$(PACK) tools -kubernetes-version '$(KUBERNETES_VERSION)' build/tools
+
+$(CHARMS): build/charms/leadline-%$(SUFFIX).charm: $(PROGRAMS)/hooks/% $(PROGRAMS)/cmd/leadline-agent $(PACK)
+	@$(PACK) charm -arch $(ARCH) -programs $(PROGRAMS) -version '$(VERSION)' -out $@ $*
+
+$(ARCH_PAYLOADS): $(PAYLOAD_DIR)/%-$(ARCH).tar.zst: $(PROGRAMS)/cmd/pause $(PROGRAMS)/cmd/smoke $(PACK) compiler
+	@$(PACK) payload -arch $(ARCH) -programs $(PROGRAMS) -out $@ \
+		-kubernetes-version '$(KUBERNETES_VERSION)' -kubernetes-dir "$$KUBERNETES_DIR" $*
+
+# The bundles name no architecture.
+$(HOST_PAYLOADS): %.tar.zst: %-$(ARCH).tar.zst
+	@ln -sf $(<F) $@
+
+$(PROGRAMS)/%: FORCE
+	@GOOS=linux GOARCH=$(ARCH) $(GO_BUILD) -o $@ ./$*
+
+$(PACK) build/juju-leadline build/lab: FORCE
+	@$(GO_BUILD) -o $@ ./cmd/$(@F)
+
+check: lint vet unit
+
+lint: $(PACK)
+	@$(PACK) linter build/tools
+	build/tools/bin/golangci-lint run --allow-serial-runners --build-tags $(TEST_TAGS) ./...
+
+vet:
+	go vet -tags $(TEST_TAGS) ./...
+
+unit: compiler
+	CGO_ENABLED=1 go test -race -vet=off ./...
+
+test: check all
+	go test -tags scenario -vet=off -count=1 -v -timeout 60m ./tests/scenarios/
+
+soak: all
+	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./tests/scenarios/ ./hooks/...
+
+bench: all
+	go test -vet=off -run '^$$' -bench . ./lib/... ./hooks/...
+	go test -tags scenario -vet=off -timeout 60m -run '^$$' -bench . -benchtime 1x ./tests/scenarios/
+
+demo: all
+	build/lab demo
+
+clean:
+	rm -rf build dist
+
+compiler:
+	@.ci/need gcc:gcc pkg-config:pkg-config libc6-dev:/usr/include/stdio.h libseccomp-dev:/usr/include/seccomp.h
+
+# Only root can start the lab, so anyone else may build without these.
+lab-packages: | compiler
+	@.ci/need debootstrap:debootstrap debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg \
+		systemd-container:systemd-nspawn iproute2:ip nftables:nft openssh-client:ssh || [ "$$(id -u)" != 0 ]

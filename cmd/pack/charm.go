@@ -1,0 +1,181 @@
+package main
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/juju/charm/v12"
+	"github.com/klauspost/compress/flate"
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/sync/errgroup"
+
+	"leadline/lib/disk"
+	"leadline/lib/payload"
+)
+
+const (
+	dispatchPath = "dispatch"
+	agentPath    = "bin/leadline-agent"
+	// deflateLevel is as small as the standard library's default, in a third of the time.
+	deflateLevel = 6
+)
+
+// charmSpec is what one charm archive is made of.
+type charmSpec struct {
+	name string
+	// source is the folder of what Juju reads.
+	source string
+	// programs holds Leadline's compiled programs, laid out like their packages.
+	programs string
+	version  string
+	arch     architecture
+}
+
+func (s charmSpec) hook() string  { return filepath.Join(s.programs, "hooks", s.name) }
+func (s charmSpec) agent() string { return filepath.Join(s.programs, "cmd", "leadline-agent") }
+
+func packCharm(ctx context.Context, s charmSpec, path string) error {
+	in := inputs{words: []string{s.version, s.arch.name}, paths: []string{s.source, s.hook(), s.agent()}}
+	if err := refresh(path, in, func(out *os.File) error { return s.write(ctx, out) }); err != nil {
+		return fmt.Errorf("cannot pack %s: %w", s.source, err)
+	}
+	return nil
+}
+
+// write makes three archives side by side and joins them. The charm library
+// archives all but the two programs, which would take it several seconds.
+func (s charmSpec) write(ctx context.Context, out *os.File) error {
+	var described, hook, agent bytes.Buffer
+	var group errgroup.Group
+	group.Go(func() error { return s.archiveDescription(ctx, &described) })
+	group.Go(func() error { return s.archiveProgram(&hook, dispatchPath, s.hook()) })
+	group.Go(func() error { return s.archiveProgram(&agent, agentPath, s.agent()) })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if err := joinArchives(out, described.Bytes(), hook.Bytes(), agent.Bytes()); err != nil {
+		return err
+	}
+	packed, err := charm.ReadCharmArchive(out.Name())
+	if err != nil {
+		return err
+	}
+	return s.validate(packed)
+}
+
+func (s charmSpec) archiveDescription(ctx context.Context, out io.Writer) error {
+	stage, err := os.MkdirTemp("", "leadline-pack-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(stage)
+	if err := os.CopyFS(stage, os.DirFS(s.source)); err != nil {
+		return err
+	}
+	manifest, err := s.manifest()
+	if err != nil {
+		return err
+	}
+	licenses, err := licenseTexts(ctx, s.hook(), s.agent())
+	if err != nil {
+		return err
+	}
+	for name, content := range map[string][]byte{"manifest.yaml": manifest, "version": []byte(s.version), "licenses.txt": licenses} {
+		if err := os.WriteFile(filepath.Join(stage, name), content, disk.Public); err != nil {
+			return err
+		}
+	}
+	dir, err := charm.ReadCharmDir(stage)
+	if err != nil {
+		return err
+	}
+	return dir.ArchiveTo(out)
+}
+
+// manifest lists the charm's own bases, or else the usual ones, for the one
+// architecture that its programs run on.
+func (s charmSpec) manifest() ([]byte, error) {
+	type base struct {
+		Name          string   `yaml:"name"`
+		Channel       string   `yaml:"channel"`
+		Architectures []string `yaml:"architectures"`
+	}
+	manifest := struct {
+		Bases []base `yaml:"bases"`
+	}{[]base{{Name: "ubuntu", Channel: "22.04"}, {Name: "ubuntu", Channel: "24.04"}}}
+	own, err := os.ReadFile(filepath.Join(s.source, "manifest.yaml"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if err := yaml.Unmarshal(own, &manifest); err != nil {
+		return nil, fmt.Errorf("manifest.yaml: %w", err)
+	}
+	for i := range manifest.Bases {
+		manifest.Bases[i].Architectures = []string{s.arch.name}
+	}
+	return yaml.Marshal(manifest)
+}
+
+func (s charmSpec) archiveProgram(out io.Writer, name, path string) error {
+	if err := s.arch.check(path); err != nil {
+		return err
+	}
+	program, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	archive := zip.NewWriter(out)
+	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, deflateLevel) })
+	header := &zip.FileHeader{Name: name, Method: zip.Deflate}
+	header.SetMode(disk.Executable)
+	entry, err := archive.CreateHeader(header)
+	if err != nil {
+		return err
+	}
+	_, err = entry.Write(program)
+	return errors.Join(err, archive.Close())
+}
+
+// joinArchives copies entries as they are, without compressing them again.
+func joinArchives(out io.Writer, archives ...[]byte) error {
+	joined := zip.NewWriter(out)
+	seen := map[string]bool{}
+	for _, data := range archives {
+		archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+		if err != nil {
+			return err
+		}
+		for _, entry := range archive.File {
+			if seen[entry.Name] {
+				return fmt.Errorf("%s is made by the build: remove it from the charm's folder", entry.Name)
+			}
+			seen[entry.Name] = true
+			if err := joined.Copy(entry); err != nil {
+				return err
+			}
+		}
+	}
+	return joined.Close()
+}
+
+// validate applies Juju's rules, and then those that tie a charm to its payload.
+func (s charmSpec) validate(packed charm.Charm) error {
+	if err := errors.Join(charm.CheckMeta(packed), packed.Manifest().Validate()); err != nil {
+		return err
+	}
+	meta := packed.Meta()
+	if want := charmPrefix + s.name; meta.Name != want {
+		return fmt.Errorf("metadata.yaml names the charm %q, not %q", meta.Name, want)
+	}
+	if resource, ok := meta.Resources[payload.Resource]; ok && resource.Path != payload.Filename {
+		return fmt.Errorf("metadata.yaml gives the payload the filename %q, not %q", resource.Path, payload.Filename)
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"leadline/lib/disk"
+)
+
+const (
+	// imageRegistry resolves nowhere, so these images can only have been imported.
+	imageRegistry = "leadline.local"
+	// imageUser is a number, since kubelet cannot verify runAsNonRoot from a name.
+	imageUser = "65532:65532"
+)
+
+// imageSpec is a container image that holds one static program, at /NAME.
+type imageSpec struct {
+	name    string
+	program string
+	// tag is empty for a program with no version: its content then names it.
+	tag string
+}
+
+// write saves the image as a tar file and returns its reference.
+func (s imageSpec) write(path string, arch architecture) (string, error) {
+	image, err := s.assemble(arch)
+	if err != nil {
+		return "", fmt.Errorf("cannot assemble the %s image: %w", s.name, err)
+	}
+	id, err := image.ConfigName()
+	if err != nil {
+		return "", err
+	}
+	ref, err := name.NewTag(fmt.Sprintf("%s/%s:%s", imageRegistry, s.name, cmp.Or(s.tag, id.Hex[:12])), name.StrictValidation)
+	if err != nil {
+		return "", err
+	}
+	return ref.String(), tarball.WriteToFile(path, ref, image)
+}
+
+func (s imageSpec) assemble(arch architecture) (v1.Image, error) {
+	if err := arch.check(s.program); err != nil {
+		return nil, err
+	}
+	program, err := os.ReadFile(s.program)
+	if err != nil {
+		return nil, err
+	}
+	var layer bytes.Buffer
+	files := tar.NewWriter(&layer)
+	if err := files.WriteHeader(&tar.Header{Name: s.name, Size: int64(len(program)), Mode: int64(disk.Executable)}); err != nil {
+		return nil, err
+	}
+	_, err = files.Write(program)
+	if err := errors.Join(err, files.Close()); err != nil {
+		return nil, err
+	}
+	base, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS:           "linux",
+		Architecture: arch.name,
+		RootFS:       v1.RootFS{Type: "layers"},
+		Config:       v1.Config{Entrypoint: []string{"/" + s.name}, Env: []string{"PATH=/"}, User: imageUser},
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The payload is compressed as a whole, and a plain layer imports faster.
+	return mutate.AppendLayers(base, static.NewLayer(layer.Bytes(), types.DockerUncompressedLayer))
+}

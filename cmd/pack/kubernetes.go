@@ -1,0 +1,106 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"leadline/lib/disk"
+)
+
+const kubernetesName = "kubernetes"
+
+func condaKubernetes(ctx context.Context, version string, arch architecture) (component, error) {
+	return condaSet{
+		name:       kubernetesName,
+		version:    strings.TrimPrefix(version, "v"),
+		packages:   []string{"kubernetes-server", "kubernetes-node", "kubernetes-client"},
+		standalone: true,
+	}.provide(ctx, arch)
+}
+
+// folderKubernetes takes Kubernetes from a user's folder: either the one that
+// holds the programs, or the top of an unpacked official release.
+func folderKubernetes(dir string, programs []string) (component, error) {
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return component{}, fmt.Errorf("cannot take Kubernetes from %s: it is not a folder", dir)
+	}
+	c := component{name: kubernetesName, bin: dir}
+	for _, below := range []string{"server/bin", "node/bin"} {
+		if bin := filepath.Join(dir, below); disk.Exists(bin) {
+			c.bin = bin
+			break
+		}
+	}
+	var missing []string
+	for _, name := range programs {
+		if !disk.Exists(c.program(name)) {
+			missing = append(missing, name)
+		}
+	}
+	if len(missing) > 0 {
+		return component{}, fmt.Errorf("cannot take Kubernetes from %s: it lacks %s", c.bin, strings.Join(missing, ", "))
+	}
+	for _, place := range []string{"LICENSES", "LICENSE", "../../LICENSES"} {
+		if disk.Exists(c.program(place)) {
+			c.licenses = c.program(place)
+			return c, nil
+		}
+	}
+	log.Printf("warning: %s has no LICENSE or LICENSES, so the payload will not carry Kubernetes' licence", c.bin)
+	return c, nil
+}
+
+// kubernetesVersion returns the one version that all of the programs have. It
+// reads them, since they may be for a machine that this one cannot imitate.
+func kubernetesVersion(c component, programs []string) (string, error) {
+	var agreed string
+	for _, name := range programs {
+		program, err := os.ReadFile(c.program(name))
+		if err != nil {
+			return "", err
+		}
+		version, err := stampedVersion(program)
+		if err != nil {
+			return "", fmt.Errorf("cannot tell the version of %s: %w", c.program(name), err)
+		}
+		if agreed != "" && version != agreed {
+			return "", fmt.Errorf("%s is %s but %s is %s: use one release", c.program(name), version, programs[0], agreed)
+		}
+		agreed = version
+	}
+	return agreed, nil
+}
+
+var versionStamp = regexp.MustCompile(`^\x00v(1\.\d+\.\d+(?:[-+][0-9A-Za-z.+-]+)?)\x00`)
+
+// stampedVersion finds the version that Kubernetes' build gives the linker.
+// The linker sets such a string apart with zero bytes, whereas the compiler's
+// own strings, other modules' versions among them, run into one another.
+func stampedVersion(program []byte) (string, error) {
+	const lead = "\x00v1."
+	var found string
+	for {
+		at := bytes.Index(program, []byte(lead))
+		if at < 0 {
+			break
+		}
+		if match := versionStamp.FindSubmatch(program[at:]); match != nil {
+			if found != "" && found != string(match[1]) {
+				return "", fmt.Errorf("it is stamped with both %s and %s", found, match[1])
+			}
+			found = string(match[1])
+		}
+		program = program[at+len(lead):]
+	}
+	if found == "" {
+		return "", errors.New("it is not stamped with one, as Kubernetes' releases are")
+	}
+	return found, nil
+}

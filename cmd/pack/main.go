@@ -1,0 +1,115 @@
+// Command pack makes what Leadline ships: charm archives and payloads. It also
+// provides the third-party programs in them and in the lab, which it builds
+// once and keeps in the user's cache folder.
+//
+// The Makefile runs it from the top of the repository, after compiling
+// Leadline's own programs.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const usage = `usage: pack COMMAND [FLAGS] ARGUMENT
+
+  charm NAME     archive charms/NAME with its programs
+  payload NAME   pack the payload of the master, worker or etcd charm
+  bundles DIR    check the bundles in DIR against the charms that they name
+  tools DIR      link Juju, kubectl and MongoDB into DIR
+  linter DIR     link golangci-lint into DIR
+
+Flags:
+`
+
+// commandTimeout allows for the slowest step, a cold build of Juju on a busy machine.
+const commandTimeout = 2 * time.Hour
+
+// options are the command line's flags.
+type options struct {
+	arch              string
+	out               string
+	programs          string
+	version           string
+	kubernetesVersion string
+	kubernetesDir     string
+}
+
+func main() {
+	log.SetFlags(0)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:])
+	stop()
+	if err != nil {
+		log.Fatalf("pack: %v", err)
+	}
+}
+
+func run(ctx context.Context, args []string) error {
+	var o options
+	flags := flag.NewFlagSet("pack", flag.ExitOnError)
+	flags.StringVar(&o.arch, "arch", runtime.GOARCH, "`architecture` to pack for: amd64 or arm64")
+	flags.StringVar(&o.out, "out", "", "`file` to write")
+	flags.StringVar(&o.programs, "programs", "", "`folder` of Leadline's compiled programs, laid out like their packages")
+	flags.StringVar(&o.version, "version", "", "the charm's `version`")
+	flags.StringVar(&o.kubernetesVersion, "kubernetes-version", "", "`version` of Kubernetes to take from conda-forge")
+	flags.StringVar(&o.kubernetesDir, "kubernetes-dir", "", "`folder` of Kubernetes programs to take instead")
+	flags.Usage = func() {
+		fmt.Fprint(flags.Output(), usage)
+		flags.PrintDefaults()
+	}
+	if len(args) == 0 || flags.Parse(args[1:]) != nil || flags.NArg() != 1 {
+		flags.Usage()
+		return errors.New("expected a command and one argument")
+	}
+	arch, err := parseArch(o.arch)
+	if err != nil {
+		return err
+	}
+	switch command, argument := args[0], flags.Arg(0); command {
+	case "charm":
+		return packCharm(ctx, charmSpec{name: argument, source: "charms/" + argument, programs: o.programs, version: o.version, arch: arch}, o.out)
+	case "payload":
+		return packPayload(ctx, argument, arch, o)
+	case "bundles":
+		return checkBundles(argument)
+	case "tools":
+		return linkTools(ctx, argument, arch, o.kubernetesVersion)
+	case "linter":
+		return linkLinter(ctx, argument, arch)
+	default:
+		flags.Usage()
+		return fmt.Errorf("unknown command %q", command)
+	}
+}
+
+// execute runs a program with extra environment variables. Its errors reach the terminal.
+func execute(ctx context.Context, stdout io.Writer, env []string, name string, args ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Stdout, cmd.Stderr = stdout, os.Stderr
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+// output runs a program and returns what it prints, trimmed.
+func output(ctx context.Context, name string, args ...string) (string, error) {
+	var text strings.Builder
+	err := execute(ctx, &text, nil, name, args...)
+	return strings.TrimSpace(text.String()), err
+}

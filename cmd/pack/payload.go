@@ -1,0 +1,197 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"leadline/lib/disk"
+	"leadline/lib/payload"
+)
+
+// charmPrefix turns a folder of charms/ into the charm's name.
+const charmPrefix = "leadline-"
+
+// recipe is what one charm's payload is made of.
+type recipe struct {
+	kubernetes []string
+	// pins start with runc, the only one that may need something installed.
+	pins []string
+	// images are Leadline's own, each named after its folder of cmd/.
+	images []string
+}
+
+func recipeFor(charm string) (recipe, error) {
+	node := recipe{
+		kubernetes: []string{"kubelet", "kube-proxy"},
+		pins:       []string{"runc", "pebble", "containerd", "cni", "coredns"},
+		images:     []string{"pause", "smoke"},
+	}
+	switch charm {
+	case "etcd":
+		return recipe{pins: []string{"pebble", "etcd"}}, nil
+	case "worker":
+		return node, nil
+	case "master":
+		node.kubernetes = append(node.kubernetes, "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
+		return node, nil
+	}
+	return recipe{}, fmt.Errorf("there is no payload for %q: choose master, worker or etcd", charm)
+}
+
+// contents is a payload that is being put together.
+type contents struct {
+	arch     architecture
+	manifest payload.Manifest
+	// sources maps a path in the payload to the file that it is copied from.
+	sources map[string]string
+	images  []imageSpec
+	// ownPrograms are Leadline's, and carry no licence texts beside them.
+	ownPrograms []string
+	// changeable are the sources outside the cache, where a path does not stand for its content.
+	changeable []string
+}
+
+func packPayload(ctx context.Context, charm string, arch architecture, o options) error {
+	r, err := recipeFor(charm)
+	if err != nil {
+		return err
+	}
+	c := &contents{
+		arch:     arch,
+		manifest: payload.Manifest{Charm: charmPrefix + charm, Arch: arch.name, Versions: map[string]string{}},
+		sources:  map[string]string{},
+	}
+	kubernetes, err := c.addKubernetes(ctx, r.kubernetes, o)
+	if err != nil {
+		return err
+	}
+	for _, name := range r.pins {
+		if err := c.addPin(ctx, name); err != nil {
+			return err
+		}
+	}
+	for _, name := range r.images {
+		program := filepath.Join(o.programs, "cmd", name)
+		c.images = append(c.images, imageSpec{name: name, program: program})
+		c.ownPrograms = append(c.ownPrograms, program)
+	}
+	in := inputs{
+		words: append(slices.Sorted(maps.Values(c.sources)), charm, arch.name),
+		paths: slices.Concat(c.changeable, c.ownPrograms),
+	}
+	return refresh(o.out, in, func(out *os.File) error {
+		if len(r.kubernetes) > 0 {
+			if c.manifest.Versions[kubernetesName], err = kubernetesVersion(kubernetes, r.kubernetes); err != nil {
+				return err
+			}
+		}
+		return c.write(ctx, out)
+	})
+}
+
+func (c *contents) addKubernetes(ctx context.Context, programs []string, o options) (kubernetes component, err error) {
+	switch {
+	case len(programs) == 0:
+		return kubernetes, nil
+	case o.kubernetesDir == "":
+		kubernetes, err = condaKubernetes(ctx, o.kubernetesVersion, c.arch)
+	default:
+		kubernetes, err = folderKubernetes(o.kubernetesDir, programs)
+	}
+	if err != nil {
+		return kubernetes, err
+	}
+	for _, name := range programs {
+		if err := c.addProgram(payload.BinDir, kubernetes.program(name)); err != nil {
+			return kubernetes, err
+		}
+		if o.kubernetesDir != "" {
+			c.changeable = append(c.changeable, kubernetes.program(name))
+		}
+	}
+	return kubernetes, c.addLicenses(kubernetes)
+}
+
+func (c *contents) addPin(ctx context.Context, name string) error {
+	built, err := pinned(ctx, name, c.arch)
+	if err != nil {
+		return err
+	}
+	c.manifest.Versions[name] = built.version
+	programs, err := built.programs()
+	if err != nil {
+		return err
+	}
+	for _, program := range programs {
+		switch name {
+		case "coredns":
+			c.images = append(c.images, imageSpec{name: name, program: program, tag: built.version})
+		case "cni":
+			err = c.addProgram(payload.CNIDir, program)
+		default:
+			err = c.addProgram(payload.BinDir, program)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return c.addLicenses(built)
+}
+
+func (c *contents) addProgram(folder, program string) error {
+	c.sources[path.Join(folder, filepath.Base(program))] = program
+	return c.arch.check(program)
+}
+
+// addLicenses puts a single file at licenses/NAME.txt, and a folder at licenses/NAME.
+func (c *contents) addLicenses(of component) error {
+	if of.licenses == "" {
+		return nil
+	}
+	top, err := filepath.EvalSymlinks(of.licenses)
+	if err != nil {
+		return err
+	}
+	return filepath.WalkDir(top, func(source string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			c.sources[path.Join(payload.LicensesDir, of.name+cmp.Or(strings.TrimPrefix(source, top), ".txt"))] = source
+		}
+		return err
+	})
+}
+
+func (c *contents) write(ctx context.Context, out *os.File) error {
+	scratch, err := os.MkdirTemp("", "leadline-pack-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	for _, spec := range c.images {
+		image := payload.Image{Name: spec.name, Path: path.Join(payload.ImagesDir, spec.name+".tar")}
+		c.sources[image.Path] = filepath.Join(scratch, spec.name+".tar")
+		if image.Ref, err = spec.write(c.sources[image.Path], c.arch); err != nil {
+			return err
+		}
+		c.manifest.Images = append(c.manifest.Images, image)
+	}
+	for _, program := range c.ownPrograms {
+		texts, err := licenseTexts(ctx, program)
+		if err != nil {
+			return err
+		}
+		name := filepath.Base(program) + ".txt"
+		c.sources[path.Join(payload.LicensesDir, name)] = filepath.Join(scratch, name)
+		if err := os.WriteFile(filepath.Join(scratch, name), texts, disk.Public); err != nil {
+			return err
+		}
+	}
+	return payload.Write(out, c.manifest, c.sources)
+}

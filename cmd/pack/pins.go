@@ -1,0 +1,179 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/mod/modfile"
+
+	"leadline/lib/disk"
+)
+
+// pin is how to build the programs that the tool directives of pins/NAME/go.mod list.
+type pin struct {
+	name string
+	// module is the requirement whose version is the programs' version.
+	module string
+	tags   string
+	// versionVariable is set at link time, where the source does not know its version.
+	versionVariable string
+	cgo             bool
+	// seccomp links libseccomp and the C library statically.
+	seccomp bool
+	// rename maps a name that Go gives a program to its usual one.
+	rename map[string]string
+}
+
+func pins() []pin {
+	return []pin{
+		{name: "pebble", module: "github.com/canonical/pebble"},
+		{name: "etcd", module: "go.etcd.io/etcd/server/v3", rename: map[string]string{"server": "etcd"}},
+		{
+			name: "containerd", module: "github.com/containerd/containerd/v2", tags: "no_btrfs no_devmapper no_zfs",
+			versionVariable: "github.com/containerd/containerd/v2/version.Version",
+		},
+		{name: "runc", module: "github.com/opencontainers/runc", tags: "seccomp netgo osusergo", cgo: true, seccomp: true},
+		{
+			name: "cni", module: "github.com/containernetworking/plugins",
+			versionVariable: "github.com/containernetworking/plugins/pkg/utils/buildversion.BuildVersion",
+		},
+		{name: "coredns", module: "github.com/coredns/coredns"},
+		{
+			name: "juju", module: "github.com/juju/juju", tags: "minimal provider_manual provider_kubernetes", cgo: true,
+			rename: map[string]string{"jujud-controller": "jujud"},
+		},
+	}
+}
+
+// pinned returns the programs of pins/NAME, which it builds unless they are in the cache.
+func pinned(ctx context.Context, name string, arch architecture) (component, error) {
+	all := pins()
+	i := slices.IndexFunc(all, func(p pin) bool { return p.name == name })
+	if i < 0 {
+		return component{}, fmt.Errorf("there is no pin named %q", name)
+	}
+	c, err := all[i].provide(ctx, arch)
+	if err != nil {
+		return component{}, fmt.Errorf("cannot build %s for %s: %w", name, arch.name, err)
+	}
+	return c, nil
+}
+
+func (p pin) source() string {
+	return filepath.Join("pins", p.name)
+}
+
+func (p pin) provide(ctx context.Context, arch architecture) (component, error) {
+	version, err := p.version()
+	if err != nil {
+		return component{}, err
+	}
+	flags, env := p.flags(version), p.environment(arch)
+	recipe := slices.Concat(flags, env, []string{runtime.Version(), fmt.Sprint(p.rename)})
+	fingerprint, err := inputs{words: recipe, paths: []string{p.source()}}.fingerprint()
+	if err != nil {
+		return component{}, err
+	}
+	in := func(dir string) component {
+		return component{
+			name: p.name, version: strings.TrimPrefix(version, "v"),
+			bin: filepath.Join(dir, "bin"), licenses: filepath.Join(dir, "licenses.txt"),
+		}
+	}
+	dir, err := cached(fmt.Sprintf("%s-%s-%s-%.12s", p.name, version, arch.name, fingerprint), func(dir string) error {
+		if p.seccomp {
+			if err := checkSeccompToolchain(ctx, arch, env); err != nil {
+				return err
+			}
+		}
+		return p.build(ctx, in(dir), flags, env)
+	})
+	return in(dir), err
+}
+
+func (p pin) version() (string, error) {
+	path := filepath.Join(p.source(), "go.mod")
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	file, err := modfile.ParseLax(path, data, nil)
+	if err != nil {
+		return "", err
+	}
+	for _, required := range file.Require {
+		if required.Mod.Path == p.module {
+			return required.Mod.Version, nil
+		}
+	}
+	return "", fmt.Errorf("%s does not require %s", path, p.module)
+}
+
+func (p pin) flags(version string) []string {
+	link := "-s -w"
+	if p.versionVariable != "" {
+		link += fmt.Sprintf(" -X %s=%s", p.versionVariable, version)
+	}
+	if p.seccomp {
+		link += " -linkmode external -extldflags -static"
+	}
+	return []string{"-buildvcs=false", "-trimpath", "-tags", p.tags, "-ldflags", link}
+}
+
+func (p pin) environment(arch architecture) []string {
+	env := []string{"GOOS=linux", "GOARCH=" + arch.name, "GOFLAGS=-mod=readonly", "GOWORK=off"}
+	switch {
+	case !p.cgo:
+		return append(env, "CGO_ENABLED=0")
+	case arch.isHost():
+		return append(env, "CGO_ENABLED=1")
+	}
+	return append(env, "CGO_ENABLED=1", "CC="+crossCompiler(arch), "PKG_CONFIG_LIBDIR=/usr/lib/"+arch.gnu+"-linux-gnu/pkgconfig")
+}
+
+func (p pin) build(ctx context.Context, into component, flags, env []string) error {
+	args := slices.Concat([]string{"-C", p.source(), "build"}, flags, []string{"-o", into.bin + "/", "tool"})
+	if err := execute(ctx, os.Stderr, env, "go", args...); err != nil {
+		return err
+	}
+	for from, to := range p.rename {
+		if err := os.Rename(into.program(from), into.program(to)); err != nil {
+			return err
+		}
+	}
+	programs, err := into.programs()
+	if err != nil {
+		return err
+	}
+	texts, err := licenseTexts(ctx, programs...)
+	if err != nil {
+		return err
+	}
+	if p.seccomp {
+		texts = append(texts, debianLicenseTexts("libseccomp-dev", "libc6")...)
+	}
+	return disk.Write(into.licenses, texts, disk.Public)
+}
+
+func crossCompiler(arch architecture) string {
+	return arch.gnu + "-linux-gnu-gcc"
+}
+
+// checkSeccompToolchain says what to install, where the compiler would give a page of errors.
+func checkSeccompToolchain(ctx context.Context, arch architecture, env []string) error {
+	compiler, install := "gcc", "apt-get install gcc libc6-dev pkg-config libseccomp-dev"
+	if !arch.isHost() {
+		compiler = crossCompiler(arch)
+		install = fmt.Sprintf("dpkg --add-architecture %[1]s && apt-get update && apt-get install crossbuild-essential-%[1]s libseccomp-dev:%[1]s", arch.name)
+	}
+	if _, err := exec.LookPath(compiler); err != nil || execute(ctx, nil, env, "pkg-config", "--exists", "libseccomp") != nil {
+		return fmt.Errorf("it needs %s and libseccomp for %s; as root, run: %s", compiler, arch.name, install)
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+
+	"leadline/lib/disk"
+)
+
+const (
+	// With MongoDB 4.2, each of Juju's events waits for up to 10 s.
+	mongoVersion  = "5.0"
+	linterVersion = "2.12.2"
+)
+
+// linkTools fills dir with links to what the lab runs.
+func linkTools(ctx context.Context, dir string, arch architecture, kubernetesVersion string) error {
+	mongo, err := condaSet{name: "mongodb", version: mongoVersion, packages: []string{"mongodb"}}.provide(ctx, arch)
+	if err != nil {
+		return err
+	}
+	kubernetes, err := condaKubernetes(ctx, kubernetesVersion, arch)
+	if err != nil {
+		return err
+	}
+	juju, err := pinned(ctx, "juju", arch)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		disk.Link(filepath.Join(dir, "mongo"), filepath.Dir(mongo.bin)),
+		linkPrograms(dir, kubernetes, "kubectl"),
+		linkPrograms(dir, juju, "juju", "jujuc", "jujud"),
+	)
+}
+
+func linkLinter(ctx context.Context, dir string, arch architecture) error {
+	const name = "golangci-lint"
+	linter, err := condaSet{name: name, version: linterVersion, packages: []string{name}, standalone: true}.provide(ctx, arch)
+	if err != nil {
+		return err
+	}
+	return linkPrograms(dir, linter, name)
+}
+
+func linkPrograms(dir string, from component, names ...string) error {
+	for _, name := range names {
+		if err := disk.Link(filepath.Join(dir, "bin", name), from.program(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
