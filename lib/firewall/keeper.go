@@ -1,0 +1,94 @@
+package firewall
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/nftables"
+
+	"leadline/lib/reason"
+)
+
+// blindInterval is how often rules are read when nothing says that they changed,
+// as with the legacy back end.
+const blindInterval = 15 * time.Second
+
+// Keeper keeps the charm's own rules in place. It is safe for concurrent use.
+type Keeper struct {
+	mu   sync.Mutex
+	last verified
+}
+
+// verified is the firewall's state at the start of the last complete pass.
+type verified struct {
+	rules      []string
+	generation uint32
+	at         time.Time
+	obstacle   *reason.Reason
+}
+
+// NewKeeper returns a Keeper that has verified nothing yet.
+func NewKeeper() *Keeper {
+	return &Keeper{}
+}
+
+// Ensure makes the chains of own.Name hold exactly own's rules. It writes nothing
+// when they do, and runs no program while nftables has not changed.
+func (k *Keeper) Ensure(ctx context.Context, own Own) error {
+	if err := own.validate(); err != nil {
+		return fmt.Errorf("cannot keep the firewall rules of %q: %w", own.Name, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+
+	// The generation is read first, so that a change during the pass causes another.
+	current, err := generation(ctx)
+	blind := err != nil || defaultBackend() == legacy || slices.Contains(legacyTables(), "filter")
+	now := verified{rules: append(own.Describe(), own.Name), generation: current, at: time.Now()}
+	unchanged := slices.Equal(now.rules, k.last.rules) && now.generation == k.last.generation
+	if unchanged && (!blind || now.at.Sub(k.last.at) < blindInterval) {
+		return k.last.obstacle.Err()
+	}
+	k.last = verified{}
+	if now.obstacle, err = apply(ctx, own); err != nil {
+		return err
+	}
+	k.last = now
+	return now.obstacle.Err()
+}
+
+// Remove deletes every chain that Ensure made for name, and the jumps to them.
+func Remove(ctx context.Context, name string) error {
+	return NewKeeper().Ensure(ctx, Own{Name: name})
+}
+
+// apply goes on after a failure, since each part is of use without the others.
+func apply(ctx context.Context, own Own) (obstacle *reason.Reason, err error) {
+	filters := map[backend]bool{legacy: slices.Contains(legacyTables(), "filter")}
+	failures := []error{withNFT(ctx, func(conn *nftables.Conn, tables []*nftTable) error {
+		filters[overNFT] = slices.ContainsFunc(tables, func(t *nftTable) bool { return t.String() == "ip filter" })
+		var err error
+		obstacle, err = keepNative(conn, tables, own)
+		return err
+	})}
+	for _, b := range []backend{overNFT, legacy} {
+		chains := own.chains()
+		if b != defaultBackend() {
+			// The other back end matters only if it can drop: Docker may use it.
+			if !filters[b] || !b.installed() {
+				continue
+			}
+			chains = slices.DeleteFunc(chains, func(c ownChain) bool { return c.table != "filter" })
+		}
+		if b.installed() || len(own.Describe()) > 0 {
+			failures = append(failures, keepChains(ctx, b, chains))
+		}
+	}
+	return obstacle, errors.Join(failures...)
+}

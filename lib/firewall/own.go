@@ -1,0 +1,201 @@
+package firewall
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// chainPrefix starts the name of every chain that the charms own.
+const chainPrefix = "LEADLINE-"
+
+// Own is the rules that one unit keeps on its machine.
+type Own struct {
+	// Name keeps apart the chains of units that share a machine: "master", "etcd".
+	Name string `json:"name"`
+	// PodRange, if valid, is forwarded whatever FORWARD's policy is, and is
+	// masqueraded when it leaves the range.
+	PodRange netip.Prefix `json:"pod-range,omitzero"`
+	// Open is what the operator asked to let in. Only that request lets the
+	// charm add chains to others' nftables tables, for Open and for PodRange.
+	Open []Opening `json:"open,omitempty"`
+	// ClampMSS, if above zero, limits the segments of connections to ClampPorts.
+	ClampMSS   int      `json:"clamp-mss,omitempty"`
+	ClampPorts []uint16 `json:"clamp-ports,omitempty"`
+}
+
+// Opening is traffic that is let in.
+type Opening struct {
+	// Protocol is "tcp" or "udp", or empty for any.
+	Protocol string `json:"protocol,omitempty"`
+	// Port is zero for any.
+	Port uint16 `json:"port,omitempty"`
+	// From lists the sources. With none, the opening is for everything that
+	// arrives on Interface; with no Interface either, it opens nothing.
+	From      []netip.Prefix `json:"from,omitempty"`
+	Interface string         `json:"interface,omitempty"`
+}
+
+var (
+	// iptables allows a chain's name 28 bytes.
+	ownName       = regexp.MustCompile(`^[a-z0-9]{1,15}$`)
+	interfaceName = regexp.MustCompile(`^(\w[\w.-]{0,14})?$`)
+)
+
+func (o Own) validate() error {
+	switch {
+	case !ownName.MatchString(o.Name):
+		return errors.New("the name must be 1 to 15 lower-case letters and digits")
+	case o.PodRange.IsValid() && (!o.PodRange.Addr().Is4() || o.PodRange.Bits() == 0):
+		return fmt.Errorf("%s is not an IPv4 pod range", o.PodRange)
+	}
+	for _, open := range o.Open {
+		anyProtocol := open.Protocol == "" && open.Port == 0
+		if open.Protocol != "tcp" && open.Protocol != "udp" && !anyProtocol {
+			return fmt.Errorf("protocol %q is neither tcp nor udp", open.Protocol)
+		}
+		if !interfaceName.MatchString(open.Interface) {
+			return fmt.Errorf("%q is not an interface's name", open.Interface)
+		}
+		for _, from := range open.From {
+			if !from.IsValid() || !from.Addr().Is4() {
+				return fmt.Errorf("%s is not an IPv4 range", from)
+			}
+		}
+	}
+	return nil
+}
+
+// permit is one rule that accepts. Zero fields match everything.
+type permit struct {
+	from, to netip.Prefix
+	device   string
+	protocol string
+	port     uint16
+}
+
+// String returns the rule exactly as iptables lists it, so that the two compare.
+func (p permit) String() string {
+	var words []string
+	if p.from.Bits() > 0 {
+		words = append(words, "-s", p.from.String())
+	}
+	if p.to.Bits() > 0 {
+		words = append(words, "-d", p.to.String())
+	}
+	if p.device != "" {
+		words = append(words, "-i", p.device)
+	}
+	if p.protocol != "" {
+		words = append(words, "-p", p.protocol)
+	}
+	if p.port != 0 {
+		words = append(words, fmt.Sprintf("-m %s --dport %d", p.protocol, p.port))
+	}
+	return strings.Join(append(words, "-j ACCEPT"), " ")
+}
+
+// inputPermits is sorted, so that the same openings in another order change nothing.
+func (o Own) inputPermits() []permit {
+	var permits []permit
+	for _, open := range o.Open {
+		sources := open.From
+		if len(sources) == 0 && open.Interface != "" {
+			sources = []netip.Prefix{{}}
+		}
+		for _, from := range sources {
+			permits = append(permits, permit{from: from.Masked(), device: open.Interface, protocol: open.Protocol, port: open.Port})
+		}
+	}
+	slices.SortFunc(permits, func(a, b permit) int { return strings.Compare(a.String(), b.String()) })
+	return slices.Compact(permits)
+}
+
+func (o Own) forwardPermits() []permit {
+	if !o.PodRange.IsValid() {
+		return nil
+	}
+	return []permit{{from: o.PodRange.Masked()}, {to: o.PodRange.Masked()}}
+}
+
+// ownChain is a chain of ours in iptables. One with no rules must not exist.
+type ownChain struct {
+	table, name string
+	parents     []string
+	rules       []string
+}
+
+func (o Own) chainName(suffix string) string {
+	return chainPrefix + strings.ToUpper(o.Name) + "-" + suffix
+}
+
+func (o Own) chains() []ownChain {
+	return []ownChain{
+		{table: "filter", name: o.chainName("IN"), parents: []string{"INPUT"}, rules: texts(o.inputPermits())},
+		{table: "filter", name: o.chainName("FWD"), parents: []string{"FORWARD"}, rules: texts(o.forwardPermits())},
+		{table: "nat", name: o.chainName("NAT"), parents: []string{"POSTROUTING"}, rules: o.masquerade()},
+		{table: "mangle", name: o.chainName("MSS"), parents: []string{"INPUT", "OUTPUT"}, rules: o.clamp()},
+	}
+}
+
+func texts(permits []permit) []string {
+	var rules []string
+	for _, p := range permits {
+		rules = append(rules, p.String())
+	}
+	return rules
+}
+
+func (o Own) masquerade() []string {
+	if !o.PodRange.IsValid() {
+		return nil
+	}
+	pods := o.PodRange.Masked()
+	return []string{
+		// kube-proxy masquerades what it has marked; doing it twice spoils VXLAN's checksum.
+		"-m mark --mark 0x4000/0x4000 -j RETURN",
+		fmt.Sprintf("-s %s -d %[1]s -j RETURN", pods),
+		fmt.Sprintf("-s %s ! -d 224.0.0.0/4 -j MASQUERADE --random-fully", pods),
+	}
+}
+
+func (o Own) clamp() []string {
+	if o.ClampMSS <= 0 {
+		return nil
+	}
+	var rules []string
+	for _, port := range slices.Compact(slices.Sorted(slices.Values(o.ClampPorts))) {
+		for _, end := range []string{"--dport", "--sport"} {
+			rules = append(rules, fmt.Sprintf("-p tcp -m tcp %s %d --tcp-flags SYN,RST SYN -j TCPMSS --set-mss %d", end, port, o.ClampMSS))
+		}
+	}
+	return rules
+}
+
+// Describe returns the rules, as the iptables commands that would make them.
+func (o Own) Describe() []string {
+	var lines []string
+	for _, chain := range o.chains() {
+		if len(chain.rules) == 0 {
+			continue
+		}
+		command, add := "iptables -t "+chain.table, "-A"
+		if chain.table == "filter" {
+			command, add = "iptables", "-I"
+		}
+		lines = append(lines, fmt.Sprintf("%s -N %s", command, chain.name))
+		for _, r := range chain.rules {
+			lines = append(lines, fmt.Sprintf("%s -A %s %s", command, chain.name, r))
+		}
+		for _, parent := range chain.parents {
+			lines = append(lines, fmt.Sprintf("%s %s %s -j %s", command, add, parent, chain.name))
+		}
+	}
+	if len(o.inputPermits()) > 0 {
+		lines = append(lines, "# the same accepts go into each nftables table that drops, in chains named "+o.chainName("*"))
+	}
+	return lines
+}
