@@ -61,6 +61,11 @@ func Decode[T any](source string, data []byte) (T, error) {
 	return value, nil
 }
 
+// TooNew reports whether err is about data from a later charm.
+func TooNew(err error) bool {
+	return err != nil && reason.Of(err).Code == CodeFormatTooNew
+}
+
 // Load reads the file at path. A missing file gives the zero value and false.
 func Load[T any](path string) (value T, found bool, err error) {
 	data, err := os.ReadFile(path)
@@ -74,8 +79,12 @@ func Load[T any](path string) (value T, found bool, err error) {
 	return value, err == nil, err
 }
 
-// Save writes value to a file that only root can read, unless it is there already.
+// Save writes value to a file that only root can read, unless it is there
+// already. It never replaces a file of a newer format.
 func Save[T any](path string, value T) error {
+	if _, _, err := Load[json.RawMessage](path); TooNew(err) {
+		return err
+	}
 	data, err := Encode(value)
 	if err != nil {
 		return fmt.Errorf("cannot encode %s: %w", path, err)

@@ -1,0 +1,85 @@
+package flags
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"leadline/lib/reason"
+)
+
+// Result is how one flag came out.
+type Result struct {
+	Name string `json:"name"`
+	Up   bool   `json:"up"`
+	// Needs are the flags that this one depends on, gates included.
+	Needs []string `json:"needs,omitempty"`
+	// HeldBy are those of them that kept its step from running.
+	HeldBy []string `json:"held-by,omitempty"`
+	// Reason is why the step failed, or its note.
+	Reason *reason.Reason `json:"reason,omitempty"`
+}
+
+// Report is the results of a Graph, in its order.
+type Report []Result
+
+// Cause returns the reason of the first flag that is down, or nil if all are up.
+// That flag was held by no other, so a symptom never hides its cause.
+func (r Report) Cause() *reason.Reason {
+	for _, result := range r {
+		if !result.Up {
+			return result.Reason
+		}
+	}
+	return nil
+}
+
+// CauseOf returns the root cause that keeps one flag down, or nil if it is up.
+func (r Report) CauseOf(name string) *reason.Reason {
+	for _, result := range r {
+		switch {
+		case result.Name != name || result.Up:
+		case len(result.HeldBy) > 0:
+			return r.CauseOf(result.HeldBy[0])
+		default:
+			return result.Reason
+		}
+	}
+	return nil
+}
+
+// Notes returns the remarks of the flags that are up.
+func (r Report) Notes() []*reason.Reason {
+	var notes []*reason.Reason
+	for _, result := range r {
+		if result.Up && result.Reason != nil {
+			notes = append(notes, result.Reason)
+		}
+	}
+	return notes
+}
+
+// String returns the report as a table for people, with the evidence below it.
+func (r Report) String() string {
+	var text, evidence strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, result := range r {
+		state := "down"
+		if result.Up {
+			state = "up"
+		}
+		switch why := result.Reason; {
+		case len(result.HeldBy) > 0:
+			fmt.Fprintf(table, "%s\t%s\theld by %s\n", result.Name, state, strings.Join(result.HeldBy, ", "))
+		case why != nil:
+			fmt.Fprintf(table, "%s\t%s\t[%s] %s\n", result.Name, state, why.Code, why)
+			if why.Detail != "" {
+				fmt.Fprintf(&evidence, "\n%s: %s\n", result.Name, why.Detail)
+			}
+		default:
+			fmt.Fprintf(table, "%s\t%s\t-\n", result.Name, state)
+		}
+	}
+	_ = table.Flush() // A strings.Builder cannot fail.
+	return text.String() + evidence.String()
+}

@@ -1,0 +1,80 @@
+package juju
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+// Address is one of the machine's addresses in an endpoint's space.
+type Address struct {
+	Interface string
+	Addr      netip.Addr
+}
+
+// Addresses returns the IPv4 addresses that an endpoint is bound to, the one
+// that Juju prefers first.
+func (h *Hook) Addresses(ctx context.Context, endpoint string) ([]Address, error) {
+	network, err := query[struct {
+		Interfaces []struct {
+			Name      string `json:"interface-name"`
+			Addresses []struct {
+				Value string `json:"value"`
+			} `json:"addresses"`
+		} `json:"bind-addresses"`
+		Ingress []string `json:"ingress-addresses"`
+	}](ctx, h, "network-get", endpoint)
+	if err != nil {
+		return nil, err
+	}
+	var addresses []Address
+	for _, device := range network.Interfaces {
+		for _, bound := range device.Addresses {
+			addr, err := netip.ParseAddr(bound.Value)
+			if err != nil || !addr.Is4() {
+				continue
+			}
+			at := len(addresses)
+			if len(network.Ingress) > 0 && bound.Value == network.Ingress[0] {
+				at = 0
+			}
+			addresses = slices.Insert(addresses, at, Address{Interface: device.Name, Addr: addr})
+		}
+	}
+	return addresses, nil
+}
+
+// PublicAddress returns the address or name by which the machine is known outside.
+func (h *Hook) PublicAddress(ctx context.Context) (string, error) {
+	return query[string](ctx, h, "unit-get", "public-address")
+}
+
+// PortRange is what `juju expose` opens, such as "6443/tcp" or "30000-32767/udp".
+type PortRange string
+
+// TCP returns the range that holds one TCP port.
+func TCP(port uint16) PortRange { return PortRange(fmt.Sprintf("%d/tcp", port)) }
+
+// SetPorts makes these the unit's only open ports.
+func (h *Hook) SetPorts(ctx context.Context, want ...PortRange) error {
+	open, err := query[[]PortRange](ctx, h, "opened-ports")
+	if err != nil {
+		return err
+	}
+	// Closing comes first, because Juju refuses ranges that overlap.
+	for _, change := range []struct {
+		command     string
+		these, keep []PortRange
+	}{{"close-port", open, want}, {"open-port", want, open}} {
+		for _, port := range change.these {
+			if slices.Contains(change.keep, port) {
+				continue
+			}
+			if err := h.do(ctx, change.command, string(port)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package juju
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+// Relation is one relation on an endpoint.
+type Relation struct {
+	// ID is of the form "endpoint:7".
+	ID   string
+	hook *Hook
+}
+
+// Relations returns the relations on an endpoint, without one that is breaking.
+func (h *Hook) Relations(ctx context.Context, endpoint string) ([]Relation, error) {
+	ids, err := query[[]string](ctx, h, "relation-ids", endpoint)
+	var relations []Relation
+	for _, id := range ids {
+		if id != h.RelationID || !strings.HasSuffix(h.Event, "-relation-broken") {
+			relations = append(relations, Relation{ID: id, hook: h})
+		}
+	}
+	return relations, err
+}
+
+// Units returns the other side's units that have joined, oldest first.
+func (r Relation) Units(ctx context.Context) ([]UnitName, error) {
+	units, err := query[[]UnitName](ctx, r.hook, "relation-list", "-r", r.ID)
+	slices.SortFunc(units, UnitName.Compare)
+	return units, err
+}
+
+// RemoteApplication returns the name of the application on the other side.
+func (r Relation) RemoteApplication(ctx context.Context) (string, error) {
+	return query[string](ctx, r.hook, "relation-list", "-r", r.ID, "--app")
+}
+
+// Bag is one unit's or one application's data in a relation.
+type Bag struct {
+	relation    Relation
+	owner       string
+	application bool
+}
+
+// Unit returns a unit's bag.
+func (r Relation) Unit(name UnitName) Bag { return Bag{relation: r, owner: string(name)} }
+
+// Application returns an application's bag.
+func (r Relation) Application(name string) Bag {
+	return Bag{relation: r, owner: name, application: true}
+}
+
+// Mine returns this unit's bag.
+func (r Relation) Mine() Bag { return r.Unit(r.hook.Unit) }
+
+// Ours returns this application's bag. Only the leader may write it and, except
+// among peers, read it.
+func (r Relation) Ours() Bag { return r.Application(r.hook.Unit.Application()) }
+
+func (b Bag) scope() []string {
+	if b.application {
+		return []string{"-r", b.relation.ID, "--app"}
+	}
+	return []string{"-r", b.relation.ID}
+}
+
+// Get returns the bag's raw content. The bag of an owner that is gone is empty.
+func (b Bag) Get(ctx context.Context) (map[string]string, error) {
+	content, err := query[map[string]string](ctx, b.relation.hook, "relation-get", append(b.scope(), "-", b.owner)...)
+	if saidAny(err, "not found") {
+		return nil, nil
+	}
+	return content, err
+}
+
+// Set writes the keys whose values differ; an empty value removes its key.
+// Others see the change only when the hook has ended well.
+func (b Bag) Set(ctx context.Context, values map[string]string) error {
+	current, err := b.Get(ctx)
+	if err != nil {
+		return err
+	}
+	changes := map[string]string{}
+	for key, value := range values {
+		if current[key] != value {
+			changes[key] = value
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	stdin, err := json.Marshal(changes)
+	if err != nil {
+		return err
+	}
+	hook := b.relation.hook
+	hook.forget("relation-get", append(b.scope(), "-", b.owner)...)
+	_, err = hook.runner.Run(ctx, Command{Name: "relation-set", Args: append(b.scope(), "--file", "-"), Stdin: stdin})
+	return err
+}

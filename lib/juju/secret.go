@@ -1,0 +1,105 @@
+package juju
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"leadline/lib/stored"
+)
+
+// secretField holds a Secret's value, which Juju limits to 8 KiB.
+const secretField = "value"
+
+// SecretID is a secret's URI.
+type SecretID string
+
+// Secret is the label of a typed, versioned secret that this application owns.
+//
+// Juju commits a secret when the hook ends, and files are written at once. So
+// look one up before making it, and use it only from the next hook on.
+type Secret[T any] string
+
+// Read returns the latest value, and whether the secret exists.
+func (s Secret[T]) Read(ctx context.Context, h *Hook) (value T, found bool, err error) {
+	return readSecret[T](ctx, h, string(s), "--label", string(s))
+}
+
+// Create makes the secret. Only the leader may.
+func (s Secret[T]) Create(ctx context.Context, h *Hook, value T) (SecretID, error) {
+	stdout, err := writeSecret(ctx, h, value, "secret-add", "--label", string(s))
+	return SecretID(strings.TrimSpace(string(stdout))), err
+}
+
+// Update replaces the value. Only the leader may.
+func (s Secret[T]) Update(ctx context.Context, h *Hook, value T) error {
+	id, err := s.ID(ctx, h)
+	if err == nil {
+		_, err = writeSecret(ctx, h, value, "secret-set", string(id))
+	}
+	return err
+}
+
+// ID returns the secret's URI. Only the leader may ask.
+func (s Secret[T]) ID(ctx context.Context, h *Hook) (SecretID, error) {
+	infos, err := query[map[string]json.RawMessage](ctx, h, "secret-info-get", "--label", string(s))
+	for id := range infos {
+		return SecretID("secret:" + strings.TrimPrefix(id, "secret:")), nil
+	}
+	return "", errors.Join(fmt.Errorf("cannot find secret %s", s), err)
+}
+
+// Grant lets the other side of a relation read a secret.
+func (r Relation) Grant(ctx context.Context, id SecretID) error {
+	return r.hook.do(ctx, "secret-grant", string(id), "-r", r.ID)
+}
+
+// ReadGranted returns the latest value of another application's Secret, and
+// whether this unit may read it yet.
+func ReadGranted[T any](ctx context.Context, h *Hook, id SecretID) (value T, found bool, err error) {
+	return readSecret[T](ctx, h, string(id), "--", string(id))
+}
+
+// UserSecret returns the latest fields of a secret that an operator made, or
+// nil if it does not exist or was not granted to this application.
+func (h *Hook) UserSecret(ctx context.Context, id SecretID) (map[string]string, error) {
+	return h.secretFields(ctx, "--", string(id))
+}
+
+func (h *Hook) secretFields(ctx context.Context, selector ...string) (map[string]string, error) {
+	fields, err := query[map[string]string](ctx, h, "secret-get", append([]string{"--refresh"}, selector...)...)
+	if saidAny(err, "not found", "permission denied", "not allowed") {
+		return nil, nil
+	}
+	return fields, err
+}
+
+func readSecret[T any](ctx context.Context, h *Hook, name string, selector ...string) (value T, found bool, err error) {
+	fields, err := h.secretFields(ctx, selector...)
+	if err != nil || fields == nil {
+		return value, false, err
+	}
+	value, err = stored.Decode[T]("secret "+name, []byte(fields[secretField]))
+	return value, err == nil, err
+}
+
+// writeSecret passes the value in a file, since any user can read a command line.
+func writeSecret[T any](ctx context.Context, h *Hook, value T, command string, args ...string) ([]byte, error) {
+	data, err := stored.Encode(value)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.CreateTemp("", "leadline-secret-")
+	if err != nil {
+		return nil, fmt.Errorf("cannot pass a secret to Juju: %w", err)
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(data)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return nil, fmt.Errorf("cannot pass a secret to Juju: %w", err)
+	}
+	return h.runner.Run(ctx, Command{Name: command, Args: append(args, secretField+"#file="+file.Name())})
+}
