@@ -74,9 +74,7 @@ func (p pin) provide(ctx context.Context, arch architecture) (component, error) 
 	if err != nil {
 		return component{}, err
 	}
-	flags, env := p.flags(version), p.environment(arch)
-	recipe := slices.Concat(flags, env, []string{runtime.Version(), fmt.Sprint(p.rename)})
-	fingerprint, err := inputs{words: recipe, paths: []string{p.source()}}.fingerprint()
+	key, err := p.key(version, arch)
 	if err != nil {
 		return component{}, err
 	}
@@ -86,15 +84,23 @@ func (p pin) provide(ctx context.Context, arch architecture) (component, error) 
 			bin: filepath.Join(dir, "bin"), licenses: filepath.Join(dir, "licenses.txt"),
 		}
 	}
-	dir, err := cached(fmt.Sprintf("%s-%s-%s-%.12s", p.name, version, arch.name, fingerprint), func(dir string) error {
+	dir, err := cached(key, func(dir string) error {
+		env := p.environment(arch)
 		if p.seccomp {
 			if err := checkSeccompToolchain(ctx, arch, env); err != nil {
 				return err
 			}
 		}
-		return p.build(ctx, in(dir), flags, env)
+		return p.build(ctx, in(dir), p.flags(version), env)
 	})
 	return in(dir), err
+}
+
+// key names the build in the cache. It changes with anything that the programs depend on.
+func (p pin) key(version string, arch architecture) (string, error) {
+	recipe := slices.Concat(p.flags(version), p.environment(arch), []string{runtime.Version(), fmt.Sprint(p.rename)})
+	fingerprint, err := inputs{words: recipe, paths: []string{p.source()}}.fingerprint()
+	return fmt.Sprintf("%s-%s-%s-%.12s", p.name, version, arch.name, fingerprint), err
 }
 
 func (p pin) version() (string, error) {

@@ -11,8 +11,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"leadline/lib/disk"
 )
 
 const (
@@ -27,6 +31,8 @@ const (
 	MaxSize = 4 << 30
 	// MaxManifestSize is the longest manifest, in bytes. It bounds the number of files.
 	MaxManifestSize = 1 << 20
+
+	maxPath = 255
 )
 
 // Folders of a payload.
@@ -93,6 +99,13 @@ func (m Manifest) Validate() error {
 		}
 		listed[file.Path] = true
 	}
+	for _, file := range m.Files {
+		for dir := path.Dir(file.Path); dir != "."; dir = path.Dir(dir) {
+			if listed[dir] {
+				return fmt.Errorf("file %q is also a folder", dir)
+			}
+		}
+	}
 	for _, image := range m.Images {
 		if image.Ref == "" || !listed[image.Path] {
 			return fmt.Errorf("image %q needs a ref and a listed file", image.Name)
@@ -103,12 +116,14 @@ func (m Manifest) Validate() error {
 
 func (f File) validate() error {
 	switch {
-	case !fs.ValidPath(f.Path) || f.Path == "." || f.Path == ManifestName:
+	case !fs.ValidPath(f.Path) || f.Path == "." || strings.HasPrefix(f.Path, ManifestName):
 		return errors.New("is not a path inside the payload")
+	case len(f.Path) > maxPath || strings.ContainsRune(f.Path, 0):
+		return errors.New("has a name that a disk would refuse")
 	case f.Size < 0:
 		return errors.New("has a negative size")
-	case f.Mode&^0o755 != 0:
-		return fmt.Errorf("has mode %o, more than 755", uint32(f.Mode))
+	case f.Mode != disk.Public && f.Mode != disk.Executable:
+		return fmt.Errorf("has mode %o, not 644 or 755", uint32(f.Mode))
 	case !isSum(f.SHA256):
 		return errors.New("has no SHA-256 sum")
 	}

@@ -27,11 +27,13 @@ const (
 	// maxPadding is far more than any tar writes after its last entry.
 	maxPadding = 1 << 20
 	bufferSize = 1 << 20
+	tarBlock   = 512
 )
 
 // reader goes through an archive once, from its manifest to its end.
 type reader struct {
 	decoder *zstd.Decoder
+	plain   *bufio.Reader
 	entries *tar.Reader
 	// encoded is the manifest as the archive has it.
 	encoded  []byte
@@ -48,7 +50,8 @@ func newReader(archive io.Reader) (*reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{decoder: decoder, entries: tar.NewReader(decoder)}
+	r := &reader{decoder: decoder, plain: bufio.NewReader(decoder)}
+	r.entries = tar.NewReader(r.plain)
 	if err := r.readManifest(); err != nil {
 		r.close()
 		return nil, err
@@ -81,9 +84,14 @@ func sniff(archive *bufio.Reader) error {
 }
 
 func (r *reader) readManifest() error {
+	// To tar, a whole file that is shorter than a header looks like one cut short.
+	_, short := r.plain.Peek(tarBlock)
+	if short != nil && !errors.Is(short, io.EOF) {
+		return damaged(short)
+	}
 	header, err := r.entries.Next()
 	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, tar.ErrHeader):
+	case short != nil, errors.Is(err, io.EOF), errors.Is(err, tar.ErrHeader):
 		return invalid("it holds no tar archive")
 	case err != nil:
 		return damaged(err)
@@ -143,7 +151,7 @@ func (r *reader) expectEnd() error {
 	if !errors.Is(err, io.EOF) {
 		return damaged(err)
 	}
-	switch _, err := io.CopyN(io.Discard, r.decoder, maxPadding); {
+	switch _, err := io.CopyN(io.Discard, r.plain, maxPadding); {
 	case err == nil:
 		return invalid("data follows the last entry")
 	case !errors.Is(err, io.EOF):

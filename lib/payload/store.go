@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,8 +19,8 @@ import (
 
 const (
 	currentLink = "current"
-	// partialPrefix marks a folder that is being filled or emptied. A folder
-	// named by an ID alone is always complete.
+	// partialPrefix marks a folder that is being filled or emptied, so that a
+	// crash never leaves half a payload under its ID.
 	partialPrefix = ".partial-"
 )
 
@@ -33,8 +34,9 @@ type Store struct {
 }
 
 // Unpack verifies the archive at the given path and puts it in the store, all
-// or nothing. If it is there already, only the manifest is read. An archive
-// that cannot be used gives a blocked reason with one of this package's codes.
+// or nothing. If it is there already, with no file missing, only the manifest
+// is read. An archive that cannot be used gives a blocked reason with one of
+// this package's codes.
 func (s Store) Unpack(ctx context.Context, archive string) (*Payload, error) {
 	p, err := s.unpack(ctx, archive)
 	if err != nil {
@@ -65,13 +67,22 @@ func (s Store) unpack(ctx context.Context, archive string) (*Payload, error) {
 		return nil, refuse(CodeWrongArch, "payload is for %s, not %s", m.Arch, s.Arch)
 	}
 	p := s.payload(sum(r.encoded), r.manifest)
-	if disk.Exists(p.Dir) {
+	if intact(p, r.encoded) {
 		return p, nil
 	}
-	if err := s.install(ctx, r, p); err != nil {
-		return nil, errors.Join(err, s.sweep())
+	return p, errors.Join(s.install(ctx, r, p), s.sweep())
+}
+
+// intact looks at sizes and modes only, since sums would take seconds.
+func intact(p *Payload, manifest []byte) bool {
+	for _, file := range p.Files {
+		info, err := os.Lstat(filepath.Join(p.Dir, file.Path))
+		if err != nil || info.Size() != file.Size || info.Mode() != file.Mode {
+			return false
+		}
 	}
-	return p, nil
+	kept, err := os.ReadFile(filepath.Join(p.Dir, ManifestName))
+	return err == nil && bytes.Equal(kept, manifest)
 }
 
 func (s Store) install(ctx context.Context, r *reader, p *Payload) error {
@@ -99,10 +110,13 @@ func (s Store) install(ctx context.Context, r *reader, p *Payload) error {
 	if err != nil {
 		return err
 	}
-	if err := os.Rename(partial, p.Dir); err != nil {
-		return err
+	if disk.Exists(p.Dir) {
+		// The damaged copy may be in use, so its name must never be absent.
+		err = unix.Renameat2(unix.AT_FDCWD, partial, unix.AT_FDCWD, p.Dir, unix.RENAME_EXCHANGE)
+	} else {
+		err = os.Rename(partial, p.Dir)
 	}
-	return flush(s.Dir)
+	return errors.Join(err, flush(s.Dir))
 }
 
 // Activate makes p the current payload, in one step.

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"bytes"
+	"debug/elf"
+	"path/filepath"
+	"testing"
+)
+
+func stamp(version string) string {
+	return "\x00\x00" + version + "\x00\x00"
+}
+
+func TestStampedVersion(t *testing.T) {
+	for _, test := range []struct{ program, version, problem string }{
+		{program: stamp("v1.34.3") + stamp("v1.34.3"), version: "1.34.3"},
+		{program: stamp("v1.35.0-rc.1+a1b2"), version: "1.35.0-rc.1+a1b2"},
+		{program: "dep\tgrpc\tv1.72.1\th1:\x00v1.2.3json" + stamp("v1.Pod") + stamp("v1.33.4"), version: "1.33.4"},
+		{program: "\x00v1.33.4\x00v1.34.3\x00", problem: "both 1.33.4 and 1.34.3"},
+		{program: stamp("v0.0.0-master"), problem: "not stamped"},
+	} {
+		got, err := stampedVersion([]byte(test.program))
+		if test.problem != "" {
+			wantError(t, err, test.problem)
+		} else if err != nil || got != test.version {
+			t.Errorf("%q: got %q and %v, want %s", test.program, got, err, test.version)
+		}
+	}
+}
+
+func FuzzStampedVersion(f *testing.F) {
+	f.Add([]byte(stamp("v1.34.3-rc.1")))
+	f.Fuzz(func(t *testing.T, program []byte) {
+		if version, err := stampedVersion(program); err == nil && !bytes.Contains(program, []byte("\x00v"+version+"\x00")) {
+			t.Errorf("found %q, which is not there", version)
+		}
+	})
+}
+
+func TestKubernetesFromAFolder(t *testing.T) {
+	programs := []string{"kubelet", "kube-proxy"}
+	program := func(version string) string { return elfProgram(t, elf.EM_AARCH64, stamp(version)) }
+	release := writeFiles(t, t.TempDir(), map[string]string{
+		"server/bin/kubelet": program("v1.34.3"), "server/bin/kube-proxy": program("v1.34.3"), "LICENSES/LICENSE": "terms",
+	})
+	for _, dir := range []string{release, filepath.Join(release, "server", "bin")} {
+		c, err := folderKubernetes(dir, programs)
+		must(t, err)
+		version, err := kubernetesVersion(c, programs)
+		if err != nil || version != "1.34.3" || c.licenses != filepath.Join(release, "LICENSES") {
+			t.Errorf("%s: got %+v at version %q (%v)", dir, c, version, err)
+		}
+	}
+
+	_, err := folderKubernetes(release, []string{"kubelet", "kube-apiserver", "kubectl"})
+	wantError(t, err, "lacks kube-apiserver, kubectl")
+	_, err = folderKubernetes(filepath.Join(release, "LICENSES", "LICENSE"), programs)
+	wantError(t, err, "not a folder")
+	mixed := writeFiles(t, t.TempDir(), map[string]string{"kubelet": program("v1.34.3"), "kube-proxy": program("v1.33.4")})
+	_, err = kubernetesVersion(component{bin: mixed}, programs)
+	wantError(t, err, "kube-proxy is 1.33.4 but kubelet is 1.34.3")
+}
