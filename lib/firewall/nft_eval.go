@@ -71,6 +71,10 @@ func (r *nftRun) step(e expr.Any) action {
 	case *expr.Notrack:
 		r.exempt = true
 	case *expr.Counter, *expr.Log, *expr.FlowOffload:
+	case *expr.Objref:
+		if e.Type != unix.NFT_OBJECT_COUNTER && e.Type != unix.NFT_OBJECT_CT_HELPER {
+			r.test(maybe)
+		}
 	case *expr.Dynset:
 		if len(e.Exprs) > 0 {
 			r.test(maybe)

@@ -19,8 +19,9 @@ type Arg struct {
 type Args []Arg
 
 var (
-	dashedFlag = regexp.MustCompile(`^--?[A-Za-z][\w-]*(=|$)`)
-	plainFlag  = regexp.MustCompile(`^[a-z][a-z0-9_-]*(=|$)`)
+	typedName = regexp.MustCompile(`^-{0,2}[A-Za-z][\w-]*$`)
+	// Only at the start of a line, where it cannot be inside a quoted value of that line.
+	spacedEquals = regexp.MustCompile(`(?m)^([ \t]*[\w-]+)[ \t]+=[ \t]*`)
 )
 
 // ParseArgs reads flags written as "name=value", "--name=value", "--name value"
@@ -31,32 +32,50 @@ func ParseArgs(text string) (Args, error) {
 	if err != nil {
 		return nil, err
 	}
-	words, err := splitWords(commentLine.ReplaceAllString(text, ""))
+	text = strings.TrimSpace(commentLine.ReplaceAllString(text, ""))
+	words, err := splitWords(spacedEquals.ReplaceAllString(unbracket(unquote(text)), "$1="))
 	if err != nil {
 		return nil, err
 	}
 	var args Args
 	var previous word
 	for _, w := range words {
-		dashed := dashedFlag.MatchString(w.text)
-		plain := plainFlag.MatchString(w.text)
-		last := len(args) - 1
-		awaitsValue := last >= 0 && args[last].Bare && !previous.comma
+		name, value, assigned := strings.Cut(w.text, "=")
 		switch {
-		case awaitsValue && !dashed && (!plain || w.quoted || strings.HasPrefix(previous.text, "-")):
-			args[last] = Arg{Name: args[last].Name, Value: w.text}
-		case dashed || plain:
-			name, value, assigned := strings.Cut(w.text, "=")
+		case len(args) > 0 && w.continues(args[len(args)-1], previous):
+			last := &args[len(args)-1]
+			if !last.Bare {
+				last.Value += ","
+			}
+			last.Value, last.Bare = last.Value+w.text, false
+		case typedName.MatchString(name):
 			args = append(args, Arg{Name: flagName(name), Value: value, Bare: !assigned})
-		case previous.comma && last >= 0 && !args[last].Bare:
-			// A space after a comma, as in "feature-gates=A=true, B=true".
-			args[last].Value += "," + w.text
 		default:
 			return nil, fmt.Errorf("%s is not a flag such as name=value; quote a value with spaces", quote(w.text))
 		}
 		previous = w
 	}
 	return args, nil
+}
+
+// continues reports whether w belongs to the value of the flag before it.
+func (w word) continues(last Arg, previous word) bool {
+	name, _, assigned := strings.Cut(w.text, "=")
+	mayBeFlag := typedName.MatchString(name)
+	// A flag's name has a hyphen, as a rule; the keys inside a value have none.
+	looksLikeFlag := mayBeFlag && (strings.ContainsAny(name, "-_") || name == "v") && name != "ephemeral-storage"
+	switch {
+	case mayBeFlag && name[0] == '-':
+		return false
+	case !last.Bare:
+		// A space after a comma, as in "feature-gates=A=true, B=true".
+		return previous.comma && (!mayBeFlag || isCollection(last.Name) && !looksLikeFlag)
+	case previous.comma:
+		return false
+	case strings.HasPrefix(previous.text, "-"):
+		return w.quoted || !assigned || !looksLikeFlag || isCollection(last.Name)
+	}
+	return w.quoted || !mayBeFlag || !assigned && (name == "true" || name == "false")
 }
 
 // word is a run of text between spaces, without its quotes.

@@ -34,10 +34,7 @@ func List(text string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	text = unquote(strings.TrimSpace(text))
-	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
-		text = text[1 : len(text)-1]
-	}
+	text = unbracket(unquote(strings.TrimSpace(text)))
 	var items []string
 	for item := range strings.FieldsFuncSeq(text, isSeparator) {
 		if item = unquote(item); item != "" && item != "-" {
@@ -75,6 +72,14 @@ func unquote(text string) string {
 	}
 	if inner, rest, closed := strings.Cut(text[1:], text[:1]); closed && rest == "" {
 		return inner
+	}
+	return text
+}
+
+// unbracket removes the brackets of a list that is written the YAML way.
+func unbracket(text string) string {
+	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
+		return text[1 : len(text)-1]
 	}
 	return text
 }

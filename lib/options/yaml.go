@@ -69,7 +69,8 @@ func syntaxError(err error, text string) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	var line int
 	if _, err := fmt.Sscanf(message, "line %d:", &line); err != nil {
-		if strings.Contains(strings.TrimSpace(text), "\n") {
+		// The parser gives no number for the first line, nor for an unknown anchor.
+		if strings.HasPrefix(message, "unknown anchor") {
 			return errors.New(message)
 		}
 		line, message = 1, "line 1: "+message
