@@ -35,6 +35,15 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	return syncDir(dir)
 }
 
+// Copy makes path a copy of the program at source.
+func Copy(path, source string) error {
+	data, err := os.ReadFile(source)
+	if err != nil {
+		return err
+	}
+	return Write(path, data, Executable)
+}
+
 // Holds reports whether path already has this content and mode.
 func Holds(path string, data []byte, mode fs.FileMode) bool {
 	info, err := os.Stat(path)

@@ -1,0 +1,126 @@
+// Package control is the leadline-control interface between masters and workers.
+//
+// A change in the masters' data wakes every worker, so nothing there is about
+// one worker. What the leading master answers to a worker goes through the API.
+package control
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"leadline/lib/juju"
+	"leadline/lib/options"
+	"leadline/lib/pki"
+	"leadline/lib/reason"
+)
+
+// Endpoint is the name of both ends.
+const Endpoint = "kube-control"
+
+const (
+	// ClusterKey is in the masters' application data.
+	ClusterKey juju.Key[Cluster] = "cluster"
+	// ServerKey is in each master's data, here and among its peers.
+	ServerKey juju.Key[Server] = "server"
+	// MemberKey is in each worker's data, and in each master's among its peers.
+	MemberKey juju.Key[Member] = "member"
+)
+
+// Identity is what a cluster is given at its birth and keeps for life.
+type Identity struct {
+	Name         string       `json:"name"`
+	PodRange     netip.Prefix `json:"pod-range"`
+	NodeMask     int          `json:"node-mask"`
+	ServiceRange netip.Prefix `json:"service-range"`
+	Domain       string       `json:"domain"`
+}
+
+// APIService returns the address of the `kubernetes` Service.
+func (id Identity) APIService() netip.Addr { return id.serviceAddress(1) }
+
+// DNSService returns the address of the cluster's DNS Service.
+func (id Identity) DNSService() netip.Addr { return id.serviceAddress(10) }
+
+func (id Identity) serviceAddress(n int) netip.Addr {
+	addr := id.ServiceRange.Addr()
+	for range n {
+		addr = addr.Next()
+	}
+	return addr
+}
+
+// Cluster is what every node must agree on.
+type Cluster struct {
+	Identity
+	CA        pki.PEM `json:"ca"`
+	VXLANPort uint16  `json:"vxlan-port"`
+	// MTU is the largest packet between nodes, or 0 to go by each one's interface.
+	MTU int `json:"mtu,omitempty"`
+	// Secret holds the Credentials.
+	Secret juju.SecretID `json:"secret,omitempty"`
+}
+
+// Validate implements the check that stored.Decode runs.
+func (c Cluster) Validate() error {
+	if !c.PodRange.Addr().Is4() || !c.ServiceRange.Addr().Is4() || c.VXLANPort == 0 {
+		return errors.New("no IPv4 ranges, or no overlay port")
+	}
+	_, err := c.CA.Certificate()
+	return err
+}
+
+// Credentials are what all nodes share.
+type Credentials struct {
+	// Token can read the nodes' certificates, and do nothing else.
+	Token string `json:"token"`
+	// ProbeKey signs echo packets.
+	ProbeKey string `json:"probe-key"`
+}
+
+// Server is a master's API server.
+type Server struct {
+	Addr netip.Addr `json:"address"`
+	// Others are the machine's other addresses.
+	Others []netip.Addr `json:"others,omitempty"`
+	// Listening is whether the API server runs, ready or not.
+	Listening bool `json:"listening,omitempty"`
+	// Cause is why it is not ready.
+	Cause *reason.Reason `json:"cause,omitempty"`
+}
+
+// Validate implements the check that stored.Decode runs.
+func (s Server) Validate() error {
+	if s.Listening && !s.Addr.Is4() {
+		return errors.New("no IPv4 address")
+	}
+	return nil
+}
+
+// Member is a unit's wish to be a node, with how it is doing.
+type Member struct {
+	Node    string            `json:"node"`
+	Addr    netip.Addr        `json:"address"`
+	Overlay netip.Addr        `json:"overlay"`
+	Request pki.PEM           `json:"request"`
+	Labels  map[string]string `json:"labels,omitempty"`
+	Taints  []options.Taint   `json:"taints,omitempty"`
+	// Version is the Kubernetes release that its kubelet runs, or will.
+	Version string `json:"version"`
+	// Cause is why the unit is not active.
+	Cause *reason.Reason `json:"cause,omitempty"`
+}
+
+// Validate implements the check that stored.Decode runs.
+func (m Member) Validate() error {
+	if len(validation.IsDNS1123Subdomain(m.Node)) > 0 {
+		return fmt.Errorf("%q is no node name", m.Node)
+	}
+	if !m.Addr.Is4() || !m.Overlay.Is4() {
+		return errors.New("no IPv4 address")
+	}
+	_, err := m.Request.RequestedKey()
+	return err
+}

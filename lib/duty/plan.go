@@ -1,0 +1,97 @@
+// Package duty is what hooks and the agent say to each other. Hooks keep a Plan
+// on disk, which the agent carries out between hooks and across reboots, and
+// read its Report. Each hook leaves a Verdict that says when to wake the charm.
+package duty
+
+import (
+	"net/netip"
+	"time"
+
+	"leadline/lib/flags"
+	"leadline/lib/juju"
+	"leadline/lib/pki"
+	"leadline/lib/probe"
+)
+
+// Plan is the agent's duties. Each belongs to one flag, and stays as it is in a
+// hook where that flag's step does not run.
+type Plan struct {
+	Unit juju.UnitName `json:"unit"`
+	Host Host          `json:"host,omitzero"`
+	// StandIns are ports to listen on until their program starts.
+	StandIns []StandIn `json:"stand-ins,omitempty"`
+	// Paths are the servers to probe, by the name of their group.
+	Paths map[string][]probe.Target `json:"paths,omitempty"`
+	Node  Node                      `json:"node,omitzero"`
+}
+
+// APIGroup is the group of Paths over which the agent balances at Balancer.
+const APIGroup = "api"
+
+// Balancer is where a node's programs reach the Kubernetes API.
+const Balancer = "127.0.0.1:6444"
+
+// Host is what to check on the machine, and what to keep in repair.
+type Host struct {
+	// Ports are TCP ports that no other program may hold.
+	Ports []uint16 `json:"ports,omitempty"`
+	// Disks are folders that need free space.
+	Disks []string `json:"disks,omitempty"`
+	// Rivals are programs that must not run from another installation.
+	Rivals []string `json:"rivals,omitempty"`
+	// Kubernetes is the release that the kernel must suit; empty if this is no node.
+	Kubernetes string `json:"kubernetes,omitempty"`
+	// Ranges must not overlap the machine's networks.
+	Ranges    []Range           `json:"ranges,omitempty"`
+	VXLANPort uint16            `json:"vxlan-port,omitempty"`
+	Sysctls   map[string]string `json:"sysctls,omitempty"`
+	// MTU, if set, is the largest packet that the cluster's connections may use.
+	MTU int `json:"mtu,omitempty"`
+
+	// Inbound are the ports that Members must reach. On a node every other node is a member too.
+	Inbound []probe.Port `json:"inbound,omitempty"`
+	Members []netip.Addr `json:"members,omitempty"`
+	// OpenFirewall is whether the operator asked to have them opened.
+	OpenFirewall bool `json:"open-firewall,omitempty"`
+}
+
+// Range is an address range with the option that sets it.
+type Range struct {
+	Option string       `json:"option"`
+	Prefix netip.Prefix `json:"prefix"`
+}
+
+// StandIn is a TCP port that the agent answers on, with TLS if given a certificate.
+type StandIn struct {
+	Port uint16    `json:"port"`
+	TLS  pki.Files `json:"tls,omitzero"`
+}
+
+// Node is what the agent needs to run the overlay and to prove it.
+type Node struct {
+	Name       string       `json:"name"`
+	Kubeconfig string       `json:"kubeconfig"`
+	TLS        pki.Files    `json:"tls"`
+	Address    netip.Addr   `json:"address"`
+	Overlay    netip.Addr   `json:"overlay"`
+	PodRange   netip.Prefix `json:"pod-range"`
+	// APIService is the address of the `kubernetes` Service.
+	APIService netip.Addr `json:"api-service"`
+	VXLANPort  uint16     `json:"vxlan-port"`
+	MTU        int        `json:"mtu,omitempty"`
+	ProbeKey   string     `json:"probe-key"`
+}
+
+// Verdict is the outcome of the last hook.
+type Verdict struct {
+	Flags   flags.Report `json:"flags"`
+	Status  juju.Status  `json:"status"`
+	Version string       `json:"version,omitempty"`
+	// Retry asks to be woken soon, and less often the longer nothing changes.
+	Retry bool `json:"retry,omitempty"`
+	// WakeAt asks to be woken then.
+	WakeAt time.Time `json:"wake-at,omitzero"`
+}
+
+// WakeEvent is the name of the hook that the agent runs.
+const WakeEvent = "leadline-wake"

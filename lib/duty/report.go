@@ -1,0 +1,63 @@
+package duty
+
+import (
+	"net/netip"
+
+	"leadline/lib/probe"
+	"leadline/lib/reason"
+)
+
+// Report is what the agent has found. It wakes the charm whenever this changes.
+type Report struct {
+	// Host holds every fault of the machine.
+	Host []*reason.Reason `json:"host,omitempty"`
+	// Paths follow the order of the plan's targets.
+	Paths map[string][]probe.Observation `json:"paths,omitempty"`
+	// Healthy says which of the unit's programs pass their health check.
+	Healthy map[string]bool `json:"healthy,omitempty"`
+	Node    NodeReport      `json:"node,omitzero"`
+}
+
+// NodeReport is the state of the pod network and of the Node.
+type NodeReport struct {
+	// Overlay is whether flannel runs here.
+	Overlay Check `json:"overlay,omitzero"`
+	// Partners is whether packets pass between this node and others.
+	Partners Check `json:"partners,omitzero"`
+	// Pods is whether a pod's network works.
+	Pods Check `json:"pods,omitzero"`
+	// Ready is the Node's own Ready condition.
+	Ready bool `json:"ready,omitempty"`
+	// NotReady, on a master, names the units whose kubelet has gone silent or unwell.
+	NotReady []string `json:"not-ready,omitempty"`
+}
+
+// Check is a verdict that may not have been reached yet.
+type Check struct {
+	Known bool `json:"known,omitempty"`
+	// Causes is empty when all is well.
+	Causes []*reason.Reason `json:"causes,omitempty"`
+}
+
+// Found returns a known check with the causes that are not nil.
+func Found(causes ...*reason.Reason) Check {
+	check := Check{Known: true}
+	for _, cause := range causes {
+		if cause != nil {
+			check.Causes = append(check.Causes, cause)
+		}
+	}
+	return check
+}
+
+// Probe is one row of a survey: what a probe made just now saw.
+type Probe struct {
+	From string     `json:"from"`
+	To   string     `json:"to"`
+	Addr netip.Addr `json:"address"`
+	// Port is of the form "6443/tcp".
+	Port string `json:"port"`
+	// Result is the name of a probe.Outcome.
+	Result string `json:"result"`
+	Detail string `json:"detail,omitempty"`
+}

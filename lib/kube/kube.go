@@ -1,0 +1,72 @@
+// Package kube connects to the Kubernetes API, and holds the names by which
+// Leadline marks things there.
+package kube
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"leadline/lib/layout"
+	"leadline/lib/pki"
+)
+
+// Timeout bounds each request of a Client.
+const Timeout = 5 * time.Second
+
+// Client is a clientset with the configuration behind it.
+type Client struct {
+	kubernetes.Interface
+	Config *rest.Config
+}
+
+// New returns a client that never goes through a proxy.
+func New(config *rest.Config) (*Client, error) {
+	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
+	config.QPS, config.Burst = 200, 400
+	config.WarningHandler = rest.NoWarnings{}
+	clientset, err := kubernetes.NewForConfig(config)
+	return &Client{Interface: clientset, Config: config}, err
+}
+
+// Open returns a client for a kubeconfig file. With a time-out of 0 it can watch.
+func Open(kubeconfig string, timeout time.Duration) (*Client, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the Kubernetes API yet: %w", err)
+	}
+	config.Timeout = timeout
+	return New(config)
+}
+
+// KubeconfigFile returns where a unit keeps the kubeconfig of one of its identities.
+func KubeconfigFile(paths layout.Paths, identity string) string {
+	return paths.Config(identity + ".kubeconfig")
+}
+
+// Admin returns a master's client, which may do anything.
+func Admin(paths layout.Paths) (*Client, error) { return Open(KubeconfigFile(paths, "admin"), Timeout) }
+
+// Kubeconfig returns a kubeconfig whose cluster, user and context all have one name.
+func Kubeconfig(name string, cluster api.Cluster, user api.AuthInfo) ([]byte, error) {
+	return clientcmd.Write(api.Config{
+		Clusters:       map[string]*api.Cluster{name: &cluster},
+		AuthInfos:      map[string]*api.AuthInfo{name: &user},
+		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	})
+}
+
+// LocalKubeconfig returns a kubeconfig that points at files, so that a renewed
+// certificate needs no new one.
+func LocalKubeconfig(hostPort string, files pki.Files) ([]byte, error) {
+	return Kubeconfig("leadline",
+		api.Cluster{Server: "https://" + hostPort, CertificateAuthority: files.CA},
+		api.AuthInfo{ClientCertificate: files.Cert, ClientKey: files.Key})
+}

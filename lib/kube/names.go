@@ -1,0 +1,40 @@
+package kube
+
+import corev1 "k8s.io/api/core/v1"
+
+// The cluster's own ports.
+const (
+	APIPort     = 6443
+	KubeletPort = 10250
+)
+
+const (
+	// Prefix begins every label and annotation of Leadline's.
+	Prefix = "leadline.local/"
+	// UnitAnnotation names the unit that a Node belongs to.
+	UnitAnnotation = Prefix + "unit"
+	// AddressAnnotation is where a Node's kubelet listens, or will.
+	AddressAnnotation = Prefix + "address"
+	// ControlPlaneLabel marks the Nodes of masters.
+	ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	// VerdictCondition is the Node condition that mirrors its unit's status.
+	VerdictCondition corev1.NodeConditionType = "LeadlineReady"
+)
+
+// Condition returns a Node's condition of one type, which is zero if it has none.
+func Condition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return corev1.NodeCondition{}
+}
+
+// Ready reports whether a Node's kubelet says that it is ready.
+func Ready(node *corev1.Node) bool {
+	return Condition(node, corev1.NodeReady).Status == corev1.ConditionTrue
+}
+
+// Started reports whether a Node's kubelet has ever reported, and so has passed the gate.
+func Started(node *corev1.Node) bool { return node.Status.NodeInfo.KubeletVersion != "" }

@@ -1,0 +1,39 @@
+// Package patience bounds how long one hook waits in all. A hook holds its
+// machine's lock, so what takes longer is left to the next one.
+package patience
+
+import (
+	"context"
+	"time"
+)
+
+// PerHook is the time that a hook may spend waiting.
+const PerHook = 9 * time.Second
+
+const interval = 50 * time.Millisecond
+
+// Budget is the waiting time that is left. The zero value never waits.
+type Budget struct{ left time.Duration }
+
+// New returns a budget of the given size.
+func New(total time.Duration) *Budget { return &Budget{left: total} }
+
+// Until calls done until it is true or the budget is spent, and at least once.
+func (b *Budget) Until(ctx context.Context, done func() bool) bool {
+	if done() {
+		return true
+	}
+	start := time.Now()
+	defer func() { b.left -= time.Since(start) }()
+	for time.Since(start) < b.left {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(interval):
+		}
+		if done() {
+			return true
+		}
+	}
+	return false
+}

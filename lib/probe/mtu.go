@@ -1,0 +1,98 @@
+package probe
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// leastMTU is what every IPv4 path must carry.
+const leastMTU = 576
+
+// Largest finds, to the byte, the largest size from least to most that passes.
+// It tries many sizes at once, since each one that fails costs a time-out. It
+// returns 0 if not even the least passes.
+func Largest(least, most int, passes func(size int) bool) int {
+	const atOnce = 32
+	largest := 0
+	for least <= most {
+		step := (most-least)/atOnce + 1
+		passed := make([]bool, (most-least)/step+1)
+		var trials sync.WaitGroup
+		for i := range passed {
+			trials.Go(func() { passed[i] = passes(least + i*step) })
+		}
+		trials.Wait()
+		best := len(passed) - 1
+		for best >= 0 && !passed[best] {
+			best--
+		}
+		if best < 0 {
+			break
+		}
+		largest = least + best*step
+		least, most = largest+1, min(most, largest+step-1)
+	}
+	return largest
+}
+
+// pathMTU returns the largest packet that a server acknowledges, or 0 if it
+// takes every size or none.
+func (p Prober) pathMTU(ctx context.Context, to netip.AddrPort, most int) int {
+	const headers = 40
+	if p.MSS > 0 {
+		most = min(most, p.MSS+headers)
+	}
+	passes := func(size int) bool { return acknowledged(ctx, to, size) }
+	if passes(most) {
+		return 0
+	}
+	return Largest(leastMTU, most, passes)
+}
+
+// acknowledged sends one TCP segment in a packet of exactly this size.
+func acknowledged(ctx context.Context, to netip.AddrPort, size int) bool {
+	const headers, timestamps, hasTimestamps = 40, 12, 1
+	// Long enough for one retransmission.
+	ctx, cancel := context.WithTimeout(ctx, 450*time.Millisecond)
+	defer cancel()
+	conn, _, _ := dial(ctx, to, 0)
+	if conn == nil {
+		return false
+	}
+	defer conn.Close()
+	_ = conn.SetLinger(0) // A segment that was lost must not be sent for minutes more.
+
+	segment := make([]byte, size-headers)
+	if tcpInfo(conn).Options&hasTimestamps != 0 {
+		segment = segment[timestamps:]
+	}
+	// The start of a long TLS record, so that the server waits for the rest.
+	copy(segment, []byte{0x16, 0x03, 0x01, 0x3f, 0xff})
+	if _, err := conn.Write(segment); err != nil {
+		return false
+	}
+	for tcpInfo(conn).Bytes_acked < uint64(len(segment)) {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+	return true
+}
+
+func tcpInfo(conn *net.TCPConn) (info unix.TCPInfo) {
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if got, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+				info = *got
+			}
+		})
+	}
+	return info
+}

@@ -1,0 +1,44 @@
+package supervisor
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+var (
+	errorLine = regexp.MustCompile(`^[EF]\d{4} |^(?i:error|fatal|panic)\b|^flag (provided but|needs an)|^invalid .*value|^containerd: |"level":"(fatal|panic|error)"|level=(fatal|error)`)
+	// preamble is what comes before the words in klog's lines and cobra's.
+	preamble = regexp.MustCompile(`^([IWEF]\d{4} [\d:.]+ +\d+ [^ ]+\] |Error: )`)
+	errField = regexp.MustCompile(`\berr(?:or)?=("(?:[^"\\]|\\.)*")`)
+)
+
+// lastError picks the line of a log that says why a program ended, and strips
+// it down to that.
+func lastError(lines []string) string {
+	var last string
+	for _, line := range slices.Backward(lines) {
+		if errorLine.MatchString(line) {
+			return words(line)
+		}
+		if last == "" {
+			last = strings.TrimSpace(line)
+		}
+	}
+	return words(last)
+}
+
+func words(line string) string {
+	var entry struct{ Msg, Error string }
+	if json.Unmarshal([]byte(line), &entry) == nil && entry.Msg != "" {
+		return strings.TrimSuffix(entry.Msg+": "+entry.Error, ": ")
+	}
+	if field := errField.FindStringSubmatch(line); field != nil {
+		if message, err := strconv.Unquote(field[1]); err == nil {
+			return message
+		}
+	}
+	return strings.TrimSpace(preamble.ReplaceAllString(line, ""))
+}

@@ -1,0 +1,192 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/canonical/pebble/client"
+	"go.yaml.in/yaml/v3"
+
+	"leadline/lib/disk"
+	"leadline/lib/layout"
+)
+
+const (
+	callTimeout   = 10 * time.Second
+	changeTimeout = 30 * time.Second
+)
+
+// Pebble is the Daemon on a real machine: one Pebble, shared by the machine's
+// units, with one layer file for each process.
+type Pebble struct{ Paths layout.Paths }
+
+type layer struct {
+	Services map[string]layerService `yaml:"services"`
+}
+
+type layerService struct {
+	Override     string            `yaml:"override"`
+	Command      string            `yaml:"command"`
+	Startup      string            `yaml:"startup"`
+	Environment  map[string]string `yaml:"environment,omitempty"`
+	BackoffDelay string            `yaml:"backoff-delay,omitempty"`
+	BackoffLimit string            `yaml:"backoff-limit,omitempty"`
+}
+
+// call bounds a call of Pebble's client, which takes no context.
+func call[T any](ctx context.Context, p Pebble, timeout time.Duration, do func(*client.Client) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var none T
+	pebble, err := client.New(&client.Config{Socket: p.Paths.Pebble(".pebble.socket"), DisableKeepAlive: true})
+	if err != nil {
+		return none, err
+	}
+	var value T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = do(pebble)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return none, fmt.Errorf("no answer from Pebble: %w", ctx.Err())
+	}
+}
+
+// Restart implements Daemon.
+func (p Pebble) Restart(ctx context.Context, processes ...Process) error {
+	var names []string
+	for _, process := range processes {
+		data, err := p.addLayer(ctx, process.Name, layerService{
+			Override: "replace", Startup: "enabled", Command: quote(process.Command), Environment: process.Env,
+			BackoffDelay: "1s", BackoffLimit: "5s",
+		})
+		if err != nil {
+			return err
+		}
+		// Pebble keeps added layers in memory only.
+		if err := disk.Write(p.layerFile(process.Name), data, disk.Private); err != nil {
+			return err
+		}
+		names = append(names, process.Name)
+	}
+	return p.change(ctx, (*client.Client).Restart, names)
+}
+
+// Stop implements Daemon.
+func (p Pebble) Stop(ctx context.Context, names ...string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	for _, name := range names {
+		if err := disk.Remove(p.layerFile(name)); err != nil {
+			return err
+		}
+		// A service cannot leave a running plan, so it is disabled there.
+		if _, err := p.addLayer(ctx, name, layerService{Override: "replace", Startup: "disabled", Command: "/bin/false"}); err != nil {
+			return err
+		}
+	}
+	return p.change(ctx, (*client.Client).Stop, names)
+}
+
+func (p Pebble) addLayer(ctx context.Context, name string, service layerService) ([]byte, error) {
+	data, err := yaml.Marshal(layer{Services: map[string]layerService{name: service}})
+	if err != nil {
+		return nil, err
+	}
+	return call(ctx, p, callTimeout, func(c *client.Client) ([]byte, error) {
+		return data, c.AddLayer(&client.AddLayerOptions{Combine: true, Label: name, LayerData: data})
+	})
+}
+
+// change waits for a start or a stop. A process that exits at once fails the
+// change, which is no error here: State tells of it.
+func (p Pebble) change(ctx context.Context, begin func(*client.Client, *client.ServiceOptions) (string, error), names []string) error {
+	_, err := call(ctx, p, changeTimeout, func(c *client.Client) (*client.Change, error) {
+		id, err := begin(c, &client.ServiceOptions{Names: names})
+		if err != nil {
+			return nil, err
+		}
+		return c.WaitChange(id, nil)
+	})
+	return err
+}
+
+// layerFile returns a process's layer, or a free name for it: each needs its own number.
+func (p Pebble) layerFile(name string) string {
+	if files, _ := filepath.Glob(p.Paths.Pebble("layers", "[0-9][0-9][0-9]-"+name+".yaml")); len(files) > 0 {
+		return files[0]
+	}
+	for number := 1; ; number++ {
+		prefix := p.Paths.Pebble("layers", fmt.Sprintf("%03d-", number))
+		if taken, _ := filepath.Glob(prefix + "*"); len(taken) == 0 {
+			return prefix + name + ".yaml"
+		}
+	}
+}
+
+// quote joins words so that Pebble, which splits like a shell, gets them back as they are.
+func quote(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'"'"'`) + "'"
+	}
+	return strings.Join(quoted, " ")
+}
+
+// State implements Daemon.
+func (p Pebble) State(ctx context.Context, name string) (State, error) {
+	services, err := call(ctx, p, callTimeout, func(c *client.Client) ([]*client.ServiceInfo, error) {
+		return c.Services(&client.ServicesOptions{Names: []string{name}})
+	})
+	switch {
+	case err != nil || len(services) == 0:
+		return Stopped, err
+	case services[0].Current == client.StatusInactive:
+		return Stopped, nil
+	case services[0].Current == client.StatusActive:
+		return Running, nil
+	default:
+		return Exited, nil
+	}
+}
+
+// Passes implements Daemon.
+func (Pebble) Passes(ctx context.Context, health Health) bool { return health.Passes(ctx) }
+
+// Objection implements Daemon. Every program here parses all of its arguments
+// before it acts on --version.
+func (Pebble) Objection(ctx context.Context, process Process) string {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	trial := exec.CommandContext(ctx, process.Command[0], append(process.Command[1:], "--version")...)
+	trial.Env = []string{"PATH=" + os.Getenv("PATH")}
+	output, err := trial.CombinedOutput()
+	if _, exited := errors.AsType[*exec.ExitError](err); !exited || ctx.Err() != nil {
+		return ""
+	}
+	return lastError(strings.Split(string(output), "\n"))
+}
+
+// LastError implements Daemon.
+func (p Pebble) LastError(ctx context.Context, name string) string {
+	lines, _ := call(ctx, p, callTimeout, func(c *client.Client) (lines []string, err error) {
+		err = c.Logs(&client.LogsOptions{Services: []string{name}, N: 400, WriteLog: func(entry client.LogEntry) error {
+			lines = append(lines, entry.Message)
+			return nil
+		}})
+		return lines, err
+	})
+	return lastError(lines)
+}

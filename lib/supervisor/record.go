@@ -1,0 +1,73 @@
+package supervisor
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"leadline/lib/layout"
+	"leadline/lib/stored"
+)
+
+// record is what was last started under a name. It is written after the start,
+// so a hook that is killed in between starts the program once more.
+type record struct {
+	Sum    string `json:"sum"`
+	Health Health `json:"health"`
+	// Command and Shown are what the explain action tells of its settings.
+	Command []string `json:"command"`
+	Shown   []string `json:"shown,omitempty"`
+	// Relapsed is set from an exit until the program is next healthy, so that one
+	// which dies slowly does not pass for starting in between.
+	Relapsed bool `json:"relapsed,omitempty"`
+	// Running are the overrides that the program was started with.
+	Running []Override `json:"running,omitempty"`
+	// Good are the last with which it was healthy.
+	Good []Override `json:"good,omitempty"`
+	// Rejected are the last with which it exited, and Complaint is what it said.
+	Rejected  []Override `json:"rejected,omitempty"`
+	Complaint string     `json:"complaint,omitempty"`
+	// Blamed is set once the program has recovered without the Rejected
+	// overrides, which shows that they were the cause.
+	Blamed bool `json:"blamed,omitempty"`
+}
+
+func recordFile(paths layout.Paths, name string) string {
+	return paths.State("services", name+".json")
+}
+
+// names lists the services that a unit has started and not stopped.
+func names(paths layout.Paths) []string {
+	files, _ := filepath.Glob(recordFile(paths, "*")) // The pattern is well formed.
+	for i, file := range files {
+		files[i] = strings.TrimSuffix(filepath.Base(file), ".json")
+	}
+	return files
+}
+
+// HealthChecks returns the checks of the programs that a unit runs, by name.
+func HealthChecks(paths layout.Paths) map[string]Health {
+	checks := map[string]Health{}
+	for _, name := range names(paths) {
+		if r, found, _ := stored.Load[record](recordFile(paths, name)); found {
+			checks[name] = r.Health
+		}
+	}
+	return checks
+}
+
+// Settings returns, by name, the arguments and the files without secrets that
+// each of a unit's programs was started with.
+func Settings(paths layout.Paths) map[string]string {
+	settings := map[string]string{}
+	for _, name := range names(paths) {
+		r, _, _ := stored.Load[record](recordFile(paths, name))
+		lines := r.Command
+		for _, path := range r.Shown {
+			content, _ := os.ReadFile(path)
+			lines = append(lines, "# "+path, strings.TrimSpace(string(content)))
+		}
+		settings[name] = strings.Join(lines, "\n") + "\n"
+	}
+	return settings
+}

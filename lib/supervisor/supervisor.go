@@ -1,0 +1,258 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+
+	"leadline/lib/disk"
+	"leadline/lib/flags"
+	"leadline/lib/layout"
+	"leadline/lib/patience"
+	"leadline/lib/reason"
+	"leadline/lib/stored"
+)
+
+const (
+	// CodeStarting is a program that runs and is not healthy yet.
+	CodeStarting reason.Code = "program-starting"
+	// CodeCrashLoop is a program that keeps exiting.
+	CodeCrashLoop reason.Code = "crash-loop"
+	// CodeOptionRejected is an option with which a program does not run.
+	CodeOptionRejected reason.Code = "option-rejected"
+)
+
+// Daemon is what runs the processes: Pebble, outside tests.
+type Daemon interface {
+	// Boot makes sure that the daemon runs, and will after a reboot.
+	Boot(ctx context.Context, pebbleBinary string) error
+	// Restart starts the processes together, in place of those of the same name.
+	Restart(ctx context.Context, processes ...Process) error
+	// Stop ends processes for good.
+	Stop(ctx context.Context, names ...string) error
+	// State says how a process is doing.
+	State(ctx context.Context, name string) (State, error)
+	// Passes runs a health check.
+	Passes(ctx context.Context, health Health) bool
+	// Objection is what a program says against its arguments, without starting.
+	Objection(ctx context.Context, process Process) string
+	// LastError is the last line of a process's log that reads like an error.
+	LastError(ctx context.Context, name string) string
+	// Retire removes the daemon from the machine if no unit uses it any more.
+	Retire(ctx context.Context) error
+}
+
+// State is how a process is doing.
+type State int
+
+// The states.
+const (
+	Stopped State = iota
+	Running
+	// Exited is a process that ended by itself and is about to be started again.
+	Exited
+)
+
+// Supervisor runs one unit's programs.
+type Supervisor struct {
+	Daemon   Daemon
+	Paths    layout.Paths
+	Patience *patience.Budget
+}
+
+// job is one service during Ensure.
+type job struct {
+	Service
+	record
+	// process is set while a restart is due, with the sum and overrides to record after it.
+	process   *Process
+	nextSum   string
+	next      []Override
+	nextFiles []string
+	deferred  error
+}
+
+// Ensure makes the services run as described, and returns nil once all are
+// healthy. A reason about one that still serves is flags.Usable.
+func (s *Supervisor) Ensure(ctx context.Context, services ...Service) error {
+	jobs := make([]*job, len(services))
+	for i, service := range services {
+		r, _, err := stored.Load[record](recordFile(s.Paths, service.Name))
+		if err != nil {
+			return err
+		}
+		jobs[i] = &job{Service: service, record: r}
+		if err := s.prepare(ctx, jobs[i]); err != nil {
+			return err
+		}
+	}
+	restarted, err := s.restart(ctx, jobs...)
+	if err != nil {
+		return err
+	}
+	var failure, remark error
+	for _, j := range jobs {
+		failure = cmp.Or(failure, s.judge(ctx, j, restarted))
+		if err := stored.Save(recordFile(s.Paths, j.Name), j.record); err != nil {
+			return err
+		}
+		remark = cmp.Or(remark, j.rejection(), j.deferred)
+	}
+	return cmp.Or(failure, flags.Usable(remark))
+}
+
+// prepare decides whether a service needs a restart, and writes its files if so.
+func (s *Supervisor) prepare(ctx context.Context, j *job) error {
+	overrides := j.overrides()
+	if !reflect.DeepEqual(overrides, j.Rejected) {
+		j.Rejected, j.Complaint, j.Blamed = nil, "", false
+	}
+	if j.Complaint != "" {
+		overrides = j.Good
+	}
+	process, files, sum, err := j.render(overrides)
+	if err != nil || sum == j.Sum {
+		return err
+	}
+	if !reflect.DeepEqual(overrides, j.Good) && overrides != nil {
+		if objection := s.Daemon.Objection(ctx, process); objection != "" {
+			j.Rejected, j.Complaint, j.Blamed = overrides, objection, true
+			return s.prepare(ctx, j)
+		}
+	}
+	if j.Sum != "" && j.Permit != nil && s.Daemon.Passes(ctx, j.record.Health) {
+		if j.deferred = j.Permit(ctx); j.deferred != nil {
+			return nil
+		}
+	}
+	j.nextFiles = nil
+	for _, file := range files {
+		j.nextFiles = append(j.nextFiles, file.Path)
+		if err := disk.Write(file.Path, []byte(file.Content), disk.Private); err != nil {
+			return err
+		}
+	}
+	j.process, j.nextSum, j.next = &process, sum, overrides
+	return nil
+}
+
+func (s *Supervisor) restart(ctx context.Context, jobs ...*job) (restarted bool, err error) {
+	var processes []Process
+	for _, j := range jobs {
+		if j.process != nil {
+			processes = append(processes, *j.process)
+		}
+	}
+	if len(processes) == 0 {
+		return false, nil
+	}
+	if err := s.Daemon.Restart(ctx, processes...); err != nil {
+		return false, err
+	}
+	for _, j := range jobs {
+		if j.process != nil {
+			j.Sum, j.Running, j.record.Health = j.nextSum, j.next, j.Service.Health
+			j.Command, j.Shown = j.process.Command, j.nextFiles
+			j.process, j.Relapsed = nil, false
+			err = errors.Join(err, stored.Save(recordFile(s.Paths, j.Name), j.record))
+		}
+	}
+	return true, err
+}
+
+// judge returns nil for a healthy service. One that exits on overrides which it
+// never ran with goes back to the good ones.
+func (s *Supervisor) judge(ctx context.Context, j *job, wait bool) error {
+	var healthy bool
+	var state State
+	var err error
+	look := func() bool {
+		if healthy = s.Daemon.Passes(ctx, j.record.Health); !healthy {
+			state, err = s.Daemon.State(ctx, j.Name)
+		}
+		return healthy || err != nil || state != Running
+	}
+	if !look() && wait {
+		s.Patience.Until(ctx, look)
+	}
+	switch {
+	case healthy:
+		j.Good, j.Blamed, j.Relapsed = j.Running, j.Complaint != "", false
+		return nil
+	case err != nil:
+		return err
+	case state == Running && !j.Relapsed:
+		return reason.Waiting(CodeStarting, "%s runs and is not healthy yet", j.Name).WithDetail("see `pebble logs %s`", j.Name)
+	case state == Stopped && !wait:
+		j.Sum = "" // Someone stopped it by hand.
+		return s.retry(ctx, j)
+	}
+	j.Relapsed = true
+	complaint := cmp.Or(s.Daemon.LastError(ctx, j.Name), "no output")
+	if j.Running != nil && !reflect.DeepEqual(j.Running, j.Good) {
+		j.Rejected, j.Complaint = j.Running, complaint
+		return s.retry(ctx, j)
+	}
+	if !j.Blamed {
+		j.Rejected, j.Complaint = nil, "" // It fails without them too.
+	}
+	return reason.Blocked(CodeCrashLoop, "%s keeps exiting: %s", j.Name, complaint).WithDetail("see `pebble logs %s`", j.Name)
+}
+
+func (s *Supervisor) retry(ctx context.Context, j *job) error {
+	if err := s.prepare(ctx, j); err != nil {
+		return err
+	}
+	if restarted, err := s.restart(ctx, j); err != nil || !restarted {
+		return cmp.Or(err, j.deferred)
+	}
+	return s.judge(ctx, j, true)
+}
+
+func (j *job) rejection() error {
+	if j.Complaint == "" {
+		return nil
+	}
+	return reason.Blocked(CodeOptionRejected, "option %s: %s rejects it: %s", changedOptions(j.Rejected, j.Good), j.Name, j.Complaint).
+		WithDetail("%s runs with its last good settings", j.Name)
+}
+
+// Started reports whether the service was started and not stopped since.
+func (s *Supervisor) Started(name string) bool { return disk.Exists(recordFile(s.Paths, name)) }
+
+// Outdate has the next Ensure restart the services, with their Permit.
+func (s *Supervisor) Outdate(services ...string) error {
+	for _, name := range services {
+		r, found, err := stored.Load[record](recordFile(s.Paths, name))
+		if found {
+			r.Sum = "outdated"
+			err = stored.Save(recordFile(s.Paths, name), r)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Stop ends services. They stay off, across reboots too, until the next Ensure.
+func (s *Supervisor) Stop(ctx context.Context, services ...string) error {
+	// Outdated first: should this hook be killed, no later one takes them for running.
+	if err := s.Outdate(services...); err != nil {
+		return err
+	}
+	err := s.Daemon.Stop(ctx, services...)
+	if err != nil {
+		return err
+	}
+	for _, name := range services {
+		err = errors.Join(err, disk.Remove(recordFile(s.Paths, name)))
+	}
+	return err
+}
+
+// Remove ends all of the unit's services, and the daemon after the machine's last.
+func (s *Supervisor) Remove(ctx context.Context) error {
+	return errors.Join(s.Stop(ctx, names(s.Paths)...), s.Daemon.Retire(ctx))
+}

@@ -1,0 +1,115 @@
+package unit
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"leadline/lib/disk"
+	"leadline/lib/duty"
+	"leadline/lib/options"
+	"leadline/lib/reason"
+	"leadline/lib/stored"
+	"leadline/lib/supervisor"
+)
+
+func (u *Unit) agentName() string { return string(u.Paths.Role) + "-agent" }
+
+// RunAgent is the step that starts Pebble and the unit's agent. The agent comes
+// with the charm, so the two always agree on their formats.
+func (u *Unit) RunAgent(ctx context.Context) error {
+	if err := u.Daemon.Boot(ctx, u.Payload.Bin("pebble")); err != nil {
+		return err
+	}
+	if err := u.InstallTool(u.pebble(), nil); err != nil {
+		return err
+	}
+	revision, err := u.installAgent()
+	if err != nil {
+		return err
+	}
+	if err := u.editPlan(func(plan *duty.Plan) { plan.Unit = u.Unit }); err != nil {
+		return err
+	}
+	return u.Services.Ensure(ctx, supervisor.Service{
+		Name:     u.agentName(),
+		Program:  u.Paths.Agent(),
+		Revision: revision,
+		Args:     options.Args{{Name: "role", Value: string(u.Paths.Role)}},
+		Health:   supervisor.Health{Socket: u.Paths.AgentSocket()},
+	})
+}
+
+// installAgent copies the agent out of the charm's folder, which Juju rewrites on
+// a refresh. Size and date stand for its content, which is too long to sum each hook.
+func (u *Unit) installAgent() (revision string, err error) {
+	source, target := filepath.Join(u.CharmDir, "bin", "leadline-agent"), u.Paths.Agent()
+	want, err := os.Stat(source)
+	if err != nil {
+		return "", err
+	}
+	revision = fmt.Sprintf("%d-%d", want.Size(), want.ModTime().UnixNano())
+	if have, err := os.Stat(target); err == nil && have.Size() == want.Size() && have.ModTime().Equal(want.ModTime()) {
+		return revision, nil
+	}
+	if err := disk.Copy(target, source); err != nil {
+		return "", err
+	}
+	return revision, os.Chtimes(target, want.ModTime(), want.ModTime())
+}
+
+func (u *Unit) editPlan(edit func(*duty.Plan)) error {
+	plan, _, err := stored.Load[duty.Plan](duty.PlanFile(u.Paths))
+	if err != nil {
+		return err
+	}
+	edit(&plan)
+	return stored.Save(duty.PlanFile(u.Paths), plan)
+}
+
+// Assign changes the agent's plan. The agent has taken it up on return.
+func (u *Unit) Assign(ctx context.Context, edit func(*duty.Plan)) (duty.Report, error) {
+	if err := u.editPlan(edit); err != nil {
+		return duty.Report{}, err
+	}
+	return u.Agent.Report(ctx)
+}
+
+// Await returns the agent's report once it is ready, or as it is when the
+// hook's patience is spent. The agent wakes the charm for what comes later.
+func (u *Unit) Await(ctx context.Context, ready func(duty.Report) bool) (report duty.Report, err error) {
+	u.Patience.Until(ctx, func() bool {
+		report, err = u.Agent.Report(ctx)
+		return err != nil || ready(report)
+	})
+	return report, err
+}
+
+// CheckHost has the agent watch the machine, and returns its first fault.
+func (u *Unit) CheckHost(ctx context.Context, host duty.Host) error {
+	host.OpenFirewall = disk.Exists(u.firewallMark())
+	report, err := u.Assign(ctx, func(plan *duty.Plan) { plan.Host = host })
+	if err != nil {
+		return err
+	}
+	return u.Gravest(report.Host...)
+}
+
+// Gravest returns the gravest of the checks' causes that the operator has not
+// chosen to ignore, with the others in its detail.
+func (u *Unit) Gravest(causes ...*reason.Reason) error {
+	var gravest *reason.Reason
+	for _, level := range []reason.Level{reason.LevelBlocked, reason.LevelWaiting, reason.LevelNote} {
+		for _, cause := range causes {
+			switch {
+			case cause == nil || cause.Level != level || u.Ignores(cause.Code):
+			case gravest == nil:
+				gravest = cause
+			default:
+				gravest = gravest.WithDetail("%s\nalso: %s", gravest.Detail, cause)
+			}
+		}
+	}
+	return gravest.Err()
+}

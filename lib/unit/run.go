@@ -1,0 +1,120 @@
+package unit
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"leadline/lib/duty"
+	"leadline/lib/flags"
+	"leadline/lib/juju"
+	"leadline/lib/reason"
+	"leadline/lib/stored"
+)
+
+// Outcome is how a hook came out. The explain action returns it as JSON.
+type Outcome struct {
+	Flags flags.Report `json:"flags"`
+	// Cause is what the status shows, and nil for an active unit.
+	Cause *reason.Reason `json:"cause,omitempty"`
+}
+
+// Run runs the hook or action. It fails only when Juju itself cannot be reached:
+// any other cause goes into the status.
+func (u *Unit) Run(ctx context.Context, charm Charm) error {
+	if err := charm.Graph.Validate(); err != nil {
+		return err
+	}
+	if u.Action != "" {
+		return u.act(ctx, charm)
+	}
+	if u.leaving(ctx) {
+		u.leave(ctx, charm)
+		return nil
+	}
+	_, err := u.reconcile(ctx, charm)
+	return err
+}
+
+// reconcile is what every hook does: evaluate the flags and set one status.
+func (u *Unit) reconcile(ctx context.Context, charm Charm) (Outcome, error) {
+	if err := u.claim(ctx, charm); err != nil {
+		outcome := Outcome{Cause: reason.Of(err)}
+		return outcome, u.SetStatus(ctx, statusOf(outcome.Cause))
+	}
+	outcome := Outcome{Flags: charm.Graph.Evaluate(ctx)}
+	outcome.Cause = outcome.Flags.Cause()
+	if charm.Refine != nil {
+		outcome.Cause = charm.Refine(ctx, outcome.Cause)
+	}
+	if charm.Publish != nil {
+		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(charm.Publish(ctx, outcome.Flags, outcome.Cause)))
+	}
+
+	verdict := duty.Verdict{Flags: outcome.Flags, Version: charm.Version(), WakeAt: u.wakeAt}
+	if outcome.Cause == nil {
+		verdict.Status = activeStatus(charm.Summary(), outcome.Flags.Notes())
+	} else {
+		verdict.Status = statusOf(outcome.Cause)
+	}
+	if err := u.SetStatus(ctx, verdict.Status); err != nil {
+		return outcome, err
+	}
+	settled, err := u.leadStatus(ctx, verdict.Status)
+	if err != nil {
+		u.Log(ctx, "cannot set the application's status: %v", err)
+	}
+	verdict.Retry = u.retry || outcome.Cause != nil || !settled
+	if err := u.record(ctx, verdict); err != nil {
+		u.Log(ctx, "cannot record the verdict: %v", err)
+	}
+	return outcome, nil
+}
+
+func (u *Unit) record(ctx context.Context, verdict duty.Verdict) error {
+	last, _, _ := stored.Load[duty.Verdict](u.Paths.Verdict())
+	if verdict.Status != last.Status {
+		u.Log(ctx, "%s: %s", verdict.Status.State, verdict.Status.Message)
+	}
+	if verdict.Version != last.Version {
+		if err := u.SetVersion(ctx, verdict.Version); err != nil {
+			return err
+		}
+	}
+	return stored.Save(u.Paths.Verdict(), verdict)
+}
+
+func statusOf(cause *reason.Reason) juju.Status {
+	return juju.Status{State: juju.State(cause.Level), Message: cause.Line()}
+}
+
+func activeStatus(summary string, notes []*reason.Reason) juju.Status {
+	parts := []string{summary}
+	for _, note := range notes {
+		parts = append(parts, note.Line())
+	}
+	return juju.Status{State: juju.Active, Message: reason.Cut(strings.Join(parts, "; "), reason.MaxLine)}
+}
+
+// leadStatus, on the leader, gives the application the gravest status of its
+// units. No hook tells of another unit's status, so until that is active the
+// leader must look again.
+func (u *Unit) leadStatus(ctx context.Context, mine juju.Status) (settled bool, err error) {
+	if leader, err := u.IsLeader(ctx); err != nil || !leader {
+		return err == nil, err
+	}
+	application, err := u.ApplicationStatus(ctx)
+	if err != nil {
+		return false, err
+	}
+	gravity := []juju.State{juju.Active, juju.Maintenance, juju.Waiting, juju.Blocked}
+	gravest := mine
+	for _, name := range slices.SortedFunc(maps.Keys(application.Units), juju.UnitName.Compare) {
+		if theirs := application.Units[name]; slices.Index(gravity, theirs.State) > slices.Index(gravity, gravest.State) {
+			gravest = juju.Status{State: theirs.State, Message: reason.Cut(string(name)+": "+theirs.Message, reason.MaxLine)}
+		}
+	}
+	return gravest.State == juju.Active, u.SetApplicationStatus(ctx, gravest)
+}

@@ -1,0 +1,60 @@
+package unit
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"leadline/lib/disk"
+)
+
+const (
+	toolFolder = "/usr/local/bin"
+	toolHeader = "#!/bin/sh\n# Written by Leadline, and removed with its unit.\n"
+)
+
+// InstallTool puts a program on root's PATH, with defaults for its environment.
+// A file of that name that is not Leadline's is left alone.
+func (u *Unit) InstallTool(program string, defaults map[string]string) error {
+	path := u.Paths.Host(toolFolder, filepath.Base(program))
+	if disk.Exists(path) && readTool(path) == nil {
+		return nil
+	}
+	script := []byte(toolHeader)
+	for _, name := range slices.Sorted(maps.Keys(defaults)) {
+		script = fmt.Appendf(script, "export %[1]s=\"${%[1]s:-%[2]s}\"\n", name, defaults[name])
+	}
+	return disk.Write(path, fmt.Appendf(script, "exec %s \"$@\"\n", program), disk.Executable)
+}
+
+// readTool returns a script of InstallTool's, and nil for any other file.
+func readTool(path string) []byte {
+	const largest = 4 << 10
+	if info, err := os.Lstat(path); err != nil || info.Size() > largest {
+		return nil
+	}
+	script, _ := os.ReadFile(path)
+	if !bytes.HasPrefix(script, []byte(toolHeader)) {
+		return nil
+	}
+	return script
+}
+
+// removeTools deletes the unit's scripts, and Pebble's once Pebble is gone.
+func (u *Unit) removeTools() error {
+	paths, err := filepath.Glob(u.Paths.Host(toolFolder, "*"))
+	for _, path := range paths {
+		script := readTool(path)
+		if bytes.Contains(script, []byte("exec "+u.Paths.State()+"/")) ||
+			bytes.Contains(script, []byte("exec "+u.pebble())) && !disk.Exists(u.pebble()) {
+			err = errors.Join(err, disk.Remove(path))
+		}
+	}
+	return err
+}
+
+func (u *Unit) pebble() string { return u.Paths.Shared("bin", "pebble") }

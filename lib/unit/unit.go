@@ -1,0 +1,132 @@
+// Package unit is what every Leadline charm shares: the run of a hook from flag
+// graph to status, the steps that all graphs begin with, and the common actions.
+package unit
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"leadline/lib/duty"
+	"leadline/lib/firewall"
+	"leadline/lib/flags"
+	"leadline/lib/juju"
+	"leadline/lib/layout"
+	"leadline/lib/patience"
+	"leadline/lib/payload"
+	"leadline/lib/reason"
+	"leadline/lib/supervisor"
+)
+
+// Charm is what makes one charm differ from another.
+type Charm struct {
+	Graph   flags.Graph
+	Actions map[string]Action
+	// Summary is the status message when every flag is up.
+	Summary func() string
+	// Version is the workload version that runs, or "" if none does.
+	Version func() string
+	// Publish, if set, tells related units how this hook came out.
+	Publish func(ctx context.Context, report flags.Report, cause *reason.Reason) error
+	// Refine, if set, may replace the cause with a deeper one that another unit found.
+	Refine func(ctx context.Context, cause *reason.Reason) *reason.Reason
+	// Leave, if set, runs once when the unit is being removed, while its
+	// programs still run. Its relations may be gone already.
+	Leave func(context.Context) error
+	// Clean, if set, takes from the machine what the charm put outside its own folders.
+	Clean func(context.Context) error
+}
+
+// Agent is the unit's agent. duty.Client implements it.
+type Agent interface {
+	Report(context.Context) (duty.Report, error)
+	Survey(context.Context) ([]duty.Probe, error)
+	Openings(context.Context) ([]string, error)
+}
+
+// Firewall is the machine's packet filter.
+type Firewall interface {
+	Judge(context.Context, firewall.Packet) firewall.Verdict
+	// Remove deletes a role's own chains.
+	Remove(context.Context, layout.Role) error
+}
+
+// Machine is all that a hook touches besides Juju. Tests put their own in its place.
+type Machine struct {
+	// Root is "/" on a real machine.
+	Root     string
+	Daemon   supervisor.Daemon
+	Agent    Agent
+	Firewall Firewall
+	Now      func() time.Time
+	Patience *patience.Budget
+}
+
+// Unit is one unit during one hook.
+type Unit struct {
+	*juju.Hook
+	Machine
+	Paths    layout.Paths
+	Services *supervisor.Supervisor
+	// Payload is the active payload, once InstallPayload has run.
+	Payload *payload.Payload
+
+	ignored []reason.Code
+	retry   bool
+	wakeAt  time.Time
+}
+
+// New returns the unit that runs a hook on a machine.
+func New(role layout.Role, hook *juju.Hook, machine Machine) *Unit {
+	paths := layout.Paths{Root: machine.Root, Role: role}
+	return &Unit{
+		Hook: hook, Machine: machine, Paths: paths,
+		Services: &supervisor.Supervisor{Daemon: machine.Daemon, Paths: paths, Patience: machine.Patience},
+	}
+}
+
+// Main is a charm's main function.
+func Main(role layout.Role, charm func(*Unit) Charm) {
+	paths := layout.Paths{Root: "/", Role: role}
+	u := New(role, juju.NewHook(juju.ReadEnv(os.Getenv), juju.Exec{}), Machine{
+		Root:     paths.Root,
+		Daemon:   supervisor.Pebble{Paths: paths},
+		Agent:    duty.Client{Socket: paths.AgentSocket()},
+		Firewall: &hostFirewall{},
+		Now:      time.Now,
+		Patience: patience.New(patience.PerHook),
+	})
+	if err := u.Run(context.Background(), charm(u)); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// Retry has the agent wake the charm again soon, even if every flag is up.
+func (u *Unit) Retry() { u.retry = true }
+
+// WakeAt has the agent wake the charm no later than this.
+func (u *Unit) WakeAt(when time.Time) {
+	if u.wakeAt.IsZero() || when.Before(u.wakeAt) {
+		u.wakeAt = when
+	}
+}
+
+// hostFirewall reads the machine's rules at most once a hook.
+type hostFirewall struct{ rules *firewall.Rules }
+
+func (f *hostFirewall) Judge(ctx context.Context, packet firewall.Packet) firewall.Verdict {
+	if f.rules == nil {
+		rules, err := firewall.Load(ctx)
+		if err != nil {
+			return firewall.Verdict{Rule: err.Error()}
+		}
+		f.rules = rules
+	}
+	return f.rules.Judge(packet)
+}
+
+func (*hostFirewall) Remove(ctx context.Context, role layout.Role) error {
+	return firewall.Remove(ctx, string(role))
+}
