@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -49,14 +50,15 @@ func (s condaSet) install(ctx context.Context, into component, arch architecture
 		return errors.New("micromamba is not on PATH: install it, then run make again")
 	}
 	prefix := filepath.Dir(into.bin)
-	args := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--platform", arch.conda, "--override-channels", "--channel", "conda-forge"}
+	args := []string{"create", "--yes", "--prefix", prefix, "--platform", arch.conda, "--override-channels", "--channel", "conda-forge"}
 	if s.standalone {
 		args = append(args, "--no-deps")
 	}
 	for _, name := range s.packages {
 		args = append(args, name+"="+s.version)
 	}
-	if err := execute(ctx, os.Stderr, nil, "micromamba", args...); err != nil {
+	// Its progress is discarded here, because --quiet would hide its errors too.
+	if err := execute(ctx, io.Discard, nil, "micromamba", args...); err != nil {
 		return err
 	}
 	return copyCondaLicenses(prefix, s.packages[0], into.licenses)

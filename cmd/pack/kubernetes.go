@@ -17,12 +17,20 @@ import (
 const kubernetesName = "kubernetes"
 
 func condaKubernetes(ctx context.Context, version string, arch architecture) (component, error) {
-	return condaSet{
+	version = strings.TrimPrefix(version, "v")
+	if strings.Count(version, ".") != 2 {
+		return component{}, fmt.Errorf("cannot install Kubernetes %q: give a whole version, such as 1.34.3", version)
+	}
+	c, err := condaSet{
 		name:       kubernetesName,
-		version:    strings.TrimPrefix(version, "v"),
+		version:    version,
 		packages:   []string{"kubernetes-server", "kubernetes-node", "kubernetes-client"},
 		standalone: true,
 	}.provide(ctx, arch)
+	if err != nil {
+		return c, fmt.Errorf("%w\nfor a payload, KUBERNETES_DIR can name a folder of Kubernetes' own programs instead", err)
+	}
+	return c, nil
 }
 
 // folderKubernetes takes Kubernetes from a user's folder: either the one that
@@ -46,6 +54,10 @@ func folderKubernetes(dir string, programs []string) (component, error) {
 	}
 	if len(missing) > 0 {
 		return component{}, fmt.Errorf("cannot take Kubernetes from %s: it lacks %s", c.bin, strings.Join(missing, ", "))
+	}
+	var err error
+	if c.version, err = kubernetesVersion(c, programs); err != nil {
+		return component{}, err
 	}
 	for _, place := range []string{"LICENSES", "LICENSE", "../../LICENSES"} {
 		if disk.Exists(c.program(place)) {

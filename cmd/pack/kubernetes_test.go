@@ -45,10 +45,8 @@ func TestKubernetesFromAFolder(t *testing.T) {
 	})
 	for _, dir := range []string{release, filepath.Join(release, "server", "bin")} {
 		c, err := folderKubernetes(dir, programs)
-		must(t, err)
-		version, err := kubernetesVersion(c, programs)
-		if err != nil || version != "1.34.3" || c.licenses != filepath.Join(release, "LICENSES") {
-			t.Errorf("%s: got %+v at version %q (%v)", dir, c, version, err)
+		if err != nil || c.version != "1.34.3" || c.licenses != filepath.Join(release, "LICENSES") {
+			t.Errorf("%s: got %+v (%v)", dir, c, err)
 		}
 	}
 
@@ -57,6 +55,17 @@ func TestKubernetesFromAFolder(t *testing.T) {
 	_, err = folderKubernetes(filepath.Join(release, "LICENSES", "LICENSE"), programs)
 	wantError(t, err, "not a folder")
 	mixed := writeFiles(t, t.TempDir(), map[string]string{"kubelet": program("v1.34.3"), "kube-proxy": program("v1.33.4")})
-	_, err = kubernetesVersion(component{bin: mixed}, programs)
+	_, err = folderKubernetes(mixed, programs)
 	wantError(t, err, "kube-proxy is 1.33.4 but kubelet is 1.34.3")
+}
+
+func TestKubernetesVersionMustBeExact(t *testing.T) {
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	t.Setenv("PATH", t.TempDir())
+	for version, says := range map[string]string{
+		"1.34": "whole version", "1.34.*": "not a version number", "v1.34.3": "micromamba is not on PATH",
+	} {
+		_, err := condaKubernetes(t.Context(), version, archNamed(t, "amd64"))
+		wantError(t, err, says)
+	}
 }

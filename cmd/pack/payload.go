@@ -69,9 +69,10 @@ func packPayload(ctx context.Context, charm string, arch architecture, o options
 		manifest: payload.Manifest{Charm: charmPrefix + charm, Arch: arch.name, Versions: map[string]string{}},
 		sources:  map[string]string{},
 	}
-	kubernetes, err := c.addKubernetes(ctx, r.kubernetes, o)
-	if err != nil {
-		return err
+	if len(r.kubernetes) > 0 {
+		if err := c.addKubernetes(ctx, r.kubernetes, o); err != nil {
+			return err
+		}
 	}
 	for _, name := range r.pins {
 		if err := c.addPin(ctx, name); err != nil {
@@ -87,37 +88,29 @@ func packPayload(ctx context.Context, charm string, arch architecture, o options
 		words: append(slices.Sorted(maps.Values(c.sources)), charm, arch.name),
 		paths: slices.Concat(c.changeable, c.ownPrograms),
 	}
-	return refresh(o.out, in, func(out *os.File) error {
-		if len(r.kubernetes) > 0 {
-			if c.manifest.Versions[kubernetesName], err = kubernetesVersion(kubernetes, r.kubernetes); err != nil {
-				return err
-			}
-		}
-		return c.write(ctx, out)
-	})
+	return refresh(o.out, in, func(out *os.File) error { return c.write(ctx, out) })
 }
 
-func (c *contents) addKubernetes(ctx context.Context, programs []string, o options) (kubernetes component, err error) {
-	switch {
-	case len(programs) == 0:
-		return kubernetes, nil
-	case o.kubernetesDir == "":
+func (c *contents) addKubernetes(ctx context.Context, programs []string, o options) (err error) {
+	var kubernetes component
+	if o.kubernetesDir == "" {
 		kubernetes, err = condaKubernetes(ctx, o.kubernetesVersion, c.arch)
-	default:
+	} else {
 		kubernetes, err = folderKubernetes(o.kubernetesDir, programs)
 	}
 	if err != nil {
-		return kubernetes, err
+		return err
 	}
 	for _, name := range programs {
 		if err := c.addProgram(payload.BinDir, kubernetes.program(name)); err != nil {
-			return kubernetes, err
+			return err
 		}
 		if o.kubernetesDir != "" {
 			c.changeable = append(c.changeable, kubernetes.program(name))
 		}
 	}
-	return kubernetes, c.addLicenses(kubernetes)
+	c.manifest.Versions[kubernetesName] = kubernetes.version
+	return c.addLicenses(kubernetes)
 }
 
 func (c *contents) addPin(ctx context.Context, name string) error {
