@@ -10,7 +10,8 @@ import (
 
 func TestYAML(t *testing.T) {
 	accepts(t, options.YAML, options.Document(`{"a":{"b":true},"c":"2024-01-02"}`),
-		"a:\n  b: true\nc: 2024-01-02", "---\n{a: {b: yes}, c: '2024-01-02'}\n---", `{"a": {"b": true}, "c": "2024-01-02"}`, "  a: {b: True}\n  c: 2024-01-02")
+		"a:\n  b: true\nc: 2024-01-02", "```yaml\na: {b: on}\nc: 2024-01-02\n```",
+		"---\n{a: {b: yes}, c: '2024-01-02'}\n---", `{"a": {"b": true}, "c": "2024-01-02"}`, "  a: {b: True}\n  c: 2024-01-02")
 	accepts(t, options.YAML, options.Document(`{"a":{"b":1,"c":"no"},"d":{"b":2,"c":"no"}}`), "a: &x {b: 1, c: 'no'}\nd: {<<: *x, b: 2}")
 	accepts(t, options.YAML, nil, "", "# nothing", "{}", "---", "null")
 	bomb := "k0: &k0 [x, x]\n"
@@ -18,7 +19,7 @@ func TestYAML(t *testing.T) {
 		bomb += fmt.Sprintf("k%d: &k%[1]d [*k%d, *k%[2]d]\n", i, i-1)
 	}
 	refuses(t, options.YAML, map[string]string{
-		"a: 1\nb: 2\na: 3": `line 3: key "a" is given twice`, "a: 1\n\tb: 2": "line 2", "a: b: c": "line 1", "a: b: c\nd: 1": "line 1",
+		"a: 1\nb: 2\na: 3": `line 3: key "a" is given twice`, "a:\n\tb: 2": "line 2: indent with spaces", "a: b: c": "line 1", "a: b: c\nd: 1": "line 1",
 		"maxPods=5": `line 1: "maxPods=5"`, "- a": "line 1", "a: 1\n---\nb: 2": "second YAML document", "a: .inf": `".inf"`,
 		"a: &a [*a]": "nested more than", "a: " + strings.Repeat("[", 99) + strings.Repeat("]", 99): "nested more than", bomb: "aliases expand",
 	})

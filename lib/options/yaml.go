@@ -7,6 +7,7 @@ import (
 	"io"
 	"iter"
 	"math"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -17,6 +18,9 @@ const (
 	// maxExpanded bounds what aliases may blow a value up to, in bytes.
 	maxExpanded = 4 * MaxSize
 )
+
+// codeFence is the first or last line of a block that was pasted from a web page.
+var codeFence = regexp.MustCompile("(?m)^```\\w* *$")
 
 // YAML reads one YAML (or JSON) mapping. Empty text gives an empty Document.
 func YAML(text string) (Document, error) {
@@ -38,7 +42,7 @@ func YAML(text string) (Document, error) {
 // parseMapping returns the only document in text, or an empty mapping.
 func parseMapping(text string) (*yaml.Node, error) {
 	var root *yaml.Node
-	decoder := yaml.NewDecoder(strings.NewReader(text))
+	decoder := yaml.NewDecoder(strings.NewReader(codeFence.ReplaceAllString(text, "")))
 	for {
 		var document yaml.Node
 		err := decoder.Decode(&document)
@@ -75,7 +79,11 @@ func syntaxError(err error, text string) error {
 		}
 		line, message = 1, "line 1: "+message
 	}
-	if near := lineOf(text, line); near != "" {
+	near := lineOf(text, line)
+	if strings.HasPrefix(strings.TrimLeft(near, " "), "\t") {
+		message = fmt.Sprintf("line %d: indent with spaces, not a tab,", line)
+	}
+	if near = strings.TrimSpace(near); near != "" {
 		message += " near " + quote(near)
 	}
 	return errors.New(message)
@@ -86,7 +94,7 @@ func lineOf(text string, number int) string {
 	if number < 1 || number > len(lines) {
 		return ""
 	}
-	return strings.TrimSpace(lines[number-1])
+	return lines[number-1]
 }
 
 // entries yields a mapping's keys and values, with aliases followed.
