@@ -1,0 +1,77 @@
+package model
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/juju/juju/api/client/client"
+	"github.com/juju/loggo"
+)
+
+const (
+	// Leadership and lost agents are not announced, so a quiet model is read again now and then.
+	quietInterval = 2 * time.Second
+	// A status is costly for the controller, so a burst of changes is read once.
+	busyInterval = 200 * time.Millisecond
+)
+
+func (c *Client) facade() *client.Client {
+	return client.NewClient(c.api, loggo.GetLogger("leadline.model"))
+}
+
+// Watch yields the status at once, then soon after each change, and every two
+// seconds when nothing changes. It ends after yielding an error, which is
+// ctx's cause if ctx ended.
+func (c *Client) Watch(ctx context.Context) iter.Seq2[Status, error] {
+	return func(yield func(Status, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		changed := c.Changes(ctx)
+		for {
+			status, err := c.Status(ctx)
+			if !yield(status, err) || err != nil {
+				return
+			}
+			rested := time.After(busyInterval)
+			select {
+			case <-changed:
+			case <-time.After(quietInterval):
+			case <-ctx.Done():
+			}
+			select {
+			case <-rested:
+			case <-ctx.Done():
+			}
+			if ctx.Err() != nil {
+				yield(Status{}, fmt.Errorf("cannot watch model %s any longer: %w", c.model.Name, context.Cause(ctx)))
+				return
+			}
+		}
+	}
+}
+
+// Changes signals that something in the model has changed, until ctx ends.
+// Signals that nobody has taken are merged. It is a hint: a controller that
+// does not offer the watcher never signals, so callers also look by the clock.
+func (c *Client) Changes(ctx context.Context) <-chan struct{} {
+	changed := make(chan struct{}, 1)
+	go func() {
+		watcher, err := c.facade().WatchAll()
+		if err != nil {
+			return
+		}
+		context.AfterFunc(ctx, func() { _ = watcher.Stop() }) // it ends with the connection anyway
+		for {
+			if _, err := watcher.Next(); err != nil {
+				return
+			}
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	return changed
+}
