@@ -1,0 +1,70 @@
+#!/bin/sh
+# Runs inside a fresh Debian tree, and makes of it what Juju and kubelet take
+# for an Ubuntu server.
+set -eu
+
+# What Juju expects of Ubuntu: its name, the syslog user, and two packages that it never runs here.
+rm /etc/os-release
+cat >/etc/os-release <<'END'
+NAME=Ubuntu
+PRETTY_NAME="Ubuntu 22.04 (Debian 12 in the Leadline lab)"
+ID=ubuntu
+VERSION_ID="22.04"
+VERSION_CODENAME=jammy
+END
+useradd --system --groups adm syslog
+for package in cpu-checker ubuntu-fan; do
+	cat >>/var/lib/dpkg/status <<END
+Package: $package
+Status: install ok installed
+Version: 0
+Architecture: all
+Maintainer: none
+Description: placeholder
+
+END
+	: >"/var/lib/dpkg/info/$package.list"
+done
+
+# The controller installs MongoDB as a snap. This answers the calls that it makes.
+cat >/usr/bin/snap <<'END'
+#!/bin/sh
+case $1 in
+services)
+	echo 'Service Startup Current Notes'
+	echo "juju-db.daemon enabled $(systemctl is-active snap.juju-db.daemon) -"
+	;;
+start) systemctl daemon-reload && systemctl enable --quiet --now snap.juju-db.daemon ;;
+esac
+END
+mkdir -p /snap/bin /var/snap/juju-db/common/logs
+ln -s /opt/mongo/bin/mongod /snap/bin/juju-db.mongod
+cat >/etc/systemd/system/snap.juju-db.daemon.service <<'END'
+[Service]
+ExecStart=/opt/mongo/bin/mongod --config /var/snap/juju-db/common/juju-db.config
+[Install]
+WantedBy=multi-user.target
+END
+
+# kubelet needs writable cgroups, /dev/kmsg and shared mounts. It also sets
+# kernel-wide sysctls, so each machine gets private files that hold the values.
+cat >/sbin/lab-init <<'END'
+#!/bin/sh
+for cgroup in /sys/fs/cgroup /sys/fs/cgroup/*/; do
+	if mountpoint -q "$cgroup"; then mount -o remount,bind,rw "$cgroup"; fi
+done
+for pair in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
+	kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
+	file=$(mktemp -p /run) && echo "${pair#*=}" >"$file" && mount --bind "$file" "/proc/sys/${pair%=*}"
+done
+ln -sf /dev/null /dev/kmsg
+mount --make-rshared /
+exec /lib/systemd/systemd
+END
+chmod 755 /usr/bin/snap /sbin/lab-init
+
+# These would reach for the network, the console or the shared kernel.
+systemctl --quiet mask console-getty.service apt-daily.timer apt-daily-upgrade.timer \
+	systemd-sysctl.service systemd-modules-load.service systemd-binfmt.service e2scrub_all.timer fstrim.timer
+rm -f /var/lib/dbus/machine-id /etc/resolv.conf /var/cache/apt/archives/*.deb /var/lib/apt/lists/*_*
+truncate -s 0 /etc/machine-id /etc/apt/sources.list
