@@ -38,7 +38,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 # Go and the packer each know what is up to date, so make always asks them, and keeps what they made.
 .PRECIOUS: $(PROGRAMS)/%
 
-all: tools payloads charms build/juju-leadline build/lab $(if $(SUFFIX),,$(if $(wildcard bundles),bundles))
+all: tools build/lab payloads charms build/juju-leadline $(if $(SUFFIX),,$(if $(wildcard bundles),bundles))
 
 charms: $(CHARMS)
 
