@@ -137,7 +137,7 @@ func (p *progress) observe(status model.Status, now time.Time) error {
 	return errors.Join(blocked...)
 }
 
-// smokeTest uses the API, because juju run exits with 0 even when the action fails.
+// smokeTest uses the API, which tells plainly whether the action failed.
 func (l *Lab) smokeTest(ctx context.Context, out io.Writer) error {
 	const unit, action = "kubernetes-master/leader", "smoke-test"
 	fmt.Fprintf(out, "\n$ build/lab exec juju run %s %s\n", unit, action)

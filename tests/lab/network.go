@@ -124,7 +124,7 @@ route add default via %s`, m.ID.address().As4()[3], mtu, offload, m.Address, Swi
 
 // unplug takes the machine off the switch at once; the kernel frees a namespace's devices only later.
 func (m *machine) unplug(ctx context.Context) error {
-	if !disk.Exists(namespacePath(switchName)) || run(ctx, "", "ip", "-netns", switchName, "link", "show", m.hostname()) != nil {
+	if plugged := ip(ctx, switchName, "link show %s", m.hostname()) == nil; !plugged {
 		return nil
 	}
 	return ip(ctx, switchName, "link delete %s", m.hostname())
