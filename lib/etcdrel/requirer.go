@@ -1,0 +1,98 @@
+package etcdrel
+
+import (
+	"context"
+	"crypto"
+	"crypto/x509"
+	"strconv"
+
+	"leadline/lib/juju"
+	"leadline/lib/pki"
+	"leadline/lib/reason"
+)
+
+// Access is how a unit reaches etcd.
+type Access struct {
+	// Members are the voting members, oldest first. One that restarts stays listed.
+	Members []Member
+	CA      pki.PEM
+	// Cert is for this unit's request, and empty until that is signed.
+	Cert pki.PEM
+	// Generation changes when a restore or a rebuild has replaced the data, after
+	// which whatever a client has cached is wrong. It is empty with no Members.
+	Generation string
+	// Cause is why no member serves, in the words of the unit From.
+	Cause *reason.Reason
+	From  juju.UnitName
+}
+
+// Ask publishes this unit's request. Ask in the first hook that sees the
+// relation, with no CSR if there is none yet: while no unit has asked, etcd takes
+// the application for a foreign one and sends it a key.
+func Ask(ctx context.Context, relation juju.Relation, request Request) error {
+	return RequestKey.Write(ctx, relation.Mine(), request)
+}
+
+// Read returns what etcd's units offer to this one.
+func Read(ctx context.Context, h *juju.Hook, relation juju.Relation) (Access, error) {
+	mine, _, err := RequestKey.Read(ctx, relation.Mine())
+	if err != nil {
+		return Access{}, err
+	}
+	offers, err := OfferKey.ReadAll(ctx, relation)
+	if err != nil {
+		return Access{}, err
+	}
+	return access(h.Unit, mine, offers), nil
+}
+
+func access(unit juju.UnitName, request Request, offers []juju.From[Offer]) Access {
+	generation := 0
+	for _, offer := range offers {
+		if offer.Value.Member != nil {
+			generation = max(generation, offer.Value.Generation)
+		}
+	}
+	var a Access
+	var newest *x509.Certificate
+	serves := false
+	for _, from := range offers {
+		offer := from.Value
+		if a.CA == "" {
+			a.CA = offer.CA
+		}
+		// The newest, since a unit that is off goes on offering its last.
+		if cert := answer(offer.Certs[unit], request); cert != nil && (newest == nil || cert.NotAfter.After(newest.NotAfter)) {
+			newest, a.Cert = cert, offer.Certs[unit]
+		}
+		if offer.Member != nil && offer.Generation == generation {
+			a.Members = append(a.Members, *offer.Member)
+			a.Generation = strconv.Itoa(generation)
+			serves = serves || offer.Cause == nil
+		}
+		if graver(offer.Cause, a.Cause) {
+			a.Cause, a.From = offer.Cause, from.Unit
+		}
+	}
+	if serves {
+		a.Cause, a.From = nil, ""
+	}
+	return a
+}
+
+// answer returns the certificate if it is for the request's key.
+func answer(offered pki.PEM, request Request) *x509.Certificate {
+	cert, certErr := offered.Certificate()
+	requested, keyErr := request.CSR.RequestedKey()
+	if certErr != nil || keyErr != nil {
+		return nil
+	}
+	if key, ok := requested.(interface{ Equal(crypto.PublicKey) bool }); !ok || !key.Equal(cert.PublicKey) {
+		return nil
+	}
+	return cert
+}
+
+func graver(cause, than *reason.Reason) bool {
+	return cause != nil && (than == nil || cause.Level == reason.LevelBlocked && than.Level != reason.LevelBlocked)
+}
