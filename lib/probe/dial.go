@@ -33,16 +33,12 @@ func RouteTo(addr netip.Addr) Route {
 }
 
 // dial opens a TCP connection, or says what became of the attempt and who said so.
-// With mss above zero, neither side sends larger segments.
-func dial(ctx context.Context, to netip.AddrPort, mss int) (conn *net.TCPConn, outcome Outcome, reporter netip.Addr) {
+func dial(ctx context.Context, to netip.AddrPort) (conn *net.TCPConn, outcome Outcome, reporter netip.Addr) {
 	// A failed dial closes its socket; a duplicate keeps the ICMP error readable.
 	kept := -1
 	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) {
 			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_RECVERR, 1)
-			if mss > 0 {
-				_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG, mss)
-			}
 			kept, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
 		})
 	}}
@@ -105,7 +101,7 @@ func unreachable(code byte) Outcome {
 
 // Knock reports what becomes of a bare connection attempt.
 func Knock(ctx context.Context, to netip.AddrPort) Outcome {
-	conn, outcome, _ := dial(ctx, to, 0)
+	conn, outcome, _ := dial(ctx, to)
 	if conn != nil {
 		_ = conn.Close()
 	}

@@ -42,11 +42,7 @@ func Largest(least, most int, passes func(size int) bool) int {
 
 // pathMTU returns the largest packet that a server acknowledges, or 0 if it
 // takes every size or none.
-func (p Prober) pathMTU(ctx context.Context, to netip.AddrPort, most int) int {
-	const headers = 40
-	if p.MSS > 0 {
-		most = min(most, p.MSS+headers)
-	}
+func pathMTU(ctx context.Context, to netip.AddrPort, most int) int {
 	passes := func(size int) bool { return acknowledged(ctx, to, size) }
 	if passes(most) {
 		return 0
@@ -60,7 +56,7 @@ func acknowledged(ctx context.Context, to netip.AddrPort, size int) bool {
 	// Long enough for one retransmission.
 	ctx, cancel := context.WithTimeout(ctx, 450*time.Millisecond)
 	defer cancel()
-	conn, _, _ := dial(ctx, to, 0)
+	conn, _, _ := dial(ctx, to)
 	if conn == nil {
 		return false
 	}

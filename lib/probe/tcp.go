@@ -22,15 +22,9 @@ const (
 	doubt = 500 * time.Millisecond
 )
 
-// Prober probes TCP servers.
-type Prober struct {
-	// MSS, if set, is the segment size to which the cluster clamps its connections.
-	MSS int
-}
-
 // Probe connects to the target as its real clients do. Should that fail, the
 // evidence was gathered meanwhile, so a verdict takes little more than Patience.
-func (p Prober) Probe(ctx context.Context, target Target) Observation {
+func Probe(ctx context.Context, target Target) Observation {
 	attempt, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 
@@ -47,7 +41,7 @@ func (p Prober) Probe(ctx context.Context, target Target) Observation {
 		evidence = gather(attempt, target)
 	})
 
-	seen := p.connect(attempt, target)
+	seen := connect(attempt, target)
 	seen.Route = RouteTo(target.Addr)
 	if seen.Outcome == OK {
 		cancel()
@@ -58,7 +52,7 @@ func (p Prober) Probe(ctx context.Context, target Target) Observation {
 		seen.HostAnswers, seen.OtherAddr = evidence.HostAnswers, evidence.OtherAddr
 	}
 	if seen.Outcome == Stalled {
-		seen.PathMTU = p.pathMTU(ctx, target.AddrPort(), seen.Route.MTU)
+		seen.PathMTU = pathMTU(ctx, target.AddrPort(), seen.Route.MTU)
 	}
 	return seen
 }
@@ -81,8 +75,8 @@ func gather(ctx context.Context, target Target) Observation {
 	return evidence
 }
 
-func (p Prober) connect(ctx context.Context, target Target) Observation {
-	conn, outcome, reporter := dial(ctx, target.AddrPort(), p.MSS)
+func connect(ctx context.Context, target Target) Observation {
+	conn, outcome, reporter := dial(ctx, target.AddrPort())
 	if conn == nil {
 		return Observation{Outcome: outcome, Reporter: reporter}
 	}
