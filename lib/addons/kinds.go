@@ -1,0 +1,178 @@
+package addons
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"leadline/lib/kube"
+	"leadline/lib/reason"
+)
+
+// cluster reaches objects of any kind. It asks only for the API versions in use,
+// so that a broken aggregated API holds back nothing but its own objects.
+type cluster struct {
+	discovery rest.Interface
+	objects   dynamic.Interface
+	metadata  metadata.Interface
+	kinds     map[schema.GroupVersion][]metav1.APIResource
+}
+
+func connect(client *kube.Client) (*cluster, error) {
+	c := &cluster{discovery: client.Discovery().RESTClient()}
+	c.forgetKinds()
+	var err error
+	if c.objects, err = dynamic.NewForConfig(client.Config); err == nil {
+		c.metadata, err = metadata.NewForConfig(client.Config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the Kubernetes API: %w", err)
+	}
+	return c, nil
+}
+
+func (c *cluster) forgetKinds() { c.kinds = map[schema.GroupVersion][]metav1.APIResource{} }
+
+// locate returns the collection that holds r, and nil if the server has none at r's version.
+func (c *cluster) locate(ctx context.Context, r ref) (dynamic.ResourceInterface, error) {
+	version := r.kind().GroupVersion()
+	resources, known := c.kinds[version]
+	if !known {
+		root := "/apis"
+		if version.Group == "" {
+			root = "/api"
+		}
+		var list metav1.APIResourceList
+		if err := c.discovery.Get().AbsPath(root, version.String()).MaxRetries(0).Do(ctx).Into(&list); err != nil && !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+		resources, c.kinds[version] = list.APIResources, list.APIResources
+	}
+	for _, resource := range resources {
+		if resource.Kind != r.Kind || strings.Contains(resource.Name, "/") {
+			continue
+		}
+		collection := c.objects.Resource(version.WithResource(resource.Name))
+		if resource.Namespaced {
+			return collection.Namespace(cmp.Or(r.Namespace, metav1.NamespaceDefault)), nil
+		}
+		return collection, nil
+	}
+	return nil, nil
+}
+
+// relocate looks for r's kind under other API versions, and changes r to the one that it finds.
+func (c *cluster) relocate(ctx context.Context, r *ref) (dynamic.ResourceInterface, error) {
+	var list metav1.APIGroupList
+	if err := c.discovery.Get().AbsPath("/apis").Do(ctx).Into(&list); err != nil {
+		return nil, err
+	}
+	own := r.kind().Group
+	core := metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: "v1"}}}
+	for _, group := range append(list.Groups, core) {
+		// Built-in kinds have moved between groups, as Ingress did.
+		if group.Name != own && (!scheme.Scheme.IsGroupRegistered(own) || !scheme.Scheme.IsGroupRegistered(group.Name)) {
+			continue
+		}
+		for _, version := range group.Versions {
+			other := *r
+			other.APIVersion = version.GroupVersion
+			if collection, err := c.locate(ctx, other); collection != nil || err != nil {
+				*r = other
+				return collection, err
+			}
+		}
+	}
+	return nil, nil
+}
+
+// whyMissing says whether a kind that the server does not list is on its way.
+func (c *cluster) whyMissing(ctx context.Context, r ref) error {
+	kind := r.kind()
+	crd, err := c.definitionOf(ctx, kind.GroupKind())
+	if err != nil {
+		return err
+	}
+	if crd != nil && slices.Contains(crd.Spec.Versions, crdVersion{Name: kind.Version, Served: true}) {
+		return reason.Waiting(CodePending, "%s waits for CRD %s", r, crd.Name)
+	}
+	services := schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
+	service, err := c.metadata.Resource(services).Get(ctx, kind.Version+"."+kind.Group, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	if err == nil && service.Labels["kube-aggregator.kubernetes.io/automanaged"] == "" && len(c.kinds[kind.GroupVersion()]) == 0 {
+		return reason.Waiting(CodePending, "%s waits for APIService %s", r, service.Name)
+	}
+	served := r
+	collection, err := c.relocate(ctx, &served)
+	switch {
+	case err != nil:
+		return err
+	case collection != nil:
+		return reason.Blocked(CodeVersionGone, "%s: %s is not served", r, r.APIVersion).WithFix("use %s", served.APIVersion)
+	case scheme.Scheme.IsGroupRegistered(kind.Group):
+		return reason.Blocked(CodeUnknownKind, "%s: %s has no such kind", r, r.APIVersion).WithFix("correct or remove it")
+	}
+	return reason.Blocked(CodeUnknownKind, "%s: no CRD defines this kind in %s", r, r.APIVersion).WithFix("add its CRD")
+}
+
+func crdResource() schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+}
+
+// definition is the little of a CustomResourceDefinition that matters here.
+type definition struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Names struct {
+			Kind string `json:"kind"`
+		} `json:"names"`
+		Versions []crdVersion `json:"versions"`
+	} `json:"spec"`
+	Status struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	} `json:"status"`
+}
+
+type crdVersion struct {
+	Name   string `json:"name"`
+	Served bool   `json:"served"`
+}
+
+func readDefinition(object runtime.Unstructured) (*definition, error) {
+	var crd definition
+	return &crd, runtime.DefaultUnstructuredConverter.FromUnstructured(object.UnstructuredContent(), &crd)
+}
+
+// definitionOf returns the CRD of a kind, or nil. CRDs are large, so it lists only their names.
+func (c *cluster) definitionOf(ctx context.Context, kind schema.GroupKind) (*definition, error) {
+	list, err := c.metadata.Resource(crdResource()).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for _, item := range list.Items {
+		if _, group, _ := strings.Cut(item.Name, "."); group != kind.Group {
+			continue
+		}
+		object, err := c.objects.Resource(crdResource()).Get(ctx, item.Name, metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		if crd, err := readDefinition(object); err != nil || crd.Spec.Names.Kind == kind.Kind {
+			return crd, err
+		}
+	}
+	return nil, nil
+}

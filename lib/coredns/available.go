@@ -1,0 +1,74 @@
+package coredns
+
+import (
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"leadline/lib/kube"
+	"leadline/lib/reason"
+	"leadline/lib/workload"
+)
+
+const (
+	// CodeUnavailable means that no CoreDNS pod is ready yet.
+	CodeUnavailable reason.Code = "dns-unavailable"
+	// CodeCrashing means that a CoreDNS pod keeps exiting.
+	CodeCrashing reason.Code = "dns-crashing"
+)
+
+// Available returns nil when a pod answers and none keeps crashing. It does not wait.
+func (DNS) Available(ctx context.Context, client *kube.Client) error {
+	pods, err := client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: appLabel + "=" + serviceName})
+	if err != nil {
+		return fmt.Errorf("cannot list CoreDNS's pods: %w", err)
+	}
+	var gravest workload.Obstacle
+	var culprit string
+	serving := false
+	for _, pod := range pods.Items {
+		switch {
+		case pod.DeletionTimestamp != nil, pod.Status.Phase == corev1.PodFailed, pod.Status.Phase == corev1.PodSucceeded:
+			// These are replaced, not restarted.
+		case workload.Ready(&pod):
+			serving = true
+		default:
+			if obstacle := workload.Diagnose(ctx, client, &pod); culprit == "" || obstacle.Trouble > gravest.Trouble {
+				gravest, culprit = obstacle, pod.Name
+			}
+		}
+	}
+	detail := fmt.Sprintf("pod kube-system/%s %s", culprit, gravest.Text)
+	switch {
+	case gravest.Trouble == workload.Crashing:
+		return reason.Blocked(CodeCrashing, "CoreDNS %s", gravest.Text).
+			WithFix("kubectl -n kube-system logs %s", culprit).WithDetail("%s", detail)
+	case serving:
+		return nil
+	case culprit != "":
+		return reason.Waiting(CodeUnavailable, "CoreDNS %s", gravest.Text).WithDetail("%s", detail)
+	}
+	return whyNoPods(ctx, client)
+}
+
+func whyNoPods(ctx context.Context, client *kube.Client) error {
+	deployment, err := client.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return reason.Waiting(CodeUnavailable, "CoreDNS waits for the leading master to create it")
+	} else if err != nil {
+		return fmt.Errorf("cannot read CoreDNS's Deployment: %w", err)
+	}
+	if replicas := deployment.Spec.Replicas; replicas != nil && *replicas == 0 {
+		return reason.Blocked(CodeUnavailable, "CoreDNS is scaled to 0").WithFix("kubectl -n kube-system scale deployment coredns --replicas 2")
+	}
+	for _, condition := range deployment.Status.Conditions {
+		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
+			return reason.Waiting(CodeUnavailable, "CoreDNS gets no pod: %s", condition.Message).WithDetail("%s", condition.Message)
+		}
+	}
+	return reason.Waiting(CodeUnavailable, "CoreDNS waits for the controller manager to create its pods")
+}
