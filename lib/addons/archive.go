@@ -18,8 +18,8 @@ const (
 	// Resource is the name of the master's Juju resource.
 	Resource = "addons"
 	// Filename is what the charm calls the resource's file. Juju refuses an upload
-	// whose extension differs from this name's, unless it has none.
-	Filename = "addons"
+	// with another extension, so a tar file goes by this name too.
+	Filename = "addons.yaml"
 )
 
 // ReadArchive reads a manifest, or a tar file of manifests, either of them plain

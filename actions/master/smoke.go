@@ -1,0 +1,50 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+
+	"leadline/lib/disk"
+	"leadline/lib/juju"
+	"leadline/lib/kube"
+	"leadline/lib/smoke"
+	"leadline/lib/unit"
+)
+
+func smokeTest(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParams) (juju.Results, error) {
+	current, err := u.Store().Current()
+	if err != nil {
+		return nil, err
+	}
+	if current == nil {
+		return nil, errors.New("this unit has no payload yet; juju status says why")
+	}
+	image, found := current.Image("smoke")
+	if !found {
+		return nil, errors.New("this unit's payload has no smoke image")
+	}
+	// The action is parallel, and a second run would take the first's pods for leftovers.
+	lock, err := os.OpenFile(u.Paths.State("smoke-test.lock"), os.O_CREATE|os.O_RDWR, disk.Private)
+	if err != nil {
+		return nil, fmt.Errorf("cannot lock the smoke test: %w", err)
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return nil, fmt.Errorf("cannot lock the smoke test: %w", err)
+	}
+
+	report := smoke.Test{
+		Client: client, Console: smoke.Kubelets{Client: client},
+		Image: image.Ref, Runner: string(u.Unit), Limits: smoke.DefaultLimits(),
+		Progress: func(step smoke.Result) { u.Progress(ctx, "%s: %s", step.Name, step.Verdict()) },
+	}.Run(ctx)
+	results := juju.Results{"result": "passed", "steps": report.String(), "nodes": strings.Join(report.Nodes, ", ")}
+	if report.Err() != nil {
+		results["result"] = "failed"
+	}
+	return results, report.Err()
+}

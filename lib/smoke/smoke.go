@@ -1,0 +1,173 @@
+// Package smoke tries a cluster as a user would, with real pods on different nodes.
+package smoke
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"text/tabwriter"
+	"time"
+
+	"leadline/lib/kube"
+)
+
+// Limits are how long a Test tries before it gives up.
+type Limits struct {
+	// Start is for the pods to be ready, and Step for every other step.
+	Start, Step time.Duration
+}
+
+// DefaultLimits suit a cluster that has just been deployed.
+func DefaultLimits() Limits { return Limits{Start: time.Minute, Step: 20 * time.Second} }
+
+// Test is one smoke test.
+type Test struct {
+	Client *kube.Client
+	// Console reaches into pods: Kubelets, outside this package's tests.
+	Console Console
+	// Image holds the smoke program, and is on every node already.
+	Image string
+	// Runner names who runs the Test, one at a time. What an earlier Test of the
+	// same Runner left is cleared.
+	Runner string
+	Limits Limits
+	// Progress, if set, hears of each step as it ends, one at a time.
+	Progress func(Result)
+}
+
+// Result is how one step came out.
+type Result struct {
+	Name string
+	Took time.Duration
+	Err  error
+}
+
+// errNotRun is the error of a step that needs one that failed.
+var errNotRun = errors.New("not run")
+
+// Verdict is "passed", "failed" or "not run".
+func (r Result) Verdict() string {
+	switch {
+	case r.Err == nil:
+		return "passed"
+	case errors.Is(r.Err, errNotRun):
+		return errNotRun.Error()
+	}
+	return "failed"
+}
+
+// Report is how a Test came out.
+type Report struct {
+	// Nodes are those that were given a pod.
+	Nodes []string
+	Steps []Result
+}
+
+// Err names the first step that failed, and its cause. Steps are in the order in which they depend on each other.
+func (r Report) Err() error {
+	for _, step := range r.Steps {
+		if step.Err != nil {
+			return fmt.Errorf("step %s failed: %w", step.Name, step.Err)
+		}
+	}
+	return nil
+}
+
+// String returns the steps as a table.
+func (r Report) String() string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, step := range r.Steps {
+		fmt.Fprintf(table, "%s\t%s", step.Name, step.Verdict())
+		if !errors.Is(step.Err, errNotRun) {
+			fmt.Fprintf(table, "\t%.1fs", step.Took.Seconds())
+			if step.Err != nil {
+				fmt.Fprintf(table, "\t%v", step.Err)
+			}
+		}
+		fmt.Fprintln(table)
+	}
+	_ = table.Flush() // A Builder cannot fail.
+	return text.String()
+}
+
+type step struct {
+	name  string
+	limit time.Duration
+	run   func(context.Context) error
+}
+
+// Run runs every step that can run, and removes what it made, even once ctx has ended.
+func (t Test) Run(ctx context.Context) Report {
+	s := &site{Test: t}
+	limit := t.Limits.Step
+	// A stage needs those before it, and its own steps run side by side.
+	stages := [][]step{
+		{{"pods-start", t.Limits.Start, s.start}},
+		{{"exec", limit, s.exec}, {"logs", limit, s.logs}},
+		{{"pod-to-pod", limit, s.podToPod}, {"service", limit, s.clusterIP}, {"dns", limit, s.dns}, {"node-port", limit, s.nodePort}},
+	}
+	var report Report
+	for _, stage := range stages {
+		if report.Err() == nil {
+			report.Steps = append(report.Steps, t.runAll(ctx, stage...)...)
+			continue
+		}
+		for _, skipped := range stage {
+			report.Steps = append(report.Steps, Result{Name: skipped.name, Err: errNotRun})
+		}
+	}
+	report.Steps = append(report.Steps, t.runAll(context.WithoutCancel(ctx), step{"clean-up", limit, s.cleanUp})...)
+	for _, node := range s.nodes {
+		report.Nodes = append(report.Nodes, node.Name)
+	}
+	return report
+}
+
+func (t Test) runAll(ctx context.Context, steps ...step) []Result {
+	results := make([]Result, len(steps))
+	var all sync.WaitGroup
+	var speaking sync.Mutex
+	for i, step := range steps {
+		all.Go(func() {
+			ctx, cancel := context.WithTimeout(ctx, step.limit)
+			defer cancel()
+			began := time.Now()
+			err := step.run(ctx)
+			results[i] = Result{Name: step.name, Took: time.Since(began), Err: err}
+			if t.Progress != nil {
+				speaking.Lock()
+				defer speaking.Unlock()
+				t.Progress(results[i])
+			}
+		})
+	}
+	all.Wait()
+	return results
+}
+
+// hopeless is an error that trying again will not mend.
+type hopeless struct{ error }
+
+// eventually repeats try until it passes or ctx ends. It returns the error of the
+// last try that ran to its end, since one cut short says only that time ran out.
+func eventually(ctx context.Context, try func() error) error {
+	const interval = 100 * time.Millisecond
+	var cause error
+	for {
+		err := try()
+		if _, final := errors.AsType[hopeless](err); final || err == nil {
+			return err
+		}
+		if deadline, _ := ctx.Deadline(); cause == nil || ctx.Err() == nil && time.Until(deadline) > interval/10 {
+			cause = err
+		}
+		select {
+		case <-ctx.Done():
+			return cause
+		case <-time.After(interval):
+		}
+	}
+}

@@ -1,0 +1,174 @@
+// Package users gives people access to a cluster that can be taken away again.
+// A user is a ServiceAccount: its tokens die with it, as no certificate would.
+package users
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/lib/kube"
+)
+
+const (
+	// Namespace holds the users' ServiceAccounts.
+	Namespace = "leadline-users"
+	// mark labels a user's bindings with its account, and annotates the account with its name.
+	mark = kube.Prefix + "user"
+)
+
+// User is a valid name, whether or not the cluster has such a user.
+type User struct {
+	Name string
+	// account is Name as a ServiceAccount can bear it.
+	account string
+}
+
+// Named checks a name as it was typed. It may be an e-mail address.
+func Named(typed string) (User, error) {
+	name := strings.ToLower(strings.TrimSpace(typed))
+	account := strings.NewReplacer("@", "-", ":", "-", "_", "-").Replace(name)
+	if len(validation.IsDNS1123Subdomain(account))+len(validation.IsValidLabelValue(account)) > 0 {
+		return User{}, fmt.Errorf("%q is no user name: use up to 63 letters and digits, with . - _ : or @ between them", typed)
+	}
+	return User{Name: name, account: account}, nil
+}
+
+// Subject is what RBAC and the audit log call the user.
+func (u User) Subject() string { return "system:serviceaccount:" + Namespace + ":" + u.account }
+
+func (u User) binding() string { return "leadline:user:" + u.account }
+
+// Access is what a new user may do, and for how long.
+type Access struct {
+	// Role is a ClusterRole, or empty for no rights yet.
+	Role string
+	// Namespace, if set, limits Role to it.
+	Namespace string
+	For       time.Duration
+}
+
+// Create makes the user and returns its token, which is kept nowhere. It leaves nothing behind when it fails.
+func (u User) Create(ctx context.Context, client kubernetes.Interface, access Access) (authenticationv1.TokenRequestStatus, error) {
+	var none authenticationv1.TokenRequestStatus
+	if err := access.check(ctx, client); err != nil {
+		return none, err
+	}
+	_, err := client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}}, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return none, fmt.Errorf("cannot create namespace %s: %w", Namespace, err)
+	}
+	if u.account == "default" {
+		return none, errors.New("cannot create user default: Kubernetes keeps that name for itself")
+	}
+	accounts := client.CoreV1().ServiceAccounts(Namespace)
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: u.account, Annotations: map[string]string{mark: u.Name}}}
+	if _, err := accounts.Create(ctx, account, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+		return none, fmt.Errorf("user %s exists already, as %s: delete it first for a new token", u.Name, u.Subject())
+	} else if err != nil {
+		return none, fmt.Errorf("cannot create user %s: %w", u.Name, err)
+	}
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(access.For.Seconds()))}}
+	token, err := accounts.CreateToken(ctx, u.account, request, metav1.CreateOptions{})
+	if err == nil {
+		err = u.bind(ctx, client, access)
+	}
+	if err != nil {
+		return none, errors.Join(fmt.Errorf("cannot create user %s: %w", u.Name, err), u.Delete(ctx, client))
+	}
+	return token.Status, nil
+}
+
+// check catches a mistyped role, to which Kubernetes would bind without a word.
+func (a Access) check(ctx context.Context, client kubernetes.Interface) error {
+	if a.Role == "" {
+		if a.Namespace != "" {
+			return errors.New("namespace needs a role too, such as role=edit")
+		}
+		return nil
+	}
+	if _, err := client.RbacV1().ClusterRoles().Get(ctx, a.Role, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		return fmt.Errorf("there is no ClusterRole %q: try view, edit, admin or cluster-admin", a.Role)
+	} else if err != nil {
+		return fmt.Errorf("cannot read ClusterRole %q: %w", a.Role, err)
+	}
+	return nil
+}
+
+func (u User) bind(ctx context.Context, client kubernetes.Interface, access Access) (err error) {
+	meta := metav1.ObjectMeta{Name: u.binding(), Labels: map[string]string{mark: u.account}}
+	role := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: access.Role}
+	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: Namespace, Name: u.account}}
+	switch {
+	case access.Namespace != "":
+		binding := &rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: role, Subjects: subjects}
+		_, err = client.RbacV1().RoleBindings(access.Namespace).Create(ctx, binding, metav1.CreateOptions{})
+	case access.Role != "":
+		binding := &rbacv1.ClusterRoleBinding{ObjectMeta: meta, RoleRef: role, Subjects: subjects}
+		_, err = client.RbacV1().ClusterRoleBindings().Create(ctx, binding, metav1.CreateOptions{})
+	}
+	return err
+}
+
+// Delete ends the user's access, and removes the binding that Create made.
+func (u User) Delete(ctx context.Context, client kubernetes.Interface) error {
+	accounts := client.CoreV1().ServiceAccounts(Namespace)
+	account, err := accounts.Get(ctx, u.account, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && account.Annotations[mark] != u.Name {
+		return fmt.Errorf("there is no user %s", u.Name)
+	}
+	// The account goes last, so that a Delete that was cut short can be repeated.
+	if err == nil {
+		err = u.unbind(ctx, client)
+	}
+	if err == nil {
+		err = accounts.Delete(ctx, u.account, metav1.DeleteOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("cannot delete user %s: %w", u.Name, err)
+	}
+	return nil
+}
+
+func (u User) unbind(ctx context.Context, client kubernetes.Interface) error {
+	rbac, own := client.RbacV1(), metav1.ListOptions{LabelSelector: mark + "=" + u.account}
+	bindings, err := rbac.RoleBindings("").List(ctx, own)
+	if err != nil {
+		return err
+	}
+	for _, binding := range bindings.Items {
+		err = cmp.Or(err, rbac.RoleBindings(binding.Namespace).Delete(ctx, binding.Name, metav1.DeleteOptions{}))
+	}
+	if wide := rbac.ClusterRoleBindings().Delete(ctx, u.binding(), metav1.DeleteOptions{}); !apierrors.IsNotFound(wide) {
+		err = cmp.Or(err, wide)
+	}
+	return err
+}
+
+// List returns the users' names, sorted.
+func List(ctx context.Context, client kubernetes.Interface) ([]string, error) {
+	accounts, err := client.CoreV1().ServiceAccounts(Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the users: %w", err)
+	}
+	var names []string
+	for _, account := range accounts.Items {
+		if name := account.Annotations[mark]; name != "" {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names, nil
+}
