@@ -16,8 +16,6 @@ import (
 // CodeUpgradeReady is an attached payload that differs from the one that runs.
 const CodeUpgradeReady reason.Code = "upgrade-ready"
 
-const resourceName = "payload"
-
 // attachment remembers which payload the resource holds, since fetching it is slow.
 type attachment struct {
 	ID string `json:"id"`
@@ -25,7 +23,7 @@ type attachment struct {
 
 // Store returns where the unit's payloads are unpacked.
 func (u *Unit) Store() payload.Store {
-	return payload.Store{Dir: u.Paths.Payloads(), Charm: string(u.Paths.Role), Arch: runtime.GOARCH}
+	return payload.Store{Dir: u.Paths.Payloads(), Charm: u.Paths.Role.Charm(), Arch: runtime.GOARCH}
 }
 
 // InstallPayload is the step that unpacks the resource and sets u.Payload. A
@@ -78,8 +76,8 @@ func (u *Unit) Attached(ctx context.Context) (*payload.Payload, error) {
 	}
 	p, err := u.fetch(ctx)
 	if err != nil {
-		if cause := reason.Of(err); cause.Level == reason.LevelBlocked && cause.Fix == "" {
-			err = cause.WithFix("juju attach-resource %s %s=FILE", u.Unit.Application(), resourceName)
+		if cause := reason.Of(err); cause.Level == reason.LevelBlocked && cause.Fix == "" && cause.Code != payload.CodeDiskFull {
+			err = cause.WithFix("juju attach-resource %s %s=FILE", u.Unit.Application(), payload.Resource)
 		}
 		return nil, err
 	}
@@ -94,7 +92,7 @@ func (u *Unit) Attached(ctx context.Context) (*payload.Payload, error) {
 }
 
 func (u *Unit) fetch(ctx context.Context) (*payload.Payload, error) {
-	archive, err := u.Resource(ctx, resourceName)
+	archive, err := u.Resource(ctx, payload.Resource)
 	if err != nil {
 		return nil, err
 	}
