@@ -1,0 +1,157 @@
+package unittest
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"leadline/lib/disk"
+	"leadline/lib/supervisor"
+)
+
+// Daemon is a supervisor.Daemon that runs nothing. Unless told otherwise, every
+// program starts and is healthy at once. Each start and stop is an effect of the
+// hook, named as in "restart kubelet".
+type Daemon struct {
+	// Objects, if set, returns what a program says against its arguments, or "".
+	Objects func(supervisor.Process) string
+	// Exits, if set, returns the last words of a program that keeps exiting, or "".
+	Exits func(supervisor.Process) string
+	// Unhealthy, if set, says whether a program that runs fails its health check.
+	Unhealthy func(supervisor.Process) bool
+	// OnStart, if set, is told of each start.
+	OnStart func(supervisor.Process)
+	// Err, if set, fails every call that can fail.
+	Err error
+
+	unit      *Unit
+	processes map[string]*process
+}
+
+type process struct {
+	supervisor.Process
+	starts  int
+	stopped bool
+}
+
+// Process returns a program as it was last started, and whether it has not been stopped since.
+func (d *Daemon) Process(name string) (supervisor.Process, bool) {
+	if p := d.processes[name]; p != nil {
+		return p.Process, !p.stopped
+	}
+	return supervisor.Process{}, false
+}
+
+// Running returns the sorted names of the programs that were started and not stopped.
+func (d *Daemon) Running() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.processes)), func(name string) bool { return d.processes[name].stopped })
+}
+
+// Starts returns how often a program was started.
+func (d *Daemon) Starts(name string) int {
+	if p := d.processes[name]; p != nil {
+		return p.starts
+	}
+	return 0
+}
+
+// Boot implements supervisor.Daemon.
+func (d *Daemon) Boot(_ context.Context, pebbleBinary string) error {
+	if d.Err != nil || disk.Exists(d.binary()) {
+		return d.Err
+	}
+	return disk.Copy(d.binary(), pebbleBinary)
+}
+
+func (d *Daemon) binary() string { return d.unit.Paths.Shared("bin", "pebble") }
+
+// Restart implements supervisor.Daemon.
+func (d *Daemon) Restart(_ context.Context, processes ...supervisor.Process) error {
+	if d.Err != nil {
+		return d.Err
+	}
+	for _, p := range processes {
+		if !disk.Exists(p.Command[0]) {
+			return errors.New("cannot start " + p.Name + ": there is no " + p.Command[0])
+		}
+		d.processes[p.Name] = &process{Process: p, starts: d.Starts(p.Name) + 1}
+		if d.OnStart != nil {
+			d.OnStart(p)
+		}
+		d.unit.Effect("restart " + p.Name)
+	}
+	return nil
+}
+
+// Stop implements supervisor.Daemon. Between hooks it is an operator's `pebble stop`.
+func (d *Daemon) Stop(_ context.Context, names ...string) error {
+	if d.Err != nil {
+		return d.Err
+	}
+	for _, name := range names {
+		if p := d.processes[name]; p != nil && !p.stopped {
+			p.stopped = true
+			d.unit.Effect("stop " + name)
+		}
+	}
+	return nil
+}
+
+// State implements supervisor.Daemon.
+func (d *Daemon) State(_ context.Context, name string) (supervisor.State, error) {
+	return d.state(name), d.Err
+}
+
+func (d *Daemon) state(name string) supervisor.State {
+	switch p, running := d.Process(name); {
+	case !running:
+		return supervisor.Stopped
+	case d.Exits != nil && d.Exits(p) != "":
+		return supervisor.Exited
+	default:
+		return supervisor.Running
+	}
+}
+
+// Healthy reports whether a program runs and passes its check.
+func (d *Daemon) Healthy(name string) bool {
+	return d.state(name) == supervisor.Running && (d.Unhealthy == nil || !d.Unhealthy(d.processes[name].Process))
+}
+
+// Passes implements supervisor.Daemon. It knows a program by its check, so each needs its own.
+func (d *Daemon) Passes(_ context.Context, health supervisor.Health) bool {
+	for name, check := range supervisor.HealthChecks(d.unit.Paths) {
+		if check == health && d.Healthy(name) {
+			return true
+		}
+	}
+	return false
+}
+
+// Objection implements supervisor.Daemon.
+func (d *Daemon) Objection(_ context.Context, p supervisor.Process) string {
+	if d.Objects == nil {
+		return ""
+	}
+	return d.Objects(p)
+}
+
+// LastError implements supervisor.Daemon.
+func (d *Daemon) LastError(_ context.Context, name string) string {
+	if p, running := d.Process(name); running && d.Exits != nil {
+		return d.Exits(p)
+	}
+	return ""
+}
+
+// Retire implements supervisor.Daemon.
+func (d *Daemon) Retire(context.Context) error {
+	inUse := slices.ContainsFunc(d.unit.model.units, func(u *Unit) bool {
+		return u.Machine == d.unit.Machine && len(u.Daemon.Running()) > 0
+	})
+	if d.Err != nil || inUse {
+		return d.Err
+	}
+	return disk.Remove(d.binary())
+}
