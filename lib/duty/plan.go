@@ -45,8 +45,9 @@ type Host struct {
 	Ranges    []Range           `json:"ranges,omitempty"`
 	VXLANPort uint16            `json:"vxlan-port,omitempty"`
 	Sysctls   map[string]string `json:"sysctls,omitempty"`
-	// MTU, if set, is the largest packet that the cluster's connections may use.
-	MTU int `json:"mtu,omitempty"`
+	// MTU, if set, is the largest packet that connections to ClampPorts may use.
+	MTU        int      `json:"mtu,omitempty"`
+	ClampPorts []uint16 `json:"clamp-ports,omitempty"`
 
 	// Inbound are the ports that Members must reach. On a node every other node is a member too.
 	Inbound []probe.Port `json:"inbound,omitempty"`

@@ -120,5 +120,8 @@ func (s *Steady[T]) Observe(value T, good bool) {
 	}
 }
 
+// Known reports whether there is a verdict.
+func (s *Steady[T]) Known() bool { return s.known }
+
 // Settled reports whether the last value agreed with the verdict.
 func (s *Steady[T]) Settled() bool { return s.known && s.dissent == 0 }

@@ -1,0 +1,68 @@
+package agent
+
+import (
+	"context"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// dialPatience covers one lost SYN.
+	dialPatience = 1500 * time.Millisecond
+	// deadAfter ends a connection to a machine that has lost power, so that its
+	// client moves to another long before a Node's heartbeat is missed.
+	deadAfter = 5 * time.Second
+)
+
+// balancer spreads the node's connections over the API servers. It passes bytes
+// along, so TLS runs from end to end.
+type balancer struct {
+	address  string
+	backends func() (ready, others []netip.AddrPort)
+}
+
+func (b *balancer) run(ctx context.Context) {
+	listen(ctx, b.address, func(client *net.TCPConn) {
+		server := b.connect(ctx)
+		if server == nil {
+			return
+		}
+		defer server.Close()
+		done := make(chan struct{}, 2)
+		for _, ends := range [][2]*net.TCPConn{{server, client}, {client, server}} {
+			go func() {
+				_, _ = io.Copy(ends[0], ends[1])
+				done <- struct{}{}
+			}()
+		}
+		<-done
+	})
+}
+
+// connect tries the ready servers in random order, then the rest: when etcd
+// stumbles none is ready, and any is better than none.
+func (b *balancer) connect(ctx context.Context) *net.TCPConn {
+	dialer := net.Dialer{
+		Timeout:         dialPatience,
+		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interval: time.Second, Count: 4},
+		Control: func(_, _ string, raw syscall.RawConn) error {
+			return raw.Control(func(fd uintptr) {
+				_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(deadAfter.Milliseconds()))
+			})
+		},
+	}
+	ready, others := b.backends()
+	rand.Shuffle(len(ready), func(i, j int) { ready[i], ready[j] = ready[j], ready[i] })
+	for _, backend := range append(ready, others...) {
+		if conn, err := dialer.DialTCP(ctx, "tcp4", netip.AddrPort{}, backend); err == nil {
+			return conn
+		}
+	}
+	return nil
+}

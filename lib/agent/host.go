@@ -1,0 +1,119 @@
+package agent
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"leadline/lib/duty"
+	"leadline/lib/firewall"
+	"leadline/lib/host"
+	"leadline/lib/layout"
+	"leadline/lib/podnet"
+	"leadline/lib/reason"
+)
+
+// hostWatch repairs what the charm owns on the machine, and reports on the rest.
+type hostWatch struct {
+	paths   layout.Paths
+	machine host.Machine
+	// nodes returns the addresses of the cluster's other nodes.
+	nodes  func() []netip.Addr
+	faults guarded[[]*reason.Reason]
+
+	mu       sync.Mutex
+	duty     duty.Host
+	podRange netip.Prefix
+	ports    *host.PortWatch
+	keeper   *firewall.Keeper
+}
+
+func newHostWatch(paths layout.Paths, nodes func() []netip.Addr) *hostWatch {
+	machine := host.Machine{Root: paths.Root}
+	return &hostWatch{paths: paths, machine: machine, nodes: nodes, ports: host.NewPortWatch(machine, paths.Shared()), keeper: firewall.NewKeeper()}
+}
+
+func (h *hostWatch) assign(ctx context.Context, d duty.Host, podRange netip.Prefix) {
+	h.mu.Lock()
+	h.duty, h.podRange = d, podRange
+	h.mu.Unlock()
+	h.check(ctx)
+}
+
+func (h *hostWatch) check(ctx context.Context) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	d := h.duty
+	if len(d.Ports) == 0 {
+		return // No duty yet.
+	}
+	errs := []error{h.ports.Check(d.Ports), h.machine.CheckForeign(h.paths.Shared(), d.Rivals...)}
+	if d.Kubernetes != "" {
+		errs = append(errs, h.machine.CheckKernel(ctx, d.Kubernetes))
+	}
+	for _, r := range d.Ranges {
+		errs = append(errs, h.machine.CheckOverlap(r.Option, r.Prefix, podnet.Device, podnet.Bridge, "kube-ipvs0"))
+	}
+	if d.VXLANPort != 0 {
+		errs = append(errs, h.machine.CheckVXLANPort(d.VXLANPort, podnet.Device))
+	}
+	for _, path := range d.Disks {
+		errs = append(errs, h.machine.CheckDisk(path))
+	}
+	errs = append(errs, h.machine.EnsureSysctls(d.Sysctls), h.keeper.Ensure(ctx, h.rules(d.OpenFirewall)))
+
+	var faults []*reason.Reason
+	for _, err := range errs {
+		if err != nil {
+			faults = append(faults, reason.Of(err))
+		}
+	}
+	h.faults.set(faults)
+}
+
+// rules returns the charm's own firewall rules, with or without the openings.
+func (h *hostWatch) rules(open bool) firewall.Own {
+	const tcpHeaders = 40
+	own := firewall.Own{Name: string(h.paths.Role), PodRange: h.podRange}
+	if h.duty.MTU > 0 {
+		own.ClampMSS, own.ClampPorts = h.duty.MTU-tcpHeaders, h.duty.ClampPorts
+	}
+	if !open {
+		return own
+	}
+	var members []netip.Prefix
+	for _, addr := range slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(h.duty.Members, h.nodes())), netip.Addr.Compare)) {
+		if addr.IsValid() {
+			members = append(members, netip.PrefixFrom(addr, addr.BitLen()))
+		}
+	}
+	for _, port := range h.duty.Inbound {
+		own.Open = append(own.Open, firewall.Opening{Protocol: port.Protocol, Port: port.Number, From: members})
+	}
+	if h.podRange.IsValid() {
+		for _, device := range []string{podnet.Device, podnet.Bridge} {
+			own.Open = append(own.Open, firewall.Opening{From: []netip.Prefix{h.podRange}, Interface: device})
+		}
+	}
+	return own
+}
+
+func (h *hostWatch) openings(context.Context) []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	own := h.rules(true)
+	return firewall.Own{Name: own.Name, Open: own.Open}.Describe()
+}
+
+func (a *Agent) overlayMembers() []netip.Addr {
+	watch := a.node.get()
+	if watch == nil {
+		return nil
+	}
+	var addrs []netip.Addr
+	for _, node := range watch.nodes.all() {
+		addrs = append(addrs, node.Addr, node.Lease.Addr)
+	}
+	return addrs
+}

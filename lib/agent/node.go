@@ -1,0 +1,148 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"leadline/lib/duty"
+	"leadline/lib/kube"
+	"leadline/lib/layout"
+	"leadline/lib/mesh"
+	"leadline/lib/reason"
+	"leadline/lib/stored"
+)
+
+// nodeWatch runs the overlay and proves it, with other nodes and from a pod's place.
+type nodeWatch struct {
+	paths    layout.Paths
+	duty     duty.Node
+	apiReady func() bool
+	nodes    *nodeList
+
+	overlay guarded[duty.Check]
+	mesh    guarded[mesh.Outcome]
+	pods    guarded[duty.Check]
+	// Each loop has a signal that cuts its pause short.
+	overlayDue, meshDue, podsDue, viewDue chan struct{}
+}
+
+func newNodeWatch(paths layout.Paths, node duty.Node, apiReady func() bool) *nodeWatch {
+	signal := func() chan struct{} { return make(chan struct{}, 1) }
+	w := &nodeWatch{paths: paths, duty: node, apiReady: apiReady, overlayDue: signal(), meshDue: signal(), podsDue: signal(), viewDue: signal()}
+	w.nodes = &nodeList{byName: map[string]mesh.Node{}, changed: func() {
+		nudge(w.overlayDue)
+		nudge(w.meshDue)
+	}}
+	return w
+}
+
+func (w *nodeWatch) self() mesh.Node { return w.nodes.get(w.duty.Name) }
+
+func (w *nodeWatch) overlayUp() bool {
+	check := w.overlay.get()
+	return check.Known && len(check.Causes) == 0
+}
+
+func (w *nodeWatch) run(ctx context.Context) {
+	client, err := kube.Open(w.duty.Kubeconfig, 0)
+	if err != nil {
+		w.overlay.set(duty.Found(reason.Of(err)))
+		return
+	}
+	var loops sync.WaitGroup
+	loops.Go(func() { w.nodes.follow(ctx, client, w.apiReady) })
+	loops.Go(func() { w.keepOverlay(ctx) })
+	loops.Go(func() { w.provePartners(ctx) })
+	loops.Go(func() { w.publishView(ctx, client) })
+	loops.Go(func() { w.provePods(ctx) })
+	loops.Wait()
+}
+
+func (w *nodeWatch) report() duty.NodeReport {
+	self := w.self()
+	report := duty.NodeReport{Overlay: w.overlay.get(), Partners: w.mesh.get().Check, Pods: w.pods.get(), Ready: self.Ready}
+	if self.Master {
+		for _, node := range w.nodes.all() {
+			if node.Started && !node.Ready {
+				report.NotReady = append(report.NotReady, node.Unit)
+			}
+		}
+	}
+	return report
+}
+
+// provePartners answers echoes and runs the mesh's rounds while the overlay is up.
+func (w *nodeWatch) provePartners(ctx context.Context) {
+	// However many Nodes change, rounds are at least this far apart.
+	const leastPause = 200 * time.Millisecond
+	rounds := mesh.New(w.duty, w.nodes.all)
+	var responder task
+	defer responder.stop()
+	var answering mesh.Node
+	repeatOr(ctx, w.meshDue, func() time.Duration {
+		self := w.self()
+		if !w.overlayUp() || !self.Leased() {
+			return busyPause
+		}
+		if self.EchoAddr() != answering.EchoAddr() {
+			conn, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(self.EchoAddr()))
+			if err != nil {
+				w.mesh.set(mesh.Outcome{Check: duty.Found(reason.Of(err))})
+				return busyPause
+			}
+			answering = self
+			responder.replace(ctx, func(ctx context.Context) {
+				context.AfterFunc(ctx, func() { _ = conn.Close() })
+				rounds.Respond(ctx, conn)
+			})
+		}
+		rest := time.After(leastPause)
+		outcome := rounds.Round(ctx, self)
+		w.mesh.set(outcome)
+		nudge(w.viewDue)
+		if !w.pods.get().Known {
+			nudge(w.podsDue)
+		}
+		<-rest
+		if !outcome.Check.Known {
+			return 0
+		}
+		return pause(outcome.Calm)
+	})
+}
+
+// publishView keeps the Node's annotation in step, apart from the rounds so that a slow API delays none.
+func (w *nodeWatch) publishView(ctx context.Context, client *kube.Client) {
+	type metadata struct {
+		Annotations map[string]*string `json:"annotations"`
+	}
+	repeatOr(ctx, w.viewDue, func() time.Duration {
+		want, wantErr := stored.Encode(w.mesh.get().View)
+		have, haveErr := stored.Encode(w.self().View)
+		if wantErr != nil || haveErr != nil || bytes.Equal(want, have) {
+			return time.Hour
+		}
+		annotation := new(string(want))
+		if view := w.mesh.get().View; len(view.Complaints)+len(view.Answers) == 0 {
+			annotation = nil
+		}
+		patch, err := json.Marshal(map[string]metadata{"metadata": {map[string]*string{mesh.ViewAnnotation: annotation}}})
+		if err == nil {
+			ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
+			defer cancel()
+			_, err = client.CoreV1().Nodes().Patch(ctx, w.duty.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		}
+		if err != nil && w.apiReady() {
+			slog.Warn("cannot publish what the probes saw", "error", err)
+		}
+		return time.Hour
+	})
+}

@@ -1,0 +1,115 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/tools/cache"
+
+	"leadline/lib/kube"
+	"leadline/lib/mesh"
+)
+
+// nodeList follows the cluster's Nodes.
+type nodeList struct {
+	// changed is called when anything that a mesh.Node holds has changed.
+	changed func()
+
+	mu     sync.Mutex
+	byName map[string]mesh.Node
+	sorted []mesh.Node
+}
+
+// follow watches until ctx ends. After an outage it starts afresh, since an
+// informer would go on backing off for up to a minute.
+func (l *nodeList) follow(ctx context.Context, client *kube.Client, apiReady func() bool) {
+	var informer task
+	defer informer.stop()
+	wasReady := false
+	repeat(ctx, func() time.Duration {
+		ready := apiReady()
+		if ready && !wasReady {
+			informer.replace(ctx, func(ctx context.Context) { l.watch(ctx, client) })
+		}
+		wasReady = ready
+		return lookInterval
+	})
+}
+
+func (l *nodeList) watch(ctx context.Context, client *kube.Client) {
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(client.CoreV1().RESTClient(), "nodes", "", fields.Everything()),
+		ObjectType:    &corev1.Node{},
+		Transform: func(object any) (any, error) {
+			if node, ok := object.(*corev1.Node); ok {
+				node.ManagedFields, node.Status.Images = nil, nil
+			}
+			return object, nil
+		},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    l.put,
+			UpdateFunc: func(_, object any) { l.put(object) },
+			DeleteFunc: func(object any) {
+				name, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(object)
+				l.drop(func(n string) bool { return n == name })
+			},
+		},
+	})
+	go func() {
+		if cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
+			l.drop(func(name string) bool { _, exists, _ := store.GetByKey(name); return !exists })
+		}
+	}()
+	informer.RunWithContext(ctx)
+}
+
+func (l *nodeList) put(object any) {
+	if node, ok := object.(*corev1.Node); ok {
+		n := mesh.NodeOf(node)
+		l.edit(func() bool {
+			same := reflect.DeepEqual(l.byName[n.Name], n)
+			l.byName[n.Name] = n
+			return !same
+		})
+	}
+}
+
+func (l *nodeList) drop(gone func(name string) bool) {
+	l.edit(func() bool {
+		before := len(l.byName)
+		maps.DeleteFunc(l.byName, func(name string, _ mesh.Node) bool { return gone(name) })
+		return len(l.byName) < before
+	})
+}
+
+func (l *nodeList) edit(change func() bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if change() {
+		l.sorted = nil
+		l.changed()
+	}
+}
+
+// all returns the nodes sorted by name. The caller must not change them.
+func (l *nodeList) all() []mesh.Node {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.sorted == nil {
+		l.sorted = slices.SortedFunc(maps.Values(l.byName), func(a, b mesh.Node) int { return cmp.Compare(a.Name, b.Name) })
+	}
+	return l.sorted
+}
+
+func (l *nodeList) get(name string) mesh.Node {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.byName[name]
+}

@@ -1,0 +1,92 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"leadline/lib/duty"
+	"leadline/lib/mesh"
+	"leadline/lib/overlay"
+	"leadline/lib/reason"
+)
+
+// CodePodRangeFull is a pod range with no subnet left for this node.
+const CodePodRangeFull reason.Code = "cidr-full"
+
+// keepOverlay starts flannel once the Node has its subnet, and again whenever
+// something that flannel put in the kernel has gone.
+func (w *nodeWatch) keepOverlay(ctx context.Context) {
+	// flannel needs a moment to take up a new node's lease.
+	const settle = 2 * time.Second
+	var running overlay.Overlay
+	var brokenSince time.Time
+	stop := func() {}
+	defer func() { stop() }()
+
+	repeatOr(ctx, w.overlayDue, func() time.Duration {
+		self := w.self()
+		want := overlay.Overlay{Node: w.duty, Paths: w.paths, Subnet: self.Lease.Subnet}
+		if !want.Subnet.IsValid() {
+			if full := w.rangeFull(); self.Name != "" && full != nil {
+				w.overlay.set(duty.Found(full))
+			}
+			return busyPause
+		}
+		if running == want {
+			damage := running.Inspect(w.leases())
+			if damage == nil {
+				if err := running.MendBridge(); err != nil {
+					slog.Warn("cannot mend the bridge", "error", err)
+				}
+				brokenSince = time.Time{}
+				return calmPause
+			}
+			if brokenSince.IsZero() {
+				brokenSince = time.Now()
+			}
+			if time.Since(brokenSince) < settle {
+				return busyPause
+			}
+			slog.Info("repairing the overlay", "damage", damage)
+		}
+		stop()
+		session, cancel := context.WithCancel(ctx)
+		stop, running, brokenSince = cancel, want, time.Time{}
+		err := want.Start(session)
+		if err != nil {
+			running = overlay.Overlay{}
+		}
+		w.overlay.set(duty.Found(reason.Of(err)))
+		nudge(w.meshDue)
+		nudge(w.podsDue)
+		return pause(err == nil)
+	})
+}
+
+func (w *nodeWatch) leases() []overlay.Lease {
+	var leases []overlay.Lease
+	for _, node := range w.nodes.all() {
+		if node.Name != w.duty.Name && node.Leased() {
+			leases = append(leases, node.Lease)
+		}
+	}
+	return leases
+}
+
+func (w *nodeWatch) rangeFull() *reason.Reason {
+	var last mesh.Node
+	taken := 0
+	for _, node := range w.nodes.all() {
+		if node.Lease.Subnet.IsValid() {
+			last = node
+			taken++
+		}
+	}
+	mask := last.Lease.Subnet.Bits()
+	if taken == 0 || taken < 1<<max(mask-w.duty.PodRange.Bits(), 0) {
+		return nil
+	}
+	return reason.Blocked(CodePodRangeFull, "pod-cidr %s has no /%d left for this node (%d in use)", w.duty.PodRange, mask, taken).
+		WithFix("remove a node, or deploy with a larger range")
+}

@@ -1,0 +1,105 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"leadline/lib/duty"
+	"leadline/lib/probe"
+)
+
+// pathWatch probes the plan's TCP servers, each at its own pace.
+type pathWatch struct {
+	mu     sync.Mutex
+	groups map[string][]*path
+}
+
+type path struct {
+	target probe.Target
+	cancel context.CancelFunc
+	// verdict is steady; latest is not.
+	verdict, latest guarded[probe.Observation]
+}
+
+func newPathWatch() *pathWatch { return &pathWatch{groups: map[string][]*path{}} }
+
+// assign keeps what is known of the targets that stay.
+func (w *pathWatch) assign(ctx context.Context, groups map[string][]probe.Target) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	old := w.groups
+	w.groups = map[string][]*path{}
+	for group, targets := range groups {
+		for _, target := range targets {
+			i := slices.IndexFunc(old[group], func(p *path) bool { return reflect.DeepEqual(p.target, target) })
+			if i < 0 {
+				w.groups[group] = append(w.groups[group], watchPath(ctx, target))
+				continue
+			}
+			w.groups[group] = append(w.groups[group], old[group][i])
+			old[group] = slices.Delete(old[group], i, i+1)
+		}
+	}
+	for _, dropped := range old {
+		for _, p := range dropped {
+			p.cancel()
+		}
+	}
+}
+
+func watchPath(ctx context.Context, target probe.Target) *path {
+	p := &path{target: target}
+	ctx, p.cancel = context.WithCancel(ctx)
+	var steady probe.Steady[probe.Observation]
+	go repeat(ctx, func() time.Duration {
+		seen := probe.Probe(ctx, target)
+		good := seen.Outcome == probe.OK && (seen.Ready || target.Path == "")
+		if steady.Value.Outcome == probe.Refused && seen.Outcome != probe.Refused {
+			steady = probe.Steady[probe.Observation]{} // A server has started, which is no chance event.
+		}
+		steady.Observe(seen, good)
+		if steady.Value.Outcome != p.verdict.get().Outcome && ctx.Err() == nil {
+			slog.Info("probe", "to", target.Unit, "address", target.AddrPort(), "outcome", steady.Value.Outcome)
+		}
+		p.latest.set(seen)
+		p.verdict.set(steady.Value)
+		return pause(good && steady.Settled())
+	})
+	return p
+}
+
+func (w *pathWatch) observations() map[string][]probe.Observation {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	observations := map[string][]probe.Observation{}
+	for group, paths := range w.groups {
+		for _, p := range paths {
+			observations[group] = append(observations[group], p.verdict.get())
+		}
+	}
+	return observations
+}
+
+// apiServers returns those that were ready when last probed, and the others.
+func (w *pathWatch) apiServers() (ready, others []netip.AddrPort) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, p := range w.groups[duty.APIGroup] {
+		if p.latest.get().Ready {
+			ready = append(ready, p.target.AddrPort())
+		} else {
+			others = append(others, p.target.AddrPort())
+		}
+	}
+	return ready, others
+}
+
+func (w *pathWatch) apiReady() bool {
+	ready, _ := w.apiServers()
+	return len(ready) > 0
+}

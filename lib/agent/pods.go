@@ -1,0 +1,137 @@
+package agent
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"time"
+
+	"leadline/lib/diagnose"
+	"leadline/lib/duty"
+	"leadline/lib/firewall"
+	"leadline/lib/kube"
+	"leadline/lib/mesh"
+	"leadline/lib/podnet"
+	"leadline/lib/probe"
+	"leadline/lib/reason"
+)
+
+const (
+	// podGrace outlasts kube-proxy's start, a repair, and a Service's last dead endpoint.
+	podGrace = 12 * time.Second
+	// sandboxLife has the plugins themselves tried again now and then.
+	sandboxLife = 5 * time.Minute
+	// reattachAfter is how soon a sandbox that fails is replaced.
+	reattachAfter = 3 * time.Second
+)
+
+// podCheck tries the network from where a pod would stand.
+type podCheck struct {
+	*nodeWatch
+	sandbox    *podnet.Sandbox
+	attachedAt time.Time
+}
+
+func (w *nodeWatch) provePods(ctx context.Context) {
+	check := podCheck{nodeWatch: w}
+	defer check.detach(ctx)
+	var failingSince time.Time
+	repeatOr(ctx, w.podsDue, func() time.Duration {
+		if !w.overlayUp() || !w.mesh.get().Check.Known || !w.apiReady() {
+			failingSince = time.Time{} // Whatever failed now would be a symptom.
+			return busyPause
+		}
+		cause := check.try(ctx, !failingSince.IsZero())
+		switch {
+		case cause == nil:
+			failingSince = time.Time{}
+			w.pods.set(duty.Found())
+			return calmPause
+		case failingSince.IsZero():
+			failingSince = time.Now()
+		case time.Since(failingSince) > podGrace:
+			w.pods.set(duty.Found(cause))
+			return busyPause
+		}
+		return busyPause / 4
+	})
+}
+
+func (c *podCheck) detach(ctx context.Context) {
+	if c.sandbox != nil {
+		c.sandbox.Close(ctx)
+		c.sandbox = nil
+	}
+}
+
+func (c *podCheck) try(ctx context.Context, failing bool) *reason.Reason {
+	network, err := podnet.InEffect(c.paths)
+	if age := time.Since(c.attachedAt); err == nil && (c.sandbox == nil || !c.sandbox.Uses(network) || age > sandboxLife || failing && age > reattachAfter) {
+		c.detach(ctx)
+		c.sandbox, err = podnet.Attach(ctx, c.paths, network)
+		c.attachedAt = time.Now()
+	}
+	if err != nil {
+		return reason.Blocked(diagnose.CodePodNetwork, "the CNI cannot attach a pod (%v)", err).WithFix("check %s", podnet.ConfigFolder).WithDetail("%v", err)
+	}
+	if partners := c.mesh.get().Reached; len(partners) > 0 && !c.reachesAny(ctx, partners) {
+		return c.blame(ctx, partners[0].Gateway(), "a pod cannot reach "+partners[0].Unit+", though this machine can", "check what filters forwarded traffic")
+	}
+	if !c.reachesService(ctx) {
+		return c.blame(ctx, c.duty.APIService, "a pod cannot reach the kubernetes Service "+c.duty.APIService.String(), "see `pebble logs kube-proxy`")
+	}
+	return nil
+}
+
+// reachesAny tries two partners, so that one which has just died blames nothing.
+func (c *podCheck) reachesAny(ctx context.Context, partners []mesh.Node) bool {
+	conn, err := podnet.Inside(c.sandbox, func() (*net.UDPConn, error) { return net.ListenUDP("udp4", nil) })
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	for _, partner := range partners[:min(len(partners), 2)] {
+		ctx, cancel := context.WithTimeout(ctx, mesh.EchoPatience)
+		reply := probe.Echo{Key: []byte(c.duty.ProbeKey)}.Over(ctx, conn, partner.EchoAddr())
+		cancel()
+		if reply.Received {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *podCheck) reachesService(ctx context.Context) bool {
+	const https = 443
+	ctx, cancel := context.WithTimeout(ctx, mesh.EchoPatience)
+	defer cancel()
+	service := probe.Target{Addr: c.duty.APIService, Port: https, TLS: c.duty.TLS}
+	conn, err := podnet.Inside(c.sandbox, func() (*net.TCPConn, error) {
+		return new(net.Dialer).DialTCP(ctx, "tcp4", netip.AddrPort{}, service.AddrPort())
+	})
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	return probe.Converse(ctx, conn, service).Outcome == probe.OK
+}
+
+// blame names the rule that stops a pod's packets, or else says what was seen.
+func (c *podCheck) blame(ctx context.Context, to netip.Addr, seen, fix string) *reason.Reason {
+	if rules, err := firewall.Load(ctx); err == nil {
+		for _, direction := range []firewall.Direction{firewall.Forwarded, firewall.Inbound} {
+			packet := firewall.Packet{Direction: direction, Protocol: "tcp", From: c.sandbox.Addr, To: to, Port: kube.APIPort, Interface: podnet.Bridge}
+			// Only on a master does the Service lead to the machine itself.
+			if direction == firewall.Inbound {
+				if !c.self().Master {
+					continue
+				}
+				packet.To = c.duty.Address
+			}
+			if cause := diagnose.Rule("pods' traffic", direction, rules.Judge(packet)); cause != nil {
+				return cause
+			}
+		}
+	}
+	return reason.Blocked(diagnose.CodePodNetwork, "%s", seen).WithFix("%s", fix)
+}

@@ -1,0 +1,82 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"reflect"
+	"time"
+
+	"leadline/lib/duty"
+	"leadline/lib/layout"
+	"leadline/lib/stored"
+)
+
+const (
+	lookInterval = 500 * time.Millisecond
+	// A charm that asks for a retry gets it after half the time that its verdict
+	// has stood, within these bounds.
+	leastRetry = time.Second
+	mostRetry  = 15 * time.Second
+	// wakeTimeout allows for a long wait behind other units' hooks.
+	wakeTimeout = 20 * time.Minute
+)
+
+// waker runs the charm when the report changes, and when its last verdict asks.
+type waker struct {
+	paths  layout.Paths
+	report func() duty.Report
+	wake   func(context.Context) error
+
+	told     duty.Report
+	lastWake time.Time
+	verdict  duty.Verdict
+	since    time.Time
+}
+
+func (w *waker) run(ctx context.Context) {
+	repeat(ctx, func() time.Duration {
+		report := w.report()
+		if reflect.DeepEqual(report, w.told) && !w.due(time.Now()) {
+			return lookInterval
+		}
+		err := w.wake(ctx)
+		w.lastWake = time.Now()
+		if err != nil {
+			slog.Warn("cannot wake the charm; is the controller up?", "error", err)
+			return mostRetry / 2
+		}
+		w.told = report
+		return lookInterval
+	})
+}
+
+func (w *waker) due(now time.Time) bool {
+	info, err := os.Stat(w.paths.Verdict())
+	if err != nil {
+		return false
+	}
+	// The file is written only when the verdict changes.
+	if !info.ModTime().Equal(w.since) {
+		w.since = info.ModTime()
+		w.verdict, _, _ = stored.Load[duty.Verdict](w.paths.Verdict())
+	}
+	rested := min(now.Sub(w.lastWake), now.Sub(w.since).Abs())
+	if w.verdict.Retry && rested >= min(max(now.Sub(w.since)/2, leastRetry), mostRetry) {
+		return true
+	}
+	return !w.verdict.WakeAt.IsZero() && now.After(w.verdict.WakeAt) && (w.lastWake.Before(w.verdict.WakeAt) || rested >= mostRetry)
+}
+
+// wakeCharm runs the charm as a hook. It waits for the machine's lock as any hook does.
+func (a *Agent) wakeCharm(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, wakeTimeout)
+	defer cancel()
+	command := exec.CommandContext(ctx, "juju-exec", string(a.currentPlan().Unit), "JUJU_DISPATCH_PATH=hooks/"+duty.WakeEvent+" ./dispatch")
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+package diagnose
+
+import (
+	"net/netip"
+	"slices"
+
+	"leadline/lib/firewall"
+	"leadline/lib/probe"
+	"leadline/lib/reason"
+)
+
+// Echoes is what became of one round of probes to a partner.
+type Echoes struct {
+	// Pass is whether a small echo came back through the overlay.
+	Pass bool
+	// PathMTU is set when a full-sized one did not.
+	PathMTU int
+	// TCPWorks, when echoes fail, is whether the partner's kubelet port answers.
+	TCPWorks bool
+	// CallBack is what a master saw when it opened this node's kubelet port.
+	CallBack probe.Outcome
+}
+
+// Good reports whether nothing failed.
+func (e Echoes) Good() bool {
+	return e.Pass && e.PathMTU == 0 && (e.CallBack == probe.OK || e.CallBack == probe.Unknown)
+}
+
+// Testimony is what a partner says, through the API, of echoes that failed.
+type Testimony struct {
+	// Heard is whether they arrive, so that it is the replies that are lost.
+	Heard bool `json:"heard,omitempty"`
+	// Reaches is whether its own echoes pass to some other node.
+	Reaches bool `json:"reaches,omitempty"`
+	// Rule is the rule on its machine that blocks them.
+	Rule string `json:"rule,omitempty"`
+}
+
+// Partner is all that is known of the way to another node.
+type Partner struct {
+	Unit   string
+	Addr   netip.Addr
+	Master bool
+	Route  probe.Route
+	Seen   Echoes
+	// Heard is whether its own echoes arrive here.
+	Heard bool
+	// Testimony is nil while it has said nothing: it may be off.
+	Testimony *Testimony
+	// Local is the rule on this machine that blocks what failed, if there is one.
+	Local *reason.Reason
+}
+
+func (p Partner) String() string { return p.Unit + " " + p.Addr.String() }
+
+// Mesh is one node's view of the overlay.
+type Mesh struct {
+	Unit   string
+	Master bool
+	// Started is whether this node is past the gate.
+	Started bool
+	// Addr is where its kubelet listens, and Overlay where its tunnels end.
+	Addr, Overlay netip.Addr
+	Port          uint16
+	Partners      []Partner
+}
+
+// Causes returns the faults for which this node must answer. A fault between two
+// nodes goes to the one that is cut off from the rest; where nothing tells them
+// apart, to the worker rather than the master, and else to both.
+func (m Mesh) Causes() []*reason.Reason {
+	var causes []*reason.Reason
+	for _, partner := range m.Partners {
+		cause := m.cause(partner)
+		// Another's fault only holds back a node that has not started and needs that master.
+		if cause != nil && (cause.Level == reason.LevelBlocked || !m.Started && !m.proven()) {
+			causes = append(causes, cause)
+		}
+	}
+	return causes
+}
+
+// proven reports whether the overlay and the way back work with one master.
+func (m Mesh) proven() bool {
+	return slices.ContainsFunc(m.Partners, func(p Partner) bool { return p.Master && p.Seen.Good() })
+}
+
+func (m Mesh) cause(p Partner) *reason.Reason {
+	switch {
+	case p.Seen.Good():
+		return nil
+	case p.Local != nil:
+		return p.Local
+	case !p.Seen.Pass:
+		return m.lost(p)
+	case p.Seen.PathMTU > 0 && m.spared(p):
+		return nil
+	case p.Seen.PathMTU > 0:
+		return MTU(p.String(), p.Seen.PathMTU, p.Route)
+	case p.Route.Source.IsValid() && p.Route.Source != m.Addr && m.Addr == m.Overlay:
+		return m.wrongBinding(p, m.Addr)
+	}
+	return reason.Blocked(CodeKubeletPort, "10250/tcp from %s fails (the reverse works), so logs and exec would fail", p.Unit).
+		WithFix("allow it").WithDetail("%s opened %s:10250: %s", p, m.Addr, p.Seen.CallBack)
+}
+
+// spared reports whether a running master leaves a shared fault to the worker.
+func (m Mesh) spared(p Partner) bool { return m.Master && m.Started && !p.Master }
+
+func (m Mesh) lost(p Partner) *reason.Reason {
+	port := probe.UDP(m.Port)
+	reaches := slices.ContainsFunc(m.Partners, func(other Partner) bool { return other.Seen.Pass })
+	switch said := p.Testimony; {
+	case said == nil:
+		return reason.Waiting(CodePeerDown, "%s answers neither on %s nor through the API", p, port).WithFix("check that its machine is on")
+	case said.Rule != "":
+		return PeerFirewall(p.Unit, port.String(), said.Rule)
+	case reaches && !said.Reaches:
+		return reason.Waiting(CodePeerCutOff, "%s is cut off from the overlay (%s)", p, port).WithFix("see its status")
+	case reaches == said.Reaches && m.spared(p):
+		return nil
+	case p.Seen.TCPWorks && p.Route.Source.IsValid() && p.Route.Source != m.Overlay:
+		return m.wrongBinding(p, m.Overlay)
+	case !p.Seen.TCPWorks && !p.Master:
+		return reason.Blocked(CodeNoTraffic, "no traffic between %s and %s", m.Unit, p).WithFix(fixInternalTraffic).
+			WithDetail("neither %s nor 10250/tcp passes, and both nodes reach the API", port)
+	}
+	// A master's API port works, or the testimony could not have come.
+	preposition, way := "to", ""
+	if p.Testimony.Heard {
+		preposition = "from"
+	}
+	if p.Testimony.Heard != p.Heard {
+		way = " one way"
+	}
+	return reason.Blocked(CodeOverlayFiltered, "%s %s %s is dropped%s, TCP works", port, preposition, p, way).WithFix("allow it between all nodes").
+		WithDetail("echoes from here arrive there: %t; its echoes arrive here: %t; 10250/tcp answers: %t", p.Testimony.Heard, p.Heard, p.Seen.TCPWorks)
+}
+
+func (m Mesh) wrongBinding(p Partner, bound netip.Addr) *reason.Reason {
+	return reason.Blocked(CodeWrongBinding, "%s cannot reach %s, %s %s works", p.Unit, bound, p.Route.Interface, p.Route.Source).
+		WithFix("juju bind %s SPACE", application(m.Unit))
+}
+
+// Rule returns the cause for a rule on this machine that surely blocks some traffic, or nil.
+func Rule(traffic string, direction firewall.Direction, verdict firewall.Verdict) *reason.Reason {
+	switch {
+	case !verdict.Blocks || !verdict.Sure:
+		return nil
+	case direction == firewall.Outbound:
+		return reason.Blocked(CodeHostFirewall, "this machine's firewall blocks outgoing %s (%s)", traffic, verdict.Rule).
+			WithFix("allow it").WithDetail("%s", verdict.Text)
+	default:
+		return Inbound(traffic, verdict)
+	}
+}

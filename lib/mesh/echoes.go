@@ -1,0 +1,65 @@
+package mesh
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"time"
+
+	"leadline/lib/diagnose"
+	"leadline/lib/kube"
+	"leadline/lib/podnet"
+	"leadline/lib/probe"
+)
+
+const (
+	// EchoPatience covers eight echoes.
+	EchoPatience = 1200 * time.Millisecond
+	sizePatience = 450 * time.Millisecond
+	// leastSize is well under any path's MTU.
+	leastSize = 500
+)
+
+// EchoAddr is where the node's responder listens.
+func (n Node) EchoAddr() netip.AddrPort { return netip.AddrPortFrom(n.Gateway(), probe.EchoPort) }
+
+// Sound probes one partner: a small echo and a full-sized one through the
+// overlay, and of a master the way back to this node's kubelet port.
+func Sound(ctx context.Context, key []byte, partner Node) diagnose.Echoes {
+	send := func(echo probe.Echo, patience time.Duration) probe.Reply {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		return echo.To(ctx, partner.EchoAddr())
+	}
+	full := probe.RouteTo(partner.Gateway()).MTU
+
+	var small, large probe.Reply
+	var knock probe.Outcome
+	var probes sync.WaitGroup
+	doubt, passed := context.WithTimeout(ctx, EchoPatience)
+	defer passed()
+	probes.Go(func() { large = send(probe.Echo{Key: key, Size: full}, EchoPatience) })
+	probes.Go(func() {
+		select {
+		case <-doubt.Done():
+		case <-time.After(EchoPatience / 4):
+			knock = probe.Knock(doubt, netip.AddrPortFrom(partner.Addr, kube.KubeletPort))
+		}
+	})
+	if small = send(probe.Echo{Key: key, CallBack: partner.Master}, EchoPatience); small.Received {
+		passed()
+	}
+	probes.Wait()
+
+	if !small.Received {
+		return diagnose.Echoes{TCPWorks: knock.Answered()}
+	}
+	seen := diagnose.Echoes{Pass: true, CallBack: small.CallBack}
+	if !large.Received {
+		largest := probe.Largest(leastSize, full, func(size int) bool { return send(probe.Echo{Key: key, Size: size}, sizePatience).Received })
+		if largest > 0 && largest < full {
+			seen.PathMTU = largest + podnet.Overhead
+		}
+	}
+	return seen
+}

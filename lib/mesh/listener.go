@@ -1,0 +1,80 @@
+package mesh
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"time"
+
+	"leadline/lib/probe"
+)
+
+const (
+	// heardWithin is longer than the pause between the rounds of a node whose echoes fail.
+	heardWithin = 3 * time.Second
+	// callBackLife is how long the outcome of a call-back is passed on.
+	callBackLife = 10 * time.Second
+	// callBackRest is the least time between two call-backs to one node.
+	callBackRest = time.Second
+)
+
+// listener remembers whose echoes have arrived, and calls back those who ask.
+type listener struct {
+	// callBack opens the kubelet port of the node with this address in the overlay.
+	callBack func(ctx context.Context, gateway netip.Addr) probe.Outcome
+
+	mu      sync.Mutex
+	callers map[netip.Addr]*caller
+}
+
+type caller struct {
+	heard    time.Time
+	calling  bool
+	calledAt time.Time
+	outcome  probe.Outcome
+}
+
+func (l *listener) hear(ctx context.Context, from netip.Addr, callBack bool) probe.Outcome {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.callers[from]
+	if c == nil {
+		c = &caller{}
+		l.callers[from] = c
+	}
+	c.heard = time.Now()
+	if !callBack {
+		return probe.Unknown
+	}
+	if !c.calling && time.Since(c.calledAt) > callBackRest {
+		c.calling = true
+		go func() {
+			outcome := l.callBack(ctx, from)
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			c.calling, c.calledAt, c.outcome = false, time.Now(), outcome
+		}()
+	}
+	if time.Since(c.calledAt) > callBackLife {
+		return probe.Unknown
+	}
+	return c.outcome
+}
+
+func (l *listener) heard(from netip.Addr) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.callers[from]
+	return c != nil && time.Since(c.heard) < heardWithin
+}
+
+// forget drops those who have gone quiet.
+func (l *listener) forget() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for from, c := range l.callers {
+		if time.Since(c.heard) > time.Minute {
+			delete(l.callers, from)
+		}
+	}
+}

@@ -1,0 +1,230 @@
+package mesh
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"leadline/lib/diagnose"
+	"leadline/lib/duty"
+	"leadline/lib/kube"
+	"leadline/lib/probe"
+	"leadline/lib/reason"
+)
+
+const (
+	// maxFailing bounds the partners that are kept beyond their turn because they fail.
+	maxFailing = 4
+	// maxAnswers bounds a View, and the complainers that are probed in return.
+	maxAnswers = 16
+	// silentAfter is how long a partner has to testify before it is taken to be off.
+	silentAfter = 5 * time.Second
+)
+
+// Mesh is one node's part in proving the overlay. Round is called from one goroutine.
+type Mesh struct {
+	node duty.Node
+	// nodes returns all nodes, sorted by name.
+	nodes    func() []Node
+	listener listener
+	round    int
+	tracks   map[string]*track
+}
+
+// track follows one partner from round to round.
+type track struct {
+	node Node
+	seen probe.Steady[diagnose.Echoes]
+	last diagnose.Echoes
+
+	complaint    uint32
+	complainedAt time.Time
+	// testimony counts only once a round that began after it has failed too. So a
+	// partner that had yet to learn this node's lease is not misjudged, nor a mended path.
+	testimony *diagnose.Testimony
+	// verdict is what was known in the last round that failed.
+	verdict diagnose.Partner
+}
+
+// Outcome is the result of a Round.
+type Outcome struct {
+	Check duty.Check
+	View  View
+	// Reached are the partners whose echoes passed.
+	Reached []Node
+	// Calm is whether nothing fails or is in doubt, so that the next round can wait.
+	Calm bool
+}
+
+// New returns the mesh of a node.
+func New(node duty.Node, nodes func() []Node) *Mesh {
+	m := &Mesh{node: node, nodes: nodes, tracks: map[string]*track{}}
+	m.listener = listener{callBack: m.callBack, callers: map[netip.Addr]*caller{}}
+	return m
+}
+
+// Respond answers other nodes' echoes on conn until it is closed.
+func (m *Mesh) Respond(ctx context.Context, conn *net.UDPConn) {
+	probe.Responder{Key: []byte(m.node.ProbeKey), Heard: func(from netip.Addr, callBack bool) probe.Outcome {
+		return m.listener.hear(ctx, from, callBack)
+	}}.Serve(conn)
+}
+
+// callBack connects as the API server does for logs and exec, verifying the node's certificate.
+func (m *Mesh) callBack(ctx context.Context, gateway netip.Addr) probe.Outcome {
+	for _, node := range m.nodes() {
+		if node.Gateway() == gateway {
+			return m.openKubelet(ctx, node.Addr)
+		}
+	}
+	return probe.Unknown
+}
+
+func (m *Mesh) openKubelet(ctx context.Context, addr netip.Addr) probe.Outcome {
+	return probe.Probe(ctx, probe.Target{Addr: addr, Port: kube.KubeletPort, TLS: m.node.TLS}).Outcome
+}
+
+// Round probes this round's partners and judges what it knows of them.
+func (m *Mesh) Round(ctx context.Context, self Node) Outcome {
+	nodes := m.nodes()
+	complainers := slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.View.Complaints[self.Name] == 0 || !n.Leased() || n.Silent })
+	complainers = complainers[:min(len(complainers), maxAnswers)]
+	m.retrack(self, nodes)
+	m.listener.forget()
+
+	var probes sync.WaitGroup
+	for _, t := range m.tracks {
+		probes.Go(func() { m.sound(ctx, self, t) })
+	}
+	for _, n := range complainers {
+		if m.tracks[n.Name] == nil {
+			// What arrives there tells the complainer which direction fails.
+			probes.Go(func() { Sound(ctx, []byte(m.node.ProbeKey), n) })
+		}
+	}
+	probes.Wait()
+	return m.judge(ctx, self, nodes, complainers)
+}
+
+// retrack replaces the partners that did well with this round's.
+func (m *Mesh) retrack(self Node, nodes []Node) {
+	tracks := map[string]*track{}
+	for _, node := range nodes {
+		if t := m.tracks[node.Name]; t != nil && t.troubled() && node.partnerable() && len(tracks) < maxFailing {
+			t.node, tracks[node.Name] = node, t
+		}
+	}
+	for _, node := range Choose(self.Name, nodes, m.round) {
+		t := cmp.Or(m.tracks[node.Name], &track{})
+		t.node, tracks[node.Name] = node, t
+	}
+	m.tracks = tracks
+	m.round++
+}
+
+func (t *track) troubled() bool { return !t.seen.Settled() || !t.seen.Value.Good() }
+
+func (m *Mesh) sound(ctx context.Context, self Node, t *track) {
+	t.last = Sound(ctx, []byte(m.node.ProbeKey), t.node)
+	if t.last.CallBack != probe.Unknown && t.last.CallBack != probe.OK && m.openKubelet(ctx, self.Addr) != probe.OK {
+		// kubelet is not serving, which is no fault of the network.
+		t.last.CallBack = probe.Unknown
+	}
+	if t.last.Pass && t.last.CallBack == probe.Unknown {
+		t.last.CallBack = t.seen.Value.CallBack
+	}
+	if t.node.Master && t.last.Pass && t.last.CallBack == probe.Unknown && t.last.PathMTU == 0 && !self.Started {
+		t.seen = probe.Steady[diagnose.Echoes]{} // The gate needs the way back: no verdict yet.
+	} else {
+		t.seen.Observe(t.last, t.last.Good())
+	}
+
+	switch answer := t.node.View.Answers[self.Name]; {
+	case t.seen.Value.Pass || !t.seen.Known():
+		t.complaint, t.testimony = 0, nil
+	case t.last.Pass:
+	case t.complaint == 0:
+		t.complaint, t.complainedAt = rand.Uint32()|1, time.Now()
+	case answer.Complaint == t.complaint:
+		t.testimony = &answer.Testimony
+	}
+}
+
+func (m *Mesh) judge(ctx context.Context, self Node, nodes, complainers []Node) Outcome {
+	outcome := Outcome{View: View{Complaints: map[string]uint32{}, Answers: map[string]Answer{}}, Calm: len(complainers) == 0}
+	rules := &rules{self: self, port: m.node.VXLANPort}
+	view := diagnose.Mesh{Unit: self.Unit, Master: self.Master, Started: self.Started, Addr: m.node.Address, Overlay: m.node.Overlay, Port: m.node.VXLANPort}
+	undecided := false
+	for _, name := range slices.Sorted(maps.Keys(m.tracks)) {
+		t := m.tracks[name]
+		outcome.Calm = outcome.Calm && !t.troubled()
+		if t.last.Pass {
+			outcome.Reached = append(outcome.Reached, t.node)
+		}
+		if t.complaint != 0 {
+			outcome.View.Complaints[name] = t.complaint
+		}
+		partner := m.partner(ctx, t, rules)
+		awaited := t.complaint != 0 && t.testimony == nil && partner.Local == nil && time.Since(t.complainedAt) < silentAfter
+		if !t.seen.Known() || awaited {
+			undecided = true
+			continue
+		}
+		view.Partners = append(view.Partners, partner)
+	}
+	// Masters come first: a fault with one of them is the one to mend first.
+	slices.SortStableFunc(view.Partners, func(a, b diagnose.Partner) int { return cmp.Compare(rank(a), rank(b)) })
+	causes := view.Causes()
+
+	for _, n := range complainers {
+		cause, rule := rules.blocking(ctx, append(rules.tunnel(n), rules.echoFrom(n))...)
+		causes = append(causes, cause)
+		outcome.View.Answers[n.Name] = Answer{Complaint: n.View.Complaints[self.Name], Testimony: diagnose.Testimony{
+			Heard:   m.listener.heard(n.Gateway()),
+			Reaches: slices.ContainsFunc(outcome.Reached, func(reached Node) bool { return reached.Name != n.Name }),
+			Rule:    rule,
+		}}
+	}
+	if !self.Started && !self.Master && !slices.ContainsFunc(nodes, func(n Node) bool { return n.Master && n.partnerable() }) {
+		causes, outcome.Calm = append(causes, reason.Waiting(diagnose.CodeProbing, "no master has its end of the overlay up yet")), false
+	}
+	if outcome.Check = duty.Found(causes...); undecided && !self.Started && len(outcome.Check.Causes) == 0 {
+		outcome.Check = duty.Check{}
+	}
+	return outcome
+}
+
+func rank(p diagnose.Partner) int {
+	if p.Master {
+		return 0
+	}
+	return 1
+}
+
+func (m *Mesh) partner(ctx context.Context, t *track, rules *rules) diagnose.Partner {
+	partner := diagnose.Partner{
+		Unit: t.node.Unit, Addr: t.node.Lease.Addr, Master: t.node.Master, Seen: t.seen.Value,
+		Heard: m.listener.heard(t.node.Gateway()), Testimony: t.testimony,
+	}
+	switch {
+	case !t.seen.Known() || partner.Seen.Good():
+		return partner
+	case !partner.Seen.Pass:
+		partner.Local, _ = rules.blocking(ctx, rules.tunnel(t.node)...)
+	case partner.Seen.PathMTU == 0:
+		partner.Local, _ = rules.blocking(ctx, rules.kubeletFrom(t.node))
+	}
+	// The cause is held still while a mended path proves itself.
+	if t.last.Good() && t.verdict.Unit != "" {
+		return t.verdict
+	}
+	partner.Route = probe.RouteTo(t.node.Lease.Addr)
+	t.verdict = partner
+	return partner
+}

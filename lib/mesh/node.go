@@ -1,0 +1,79 @@
+// Package mesh proves the overlay between one node and a bounded number of others.
+//
+// While all is well nothing is written anywhere. When echoes fail, a node
+// complains in an annotation of its Node, and the partner testifies in its own.
+// A partner that stays silent is taken to be off, and nobody is blamed.
+package mesh
+
+import (
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"leadline/lib/diagnose"
+	"leadline/lib/kube"
+	"leadline/lib/overlay"
+	"leadline/lib/stored"
+)
+
+// ViewAnnotation holds a Node's View.
+const ViewAnnotation = kube.Prefix + "probes"
+
+// Node is what the mesh needs of a Kubernetes Node.
+type Node struct {
+	Name, Unit, Zone string
+	Master           bool
+	// Addr is where its kubelet listens.
+	Addr netip.Addr
+	// Lease has no Addr until its overlay has come up.
+	Lease overlay.Lease
+	// Started is whether it is past the gate.
+	Started bool
+	Ready   bool
+	// Silent is whether its heartbeat has ended.
+	Silent bool
+	View   View
+}
+
+// View is what a node has to say about failing echoes.
+type View struct {
+	// Complaints maps a partner's name to a number that names this failure.
+	Complaints map[string]uint32 `json:"complaints,omitempty"`
+	// Answers are by the name of the node that complained.
+	Answers map[string]Answer `json:"answers,omitempty"`
+}
+
+// Answer is a testimony about one complaint.
+type Answer struct {
+	Complaint uint32 `json:"complaint"`
+	diagnose.Testimony
+}
+
+// NodeOf reads a Node. What is missing or malformed stays zero.
+func NodeOf(node *corev1.Node) Node {
+	n := Node{
+		Name:    node.Name,
+		Unit:    node.Annotations[kube.UnitAnnotation],
+		Zone:    node.Labels[corev1.LabelTopologyZone],
+		Started: kube.Started(node),
+		Ready:   kube.Ready(node),
+	}
+	n.Silent = n.Started && kube.Condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown
+	_, n.Master = node.Labels[kube.ControlPlaneLabel]
+	n.Addr, _ = netip.ParseAddr(node.Annotations[kube.AddressAnnotation])
+	n.Lease.Subnet, _ = netip.ParsePrefix(node.Spec.PodCIDR)
+	n.Lease.Addr, _ = netip.ParseAddr(node.Annotations[overlay.AnnotationPrefix+"/public-ip"])
+	if view := node.Annotations[ViewAnnotation]; view != "" {
+		n.View, _ = stored.Decode[View](ViewAnnotation, []byte(view))
+	}
+	return n
+}
+
+// Leased reports whether the node has its end of the overlay.
+func (n Node) Leased() bool { return n.Lease.Addr.Is4() && n.Lease.Subnet.IsValid() }
+
+// Gateway is the node's own address inside the overlay.
+func (n Node) Gateway() netip.Addr { return n.Lease.Subnet.Addr() }
+
+// partnerable reports whether a failure to reach the node means anything.
+func (n Node) partnerable() bool { return n.Leased() && !n.Silent && (n.Started || n.Master) }

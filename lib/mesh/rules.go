@@ -1,0 +1,68 @@
+package mesh
+
+import (
+	"context"
+	"log/slog"
+
+	"leadline/lib/diagnose"
+	"leadline/lib/firewall"
+	"leadline/lib/kube"
+	"leadline/lib/podnet"
+	"leadline/lib/probe"
+	"leadline/lib/reason"
+)
+
+// rules looks for the rule on this machine that explains a failure. It reads the
+// firewall when first asked, which on a healthy network is never.
+type rules struct {
+	self   Node
+	port   uint16
+	loaded *firewall.Rules
+}
+
+type flow struct {
+	traffic string
+	packet  firewall.Packet
+}
+
+// blocking returns the first of the flows' blocking rules, as a cause and by its short name.
+func (r *rules) blocking(ctx context.Context, flows ...flow) (*reason.Reason, string) {
+	if r.loaded == nil {
+		var err error
+		if r.loaded, err = firewall.Load(ctx); err != nil {
+			slog.Warn("cannot read the firewall", "error", err)
+			return nil, ""
+		}
+	}
+	for _, f := range flows {
+		verdict := r.loaded.Judge(f.packet)
+		if cause := diagnose.Rule(f.traffic, f.packet.Direction, verdict); cause != nil {
+			return cause, verdict.Rule
+		}
+	}
+	return nil, ""
+}
+
+// tunnel is the overlay's own packets to and from a node.
+func (r *rules) tunnel(other Node) []flow {
+	device, port := probe.RouteTo(other.Lease.Addr).Interface, probe.UDP(r.port).String()
+	mine, theirs := r.self.Lease.Addr, other.Lease.Addr
+	return []flow{
+		{port, firewall.Packet{Direction: firewall.Inbound, Protocol: "udp", From: theirs, To: mine, Port: r.port, Interface: device}},
+		{port, firewall.Packet{Direction: firewall.Outbound, Protocol: "udp", From: mine, To: theirs, Port: r.port, Interface: device}},
+	}
+}
+
+// echoFrom is a node's echo once it is out of the tunnel.
+func (r *rules) echoFrom(other Node) flow {
+	return flow{"the pod range", firewall.Packet{
+		Direction: firewall.Inbound, Protocol: "udp", From: other.Gateway(), To: r.self.Gateway(), Port: probe.EchoPort, Interface: podnet.Device,
+	}}
+}
+
+// kubeletFrom is a master's connection to this node's kubelet.
+func (r *rules) kubeletFrom(master Node) flow {
+	return flow{probe.TCP(kube.KubeletPort).String(), firewall.Packet{
+		Direction: firewall.Inbound, Protocol: "tcp", From: master.Addr, To: r.self.Addr, Port: kube.KubeletPort, Interface: probe.RouteTo(master.Addr).Interface,
+	}}
+}

@@ -1,0 +1,128 @@
+package podnet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/containernetworking/cni/libcni"
+	current "github.com/containernetworking/cni/pkg/types/100"
+	"github.com/vishvananda/netns"
+
+	"leadline/lib/layout"
+)
+
+const pluginTimeout = 10 * time.Second
+
+// Sandbox is a network namespace attached as a pod's would be. It has no name,
+// so it ends with the process.
+type Sandbox struct {
+	// Addr is the address that it was given.
+	Addr netip.Addr
+
+	handle  netns.NsHandle
+	cni     *libcni.CNIConfig
+	network *libcni.NetworkConfigList
+	runtime *libcni.RuntimeConf
+}
+
+// InEffect returns the configuration that the container runtime uses: the first by name.
+func InEffect(paths layout.Paths) (*libcni.NetworkConfigList, error) {
+	files, err := libcni.ConfFiles(paths.Host(ConfigFolder), []string{".conf", ".conflist", ".json"})
+	if err != nil || len(files) == 0 {
+		return nil, errors.Join(fmt.Errorf("%s holds no configuration", ConfigFolder), err)
+	}
+	first := slices.Min(files)
+	data, err := os.ReadFile(first)
+	if err != nil {
+		return nil, err
+	}
+	if !strings.HasSuffix(first, ".conflist") {
+		single, err := libcni.NetworkPluginConfFromBytes(data)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", first, err)
+		}
+		data = fmt.Appendf(nil, `{"name":%q,"cniVersion":%q,"plugins":[%s]}`, single.Network.Name, single.Network.CNIVersion, data)
+	}
+	network, err := libcni.NetworkConfFromBytes(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", first, err)
+	}
+	return network, nil
+}
+
+// Attach makes a sandbox and runs the network's plugins on it.
+func Attach(ctx context.Context, paths layout.Paths, network *libcni.NetworkConfigList) (*Sandbox, error) {
+	s := &Sandbox{cni: libcni.NewCNIConfig([]string{paths.Host(PluginFolder)}, nil), network: network}
+	if err := onThread(func() (err error) { s.handle, err = netns.New(); return err }); err != nil {
+		return nil, fmt.Errorf("cannot make a network namespace: %w", err)
+	}
+	s.runtime = &libcni.RuntimeConf{ContainerID: "leadline-probe", IfName: "eth0", NetNS: fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), s.handle)}
+
+	ctx, cancel := context.WithTimeout(ctx, pluginTimeout)
+	defer cancel()
+	// An agent that was killed has left its address taken.
+	_ = s.cni.DelNetworkList(ctx, network, s.runtime)
+	added, err := s.cni.AddNetworkList(ctx, network, s.runtime)
+	if err != nil {
+		s.Close(ctx)
+		return nil, err
+	}
+	if result, err := current.GetResult(added); err == nil && len(result.IPs) > 0 {
+		addr, _ := netip.AddrFromSlice(result.IPs[0].Address.IP)
+		s.Addr = addr.Unmap()
+	}
+	return s, nil
+}
+
+// Uses reports whether the sandbox was attached with this very configuration.
+func (s *Sandbox) Uses(network *libcni.NetworkConfigList) bool {
+	return slices.Equal(s.network.Bytes, network.Bytes)
+}
+
+// Inside runs open in the namespace. The sockets that it opens stay there.
+func Inside[T any](s *Sandbox, open func() (T, error)) (socket T, err error) {
+	err = onThread(func() error {
+		if err := netns.Set(s.handle); err != nil {
+			return err
+		}
+		socket, err = open()
+		return err
+	})
+	return socket, err
+}
+
+// Close detaches the sandbox and ends it.
+func (s *Sandbox) Close(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), pluginTimeout)
+	defer cancel()
+	_ = s.cni.DelNetworkList(ctx, s.network, s.runtime) // The next Attach tries again.
+	_ = s.handle.Close()
+}
+
+// onThread runs do, which may change its thread's namespace, and changes it back.
+func onThread(do func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		home, err := netns.Get()
+		if err != nil {
+			done <- err
+			return
+		}
+		defer home.Close()
+		err = do()
+		// A thread that cannot go home stays locked, and ends with this goroutine.
+		if netns.Set(home) == nil {
+			runtime.UnlockOSThread()
+		}
+		done <- err
+	}()
+	return <-done
+}
