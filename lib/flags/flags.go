@@ -45,6 +45,12 @@ func Usable(err error) error {
 	return usable{err}
 }
 
+// Serves reports whether the flags that need a step may run after it returned err.
+func Serves(err error) bool {
+	_, lastGood := errors.AsType[usable](err)
+	return err == nil || lastGood || reason.Of(err).Level == reason.LevelNote
+}
+
 // Validate checks that names are unique and that dependencies point backwards.
 func (g Graph) Validate() error {
 	var earlier []string
@@ -76,10 +82,9 @@ func (g Graph) Evaluate(ctx context.Context) Report {
 		}
 		if len(result.HeldBy) == 0 {
 			err := flag.Step(ctx)
-			_, lastGood := errors.AsType[usable](err)
 			result.Reason = reason.Of(err)
 			result.Up = err == nil || result.Reason.Level == reason.LevelNote
-			up[flag.Name], serves[flag.Name] = result.Up, result.Up || lastGood
+			up[flag.Name], serves[flag.Name] = result.Up, Serves(err)
 		}
 		report = append(report, result)
 	}

@@ -21,6 +21,14 @@ const (
 	VerdictCondition corev1.NodeConditionType = "LeadlineReady"
 )
 
+// The groups of certificates that are not nodes.
+const (
+	// AdminGroup is that of get-kubeconfig. Unlike system:masters, its binding can be removed.
+	AdminGroup = "leadline:admins"
+	// KubeletClientGroup is that of the API server when it calls a kubelet.
+	KubeletClientGroup = "leadline:kubelet-clients"
+)
+
 // Condition returns a Node's condition of one type, which is zero if it has none.
 func Condition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
 	for _, condition := range node.Status.Conditions {

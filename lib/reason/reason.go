@@ -98,6 +98,14 @@ func (r *Reason) At(level Level) *Reason {
 	return &c
 }
 
+// Brief returns a copy without the evidence, for other units, and nil for nil.
+func (r *Reason) Brief() *Reason {
+	if r == nil {
+		return nil
+	}
+	return r.WithDetail("")
+}
+
 // Err returns r as an error, and a nil error for a nil r.
 func (r *Reason) Err() error {
 	if r == nil {

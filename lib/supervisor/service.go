@@ -54,6 +54,19 @@ type Override struct {
 	Files  []File       `json:"files,omitempty"`
 }
 
+// Overlay returns a JSON configuration file, and the override that merges an
+// option's document over it.
+func Overlay[T any](path string, config T, option string, document options.Document) (File, Override, error) {
+	base, err := json.MarshalIndent(config, "", "  ")
+	override := Override{Option: option}
+	if err == nil && len(document) > 0 {
+		var merged []byte
+		merged, err = document.Over(base)
+		override.Files = []File{{Path: path, Content: string(merged)}}
+	}
+	return File{Path: path, Content: string(base)}, override, err
+}
+
 // Process is a Service with its overrides applied.
 type Process struct {
 	Name    string

@@ -32,6 +32,7 @@ StartLimitIntervalSec=0
 ExecStart=%[1]s run --verbose
 ExecStopPost=%[2]s
 SyslogIdentifier=leadline
+UnsetEnvironment=http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
 Restart=always
 RestartSec=1
 KillMode=process

@@ -5,7 +5,6 @@ import (
 	"runtime"
 	"slices"
 
-	"leadline/lib/disk"
 	"leadline/lib/flags"
 	"leadline/lib/payload"
 	"leadline/lib/reason"
@@ -16,7 +15,7 @@ import (
 // CodeUpgradeReady is an attached payload that differs from the one that runs.
 const CodeUpgradeReady reason.Code = "upgrade-ready"
 
-// attachment remembers which payload the resource holds, since fetching it is slow.
+// attachment remembers which payload the resource holds.
 type attachment struct {
 	ID string `json:"id"`
 }
@@ -58,13 +57,7 @@ func (u *Unit) Activate(p *payload.Payload) error {
 
 // Attached returns the payload that the resource holds, unpacked.
 func (u *Unit) Attached(ctx context.Context) (*payload.Payload, error) {
-	memo := u.Paths.State("attachment.json")
-	// Attaching a resource fires upgrade-charm.
-	if u.Event == "upgrade-charm" {
-		if err := disk.Remove(memo); err != nil {
-			return nil, err
-		}
-	}
+	memo := u.resourceMemo(payload.Resource)
 	known, found, err := stored.Load[attachment](memo)
 	if err != nil {
 		return nil, err

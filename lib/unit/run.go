@@ -40,7 +40,11 @@ func (u *Unit) Run(ctx context.Context, charm Charm) error {
 
 // reconcile is what every hook does: evaluate the flags and set one status.
 func (u *Unit) reconcile(ctx context.Context, charm Charm) (Outcome, error) {
-	if err := u.claim(ctx, charm); err != nil {
+	err := u.claim(ctx, charm)
+	if err == nil {
+		err = u.forgetResources()
+	}
+	if err != nil {
 		outcome := Outcome{Cause: reason.Of(err)}
 		return outcome, u.SetStatus(ctx, statusOf(outcome.Cause))
 	}

@@ -111,6 +111,17 @@ func (p *Parser) Args(name, text string, owned ...string) options.Args {
 	return args
 }
 
+// Document parses YAML that is merged over a configuration file. It must decode
+// into schema, unless that is nil, and may not set the paths that the charm owns.
+func (p *Parser) Document(name, text string, schema any, owned ...string) options.Document {
+	document := Option(p, name, text, options.YAML)
+	p.Check(name, document.Refuse(owned...))
+	if schema != nil {
+		p.Check(name, document.Check(schema))
+	}
+	return document
+}
+
 // Between returns a whole number that must lie in a range.
 func (p *Parser) Between(name string, value, least, most int) int {
 	if value < least || value > most {

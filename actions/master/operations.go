@@ -1,0 +1,82 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"leadline/lib/controlplane"
+	"leadline/lib/juju"
+	"leadline/lib/unit"
+)
+
+// Operations returns the actions that concern the control plane itself.
+func Operations() map[string]unit.Action {
+	return map[string]unit.Action{
+		"get-kubeconfig":      {Run: getKubeconfig},
+		"restart":             {Run: restart, Reconcile: true},
+		"rotate-certificates": {Run: rotateCertificates, Reconcile: true},
+		"export-keys":         {Run: exportKeys, Reconcile: true},
+	}
+}
+
+func restart(_ context.Context, u *unit.Unit) (juju.Results, error) {
+	err := u.Services.Outdate(controlplane.APIServer, controlplane.ControllerManager, controlplane.Scheduler)
+	return juju.Results{"outcome": "this master's control plane restarts in its turn; the status shows progress"}, err
+}
+
+func rotateCertificates(ctx context.Context, u *unit.Unit) (juju.Results, error) {
+	if err := share(ctx, u, func(shared *controlplane.Shared) { shared.Epoch++ }); err != nil {
+		return nil, err
+	}
+	return juju.Results{"outcome": "every master and node gets new certificates; the status shows progress"}, nil
+}
+
+func exportKeys(ctx context.Context, u *unit.Unit) (juju.Results, error) {
+	params, err := juju.Params[struct {
+		Secret juju.SecretID `json:"secret"`
+	}](ctx, u.Hook)
+	if err != nil {
+		return nil, err
+	}
+	fields, err := u.UserSecret(ctx, params.Secret)
+	if err != nil {
+		return nil, err
+	}
+	if fields == nil {
+		return nil, fmt.Errorf("cannot read the secret: juju grant-secret %s %s", params.Secret, u.Unit.Application())
+	}
+	keys, err := readKeys(ctx, u)
+	if err != nil {
+		return nil, err
+	}
+	exported, err := keys.Export(fields["passphrase"])
+	if err != nil {
+		return nil, err
+	}
+	if err := share(ctx, u, func(shared *controlplane.Shared) { shared.KeysExported = true }); err != nil {
+		return nil, err
+	}
+	return juju.Results{"keys": exported}, nil
+}
+
+// share changes what the leader tells the other masters.
+func share(ctx context.Context, u *unit.Unit, change func(*controlplane.Shared)) error {
+	leader, err := u.IsLeader(ctx)
+	if err != nil {
+		return err
+	}
+	if !leader {
+		return fmt.Errorf("run this on the leader: juju run %s/leader %s", u.Unit.Application(), u.Action)
+	}
+	peers, err := u.Relations(ctx, controlplane.PeerEndpoint)
+	if err != nil || len(peers) == 0 {
+		return errors.Join(errors.New("the masters have not met yet"), err)
+	}
+	shared, _, err := controlplane.SharedKey.Read(ctx, peers[0].Ours())
+	if err != nil {
+		return err
+	}
+	change(&shared)
+	return controlplane.SharedKey.Write(ctx, peers[0].Ours(), shared)
+}

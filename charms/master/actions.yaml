@@ -1,0 +1,111 @@
+explain:
+  description: Show each flag, up or down and why, and the settings that each program runs with.
+  additionalProperties: false
+check-network:
+  description: Probe every server that this unit uses and every other node, now, and show the table.
+  parallel: true
+  additionalProperties: false
+open-firewall:
+  description: >-
+    Let the cluster's members, and no others, through this machine's firewall on the cluster's ports. The rules are in
+    the charm's own chains, follow the members, outlive a reboot and go with the unit.
+  params:
+    dry-run:
+      type: boolean
+      description: Only show the rules.
+      default: false
+    undo:
+      type: boolean
+      description: Take the rules away again.
+      default: false
+  additionalProperties: false
+get-kubeconfig:
+  description: Return an administrator's kubeconfig, good for a year. Its names are unique to the model.
+  additionalProperties: false
+restart:
+  description: Restart this master's API server, controller manager and scheduler, when no other master is restarting.
+  additionalProperties: false
+rotate-certificates:
+  description: Issue every master's and node's certificates again now. Run it on the leader.
+  additionalProperties: false
+export-keys:
+  description: >-
+    Return the cluster's keys under a passphrase. A snapshot of etcd cannot be restored in a new model without them. Run
+    it on the leader.
+  params:
+    secret:
+      type: string
+      description: The URI of a Juju secret, granted to this application, whose field passphrase has 12 characters or more.
+  required: [secret]
+  additionalProperties: false
+smoke-test:
+  description: >-
+    Try the cluster with real pods on different nodes: exec, logs, pod to pod, a Service, DNS and a NodePort.
+    It removes what it made.
+  parallel: true
+  additionalProperties: false
+user-create:
+  description: Create a user and return a kubeconfig for it. The token in it is shown only this once.
+  parallel: true
+  params:
+    name:
+      type: string
+      description: The user's name, which may be an e-mail address.
+    role:
+      type: string
+      description: A ClusterRole to grant, such as view, edit, admin or cluster-admin. Without one the user has no rights yet.
+    namespace:
+      type: string
+      description: Grant the role in this namespace only.
+    days:
+      type: integer
+      description: How long the token lasts.
+      default: 365
+      minimum: 1
+      maximum: 36500
+  required: [name]
+  additionalProperties: false
+user-list:
+  description: List the users that user-create made.
+  parallel: true
+  additionalProperties: false
+user-delete:
+  description: Delete a user. Its token stops working within 10 seconds.
+  parallel: true
+  params:
+    name:
+      type: string
+      description: The user's name.
+  required: [name]
+  additionalProperties: false
+namespace-create:
+  description: Create a namespace.
+  parallel: true
+  params:
+    name:
+      type: string
+      description: The namespace's name.
+  required: [name]
+  additionalProperties: false
+namespace-list:
+  description: List the namespaces.
+  parallel: true
+  additionalProperties: false
+namespace-delete:
+  description: Delete a namespace and all that it holds. Those that the cluster itself uses are refused.
+  parallel: true
+  params:
+    name:
+      type: string
+      description: The namespace's name.
+  required: [name]
+  additionalProperties: false
+apply-manifest:
+  description: Apply manifests once, in whatever order they are written. To keep them applied, use the addons resource.
+  parallel: true
+  params:
+    json:
+      type: [string, object, array]
+      description: JSON or YAML, with any number of documents and Lists. For a file, pass --string-args json="$(cat FILE)".
+  required: [json]
+  additionalProperties: false

@@ -1,0 +1,141 @@
+options:
+  cluster-name:
+    type: string
+    default: ""
+    description: >-
+      The cluster's name. Empty means the model's name and the start of its UUID. It cannot change once the cluster
+      exists.
+  pod-cidr:
+    type: string
+    default: 10.244.0.0/16
+    description: >-
+      The IPv4 range for pods. It cannot change once the cluster exists.
+  node-cidr-mask-size:
+    type: int
+    default: 24
+    description: >-
+      The prefix length of each node's share of pod-cidr. It cannot change once the cluster exists.
+  service-cidr:
+    type: string
+    default: 10.96.0.0/16
+    description: >-
+      The IPv4 range for Services. It cannot change once the cluster exists.
+  dns_domain:
+    type: string
+    default: cluster.local
+    description: >-
+      The cluster's DNS domain. It cannot change once the cluster exists.
+  vxlan-port:
+    type: int
+    default: 4789
+    description: >-
+      The overlay's UDP port on every node. Pod traffic between nodes stops for a few seconds while it changes.
+  mtu:
+    type: int
+    default: 0
+    description: >-
+      The largest packet that the network between nodes carries; pods get 50 bytes less. 0 means each node's
+      interface's MTU. Running pods keep theirs until they are replaced.
+  loadbalancer-ips:
+    type: string
+    default: ""
+    description: >-
+      Addresses or names of a load balancer in front of the masters' port 6443. They go into the API's certificate,
+      and the first into kubeconfigs. Nodes never need one.
+  extra_sans:
+    type: string
+    default: ""
+    description: >-
+      More addresses and names for the API's certificate.
+  allow-privileged:
+    type: string
+    default: "true"
+    description: >-
+      Whether pods may be privileged: true or false. auto means true.
+  authorization-mode:
+    type: string
+    default: Node,RBAC
+    description: >-
+      The API's authorizers, in order. Node and RBAC must stay; Webhook and ABAC may be added, with their files in
+      api-extra-args.
+  authentication-config:
+    type: string
+    default: ""
+    description: >-
+      YAML that is merged over the API's AuthenticationConfiguration, such as a jwt list for OIDC.
+  audit-policy:
+    type: string
+    default: ""
+    description: >-
+      A whole audit Policy in YAML. Empty records the metadata of changes and of reads of Secrets. The log is
+      /var/log/kubernetes/audit.log.
+  api-extra-args:
+    type: string
+    default: ""
+    description: >-
+      Extra flags for kube-apiserver, such as "v=2 feature-gates=A=true". They merge with the charm's own; one that
+      the charm depends on is refused.
+  controller-manager-extra-args:
+    type: string
+    default: ""
+    description: >-
+      Extra flags for kube-controller-manager, such as "v=2 feature-gates=A=true". They merge with the charm's own;
+      one that the charm depends on is refused.
+  scheduler-extra-args:
+    type: string
+    default: ""
+    description: >-
+      Extra flags for kube-scheduler, such as "v=2 feature-gates=A=true". They merge with the charm's own; one that
+      the charm depends on is refused.
+  restore-keys:
+    type: secret
+    description: >-
+      A Juju secret with the fields keys (from the action export-keys) and passphrase. Set at deploy time, it makes
+      this the same cluster as the exported one.
+  labels:
+    type: string
+    default: ""
+    description: >-
+      Labels for each Node, as key=value, separated by spaces or commas. A label that leaves this option leaves the
+      Node.
+  register-with-taints:
+    type: string
+    default: node-role.kubernetes.io/control-plane:NoSchedule
+    description: >-
+      Taints for each Node, as key[=value]:Effect. They follow this option for the life of the Node. Empty lets
+      ordinary pods run on the masters, which gives a one-machine cluster.
+  sysctl:
+    type: string
+    default: ""
+    description: >-
+      Kernel settings to keep in force, as a YAML mapping or as key=value pairs. Forwarding and bridge filtering are
+      always on.
+  kubelet-extra-args:
+    type: string
+    default: ""
+    description: >-
+      Extra flags for kubelet, such as "v=2 feature-gates=A=true". They merge with the charm's own; one that the
+      charm depends on is refused.
+  kubelet-extra-config:
+    type: string
+    default: ""
+    description: >-
+      YAML that is merged over the charm's KubeletConfiguration.
+  proxy-extra-args:
+    type: string
+    default: ""
+    description: >-
+      Extra flags for kube-proxy, such as "v=2 feature-gates=A=true". They merge with the charm's own; one that the
+      charm depends on is refused. kube-proxy ignores a flag that has a field in its configuration file; set those
+      in proxy-extra-config.
+  proxy-extra-config:
+    type: string
+    default: ""
+    description: >-
+      YAML that is merged over the charm's KubeProxyConfiguration.
+  ignore-checks:
+    type: string
+    default: ""
+    description: >-
+      Reason codes of checks that should not hold this application back, such as path-mtu. The status lists them
+      while they are ignored.

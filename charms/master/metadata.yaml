@@ -1,0 +1,27 @@
+name: leadline-master
+summary: Kubernetes' control plane, with the root cause of any trouble in juju status
+description: |
+  Runs kube-apiserver, the controller manager and the scheduler, and CoreDNS in the
+  cluster. It signs the nodes' certificates and keeps their Node objects. Each master
+  is a node too, behind the same network checks as a worker.
+provides:
+  kube-control:
+    interface: leadline-control
+requires:
+  etcd:
+    interface: etcd
+    limit: 1
+peers:
+  cluster:
+    interface: leadline-masters
+extra-bindings:
+  overlay:
+resources:
+  payload:
+    type: file
+    filename: payload.tar.zst
+    description: The master's programs and images, from `make payloads`.
+  addons:
+    type: file
+    filename: addons
+    description: Optional manifests to keep applied, as YAML or JSON or a tar file of them. An empty file removes them.

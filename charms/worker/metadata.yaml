@@ -1,0 +1,17 @@
+name: leadline-worker
+summary: A Kubernetes node that proves its firewall and its CNI before it starts
+description: |
+  Runs containerd, kube-proxy, flannel and kubelet. kubelet starts only after real
+  packets have proved the way to the API, the way back, the overlay and the pod
+  network. The checks go on for as long as it runs, and juju status names what fails.
+requires:
+  kube-control:
+    interface: leadline-control
+    limit: 1
+extra-bindings:
+  overlay:
+resources:
+  payload:
+    type: file
+    filename: payload.tar.zst
+    description: The worker's programs and images, from `make payloads`.

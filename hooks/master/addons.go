@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+
+	"leadline/lib/addons"
+	"leadline/lib/coredns"
+	"leadline/lib/host"
+)
+
+func (m *master) runDNS(ctx context.Context) error {
+	if !m.leader {
+		return nil
+	}
+	image, _ := m.Payload.Image("coredns")
+	_, upstream := host.Machine{Root: m.Root}.Resolvers()
+	dns := coredns.DNS{Image: image.Ref, Service: m.Cluster.DNSService(), Domain: m.Cluster.Domain, Nodes: 1 + len(m.others), Upstream: upstream}
+	set, err := dns.Set()
+	if err != nil {
+		return err
+	}
+	if err := addons.Apply(ctx, m.client, m.Patience, set); err != nil {
+		return err
+	}
+	return dns.Available(ctx, m.client)
+}
+
+// applyAddons, on the leader, keeps the manifests of the addons resource applied.
+func (m *master) applyAddons(ctx context.Context) error {
+	if !m.leader {
+		return nil
+	}
+	file, err := m.KeptResource(ctx, addons.Resource)
+	if err != nil || file == "" {
+		return err
+	}
+	objects, err := addons.ReadArchive(file)
+	if err != nil {
+		return err
+	}
+	return addons.Apply(ctx, m.client, m.Patience, addons.Set{Name: addons.Resource, Objects: objects})
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"leadline/lib/control"
+	"leadline/lib/controlplane"
+	"leadline/lib/juju"
+	"leadline/lib/kube"
+	"leadline/lib/reason"
+)
+
+// CodeAPINotReady is an API server that runs and fails its own readiness checks.
+const CodeAPINotReady reason.Code = "api-not-ready"
+
+func (m *master) runAPI(ctx context.Context) error {
+	urls := make([]string, len(m.etcd.Members))
+	for i, member := range m.etcd.Members {
+		urls[i] = member.URL()
+	}
+	service, err := m.plane.APIServer(urls, m.etcd.Generation)
+	if err != nil {
+		return err
+	}
+	service.Permit = m.turn.Take
+	if err := m.SetPorts(ctx, juju.TCP(kube.APIPort)); err != nil {
+		return err
+	}
+	return m.Services.Ensure(ctx, service)
+}
+
+func (m *master) awaitAPI(ctx context.Context) (err error) {
+	if !m.Daemon.Passes(ctx, m.plane.Ready()) {
+		return reason.Waiting(CodeAPINotReady, "%s runs and is not ready", controlplane.APIServer).WithDetail("see `kubectl get --raw '/readyz?verbose'` on this machine")
+	}
+	m.client, err = kube.Admin(m.Paths)
+	return err
+}
+
+// testify answers the units that cannot reach this API server.
+func (m *master) testify(ctx context.Context) error { return m.Testify(ctx, m.relations()...) }
+
+// relations returns those on which this master describes its server.
+func (m *master) relations() []juju.Relation {
+	if m.peers.ID == "" {
+		return m.workerRelations
+	}
+	return append([]juju.Relation{m.peers}, m.workerRelations...)
+}
+
+func (m *master) runControllers(ctx context.Context) error {
+	manager, scheduler := m.plane.ControllerManager(), m.plane.Scheduler()
+	manager.Permit, scheduler.Permit = m.turn.Take, m.turn.Take
+	return m.Services.Ensure(ctx, manager, scheduler)
+}
+
+// reachAPI is a worker's step, with this master among the servers.
+func (m *master) reachAPI(ctx context.Context) error {
+	me := juju.From[control.Server]{Unit: m.Unit.Unit, Value: control.Server{Addr: m.Member.Addr, Listening: true}}
+	m.Servers = slices.SortedFunc(slices.Values(append(m.Servers, me)), func(a, b juju.From[control.Server]) int { return a.Unit.Compare(b.Unit) })
+	return m.ReachAPI(ctx)
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	"leadline/lib/controlplane"
+	"leadline/lib/disk"
+	"leadline/lib/etcdrel"
+	"leadline/lib/flags"
+	"leadline/lib/pki"
+	"leadline/lib/probe"
+	"leadline/lib/reason"
+)
+
+// CodeEtcdUnavailable is an etcd that does not serve this master.
+const CodeEtcdUnavailable reason.Code = "etcd-unavailable"
+
+func (m *master) etcdFiles() pki.Files {
+	return pki.Files{CA: m.Paths.Cert(controlplane.EtcdCA), Cert: m.Paths.Cert(controlplane.EtcdClient), Key: m.Paths.Key(controlplane.EtcdClient)}
+}
+
+// readEtcd asks etcd for a client certificate, and learns its members.
+func (m *master) readEtcd(ctx context.Context) error {
+	relations, err := m.Require(ctx, "etcd", "etcd")
+	if err != nil {
+		return err
+	}
+	m.etcdRelation = relations[0]
+	files := m.etcdFiles()
+	request, err := pki.EnsureRequest(files.Key)
+	if err != nil {
+		return err
+	}
+	binding, err := m.Bind(ctx, "etcd")
+	if err != nil {
+		return err
+	}
+	shared := m.plane.Shared
+	err = etcdrel.Ask(ctx, m.etcdRelation, etcdrel.Request{CSR: request, Addr: binding.Addr, Epoch: strconv.Itoa(shared.Epoch), KeysExported: shared.KeysExported})
+	if err != nil {
+		return err
+	}
+	if m.etcd, err = etcdrel.Read(ctx, m.Hook, m.etcdRelation); err != nil {
+		return err
+	}
+
+	var pointer *reason.Reason
+	if cause := m.etcd.Cause; cause != nil {
+		pointer = reason.Waiting(CodeEtcdUnavailable, "%s is %s: %s", m.etcd.From, cause.Level, cause.Summary).WithDetail("%v", cause)
+	}
+	if len(m.etcd.Members) == 0 || m.etcd.Cert == "" {
+		return cmp.Or(pointer, reason.Waiting(CodeEtcdUnavailable, "etcd has yet to offer a member and sign this master's certificate"))
+	}
+	if err := cmp.Or(disk.Write(files.CA, []byte(m.etcd.CA), disk.Public), disk.Write(files.Cert, []byte(m.etcd.Cert), disk.Public)); err != nil {
+		return err
+	}
+	return flags.Usable(cmp.Or(pointer.Err(), pki.CheckExpiry("certificate for etcd", m.etcd.Cert, m.Now())))
+}
+
+func (m *master) reachEtcd(ctx context.Context) error {
+	targets := make([]probe.Target, len(m.etcd.Members))
+	for i, member := range m.etcd.Members {
+		targets[i] = probe.Target{
+			Unit: string(member.Unit), Addr: member.Addr, Port: member.Port,
+			OtherPorts: []uint16{member.PeerPort}, OtherAddrs: member.Others, TLS: m.etcdFiles(), Path: "/version",
+		}
+	}
+	paths, err := m.Reach(ctx, "etcd", m.etcdRelation, targets)
+	if err != nil {
+		return err
+	}
+	return m.AnyOf(paths)
+}

@@ -1,0 +1,58 @@
+// Command master is the leadline-master charm: Kubernetes' control plane, on a
+// machine that is also a node and passes the same gate as a worker.
+package main
+
+import (
+	actions "leadline/actions/master"
+	"leadline/lib/controlplane"
+	"leadline/lib/flags"
+	"leadline/lib/layout"
+	"leadline/lib/node"
+	"leadline/lib/unit"
+)
+
+func main() { unit.Main(layout.Master, charm) }
+
+func charm(u *unit.Unit) unit.Charm {
+	m := newMaster(u)
+	return unit.Charm{
+		Graph: flags.Graph{
+			{Name: "payload.installed", Step: m.InstallPayload},
+			{Name: "agent.running", Step: m.RunAgent, Needs: flags.Of("payload.installed")},
+			{Name: "options.valid", Step: m.readOptions},
+			{Name: "node.named", Step: m.Identify, Needs: flags.Of("payload.installed", "options.valid")},
+			{Name: "members.known", Step: m.readMembers},
+			{Name: "host.ready", Step: m.checkHost, Needs: flags.Of("agent.running", "node.named")},
+			{Name: "cluster.founded", Step: m.found, Needs: flags.Of("node.named", "members.known"), Gate: flags.Of("host.ready"), Started: m.founded},
+			{Name: "certificates.issued", Step: m.issueCertificates, Needs: flags.Of("cluster.founded")},
+			{Name: "etcd.available", Step: m.readEtcd},
+			{Name: "etcd.reachable", Step: m.reachEtcd, Needs: flags.Of("agent.running", "etcd.available")},
+			{Name: "api.running", Step: m.runAPI, Needs: flags.Of("agent.running", "certificates.issued", "etcd.available"),
+				Gate: flags.Of("host.ready", "etcd.reachable"), Started: m.Started(controlplane.APIServer)},
+			{Name: "master.available", Step: m.awaitAPI, Needs: flags.Of("api.running")},
+			{Name: "api.open", Step: m.testify, Needs: flags.Of("master.available")},
+			{Name: "controllers.running", Step: m.runControllers, Needs: flags.Of("master.available")},
+			{Name: "nodes.registered", Step: m.registerNodes, Needs: flags.Of("master.available")},
+
+			{Name: "network.reachable", Step: m.reachAPI, Needs: flags.Of("api.running"), Gate: flags.Of("master.available"), Started: m.Enrolled},
+			{Name: "node.enrolled", Step: m.Enrol, Needs: flags.Of("cluster.founded"), Gate: flags.Of("network.reachable"), Started: m.Enrolled},
+			{Name: "runtime.running", Step: m.RunRuntime, Needs: flags.Of("agent.running", "node.enrolled")},
+			{Name: "overlay.running", Step: m.RunOverlay, Needs: flags.Of("agent.running", "node.enrolled")},
+			{Name: "partners.reachable", Step: m.ProvePartners, Needs: flags.Of("overlay.running")},
+			{Name: "cni.available", Step: m.ProvePods, Needs: flags.Of("runtime.running", "partners.reachable")},
+			{Name: "node.started", Step: m.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled"),
+				Gate: flags.Of("host.ready", "network.reachable", "cni.available"), Started: m.Started(node.Kubelet)},
+			{Name: "node.ready", Step: m.AwaitReady, Needs: flags.Of("node.started")},
+
+			{Name: "dns.available", Step: m.runDNS, Needs: flags.Of("master.available")},
+			{Name: "addons.applied", Step: m.applyAddons, Needs: flags.Of("master.available")},
+			{Name: "workers.counted", Step: m.countWorkers, Needs: flags.Of("agent.running", "members.known")},
+		},
+		Actions: unit.With(unit.NetworkActions(), actions.Actions(), actions.Operations()),
+		Summary: func() string { return m.summary },
+		Version: u.VersionOf("kubernetes", controlplane.APIServer),
+		Publish: m.publish,
+		Leave:   m.Leave,
+		Clean:   m.Clean,
+	}
+}

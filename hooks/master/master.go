@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"leadline/lib/control"
+	"leadline/lib/controlplane"
+	"leadline/lib/duty"
+	"leadline/lib/enrol"
+	"leadline/lib/etcdrel"
+	"leadline/lib/juju"
+	"leadline/lib/kube"
+	"leadline/lib/node"
+	"leadline/lib/probe"
+	"leadline/lib/rolling"
+	"leadline/lib/unit"
+)
+
+// master is what the steps of one hook pass to each other.
+type master struct {
+	node.Node
+	plane controlplane.Plane
+	turn  rolling.Turn
+
+	leader bool
+	// peers is the zero Relation in the first hook, before Juju has made it.
+	peers           juju.Relation
+	workerRelations []juju.Relation
+	// others are the other masters and the workers.
+	others []enrol.Applicant
+
+	etcdRelation juju.Relation
+	etcd         etcdrel.Access
+
+	client  *kube.Client
+	summary string
+}
+
+func newMaster(u *unit.Unit) *master {
+	return &master{
+		Node:  node.Node{Unit: u},
+		plane: controlplane.Plane{Unit: u},
+		turn:  rolling.Turn{Hook: u.Hook, Endpoint: controlplane.PeerEndpoint},
+	}
+}
+
+func (m *master) readOptions(ctx context.Context) (err error) {
+	m.plane.Settings, err = unit.ReadSettings[controlplane.Options](ctx, m.Unit)
+	m.Settings = m.plane.Settings.Node
+	return err
+}
+
+func (m *master) checkHost(ctx context.Context) error {
+	// Until the cluster is founded, the ranges to check are those in the options.
+	identity := m.plane.Settings.Identity
+	keys, found, err := controlplane.KeysSecret.Read(ctx, m.Hook)
+	if err != nil {
+		return err
+	}
+	if found {
+		identity = keys.Identity
+	}
+	m.Cluster = control.Cluster{Identity: identity, VXLANPort: m.plane.Settings.VXLANPort, MTU: m.plane.Settings.MTU}
+	return m.CheckHost(ctx, m.hostDuty())
+}
+
+func (m *master) hostDuty() duty.Host {
+	host := m.HostDuty()
+	host.Ports = append(host.Ports, kube.APIPort, controlplane.ControllerManagerPort, controlplane.SchedulerPort)
+	host.Rivals = append(host.Rivals, controlplane.APIServer)
+	host.Inbound = append(host.Inbound, probe.TCP(kube.APIPort))
+	for _, other := range m.others {
+		host.Members = append(host.Members, other.Addr, other.Overlay)
+	}
+	host.Members = slices.Compact(host.Members)
+	return host
+}

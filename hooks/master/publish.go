@@ -1,0 +1,88 @@
+package main
+
+import (
+	"cmp"
+	"context"
+
+	"leadline/lib/control"
+	"leadline/lib/controlplane"
+	"leadline/lib/duty"
+	"leadline/lib/flags"
+	"leadline/lib/reason"
+	"leadline/lib/stored"
+	"leadline/lib/supervisor"
+)
+
+// publish tells the other masters and the workers how this hook came out.
+func (m *master) publish(ctx context.Context, report flags.Report, cause *reason.Reason) error {
+	server := control.Server{Addr: m.Member.Addr, Others: m.Others, Listening: m.Services.Started(controlplane.APIServer) && m.Member.Addr.IsValid()}
+	if down := report.CauseOf("master.available"); down != nil {
+		// A running API server is tried whatever etcd does, so its reason may be a symptom.
+		server.Cause = cmp.Or(report.CauseOf("etcd.available"), report.CauseOf("etcd.reachable"), down).Brief()
+		if !server.Listening {
+			server.Cause = cause.Brief()
+		}
+	}
+	var err error
+	for _, relation := range m.relations() {
+		err = cmp.Or(err, control.ServerKey.Write(ctx, relation.Mine(), server))
+	}
+	if m.peers.ID != "" && m.Member.Node != "" {
+		m.Member.Cause = cause.Brief()
+		err = cmp.Or(err, control.MemberKey.Write(ctx, m.peers.Mine(), m.Member))
+	}
+	if m.leader && m.Cluster.CA != "" {
+		err = cmp.Or(err, m.describeCluster(ctx))
+	}
+	// The leader's own Node shows its verdict from the next hook on.
+	if m.leader && cause == nil && m.lastCause() != nil {
+		m.Retry()
+	}
+	controllers := report.CauseOf("controllers.running")
+	return cmp.Or(err, m.turn.Settle(ctx, controllers == nil || controllers.Code == supervisor.CodeOptionRejected))
+}
+
+// lastCause returns why the last hook left this unit other than active.
+func (m *master) lastCause() *reason.Reason {
+	verdict, _, _ := stored.Load[duty.Verdict](m.Paths.Verdict())
+	return verdict.Flags.Cause()
+}
+
+func (m *master) describeCluster(ctx context.Context) error {
+	if m.peers.ID != "" {
+		shared := m.plane.Shared
+		shared.Founded = true
+		if err := controlplane.SharedKey.Write(ctx, m.peers.Ours(), shared); err != nil {
+			return err
+		}
+	}
+	_, exists, err := controlplane.CredentialsSecret.Read(ctx, m.Hook)
+	if err != nil {
+		return err
+	}
+	if !exists {
+		m.Retry()
+		_, err := controlplane.CredentialsSecret.Create(ctx, m.Hook, m.Credentials)
+		return err
+	}
+	for _, relation := range m.workerRelations {
+		cluster := m.Cluster
+		published, _, err := control.ClusterKey.Read(ctx, relation.Ours())
+		if err != nil {
+			return err
+		}
+		// Juju commits a grant before relation data, so a secret that is named there has been granted.
+		if cluster.Secret = published.Secret; cluster.Secret == "" {
+			if cluster.Secret, err = controlplane.CredentialsSecret.ID(ctx, m.Hook); err != nil {
+				return err
+			}
+			if err := relation.Grant(ctx, cluster.Secret); err != nil {
+				return err
+			}
+		}
+		if err := control.ClusterKey.Write(ctx, relation.Ours(), cluster); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+// Command worker is the leadline-worker charm: a Kubernetes node that starts
+// only once real packets have proved its network.
+package main
+
+import (
+	actions "leadline/actions/worker"
+	"leadline/lib/flags"
+	"leadline/lib/layout"
+	"leadline/lib/node"
+	"leadline/lib/unit"
+)
+
+func main() { unit.Main(layout.Worker, charm) }
+
+func charm(u *unit.Unit) unit.Charm {
+	w := &worker{node.Node{Unit: u}}
+	return unit.Charm{
+		Graph: flags.Graph{
+			{Name: "payload.installed", Step: w.InstallPayload},
+			{Name: "agent.running", Step: w.RunAgent, Needs: flags.Of("payload.installed")},
+			{Name: "options.valid", Step: w.readOptions},
+			{Name: "node.named", Step: w.Identify, Needs: flags.Of("payload.installed", "options.valid")},
+			{Name: "cluster.known", Step: w.readCluster},
+			{Name: "host.ready", Step: w.checkHost, Needs: flags.Of("agent.running", "node.named")},
+			{Name: "master.available", Step: w.checkMasters, Needs: flags.Of("cluster.known")},
+			{Name: "network.reachable", Step: w.ReachAPI, Needs: flags.Of("agent.running", "master.available")},
+			{Name: "node.enrolled", Step: w.Enrol, Needs: flags.Of("node.named", "cluster.known"),
+				Gate: flags.Of("host.ready", "master.available", "network.reachable"), Started: w.Enrolled},
+			{Name: "runtime.running", Step: w.RunRuntime, Needs: flags.Of("agent.running", "node.enrolled"),
+				Gate: flags.Of("host.ready"), Started: w.Started(node.Containerd)},
+			{Name: "overlay.running", Step: w.RunOverlay, Needs: flags.Of("agent.running", "node.enrolled"),
+				Gate: flags.Of("host.ready"), Started: w.OverlayStarted},
+			{Name: "partners.reachable", Step: w.ProvePartners, Needs: flags.Of("overlay.running")},
+			{Name: "cni.available", Step: w.ProvePods, Needs: flags.Of("runtime.running", "partners.reachable")},
+			{Name: "worker.started", Step: w.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled"),
+				Gate: flags.Of("host.ready", "master.available", "network.reachable", "cni.available"), Started: w.Started(node.Kubelet)},
+			{Name: "node.ready", Step: w.AwaitReady, Needs: flags.Of("worker.started")},
+			{Name: "ports.opened", Step: w.openPorts, Needs: flags.Of("worker.started")},
+			{Name: "node.in-service", Step: w.Drain, Needs: flags.Of("network.reachable", "node.enrolled")},
+		},
+		Actions: unit.With(unit.NetworkActions(), actions.Actions()),
+		Summary: func() string { return "node " + w.Member.Node + " is ready" },
+		Version: u.VersionOf("kubernetes", node.Kubelet),
+		Publish: w.publish,
+		Leave:   w.Leave,
+		Clean:   w.Clean,
+	}
+}

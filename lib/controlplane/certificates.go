@@ -1,0 +1,115 @@
+package controlplane
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	"leadline/lib/disk"
+	"leadline/lib/kube"
+	"leadline/lib/pki"
+	"leadline/lib/unit"
+)
+
+// The control plane's programs. Each has a certificate of the same name.
+const (
+	APIServer         = "kube-apiserver"
+	ControllerManager = "kube-controller-manager"
+	Scheduler         = "kube-scheduler"
+)
+
+// The names of the other keys and certificates.
+const (
+	clusterCA        = "ca"
+	frontProxyCA     = "front-proxy-ca"
+	frontProxyClient = "front-proxy-client"
+	kubeletClient    = "kubelet-client"
+	serviceAccount   = "service-account"
+	admin            = "admin"
+	// EtcdCA and EtcdClient come from etcd.
+	EtcdCA     = "etcd-ca"
+	EtcdClient = "etcd-client"
+)
+
+const (
+	loopback = "127.0.0.1"
+	// encryptionConfig takes a key in base64. The identity provider reads what was stored in clear.
+	encryptionConfig = `apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources:
+- resources: [secrets]
+  providers:
+  - secretbox: {keys: [{name: key1, secret: %q}]}
+  - identity: {}
+`
+)
+
+// Plane is one master's control plane.
+type Plane struct {
+	Unit     *unit.Unit
+	Settings Settings
+	Keys     Keys
+	Shared   Shared
+	Addr     netip.Addr
+}
+
+// Hosts returns the addresses and names by which this master's API is known.
+func (p Plane) Hosts(machine ...string) []string {
+	id := p.Keys.Identity
+	return slices.Concat([]string{
+		loopback, "localhost", p.Addr.String(), id.APIService().String(),
+		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + id.Domain,
+	}, p.Settings.Outside, p.Settings.ExtraHosts, machine)
+}
+
+// Issue writes the cluster's keys, and keeps this master's certificates current.
+// It needs neither the API nor etcd, so it works however long the machines were off.
+func (p Plane) Issue(hosts []string, now time.Time) error {
+	paths, keys := p.Unit.Paths, p.Keys
+	err := cmp.Or(
+		disk.Write(paths.Cert(clusterCA), []byte(keys.CA.Cert), disk.Public),
+		disk.Write(paths.Key(clusterCA), []byte(keys.CA.Key), disk.Private),
+		disk.Write(paths.Cert(frontProxyCA), []byte(keys.FrontProxy.Cert), disk.Public),
+		disk.Write(paths.Key(serviceAccount), []byte(keys.ServiceAccount), disk.Private),
+		disk.Write(p.encryptionFile(), fmt.Appendf(nil, encryptionConfig, keys.Encryption), disk.Private))
+	for _, c := range []struct {
+		file       string
+		issuer     pki.Authority
+		identity   pki.Identity
+		kubeconfig bool
+	}{
+		{APIServer, keys.CA, pki.Identity{Name: APIServer, Hosts: hosts}, false},
+		{kubeletClient, keys.CA, pki.Identity{Name: APIServer, Groups: []string{kube.KubeletClientGroup}, Client: true}, false},
+		{frontProxyClient, keys.FrontProxy, pki.Identity{Name: frontProxyClient, Client: true}, false},
+		{ControllerManager, keys.CA, pki.Identity{Name: "system:" + ControllerManager, Hosts: []string{loopback}, Client: true}, true},
+		{Scheduler, keys.CA, pki.Identity{Name: "system:" + Scheduler, Hosts: []string{loopback}, Client: true}, true},
+		{admin, keys.CA, pki.Identity{Name: "leadline:" + string(p.Unit.Unit), Groups: []string{"system:masters"}, Client: true}, true},
+	} {
+		c.identity.Epoch = strconv.Itoa(p.Shared.Epoch)
+		err = cmp.Or(err, c.issuer.Ensure(paths.Cert(c.file), paths.Key(c.file), c.identity, now))
+		if c.kubeconfig {
+			err = cmp.Or(err, p.writeKubeconfig(c.file))
+		}
+	}
+	return cmp.Or(err, p.Unit.InstallTool(paths.Program("kubectl"), map[string]string{"KUBECONFIG": kube.KubeconfigFile(paths, admin)}))
+}
+
+// Issued reports whether Issue has ever run on a unit.
+func Issued(u *unit.Unit) bool { return disk.Exists(u.Paths.Key(clusterCA)) }
+
+func (p Plane) encryptionFile() string { return p.Unit.Paths.Config("encryption.yaml") }
+
+func (p Plane) files(name string) pki.Files {
+	return pki.Files{CA: p.Unit.Paths.Cert(clusterCA), Cert: p.Unit.Paths.Cert(name), Key: p.Unit.Paths.Key(name)}
+}
+
+func (p Plane) writeKubeconfig(name string) error {
+	kubeconfig, err := kube.LocalKubeconfig(fmt.Sprintf("%s:%d", loopback, kube.APIPort), p.files(name))
+	if err != nil {
+		return err
+	}
+	return disk.Write(kube.KubeconfigFile(p.Unit.Paths, name), kubeconfig, disk.Private)
+}

@@ -1,0 +1,83 @@
+// Package enrol is how a unit becomes a node. The leading master binds the
+// node's name to the unit, creates the Node, and leaves a signed certificate in
+// the API, where the unit fetches it with a token that can do nothing else.
+package enrol
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/lib/juju"
+	"leadline/lib/options"
+	"leadline/lib/pki"
+	"leadline/lib/reason"
+	"leadline/lib/stored"
+)
+
+const (
+	// CodeEnrolling is a node that the leading master has yet to sign for.
+	CodeEnrolling reason.Code = "enrolling"
+	// CodeNameTaken is a host name that another unit's node has.
+	CodeNameTaken reason.Code = "hostname-taken"
+	// CodeAddressTaken is an address that a node may not serve as.
+	CodeAddressTaken reason.Code = "address-taken"
+)
+
+const (
+	// Namespace holds one ConfigMap for each node, under the node's name.
+	Namespace = "leadline-enrolment"
+	// UserPrefix begins the user name of every node.
+	UserPrefix = "system:node:"
+
+	nodesGroup  = "system:nodes"
+	recordField = "record"
+)
+
+// record is what the master keeps about a node, out of the node's own reach.
+type record struct {
+	Unit juju.UnitName `json:"unit"`
+	Cert pki.PEM       `json:"cert,omitempty"`
+	// Refusal is why there is no certificate.
+	Refusal *reason.Reason `json:"refusal,omitempty"`
+	// Departed is set while the unit is gone and its heartbeat is not.
+	Departed bool `json:"departed,omitempty"`
+	// Labels and Taints are those that the unit's options put on the Node.
+	Labels []string        `json:"labels,omitempty"`
+	Taints []options.Taint `json:"taints,omitempty"`
+}
+
+func decode(entry *corev1.ConfigMap) (record, error) {
+	return stored.Decode[record]("the record of node "+entry.Name, []byte(entry.Data[recordField]))
+}
+
+// Fetch returns the certificate that the master has left for a unit's node.
+func Fetch(ctx context.Context, client kubernetes.Interface, unit juju.UnitName, node string) (pki.PEM, error) {
+	entry, err := client.CoreV1().ConfigMaps(Namespace).Get(ctx, node, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
+		return "", Pending(node).WithDetail("%v", err)
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot fetch the node's certificate: %w", err)
+	}
+	r, err := decode(entry)
+	switch {
+	case err != nil:
+		return "", err
+	case r.Unit == unit:
+		return r.Cert, r.Refusal.Err()
+	case r.Departed:
+		return "", reason.Waiting(CodeNameTaken, "node %s is free once the heartbeat of %s has ended", node, r.Unit)
+	default:
+		return "", reason.Blocked(CodeNameTaken, "host name %s is also that of %s", node, r.Unit).WithFix("rename this machine with hostnamectl")
+	}
+}
+
+// Pending is the reason of a node whose certificate has not come yet.
+func Pending(node string) *reason.Reason {
+	return reason.Waiting(CodeEnrolling, "the leading master has yet to sign the certificate of node %s", node)
+}

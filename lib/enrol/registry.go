@@ -1,0 +1,194 @@
+package enrol
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/lib/control"
+	"leadline/lib/juju"
+	"leadline/lib/pki"
+	"leadline/lib/reason"
+	"leadline/lib/stored"
+)
+
+// heartbeatEnds is when a kubelet's lease counts as ended, as it does for Kubernetes.
+const heartbeatEnds = 40 * time.Second
+
+// Applicant is a unit that wants to be a node.
+type Applicant struct {
+	control.Member
+	Unit   juju.UnitName
+	Master bool
+}
+
+// Registry is the leading master's side of enrolment.
+type Registry struct {
+	Client  kubernetes.Interface
+	CA      pki.Authority
+	Cluster control.Cluster
+	// APIHosts are the addresses of the API, whose certificate no worker may rival.
+	APIHosts []string
+	// Exists reports whether a unit is in the model and staying.
+	Exists func(juju.UnitName) bool
+	Now    time.Time
+}
+
+// Sync makes the cluster's Nodes those of the applicants. It reports whether a
+// departed unit's Node is still there, so that it is worth calling again soon.
+func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool, err error) {
+	entries, err := r.Client.CoreV1().ConfigMaps(Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return false, fmt.Errorf("cannot list the enrolled nodes: %w", err)
+	}
+	list, err := r.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return false, fmt.Errorf("cannot list the Nodes: %w", err)
+	}
+	nodes := map[string]*corev1.Node{}
+	for i := range list.Items {
+		nodes[list.Items[i].Name] = &list.Items[i]
+	}
+	wanted := map[juju.UnitName]string{}
+	for _, applicant := range applicants {
+		wanted[applicant.Unit] = applicant.Node
+	}
+
+	records := map[string]record{}
+	for i := range entries.Items {
+		name := entries.Items[i].Name
+		known, err := decode(&entries.Items[i])
+		if err != nil {
+			return false, err
+		}
+		if node, applied := wanted[known.Unit]; node != name && (applied || !r.Exists(known.Unit)) {
+			gone, err := r.retire(ctx, name, known)
+			if err != nil {
+				return false, err
+			}
+			if gone {
+				delete(nodes, name)
+				continue
+			}
+			again = true
+		}
+		records[name] = known
+	}
+
+	// One node's trouble does not keep the others out.
+	holders := map[netip.Addr]juju.UnitName{}
+	for _, applicant := range applicants {
+		known, bound := records[applicant.Node]
+		if bound && known.Unit != applicant.Unit {
+			continue // It reads the record, and names the other unit itself.
+		}
+		records[applicant.Node] = record{Unit: applicant.Unit}
+		holders[applicant.Addr] = cmp.Or(holders[applicant.Addr], applicant.Unit)
+		err = cmp.Or(err, r.admit(ctx, applicant, known, nodes[applicant.Node], r.refusal(applicant, holders[applicant.Addr])))
+	}
+	return again, err
+}
+
+// refusal keeps a node from getting a serving certificate for another's address.
+func (r Registry) refusal(applicant Applicant, holder juju.UnitName) *reason.Reason {
+	addr := applicant.Addr
+	switch {
+	case holder != applicant.Unit:
+		return reason.Blocked(CodeAddressTaken, "address %s is also that of %s", addr, holder).WithFix("give this machine its own")
+	case !applicant.Master && slices.Contains(r.APIHosts, addr.String()), addr.IsLoopback(), r.Cluster.ServiceRange.Contains(addr):
+		return reason.Blocked(CodeAddressTaken, "address %s belongs to the API or to a Service", addr).WithFix("give this machine another")
+	}
+	return nil
+}
+
+func (r Registry) admit(ctx context.Context, applicant Applicant, known record, node *corev1.Node, refusal *reason.Reason) error {
+	if refusal != nil {
+		refused := known
+		refused.Unit, refused.Cert, refused.Refusal = applicant.Unit, "", refusal
+		return r.save(ctx, applicant.Node, known, refused)
+	}
+	key, err := applicant.Request.RequestedKey()
+	if err != nil {
+		return err
+	}
+	// One certificate serves as the kubelet's, and as the client's of all the node's programs.
+	identity := pki.Identity{
+		Name: UserPrefix + applicant.Node, Groups: []string{nodesGroup},
+		Hosts: []string{applicant.Addr.String()}, Client: true, Epoch: strconv.Itoa(r.Cluster.Epoch),
+	}
+	want := record{Unit: applicant.Unit, Labels: slices.Sorted(maps.Keys(applicant.Labels)), Taints: applicant.Taints}
+	if want.Cert, err = r.CA.Certify(known.Cert, identity, key, r.Now); err != nil {
+		return err
+	}
+	if known.Unit == "" {
+		// The name is bound first, so that no Node is ever left without a record.
+		bound := record{Unit: applicant.Unit}
+		if err := r.save(ctx, applicant.Node, known, bound); err != nil {
+			return err
+		}
+		known = bound
+	}
+	if node, err = r.shape(ctx, applicant, known, node); err != nil {
+		return fmt.Errorf("cannot register node %s: %w", applicant.Node, err)
+	}
+	if err := r.save(ctx, applicant.Node, known, want); err != nil {
+		return err
+	}
+	return r.mirror(ctx, node, applicant.Cause)
+}
+
+func (r Registry) save(ctx context.Context, name string, known, want record) error {
+	old, oldErr := stored.Encode(known)
+	data, err := stored.Encode(want)
+	if err := cmp.Or(oldErr, err); err != nil || slices.Equal(old, data) {
+		return err
+	}
+	entry := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{recordField: string(data)}}
+	if entries := r.Client.CoreV1().ConfigMaps(Namespace); known.Unit == "" {
+		_, err = entries.Create(ctx, entry, metav1.CreateOptions{})
+	} else {
+		_, err = entries.Update(ctx, entry, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("cannot record node %s: %w", name, err)
+	}
+	return nil
+}
+
+// retire deletes the Node of a unit that is gone, once its heartbeat has ended.
+// Until then it may be draining, or be alive with only its relation removed.
+func (r Registry) retire(ctx context.Context, name string, known record) (gone bool, err error) {
+	lease, err := r.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, name, metav1.GetOptions{})
+	if err == nil && lease.Spec.RenewTime != nil && r.Now.Sub(lease.Spec.RenewTime.Time) < heartbeatEnds {
+		departed := known
+		departed.Departed = true
+		return false, r.save(ctx, name, known, departed)
+	}
+	if err = ignoreMissing(err); err == nil {
+		err = ignoreMissing(r.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}))
+	}
+	if err == nil {
+		err = ignoreMissing(r.Client.CoreV1().ConfigMaps(Namespace).Delete(ctx, name, metav1.DeleteOptions{}))
+	}
+	if err != nil {
+		return false, fmt.Errorf("cannot delete node %s: %w", name, err)
+	}
+	return true, nil
+}
+
+func ignoreMissing(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,107 @@
+package node
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
+
+	"leadline/lib/disk"
+	"leadline/lib/duty"
+	"leadline/lib/kube"
+	"leadline/lib/options"
+	"leadline/lib/reason"
+	"leadline/lib/supervisor"
+)
+
+// CodeNodeNotReady is a kubelet that runs and does not report its Node ready.
+const CodeNodeNotReady reason.Code = "node-not-ready"
+
+const kubeletRoot = "/var/lib/kubelet"
+
+// RunKubelet is the step behind the gate.
+func (n *Node) RunKubelet(ctx context.Context) error {
+	resolvers, _ := n.machine().Resolvers()
+	if err := disk.Write(n.resolvConf(), resolvers, disk.Public); err != nil {
+		return err
+	}
+	file, override, err := supervisor.Overlay(n.Paths.Config("kubelet.json"), n.kubeletConfig(), "kubelet-extra-config", n.Settings.kubeletConfig)
+	if err != nil {
+		return err
+	}
+	service := n.Service(Kubelet)
+	service.Args = options.Args{
+		{Name: "config", Value: file.Path},
+		{Name: "kubeconfig", Value: kube.KubeconfigFile(n.Paths, identity)},
+		{Name: "hostname-override", Value: n.Member.Node},
+		{Name: "node-ip", Value: n.Member.Addr.String()},
+	}
+	service.Files = []supervisor.File{file}
+	service.Inputs = []string{n.tls().Cert}
+	service.Overrides = []supervisor.Override{override, {Option: "kubelet-extra-args", Args: n.Settings.kubeletArgs}}
+	service.Health = supervisor.Health{URL: "http://127.0.0.1:10248/healthz"}
+
+	if _, err := n.Assign(ctx, func(plan *duty.Plan) { plan.StandIns = nil }); err != nil {
+		return err
+	}
+	return n.Services.Ensure(ctx, service)
+}
+
+// resolvConf lists the machine's resolvers without those on loopback, which a
+// pod cannot reach and through which CoreDNS would loop.
+func (n *Node) resolvConf() string { return n.Paths.Config("resolv.conf") }
+
+func (n *Node) kubeletConfig() kubeletv1beta1.KubeletConfiguration {
+	tls := n.tls()
+	return kubeletv1beta1.KubeletConfiguration{
+		TypeMeta: metav1.TypeMeta{APIVersion: kubeletv1beta1.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"},
+		Authentication: kubeletv1beta1.KubeletAuthentication{
+			X509:      kubeletv1beta1.KubeletX509Authentication{ClientCAFile: tls.CA},
+			Webhook:   kubeletv1beta1.KubeletWebhookAuthentication{Enabled: new(true)},
+			Anonymous: kubeletv1beta1.KubeletAnonymousAuthentication{Enabled: new(false)},
+		},
+		Authorization:            kubeletv1beta1.KubeletAuthorization{Mode: kubeletv1beta1.KubeletAuthorizationModeWebhook},
+		TLSCertFile:              tls.Cert,
+		TLSPrivateKeyFile:        tls.Key,
+		ContainerRuntimeEndpoint: "unix://" + containerdSocket,
+		CgroupDriver:             n.machine().CgroupDriver(),
+		ClusterDNS:               []string{n.Cluster.DNSService().String()},
+		ClusterDomain:            n.Cluster.Domain,
+		ResolverConfig:           new(n.resolvConf()),
+		FailSwapOn:               new(false),
+		// Sizes, since kubelet's percentages evict from a large disk that has room to spare.
+		EvictionHard: map[string]string{
+			"memory.available": "100Mi", "nodefs.available": "1Gi", "imagefs.available": "1Gi",
+			"nodefs.inodesFree": "5%", "imagefs.inodesFree": "5%",
+		},
+	}
+}
+
+// AwaitReady is the step that waits for kubelet to report its Node ready.
+func (n *Node) AwaitReady(ctx context.Context) error {
+	if !n.apiReachable {
+		return reason.Waiting(CodeNodeNotReady, "kubelet cannot report to the API")
+	}
+	report, err := n.Agent.Report(ctx)
+	if err != nil || report.Node.Ready {
+		return err
+	}
+	client, err := Client(n.Unit)
+	if err != nil {
+		return err
+	}
+	node, err := client.CoreV1().Nodes().Get(ctx, n.Member.Node, metav1.GetOptions{})
+	if err != nil {
+		return fmt.Errorf("cannot read node %s: %w", n.Member.Node, err)
+	}
+	switch ready := kube.Condition(node, corev1.NodeReady); ready.Status {
+	case corev1.ConditionTrue:
+		return nil
+	case corev1.ConditionFalse:
+		return reason.Waiting(CodeNodeNotReady, "node %s is not ready: %s", node.Name, ready.Message)
+	default:
+		return reason.Waiting(CodeNodeNotReady, "kubelet has yet to report on node %s", node.Name)
+	}
+}

@@ -1,0 +1,92 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"leadline/lib/drain"
+	"leadline/lib/firewall"
+	"leadline/lib/podnet"
+)
+
+// drainTimeout bounds a removal, which a disruption budget must not hold up for good.
+const drainTimeout = 2 * time.Minute
+
+// Leave drains the node and ends its heartbeat, on which the master deletes the Node.
+func (n *Node) Leave(ctx context.Context) error {
+	if !n.Services.Started(Kubelet) {
+		return nil
+	}
+	name, err := Name(n.Unit)
+	if err != nil {
+		return err
+	}
+	client, err := Client(n.Unit)
+	if err != nil {
+		return err
+	}
+	// With the API gone there is nowhere for the pods to go.
+	if err := drain.Cordon(ctx, client, name, true); err != nil {
+		return err
+	}
+	draining, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	return errors.Join(
+		drain.Run(draining, client, name),
+		n.Services.Stop(ctx, Kubelet),
+		client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Delete(ctx, name, metav1.DeleteOptions{}))
+}
+
+// Clean takes the node's containers, mounts, devices and chains from the machine.
+// On a machine where the charm never got to run them, it touches nothing.
+func (n *Node) Clean(ctx context.Context) error {
+	err := n.Services.Stop(ctx, Kubelet, Proxy)
+	if n.Services.Started(Containerd) {
+		err = errors.Join(err,
+			n.endContainers(ctx),
+			n.Services.Stop(ctx, Containerd),
+			n.empty(kubeletRoot, containerdRoot, containerdState, "/var/log/pods", "/var/log/containers", "/var/lib/cni"),
+			n.removeNamespaces(),
+			firewall.RemoveKubernetes(ctx))
+	}
+	return errors.Join(err, podnet.Remove(n.Paths), n.removePlugins())
+}
+
+func (n *Node) endContainers(ctx context.Context) error {
+	tasks, err := n.ctr(ctx, "tasks", "list", "--quiet")
+	if err == nil && len(tasks) > 0 {
+		_, err = n.ctr(ctx, append([]string{"tasks", "delete", "--force"}, tasks...)...)
+	}
+	return err
+}
+
+// empty deletes what is in folders, but only once nothing is mounted there: a
+// pod's volume may be someone's data.
+func (n *Node) empty(folders ...string) error {
+	if err := n.machine().UnmountUnder(folders...); err != nil {
+		return err
+	}
+	var err error
+	for _, folder := range folders {
+		entries, _ := filepath.Glob(n.Paths.Host(folder, "*"))
+		for _, entry := range entries {
+			err = errors.Join(err, os.RemoveAll(entry))
+		}
+	}
+	return err
+}
+
+func (n *Node) removeNamespaces() error {
+	namespaces, err := filepath.Glob(n.Paths.Host("/run/netns/cni-*"))
+	for _, path := range namespaces {
+		err = errors.Join(err, unix.Unmount(path, unix.MNT_DETACH), os.Remove(path))
+	}
+	return err
+}

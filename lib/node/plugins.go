@@ -1,0 +1,70 @@
+package node
+
+import (
+	"errors"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"leadline/lib/disk"
+	"leadline/lib/payload"
+	"leadline/lib/podnet"
+	"leadline/lib/stored"
+)
+
+// plugins records which files in the CNI's folder are the charm's. Others stay as they are.
+type plugins struct {
+	Payload string   `json:"payload"`
+	Names   []string `json:"names"`
+}
+
+func (n *Node) pluginsFile() string { return n.Paths.State("cni-plugins.json") }
+
+func (n *Node) installPlugins() error {
+	ours, _, err := stored.Load[plugins](n.pluginsFile())
+	if err != nil {
+		return err
+	}
+	var due []string
+	for _, file := range n.Payload.Files {
+		folder, name := path.Split(file.Path)
+		if path.Clean(folder) != payload.CNIDir {
+			continue
+		}
+		known := slices.Contains(ours.Names, name)
+		if !disk.Exists(n.Paths.Host(podnet.PluginFolder, name)) || known && ours.Payload != n.Payload.ID {
+			due = append(due, name)
+			if !known {
+				ours.Names = append(ours.Names, name)
+			}
+		}
+	}
+	// The names are claimed first, so that a killed hook leaves none looking foreign.
+	if err := stored.Save(n.pluginsFile(), ours); err != nil {
+		return err
+	}
+	for _, name := range due {
+		if err := place(n.Paths.Host(podnet.PluginFolder, name), filepath.Join(n.Payload.Dir, payload.CNIDir, name)); err != nil {
+			return err
+		}
+	}
+	ours.Payload = n.Payload.ID
+	return stored.Save(n.pluginsFile(), ours)
+}
+
+// place makes a real file, since a symbolic link would dangle in a pod that mounts the folder.
+func place(target, source string) error {
+	if os.MkdirAll(filepath.Dir(target), disk.Executable) == nil && os.Link(source, target) == nil {
+		return nil
+	}
+	return disk.Copy(target, source)
+}
+
+func (n *Node) removePlugins() error {
+	ours, _, err := stored.Load[plugins](n.pluginsFile())
+	for _, name := range ours.Names {
+		err = errors.Join(err, disk.Remove(n.Paths.Host(podnet.PluginFolder, name)))
+	}
+	return err
+}

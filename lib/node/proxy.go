@@ -1,0 +1,36 @@
+package node
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	proxyv1alpha1 "k8s.io/kube-proxy/config/v1alpha1"
+
+	"leadline/lib/kube"
+	"leadline/lib/options"
+	"leadline/lib/supervisor"
+)
+
+func (n *Node) kubeProxy() (supervisor.Service, error) {
+	config := proxyv1alpha1.KubeProxyConfiguration{
+		TypeMeta:         metav1.TypeMeta{APIVersion: proxyv1alpha1.SchemeGroupVersion.String(), Kind: "KubeProxyConfiguration"},
+		Mode:             "iptables",
+		HostnameOverride: n.Member.Node,
+		BindAddress:      n.Member.Addr.String(),
+		ClusterCIDR:      n.Cluster.PodRange.String(),
+		// Load balancers check this port, so it listens on every address.
+		HealthzBindAddress: "0.0.0.0:10256",
+	}
+	config.ClientConnection.Kubeconfig = kube.KubeconfigFile(n.Paths, identity)
+	// A container shares these limits with its host, and may not change them.
+	if !n.machine().CanSetConntrack() {
+		config.Conntrack.MaxPerCore = new(int32(0))
+	}
+	file, override, err := supervisor.Overlay(n.Paths.Config("kube-proxy.json"), config, "proxy-extra-config", n.Settings.proxyConfig)
+
+	service := n.Service(Proxy)
+	service.Args = options.Args{{Name: "config", Value: file.Path}}
+	service.Files = []supervisor.File{file}
+	service.Inputs = []string{n.tls().Cert}
+	service.Overrides = []supervisor.Override{override, {Option: "proxy-extra-args", Args: n.Settings.proxyArgs}}
+	service.Health = supervisor.Health{URL: "http://127.0.0.1:10256/livez"}
+	return service, err
+}

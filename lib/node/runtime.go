@@ -1,0 +1,117 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"leadline/lib/disk"
+	"leadline/lib/flags"
+	"leadline/lib/options"
+	"leadline/lib/supervisor"
+)
+
+const (
+	containerdRoot   = "/var/lib/containerd"
+	containerdState  = "/run/containerd"
+	containerdSocket = containerdState + "/containerd.sock"
+	// containerdConfig takes the sandbox image and two switches. None is a user's text.
+	containerdConfig = `version = 3
+
+[plugins.'io.containerd.cri.v1.images'.pinned_images]
+sandbox = %q
+
+[plugins.'io.containerd.cri.v1.images'.registry]
+config_path = '/etc/containerd/certs.d'
+
+[plugins.'io.containerd.cri.v1.runtime']
+restrict_oom_score_adj = %t
+
+[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc]
+runtime_type = 'io.containerd.runc.v2'
+
+[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc.options]
+SystemdCgroup = %t
+`
+)
+
+// RunRuntime is the step that runs containerd, with the payload's images, and
+// kube-proxy, through which the gate reaches a Service.
+func (n *Node) RunRuntime(ctx context.Context) error {
+	proxy, err := n.kubeProxy()
+	if err != nil {
+		return err
+	}
+	if err := n.InstallTool(n.Paths.Program("ctr"), map[string]string{"CONTAINERD_NAMESPACE": "k8s.io"}); err != nil {
+		return err
+	}
+	running := n.Services.Ensure(ctx, n.containerd(), proxy)
+	if !flags.Serves(running) {
+		return running
+	}
+	if err := n.importImages(ctx); err != nil {
+		return err
+	}
+	return running
+}
+
+func (n *Node) containerd() supervisor.Service {
+	pause, _ := n.Payload.Image("pause")
+	config := n.Paths.Config("containerd.toml")
+	service := n.Service(Containerd)
+	service.Args = options.Args{{Name: "config", Value: config}}
+	service.Files = []supervisor.File{{
+		Path:    config,
+		Content: fmt.Sprintf(containerdConfig, pause.Ref, !n.machine().CanSetOOMScore(), n.machine().CgroupDriver() == "systemd"),
+	}}
+	service.Health = supervisor.Health{Socket: n.Paths.Host(containerdSocket)}
+	service.Env = map[string]string{"PATH": filepath.Dir(service.Program) + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+	// Only image pulls go through the model's proxy, and not those from inside the cluster.
+	if proxy := n.Proxy; proxy.HTTP != "" || proxy.HTTPS != "" {
+		service.Env["HTTP_PROXY"], service.Env["HTTPS_PROXY"] = proxy.HTTP, proxy.HTTPS
+		service.Env["NO_PROXY"] = strings.Join([]string{n.Cluster.PodRange.String(), n.Cluster.ServiceRange.String(), proxy.Exceptions}, ",")
+	}
+	return service
+}
+
+// importImages loads the payload's images, pinned so that kubelet never collects
+// them. Asking containerd is slow, so between payloads only update-status and a reboot do.
+func (n *Node) importImages(ctx context.Context) error {
+	mark := n.Paths.State("images-imported")
+	imported := disk.Holds(mark, []byte(n.Payload.ID), disk.Private)
+	if imported && n.Event != "update-status" && n.Event != "start" {
+		return nil
+	}
+	present, err := n.ctr(ctx, "images", "list", "--quiet")
+	if err != nil {
+		return err
+	}
+	for _, image := range n.Payload.Images {
+		if imported && slices.Contains(present, image.Ref) {
+			continue
+		}
+		if _, err := n.ctr(ctx, "images", "import", "--local", "--label", "io.cri-containerd.pinned=pinned", filepath.Join(n.Payload.Dir, image.Path)); err != nil {
+			return err
+		}
+	}
+	return disk.Write(mark, []byte(n.Payload.ID), disk.Private)
+}
+
+// ctr runs containerd's client and returns the words that it prints.
+func (n *Node) ctr(ctx context.Context, args ...string) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	var stderr bytes.Buffer
+	command := exec.CommandContext(ctx, n.Paths.Program("ctr"), append([]string{"--address", n.Paths.Host(containerdSocket), "--namespace", "k8s.io"}, args...)...)
+	command.Stderr = &stderr
+	stdout, err := command.Output()
+	if err != nil {
+		return nil, fmt.Errorf("cannot run ctr %s %s: %s: %w", args[0], args[1], bytes.TrimSpace(stderr.Bytes()), err)
+	}
+	return strings.Fields(string(stdout)), nil
+}

@@ -1,0 +1,78 @@
+package node
+
+import (
+	"errors"
+	"maps"
+
+	proxyv1alpha1 "k8s.io/kube-proxy/config/v1alpha1"
+	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
+
+	"leadline/lib/kube"
+	"leadline/lib/options"
+	"leadline/lib/unit"
+)
+
+// Options are those that masters and workers share.
+type Options struct {
+	unit.CommonOptions
+	Labels        string `json:"labels"`
+	Taints        string `json:"register-with-taints"`
+	Sysctl        string `json:"sysctl"`
+	KubeletArgs   string `json:"kubelet-extra-args"`
+	KubeletConfig string `json:"kubelet-extra-config"`
+	ProxyArgs     string `json:"proxy-extra-args"`
+	ProxyConfig   string `json:"proxy-extra-config"`
+}
+
+// Settings are Options, parsed.
+type Settings struct {
+	labels        map[string]string
+	taints        []options.Taint
+	sysctls       map[string]string
+	kubeletArgs   options.Args
+	kubeletConfig options.Document
+	proxyArgs     options.Args
+	proxyConfig   options.Document
+}
+
+// Parse implements unit.Options.
+func (o Options) Parse() (Settings, error) {
+	var p unit.Parser
+	s := Settings{
+		labels:  unit.Option(&p, "labels", o.Labels, parseLabels),
+		taints:  unit.Option(&p, "register-with-taints", o.Taints, options.Taints),
+		sysctls: unit.Option(&p, "sysctl", o.Sysctl, parseSysctls),
+		kubeletArgs: p.Args("kubelet-extra-args", o.KubeletArgs,
+			"config", "config-dir", "kubeconfig", "bootstrap-kubeconfig", "hostname-override", "node-ip", "address", "port", "healthz-*",
+			"client-ca-file", "tls-cert-file", "tls-private-key-file", "rotate-*", "anonymous-auth", "authorization-mode",
+			"container-runtime-endpoint", "cgroup-driver", "root-dir", "register-node", "register-with-taints", "node-labels"),
+		kubeletConfig: p.Document("kubelet-extra-config", o.KubeletConfig, &kubeletv1beta1.KubeletConfiguration{},
+			"address", "port", "healthzPort", "healthzBindAddress", "authentication", "authorization.mode", "tlsCertFile", "tlsPrivateKeyFile",
+			"rotateCertificates", "serverTLSBootstrap", "containerRuntimeEndpoint", "cgroupDriver", "registerNode", "registerWithTaints"),
+		proxyArgs: p.Args("proxy-extra-args", o.ProxyArgs, "config", "kubeconfig", "master", "hostname-override", "cluster-cidr", "cleanup", "write-config-to", "healthz-*"),
+		proxyConfig: p.Document("proxy-extra-config", o.ProxyConfig, &proxyv1alpha1.KubeProxyConfiguration{},
+			"clientConnection.kubeconfig", "hostnameOverride", "clusterCIDR", "healthzBindAddress"),
+	}
+	return s, p.Err()
+}
+
+func parseLabels(text string) (map[string]string, error) {
+	labels, err := options.Labels(text)
+	if _, claimed := labels[kube.ControlPlaneLabel]; claimed {
+		return nil, errors.New(kube.ControlPlaneLabel + " is set by the charm")
+	}
+	return labels, err
+}
+
+// parseSysctls adds what the pod network needs, and refuses to turn that off.
+func parseSysctls(text string) (map[string]string, error) {
+	sysctls := map[string]string{"net.ipv4.ip_forward": "1", "net.bridge.bridge-nf-call-iptables": "1"}
+	wanted, err := options.Sysctls(text)
+	for key, needed := range sysctls {
+		if value, set := wanted[key]; set && value != needed {
+			return nil, errors.New("the pod network needs " + key + "=" + needed)
+		}
+	}
+	maps.Copy(sysctls, wanted)
+	return sysctls, err
+}
