@@ -23,6 +23,13 @@ type Result struct {
 // Report is the results of a Graph, in its order.
 type Report []Result
 
+// Outcome is how a hook came out. The explain action returns it as JSON.
+type Outcome struct {
+	Flags Report `json:"flags"`
+	// Cause is what the status shows, and nil for an active unit.
+	Cause *reason.Reason `json:"cause,omitempty"`
+}
+
 // Cause returns the reason of the first flag that is down, or nil if all are up.
 // That flag was held by no other, so a symptom never hides its cause.
 func (r Report) Cause() *reason.Reason {

@@ -14,13 +14,6 @@ import (
 	"leadline/lib/stored"
 )
 
-// Outcome is how a hook came out. The explain action returns it as JSON.
-type Outcome struct {
-	Flags flags.Report `json:"flags"`
-	// Cause is what the status shows, and nil for an active unit.
-	Cause *reason.Reason `json:"cause,omitempty"`
-}
-
 // Run runs the hook or action. It fails only when Juju itself cannot be reached:
 // any other cause goes into the status.
 func (u *Unit) Run(ctx context.Context, charm Charm) error {
@@ -39,16 +32,16 @@ func (u *Unit) Run(ctx context.Context, charm Charm) error {
 }
 
 // reconcile is what every hook does: evaluate the flags and set one status.
-func (u *Unit) reconcile(ctx context.Context, charm Charm) (Outcome, error) {
+func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error) {
 	err := u.claim(ctx, charm)
 	if err == nil {
 		err = u.forgetResources()
 	}
 	if err != nil {
-		outcome := Outcome{Cause: reason.Of(err)}
+		outcome := flags.Outcome{Cause: reason.Of(err)}
 		return outcome, u.SetStatus(ctx, statusOf(outcome.Cause))
 	}
-	outcome := Outcome{Flags: charm.Graph.Evaluate(ctx)}
+	outcome := flags.Outcome{Flags: charm.Graph.Evaluate(ctx)}
 	outcome.Cause = outcome.Flags.Cause()
 	if charm.Refine != nil {
 		outcome.Cause = charm.Refine(ctx, outcome.Cause)
