@@ -54,7 +54,10 @@ func (c *cluster) locate(ctx context.Context, r ref) (dynamic.ResourceInterface,
 			root = "/api"
 		}
 		var list metav1.APIResourceList
-		if err := c.discovery.Get().AbsPath(root, version.String()).MaxRetries(0).Do(ctx).Into(&list); err != nil && !apierrors.IsNotFound(err) {
+		err := c.discovery.Get().AbsPath(root, version.String()).MaxRetries(0).Do(ctx).Into(&list)
+		if apierrors.IsServiceUnavailable(err) {
+			return nil, reason.Waiting(CodePending, "%s waits for the API %s to be available", r, version)
+		} else if err != nil && !apierrors.IsNotFound(err) {
 			return nil, err
 		}
 		resources, c.kinds[version] = list.APIResources, list.APIResources
@@ -62,6 +65,9 @@ func (c *cluster) locate(ctx context.Context, r ref) (dynamic.ResourceInterface,
 	for _, resource := range resources {
 		if resource.Kind != r.Kind || strings.Contains(resource.Name, "/") {
 			continue
+		}
+		if !slices.Contains(resource.Verbs, "patch") {
+			return nil, reason.Blocked(CodeRefused, "%s is of a kind that cannot be applied", r).WithFix("remove it")
 		}
 		collection := c.objects.Resource(version.WithResource(resource.Name))
 		if resource.Namespaced {

@@ -2,6 +2,7 @@ package addons
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,8 @@ const (
 	CodeVersionGone reason.Code = "addon-api-version"
 )
 
+var gotValue = regexp.MustCompile(`, got .*`)
+
 // judge says whether an error about one object will pass by itself.
 func judge(r ref, err error) *reason.Reason {
 	if cause, ok := errors.AsType[*reason.Reason](err); ok {
@@ -33,12 +36,13 @@ func judge(r ref, err error) *reason.Reason {
 		return reason.Waiting(CodePending, "%s: %v", r, err)
 	}
 	message, details := status.ErrStatus.Message, status.ErrStatus.Details
-	// The server reports a field that its schema lacks as its own failure.
-	_, mistyped, unreadable := strings.Cut(message, "failed to create typed patch object")
 	switch {
-	case unreadable:
-		_, fault, _ := strings.Cut(mistyped, "): ")
-		return reason.Blocked(CodeRefused, "%s is refused: %s", r, fault)
+	// The server reports an object that does not fit its schema as its own failure.
+	case strings.HasPrefix(message, "failed to create typed patch object"):
+		// What it got is Go syntax, and may be a Secret's value.
+		return reason.Blocked(CodeRefused, "%s is refused: %s", r, gotValue.ReplaceAllString(after(message, "): "), ""))
+	case strings.HasPrefix(message, "failed to convert new object"):
+		return reason.Blocked(CodeRefused, "%s is refused: %s", r, after(after(message, "unstructured object to "), ": "))
 	case apierrors.IsNotFound(err) && details != nil && details.Kind == "namespaces":
 		return reason.Blocked(CodeRefused, "%s needs namespace %s", r, details.Name).WithFix("add it to the manifest")
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):

@@ -15,6 +15,7 @@ import (
 
 	"leadline/lib/kube"
 	"leadline/lib/patience"
+	"leadline/lib/reason"
 )
 
 // Set is a group of objects that is kept applied as a whole.
@@ -111,6 +112,10 @@ func (a applier) discard(ctx context.Context, r ref, keep []*unstructured.Unstru
 		collection, err = a.relocate(ctx, &r)
 	}
 	if collection == nil {
+		// Nothing was made of a kind that is unknown, or that cannot be applied.
+		if cause := reason.Of(err); cause != nil && cause.Code == CodeRefused {
+			return nil
+		}
 		return err
 	}
 	old, err := collection.Get(ctx, r.Name, metav1.GetOptions{})

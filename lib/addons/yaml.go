@@ -102,5 +102,11 @@ func syntaxFault(text string, err error) *fault {
 	if strings.HasPrefix(strings.TrimLeft(lines[f.line-1], " "), "\t") {
 		f.message = "indent with spaces, not tabs"
 	}
+	// The parser may notice it only on the next line.
+	for line := max(f.line-1, 1); line <= f.line; line++ {
+		if strings.ContainsRune(lines[line-1], '\u00A0') {
+			return &fault{line, "a no-break space stands for a plain one; retype it"}
+		}
+	}
 	return f
 }

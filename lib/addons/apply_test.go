@@ -1,0 +1,169 @@
+package addons
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"leadline/lib/patience"
+	"leadline/lib/reason"
+)
+
+const (
+	widget = "{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: shop}}"
+	crd    = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com}," +
+		" spec: {names: {kind: Widget}, versions: [{name: v1, served: true}]}}"
+	shop = "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}"
+)
+
+func configMap(name string) string {
+	return "{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}}"
+}
+
+func setOf(t *testing.T, documents ...string) Set {
+	t.Helper()
+	objects, err := Parse("a.yaml", []byte(strings.Join(documents, "\n---\n")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Set{Name: "test", Objects: objects}
+}
+
+// try applies with no patience.
+func (s *server) try(t *testing.T, documents ...string) error {
+	return Apply(t.Context(), s.client, new(patience.Budget), setOf(t, documents...))
+}
+
+func (s *server) apply(t *testing.T, documents ...string) {
+	t.Helper()
+	if err := Apply(t.Context(), s.client, patience.New(time.Minute), setOf(t, documents...)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (s *server) wantKeys(t *testing.T, want ...string) {
+	t.Helper()
+	if diff := cmp.Diff(want, s.keys(), cmpopts.EquateEmpty()); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestResourceBeforeItsCRDAndNamespace(t *testing.T) {
+	s := newServer(t)
+	s.slowCRD = 3
+	wantReason(t, s.try(t, widget, crd, shop), reason.LevelWaiting, CodePending, "CRD widgets.example.com is not established yet")
+	wantReason(t, ApplyOnce(t.Context(), s.client, new(patience.Budget), setOf(t, widget).Objects),
+		reason.LevelWaiting, CodePending, "Widget shop/w waits for CRD widgets.example.com")
+	s.apply(t, widget, crd, shop, shop)
+	s.wantKeys(t, widgetCRD, "namespaces//shop", "widgets/shop/w")
+}
+
+func TestSteadyStateCostsTwoReadsYetRestoresWhatIsDeleted(t *testing.T) {
+	s := newServer(t)
+	all := []string{widget, crd, shop, configMap("a"), configMap("b"),
+		"{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {ttlSecondsAfterFinished: 0}}"}
+	s.apply(t, all...)
+	s.delete("jobs/default/once")
+	s.reads, s.writes = 0, 0
+	if s.apply(t, all...); s.reads != 2 || s.writes != 0 {
+		t.Errorf("made %d reads and %d writes, want 2 and 0", s.reads, s.writes)
+	}
+	for _, key := range []string{"configmaps/default/a", "widgets/shop/w", widgetCRD, "configmaps/kube-system/leadline-inventory-test"} {
+		s.delete(key)
+		if s.apply(t, all...); s.objects[key] == nil {
+			t.Errorf("%s did not come back", key)
+		}
+	}
+}
+
+func TestPrunesOnlyWhatTheSetMade(t *testing.T) {
+	s := newServer(t)
+	theirs := func(name string) {
+		if err := ApplyOnce(t.Context(), s.client, new(patience.Budget), setOf(t, configMap(name)).Objects); err != nil {
+			t.Fatal(err)
+		}
+	}
+	theirs("adopted")
+	s.apply(t, configMap("adopted"), configMap("dropped"), configMap("kept"), configMap("replaced"), widget, crd, shop)
+	s.delete("configmaps/default/replaced")
+	theirs("replaced")
+
+	s.apply(t, configMap("kept, namespace: default"))
+	s.wantKeys(t, "configmaps/default/adopted", "configmaps/default/kept", "configmaps/default/replaced")
+	if s.apply(t); len(s.objects) != 2 {
+		t.Errorf("an empty Set left %v", s.objects)
+	}
+	s.reads, s.writes = 0, 0
+	if s.apply(t); s.reads != 1 || s.writes != 0 {
+		t.Errorf("an empty Set made %d reads and %d writes, want 1 and 0", s.reads, s.writes)
+	}
+}
+
+func TestFailedApplyPrunesNothingAndForgetsNothing(t *testing.T) {
+	s := newServer(t)
+	s.apply(t, configMap("old"))
+	if s.try(t, configMap("half-way"), widget, "{apiVersion: v1, kind: Binding, metadata: {name: b}}") == nil {
+		t.Fatal("a Widget was applied with no CRD")
+	}
+	s.wantKeys(t, "configmaps/default/half-way", "configmaps/default/old")
+	s.apply(t, configMap("old"))
+	s.wantKeys(t, "configmaps/default/old")
+}
+
+func TestWhatWillNeverApplyIsBlockedAtOnce(t *testing.T) {
+	for _, test := range []struct {
+		manifest string
+		code     reason.Code
+		want     string
+	}{
+		{widget, CodeUnknownKind, "Widget shop/w: no CRD defines this kind in example.com/v1: add its CRD"},
+		{"{apiVersion: policy/v1beta1, kind: PodSecurityPolicy, metadata: {name: a}}", CodeUnknownKind, "policy/v1beta1 has no such kind"},
+		{"{apiVersion: extensions/v1beta1, kind: Ingress, metadata: {name: a}}", CodeVersionGone, "extensions/v1beta1 is not served: use networking.k8s.io/v1"},
+		{"[" + crd + ", {apiVersion: example.com/v2, kind: Widget, metadata: {name: a}}]", CodeVersionGone, "use example.com/v1"},
+		{configMap("a, namespace: nowhere"), CodeRefused, "ConfigMap nowhere/a needs namespace nowhere"},
+		{"[" + configMap("a") + "," + configMap("a, labels: {b: c}") + "]", CodeInvalid, "ConfigMap a is given twice"},
+	} {
+		// With this much patience, waiting would end the test.
+		err := Apply(t.Context(), newServer(t).client, patience.New(time.Hour), setOf(t, test.manifest))
+		wantReason(t, err, reason.LevelBlocked, test.code, test.want)
+	}
+}
+
+func TestServersAnswerDecidesWhoMustAct(t *testing.T) {
+	unschematic := func(message string) *apierrors.StatusError {
+		return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: http.StatusInternalServerError, Message: message}}
+	}
+	forbidden := func(why string) *apierrors.StatusError {
+		return apierrors.NewForbidden(schema.GroupResource{Resource: "configmaps"}, "a", errors.New(why))
+	}
+	for want, answer := range map[string]*apierrors.StatusError{
+		"waiting: ConfigMap a: failed calling webhook":             apierrors.NewInternalError(errors.New("failed calling webhook")),
+		`waiting: ConfigMap a: serviceaccount "default" not found`: forbidden(`serviceaccount "default" not found`),
+		"blocked: ConfigMap a is refused: exceeded quota":          forbidden("exceeded quota"),
+		"blocked: ConfigMap a is refused: .data.pin: expected string": unschematic(
+			"failed to create typed patch object (/a; /v1, Kind=ConfigMap): .data.pin: expected string, got &value.valueUnstructured{Value:1234}"),
+	} {
+		s := newServer(t)
+		s.refusals["configmaps/default/a"] = answer
+		cause := reason.Of(s.try(t, configMap("a"), configMap("b")))
+		if got := string(cause.Level) + ": " + cause.Line(); got != want || !strings.HasPrefix(cause.Detail, "a.yaml, document 1, line 1: ") {
+			t.Errorf("got %q with detail %q, want %q", got, cause.Detail, want)
+		}
+		s.wantKeys(t, "configmaps/default/b")
+	}
+}
+
+func TestObjectThatIsBeingDeletedIsAwaited(t *testing.T) {
+	s := newServer(t)
+	s.apply(t, shop)
+	s.objects["namespaces//shop"].SetDeletionTimestamp(new(metav1.Now()))
+	wantReason(t, s.try(t, shop, configMap("a")), reason.LevelWaiting, CodePending, "Namespace shop is being deleted")
+}

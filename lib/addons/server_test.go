@@ -1,0 +1,189 @@
+package addons
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"leadline/lib/kube"
+)
+
+const widgetCRD = "customresourcedefinitions//widgets.example.com"
+
+// server is as much of an API server and its garbage collector as the engine relies on.
+type server struct {
+	sync.Mutex
+	client *kube.Client
+	// objects are keyed by resource/namespace/name.
+	objects map[string]*unstructured.Unstructured
+	// refusals answer every write of an object.
+	refusals map[string]*apierrors.StatusError
+	// slowCRD is how many more times a CRD is applied before it is established.
+	slowCRD       int
+	reads, writes int
+}
+
+func newServer(t *testing.T) *server {
+	s := &server{objects: map[string]*unstructured.Unstructured{}, refusals: map[string]*apierrors.StatusError{}}
+	listener := httptest.NewServer(s)
+	t.Cleanup(listener.Close)
+	var err error
+	if s.client, err = kube.New(&rest.Config{Host: listener.URL, ContentConfig: rest.ContentConfig{ContentType: "application/json"}}); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func (s *server) served() map[string][]metav1.APIResource {
+	resource := func(name, kind string, namespaced bool) metav1.APIResource {
+		return metav1.APIResource{Name: name, Kind: kind, Namespaced: namespaced, Verbs: []string{"patch"}}
+	}
+	served := map[string][]metav1.APIResource{
+		"v1":                      {resource("namespaces", "Namespace", false), resource("configmaps", "ConfigMap", true), {Name: "bindings", Kind: "Binding"}},
+		"batch/v1":                {resource("jobs", "Job", true)},
+		"networking.k8s.io/v1":    {resource("ingresses/status", "Ingress", true), resource("ingresses", "Ingress", true)},
+		"apiextensions.k8s.io/v1": {resource("customresourcedefinitions", crdKind, false)},
+	}
+	if crd := s.objects[widgetCRD]; crd != nil && crd.Object["status"] != nil {
+		served["example.com/v1"] = []metav1.APIResource{resource("widgets", "Widget", true)}
+	}
+	return served
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.Lock()
+	defer s.Unlock()
+	if r.Method == http.MethodGet {
+		s.reads++
+	} else {
+		s.writes++
+	}
+	w.Header().Set("Content-Type", "application/json")
+	answer := s.answer(r)
+	if err, failed := answer.(*apierrors.StatusError); failed {
+		status := err.Status()
+		status.APIVersion, status.Kind = "v1", "Status"
+		w.WriteHeader(int(status.Code))
+		answer = status
+	}
+	_ = json.NewEncoder(w).Encode(answer)
+}
+
+func notFound(resource, name string) *apierrors.StatusError {
+	return apierrors.NewNotFound(schema.GroupResource{Resource: resource}, name)
+}
+
+func (s *server) answer(r *http.Request) any {
+	if r.URL.Path == "/apis" {
+		var list metav1.APIGroupList
+		for version := range s.served() {
+			if group, _, named := strings.Cut(version, "/"); named {
+				list.Groups = append(list.Groups, metav1.APIGroup{Name: group, Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: version}}})
+			}
+		}
+		return list
+	}
+	parts := strings.Split(r.URL.Path, "/")[2:]
+	version, parts := parts[0], parts[1:]
+	if strings.HasPrefix(r.URL.Path, "/apis/") {
+		version, parts = version+"/"+parts[0], parts[1:]
+	}
+	resources, namespace := s.served()[version], ""
+	if len(parts) > 2 {
+		namespace, parts = parts[1], parts[2:]
+	}
+	switch {
+	case resources == nil:
+		return notFound("", version)
+	case len(parts) == 0:
+		return metav1.APIResourceList{APIResources: resources}
+	case len(parts) == 1 && r.Method == http.MethodGet:
+		return s.list(parts[0], r.URL.Query().Get("labelSelector"))
+	case r.Method != http.MethodGet && r.Method != http.MethodDelete:
+		return s.write(r, parts[0], namespace)
+	}
+	key := parts[0] + "/" + namespace + "/" + parts[1]
+	object := s.objects[key]
+	if object == nil {
+		return notFound(parts[0], parts[1])
+	}
+	if r.Method == http.MethodDelete {
+		s.delete(key)
+	}
+	return object
+}
+
+func (s *server) list(resource, selector string) any {
+	label, value, _ := strings.Cut(selector, "=")
+	list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMapList"}}
+	if resource != "configmaps" {
+		list.SetGroupVersionKind(metav1.SchemeGroupVersion.WithKind("PartialObjectMetadataList"))
+	}
+	for key, object := range s.objects {
+		if strings.HasPrefix(key, resource+"/") && object.GetLabels()[label] == value {
+			list.Items = append(list.Items, *object)
+		}
+	}
+	return list
+}
+
+func (s *server) write(r *http.Request, resource, namespace string) any {
+	object := &unstructured.Unstructured{}
+	if body, err := io.ReadAll(r.Body); err != nil || object.UnmarshalJSON(body) != nil {
+		return apierrors.NewBadRequest("unreadable")
+	}
+	key := resource + "/" + namespace + "/" + object.GetName()
+	if refusal := s.refusals[key]; refusal != nil {
+		return refusal
+	}
+	if !slices.Contains([]string{"", "default", "kube-system"}, namespace) && s.objects["namespaces//"+namespace] == nil {
+		return notFound("namespaces", namespace)
+	}
+	object.SetNamespace(namespace)
+	object.SetUID(types.UID(fmt.Sprintf("%s#%d", key, s.writes)))
+	if old := s.objects[key]; old != nil {
+		object.SetUID(old.GetUID())
+		object.SetDeletionTimestamp(old.GetDeletionTimestamp())
+	} else if r.Method == http.MethodPut {
+		return notFound(resource, object.GetName())
+	}
+	if key == widgetCRD {
+		if s.slowCRD--; s.slowCRD < 0 {
+			object.Object["status"] = map[string]any{"conditions": []any{map[string]any{"type": "Established", "status": "True"}}}
+		}
+	}
+	s.objects[key] = object
+	return object
+}
+
+func (s *server) delete(key string) {
+	uid := s.objects[key].GetUID()
+	delete(s.objects, key)
+	for key, dependent := range s.objects {
+		owners := dependent.GetOwnerReferences()
+		if left := slices.DeleteFunc(slices.Clone(owners), func(owner metav1.OwnerReference) bool { return owner.UID == uid }); len(left) > 0 {
+			dependent.SetOwnerReferences(left)
+		} else if len(owners) > 0 {
+			delete(s.objects, key)
+		}
+	}
+}
+
+// keys lists the objects but for the engine's own.
+func (s *server) keys() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.objects)), func(key string) bool { return strings.Contains(key, "/leadline-") })
+}

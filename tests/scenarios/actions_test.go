@@ -1,0 +1,164 @@
+//go:build scenario
+
+package scenarios
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"leadline/lib/model"
+)
+
+const actingMaster = "kubernetes-master/0"
+
+// backwardsManifest has a resource before its CRD, and both before their namespace.
+func backwardsManifest(name string) string {
+	return strings.ReplaceAll(`apiVersion: NAME.example.com/v1
+kind: Widget
+metadata: {name: first, namespace: NAME}
+spec: {size: 3}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.NAME.example.com}
+spec:
+  group: NAME.example.com
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions:
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: NAME}
+`, "NAME", name)
+}
+
+func configMapManifest(name string) string {
+	return "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}}\n"
+}
+
+func wantPart(t *testing.T, got, part string) {
+	t.Helper()
+	if !strings.Contains(got, part) {
+		t.Errorf("got %q, want %q in it", got, part)
+	}
+}
+
+func TestUsersAndNamespaces(t *testing.T) {
+	c := core(t)
+	c.run(actingMaster, "namespace-create", "name=team")
+	wantPart(t, c.run(actingMaster, "namespace-list")["namespaces"], "team")
+
+	created := c.run(actingMaster, "user-create", "name=al@example.com", "role=cluster-admin", "namespace=team")
+	wantPart(t, c.run(actingMaster, "user-list")["users"], "al@example.com")
+	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(created["kubeconfig"]))
+	c.must(err)
+	admin := c.restConfig()
+	config.Dial, config.Proxy, config.Timeout = admin.Dial, admin.Proxy, admin.Timeout
+	user, err := kubernetes.NewForConfig(config)
+	c.must(err)
+	listPods := func(namespace string) error {
+		_, err := user.CoreV1().Pods(namespace).List(t.Context(), metav1.ListOptions{})
+		return err
+	}
+	c.eventually("the user's access", 10*time.Second, func() error { return listPods("team") })
+	if err := listPods("kube-system"); !apierrors.IsForbidden(err) {
+		t.Errorf("outside its namespace the user got %v", err)
+	}
+
+	c.run(actingMaster, "user-delete", "name=al@example.com")
+	wantPart(t, c.runFails(actingMaster, "namespace-delete", "name=kube-system"), "the cluster itself uses it")
+	c.run(actingMaster, "namespace-delete", "name=team")
+	if left := c.run(actingMaster, "namespace-list")["namespaces"]; strings.Contains(left, "team") {
+		t.Errorf("the namespaces are still %s", left)
+	}
+	c.eventually("the end of the token", 20*time.Second, func() error {
+		if err := listPods("team"); !apierrors.IsUnauthorized(err) {
+			return errors.Join(errors.New("it still authenticates"), err)
+		}
+		return nil
+	})
+}
+
+func TestApplyManifest(t *testing.T) {
+	c := core(t)
+	c.cleanup(func(context.Context) error {
+		_, err := c.tryKubectl("delete", "--ignore-not-found", "--wait=false", "crd/widgets.once.example.com", "namespace/once")
+		return err
+	})
+	broken := backwardsManifest("once") + "---\nkind: [\n"
+	wantPart(t, c.runFails(actingMaster, "apply-manifest", "json="+strconv.Quote(broken)), "json, document 4, line 20")
+	if made := c.kubectl("get", "--ignore-not-found", "namespace/once"); made != "" {
+		t.Errorf("a manifest with an error made %s", made)
+	}
+
+	c.run(actingMaster, "apply-manifest", "json="+strconv.Quote(backwardsManifest("once")))
+	wantPart(t, c.kubectl("get", "--raw", "/apis/once.example.com/v1/namespaces/once/widgets/first"), `"size":3`)
+
+	// Unquoted, as in Charmed Kubernetes' examples, the parameter arrives as an object.
+	wantPart(t, c.runFails(actingMaster, "apply-manifest", `json={"apiVersion": "batch/v1beta1", "kind": "CronJob", "metadata": {"name": "a"}}`),
+		"batch/v1beta1 is not served: use batch/v1")
+}
+
+func TestAddonsResource(t *testing.T) {
+	c := core(t)
+	attachAddons := func(manifest string) {
+		file := filepath.Join(t.TempDir(), "addons.yaml")
+		c.must(os.WriteFile(file, []byte(manifest), 0o600))
+		c.juju("attach-resource", "kubernetes-master", "addons="+file)
+	}
+	configMaps := c.clientset().CoreV1().ConfigMaps(metav1.NamespaceDefault)
+	holds := func(want string) error {
+		var found []string
+		for _, name := range []string{"dropped", "kept", "theirs"} {
+			if _, err := configMaps.Get(t.Context(), name, metav1.GetOptions{}); err == nil {
+				found = append(found, name)
+			} else if !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+		if got := strings.Join(found, " "); got != want {
+			return fmt.Errorf("the cluster holds %q, want %q", got, want)
+		}
+		return nil
+	}
+	c.kubectl("create", "configmap", "theirs")
+	c.cleanup(func(ctx context.Context) error { return configMaps.Delete(ctx, "theirs", metav1.DeleteOptions{}) })
+
+	attachAddons(backwardsManifest("kept") + configMapManifest("dropped") + configMapManifest("kept") + configMapManifest("theirs"))
+	c.eventually("the add-ons", time.Minute, func() error {
+		_, err := c.tryKubectl("get", "--raw", "/apis/kept.example.com/v1/namespaces/kept/widgets/first")
+		return errors.Join(err, holds("dropped kept theirs"))
+	})
+
+	attachAddons(configMapManifest("kept") + "---\nkind: Pod\n")
+	c.waitStatus(actingMaster, model.Blocked, time.Minute, "addons.yaml, document 2, line 4: no apiVersion")
+	c.must(holds("dropped kept theirs"))
+
+	attachAddons(configMapManifest("kept"))
+	c.eventually("pruning", time.Minute, func() error { return holds("kept theirs") })
+	c.waitActive()
+
+	c.must(configMaps.Delete(t.Context(), "kept", metav1.DeleteOptions{}))
+	c.eventually("the return of what was deleted", time.Minute, func() error {
+		c.run(actingMaster, "explain")
+		return holds("kept theirs")
+	})
+
+	attachAddons("")
+	c.eventually("pruning of all", time.Minute, func() error { return holds("theirs") })
+	c.waitActive()
+}
