@@ -62,7 +62,7 @@ func (m Machine) checkModules(ctx context.Context) error {
 			if err := loadModule(ctx, modprobe, module); err != nil {
 				missing, evidence = append(missing, module), append(evidence, err.Error())
 			}
-		} else if release != "" && !m.loadsOnDemand(module) {
+		} else if release != "" && !m.mayHave(module) {
 			missing = append(missing, module)
 		}
 	}
@@ -89,10 +89,11 @@ func (m Machine) hasModule(module, release string) bool {
 		strings.Contains(m.read("lib/modules", release, "modules.builtin"), "/"+module+".ko")
 }
 
-// loadsOnDemand reports whether a container's host may still load the module at
-// its first use. Nothing makes it load br_netfilter.
-func (m Machine) loadsOnDemand(module string) bool {
-	return module != "br_netfilter" && m.has("proc/modules")
+// mayHave reports whether a module that shows no sign may work all the same: a
+// container's host loads it at its first use (though never br_netfilter), or the
+// container hides /sys/module, which is the only sign of a built-in vxlan.
+func (m Machine) mayHave(module string) bool {
+	return module != "br_netfilter" && m.has("proc/modules") || module == "vxlan" && !m.has("sys/module")
 }
 
 func loadModule(ctx context.Context, modprobe, module string) error {
