@@ -54,16 +54,15 @@ func access(unit juju.UnitName, request Request, offers []juju.From[Offer]) Acce
 		}
 	}
 	var a Access
-	var newest *x509.Certificate
+	var chosen *x509.Certificate
 	serves := false
 	for _, from := range offers {
 		offer := from.Value
 		if a.CA == "" {
 			a.CA = offer.CA
 		}
-		// The newest, since a unit that is off goes on offering its last.
-		if cert := answer(offer.Certs[unit], request); cert != nil && (newest == nil || cert.NotAfter.After(newest.NotAfter)) {
-			newest, a.Cert = cert, offer.Certs[unit]
+		if cert := answer(offer.Certs[unit], request); cert != nil && (chosen == nil || supersedes(cert, chosen)) {
+			chosen, a.Cert = cert, offer.Certs[unit]
 		}
 		if offer.Member != nil && offer.Generation == generation {
 			a.Members = append(a.Members, *offer.Member)
@@ -91,6 +90,13 @@ func answer(offered pki.PEM, request Request) *x509.Certificate {
 		return nil
 	}
 	return cert
+}
+
+// supersedes reports whether cert renews old, which a unit that is off goes on
+// offering. One that is only newer does not, or each new member would change it.
+func supersedes(cert, old *x509.Certificate) bool {
+	newer := cert.NotAfter.Sub(old.NotAfter)
+	return newer > (pki.Life-pki.RenewAfter)/2 || newer >= 0 && cert.Subject.SerialNumber != old.Subject.SerialNumber
 }
 
 func graver(cause, than *reason.Reason) bool {

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	"leadline/lib/disk"
+	"leadline/lib/etcdnode"
+	"leadline/lib/flags"
+	"leadline/lib/pki"
+	"leadline/lib/reason"
+)
+
+// CodeFounding is a cluster whose CA or first member does not exist yet.
+const CodeFounding reason.Code = "etcd-founding"
+
+// memberName is in every member's certificate. The peer port admits no other,
+// so a client cannot speak Raft.
+const memberName = "member"
+
+// readAuthority reads etcd's CA, which the first leader makes.
+func (m *member) readAuthority(ctx context.Context) error {
+	authority, exists, err := etcdnode.AuthoritySecret.Read(ctx, m.Hook)
+	if err != nil {
+		return err
+	}
+	if exists {
+		m.authority = authority
+		return flags.Usable(pki.CheckExpiry("CA of etcd", authority.Cert, m.Now()))
+	}
+	if m.cluster.Charter.Born || disk.Exists(m.AdminTLS().CA) {
+		return reason.Blocked(CodeFounding, "Juju's secret %s is gone", etcdnode.AuthoritySecret).WithFix("restore a snapshot in a new application")
+	}
+	leader, err := m.IsLeader(ctx)
+	if err != nil {
+		return err
+	}
+	if !leader {
+		return reason.Waiting(CodeFounding, "the leader has yet to make etcd's CA")
+	}
+	if authority, err = pki.NewAuthority("etcd "+m.ModelUUID, m.Now()); err != nil {
+		return err
+	}
+	if _, err := etcdnode.AuthoritySecret.Create(ctx, m.Hook, authority); err != nil {
+		return err
+	}
+	// It stays unused until the next hook, when Juju has committed it.
+	return reason.Working(CodeFounding, "making etcd's CA")
+}
+
+// issueCertificates needs neither etcd nor the leader. etcd reads the files at
+// each handshake, so a renewal restarts nothing.
+func (m *member) issueCertificates(context.Context) error {
+	identity := pki.Identity{Name: memberName, Hosts: []string{"localhost"}, Client: true, Epoch: strconv.Itoa(m.me.Epoch)}
+	for _, addr := range slices.Concat(m.seat.Others, m.front.Others) {
+		identity.Hosts = append(identity.Hosts, addr.String())
+	}
+	identity.Hosts = append(identity.Hosts, etcdnode.Loopback().String(), m.seat.Addr.String(), m.me.Seat.Addr.String(), m.front.Addr.String())
+	server, admin := m.TLS(memberName), m.AdminTLS()
+	return errors.Join(
+		disk.Write(server.CA, []byte(m.authority.Cert), disk.Public),
+		m.authority.Ensure(server.Cert, server.Key, identity, m.Now()),
+		m.authority.Ensure(admin.Cert, admin.Key, etcdnode.ClientIdentity(string(m.name), m.me.Epoch), m.Now()))
+}

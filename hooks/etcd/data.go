@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"leadline/lib/etcdadmin"
+	"leadline/lib/etcddata"
+	"leadline/lib/etcdnode"
+	"leadline/lib/etcdpeers"
+	"leadline/lib/reason"
+)
+
+const (
+	// CodeStorageMissing is Juju storage that held the data and is not attached.
+	CodeStorageMissing reason.Code = "etcd-storage-missing"
+	// CodeStorageUnused is Juju storage that came after the data was made.
+	CodeStorageUnused reason.Code = "etcd-storage-unused"
+)
+
+func (m *member) hasData() bool { return m.origin.Unit != "" }
+
+// readData finds the member's data. It swaps in what a restore has staged, and
+// puts aside what no longer belongs to the cluster.
+func (m *member) readData(ctx context.Context) (err error) {
+	if m.memory, err = m.Recall(); err != nil {
+		return err
+	}
+	var attached []string
+	if m.store, attached, err = m.Store(ctx); err != nil {
+		return err
+	}
+	onStorage := m.store.Dir != m.DefaultDir()
+	switch {
+	case onStorage && m.Event == "data-storage-detaching":
+		return m.vacateStorage(ctx)
+	case onStorage && !m.store.Occupied() && !slices.Contains(attached, m.store.Dir):
+		return reason.Blocked(CodeStorageMissing, "the storage with etcd's data is not at %s", m.store.Dir).WithFix("attach and mount it")
+	case m.store.Staged():
+		if err := m.putAside(ctx, "a restore replaces it"); err != nil {
+			return err
+		}
+		if err := m.store.Adopt(); err != nil {
+			return err
+		}
+	}
+	if err := m.judgeData(ctx); err != nil {
+		return err
+	}
+	m.me.Seat = m.seat
+	if m.Services.Started(etcdnode.Service) && m.memory.Seat.Port != 0 {
+		m.me.Seat = m.memory.Seat
+	}
+	if err := m.noteData(); err != nil || onStorage || len(attached) == 0 {
+		return err
+	}
+	return reason.Note(CodeStorageUnused, "storage is unused").WithFix("replace this unit with one that has it from the start")
+}
+
+func (m *member) judgeData(ctx context.Context) error {
+	origin, _, err := m.store.Origin()
+	if err != nil {
+		return err
+	}
+	mine := origin.Unit == m.name && origin.ModelUUID == m.ModelUUID
+	m.generation = etcdpeers.Latest(m.cluster.Generation(m.cluster.Charter), m.memory.Generation)
+	if mine {
+		m.generation = etcdpeers.Latest(m.generation, origin.Generation)
+	}
+	roster := m.knownRoster()
+	_, listed := roster.Member(origin.Member)
+	switch {
+	case !m.store.Occupied() && m.Services.Started(etcdnode.Service):
+		return m.putAside(ctx, "it is gone")
+	case !m.store.Occupied():
+		return nil
+	case !mine:
+		return m.putAside(ctx, "another unit left it")
+	case origin.Generation != m.generation:
+		return m.putAside(ctx, "the cluster was restored or rebuilt")
+	case origin.Written && !m.store.Written():
+		return m.putAside(ctx, "its log is gone")
+	case origin.Member != 0 && roster.Index > origin.Since && !listed:
+		return m.putAside(ctx, "its member was removed")
+	}
+	m.origin = origin
+	return nil
+}
+
+func (m *member) putAside(ctx context.Context, why string) error {
+	if err := m.stopEtcd(ctx); err != nil {
+		return err
+	}
+	m.origin = etcddata.Origin{}
+	where, err := m.store.PutAside(m.Now())
+	if where != "" {
+		m.Log(ctx, "etcd's data is kept in %s, since %s", where, why)
+	}
+	return err
+}
+
+// noteData brings the records on disk, and what the peers are told, up to date with the data.
+func (m *member) noteData() error {
+	m.me.HasData, m.me.Abandoned = m.hasData() && m.store.Written(), 0
+	if !m.hasData() {
+		m.me.Abandoned = m.memory.Member
+		return nil
+	}
+	m.memory.Dir = m.store.Dir
+	if m.me.HasData {
+		m.tellGeneration()
+		m.origin.Written, m.origin.Founding = true, false
+		m.memory.Generation, m.memory.Member = m.generation, m.origin.Member
+	}
+	if err := m.store.SetOrigin(m.origin); err != nil {
+		return err
+	}
+	return m.Remember(m.memory)
+}
+
+// tellGeneration drops a roster that would pass for one of the new generation.
+func (m *member) tellGeneration() {
+	if m.me.Generation != m.generation {
+		m.me.Generation, m.me.Roster = m.generation, etcdadmin.Roster{}
+	}
+}
+
+// vacateStorage gives up the data on storage that is being detached from a unit
+// that stays. The unit then joins again, on the machine's own disk.
+func (m *member) vacateStorage(ctx context.Context) error {
+	if err := m.withdraw(ctx, etcddata.Store{Dir: m.DefaultDir()}); err != nil {
+		m.Log(ctx, "the storage is given up in spite of: %v", err)
+	}
+	if err := m.putAside(ctx, "its storage is being detached"); err != nil {
+		return err
+	}
+	m.memory.Dir, m.me.HasData = "", false
+	if err := m.Remember(m.memory); err != nil {
+		return err
+	}
+	return reason.Working(CodeStorageMissing, "etcd's storage is being detached")
+}

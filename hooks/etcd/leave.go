@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"leadline/lib/etcdadmin"
+	"leadline/lib/etcdbackup"
+	"leadline/lib/etcddata"
+	"leadline/lib/etcdnode"
+	"leadline/lib/flags"
+	"leadline/lib/juju"
+)
+
+// leavePatience multiplies a hook's usual wait: a member that stops while it is
+// listed can cost the others their quorum, and there is no later hook to try in.
+const leavePatience = 5
+
+// leave takes the member out of the cluster, and only then stops it. Its data stays on the disk.
+func (m *member) leave(ctx context.Context) error {
+	store, _, err := m.Store(ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(m.withdraw(ctx, store), m.stopEtcd(ctx))
+}
+
+// withdraw removes the unit's member. If no other will stay, it saves a snapshot in refuge.
+func (m *member) withdraw(ctx context.Context, refuge etcddata.Store) error {
+	if !m.Services.Started(etcdnode.Service) {
+		return nil
+	}
+	local, err := m.Local()
+	if err != nil {
+		return err
+	}
+	defer local.Close()
+	goal, err := m.Goal(ctx)
+	if err != nil {
+		return err
+	}
+	memory, err := m.Recall()
+	if err != nil {
+		return err
+	}
+	d := departure{member: m, local: local, id: memory.Member, goal: goal}
+	m.Patience.Times(leavePatience).Until(ctx, func() bool {
+		err = d.try(ctx)
+		return err == nil || errors.Is(err, errLast)
+	})
+	if err == nil {
+		return nil
+	}
+	m.Log(ctx, "the member stays listed: %v", err)
+	return m.saveFinal(ctx, local, refuge)
+}
+
+var errLast = errors.New("no other voter stays")
+
+// departure is one member's way out of the member list.
+type departure struct {
+	member *member
+	local  etcdadmin.Client
+	id     etcdadmin.ID
+	goal   juju.Goal
+	// heirs are the members that stay.
+	heirs []etcdadmin.Member
+}
+
+func (d *departure) try(ctx context.Context) error {
+	status, err := d.local.Status(ctx)
+	if err == nil && status.Learner {
+		return nil // It has no vote to miss, and the voters remove it.
+	}
+	roster, rosterErr := d.local.Roster(ctx)
+	if err := errors.Join(err, rosterErr); err != nil {
+		return d.removeThroughHeir(ctx, err)
+	}
+	d.id = status.ID
+	d.heirs = slices.DeleteFunc(slices.Clone(roster.Members), func(other etcdadmin.Member) bool {
+		unit, exists := d.goal.Units[other.Unit()]
+		return other.ID == d.id || !exists || unit.Dying()
+	})
+	if len(d.heirs) == 0 {
+		return errLast
+	}
+	voters := slices.DeleteFunc(slices.Clone(d.heirs), func(heir etcdadmin.Member) bool { return heir.Learner })
+	if len(voters) == 0 {
+		if err := d.local.Promote(ctx, d.heirs[0].ID); err != nil {
+			return err
+		}
+		voters = d.heirs
+	}
+	// Handing over spares the clients an election. It is no loss if it fails.
+	for _, voter := range voters {
+		if status.Leader != status.ID || d.local.HandOver(ctx, voter.ID) == nil {
+			break
+		}
+	}
+	return d.local.Remove(ctx, d.id)
+}
+
+// removeThroughHeir is for a member that does not answer, which may be because
+// it was removed before it could say so.
+func (d *departure) removeThroughHeir(ctx context.Context, silence error) error {
+	for _, heir := range d.heirs {
+		client, err := d.member.Connect(heir)
+		if err == nil && errors.Join(client.Remove(ctx, d.id), client.Close()) == nil {
+			return nil
+		}
+	}
+	return silence
+}
+
+func (m *member) saveFinal(ctx context.Context, local etcdadmin.Client, refuge etcddata.Store) error {
+	snapshot, err := etcdbackup.Folder(refuge.Snapshots()).Take(ctx, local, etcdbackup.Final, m.Now())
+	if err != nil {
+		return err
+	}
+	m.Log(ctx, "the last snapshot is %s", snapshot.Path)
+	settings, err := m.Settings(ctx)
+	if !flags.Serves(err) || settings.S3.Host == "" {
+		return nil
+	}
+	_, err = m.Copy(ctx, settings, snapshot.Path)
+	return err
+}

@@ -1,0 +1,44 @@
+// Command etcd is the leadline-etcd charm: a member of an etcd cluster, which
+// joins only once real packets have proved the peer port in both directions.
+package main
+
+import (
+	"leadline/lib/etcdnode"
+	"leadline/lib/flags"
+	"leadline/lib/layout"
+	"leadline/lib/unit"
+)
+
+func main() {
+	unit.Main(layout.Etcd, func(u *unit.Unit) unit.Charm { return charm(etcdnode.New(u)) })
+}
+
+func charm(node etcdnode.Node) unit.Charm {
+	m := newMember(node)
+	return unit.Charm{
+		Graph: flags.Graph{
+			{Name: "payload.installed", Step: m.InstallPayload},
+			{Name: "agent.running", Step: m.RunAgent, Needs: flags.Of("payload.installed")},
+			{Name: "options.valid", Step: m.readOptions},
+			{Name: "peers.known", Step: m.readPeers, Needs: flags.Of("options.valid")},
+			{Name: "data.current", Step: m.readData, Needs: flags.Of("agent.running", "peers.known")},
+			{Name: "host.ready", Step: m.checkHost, Needs: flags.Of("data.current")},
+			{Name: "ca.available", Step: m.readAuthority, Needs: flags.Of("peers.known")},
+			{Name: "certificates.issued", Step: m.issueCertificates, Needs: flags.Of("data.current", "ca.available")},
+			{Name: "peers.reachable", Step: m.reachPeers, Needs: flags.Of("certificates.issued"), Gate: flags.Of("host.ready"), Started: m.hasData},
+			{Name: "ports.open", Step: m.testify, Needs: flags.Of("peers.reachable")},
+			{Name: "member.admitted", Step: m.admit, Needs: flags.Of("peers.reachable"), Gate: flags.Of("host.ready"), Started: m.hasData},
+			{Name: "etcd.running", Step: m.runEtcd, Needs: flags.Of("member.admitted")},
+			{Name: "quorum.held", Step: m.checkQuorum, Needs: flags.Of("etcd.running")},
+			{Name: "members.current", Step: m.changeMembers, Needs: flags.Of("quorum.held")},
+			{Name: "alarms.clear", Step: m.checkAlarms, Needs: flags.Of("quorum.held")},
+			{Name: "clients.known", Step: m.readClients},
+			{Name: "snapshots.current", Step: m.keepSnapshots, Needs: flags.Of("alarms.clear")},
+		},
+		Actions: unit.With(unit.NetworkActions()),
+		Summary: m.summary,
+		Version: node.VersionOf("etcd", etcdnode.Service),
+		Publish: m.publish,
+		Leave:   m.leave,
+	}
+}

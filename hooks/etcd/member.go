@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+
+	"leadline/lib/diagnose"
+	"leadline/lib/duty"
+	"leadline/lib/etcdadmin"
+	"leadline/lib/etcddata"
+	"leadline/lib/etcdnode"
+	"leadline/lib/etcdpeers"
+	"leadline/lib/etcdrel"
+	"leadline/lib/host"
+	"leadline/lib/juju"
+	"leadline/lib/pki"
+	"leadline/lib/probe"
+	"leadline/lib/reason"
+	"leadline/lib/rolling"
+	"leadline/lib/unit"
+)
+
+// member is what the steps of one hook pass to each other.
+type member struct {
+	etcdnode.Node
+	name     juju.UnitName
+	settings etcdnode.Settings
+	turn     rolling.Turn
+
+	cluster etcdnode.Cluster
+	// me starts as what the unit last told its peers, so a step that does not run takes nothing back.
+	me etcdpeers.Peer
+	// seat is where the member should listen, and me.Seat where it does.
+	seat etcdrel.Member
+	// front is the address for clients.
+	front     unit.Binding
+	authority pki.Authority
+	paths     map[juju.UnitName]diagnose.Path
+
+	memory etcdnode.Memory
+	store  etcddata.Store
+	// origin is the zero value while the unit is no member.
+	origin     etcddata.Origin
+	generation etcdpeers.Generation
+
+	// local, status and roster are set once the member has answered with quorum.
+	local  etcdadmin.Client
+	status etcdadmin.Status
+	roster etcdadmin.Roster
+}
+
+func newMember(node etcdnode.Node) *member {
+	return &member{Node: node, name: node.Hook.Unit, turn: rolling.Turn{Hook: node.Hook, Endpoint: etcdpeers.Endpoint}}
+}
+
+func (m *member) readOptions(ctx context.Context) (err error) {
+	m.settings, err = m.Settings(ctx)
+	return err
+}
+
+func (m *member) readPeers(ctx context.Context) error {
+	cluster, err := m.Cluster(ctx)
+	if err != nil {
+		return err
+	}
+	if m.seat, err = m.Seat(ctx, m.settings); err != nil {
+		return err
+	}
+	if m.front, err = m.Bind(ctx, etcdnode.ClientEndpoint); err != nil {
+		return err
+	}
+	m.cluster, m.me = cluster, cluster.Peers[m.name]
+	m.me.Front, m.me.Epoch, m.me.Candidate = m.front.Addr, cluster.Epoch(), false
+	return nil
+}
+
+// view returns the application with this unit as it is now.
+func (m *member) view() etcdpeers.View {
+	m.cluster.Peers[m.name] = m.me
+	return m.cluster.View
+}
+
+// knownRoster returns the newest member list that any unit has read.
+func (m *member) knownRoster() etcdadmin.Roster { return m.view().Roster(m.generation) }
+
+func (m *member) checkHost(ctx context.Context) error {
+	var members []netip.Addr
+	for _, peer := range m.view().Peers {
+		members = append(members, peer.Seat.Addr)
+	}
+	requests, _ := m.Requests(ctx) // readClients names a client whose data is bad.
+	for _, request := range requests {
+		members = append(members, request.Value.Addr)
+	}
+	members = slices.DeleteFunc(members, func(addr netip.Addr) bool { return !addr.IsValid() })
+	slices.SortFunc(members, netip.Addr.Compare)
+
+	ports := slices.Compact(slices.Sorted(slices.Values([]uint16{m.seat.Port, m.seat.PeerPort, m.me.Seat.Port, m.me.Seat.PeerPort})))
+	plan := duty.Host{Ports: ports, Disks: []string{m.store.Dir}, Rivals: []string{etcdnode.Service}, Members: slices.Compact(members)}
+	for _, port := range ports {
+		plan.Inbound = append(plan.Inbound, probe.TCP(port))
+	}
+	err := m.CheckHost(ctx, plan)
+	if hasCode(err, host.CodePortTaken) {
+		// A running member does not move to a port on which it would crash.
+		m.seat.Port, m.seat.PeerPort = m.me.Seat.Port, m.me.Seat.PeerPort
+	}
+	return err
+}
+
+func hasCode(err error, code reason.Code) bool {
+	cause, ok := errors.AsType[*reason.Reason](err)
+	return ok && cause.Code == code
+}

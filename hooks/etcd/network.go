@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+
+	"leadline/lib/diagnose"
+	"leadline/lib/duty"
+	"leadline/lib/etcdadmin"
+	"leadline/lib/etcdnode"
+	"leadline/lib/flags"
+	"leadline/lib/juju"
+	"leadline/lib/probe"
+	"leadline/lib/reason"
+)
+
+// reachPeers proves this unit's half of the way to every other. Only the ways
+// between voters count here: one to or from a newcomer is for that unit to tell of.
+func (m *member) reachPeers(ctx context.Context) error {
+	if !m.Services.Started(etcdnode.Service) {
+		if err := m.standIn(ctx, duty.StandIn{Port: m.seat.PeerPort, TLS: m.TLS(memberName)}); err != nil {
+			return err
+		}
+		m.me.Listening = true
+	}
+	view := m.view()
+	var targets []probe.Target
+	for _, name := range view.Units() {
+		if peer := view.Peers[name]; name != m.name && peer.Listening {
+			targets = append(targets, probe.Target{
+				Unit: string(name), Addr: peer.Seat.Addr, Port: peer.Seat.PeerPort,
+				OtherPorts: []uint16{peer.Seat.Port}, OtherAddrs: peer.Seat.Others, TLS: m.TLS(memberName),
+			})
+		}
+	}
+	paths, err := m.Reach(ctx, "peers", m.cluster.Relation, targets)
+	if err != nil {
+		return err
+	}
+
+	m.paths, m.me.Reaches, m.me.Misses = map[juju.UnitName]diagnose.Path{}, nil, map[juju.UnitName]*reason.Reason{}
+	var faults []*reason.Reason
+	for _, path := range paths {
+		name, cause := juju.UnitName(path.Target.Unit), path.Cause()
+		m.paths[name] = path
+		if cause == nil || m.Ignores(cause.Code) {
+			m.me.Reaches = append(m.me.Reaches, path.Target.AddrPort())
+			continue
+		}
+		m.me.Misses[name] = cause.Brief()
+		// A refusal is also what a member gives while it restarts.
+		if m.votes(m.name) && m.votes(name) && cause.Level == reason.LevelBlocked && path.Seen.Outcome != probe.Refused {
+			faults = append(faults, cause)
+		}
+	}
+	return flags.Usable(m.Gravest(faults...))
+}
+
+func (m *member) votes(name juju.UnitName) bool {
+	_, found := m.knownRoster().Find(func(listed etcdadmin.Member) bool { return listed.Unit() == name && !listed.Learner })
+	return found && m.view().Peers[name].HasData
+}
+
+// standIn has the agent listen on these ports, and no others, in etcd's place.
+func (m *member) standIn(ctx context.Context, ports ...duty.StandIn) error {
+	_, err := m.Assign(ctx, func(plan *duty.Plan) { plan.StandIns = ports })
+	return err
+}
+
+// testify answers the peers and the clients that cannot reach this unit.
+func (m *member) testify(ctx context.Context) error {
+	clients, err := m.Relations(ctx, etcdnode.ClientEndpoint)
+	if err != nil {
+		return err
+	}
+	return m.Testify(ctx, append(clients, m.cluster.Relation)...)
+}
+
+// absentVoters returns the other voters that are removed, off, cut off or without their data.
+func (m *member) absentVoters(roster etcdadmin.Roster) []etcdadmin.Member {
+	var absent []etcdadmin.Member
+	for _, voter := range roster.Voters() {
+		name := voter.Unit()
+		if name == m.name || name.Application() != m.name.Application() {
+			continue
+		}
+		path, probed := m.paths[name]
+		if !probed || !m.cluster.Peers[name].HasData || path.Seen.Outcome != probe.OK && path.Seen.Outcome != probe.Unknown {
+			absent = append(absent, voter)
+		}
+	}
+	return absent
+}

@@ -1,0 +1,37 @@
+package main
+
+import (
+	"cmp"
+	"context"
+
+	"leadline/lib/etcdpeers"
+	"leadline/lib/flags"
+	"leadline/lib/reason"
+)
+
+// publish tells the peers and the clients how this hook came out.
+func (m *member) publish(ctx context.Context, report flags.Report, cause *reason.Reason) error {
+	if m.local != nil {
+		defer m.local.Close()
+	}
+	// A fault that leaves the member serving is nobody else's concern.
+	m.me.Cause = report.CauseOf("alarms.clear").Brief()
+	if report.CauseOf("quorum.held") != nil {
+		m.me.Cause = cause.Brief()
+	}
+	err := m.serveClients(ctx, m.me.Cause)
+	if m.cluster.Relation.ID == "" {
+		return err
+	}
+	return cmp.Or(err,
+		etcdpeers.PeerKey.Write(ctx, m.cluster.Relation.Mine(), m.me),
+		m.amendCharter(ctx),
+		m.turn.Settle(ctx, report.CauseOf("quorum.held") == nil && report.CauseOf("members.current") == nil))
+}
+
+func (m *member) amendCharter(ctx context.Context) error {
+	if leader, err := m.IsLeader(ctx); err != nil || !leader {
+		return err
+	}
+	return etcdpeers.CharterKey.Write(ctx, m.cluster.Relation.Ours(), m.view().Amend(m.cluster.Charter, m.name))
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"strconv"
+
+	"leadline/lib/etcdadmin"
+	"leadline/lib/etcdnode"
+	"leadline/lib/etcdrel"
+	"leadline/lib/flags"
+	"leadline/lib/juju"
+	"leadline/lib/options"
+	"leadline/lib/reason"
+	"leadline/lib/rolling"
+	"leadline/lib/supervisor"
+)
+
+func (m *member) runEtcd(ctx context.Context) error {
+	if err := errors.Join(m.standIn(ctx), m.SetPorts(ctx, juju.TCP(m.seat.Port))); err != nil {
+		return err
+	}
+	founding := m.origin.Founding
+	err := m.ensure(ctx)
+	if founding && !m.origin.Founding && err == nil {
+		// Once more as an existing member, which makes no empty cluster should its disk go missing.
+		err = m.ensure(ctx)
+	}
+	return err
+}
+
+func (m *member) ensure(ctx context.Context) error {
+	var deferred error
+	service := m.service()
+	service.Permit = func(ctx context.Context) error {
+		deferred = m.permitRestart(ctx)
+		return deferred
+	}
+	outcome := m.Services.Ensure(ctx, service)
+	if hasCode(outcome, supervisor.CodeStarting) {
+		outcome = nil // The health check covers quorum and alarms, of which later flags tell more.
+	}
+	m.me.Listening = flags.Serves(outcome)
+	if deferred == nil {
+		m.me.Seat, m.memory.Seat = m.seat, m.seat
+	}
+	if err := errors.Join(m.noteData(), m.installTools()); err != nil {
+		return err
+	}
+	return outcome
+}
+
+// permitRestart lets members restart one at a time, and none whose absence would cost quorum that need not be lost.
+func (m *member) permitRestart(ctx context.Context) error {
+	roster := m.knownRoster()
+	if len(roster.Voters()) < 2 {
+		return nil
+	}
+	if absent := m.absentVoters(roster); len(absent) > 0 && len(roster.Voters())-len(absent) <= roster.Quorum() {
+		return reason.Waiting(rolling.CodeAwaitingTurn, "new settings apply once %s is back: a restart now would lose quorum", absent[0])
+	}
+	return m.turn.Take(ctx)
+}
+
+func (m *member) service() supervisor.Service {
+	everywhere := etcdrel.Member{Addr: netip.IPv4Unspecified(), Port: m.seat.Port, PeerPort: m.seat.PeerPort}
+	files, state := m.TLS(memberName), "existing"
+	if m.origin.Founding {
+		state = "new"
+	}
+	service := m.Service(etcdnode.Service)
+	service.Args = options.Args{
+		{Name: "name", Value: etcdadmin.NameOf(m.name)},
+		{Name: "data-dir", Value: m.store.DataDir()},
+		{Name: "initial-cluster-state", Value: state},
+		{Name: "listen-client-urls", Value: everywhere.URL()},
+		{Name: "listen-peer-urls", Value: everywhere.PeerURL()},
+		{Name: "advertise-client-urls", Value: m.seat.URL()},
+		{Name: "initial-advertise-peer-urls", Value: m.seat.PeerURL()},
+
+		{Name: "cert-file", Value: files.Cert},
+		{Name: "key-file", Value: files.Key},
+		{Name: "trusted-ca-file", Value: files.CA},
+		{Name: "client-cert-auth", Value: "true"},
+		{Name: "peer-cert-file", Value: files.Cert},
+		{Name: "peer-key-file", Value: files.Key},
+		{Name: "peer-trusted-ca-file", Value: files.CA},
+		{Name: "peer-client-cert-auth", Value: "true"},
+		{Name: "peer-cert-allowed-cn", Value: memberName},
+
+		{Name: "heartbeat-interval", Value: strconv.Itoa(m.settings.Heartbeat)},
+		{Name: "election-timeout", Value: strconv.Itoa(m.settings.Election)},
+		{Name: "snapshot-count", Value: strconv.Itoa(m.settings.SnapshotCount)},
+		{Name: "quota-backend-bytes", Value: strconv.FormatUint(m.settings.Quota, 10)},
+		{Name: "watch-progress-notify-interval", Value: "5s"},
+		{Name: "feature-gates", Value: "InitialCorruptCheck=true"},
+	}
+	initial := m.origin.Initial
+	if m.origin.Founding {
+		initial = etcdadmin.NameOf(m.name) + "=" + m.seat.PeerURL()
+	}
+	service.StartArgs = options.Args{{Name: "initial-cluster", Value: initial}, {Name: "initial-cluster-token", Value: m.Token(m.generation)}}
+	service.Overrides = []supervisor.Override{{Option: "etcd-extra-args", Args: m.settings.ExtraArgs}}
+	service.Health = supervisor.Health{URL: etcdnode.LocalURL(m.seat) + "/health", TLS: m.AdminTLS()}
+	return service
+}
+
+func (m *member) installTools() error {
+	admin := m.AdminTLS()
+	return errors.Join(
+		m.InstallTool(m.Paths.Program("etcdutl"), nil),
+		m.InstallTool(m.Paths.Program("etcdctl"), map[string]string{
+			"ETCDCTL_ENDPOINTS": etcdnode.LocalURL(m.me.Seat), "ETCDCTL_CACERT": admin.CA, "ETCDCTL_CERT": admin.Cert, "ETCDCTL_KEY": admin.Key,
+		}))
+}
+
+func (m *member) stopEtcd(ctx context.Context) error {
+	if !m.Services.Started(etcdnode.Service) {
+		return nil
+	}
+	m.me.Listening = false
+	return m.Services.Stop(ctx, etcdnode.Service)
+}

@@ -1,0 +1,209 @@
+// Package etcdnode is one unit of the etcd charm as its hooks and its actions
+// both see it: its settings, its files, its peers and its own member.
+package etcdnode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"leadline/lib/etcdadmin"
+	"leadline/lib/etcddata"
+	"leadline/lib/etcdpeers"
+	"leadline/lib/etcdrel"
+	"leadline/lib/juju"
+	"leadline/lib/pki"
+	"leadline/lib/reason"
+	"leadline/lib/stored"
+	"leadline/lib/unit"
+)
+
+const (
+	// Service is etcd's name under Pebble.
+	Service = "etcd"
+	// ClientEndpoint is the name of the endpoint that clients relate to.
+	ClientEndpoint = "db"
+	// AuthoritySecret holds etcd's own CA, which signs for nothing else.
+	AuthoritySecret juju.Secret[pki.Authority] = "etcd-ca"
+)
+
+// Node is one etcd unit.
+type Node struct {
+	*unit.Unit
+	Dial etcdadmin.Dialer
+	// Unpack turns a database file into the data folder of a new cluster.
+	Unpack etcddata.Unpacker
+}
+
+// New returns the node of a unit on a real machine.
+func New(u *unit.Unit) Node {
+	return Node{Unit: u, Dial: etcdadmin.Dial, Unpack: etcddata.Etcdutl(u.Paths.Program("etcdutl"))}
+}
+
+// Memory is what a unit keeps for the hooks and actions that have no relations to ask.
+type Memory struct {
+	// Dir is the Store's, once there has been data in it.
+	Dir string `json:"dir,omitempty"`
+	// Seat is where the running etcd listens. It lags the options until a restart.
+	Seat etcdrel.Member `json:"seat,omitzero"`
+	// Generation is the last of which the unit has had data.
+	Generation etcdpeers.Generation `json:"generation,omitzero"`
+	// Member is the last that it ran.
+	Member etcdadmin.ID `json:"member,omitempty"`
+	// Copied is the URL of the last scheduled snapshot that it copied to the S3 store.
+	Copied string `json:"copied,omitempty"`
+}
+
+func (n Node) memoryFile() string { return n.Paths.State("member.json") }
+
+// Recall returns the unit's Memory.
+func (n Node) Recall() (Memory, error) {
+	memory, _, err := stored.Load[Memory](n.memoryFile())
+	return memory, err
+}
+
+// Remember replaces the unit's Memory.
+func (n Node) Remember(memory Memory) error { return stored.Save(n.memoryFile(), memory) }
+
+// Store returns where the data is: where it has been so far, else on the unit's
+// Juju storage, else in /var/lib/etcd. It also lists that storage.
+func (n Node) Store(ctx context.Context) (store etcddata.Store, attached []string, err error) {
+	memory, err := n.Recall()
+	if err != nil {
+		return store, nil, err
+	}
+	if attached, err = n.Storage(ctx, "data"); err != nil {
+		return store, nil, err
+	}
+	switch {
+	case memory.Dir != "":
+		return etcddata.Store{Dir: memory.Dir}, attached, nil
+	case len(attached) > 0:
+		return etcddata.Store{Dir: attached[0]}, attached, nil
+	default:
+		return etcddata.Store{Dir: n.DefaultDir()}, nil, nil
+	}
+}
+
+// DefaultDir returns where the data is kept without Juju storage.
+func (n Node) DefaultDir() string { return n.Paths.Host("/var/lib/etcd") }
+
+// Settings returns the options, or the last good ones with a flags.Usable reason.
+func (n Node) Settings(ctx context.Context) (Settings, error) {
+	return unit.ReadSettings[Options](ctx, n.Unit)
+}
+
+// Seat returns where the options and the binding ask the member to listen.
+func (n Node) Seat(ctx context.Context, settings Settings) (etcdrel.Member, error) {
+	binding, err := n.Bind(ctx, etcdpeers.Endpoint)
+	return etcdrel.Member{Unit: n.Hook.Unit, Addr: binding.Addr, Others: binding.Others, Port: settings.Port, PeerPort: settings.PeerPort}, err
+}
+
+// TLS returns the files of one of the unit's certificates.
+func (n Node) TLS(name string) pki.Files {
+	return pki.Files{CA: n.Paths.Cert("ca"), Cert: n.Paths.Cert(name), Key: n.Paths.Key(name)}
+}
+
+// AdminTLS returns the files with which the charm and etcdctl open etcd.
+func (n Node) AdminTLS() pki.Files { return n.TLS("admin") }
+
+// Loopback is where a unit reaches its own member.
+func Loopback() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
+
+// LocalURL returns the URL of the unit's own member.
+func LocalURL(seat etcdrel.Member) string {
+	return etcdrel.Member{Addr: Loopback(), Port: seat.Port}.URL()
+}
+
+// Local connects to the unit's own member.
+func (n Node) Local() (etcdadmin.Client, error) {
+	memory, err := n.Recall()
+	if err != nil {
+		return nil, err
+	}
+	if !n.Services.Started(Service) || memory.Seat.Port == 0 {
+		return nil, errors.New("etcd does not run on this unit: its status says why")
+	}
+	return n.Dial(LocalURL(memory.Seat), n.AdminTLS())
+}
+
+// Connect connects to any member, and to the unit's own without leaving the machine.
+func (n Node) Connect(member etcdadmin.Member) (etcdadmin.Client, error) {
+	switch {
+	case member.Unit() == n.Hook.Unit:
+		return n.Local()
+	case member.ClientURL == "":
+		return nil, fmt.Errorf("%s has not started yet", member)
+	default:
+		return n.Dial(member.ClientURL, n.AdminTLS())
+	}
+}
+
+// Cluster is the peer relation with what it holds.
+type Cluster struct {
+	etcdpeers.View
+	Relation juju.Relation
+	Charter  etcdpeers.Charter
+}
+
+// Cluster reads the peer relation.
+func (n Node) Cluster(ctx context.Context) (Cluster, error) {
+	relations, err := n.Relations(ctx, etcdpeers.Endpoint)
+	if err != nil {
+		return Cluster{}, err
+	}
+	if len(relations) == 0 {
+		return Cluster{}, reason.Waiting(unit.CodeRelationMissing, "joining the %s relation", etcdpeers.Endpoint)
+	}
+	c := Cluster{Relation: relations[0], View: etcdpeers.View{Peers: map[juju.UnitName]etcdpeers.Peer{}}}
+	goal, goalErr := n.Goal(ctx)
+	others, othersErr := etcdpeers.PeerKey.ReadAll(ctx, c.Relation)
+	mine, _, mineErr := etcdpeers.PeerKey.Read(ctx, c.Relation.Mine())
+	charter, _, charterErr := etcdpeers.CharterKey.Read(ctx, c.Relation.Ours())
+	if err := errors.Join(goalErr, othersErr, mineErr, charterErr); err != nil {
+		return Cluster{}, err
+	}
+	c.Goal, c.Charter, c.Peers[n.Hook.Unit] = goal.Units, charter, mine
+	for _, other := range others {
+		c.Peers[other.Unit] = other.Value
+	}
+	return c, nil
+}
+
+// Requests returns what the units of every client have asked for.
+func (n Node) Requests(ctx context.Context) ([]juju.From[etcdrel.Request], error) {
+	relations, err := n.Relations(ctx, ClientEndpoint)
+	if err != nil {
+		return nil, err
+	}
+	return etcdrel.RequestKey.ReadAll(ctx, relations...)
+}
+
+// KeysAtRisk reports whether a related master has keys that were never exported.
+func (n Node) KeysAtRisk(ctx context.Context) (master juju.UnitName, atRisk bool) {
+	requests, _ := n.Requests(ctx) // Malformed data is in the status already.
+	exported := func(r juju.From[etcdrel.Request]) bool { return r.Value.KeysExported }
+	if len(requests) == 0 || slices.ContainsFunc(requests, exported) {
+		return "", false
+	}
+	return requests[0].Unit, true
+}
+
+// Token makes the ID of each generation's cluster differ from every other.
+func (n Node) Token(generation etcdpeers.Generation) string {
+	return fmt.Sprintf("%s-%d-%s", n.ModelUUID, generation.Number, etcdadmin.NameOf(generation.Founder))
+}
+
+// ClientIdentity returns the identity of one of etcd's clients. It names no
+// host, so it cannot pass for a member.
+func ClientIdentity(name string, epoch int) pki.Identity {
+	return pki.Identity{Name: "client:" + name, Client: true, Epoch: strconv.Itoa(epoch)}
+}
+
+// Lineage names this application among all others, in every snapshot that it takes.
+func (n Node) Lineage() string {
+	return fmt.Sprintf("%s-%s-%.8s", n.Model, n.Hook.Unit.Application(), n.ModelUUID)
+}

@@ -1,0 +1,90 @@
+package etcdpeers
+
+import (
+	"fmt"
+
+	"leadline/lib/etcdadmin"
+	"leadline/lib/juju"
+)
+
+// Verb is a kind of change to the member list.
+type Verb string
+
+// The verbs.
+const (
+	Add     Verb = "add"
+	Promote Verb = "promote"
+	Remove  Verb = "remove"
+)
+
+// Change is one step towards a member list that matches the units.
+type Change struct {
+	Verb   Verb
+	Member etcdadmin.Member
+}
+
+func (c Change) String() string { return fmt.Sprintf("%s %s", c.Verb, c.Member) }
+
+// Next returns the change that is due, if any. Any voter may make it: all choose
+// alike, and etcd itself admits only one learner at a time.
+func (v View) Next(generation Generation, roster etcdadmin.Roster) (Change, bool) {
+	candidate, waiting := v.admissible(generation, roster)
+	if stale, found := roster.Find(func(m etcdadmin.Member) bool { return v.stale(m, waiting) }); found {
+		return Change{Remove, stale}, true
+	}
+	if learner, found := roster.Find(func(m etcdadmin.Member) bool { return m.Learner }); found {
+		return Change{Promote, learner}, learner.Name != ""
+	}
+	if waiting {
+		return Change{Add, etcdadmin.Member{PeerURL: candidate.Seat.PeerURL(), Learner: true}}, true
+	}
+	return Change{}, false
+}
+
+// stale reports whether no unit will ever run the member again. One that an
+// operator added by hand, under a name of their own, is left alone.
+func (v View) stale(m etcdadmin.Member, inTheWay bool) bool {
+	for _, peer := range v.Peers {
+		if peer.Abandoned == m.ID {
+			return true
+		}
+		if m.Name == "" && peer.Seat.PeerURL() == m.PeerURL {
+			return false
+		}
+	}
+	if m.Name != "" {
+		return v.ours(m.Unit()) && v.Gone(m.Unit())
+	}
+	// It may be for a unit that this one has yet to hear from.
+	return m.Learner && (inTheWay || len(v.Peers) >= len(v.Goal))
+}
+
+func (v View) ours(unit juju.UnitName) bool {
+	units := v.Units()
+	return len(units) > 0 && units[0].Application() == unit.Application()
+}
+
+// admissible returns the oldest candidate that nothing stands in the way of.
+func (v View) admissible(generation Generation, roster etcdadmin.Roster) (Peer, bool) {
+	for _, unit := range v.Units() {
+		peer := v.Peers[unit]
+		_, listed := roster.Find(func(m etcdadmin.Member) bool { return m.PeerURL == peer.Seat.PeerURL() })
+		if _, unproved := v.Unproved(unit, roster); peer.Candidate && peer.Generation == generation && !listed && !unproved {
+			return peer, true
+		}
+	}
+	return Peer{}, false
+}
+
+// Unproved returns the first voter between which and a candidate the peer port
+// has not been opened in both directions.
+func (v View) Unproved(candidate juju.UnitName, roster etcdadmin.Roster) (juju.UnitName, bool) {
+	mine := v.Peers[candidate]
+	for _, voter := range roster.Voters() {
+		unit := voter.Unit()
+		if theirs := v.Peers[unit]; v.ours(unit) && unit != candidate && (!mine.reaches(theirs) || !theirs.reaches(mine)) {
+			return unit, true
+		}
+	}
+	return "", false
+}

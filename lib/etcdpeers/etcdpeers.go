@@ -1,0 +1,167 @@
+// Package etcdpeers is what etcd's units tell each other, and the pure rules by
+// which they agree on one cluster and its members.
+package etcdpeers
+
+import (
+	"cmp"
+	"errors"
+	"net/netip"
+	"slices"
+
+	"leadline/lib/etcdadmin"
+	"leadline/lib/etcdrel"
+	"leadline/lib/juju"
+	"leadline/lib/reason"
+)
+
+// Endpoint is the name of the peer endpoint.
+const Endpoint = "cluster"
+
+const (
+	// CharterKey is in the application's data.
+	CharterKey juju.Key[Charter] = "charter"
+	// PeerKey is in each unit's data.
+	PeerKey juju.Key[Peer] = "peer"
+)
+
+// Generation is one life of the cluster's data, from its birth or from a restore.
+// The highest wins: a member of a lower one puts its data aside and joins again.
+type Generation struct {
+	Number int `json:"number"`
+	// Founder is its first member.
+	Founder juju.UnitName `json:"founder"`
+	// Floor is the revision that it began at.
+	Floor int64 `json:"floor,omitempty"`
+}
+
+// Compare orders generations. The founder decides between two simultaneous restores.
+func (g Generation) Compare(other Generation) int {
+	return cmp.Or(cmp.Compare(g.Number, other.Number), g.Founder.Compare(other.Founder))
+}
+
+// Latest returns the highest of some generations.
+func Latest(first Generation, others ...Generation) Generation {
+	return slices.MaxFunc(append(others, first), Generation.Compare)
+}
+
+// Charter is the leader's record of the cluster, which outlives any member.
+type Charter struct {
+	Generation Generation `json:"generation"`
+	// Born is set once there has been data. No empty cluster is made after that.
+	Born bool `json:"born,omitempty"`
+}
+
+// Peer is one unit's account of itself.
+type Peer struct {
+	// Seat is where its member listens, or will.
+	Seat etcdrel.Member `json:"seat,omitzero"`
+	// Front is its address for clients.
+	Front netip.Addr `json:"front,omitzero"`
+	// Listening is whether etcd, or the agent in its place, has the peer port open.
+	Listening bool `json:"listening,omitempty"`
+	// Reaches are the peer ports that it has opened from its side.
+	Reaches []netip.AddrPort `json:"reaches,omitempty"`
+	// Misses say why it cannot open the others.
+	Misses map[juju.UnitName]*reason.Reason `json:"misses,omitempty"`
+
+	// Generation is that of its data or, for a Candidate, the one that it asks to join.
+	Generation Generation `json:"generation,omitzero"`
+	HasData    bool       `json:"has-data,omitempty"`
+	Candidate  bool       `json:"candidate,omitempty"`
+	// Abandoned is a member whose data it no longer has.
+	Abandoned etcdadmin.ID `json:"abandoned,omitempty"`
+	// Roster is the member list as it last read it.
+	Roster etcdadmin.Roster `json:"roster,omitzero"`
+
+	// Epoch is raised to have every certificate issued again.
+	Epoch int `json:"epoch,omitempty"`
+	// Cause is why it does not serve.
+	Cause *reason.Reason `json:"cause,omitempty"`
+}
+
+// Validate implements the check that stored.Decode runs.
+func (p Peer) Validate() error {
+	if (p.Listening || p.Candidate) && (!p.Seat.Addr.Is4() || p.Seat.PeerPort == 0) {
+		return errors.New("no IPv4 address, or no peer port")
+	}
+	return nil
+}
+
+// PeerPort returns where the unit listens for other members.
+func (p Peer) PeerPort() netip.AddrPort { return netip.AddrPortFrom(p.Seat.Addr, p.Seat.PeerPort) }
+
+func (p Peer) reaches(other Peer) bool {
+	return other.Listening && slices.Contains(p.Reaches, other.PeerPort())
+}
+
+// View is the application as one unit sees it, itself included.
+type View struct {
+	Peers map[juju.UnitName]Peer
+	// Goal holds the units that exist, whether or not they have joined.
+	Goal map[juju.UnitName]juju.GoalUnit
+}
+
+// Generation returns the highest generation that the charter or a unit knows of.
+func (v View) Generation(charter Charter) Generation {
+	latest := charter.Generation
+	for _, peer := range v.Peers {
+		latest = Latest(latest, peer.Generation)
+	}
+	return latest
+}
+
+// Roster returns the newest member list of a generation that any unit has read.
+func (v View) Roster(generation Generation) etcdadmin.Roster {
+	var newest etcdadmin.Roster
+	for _, unit := range v.Units() {
+		if peer := v.Peers[unit]; peer.Generation == generation && peer.Roster.Index > newest.Index {
+			newest = peer.Roster
+		}
+	}
+	return newest
+}
+
+// Epoch returns the certificates' epoch.
+func (v View) Epoch() int {
+	epoch := 0
+	for _, peer := range v.Peers {
+		epoch = max(epoch, peer.Epoch)
+	}
+	return epoch
+}
+
+// Holders returns the units that have data of a generation, oldest first.
+func (v View) Holders(generation Generation) []juju.UnitName {
+	return slices.DeleteFunc(v.Units(), func(unit juju.UnitName) bool {
+		return !v.Peers[unit].HasData || v.Peers[unit].Generation != generation
+	})
+}
+
+// Units returns the units that have joined, oldest first.
+func (v View) Units() []juju.UnitName {
+	units := make([]juju.UnitName, 0, len(v.Peers))
+	for unit := range v.Peers {
+		units = append(units, unit)
+	}
+	slices.SortFunc(units, juju.UnitName.Compare)
+	return units
+}
+
+// Gone reports whether a unit has been removed. One that is only off has not.
+func (v View) Gone(unit juju.UnitName) bool {
+	_, joined := v.Peers[unit]
+	goal, exists := v.Goal[unit]
+	return !joined && (!exists || goal.Dying())
+}
+
+// Amend returns the charter that the leader should record. An unborn cluster
+// gets a new founder only when the last one is gone.
+func (v View) Amend(charter Charter, leader juju.UnitName) Charter {
+	if latest := v.Generation(charter); len(v.Holders(latest)) > 0 {
+		return Charter{Generation: latest, Born: true}
+	}
+	if !charter.Born && v.Gone(charter.Generation.Founder) {
+		return Charter{Generation: Generation{Number: charter.Generation.Number + 1, Founder: leader}}
+	}
+	return charter
+}
