@@ -25,6 +25,9 @@ func (h *Hook) Addresses(ctx context.Context, endpoint string) ([]Address, error
 		} `json:"bind-addresses"`
 		Ingress []string `json:"ingress-addresses"`
 	}](ctx, h, "network-get", endpoint)
+	if saidAny(err, "no network config found") {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +74,7 @@ func (h *Hook) SetPorts(ctx context.Context, want ...PortRange) error {
 			if slices.Contains(change.keep, port) {
 				continue
 			}
+			h.forget("opened-ports")
 			if err := h.do(ctx, change.command, string(port)); err != nil {
 				return err
 			}

@@ -3,8 +3,11 @@ package juju
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Relation is one relation on an endpoint.
@@ -98,6 +101,19 @@ func (b Bag) Set(ctx context.Context, values map[string]string) error {
 	}
 	hook := b.relation.hook
 	hook.forget("relation-get", append(b.scope(), "-", b.owner)...)
-	_, err = hook.runner.Run(ctx, Command{Name: "relation-set", Args: append(b.scope(), "--file", "-"), Stdin: stdin})
+	_, err = hook.runner.Run(ctx, Command{Name: "relation-set", Args: append(b.scope(), "--file", "-"), Stdin: asYAML(stdin)})
 	return err
+}
+
+// asYAML escapes the characters of JSON that Juju's YAML reader would refuse or fold.
+func asYAML(data []byte) []byte {
+	var escaped []byte
+	for _, r := range string(data) {
+		if unicode.IsControl(r) || r == 0xfeff || r == 0xfffe || r == 0xffff {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = utf8.AppendRune(escaped, r)
+		}
+	}
+	return escaped
 }

@@ -47,7 +47,8 @@ func (s Secret[T]) Update(ctx context.Context, h *Hook, value T) error {
 func (s Secret[T]) ID(ctx context.Context, h *Hook) (SecretID, error) {
 	infos, err := query[map[string]json.RawMessage](ctx, h, "secret-info-get", "--label", string(s))
 	for id := range infos {
-		return SecretID("secret:" + strings.TrimPrefix(id, "secret:")), nil
+		// As secret-add prints it: with the model, so that it holds across models too.
+		return SecretID("secret://" + h.ModelUUID + "/" + strings.TrimPrefix(id, "secret:")), nil
 	}
 	return "", errors.Join(fmt.Errorf("cannot find secret %s", s), err)
 }

@@ -1,6 +1,9 @@
 package juju
 
-import "context"
+import (
+	"context"
+	"encoding/json"
+)
 
 // State is the first word of a status.
 type State string
@@ -31,8 +34,13 @@ func (h *Hook) SetStatus(ctx context.Context, status Status) error {
 	if err != nil || current == status {
 		return err
 	}
-	h.forget("status-get")
-	return h.do(ctx, "status-set", "--", string(status.State), status.Message)
+	h.forget("status-get", "--include-data", "--application")
+	if err := h.do(ctx, "status-set", "--", string(status.State), status.Message); err != nil {
+		return err
+	}
+	// Juju repeats its first answer to status-get for the rest of the hook.
+	h.read[queryKey("status-get", "--include-data")], err = json.Marshal(status)
+	return err
 }
 
 // ApplicationStatus returns the application's status. Only the leader may ask.
@@ -50,7 +58,7 @@ func (h *Hook) SetApplicationStatus(ctx context.Context, status Status) error {
 	if err != nil || current.Status == status {
 		return err
 	}
-	h.forget("status-get")
+	h.forget("status-get", "--include-data", "--application")
 	return h.do(ctx, "status-set", "--application", "--", string(status.State), status.Message)
 }
 
