@@ -19,3 +19,79 @@ open-firewall:
       description: Take the rules away again.
       default: false
   additionalProperties: false
+health:
+  description: Show each member's role, revision and size. Fails without quorum, with a member down, or with an alarm.
+  parallel: true
+  additionalProperties: false
+snapshot:
+  description: Save a snapshot, verify it, and copy it to the S3 store if one is set. Returns its path, sum and revision.
+  parallel: true
+  params:
+    target:
+      type: string
+      description: >-
+        The folder to save it in, in place of the member's own. The file belongs to the folder's owner, so
+        /home/ubuntu suits juju scp.
+  additionalProperties: false
+list-snapshots:
+  description: List the snapshots on this machine and in the S3 store, and the earlier data that was put aside.
+  parallel: true
+  additionalProperties: false
+restore:
+  description: >-
+    Replace the data of the whole cluster with a snapshot's. Run it on one unit; the others join that one again. The
+    file is checked first, and each member keeps its old data aside.
+  params:
+    file:
+      type: string
+      description: A path on this machine, or a name or an s3:// URL that list-snapshots shows.
+    sha256:
+      type: string
+      description: The sum that the file must have.
+    foreign:
+      type: boolean
+      description: Accept a snapshot of another cluster, although this one holds data.
+      default: false
+  required: [file]
+  additionalProperties: false
+rebuild:
+  description: >-
+    After quorum is lost for good, start the cluster again from this member's data. The other units join it again, and
+    keep their old data aside.
+  params:
+    from:
+      type: string
+      description: Use earlier data instead, by the name that list-snapshots shows. This also undoes a restore.
+  additionalProperties: false
+compact:
+  description: Drop the history before a revision. Only defrag gives the space back.
+  parallel: true
+  params:
+    revision:
+      type: integer
+      description: The oldest revision to keep. The default is the current one.
+      minimum: 1
+    physical:
+      type: boolean
+      description: Wait until the history is gone from the database.
+      default: true
+  additionalProperties: false
+defrag:
+  description: Give free space back on every member, one at a time and the leader last. A member does not serve meanwhile.
+  parallel: true
+  additionalProperties: false
+alarm-list:
+  description: List the alarms, each with the member that raised it.
+  parallel: true
+  additionalProperties: false
+alarm-disarm:
+  description: Clear every alarm. Fails while a member's database is still over its quota.
+  additionalProperties: false
+package-client-credentials:
+  description: >-
+    Write a new client key and certificate, the CA and settings for etcdctl to /home/ubuntu/etcd_credentials.tar.gz.
+    They give full access for a year, and cannot be revoked.
+  additionalProperties: false
+rotate-certificates:
+  description: Issue the certificates of every member and related client again now. No member restarts.
+  additionalProperties: false

@@ -3,6 +3,7 @@
 package main
 
 import (
+	actions "leadline/actions/etcd"
 	"leadline/lib/etcdnode"
 	"leadline/lib/flags"
 	"leadline/lib/layout"
@@ -35,7 +36,7 @@ func charm(node etcdnode.Node) unit.Charm {
 			{Name: "clients.known", Step: m.readClients},
 			{Name: "snapshots.current", Step: m.keepSnapshots, Needs: flags.Of("alarms.clear")},
 		},
-		Actions: unit.With(unit.NetworkActions()),
+		Actions: unit.With(unit.NetworkActions(), actions.Actions(node)),
 		Summary: m.summary,
 		Version: node.VersionOf("etcd", etcdnode.Service),
 		Publish: m.publish,

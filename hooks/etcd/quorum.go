@@ -135,8 +135,7 @@ func (m *member) checkAlarms(ctx context.Context) error {
 		return err
 	}
 	if alarm := alarms[0]; alarm.Kind != etcdadmin.NoSpace {
-		raiser, _ := m.roster.Member(alarm.Member)
-		return reason.Blocked(CodeAlarm, "%s alarm on %s stops all writes", alarm.Kind, raiser).WithFix("remove that unit, then run alarm-disarm")
+		return reason.Blocked(CodeAlarm, "%s alarm on %s stops all writes", alarm.Kind, m.roster.Describe(alarm.Member)).WithFix("remove that unit, then run alarm-disarm")
 	}
 	size := func(bytes int64) string { return strings.ReplaceAll(humanize.IBytes(uint64(bytes)), " ", "") }
 	return reason.Blocked(CodeNoSpace, "NOSPACE alarm: %s (%s in use) of quota %s", size(m.status.Size), size(m.status.InUse), size(m.status.Quota)).

@@ -64,6 +64,14 @@ func (r Roster) Member(id ID) (Member, bool) {
 	return r.Find(func(m Member) bool { return m.ID == id })
 }
 
+// Describe names the member with an ID for people, also one that has left.
+func (r Roster) Describe(id ID) string {
+	if member, listed := r.Member(id); listed {
+		return member.String()
+	}
+	return "former member " + id.String()
+}
+
 // Voters returns the members that count towards quorum.
 func (r Roster) Voters() []Member {
 	return slices.DeleteFunc(slices.Clone(r.Members), func(m Member) bool { return m.Learner })

@@ -132,22 +132,27 @@ func (b Bucket) Put(ctx context.Context, file string) error {
 	return b.failure(err)
 }
 
-// Get copies a snapshot from the bucket to a folder, and verifies it.
-func (b Bucket) Get(ctx context.Context, name string, into Folder) (Snapshot, error) {
+// Get copies the snapshot at a URL of this bucket to a folder, and verifies it.
+func (b Bucket) Get(ctx context.Context, object string, into Folder) (Snapshot, error) {
+	_, rest, _ := strings.Cut(object, "://")
+	key, inside := strings.CutPrefix(rest, b.at.Bucket+"/")
+	if !inside {
+		return Snapshot{}, fmt.Errorf("%s is not in the bucket %s, which the option s3-url names", object, b.at.Bucket)
+	}
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	object, err := b.client.GetObject(ctx, b.at.Bucket, b.key(name), minio.GetObjectOptions{})
+	content, err := b.client.GetObject(ctx, b.at.Bucket, key, minio.GetObjectOptions{})
 	if err != nil {
 		return Snapshot{}, b.failure(err)
 	}
-	defer object.Close()
-	info, err := object.Stat()
+	defer content.Close()
+	info, err := content.Stat()
 	if err != nil {
-		return Snapshot{}, fmt.Errorf("cannot fetch %s: %w", b.URL(name), err)
+		return Snapshot{}, fmt.Errorf("cannot fetch %s: %w", object, b.failure(err))
 	}
 	// Under another name, so that it passes for none of this cluster's own.
-	return into.receive("fetched-"+path.Base(name), info.Size, func(file *os.File) error {
-		_, err := io.Copy(file, object)
+	return into.receive("fetched-"+path.Base(key), info.Size, func(file *os.File) error {
+		_, err := io.Copy(file, content)
 		return b.failure(err)
 	})
 }

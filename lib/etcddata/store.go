@@ -5,6 +5,7 @@ package etcddata
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -52,6 +53,19 @@ func (s Store) DataDir() string { return filepath.Join(s.current(), dataFolder) 
 
 // Aside returns the folder of earlier data.
 func (s Store) Aside() string { return filepath.Join(s.Dir, "aside") }
+
+// ListAside returns the names of the earlier data, oldest first.
+func (s Store) ListAside() ([]string, error) {
+	folders, err := os.ReadDir(s.Aside())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	names := make([]string, len(folders))
+	for i, folder := range folders {
+		names[i] = folder.Name()
+	}
+	return names, err
+}
 
 // Snapshots returns the folder of snapshots.
 func (s Store) Snapshots() string { return filepath.Join(s.Dir, "snapshots") }

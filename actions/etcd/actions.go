@@ -1,0 +1,83 @@
+// Package etcd is what `juju run` does on an etcd unit.
+package etcd
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+
+	"leadline/lib/etcdadmin"
+	"leadline/lib/etcdnode"
+	"leadline/lib/flags"
+	"leadline/lib/juju"
+	"leadline/lib/unit"
+)
+
+// Actions returns the etcd charm's own actions.
+func Actions(node etcdnode.Node) map[string]unit.Action {
+	o := operator{node}
+	return map[string]unit.Action{
+		"health":                     {Run: o.withMember(o.health)},
+		"snapshot":                   {Run: o.withMember(o.snapshot)},
+		"list-snapshots":             {Run: o.listSnapshots},
+		"restore":                    {Run: o.restore, Reconcile: true},
+		"rebuild":                    {Run: o.rebuild, Reconcile: true},
+		"compact":                    {Run: o.withMember(o.compact)},
+		"defrag":                     {Run: o.withMember(o.defrag)},
+		"alarm-list":                 {Run: o.withMember(o.listAlarms)},
+		"alarm-disarm":               {Run: o.withMember(o.disarm), Reconcile: true},
+		"package-client-credentials": {Run: o.withMember(o.packageCredentials)},
+		"rotate-certificates":        {Run: o.rotateCertificates, Reconcile: true},
+	}
+}
+
+type operator struct{ etcdnode.Node }
+
+// withMember gives an action a connection to the unit's own member.
+func (o operator) withMember(run func(context.Context, etcdadmin.Client) (juju.Results, error)) func(context.Context, *unit.Unit) (juju.Results, error) {
+	return func(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
+		local, err := o.Local()
+		if err != nil {
+			return nil, err
+		}
+		defer local.Close()
+		return run(ctx, local)
+	}
+}
+
+// ask calls one member, over a connection of its own.
+func ask[T any](ctx context.Context, o operator, member etcdadmin.Member, call func(etcdadmin.Client, context.Context) (T, error)) (answer T, err error) {
+	client, err := o.Connect(member)
+	if err != nil {
+		return answer, err
+	}
+	defer client.Close()
+	return call(client, ctx)
+}
+
+// settings returns the last good ones too, since a bad option must not keep anyone from a backup.
+func (o operator) settings(ctx context.Context) (etcdnode.Settings, error) {
+	settings, err := o.Settings(ctx)
+	if flags.Serves(err) {
+		return settings, nil
+	}
+	return settings, err
+}
+
+func table(rows [][]string) string {
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintln(columns, strings.Join(row, "\t"))
+	}
+	_ = columns.Flush() // A strings.Builder cannot fail.
+	return text.String()
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+// typed takes from a parameter what pasting adds to it.
+func typed(text string) string { return strings.Trim(text, "\ufeff\"' \t\r\n") }

@@ -1,0 +1,178 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"leadline/lib/etcdadmin"
+	"leadline/lib/etcdbackup"
+	"leadline/lib/etcddata"
+	"leadline/lib/etcdnode"
+	"leadline/lib/etcdpeers"
+	"leadline/lib/juju"
+	"leadline/lib/unit"
+)
+
+// leap puts a new generation's first revision beyond any that a client can have
+// seen, so that every watch fails and every cache is filled again.
+const leap = 1_000_000_000
+
+// site is what restore and rebuild both need. They only stage the new data: the
+// flags swap it in, and the other units follow the higher generation.
+type site struct {
+	operator
+	settings   etcdnode.Settings
+	cluster    etcdnode.Cluster
+	store      etcddata.Store
+	generation etcdpeers.Generation
+	// revision is the member's own, if it answers.
+	revision int64
+}
+
+func (o operator) site(ctx context.Context) (site, error) {
+	settings, settingsErr := o.settings(ctx)
+	cluster, clusterErr := o.Cluster(ctx)
+	store, _, storeErr := o.Store(ctx)
+	memory, memoryErr := o.Recall()
+	if err := errors.Join(settingsErr, clusterErr, storeErr, memoryErr); err != nil {
+		return site{}, err
+	}
+	s := site{operator: o, settings: settings, cluster: cluster, store: store, generation: etcdpeers.Latest(cluster.Generation(cluster.Charter), memory.Generation)}
+	if s.generation.Number == 0 || !cluster.Peers[o.Hook.Unit].Seat.Addr.IsValid() {
+		return site{}, errors.New("this unit is not set up yet: its status says why")
+	}
+	if status, err := ask(ctx, o, s.self(), etcdadmin.Client.Status); err == nil {
+		s.revision = status.Revision
+	}
+	return s, nil
+}
+
+func (s site) self() etcdadmin.Member { return etcdadmin.Member{Name: etcdadmin.NameOf(s.Hook.Unit)} }
+
+func (o operator) restore(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
+	params, err := juju.Params[struct {
+		File    string `json:"file"`
+		SHA256  string `json:"sha256"`
+		Foreign bool   `json:"foreign"`
+	}](ctx, o.Hook)
+	if err != nil {
+		return nil, err
+	}
+	s, err := o.site(ctx)
+	if err != nil {
+		return nil, err
+	}
+	snapshot, fetched, err := s.open(ctx, typed(params.File))
+	if err != nil {
+		return nil, fmt.Errorf("nothing was changed: %w", err)
+	}
+	if fetched {
+		defer os.Remove(snapshot.Path)
+	}
+	if want := typed(params.SHA256); want != "" && !strings.EqualFold(want, snapshot.SHA256) {
+		return nil, fmt.Errorf("nothing was changed: the file's sum is %s, not %s", snapshot.SHA256, want)
+	}
+	if snapshot.Lineage != o.Lineage() && !params.Foreign && !s.empty(ctx) {
+		return nil, fmt.Errorf("nothing was changed: the snapshot is of %s, and this is %s: add foreign=true if you mean it",
+			cmp.Or(snapshot.Lineage, "a cluster that this charm never ran"), o.Lineage())
+	}
+	return s.stage(ctx, etcddata.Seed{File: snapshot.Path}, snapshot.Contents)
+}
+
+// open verifies a snapshot, after fetching it if it is in the S3 store.
+func (s site) open(ctx context.Context, file string) (snapshot etcdbackup.Snapshot, fetched bool, err error) {
+	folder := etcdbackup.Folder(s.store.Snapshots())
+	if !strings.HasPrefix(strings.ToLower(file), "s3://") {
+		if !filepath.IsAbs(file) {
+			file = folder.Path(file)
+		}
+		snapshot, err = etcdbackup.Verify(file)
+		return snapshot, false, err
+	}
+	bucket, err := s.Bucket(ctx, s.settings)
+	if err != nil {
+		return snapshot, false, err
+	}
+	snapshot, err = bucket.Get(ctx, file, folder)
+	return snapshot, true, err
+}
+
+// empty reports whether the cluster is known to hold no key but the charm's own.
+func (s site) empty(ctx context.Context) bool {
+	keys, err := ask(ctx, s.operator, s.self(), etcdadmin.Client.CountKeys)
+	return err == nil && keys <= 1
+}
+
+func (o operator) rebuild(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
+	params, err := juju.Params[struct {
+		From string `json:"from"`
+	}](ctx, o.Hook)
+	if err != nil {
+		return nil, err
+	}
+	s, err := o.site(ctx)
+	if err != nil {
+		return nil, err
+	}
+	from := typed(params.From)
+	if from == "" {
+		err = s.stopSurvivor(ctx)
+	} else if aside, listErr := s.store.ListAside(); !slices.Contains(aside, filepath.Base(from)) {
+		err = cmp.Or(listErr, fmt.Errorf("no data was put aside as %q: see list-snapshots", from))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("nothing was changed: %w", err)
+	}
+	database := s.store.Database(from)
+	contents, err := etcdbackup.Inspect(database)
+	if err != nil {
+		return nil, fmt.Errorf("nothing was changed: %w", err)
+	}
+	return s.stage(ctx, etcddata.Seed{File: database, Raw: true}, contents)
+}
+
+// stopSurvivor stops etcd, so that its database is whole, once it is clear that
+// no member has quorum and none that answers has newer data.
+func (s site) stopSurvivor(ctx context.Context) error {
+	if origin, _, err := s.store.Origin(); err != nil || origin.Generation != s.generation || !s.store.Written() {
+		return cmp.Or(err, errors.New("this unit has no current data: run rebuild on a member, or restore a snapshot"))
+	}
+	for _, r := range s.survey(ctx, s.cluster.Roster(s.generation)) {
+		if r.err != nil {
+			continue
+		}
+		if _, err := ask(ctx, s.operator, r.member, etcdadmin.Client.Roster); err == nil {
+			return fmt.Errorf("%s has quorum, so there is nothing to rebuild", r.member)
+		}
+		if s.revision > 0 && r.status.Revision > s.revision {
+			return fmt.Errorf("%s has newer data (revision %d, against %d here): run rebuild there", r.member, r.status.Revision, s.revision)
+		}
+	}
+	return s.Services.Stop(ctx, etcdnode.Service)
+}
+
+func (s site) stage(ctx context.Context, seed etcddata.Seed, contents etcdbackup.Contents) (juju.Results, error) {
+	seat, err := s.Seat(ctx, s.settings)
+	if err != nil {
+		return nil, err
+	}
+	next := etcdpeers.Generation{
+		Number: s.generation.Number + 1, Founder: s.Hook.Unit, Floor: max(s.generation.Floor, s.revision, contents.Revision) + leap,
+	}
+	seed.Name, seed.PeerURL, seed.Token, seed.Bump = s.self().Name, seat.PeerURL(), s.Token(next), next.Floor-contents.Revision
+	origin := etcddata.Origin{Unit: s.Hook.Unit, ModelUUID: s.ModelUUID, Generation: next, Initial: seed.Name + "=" + seed.PeerURL, Written: true}
+	if err := s.store.Stage(origin, func(dataDir string) error { return s.Unpack(ctx, seed, dataDir) }); err != nil {
+		return nil, fmt.Errorf("nothing was changed: %w", err)
+	}
+	return juju.Results{
+		"revision": strconv.FormatInt(contents.Revision, 10), "keys": strconv.Itoa(contents.Keys), "old-data": s.store.Aside(),
+		"outcome": "this member starts again with that data, and the others join it; the status shows progress",
+	}, nil
+}

@@ -1,0 +1,158 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"leadline/lib/etcdadmin"
+	"leadline/lib/juju"
+)
+
+// report is what one member said of itself, or why it said nothing.
+type report struct {
+	member etcdadmin.Member
+	status etcdadmin.Status
+	err    error
+}
+
+func (o operator) survey(ctx context.Context, roster etcdadmin.Roster) []report {
+	reports := make([]report, len(roster.Members))
+	for i, member := range roster.Members {
+		status, err := ask(ctx, o, member, etcdadmin.Client.Status)
+		if err != nil {
+			err = fmt.Errorf("%s: %w", member, err)
+		}
+		reports[i] = report{member: member, status: status, err: err}
+	}
+	return reports
+}
+
+func (o operator) health(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
+	roster, failure := local.Roster(ctx)
+	if failure != nil {
+		cluster, err := o.Cluster(ctx)
+		failure = errors.Join(fmt.Errorf("this member has no quorum: %w", failure), err)
+		roster = cluster.Roster(cluster.Generation(cluster.Charter))
+	} else if alarms, err := describeAlarms(ctx, local, roster); err != nil || alarms != "" {
+		failure = cmp.Or(err, errors.New(alarms))
+	}
+	rows := [][]string{{"MEMBER", "ID", "URL", "ROLE", "VERSION", "REVISION", "SIZE", "IN USE"}}
+	for _, r := range o.survey(ctx, roster) {
+		row := []string{r.member.String(), r.member.ID.String(), cmp.Or(r.member.ClientURL, "-")}
+		if failure = errors.Join(failure, r.err); r.err != nil {
+			rows = append(rows, append(row, "down", "-", "-", "-", "-"))
+			continue
+		}
+		s := r.status
+		rows = append(rows, append(row, s.Role(), s.Version, strconv.FormatInt(s.Revision, 10), size(s.Size), size(s.InUse)))
+	}
+	return juju.Results{"members": table(rows), "healthy": strconv.FormatBool(failure == nil)}, failure
+}
+
+func (o operator) compact(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
+	params, err := juju.Params[struct {
+		Revision int64 `json:"revision"`
+		Physical bool  `json:"physical"`
+	}](ctx, o.Hook)
+	if err != nil {
+		return nil, err
+	}
+	status, err := local.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	revision := cmp.Or(params.Revision, status.Revision)
+	if revision > status.Revision {
+		return nil, fmt.Errorf("revision %d is in the future: the cluster is at %d", revision, status.Revision)
+	}
+	if err := local.Compact(ctx, revision, params.Physical); err != nil {
+		return nil, err
+	}
+	return juju.Results{"revision": strconv.FormatInt(revision, 10)}, nil
+}
+
+func (o operator) defrag(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
+	roster, err := local.Roster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reports := o.survey(ctx, etcdadmin.Roster{Members: roster.Voters()})
+	if i := slices.IndexFunc(reports, func(r report) bool { return r.err != nil }); i >= 0 {
+		return nil, fmt.Errorf("nothing was changed, since pausing another member could cost quorum: %w", reports[i].err)
+	}
+	if i := slices.IndexFunc(reports, func(r report) bool { return r.status.Leader == r.status.ID }); i >= 0 {
+		reports = slices.Concat(reports[:i], reports[i+1:], reports[i:i+1])
+	}
+	rows := [][]string{{"MEMBER", "BEFORE", "AFTER"}}
+	for _, r := range reports {
+		o.Progress(ctx, "defragmenting %s", r.member)
+		after, err := o.defragment(ctx, r.member)
+		if err != nil {
+			return juju.Results{"members": table(rows)}, fmt.Errorf("stopped at %s: %w", r.member, err)
+		}
+		rows = append(rows, []string{r.member.String(), size(r.status.Size), size(after.Size)})
+	}
+	return juju.Results{"members": table(rows)}, nil
+}
+
+// defragment returns once the member serves again: a roster needs it to have caught up.
+func (o operator) defragment(ctx context.Context, listed etcdadmin.Member) (etcdadmin.Status, error) {
+	member, err := o.Connect(listed)
+	if err != nil {
+		return etcdadmin.Status{}, err
+	}
+	defer member.Close()
+	if err := member.Defragment(ctx); err != nil {
+		return etcdadmin.Status{}, err
+	}
+	if _, err := member.Roster(ctx); err != nil {
+		return etcdadmin.Status{}, err
+	}
+	return member.Status(ctx)
+}
+
+func describeAlarms(ctx context.Context, local etcdadmin.Client, roster etcdadmin.Roster) (string, error) {
+	alarms, err := local.Alarms(ctx)
+	lines := make([]string, len(alarms))
+	for i, alarm := range alarms {
+		lines[i] = alarm.Kind + " alarm on " + roster.Describe(alarm.Member)
+	}
+	return strings.Join(lines, "\n"), err
+}
+
+func (operator) listAlarms(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
+	roster, err := local.Roster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	alarms, err := describeAlarms(ctx, local, roster)
+	if err != nil {
+		return nil, err
+	}
+	return juju.Results{"alarms": cmp.Or(alarms, "none")}, nil
+}
+
+func (o operator) disarm(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
+	roster, err := local.Roster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range o.survey(ctx, roster) {
+		if s := r.status; s.Quota > 0 && s.Size >= s.Quota {
+			return nil, fmt.Errorf("%s still has %s, and the quota is %s: run compact and defrag, or raise the option quota", r.member, size(s.Size), size(s.Quota))
+		}
+	}
+	alarms, err := local.Alarms(ctx)
+	for _, alarm := range alarms {
+		err = cmp.Or(err, local.Disarm(ctx, alarm))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return juju.Results{"disarmed": strconv.Itoa(len(alarms))}, nil
+}
