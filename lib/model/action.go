@@ -83,6 +83,11 @@ func (c *Client) RunAction(ctx context.Context, unit, name string, params Params
 // for each, in order. When ctx ends it keeps the results that it has; the other
 // units get an error, and their actions are cancelled if they have not begun.
 func (c *Client) RunActionOn(ctx context.Context, units []string, name string, params Params) []Result {
+	return c.operate(ctx, units, name, func(ctx context.Context, op *operation) { op.enqueue(ctx, params) })
+}
+
+// operate has start queue a task for each unit, and waits for them all.
+func (c *Client) operate(ctx context.Context, units []string, name string, start func(context.Context, *operation)) []Result {
 	if _, limited := ctx.Deadline(); !limited {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, actionLimit)
@@ -92,7 +97,7 @@ func (c *Client) RunActionOn(ctx context.Context, units []string, name string, p
 	for i, unit := range units {
 		op.results[i].Unit = unit
 	}
-	op.enqueue(ctx, params)
+	start(ctx, &op)
 	for len(op.tasks) > 0 {
 		if err := op.poll(ctx); err != nil {
 			op.abandon(ctx, err)

@@ -26,6 +26,8 @@ type DialFunc func(ctx context.Context, network, address string) (net.Conn, erro
 type Options struct {
 	// Model is written as for juju -m: "name", "owner/name" or "controller:name".
 	Model string
+	// Controller applies when Model names none.
+	Controller string
 	// DataDir is a client store to use in place of $JUJU_DATA. It is only
 	// read, and the JUJU_MODEL and JUJU_CONTROLLER variables do not apply to it.
 	DataDir string

@@ -19,7 +19,7 @@ import (
 func TestConvertStatus(t *testing.T) {
 	status := convertStatus(&params.FullStatus{
 		Machines: map[string]params.MachineStatus{
-			"10": {},
+			"10": {InstanceStatus: params.DetailedStatus{Status: "provisioning error", Info: "quota exceeded"}},
 			"2":  {Containers: map[string]params.MachineStatus{"2/lxd/0": {}}},
 		},
 		Applications: map[string]params.ApplicationStatus{
@@ -43,6 +43,9 @@ func TestConvertStatus(t *testing.T) {
 	}
 	if leader, _ := status.Unit("gpu/leader"); leader.String() != "gpu/10 blocked: no traffic" {
 		t.Errorf("the leader is %q", leader)
+	}
+	if machine, _ := status.Machine("10"); machine.Failure != "quota exceeded" {
+		t.Errorf("machine 10 is %+v", machine)
 	}
 	if apps := status.Running("leadline-worker"); len(apps) != 1 || apps[0].Name != "gpu" {
 		t.Errorf("the worker applications are %v", apps)
@@ -85,6 +88,17 @@ func TestFailedActionKeepsItsResults(t *testing.T) {
 	}
 }
 
+func TestCommandOutput(t *testing.T) {
+	for want, result := range map[string]Result{
+		"out\nerr\n":     {Values: map[string]string{"stdout": "out\n", "stderr": "err\n"}},
+		"caf\uFFFD ok\n": {Values: map[string]string{"stdout": "Y2Fm6SBvawo=", "stdout-encoding": "base64"}},
+	} {
+		if got := result.Output(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestFind(t *testing.T) {
 	dir := t.TempDir()
 	for name, content := range map[string]string{
@@ -108,6 +122,7 @@ func TestFind(t *testing.T) {
 		{Options{}, "", "home:admin/one u1"},
 		{Options{Model: "guest/two"}, "", "home:guest/two u2"},
 		{Options{Model: "work:one"}, "", "work:ops/one u3"},
+		{Options{Model: "one", Controller: "work"}, "", "work:ops/one u3"},
 		{Options{}, "work:one", "work:ops/one u3"},
 		{Options{Model: "one"}, "guest/two", "home:admin/one u1"},
 		{Options{DataDir: dir}, "work:one", "home:admin/one u1"},

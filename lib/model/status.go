@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/juju/charm/v12"
+	corestatus "github.com/juju/juju/core/status"
 	"github.com/juju/juju/rpc/params"
 )
 
@@ -81,6 +83,8 @@ type Machine struct {
 	Agent    State  `json:"agent"`
 	Address  string `json:"address"`
 	Hostname string `json:"hostname"`
+	// Failure is why the cloud did not provide the machine, once Juju has given up.
+	Failure string `json:"failure,omitempty"`
 }
 
 // Units returns the units of all applications.
@@ -110,6 +114,16 @@ func (s Status) Application(name string) (Application, bool) {
 		}
 	}
 	return Application{}, false
+}
+
+// Machine finds a machine by its ID.
+func (s Status) Machine(id string) (Machine, bool) {
+	for _, machine := range s.Machines {
+		if machine.ID == id {
+			return machine, true
+		}
+	}
+	return Machine{}, false
 }
 
 // Running returns the applications that run the named charm, whatever they are called.
@@ -158,7 +172,7 @@ func convertStatus(full *params.FullStatus) Status {
 
 	var status Status
 	for name, app := range full.Applications {
-		slices.SortFunc(units[name], func(a, b Unit) int { return compareNumbered(a.Name, b.Name) })
+		slices.SortFunc(units[name], func(a, b Unit) int { return CompareNames(a.Name, b.Name) })
 		status.Applications = append(status.Applications, Application{
 			Name: name, Charm: charmName(app.Charm), State: State(app.Status.Status), Message: app.Status.Info,
 			Version: app.WorkloadVersion, Units: units[name],
@@ -172,17 +186,26 @@ func convertStatus(full *params.FullStatus) Status {
 func convertMachines(from map[string]params.MachineStatus) []Machine {
 	var machines []Machine
 	for id, m := range from {
-		machines = append(machines, Machine{ID: id, Agent: State(m.AgentStatus.Status), Address: m.DNSName, Hostname: m.Hostname})
+		machine := Machine{ID: id, Agent: State(m.AgentStatus.Status), Address: m.DNSName, Hostname: m.Hostname}
+		if m.InstanceStatus.Status == corestatus.ProvisioningError.String() {
+			machine.Failure = cmp.Or(m.InstanceStatus.Info, m.InstanceStatus.Status)
+		}
+		machines = append(machines, machine)
 		machines = append(machines, convertMachines(m.Containers)...)
 	}
-	slices.SortFunc(machines, func(a, b Machine) int { return compareNumbered(a.ID, b.ID) })
+	slices.SortFunc(machines, func(a, b Machine) int { return CompareNames(a.ID, b.ID) })
 	return machines
 }
 
-// compareNumbered puts etcd/9 before etcd/10, and 2/lxd/0 before 10.
-func compareNumbered(a, b string) int {
+// CompareNames puts etcd/9 before etcd/10, and 2/lxd/0 before 10.
+func CompareNames(a, b string) int {
 	return slices.CompareFunc(strings.Split(a, "/"), strings.Split(b, "/"), func(a, b string) int {
-		return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+		m, errA := strconv.Atoi(a)
+		n, errB := strconv.Atoi(b)
+		if errA == nil && errB == nil {
+			return cmp.Compare(m, n)
+		}
+		return cmp.Compare(a, b)
 	})
 }
 

@@ -62,9 +62,9 @@ func findTarget(options Options) (*target, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read Juju's client store: %w", err)
 	}
-	name, fallback := options.Model, ""
+	name, fallback := options.Model, options.Controller
 	if options.DataDir == "" {
-		name, fallback = cmp.Or(name, os.Getenv(osenv.JujuModelEnvKey)), os.Getenv(osenv.JujuControllerEnvKey)
+		name, fallback = cmp.Or(name, os.Getenv(osenv.JujuModelEnvKey)), cmp.Or(fallback, os.Getenv(osenv.JujuControllerEnvKey))
 	}
 	t := &target{store: store, controller: fallback, model: name, dial: options.Dial}
 	if controller, model, ok := strings.Cut(name, ":"); ok {
