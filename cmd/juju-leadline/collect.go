@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/juju/cmd/v3"
+	"github.com/juju/gnuflag"
+
+	"leadline/lib/disk"
+	"leadline/lib/model"
+)
+
+const (
+	// journalScript bounds its output, which must fit into one of the controller's documents.
+	journalScript = `journalctl --unit leadline --no-pager --utc --output short-iso --lines %d | tail --bytes 4000000`
+	hostScript    = `for command in 'uname -a' 'uptime' 'df -h' 'free -m' 'pebble services' 'ip -details address' 'ip route' 'ip neighbour' \
+	'ss -lntup' 'iptables-save' 'nft list ruleset'; do
+	echo "### $command"
+	$command 2>&1 | head --bytes 1000000
+	echo
+done`
+)
+
+type collectCommand struct {
+	cmd.CommandBase
+	target  *target
+	file    string
+	lines   uint
+	timeout duration
+}
+
+func (*collectCommand) Info() *cmd.Info {
+	return &cmd.Info{
+		Name:    "collect",
+		Purpose: "Write status, flags, probes and logs to one archive, without keys or tokens.",
+		Doc: `What cannot be read is named in the archive's summary.txt, and does not fail
+the command. An existing file is never replaced.`,
+	}
+}
+
+func (c *collectCommand) SetFlags(f *gnuflag.FlagSet) {
+	f.StringVar(&c.file, "o", "", "File to write (default leadline-<model>-<time>.tar.gz)")
+	f.StringVar(&c.file, "output", "", "")
+	f.UintVar(&c.lines, "lines", 5000, "Lines to take from the end of each log")
+	c.timeout.addFlag(f, "timeout", answerLimit, "How long the units have to answer each question")
+}
+
+func (c *collectCommand) Init(args []string) error {
+	if c.lines == 0 {
+		return errors.New("--lines must be 1 or more")
+	}
+	return cmd.CheckEmpty(args)
+}
+
+func (c *collectCommand) Run(console *cmd.Context) error {
+	from, err := c.target.open(console)
+	if err != nil {
+		return err
+	}
+	defer from.close()
+	now := time.Now().UTC()
+	name := fmt.Sprintf("leadline-%s-%s", from.Model().Name, now.Format("20060102-150405"))
+	if c.file == "" {
+		c.file = name + ".tar.gz"
+	}
+	// The file is made first, so that a bad name costs no wait.
+	file, err := os.OpenFile(console.AbsPath(c.file), os.O_WRONLY|os.O_CREATE|os.O_EXCL, disk.Private)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s exists already; name another file with -o", c.file)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write the archive: %w", err)
+	}
+	fmt.Fprintf(console.Stdout, "Reading model %s (%s).\n", from.Model(), count(len(from.units()), "unit"))
+	a := newArchive(file, name, now)
+	missing := c.gather(console, from, a)
+	if err := errors.Join(context.Cause(console), a.close(), file.Close()); err != nil {
+		return fmt.Errorf("cannot write %s: %w", c.file, errors.Join(err, os.Remove(file.Name())))
+	}
+	for _, gap := range missing {
+		fmt.Fprintln(console.Stderr, "WARNING", printable(gap))
+	}
+	fmt.Fprintf(console.Stdout, "Wrote %s.\n", c.file)
+	return nil
+}
+
+// gather fills the archive, and returns what it could not read.
+func (c *collectCommand) gather(ctx context.Context, from cluster, a *archive) (missing []string) {
+	answers := from.explain(ctx, from.units(), c.timeout.Duration)
+	d, s := from.diagnose(answers), from.survey(ctx, c.timeout.Duration)
+	for _, unit := range slices.Concat(d.Unanswered, s.Unanswered) {
+		missing = append(missing, unit.Error)
+	}
+	a.addJSON("status.json", from.status)
+	a.addJSON("why.json", d)
+	a.addJSON("matrix.json", s)
+	for _, unit := range slices.Sorted(maps.Keys(answers)) {
+		addExplanation(a, answers[unit])
+	}
+
+	lines, err := from.Log(ctx, c.lines)
+	if err != nil {
+		missing = append(missing, err.Error())
+	}
+	var log strings.Builder
+	for _, line := range lines {
+		fmt.Fprintln(&log, line)
+	}
+	a.addText("debug-log.txt", log.String())
+
+	missing = append(missing, c.addFromMachines(ctx, from, a, "journal.txt", fmt.Sprintf(journalScript, c.lines))...)
+	missing = append(missing, c.addFromMachines(ctx, from, a, "host.txt", hostScript)...)
+
+	summary := fmt.Sprintf("Model %s (%s), read at %s.\n\n", from.Model(), from.Model().UUID, a.time.Format(time.RFC3339))
+	for _, unit := range from.status.Units() {
+		summary += fmt.Sprintf("machine %s: %s\n", unit.Machine, unit)
+	}
+	summary += "\n" + d.text(plainScreen()) + "\n" + s.text(plainScreen())
+	if len(missing) > 0 {
+		summary += "\nNot in this archive:\n  " + strings.Join(missing, "\n  ") + "\n"
+	}
+	a.addText("summary.txt", summary)
+	return missing
+}
+
+func addExplanation(a *archive, answer model.Result) {
+	folder := path.Join("units", strings.ReplaceAll(answer.Unit, "/", "-"))
+	for _, key := range slices.Sorted(maps.Keys(answer.Values)) {
+		if key == "flags" || strings.HasPrefix(key, "settings.") {
+			a.addText(path.Join(folder, path.Base(key)+".txt"), answer.Values[key])
+		}
+	}
+}
+
+// addFromMachines stores what a script prints on each machine, and returns the failures.
+func (c *collectCommand) addFromMachines(ctx context.Context, from cluster, a *archive, name, script string) (missing []string) {
+	// A unit runs it, because Juju runs a machine's own commands without root.
+	var units, machines []string
+	for _, unit := range from.units() {
+		if canAnswer(unit) && !slices.Contains(machines, unit.Machine) {
+			units, machines = append(units, unit.Name), append(machines, unit.Machine)
+		}
+	}
+	ctx, cancel := withLimit(ctx, c.timeout.Duration)
+	defer cancel()
+	for i, result := range from.Exec(ctx, units, script) {
+		file := path.Join("machines", strings.ReplaceAll(machines[i], "/", "-"), name)
+		if result.Err != nil {
+			missing = append(missing, fmt.Sprintf("%s: %v", file, result.Err))
+		} else {
+			a.addText(file, result.Output())
+		}
+	}
+	return missing
+}

@@ -1,0 +1,187 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/juju/cmd/v3"
+
+	"leadline/lib/duty"
+	"leadline/lib/flags"
+	"leadline/lib/model"
+	"leadline/lib/reason"
+)
+
+// fakeModel is a model in memory, with a master and some workers. Its clock is
+// that of the test's bubble.
+type fakeModel struct {
+	name    string
+	workers int
+	foreign bool
+	// cause, if set, says why the workers are not active at a time since the start.
+	cause func(time.Duration) *reason.Reason
+	// silent is a unit that never answers, and refusal what every task gets.
+	silent  string
+	refusal error
+	// dropAt, if set, is when the connection breaks, once.
+	dropAt time.Duration
+	// chatter is in every log and setting.
+	chatter string
+	began   time.Time
+}
+
+func always(cause *reason.Reason) func(time.Duration) *reason.Reason {
+	return func(time.Duration) *reason.Reason { return cause }
+}
+
+func noTraffic() *reason.Reason {
+	return reason.Blocked("no-traffic", "no traffic to master/0 10.0.0.1 (6443/tcp, all ports)").WithFix("allow internal traffic").WithDetail("timeout\x1b[2J")
+}
+
+func (m *fakeModel) causeOf(unit string) *reason.Reason {
+	if m.cause == nil || !strings.HasPrefix(unit, "worker/") {
+		return nil
+	}
+	return m.cause(time.Since(m.began))
+}
+
+func (m *fakeModel) Model() model.Model {
+	return model.Model{Controller: "home", Owner: "admin", Name: m.name}
+}
+
+func (m *fakeModel) Status(context.Context) (model.Status, error) {
+	status := model.Status{Applications: []model.Application{{Name: "db", Charm: "postgresql", Units: []model.Unit{{Name: "db/0", Charm: "postgresql", State: model.Blocked}}}}}
+	if m.foreign {
+		return status, nil
+	}
+	machine := 0
+	for i, name := range []string{"master", "worker"} {
+		application := model.Application{Name: name, Charm: "leadline-" + name}
+		for n := range []int{1, m.workers}[i] {
+			unit := model.Unit{Name: fmt.Sprintf("%s/%d", name, n), Charm: application.Charm, State: model.Active, Agent: model.Idle, Machine: fmt.Sprint(machine)}
+			if cause := m.causeOf(unit.Name); cause != nil {
+				unit.State, unit.Message = model.State(cause.Level), cause.Line()
+			}
+			application.Units = append(application.Units, unit)
+			machine++
+		}
+		status.Applications = append(status.Applications, application)
+	}
+	return status, nil
+}
+
+func (m *fakeModel) Watch(ctx context.Context) iter.Seq2[model.Status, error] {
+	return func(yield func(model.Status, error) bool) {
+		for ctx.Err() == nil {
+			if m.dropAt > 0 && time.Since(m.began) >= m.dropAt {
+				m.dropAt = 0
+				break
+			}
+			if !yield(m.Status(ctx)) {
+				return
+			}
+			time.Sleep(time.Second)
+		}
+		yield(model.Status{}, errors.New("connection is shut down"))
+	}
+}
+
+func (m *fakeModel) answer(ctx context.Context, units []string, values func(unit string) map[string]string) []model.Result {
+	var results []model.Result
+	for _, unit := range units {
+		result := model.Result{Unit: unit, Err: m.refusal}
+		if unit == m.silent {
+			<-ctx.Done()
+			result.Err = fmt.Errorf("%s: %w", unit, context.Cause(ctx))
+		}
+		if result.Err == nil {
+			result.Values = values(unit)
+		}
+		results = append(results, result)
+	}
+	return results
+}
+
+func (m *fakeModel) RunActionOn(ctx context.Context, units []string, name string, _ model.Params) []model.Result {
+	return m.answer(ctx, units, func(unit string) map[string]string {
+		cause := m.causeOf(unit)
+		if name == "check-network" {
+			probe := duty.Probe{From: unit, To: "master/0", Port: "6443/tcp", Result: "ok", Detail: m.chatter}
+			if cause != nil {
+				probe.Result = "timeout"
+			}
+			data, _ := json.Marshal([]duty.Probe{probe})
+			return map[string]string{"json": string(data)}
+		}
+		report := flags.Graph{
+			{Name: "network.reachable", Step: func(context.Context) error { return cause.Err() }},
+			{Name: "worker.started", Step: func(context.Context) error { return nil }, Needs: flags.Of("network.reachable")},
+		}.Evaluate(ctx)
+		data, _ := json.Marshal(flags.Outcome{Flags: report, Cause: cause})
+		return map[string]string{"json": string(data), "flags": report.String(), "settings.kubelet": m.chatter}
+	})
+}
+
+func (m *fakeModel) Exec(ctx context.Context, units []string, _ string) []model.Result {
+	return m.answer(ctx, units, func(string) map[string]string { return map[string]string{"stdout": m.chatter} })
+}
+
+func (m *fakeModel) Log(context.Context, uint, ...string) ([]model.LogLine, error) {
+	return []model.LogLine{{Entity: "unit-master-0", Message: m.chatter}}, nil
+}
+
+func (*fakeModel) Close() error { return nil }
+
+// controller holds models, of which the first is the current one.
+type controller []*fakeModel
+
+func (c controller) Connect(_ context.Context, options model.Options) (client, error) {
+	at := slices.IndexFunc(c, func(m *fakeModel) bool {
+		return slices.Contains([]string{"", m.name, m.Model().String()}, options.Model)
+	})
+	if at < 0 {
+		return nil, fmt.Errorf("cannot find model %s", options.Model)
+	}
+	return c[at], nil
+}
+
+func (c controller) List(context.Context, model.Options) ([]model.Model, error) {
+	var list []model.Model
+	for _, m := range c {
+		list = append(list, m.Model())
+	}
+	return list, nil
+}
+
+// outcome is what a user sees of one run of the plugin.
+type outcome struct {
+	code           int
+	stdout, stderr string
+	took           time.Duration
+}
+
+func (c controller) run(t *testing.T, dir, line string) outcome {
+	began := time.Now()
+	for _, m := range c {
+		m.began = began
+	}
+	var stdout, stderr bytes.Buffer
+	code := cmd.Main(newPlugin(c), &cmd.Context{Context: t.Context(), Dir: dir, Stdout: &stdout, Stderr: &stderr}, strings.Fields(line))
+	return outcome{code, stdout.String(), stderr.String(), time.Since(began)}
+}
+
+func (o outcome) expect(t *testing.T, code int, texts ...string) {
+	t.Helper()
+	all := o.stdout + o.stderr
+	if o.code != code || strings.Contains(all, "\x1b") || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(all, text) }) {
+		t.Errorf("want exit code %d, no colour, and %q; got %d and:\n%s", code, texts, o.code, all)
+	}
+}
