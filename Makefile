@@ -34,7 +34,7 @@ ARCH_PAYLOADS := $(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%-$(ARCH).tar.zst)
 HOST_PAYLOADS := $(if $(SUFFIX),,$(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%.tar.zst))
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
-.PHONY: all charms payloads bundles tools check lint vet unit test soak bench demo clean compiler lab-packages FORCE
+.PHONY: all charms payloads bundles reference tools check lint vet unit test soak bench demo clean compiler lab-packages FORCE
 # Go and the packer each know what is up to date, so make always asks them, and keeps what they made.
 .PRECIOUS: $(PROGRAMS)/%
 
@@ -46,6 +46,9 @@ payloads: $(ARCH_PAYLOADS) $(HOST_PAYLOADS)
 
 bundles: charms payloads $(PACK)
 	@$(PACK) bundles bundles
+
+reference: $(PACK)
+	@$(PACK) reference docs/reference.md
 
 tools: $(PACK) compiler lab-packages
 	@$(PACK) tools -kubernetes-version '$(KUBERNETES_VERSION)' build/tools

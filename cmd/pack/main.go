@@ -27,6 +27,7 @@ const usage = `usage: pack COMMAND [FLAGS] ARGUMENT
   charm NAME     archive charms/NAME with its programs
   payload NAME   pack the payload of the master, worker or etcd charm
   bundles DIR    check the bundles in DIR against the charms that they name
+  reference FILE write the manual of the charms in charms/ to FILE
   tools DIR      link Juju, kubectl and MongoDB into DIR
   linter DIR     link golangci-lint into DIR
 
@@ -84,6 +85,8 @@ func run(ctx context.Context, args []string) error {
 		return packPayload(ctx, argument, arch, o)
 	case "bundles":
 		return checkBundles(argument)
+	case "reference":
+		return writeReference("charms", argument)
 	case "tools":
 		return linkTools(ctx, argument, arch, o.kubernetesVersion)
 	case "linter":
