@@ -130,14 +130,13 @@ func (r Registry) admit(ctx context.Context, applicant Applicant, known record, 
 	if want.Cert, err = r.CA.Certify(known.Cert, identity, key, r.Now); err != nil {
 		return err
 	}
-	if known.Unit == "" {
-		// The name is bound first, so that no Node is ever left without a record.
-		bound := record{Unit: applicant.Unit}
-		if err := r.save(ctx, applicant.Node, known, bound); err != nil {
-			return err
-		}
-		known = bound
+	// The name, labels and taints are claimed first, so that none is ever left without a record.
+	claimed := known
+	claimed.Unit, claimed.Labels, claimed.Taints = want.Unit, union(known.Labels, want.Labels), union(known.Taints, want.Taints)
+	if err := r.save(ctx, applicant.Node, known, claimed); err != nil {
+		return err
 	}
+	known = claimed
 	if node, err = r.shape(ctx, applicant, known, node); err != nil {
 		return fmt.Errorf("cannot register node %s: %w", applicant.Node, err)
 	}
@@ -184,6 +183,10 @@ func (r Registry) retire(ctx context.Context, name string, known record) (gone b
 		return false, fmt.Errorf("cannot delete node %s: %w", name, err)
 	}
 	return true, nil
+}
+
+func union[T comparable](old, more []T) []T {
+	return slices.Concat(old, slices.DeleteFunc(slices.Clone(more), func(item T) bool { return slices.Contains(old, item) }))
 }
 
 func ignoreMissing(err error) error {

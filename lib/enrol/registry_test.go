@@ -1,0 +1,285 @@
+package enrol
+
+import (
+	"errors"
+	"maps"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+
+	"leadline/lib/control"
+	"leadline/lib/juju"
+	"leadline/lib/kube"
+	"leadline/lib/options"
+	"leadline/lib/pki"
+	"leadline/lib/reason"
+	"leadline/lib/stored"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+type cluster struct {
+	Registry
+	t    *testing.T
+	api  *fake.Clientset
+	gone map[juju.UnitName]bool
+}
+
+func setUp(t *testing.T) *cluster {
+	c := &cluster{t: t, api: fake.NewSimpleClientset(), gone: map[juju.UnitName]bool{}}
+	now := time.Now()
+	c.Registry = Registry{
+		Client: c.api, CA: must(pki.NewAuthority("test", now)), APIHosts: []string{"10.77.0.11"}, Now: now,
+		Cluster: control.Cluster{Identity: control.Identity{ServiceRange: netip.MustParsePrefix("10.96.0.0/16")}},
+		Exists:  func(unit juju.UnitName) bool { return !c.gone[unit] },
+	}
+	return c
+}
+
+func (c *cluster) applicant(unit juju.UnitName, node, address string) Applicant {
+	request := must(pki.EnsureRequest(filepath.Join(c.t.TempDir(), "key")))
+	return Applicant{Unit: unit, Member: control.Member{Node: node, Addr: netip.MustParseAddr(address), Request: request}}
+}
+
+// sync also checks that a second Sync writes nothing.
+func (c *cluster) sync(applicants ...Applicant) (again bool) {
+	c.t.Helper()
+	c.Now = c.Now.Add(time.Second)
+	for range 2 {
+		c.api.ClearActions()
+		again = must(c.Sync(c.t.Context(), applicants))
+	}
+	for _, action := range c.api.Actions() {
+		if verb := action.GetVerb(); verb != "get" && verb != "list" {
+			c.t.Fatalf("a repeat does %s %s", verb, action.GetResource().Resource)
+		}
+	}
+	return again
+}
+
+func (c *cluster) cert(a Applicant) pki.PEM { return must(Fetch(c.t.Context(), c.api, a.Unit, a.Node)) }
+
+func (c *cluster) node(name string) *corev1.Node {
+	return must(c.api.CoreV1().Nodes().Get(c.t.Context(), name, metav1.GetOptions{}))
+}
+
+func (c *cluster) wantNodes(want ...string) {
+	c.t.Helper()
+	var got []string
+	for _, node := range must(c.api.CoreV1().Nodes().List(c.t.Context(), metav1.ListOptions{})).Items {
+		got = append(got, node.Name+"="+node.Annotations[kube.UnitAnnotation])
+	}
+	if slices.Sort(got); !slices.Equal(got, want) {
+		c.t.Fatalf("the nodes are %q, want %q", got, want)
+	}
+}
+
+func (c *cluster) wantRefused(a Applicant, level reason.Level, text string) {
+	c.t.Helper()
+	cert, err := Fetch(c.t.Context(), c.api, a.Unit, a.Node)
+	if cause := reason.Of(err); cert != "" || cause == nil || cause.Level != level || !strings.Contains(cause.Line(), text) {
+		c.t.Fatalf("%s gets %q and %v, want %s with %q", a.Unit, cert, err, level, text)
+	}
+}
+
+func TestCertificateIsForTheNodeAlone(t *testing.T) {
+	c := setUp(t)
+	worker := c.applicant("worker/0", "one", "10.77.0.12")
+	c.wantRefused(worker, reason.LevelWaiting, "has yet to sign")
+	c.sync(worker)
+	c.wantNodes("one=worker/0")
+	cert := must(c.cert(worker).Certificate())
+	if cert.Subject.CommonName != "system:node:one" || !slices.Equal(cert.Subject.Organization, []string{"system:nodes"}) ||
+		len(cert.DNSNames) > 0 || len(cert.IPAddresses) != 1 || cert.VerifyHostname("10.77.0.12") != nil {
+		t.Errorf("it is for %s at %v %v", cert.Subject, cert.DNSNames, cert.IPAddresses)
+	}
+}
+
+func TestRenewal(t *testing.T) {
+	for name, test := range map[string]struct {
+		change  func(*cluster, *Applicant)
+		renewed bool
+	}{
+		"in its prime": {func(c *cluster, _ *Applicant) { c.Now = c.Now.Add(pki.RenewAfter - time.Hour) }, false},
+		"due":          {func(c *cluster, _ *Applicant) { c.Now = c.Now.Add(pki.RenewAfter) }, true},
+		"past expiry":  {func(c *cluster, _ *Applicant) { c.Now = c.Now.Add(3 * pki.Life) }, true},
+		"rotated":      {func(c *cluster, _ *Applicant) { c.Cluster.Epoch++ }, true},
+		"new address":  {func(_ *cluster, a *Applicant) { a.Addr = a.Addr.Next() }, true},
+		"new key":      {func(c *cluster, a *Applicant) { *a = c.applicant(a.Unit, a.Node, a.Addr.String()) }, true},
+	} {
+		c := setUp(t)
+		worker := c.applicant("worker/0", "one", "10.77.0.12")
+		c.sync(worker)
+		old := c.cert(worker)
+		test.change(c, &worker)
+		c.sync(worker)
+		now := c.cert(worker)
+		if err := errors.Join(pki.CheckExpiry("certificate", now, c.Now), must(now.Certificate()).VerifyHostname(worker.Addr.String())); err != nil || (now != old) != test.renewed {
+			t.Errorf("%s: renewed is %t, with %v", name, now != old, err)
+		}
+	}
+}
+
+func TestNameStaysWithItsUnitUntilItsHeartbeatEnds(t *testing.T) {
+	c := setUp(t)
+	first, second := c.applicant("worker/1", "twin", "10.77.0.12"), c.applicant("worker/0", "twin", "10.77.0.13")
+	c.sync(first)
+	c.sync(second, first)
+	c.wantRefused(second, reason.LevelBlocked, "host name twin is also that of worker/1")
+	// A new leader may not have heard from it yet.
+	c.sync(second)
+	c.wantNodes("twin=worker/1")
+
+	must(c.api.CoordinationV1().Leases(corev1.NamespaceNodeLease).Create(t.Context(), &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: "twin"}, Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(c.Now))},
+	}, metav1.CreateOptions{}))
+	c.gone[first.Unit] = true
+	if again := c.sync(second); !again {
+		t.Error("the master would not look again")
+	}
+	c.wantNodes("twin=worker/1")
+	c.wantRefused(second, reason.LevelWaiting, "once the heartbeat of worker/1 has ended")
+
+	c.Now = c.Now.Add(heartbeatEnds)
+	if again := c.sync(second); again || c.cert(second) == "" {
+		t.Error("the name is not passed on")
+	}
+	c.wantNodes("twin=worker/0")
+}
+
+func TestOnlyItsOwnNodesAreRetired(t *testing.T) {
+	c := setUp(t)
+	must(c.api.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "foreign"}}, metav1.CreateOptions{}))
+	worker := c.applicant("worker/0", "old", "10.77.0.12")
+	c.sync(worker)
+	worker.Node = "renamed"
+	c.sync(worker)
+	c.wantNodes("foreign=", "renamed=worker/0")
+	c.gone[worker.Unit] = true
+	c.sync()
+	c.wantNodes("foreign=")
+	c.wantRefused(worker, reason.LevelWaiting, "has yet to sign")
+}
+
+func TestNoCertificateForAnothersAddress(t *testing.T) {
+	for address, want := range map[string]string{
+		"10.77.0.12": "is also that of worker/0", "10.77.0.11": "belongs to the API", "10.96.0.1": "belongs to the API", "127.0.0.1": "belongs to the API",
+	} {
+		c := setUp(t)
+		first, second := c.applicant("worker/0", "one", "10.77.0.12"), c.applicant("worker/1", "two", address)
+		c.sync(first, second)
+		c.wantRefused(second, reason.LevelBlocked, want)
+		c.wantNodes("one=worker/0")
+		second.Addr = netip.MustParseAddr("10.77.0.13")
+		c.sync(first, second)
+		c.wantNodes("one=worker/0", "two=worker/1")
+	}
+}
+
+func TestLabelsAndTaintsFollowTheOptions(t *testing.T) {
+	c := setUp(t)
+	worker := c.applicant("worker/0", "one", "10.77.0.12")
+	worker.Labels = map[string]string{"stays": "1", "leaves": "", kube.ControlPlaneLabel: ""}
+	worker.Taints = must(options.Taints("stays=1:NoSchedule leaves:NoExecute"))
+	c.sync(worker)
+
+	node := c.node("one")
+	if _, claimed := node.Labels[kube.ControlPlaneLabel]; claimed {
+		t.Error("a worker passes for a master")
+	}
+	byHand := corev1.Taint{Key: "leaves", Effect: "NoSchedule"}
+	node.Labels["by-hand"], node.Spec.Taints = "yes", append(node.Spec.Taints, byHand)
+	must(c.api.CoreV1().Nodes().Update(t.Context(), node, metav1.UpdateOptions{}))
+
+	worker.Labels, worker.Taints = map[string]string{"stays": "2"}, must(options.Taints("stays=2:NoSchedule"))
+	c.sync(worker)
+	node = c.node("one")
+	diff := cmp.Diff(map[string]string{"stays": "2", "by-hand": "yes"}, node.Labels) +
+		cmp.Diff([]corev1.Taint{byHand, {Key: "stays", Value: "2", Effect: "NoSchedule"}}, node.Spec.Taints)
+	if diff != "" {
+		t.Error(diff)
+	}
+}
+
+// The option may change again before an interrupted Sync is repeated.
+func TestSyncCutShortLeavesNoLabelOrTaintBehind(t *testing.T) {
+	for allowed := range 3 {
+		c := setUp(t)
+		worker := c.applicant("worker/0", "one", "10.77.0.12")
+		c.sync(worker)
+		cut := true
+		c.api.PrependReactor("update", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
+			allowed--
+			return cut && allowed < 0, nil, errors.New("the API is away")
+		})
+		marked := worker
+		marked.Labels, marked.Taints = map[string]string{"brief": ""}, must(options.Taints("brief:NoSchedule"))
+		_, _ = c.Sync(t.Context(), []Applicant{marked})
+		cut = false
+		c.sync(worker)
+		if node := c.node("one"); len(node.Labels)+len(node.Spec.Taints) > 0 {
+			t.Errorf("%v and %v stay", slices.Collect(maps.Keys(node.Labels)), node.Spec.Taints)
+		}
+	}
+}
+
+func TestNodeMirrorsItsUnitsStatus(t *testing.T) {
+	c := setUp(t)
+	worker := c.applicant("worker/0", "one", "10.77.0.12")
+	for _, step := range []struct {
+		cause  *reason.Reason
+		want   string
+		events int
+	}{
+		{reason.Waiting("probing", "soon"), "Unknown Probing soon", 0},
+		{reason.Blocked("no-traffic", "cut off").WithFix("allow it"), "False NoTraffic cut off: allow it", 1},
+		{nil, "True ChecksPass all checks pass", 2},
+	} {
+		worker.Cause = step.cause
+		c.sync(worker)
+		condition := kube.Condition(c.node("one"), kube.VerdictCondition)
+		events := must(c.api.CoreV1().Events("").List(t.Context(), metav1.ListOptions{})).Items
+		if got := string(condition.Status) + " " + condition.Reason + " " + condition.Message; got != step.want || len(events) != step.events {
+			t.Errorf("got %q with %d events, want %q with %d", got, len(events), step.want, step.events)
+		}
+	}
+}
+
+func TestNewerRecordBlocksAndIsLeftAlone(t *testing.T) {
+	c := setUp(t)
+	must(c.api.CoreV1().ConfigMaps(Namespace).Create(t.Context(), &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: "one"}, Data: map[string]string{recordField: `{"format":2,"data":{}}`},
+	}, metav1.CreateOptions{}))
+	worker := c.applicant("worker/0", "one", "10.77.0.12")
+	if _, err := c.Sync(t.Context(), []Applicant{worker}); !stored.TooNew(err) {
+		t.Errorf("got %v", err)
+	}
+	c.wantRefused(worker, reason.LevelBlocked, "the record of node one has format 2")
+}
+
+// A code comes from a worker's relation data.
+func FuzzCamel(f *testing.F) {
+	f.Add("no-traffic")
+	f.Add("--é\xff 1")
+	f.Fuzz(func(t *testing.T, code string) {
+		if got := camel(reason.Code(code)); strings.ContainsFunc(got, func(r rune) bool { return r < '0' || r > 'z' }) {
+			t.Errorf("got %q", got)
+		}
+	})
+}
