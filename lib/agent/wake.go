@@ -32,18 +32,20 @@ type waker struct {
 
 	told     duty.Report
 	lastWake time.Time
-	verdict  duty.Verdict
-	since    time.Time
+	// owed is set after a failed wake, whose hook may have left a verdict and committed nothing.
+	owed    bool
+	verdict duty.Verdict
+	since   time.Time
 }
 
 func (w *waker) run(ctx context.Context) {
 	repeat(ctx, func() time.Duration {
 		report := w.report()
-		if reflect.DeepEqual(report, w.told) && !w.due(time.Now()) {
+		if !w.owed && reflect.DeepEqual(report, w.told) && !w.due(time.Now()) {
 			return lookInterval
 		}
 		err := w.wake(ctx)
-		w.lastWake = time.Now()
+		w.lastWake, w.owed = time.Now(), err != nil
 		if err != nil {
 			slog.Warn("cannot wake the charm; is the controller up?", "error", err)
 			return mostRetry / 2

@@ -1,0 +1,133 @@
+package agent
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"leadline/lib/duty"
+	"leadline/lib/patience"
+	"leadline/lib/probe"
+)
+
+func loopback(t *testing.T) (net.Listener, netip.AddrPort) {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp4", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener, netip.MustParseAddrPort(listener.Addr().String())
+}
+
+// backend starts a server that answers one line with its name and that line.
+func backend(t *testing.T, name string) netip.AddrPort {
+	listener, at := loopback(t)
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			line, _ := bufio.NewReader(conn).ReadString('\n')
+			fmt.Fprint(conn, name, line)
+			_ = conn.Close()
+		}
+	}()
+	return at
+}
+
+// dead returns a port at which nothing listens: a connection of the test's own holds it.
+func dead(t *testing.T) netip.AddrPort {
+	_, at := loopback(t)
+	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp4", at.String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = conn.Close() })
+	return netip.MustParseAddrPort(conn.LocalAddr().String())
+}
+
+// ask returns the name of the server behind an address, or "" if the connection just ends.
+func ask(t *testing.T, at netip.AddrPort) string {
+	t.Helper()
+	var conn net.Conn
+	var err error
+	if !patience.New(time.Minute).Until(t.Context(), func() bool {
+		conn, err = new(net.Dialer).DialContext(t.Context(), "tcp4", at.String())
+		return err == nil
+	}) {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	const question = " was asked\n"
+	fmt.Fprint(conn, question)
+	answer, _ := io.ReadAll(conn)
+	name, echoed := strings.CutSuffix(string(answer), question)
+	if name != "" && !echoed {
+		t.Fatalf("the answer is %q", answer)
+	}
+	return name
+}
+
+func TestBalancer(t *testing.T) {
+	type servers = []netip.AddrPort
+	a, b, off := backend(t, "a"), backend(t, "b"), dead(t)
+	var backends guarded[[2]servers]
+	holder, at := loopback(t)
+	var running task
+	running.replace(t.Context(), (&balancer{address: at.String(), backends: func() (ready, others servers) {
+		return slices.Clone(backends.get()[0]), backends.get()[1]
+	}}).run)
+	defer running.stop()
+	_ = holder.Close() // It takes its port as soon as another program lets go.
+
+	for name, c := range map[string]struct {
+		ready, others servers
+		want          []string
+	}{
+		"it spreads over the ready": {servers{a, b}, nil, []string{"a", "b"}},
+		"it prefers the ready":      {servers{b}, servers{a}, []string{"b"}},
+		"it passes over the dead":   {servers{off, a}, servers{b}, []string{"a"}},
+		"any is better than none":   {nil, servers{off, b}, []string{"b"}},
+		"with none it hangs up":     {servers{off}, nil, []string{""}},
+	} {
+		backends.set([2]servers{c.ready, c.others})
+		answered := map[string]bool{}
+		for range 40 {
+			answered[ask(t, at)] = true
+		}
+		if got := slices.Sorted(maps.Keys(answered)); !slices.Equal(got, c.want) {
+			t.Errorf("%s: %q answered, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestPathWatchKeepsWhatItKnowsOfTargetsThatStay(t *testing.T) {
+	target := func(at netip.AddrPort) probe.Target { return probe.Target{Addr: at.Addr(), Port: at.Port()} }
+	up, off := target(backend(t, "a")), target(dead(t))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	watch := newPathWatch()
+	outcomes := func() (outcomes []probe.Outcome) {
+		for _, seen := range watch.observations()[duty.APIGroup] {
+			outcomes = append(outcomes, seen.Outcome)
+		}
+		return outcomes
+	}
+	watch.assign(ctx, map[string][]probe.Target{duty.APIGroup: {up, off}})
+	patience.New(time.Minute).Until(ctx, func() bool { return !slices.Contains(outcomes(), probe.Unknown) })
+	cancel()
+	watch.assign(ctx, map[string][]probe.Target{duty.APIGroup: {off, target(dead(t)), up}})
+	if got, want := outcomes(), []probe.Outcome{probe.Refused, probe.Unknown, probe.OK}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

@@ -1,0 +1,124 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"leadline/lib/duty"
+	"leadline/lib/layout"
+	"leadline/lib/stored"
+)
+
+// charm is what a waker wakes, under synctest's clock.
+type charm struct {
+	t      *testing.T
+	paths  layout.Paths
+	report guarded[duty.Report]
+	// hook, if set, is what the next wakes do.
+	hook  guarded[func() error]
+	wakes guarded[[]time.Time]
+}
+
+func withWaker(t *testing.T, test func(*charm)) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &charm{t: t, paths: layout.Paths{Root: t.TempDir(), Role: layout.Worker}}
+		go (&waker{paths: c.paths, report: c.report.get, wake: func(context.Context) error {
+			c.wakes.set(append(c.wakes.get(), time.Now()))
+			if hook := c.hook.get(); hook != nil {
+				return hook()
+			}
+			return nil
+		}}).run(t.Context())
+		synctest.Wait()
+		test(c)
+	})
+}
+
+func (c *charm) leave(verdict duty.Verdict) {
+	if err := errors.Join(stored.Save(c.paths.Verdict(), verdict), os.Chtimes(c.paths.Verdict(), time.Now(), time.Now())); err != nil {
+		c.t.Error(err)
+	}
+}
+
+// during lets time pass, and returns how long after the one before each wake came.
+func (c *charm) during(d time.Duration) (pauses []time.Duration) {
+	last := time.Now()
+	c.wakes.set(nil)
+	time.Sleep(d)
+	synctest.Wait()
+	for _, at := range c.wakes.get() {
+		pauses, last = append(pauses, at.Sub(last)), at
+	}
+	return pauses
+}
+
+func (c *charm) wantWakes(d time.Duration, want int) {
+	c.t.Helper()
+	if got := c.during(d); len(got) != want {
+		c.t.Fatalf("in %s it was woken after %v, want %d wakes", d, got, want)
+	}
+}
+
+func TestWakerWakesOnceForEachChange(t *testing.T) {
+	withWaker(t, func(c *charm) {
+		c.leave(duty.Verdict{})
+		c.wantWakes(time.Minute, 0)
+		for _, healthy := range []bool{true, false} {
+			c.report.set(duty.Report{Healthy: map[string]bool{"kubelet": healthy}})
+			c.wantWakes(lookInterval, 1)
+			c.wantWakes(time.Minute, 0)
+		}
+	})
+}
+
+func TestRetriesThinOutAndStartAfreshWithANewVerdict(t *testing.T) {
+	withWaker(t, func(c *charm) {
+		for _, version := range []string{"one", "another"} {
+			c.leave(duty.Verdict{Retry: true, Version: version})
+			pauses := c.during(3 * time.Minute)
+			if pauses[0] != leastRetry || pauses[len(pauses)-1] != mostRetry || !slices.IsSorted(pauses) {
+				c.t.Errorf("the pauses are %v", pauses)
+			}
+		}
+		c.leave(duty.Verdict{})
+		c.wantWakes(time.Minute, 0)
+	})
+}
+
+func TestWakerKeepsAnAppointment(t *testing.T) {
+	withWaker(t, func(c *charm) {
+		c.leave(duty.Verdict{WakeAt: time.Now().Add(time.Minute)})
+		c.wantWakes(time.Minute, 0)
+		c.wantWakes(lookInterval, 1)
+		// A charm that leaves the old date in place is not woken without rest.
+		c.wantWakes(2*mostRetry, 2)
+	})
+}
+
+func TestChangeIsKeptUntilTheControllerIsBack(t *testing.T) {
+	withWaker(t, func(c *charm) {
+		c.hook.set(func() error { return errors.New("no controller") })
+		c.report.set(duty.Report{Node: duty.NodeReport{Ready: true}})
+		c.wantWakes(2*mostRetry, 4)
+		c.hook.set(nil)
+		c.wantWakes(time.Minute, 1)
+	})
+}
+
+// A hook leaves its verdict before Juju commits its relation data.
+func TestHookThatDiesAfterItsVerdictRunsAgain(t *testing.T) {
+	withWaker(t, func(c *charm) {
+		c.hook.set(func() error {
+			c.leave(duty.Verdict{})
+			c.hook.set(nil)
+			return errors.New("killed")
+		})
+		c.leave(duty.Verdict{Retry: true})
+		c.wantWakes(time.Minute, 2)
+	})
+}
