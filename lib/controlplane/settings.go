@@ -113,6 +113,9 @@ func (o Options) identity(p *unit.Parser) control.Identity {
 	if id.Name != "" && len(validation.IsDNS1123Label(id.Name)) > 0 {
 		p.Check("cluster-name", fmt.Errorf("%q may hold only letters, digits and inner hyphens", o.ClusterName))
 	}
+	if id.PodRange.Bits() > mostBits {
+		p.Check("pod-cidr", fmt.Errorf("%s is smaller than a /%d", id.PodRange, mostBits))
+	}
 	id.NodeMask = p.Between("node-cidr-mask-size", o.NodeMask, id.PodRange.Bits(), min(id.PodRange.Bits()+mostSubnetBits, mostBits))
 	if bits := id.ServiceRange.Bits(); bits < leastServiceBits || bits > mostBits {
 		p.Check("service-cidr", fmt.Errorf("%s is not from /%d to /%d", id.ServiceRange, leastServiceBits, mostBits))
