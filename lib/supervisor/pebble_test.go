@@ -1,0 +1,102 @@
+package supervisor
+
+import (
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/canonical/x-go/strutil/shlex"
+	"go.yaml.in/yaml/v3"
+
+	"leadline/lib/disk"
+	"leadline/lib/layout"
+)
+
+func TestLastError(t *testing.T) {
+	for log, want := range map[string]string{
+		"":                            "",
+		"starting\n  out of ideas \n": "out of ideas",
+		"Error: unknown flag: --x\nUsage:\n  kubelet [flags]":                                                 "unknown flag: --x",
+		"flag provided but not defined: -x\nUsage:\n  etcd [flags]":                                           "flag provided but not defined: -x",
+		`E0102 03:04:05.678901    4242 run.go:72] "command failed" err="no \"cgroup\" driver"`:                `no "cgroup" driver`,
+		"E0102 03:04:05.6 1 a.go:1] first\nF0102 03:04:05.7 1 a.go:2] second\nI0102 03:04:05.8 1 a.go:3] bye": "second",
+		`{"level":"fatal","msg":"discovery failed","error":"address in use"}`:                                 "discovery failed: address in use",
+		`{"level":"panic","msg":"no WAL"}` + "\ngoroutine 1 [running]:":                                       "no WAL",
+		`time="2026-01-02" level=fatal msg="failed" error="no snapshotter"`:                                   "no snapshotter",
+		"panic: nil map\n\ngoroutine 1 [running]:\nmain.main()":                                               "panic: nil map",
+	} {
+		if got := lastError(strings.Split(log, "\n")); got != want {
+			t.Errorf("%q: got %q, want %q", log, got, want)
+		}
+	}
+}
+
+func FuzzLastError(f *testing.F) {
+	f.Add("E0102 03:04:05.6 1 a.go:1] x err=\"a\\\"b\"\n{\"msg\":\"m\"}")
+	f.Fuzz(func(t *testing.T, log string) {
+		if got := lastError(strings.Split(log, "\n")); strings.TrimSpace(log) == "" && got != "" {
+			t.Errorf("an empty log says %q", got)
+		}
+	})
+}
+
+// Pebble reads a layer as YAML, and splits its command with shlex.
+func FuzzQuote(f *testing.F) {
+	for _, word := range []string{"", "a b", "it's", `"$HOME" \ %s <x; #y`, "`id`", "line\nbreak\t", "a: [b", "é😀"} {
+		f.Add(word)
+	}
+	f.Fuzz(func(t *testing.T, word string) {
+		want := []string{"/bin/program", "--flag=" + strings.ToValidUTF8(word, string(utf8.RuneError)), "--next"}
+		var read layerService
+		data, err := yaml.Marshal(layerService{Command: quote(want)})
+		if err != nil || yaml.Unmarshal(data, &read) != nil {
+			t.Fatalf("%q does not survive YAML: %v", data, err)
+		}
+		if got, err := shlex.Split(read.Command); err != nil || !slices.Equal(got, want) {
+			t.Errorf("got %q (%v), want %q", got, err, want)
+		}
+	})
+}
+
+func TestEachProcessKeepsItsOwnLayerFile(t *testing.T) {
+	p := Pebble{Paths: layout.Paths{Root: t.TempDir()}}
+	for _, step := range [][2]string{{"etcd-agent", "001-etcd-agent.yaml"}, {"etcd", "002-etcd.yaml"}, {"agent", "003-agent.yaml"}, {"etcd", "002-etcd.yaml"}} {
+		path := p.layerFile(step[0])
+		if err := disk.Write(path, nil, disk.Private); err != nil || filepath.Base(path) != step[1] {
+			t.Errorf("got %s (%v), want %s", path, err, step[1])
+		}
+	}
+}
+
+func TestObjectionIsWhatAFailingTrialSays(t *testing.T) {
+	for script, want := range map[string]string{"echo v1.34": "", "echo 'Error: unknown flag' >&2; echo Usage; exit 1": "unknown flag"} {
+		if got := (Pebble{}).Objection(t.Context(), Process{Command: []string{"/bin/sh", "-c", script}}); got != want {
+			t.Errorf("%s: got %q, want %q", script, got, want)
+		}
+	}
+}
+
+func TestHealth(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/healthz", func(http.ResponseWriter, *http.Request) {})
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	socket := filepath.Join(t.TempDir(), "s")
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", socket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	for health, want := range map[Health]bool{
+		{URL: server.URL + "/healthz"}: true, {URL: server.URL + "/other"}: false, {Socket: socket}: true, {Socket: socket + "x"}: false, {}: false,
+	} {
+		if got := health.Passes(t.Context()); got != want {
+			t.Errorf("%+v: got %t", health, got)
+		}
+	}
+}
