@@ -90,3 +90,12 @@ func FuzzJSONStaysValid(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkText(b *testing.B) {
+	const line = `2026-01-01T00:00:00+0000 machine-1 leadline[412]: [kubelet] I0101 00:00:00.000000 530 reconciler_common.go:251] "Volume started" pod="kube-system/coredns-5d78c9869d-x2v7q"` + "\n"
+	journal := strings.Repeat(line, 5000)
+	b.SetBytes(int64(len(journal)))
+	for b.Loop() {
+		Text(journal)
+	}
+}
