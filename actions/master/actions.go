@@ -30,7 +30,7 @@ func asAdmin[P any](run func(context.Context, *unit.Unit, *kube.Client, P) (juju
 		if err != nil {
 			return nil, err
 		}
-		client, err := kube.Admin(u.Paths)
+		client, err := kube.Admin(u.Paths, u.Transport)
 		if err != nil {
 			return nil, err
 		}

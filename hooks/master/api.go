@@ -34,7 +34,7 @@ func (m *master) awaitAPI(ctx context.Context) (err error) {
 	if !m.Daemon.Passes(ctx, m.plane.Ready()) {
 		return reason.Waiting(CodeAPINotReady, "%s runs and is not ready", controlplane.APIServer).WithDetail("see `kubectl get --raw '/readyz?verbose'` on this machine")
 	}
-	m.client, err = kube.Admin(m.Paths)
+	m.client, err = kube.Admin(m.Paths, m.Transport)
 	return err
 }
 

@@ -52,7 +52,7 @@ func (w *nodeWatch) overlayUp() bool {
 }
 
 func (w *nodeWatch) run(ctx context.Context) {
-	client, err := kube.Open(w.duty.Kubeconfig, 0)
+	client, err := kube.Open(w.duty.Kubeconfig, 0, nil)
 	if err != nil {
 		w.overlay.set(duty.Found(reason.Of(err)))
 		return

@@ -26,8 +26,12 @@ type Client struct {
 	Config *rest.Config
 }
 
-// New returns a client that never goes through a proxy.
+// New returns a client that never goes through a proxy. A config with its own
+// Transport leaves TLS to that.
 func New(config *rest.Config) (*Client, error) {
+	if config.Transport != nil {
+		config.TLSClientConfig = rest.TLSClientConfig{}
+	}
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 	config.QPS, config.Burst = 200, 400
 	config.WarningHandler = rest.NoWarnings{}
@@ -36,12 +40,13 @@ func New(config *rest.Config) (*Client, error) {
 }
 
 // Open returns a client for a kubeconfig file. With a time-out of 0 it can watch.
-func Open(kubeconfig string, timeout time.Duration) (*Client, error) {
+// A nil transport is the network.
+func Open(kubeconfig string, timeout time.Duration, transport http.RoundTripper) (*Client, error) {
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the Kubernetes API yet: %w", err)
 	}
-	config.Timeout = timeout
+	config.Timeout, config.Transport = timeout, transport
 	return New(config)
 }
 
@@ -51,7 +56,9 @@ func KubeconfigFile(paths layout.Paths, identity string) string {
 }
 
 // Admin returns a master's client, which may do anything.
-func Admin(paths layout.Paths) (*Client, error) { return Open(KubeconfigFile(paths, "admin"), Timeout) }
+func Admin(paths layout.Paths, transport http.RoundTripper) (*Client, error) {
+	return Open(KubeconfigFile(paths, "admin"), Timeout, transport)
+}
 
 // Kubeconfig returns a kubeconfig whose cluster, user and context all have one name.
 func Kubeconfig(name string, cluster api.Cluster, user api.AuthInfo) ([]byte, error) {

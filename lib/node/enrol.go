@@ -45,7 +45,7 @@ func (n *Node) fetchCertificate(ctx context.Context) error {
 		return enrol.Pending(n.Member.Node)
 	}
 	client, err := kube.New(&rest.Config{
-		Host: "https://" + duty.Balancer, BearerToken: n.Credentials.Token, Timeout: kube.Timeout,
+		Host: "https://" + duty.Balancer, BearerToken: n.Credentials.Token, Timeout: kube.Timeout, Transport: n.Transport,
 		TLSClientConfig: rest.TLSClientConfig{CAData: []byte(n.Cluster.CA)},
 	})
 	if err != nil {

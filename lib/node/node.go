@@ -59,7 +59,7 @@ func (n *Node) tls() pki.Files {
 
 // Client returns a client with the node's own identity.
 func Client(u *unit.Unit) (*kube.Client, error) {
-	return kube.Open(kube.KubeconfigFile(u.Paths, identity), kube.Timeout)
+	return kube.Open(kube.KubeconfigFile(u.Paths, identity), kube.Timeout, u.Transport)
 }
 
 // Name returns the node's name: that in its certificate, or until it has one, the machine's.

@@ -5,6 +5,7 @@ package unit
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"time"
 
@@ -61,6 +62,8 @@ type Machine struct {
 	Firewall Firewall
 	Now      func() time.Time
 	Patience *patience.Budget
+	// Transport carries requests to the Kubernetes API. Nil is the network.
+	Transport http.RoundTripper
 }
 
 // Unit is one unit during one hook.

@@ -257,5 +257,8 @@ func (u *Unit) Vanish() {
 	}
 }
 
+// Dying reports whether the unit is being removed.
+func (u *Unit) Dying() bool { return u.dying }
+
 // Gone reports whether the unit has left the model.
 func (u *Unit) Gone() bool { return u.gone }

@@ -29,6 +29,8 @@ type Agent struct {
 	unit *Unit
 	// woken is the report as it was when Settle last looked.
 	woken duty.Report
+	// owed is set while the last wake has failed.
+	owed bool
 }
 
 func (a *Agent) running() bool {

@@ -20,6 +20,8 @@ type Daemon struct {
 	Exits func(supervisor.Process) string
 	// Unhealthy, if set, says whether a program that runs fails its health check.
 	Unhealthy func(supervisor.Process) bool
+	// Answers, if set, runs the checks that are no program's own health check.
+	Answers func(supervisor.Health) bool
 	// OnStart, if set, is told of each start.
 	OnStart func(supervisor.Process)
 	// Err, if set, fails every call that can fail.
@@ -122,11 +124,11 @@ func (d *Daemon) Healthy(name string) bool {
 // Passes implements supervisor.Daemon. It knows a program by its check, so each needs its own.
 func (d *Daemon) Passes(_ context.Context, health supervisor.Health) bool {
 	for name, check := range supervisor.HealthChecks(d.unit.Paths) {
-		if check == health && d.Healthy(name) {
-			return true
+		if check == health {
+			return d.Healthy(name)
 		}
 	}
-	return false
+	return d.Answers != nil && d.Answers(health)
 }
 
 // Objection implements supervisor.Daemon.

@@ -12,10 +12,12 @@ package unittest
 
 import (
 	"context"
+	"net/http"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -77,6 +79,8 @@ type Unit struct {
 	Daemon   *Daemon
 	Agent    *Agent
 	Firewall *Firewall
+	// Transport stands for the Kubernetes API. Until it is replaced, every request is refused.
+	Transport http.RoundTripper
 
 	model *Model
 }
@@ -90,10 +94,11 @@ func (a *Application) AddUnitTo(machine *jujutest.Machine) *Unit {
 	m := a.model
 	m.t.Helper()
 	u := &Unit{
-		Unit:     a.Application.AddUnitTo(machine),
-		Paths:    layout.Paths{Root: filepath.Join(m.dir, machine.ID), Role: a.role},
-		Firewall: &Firewall{},
-		model:    m,
+		Unit:      a.Application.AddUnitTo(machine),
+		Paths:     layout.Paths{Root: filepath.Join(m.dir, machine.ID), Role: a.role},
+		Firewall:  &Firewall{},
+		Transport: noAPI{},
+		model:     m,
 	}
 	u.Daemon = &Daemon{unit: u, processes: map[string]*process{}}
 	u.Agent = &Agent{unit: u}
@@ -135,10 +140,14 @@ func (u *Unit) agentFolder() string {
 func (u *Unit) on(hook *juju.Hook) *unit.Unit {
 	u.model.clearAway()
 	return unit.New(u.Paths.Role, hook, unit.Machine{
-		Root: u.Paths.Root, Daemon: u.Daemon, Agent: u.Agent, Firewall: u.Firewall,
+		Root: u.Paths.Root, Daemon: u.Daemon, Agent: u.Agent, Firewall: u.Firewall, Transport: u.Transport,
 		Now: func() time.Time { return u.model.Now }, Patience: new(patience.Budget),
 	})
 }
+
+type noAPI struct{}
+
+func (noAPI) RoundTrip(*http.Request) (*http.Response, error) { return nil, syscall.ECONNREFUSED }
 
 // Do runs a function as a hook of the unit, in place of its charm.
 func (u *Unit) Do(do func(context.Context, *unit.Unit) error) jujutest.Run {
@@ -146,7 +155,11 @@ func (u *Unit) Do(do func(context.Context, *unit.Unit) error) jujutest.Run {
 }
 
 // Wake runs the hook with which the agent wakes the charm.
-func (u *Unit) Wake() jujutest.Run { return u.Fire(duty.WakeEvent) }
+func (u *Unit) Wake() jujutest.Run {
+	run := u.Fire(duty.WakeEvent)
+	u.Agent.owed = run.Err != nil
+	return run
+}
 
 // Settle runs the hooks that Juju has due and those that the agents would ask
 // for, until they change nothing more. It fails the test as jujutest's does.
@@ -183,5 +196,5 @@ func (u *Unit) wantsWaking() bool {
 	}
 	verdict, report, last := u.Verdict(), u.Agent.report(), u.Agent.woken
 	u.Agent.woken = report
-	return verdict.Retry || !verdict.WakeAt.IsZero() && !verdict.WakeAt.After(u.model.Now) || !reflect.DeepEqual(report, last)
+	return u.Agent.owed || verdict.Retry || !verdict.WakeAt.IsZero() && !verdict.WakeAt.After(u.model.Now) || !reflect.DeepEqual(report, last)
 }
