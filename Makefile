@@ -83,6 +83,7 @@ unit: compiler
 	CGO_ENABLED=1 go test -race -vet=off ./...
 
 test: check all
+	@$(PACK) s3-store build/tools
 	go test -tags scenario -vet=off -count=1 -v -timeout 60m ./tests/scenarios/
 
 soak: all

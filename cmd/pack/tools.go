@@ -12,6 +12,8 @@ const (
 	// With MongoDB 4.2, each of Juju's events waits for up to 10 s.
 	mongoVersion  = "5.0"
 	linterVersion = "2.12.2"
+	// SeaweedFS is the S3 store to which the scenarios copy snapshots.
+	seaweedVersion = "4.18"
 )
 
 // linkTools fills dir with links to what the lab runs.
@@ -42,6 +44,15 @@ func linkLinter(ctx context.Context, dir string, arch architecture) error {
 		return err
 	}
 	return linkPrograms(dir, linter, name)
+}
+
+func linkStore(ctx context.Context, dir string, arch architecture) error {
+	const name = "seaweedfs"
+	store, err := condaSet{name: name, version: seaweedVersion, packages: []string{name}, standalone: true}.provide(ctx, arch)
+	if err != nil {
+		return err
+	}
+	return linkPrograms(dir, store, "weed")
 }
 
 func linkPrograms(dir string, from component, names ...string) error {
