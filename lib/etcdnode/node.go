@@ -162,6 +162,9 @@ func (n Node) Cluster(ctx context.Context) (Cluster, error) {
 	goal, goalErr := n.Goal(ctx)
 	others, othersErr := etcdpeers.PeerKey.ReadAll(ctx, c.Relation)
 	mine, _, mineErr := etcdpeers.PeerKey.Read(ctx, c.Relation.Mine())
+	if mineErr != nil && reason.Of(mineErr).Code == stored.CodeMalformed {
+		mineErr = nil // The unit writes it afresh, which nobody else could.
+	}
 	charter, _, charterErr := etcdpeers.CharterKey.Read(ctx, c.Relation.Ours())
 	if err := errors.Join(goalErr, othersErr, mineErr, charterErr); err != nil {
 		return Cluster{}, err

@@ -1,0 +1,231 @@
+package main
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"leadline/lib/disk"
+	"leadline/lib/etcdadmin"
+	"leadline/lib/etcdbackup"
+	"leadline/lib/etcdbackup/backuptest"
+	"leadline/lib/etcdrel"
+	"leadline/lib/juju"
+	"leadline/lib/juju/jujutest"
+	"leadline/lib/unit/unittest"
+)
+
+func (w *world) aside(u *unittest.Unit) []string {
+	names, err := storeOf(u).ListAside()
+	w.must(err)
+	return names
+}
+
+func TestRestoreReplacesEveryMembersData(t *testing.T) {
+	w, units := cluster(t, 3)
+	master := w.relate("master").ask(etcdrel.Request{})
+	taken := w.act(units[1], "snapshot", nil)
+	w.wantIn(taken["warning"], "juju run master/leader export-keys")
+
+	// The second restore of the same file must leap as far again.
+	for round := 1; round <= 2; round++ {
+		old, generation := w.raftOf(units[1]), master.access().Generation
+		old.put("later", "yes")
+		w.flush(units[1])
+		w.act(units[1], "restore", jujutest.Values{"file": filepath.Base(taken["path"]) + "\r\n", "sha256": strings.ToUpper(taken["sha256"])})
+		w.Settle()
+		w.wantMembers(units...)
+		if now := w.raftOf(units[0]); now.get("later") != "" || now.revision <= old.revision {
+			t.Errorf("revision %d follows %d, with the history %v", now.revision, old.revision, now.history)
+		}
+		if access := master.access(); access.Generation == generation || len(access.Members) != 3 {
+			t.Errorf("the client has %+v", access)
+		}
+		for _, u := range units {
+			if aside := w.aside(u); len(aside) != round {
+				t.Errorf("%s keeps %v aside", u.Name, aside)
+			}
+		}
+	}
+
+	w.wantIn(w.act(units[1], "list-snapshots", nil)["aside"], w.aside(units[1])[0])
+	w.act(units[1], "rebuild", jujutest.Values{"from": w.aside(units[1])[0]})
+	w.Settle()
+	w.wantMembers(units...)
+	if w.raftOf(units[0]).get("later") == "" {
+		t.Error("the restore was not undone")
+	}
+}
+
+func TestRestoreRefusesAndChangesNothing(t *testing.T) {
+	w, units := cluster(t, 1)
+	u := units[0]
+	whole := backuptest.Snapshot(t, backuptest.Write{Revision: 2, Key: etcdbackup.LineageKey, Value: "elsewhere"}, backuptest.Write{Revision: 3, Key: "kept", Value: "yes"})
+	write := func(content []byte) string {
+		path := filepath.Join(t.TempDir(), "snapshot.db")
+		w.must(disk.Write(path, content, disk.Private))
+		return path
+	}
+	before := u.Files()
+	for want, params := range map[string]jujutest.Values{
+		"cut short":                    {"file": write(whole[:len(whole)-4096])},
+		"not an etcd snapshot":         {"file": write([]byte("<html>"))},
+		"no such file":                 {"file": "absent.db"},
+		"is not a file":                {"file": ""},
+		"s3-url is not set":            {"file": "s3://bucket/a.db"},
+		"the file's sum is":            {"file": write(whole), "sha256": "00", "foreign": true},
+		"the snapshot is of elsewhere": {"file": write(whole)},
+	} {
+		w.actFails(u, "restore", params, want)
+	}
+	w.actFails(u, "rebuild", nil, "etcd/0 has quorum")
+	w.actFails(u, "rebuild", jujutest.Values{"from": ".."}, "no data was put aside")
+	if changed := u.ChangedSince(before); len(changed) > 0 {
+		t.Errorf("refusals changed %v", changed)
+	}
+
+	w.act(u, "restore", jujutest.Values{"file": write(whole), "foreign": true})
+	w.wantMembers(u)
+	w.wantIn(w.raftOf(u).get(etcdbackup.LineageKey), "test-etcd-")
+}
+
+func TestRestoreOutlivesAKillAtAnyStep(t *testing.T) {
+	w, units := cluster(t, 2)
+	taken := w.act(units[1], "snapshot", nil)
+	for after := 1; ; after++ {
+		units[1].KillNext(jujutest.Kill{After: after})
+		run := units[1].Act("restore", jujutest.Values{"file": taken["path"]})
+		units[1].Queue("update-status")
+		w.Settle()
+		w.wantMembers(units...)
+		if !run.Killed() {
+			return
+		}
+	}
+}
+
+func TestLostQuorumIsRebuilt(t *testing.T) {
+	w, units := cluster(t, 3)
+	master := w.relate("master").ask(etcdrel.Request{})
+	w.off[units[0]], w.off[units[1]] = true, true
+	w.Settle()
+	units[2].WantStatus(juju.Blocked, "quorum is lost without etcd/0, etcd/1: bring them back, or juju run etcd/2 rebuild")
+
+	w.flush(units[2])
+	w.act(units[2], "rebuild", nil)
+	w.Settle()
+	w.wantMembers(units[2])
+	if members := master.access().Members; len(members) != 1 || members[0].Unit != units[2].Name {
+		t.Errorf("the client has %+v", members)
+	}
+
+	// The two that come back have a quorum of their own, and must give it up.
+	clear(w.off)
+	w.Settle()
+	w.wantMembers(units...)
+}
+
+func TestLostDataIsNeverReplacedByNothing(t *testing.T) {
+	w, units := cluster(t, 1)
+	master := w.relate("master").ask(etcdrel.Request{})
+	units[0].Remove()
+	w.Settle()
+	final, err := etcdbackup.Folder(storeOf(units[0]).Snapshots()).Newest(etcdbackup.Final, w.Now)
+	w.must(err)
+
+	heir := w.wire(w.etcd.AddUnitTo(units[0].Machine))
+	w.Settle()
+	heir.WantStatus(juju.Blocked, "no unit has etcd's data any more: juju run etcd/1 restore file=SNAPSHOT")
+	if access := master.access(); access.Cause == nil || access.Cause.Code != CodeDataLost || len(w.aside(heir)) != 1 {
+		t.Errorf("the client is told %v, and %v is aside", access.Cause, w.aside(heir))
+	}
+	w.act(heir, "restore", jujutest.Values{"file": final.Name})
+	w.Settle()
+	w.wantMembers(heir)
+}
+
+func TestNoSpace(t *testing.T) {
+	w, units := cluster(t, 3)
+	r := w.raftOf(units[0])
+	r.size, r.alarms = 4<<30, []etcdadmin.Alarm{{Member: w.serverOf(units[1]).id, Kind: etcdadmin.NoSpace}}
+	w.Settle()
+	units[2].WantStatus(juju.Blocked, "NOSPACE alarm: 4.0GiB (2.0GiB in use) of quota 4.0GiB: raise quota or run compact, defrag; then alarm-disarm")
+	w.wantIn(w.act(units[0], "alarm-list", nil)["alarms"], "NOSPACE alarm on etcd/1")
+	w.actFails(units[0], "health", nil, "NOSPACE")
+	w.actFails(units[0], "alarm-disarm", nil, "still has 4.0 GiB")
+	w.actFails(units[0], "compact", jujutest.Values{"revision": 99}, "in the future")
+
+	w.calls = nil
+	for _, action := range []string{"compact", "defrag", "alarm-disarm"} {
+		w.act(units[0], action, nil)
+	}
+	if want := []string{"compact on etcd/0", "defragment on etcd/1", "defragment on etcd/2", "defragment on etcd/0", "disarm on etcd/0"}; !slices.Equal(w.calls, want) {
+		t.Errorf("got %q, want %q", w.calls, want)
+	}
+	w.Settle()
+	w.wantMembers(units...)
+	w.wantIn(w.act(units[1], "health", nil)["members"], "leader", "follower")
+}
+
+func TestSnapshotsAreScheduledAndPruned(t *testing.T) {
+	w, units := cluster(t, 1)
+	w.etcd.Configure(jujutest.Values{"snapshot-retention": 2})
+	manual := w.act(units[0], "snapshot", nil)["path"]
+	for range 4 {
+		w.Now = w.Now.Add(6 * time.Hour)
+		w.Settle()
+	}
+	entries, err := etcdbackup.Folder(storeOf(units[0]).Snapshots()).List()
+	w.must(err)
+	if scheduled := etcdbackup.Only(etcdbackup.Scheduled, entries); len(scheduled) != 2 || !scheduled[1].Taken.Equal(w.Now) || !disk.Exists(manual) {
+		t.Errorf("the snapshots are %v", entries)
+	}
+}
+
+func TestStoreFaultsShowAndStopNothing(t *testing.T) {
+	store := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) { reply.WriteHeader(http.StatusForbidden) }))
+	defer store.Close()
+	w, units := cluster(t, 1)
+	master := w.relate("master").ask(etcdrel.Request{KeysExported: true})
+	fields := map[string]string{"access-key": "a", "secret-key": "b"}
+	for _, step := range []struct {
+		options jujutest.Values
+		want    string
+	}{
+		{jujutest.Values{"s3-url": store.URL + "/backups", "s3-region": "here"}, "option s3-url needs credentials"},
+		{jujutest.Values{"s3-credentials": string(w.AddSecret(fields).ID)}, "juju grant-secret"},
+		{jujutest.Values{"s3-credentials": string(w.AddSecret(fields, w.etcd.Application).ID)}, "snapshots are refused by 127.0.0.1"},
+	} {
+		w.etcd.Configure(step.options)
+		w.Settle()
+		units[0].WantStatus(juju.Blocked, step.want)
+		if cause := master.access().Cause; cause != nil {
+			t.Errorf("the client is told %v", cause)
+		}
+	}
+	if run := units[0].Act("snapshot", nil); !strings.Contains(run.Failure, "saved, but not copied") || !disk.Exists(run.Results["path"]) || run.Results["warning"] != "" {
+		t.Errorf("got %v, %q", run.Results, run.Failure)
+	}
+}
+
+func TestPackagedCredentials(t *testing.T) {
+	w, units := cluster(t, 1)
+	file, err := os.Open(w.act(units[0], "package-client-credentials", nil)["path"])
+	w.must(err)
+	defer file.Close()
+	unzipped, err := gzip.NewReader(file)
+	w.must(err)
+	var names []string
+	archive := tar.NewReader(unzipped)
+	for header, err := archive.Next(); err == nil; header, err = archive.Next() {
+		names = append(names, filepath.Base(header.Name))
+	}
+	w.wantIn(strings.Join(names, " "), "ca.crt client.crt client.key etcdctl.env")
+}

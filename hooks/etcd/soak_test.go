@@ -1,0 +1,7 @@
+//go:build soak
+
+package main
+
+import "testing"
+
+func TestSoakAnyOrderConverges(t *testing.T) { converge(t, 10_000) }
