@@ -67,6 +67,9 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 	records := map[string]record{}
 	for i := range entries.Items {
 		name := entries.Items[i].Name
+		if _, ours := entries.Items[i].Data[recordField]; !ours {
+			continue // Kubernetes puts its CA in every namespace.
+		}
 		known, err := decode(&entries.Items[i])
 		if err != nil {
 			return false, err
