@@ -38,7 +38,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 # Go and the packer each know what is up to date, so make always asks them, and keeps what they made.
 .PRECIOUS: $(PROGRAMS)/%
 
-all: tools build/lab payloads charms build/juju-leadline $(if $(SUFFIX),,$(if $(wildcard bundles),bundles))
+all: tools build/lab payloads charms build/juju-leadline build/leadline-catalog $(if $(SUFFIX),,$(if $(wildcard bundles),bundles))
 
 charms: $(CHARMS)
 
@@ -67,7 +67,7 @@ $(HOST_PAYLOADS): %.tar.zst: %-$(ARCH).tar.zst
 $(PROGRAMS)/%: FORCE
 	@GOOS=linux GOARCH=$(ARCH) $(GO_BUILD) -o $@ ./$*
 
-$(PACK) build/juju-leadline build/lab: FORCE
+$(PACK) build/juju-leadline build/leadline-catalog build/lab: FORCE
 	@$(GO_BUILD) -o $@ ./cmd/$(@F)
 
 check: lint vet unit

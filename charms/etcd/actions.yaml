@@ -95,3 +95,41 @@ package-client-credentials:
 rotate-certificates:
   description: Issue the certificates of every member and related client again now. No member restarts.
   additionalProperties: false
+pre-upgrade-check:
+  description: Show what an upgrade of the members would do, and list what stands in its way. It changes nothing.
+  additionalProperties: false
+upgrade:
+  description: >-
+    Move this unit to the payload that its status calls ready, and back if that does not become healthy. The status
+    shows progress.
+  params:
+    timeout:
+      type: [string, integer]
+      description: How long a unit may take to become healthy before it goes back, in seconds or as in 5m.
+      default: 5m
+    force:
+      type: boolean
+      description: Go ahead in spite of what pre-upgrade-check finds unhealthy. The rules for versions still hold.
+      default: false
+  additionalProperties: false
+upgrade-cluster:
+  description: >-
+    Take a snapshot, and upgrade the members one at a time.
+    A unit that fails goes back and halts the rest. Run it on the leader, and again to resume.
+  params:
+    snapshot:
+      type: boolean
+      description: Have etcd save a snapshot first.
+      default: true
+    timeout:
+      type: [string, integer]
+      description: How long a unit may take to become healthy before it goes back, in seconds or as in 5m.
+      default: 5m
+    force:
+      type: boolean
+      description: Go ahead in spite of what pre-upgrade-check finds unhealthy. The rules for versions still hold.
+      default: false
+  additionalProperties: false
+pause-upgrade:
+  description: Let the units that are upgrading finish, and begin no other. Run it on the leader.
+  additionalProperties: false

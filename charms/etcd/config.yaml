@@ -66,3 +66,21 @@ options:
     description: >-
       Reason codes of checks that should not hold this application back, such as disk-full. The status lists them
       while they are ignored.
+  channel:
+    type: string
+    default: stable
+    description: >-
+      Which release of etcd to take from the catalog: stable for the newest, a series such as "3.6", or a version such as
+      3.6.17. A change moves no
+      running unit: the status says when an upgrade is ready.
+  catalog:
+    type: string
+    default: ""
+    description: >-
+      Where releases come from when no payload is attached: an OCI repository, as HOST/NAME, or an HTTPS URL.
+      leadline-catalog publishes one.
+  catalog-credentials:
+    type: secret
+    description: >-
+      A Juju secret with the catalog's username and password, its ca-cert, or both. Grant it to every application that
+      downloads from the catalog.

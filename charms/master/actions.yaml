@@ -109,3 +109,55 @@ apply-manifest:
       description: JSON or YAML, with any number of documents and Lists. For a file, pass --string-args json="$(cat FILE)".
   required: [json]
   additionalProperties: false
+pre-upgrade-check:
+  description: Show what an upgrade of the masters and workers would do, and list what stands in its way. It changes nothing.
+  additionalProperties: false
+upgrade:
+  description: >-
+    Move this unit to the payload that its status calls ready, and back if that does not become healthy. The status
+    shows progress.
+  params:
+    timeout:
+      type: [string, integer]
+      description: How long a unit may take to become healthy before it goes back, in seconds or as in 5m.
+      default: 5m
+    force:
+      type: boolean
+      description: Go ahead in spite of what pre-upgrade-check finds unhealthy. The rules for versions still hold.
+      default: false
+  additionalProperties: false
+upgrade-cluster:
+  description: >-
+    Take a snapshot of etcd, upgrade the masters one at a time, and then the workers.
+    A unit that fails goes back and halts the rest. Run it on the leader, and again to resume.
+  params:
+    batch-size:
+      type: integer
+      description: How many workers upgrade at once.
+      default: 1
+      minimum: 1
+      maximum: 1000
+    drain:
+      type: boolean
+      description: Move a worker's pods away first. Kubernetes asks for this before a new minor release.
+      default: true
+    drain-timeout:
+      type: [string, integer]
+      description: How long a worker's pods may take to leave before its upgrade is given up, in seconds or as in 10m.
+      default: 10m
+    snapshot:
+      type: boolean
+      description: Have etcd save a snapshot first.
+      default: true
+    timeout:
+      type: [string, integer]
+      description: How long a unit may take to become healthy before it goes back, in seconds or as in 5m.
+      default: 5m
+    force:
+      type: boolean
+      description: Go ahead in spite of what pre-upgrade-check finds unhealthy. The rules for versions still hold.
+      default: false
+  additionalProperties: false
+pause-upgrade:
+  description: Let the units that are upgrading finish, and begin no other. Run it on the leader.
+  additionalProperties: false

@@ -139,3 +139,33 @@ options:
     description: >-
       Reason codes of checks that should not hold this application back, such as path-mtu. The status lists them
       while they are ignored.
+  channel:
+    type: string
+    default: stable
+    description: >-
+      Which release of Kubernetes to take from the catalog: stable for the newest, a series such as "1.34", or a version such as
+      1.34.3. Workers follow it. A change moves no
+      running unit: the status says when an upgrade is ready.
+  catalog:
+    type: string
+    default: ""
+    description: >-
+      Where releases come from when no payload is attached: an OCI repository, as HOST/NAME, or an HTTPS URL.
+      leadline-catalog publishes one.
+  catalog-credentials:
+    type: secret
+    description: >-
+      A Juju secret with the catalog's username and password, its ca-cert, or both. Grant it to every application that
+      downloads from the catalog.
+  registries:
+    type: string
+    default: ""
+    description: >-
+      Mirrors and private registries for every node, as YAML: a mapping from a registry's host to its mirrors (a list),
+      its secret (the URI of a Juju secret with username, password and ca-cert) and http (true if it has no TLS).
+  image-registry:
+    type: string
+    default: ""
+    description: >-
+      A registry, as HOST or HOST/PATH, that is tried first for the images of registry.k8s.io. The payload's own images
+      are never pulled.

@@ -25,3 +25,28 @@ pause:
 resume:
   description: Let pods onto a paused node again.
   additionalProperties: false
+pre-upgrade-check:
+  description: Show what an upgrade of this worker would do, and list what stands in its way. It changes nothing.
+  additionalProperties: false
+upgrade:
+  description: >-
+    Move this unit to the payload that its status calls ready, and back if that does not become healthy. The status
+    shows progress.
+  params:
+    drain:
+      type: boolean
+      description: Move a worker's pods away first. Kubernetes asks for this before a new minor release.
+      default: true
+    drain-timeout:
+      type: [string, integer]
+      description: How long a worker's pods may take to leave before its upgrade is given up, in seconds or as in 10m.
+      default: 10m
+    timeout:
+      type: [string, integer]
+      description: How long a unit may take to become healthy before it goes back, in seconds or as in 5m.
+      default: 5m
+    force:
+      type: boolean
+      description: Go ahead in spite of what pre-upgrade-check finds unhealthy. The rules for versions still hold.
+      default: false
+  additionalProperties: false

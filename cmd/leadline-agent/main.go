@@ -15,19 +15,24 @@ import (
 
 func main() {
 	role := flag.String("role", "", "the `charm` whose unit this agent serves, such as master or etcd")
+	fetch := flag.Bool("fetch", false, "fetch the catalog and payloads, and do nothing else")
 	flag.Parse()
 	if *role == "" {
 		flag.Usage()
 		os.Exit(2)
 	}
-	if err := run(layout.Role(*role)); err != nil {
+	if err := run(layout.Role(*role), *fetch); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)
 	}
 }
 
-func run(role layout.Role) error {
+func run(role layout.Role, fetch bool) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
-	return agent.New(layout.Paths{Root: "/", Role: role}).Run(ctx)
+	paths := layout.Paths{Root: "/", Role: role}
+	if fetch {
+		return agent.Fetch(ctx, paths)
+	}
+	return agent.New(paths).Run(ctx)
 }

@@ -4,9 +4,11 @@ package main
 
 import (
 	actions "leadline/actions/etcd"
+	"leadline/actions/upgrades"
 	"leadline/lib/etcdnode"
 	"leadline/lib/flags"
 	"leadline/lib/layout"
+	"leadline/lib/supply"
 	"leadline/lib/unit"
 )
 
@@ -16,10 +18,13 @@ func main() {
 
 func charm(node etcdnode.Node) unit.Charm {
 	m := newMember(node)
+	upgrader := m.upgrader()
 	return unit.Charm{
 		Graph: flags.Graph{
-			{Name: "payload.installed", Step: m.InstallPayload},
+			{Name: "payload.installed", Step: supply.Step(node.Unit, upgrader.Endpoints)},
 			{Name: "agent.running", Step: m.RunAgent, Needs: flags.Of("payload.installed")},
+			{Name: "payload.swapped", Step: upgrader.Swap, Needs: flags.Of("payload.installed")},
+			{Name: "version.fits", Step: upgrader.CheckSkew, Needs: flags.Of("payload.installed")},
 			{Name: "options.valid", Step: m.readOptions},
 			{Name: "peers.known", Step: m.readPeers, Needs: flags.Of("options.valid")},
 			{Name: "data.current", Step: m.readData, Needs: flags.Of("agent.running", "peers.known")},
@@ -28,15 +33,17 @@ func charm(node etcdnode.Node) unit.Charm {
 			{Name: "certificates.issued", Step: m.issueCertificates, Needs: flags.Of("data.current", "ca.available")},
 			{Name: "peers.reachable", Step: m.reachPeers, Needs: flags.Of("certificates.issued"), Gate: flags.Of("host.ready"), Started: m.hasData},
 			{Name: "ports.open", Step: m.testify, Needs: flags.Of("peers.reachable")},
-			{Name: "member.admitted", Step: m.admit, Needs: flags.Of("peers.reachable"), Gate: flags.Of("host.ready"), Started: m.hasData},
+			{Name: "member.admitted", Step: m.admit, Needs: flags.Of("peers.reachable"), Gate: flags.Of("version.fits", "host.ready"), Started: m.hasData},
 			{Name: "etcd.running", Step: m.runEtcd, Needs: flags.Of("member.admitted")},
 			{Name: "quorum.held", Step: m.checkQuorum, Needs: flags.Of("etcd.running")},
 			{Name: "members.current", Step: m.changeMembers, Needs: flags.Of("quorum.held")},
 			{Name: "alarms.clear", Step: m.checkAlarms, Needs: flags.Of("quorum.held")},
 			{Name: "clients.known", Step: m.readClients},
 			{Name: "snapshots.current", Step: m.keepSnapshots, Needs: flags.Of("alarms.clear")},
+			{Name: "snapshots.given", Step: m.answerSnapshots, Needs: flags.Of("quorum.held")},
+			{Name: "upgrade.settled", Review: upgrader.Review},
 		},
-		Actions: unit.With(unit.NetworkActions(), actions.Actions(node)),
+		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), actions.Actions(node)),
 		Summary: m.summary,
 		Version: node.VersionOf("etcd", etcdnode.Service),
 		Publish: m.publish,

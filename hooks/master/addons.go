@@ -12,9 +12,12 @@ func (m *master) runDNS(ctx context.Context) error {
 	if !m.leader {
 		return nil
 	}
-	image, _ := m.Payload.Image("coredns")
+	image, err := m.dnsImage(ctx)
+	if err != nil {
+		return err
+	}
 	_, upstream := host.Machine{Root: m.Root}.Resolvers()
-	dns := coredns.DNS{Image: image.Ref, Service: m.Cluster.DNSService(), Domain: m.Cluster.Domain, Nodes: 1 + len(m.others), Upstream: upstream}
+	dns := coredns.DNS{Image: image, Service: m.Cluster.DNSService(), Domain: m.Cluster.Domain, Nodes: 1 + len(m.others), Upstream: upstream}
 	set, err := dns.Set()
 	if err != nil {
 		return err

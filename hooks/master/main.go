@@ -4,10 +4,12 @@ package main
 
 import (
 	actions "leadline/actions/master"
+	"leadline/actions/upgrades"
 	"leadline/lib/controlplane"
 	"leadline/lib/flags"
 	"leadline/lib/layout"
 	"leadline/lib/node"
+	"leadline/lib/supply"
 	"leadline/lib/unit"
 )
 
@@ -15,10 +17,13 @@ func main() { unit.Main(layout.Master, charm) }
 
 func charm(u *unit.Unit) unit.Charm {
 	m := newMaster(u)
+	upgrader := m.upgrader()
 	return unit.Charm{
 		Graph: flags.Graph{
-			{Name: "payload.installed", Step: m.InstallPayload},
+			{Name: "payload.installed", Step: supply.Step(u, upgrader.Endpoints)},
 			{Name: "agent.running", Step: m.RunAgent, Needs: flags.Of("payload.installed")},
+			{Name: "payload.swapped", Step: upgrader.Swap, Needs: flags.Of("payload.installed")},
+			{Name: "version.fits", Step: upgrader.CheckSkew, Needs: flags.Of("payload.installed")},
 			{Name: "options.valid", Step: m.readOptions},
 			{Name: "node.named", Step: m.Identify, Needs: flags.Of("payload.installed", "options.valid")},
 			{Name: "members.known", Step: m.readMembers},
@@ -28,7 +33,7 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "etcd.available", Step: m.readEtcd},
 			{Name: "etcd.reachable", Step: m.reachEtcd, Needs: flags.Of("agent.running", "etcd.available")},
 			{Name: "api.running", Step: m.runAPI, Needs: flags.Of("agent.running", "certificates.issued", "etcd.available"),
-				Gate: flags.Of("host.ready", "etcd.reachable"), Started: m.Started(controlplane.APIServer)},
+				Gate: flags.Of("version.fits", "host.ready", "etcd.reachable"), Started: m.Started(controlplane.APIServer)},
 			{Name: "master.available", Step: m.awaitAPI, Needs: flags.Of("api.running")},
 			{Name: "api.open", Step: m.testify, Needs: flags.Of("master.available")},
 			{Name: "controllers.running", Step: m.runControllers, Needs: flags.Of("master.available")},
@@ -44,11 +49,13 @@ func charm(u *unit.Unit) unit.Charm {
 				Gate: flags.Of("host.ready", "network.reachable", "cni.available"), Started: m.Started(node.Kubelet)},
 			{Name: "node.ready", Step: m.AwaitReady, Needs: flags.Of("node.started")},
 
+			{Name: "registries.set", Step: m.shareRegistries, Needs: flags.Of("members.known")},
 			{Name: "dns.available", Step: m.runDNS, Needs: flags.Of("master.available")},
 			{Name: "addons.applied", Step: m.applyAddons, Needs: flags.Of("master.available")},
 			{Name: "workers.counted", Step: m.countWorkers, Needs: flags.Of("agent.running", "members.known")},
+			{Name: "upgrade.settled", Review: upgrader.Review},
 		},
-		Actions: unit.With(unit.NetworkActions(), actions.Actions(), actions.Operations()),
+		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), actions.Actions(), actions.Operations()),
 		Summary: func() string { return m.summary },
 		Version: u.VersionOf("kubernetes", controlplane.APIServer),
 		Publish: m.publish,

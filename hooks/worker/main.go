@@ -3,10 +3,12 @@
 package main
 
 import (
+	"leadline/actions/upgrades"
 	actions "leadline/actions/worker"
 	"leadline/lib/flags"
 	"leadline/lib/layout"
 	"leadline/lib/node"
+	"leadline/lib/supply"
 	"leadline/lib/unit"
 )
 
@@ -14,10 +16,13 @@ func main() { unit.Main(layout.Worker, charm) }
 
 func charm(u *unit.Unit) unit.Charm {
 	w := &worker{node.Node{Unit: u}}
+	upgrader := w.upgrader()
 	return unit.Charm{
 		Graph: flags.Graph{
-			{Name: "payload.installed", Step: w.InstallPayload},
+			{Name: "payload.installed", Step: supply.Step(u, upgrader.Endpoints)},
 			{Name: "agent.running", Step: w.RunAgent, Needs: flags.Of("payload.installed")},
+			{Name: "payload.swapped", Step: upgrader.Swap, Needs: flags.Of("payload.installed")},
+			{Name: "version.fits", Step: upgrader.CheckSkew, Needs: flags.Of("payload.installed")},
 			{Name: "options.valid", Step: w.readOptions},
 			{Name: "node.named", Step: w.Identify, Needs: flags.Of("payload.installed", "options.valid")},
 			{Name: "cluster.known", Step: w.readCluster},
@@ -25,7 +30,7 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "master.available", Step: w.checkMasters, Needs: flags.Of("cluster.known")},
 			{Name: "network.reachable", Step: w.ReachAPI, Needs: flags.Of("agent.running", "master.available")},
 			{Name: "node.enrolled", Step: w.Enrol, Needs: flags.Of("node.named", "cluster.known"),
-				Gate: flags.Of("host.ready", "master.available", "network.reachable"), Started: w.Enrolled},
+				Gate: flags.Of("version.fits", "host.ready", "master.available", "network.reachable"), Started: w.Enrolled},
 			{Name: "runtime.running", Step: w.RunRuntime, Needs: flags.Of("agent.running", "node.enrolled"),
 				Gate: flags.Of("host.ready"), Started: w.Started(node.Containerd)},
 			{Name: "overlay.running", Step: w.RunOverlay, Needs: flags.Of("agent.running", "node.enrolled"),
@@ -33,12 +38,14 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "partners.reachable", Step: w.ProvePartners, Needs: flags.Of("overlay.running")},
 			{Name: "cni.available", Step: w.ProvePods, Needs: flags.Of("runtime.running", "partners.reachable")},
 			{Name: "worker.started", Step: w.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled"),
-				Gate: flags.Of("host.ready", "master.available", "network.reachable", "cni.available"), Started: w.Started(node.Kubelet)},
+				Gate: flags.Of("version.fits", "host.ready", "master.available", "network.reachable", "cni.available"), Started: w.Started(node.Kubelet)},
 			{Name: "node.ready", Step: w.AwaitReady, Needs: flags.Of("worker.started")},
+			{Name: "registries.set", Step: w.followRegistries, Needs: flags.Of("cluster.known")},
 			{Name: "ports.opened", Step: w.openPorts, Needs: flags.Of("worker.started")},
 			{Name: "node.in-service", Step: w.Drain, Needs: flags.Of("network.reachable", "node.enrolled")},
+			{Name: "upgrade.settled", Review: upgrader.Review},
 		},
-		Actions: unit.With(unit.NetworkActions(), actions.Actions()),
+		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), actions.Actions()),
 		Summary: func() string { return "node " + w.Member.Node + " is ready" },
 		Version: u.VersionOf("kubernetes", node.Kubelet),
 		Publish: w.publish,

@@ -68,7 +68,7 @@ func (w *nodeWatch) run(ctx context.Context) {
 
 func (w *nodeWatch) report() duty.NodeReport {
 	self := w.self()
-	report := duty.NodeReport{Overlay: w.overlay.get(), Partners: w.mesh.get().Check, Pods: w.pods.get(), Ready: self.Ready}
+	report := duty.NodeReport{Overlay: w.overlay.get(), Partners: w.mesh.get().Check, Pods: w.pods.get(), Ready: self.Ready, Order: self.Order}
 	if self.Master {
 		for _, node := range w.nodes.all() {
 			if node.Started && !node.Ready {

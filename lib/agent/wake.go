@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"leadline/lib/duty"
+	"leadline/lib/juju"
 	"leadline/lib/layout"
 	"leadline/lib/stored"
 )
@@ -73,10 +74,12 @@ func (w *waker) due(now time.Time) bool {
 }
 
 // wakeCharm runs the charm as a hook. It waits for the machine's lock as any hook does.
-func (a *Agent) wakeCharm(ctx context.Context) error {
+func (a *Agent) wakeCharm(ctx context.Context) error { return wakeUnit(ctx, a.currentPlan().Unit) }
+
+func wakeUnit(ctx context.Context, unit juju.UnitName) error {
 	ctx, cancel := context.WithTimeout(ctx, wakeTimeout)
 	defer cancel()
-	command := exec.CommandContext(ctx, "juju-exec", string(a.currentPlan().Unit), "JUJU_DISPATCH_PATH=hooks/"+duty.WakeEvent+" ./dispatch")
+	command := exec.CommandContext(ctx, "juju-exec", string(unit), "JUJU_DISPATCH_PATH=hooks/"+duty.WakeEvent+" ./dispatch")
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}

@@ -28,6 +28,8 @@ type NodeReport struct {
 	Pods Check `json:"pods,omitzero"`
 	// Ready is the Node's own Ready condition.
 	Ready bool `json:"ready,omitempty"`
+	// Order is the Node's order to upgrade, if it has one.
+	Order string `json:"order,omitempty"`
 	// NotReady, on a master, names the units whose kubelet has gone silent or unwell.
 	NotReady []string `json:"not-ready,omitempty"`
 }

@@ -17,6 +17,8 @@ type Flag struct {
 	// Step makes the flag true, or returns why it is not. A reason at
 	// reason.LevelNote leaves the flag up.
 	Step func(context.Context) error
+	// Review takes the place of Step in a flag that depends on how the earlier ones came out.
+	Review func(context.Context, Report) error
 	// Needs are the flags that Step cannot run without.
 	Needs []string
 	// Gate holds back only the first start: once Started is true, Step runs
@@ -81,7 +83,7 @@ func (g Graph) Evaluate(ctx context.Context) Report {
 			result.HeldBy = append(result.HeldBy, closed...)
 		}
 		if len(result.HeldBy) == 0 {
-			err := flag.Step(ctx)
+			err := flag.run(ctx, report)
 			result.Reason = reason.Of(err)
 			result.Up = err == nil || result.Reason.Level == reason.LevelNote
 			up[flag.Name], serves[flag.Name] = result.Up, Serves(err)
@@ -89,6 +91,13 @@ func (g Graph) Evaluate(ctx context.Context) Report {
 		report = append(report, result)
 	}
 	return report
+}
+
+func (f Flag) run(ctx context.Context, earlier Report) error {
+	if f.Review != nil {
+		return f.Review(ctx, earlier)
+	}
+	return f.Step(ctx)
 }
 
 func lacking(names []string, have map[string]bool) []string {

@@ -15,6 +15,8 @@ const (
 	UnitAnnotation = Prefix + "unit"
 	// AddressAnnotation is where a Node's kubelet listens, or will.
 	AddressAnnotation = Prefix + "address"
+	// UpgradeAnnotation is how the leading master tells one worker that its turn has come.
+	UpgradeAnnotation = Prefix + "upgrade"
 	// ControlPlaneLabel marks the Nodes of masters.
 	ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
 	// VerdictCondition is the Node condition that mirrors its unit's status.

@@ -33,6 +33,8 @@ type Node struct {
 	// Silent is whether its heartbeat has ended.
 	Silent bool
 	View   View
+	// Order is its kube.UpgradeAnnotation.
+	Order string
 }
 
 // View is what a node has to say about failing echoes.
@@ -54,6 +56,7 @@ func NodeOf(node *corev1.Node) Node {
 	n := Node{
 		Name:    node.Name,
 		Unit:    node.Annotations[kube.UnitAnnotation],
+		Order:   node.Annotations[kube.UpgradeAnnotation],
 		Zone:    node.Labels[corev1.LabelTopologyZone],
 		Started: kube.Started(node),
 		Ready:   kube.Ready(node),

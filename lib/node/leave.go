@@ -14,6 +14,7 @@ import (
 	"leadline/lib/drain"
 	"leadline/lib/firewall"
 	"leadline/lib/podnet"
+	"leadline/lib/registry"
 )
 
 // drainTimeout bounds a removal, which a disruption budget must not hold up for good.
@@ -56,7 +57,7 @@ func (n *Node) Clean(ctx context.Context) error {
 			n.removeNamespaces(),
 			firewall.RemoveKubernetes(ctx))
 	}
-	return errors.Join(err, podnet.Remove(n.Paths), n.removePlugins())
+	return errors.Join(err, podnet.Remove(n.Paths), n.removePlugins(), registry.Remove(n.Paths))
 }
 
 func (n *Node) endContainers(ctx context.Context) error {

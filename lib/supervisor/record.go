@@ -14,6 +14,8 @@ import (
 type record struct {
 	Sum    string `json:"sum"`
 	Health Health `json:"health"`
+	// StartedAs is the Service's Release.
+	StartedAs string `json:"release,omitempty"`
 	// Command and Shown are what the explain action tells of its settings.
 	Command []string `json:"command"`
 	Shown   []string `json:"shown,omitempty"`
@@ -43,6 +45,12 @@ func names(paths layout.Paths) []string {
 		files[i] = strings.TrimSuffix(filepath.Base(file), ".json")
 	}
 	return files
+}
+
+// Release returns that of a service as it was last started.
+func (s *Supervisor) Release(name string) string {
+	r, _, _ := stored.Load[record](recordFile(s.Paths, name))
+	return r.StartedAs
 }
 
 // HealthChecks returns the checks of the programs that a unit runs, by name.

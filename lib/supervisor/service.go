@@ -25,7 +25,9 @@ type Service struct {
 	Program string
 	// Revision identifies the program's content.
 	Revision string
-	Args     options.Args
+	// Release is the version of the payload that the program comes from.
+	Release string
+	Args    options.Args
 	// StartArgs are passed too, but a change in them alone restarts nothing.
 	StartArgs options.Args
 	Env       map[string]string

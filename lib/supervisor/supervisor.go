@@ -153,7 +153,7 @@ func (s *Supervisor) restart(ctx context.Context, jobs ...*job) (restarted bool,
 	for _, j := range jobs {
 		if j.process != nil {
 			j.Sum, j.Running, j.record.Health = j.nextSum, j.next, j.Service.Health
-			j.Command, j.Shown = j.process.Command, j.nextFiles
+			j.Command, j.Shown, j.StartedAs = j.process.Command, j.nextFiles, j.Release
 			j.process, j.Relapsed = nil, false
 			err = errors.Join(err, stored.Save(recordFile(s.Paths, j.Name), j.record))
 		}

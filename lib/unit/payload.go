@@ -1,10 +1,13 @@
 package unit
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
 
+	"leadline/lib/catalog"
+	"leadline/lib/disk"
 	"leadline/lib/flags"
 	"leadline/lib/payload"
 	"leadline/lib/reason"
@@ -12,8 +15,12 @@ import (
 	"leadline/lib/supervisor"
 )
 
-// CodeUpgradeReady is an attached payload that differs from the one that runs.
-const CodeUpgradeReady reason.Code = "upgrade-ready"
+const (
+	// CodeUpgradeReady is a payload on offer that differs from the one that runs.
+	CodeUpgradeReady reason.Code = "upgrade-ready"
+	// CodeUpgradeRefused is one that the unit may not go to from where it is.
+	CodeUpgradeRefused reason.Code = "upgrade-refused"
+)
 
 // attachment remembers which payload the resource holds.
 type attachment struct {
@@ -25,34 +32,79 @@ func (u *Unit) Store() payload.Store {
 	return payload.Store{Dir: u.Paths.Payloads(), Charm: u.Paths.Role.Charm(), Arch: runtime.GOARCH}
 }
 
-// InstallPayload is the step that unpacks the resource and sets u.Payload. A
-// new payload replaces the old one only while nothing but the agent has started.
-func (u *Unit) InstallPayload(ctx context.Context) error {
+// InstallPayload is the step that unpacks the resource and sets u.Payload.
+func (u *Unit) InstallPayload(ctx context.Context) error { return u.InstallFrom(ctx, u.Attached) }
+
+// InstallFrom sets u.Payload. An offered payload replaces the active one only
+// while the unit is not in service, and after that becomes u.Candidate.
+func (u *Unit) InstallFrom(ctx context.Context, offer func(context.Context) (*payload.Payload, error)) error {
 	var err error
 	if u.Payload, err = u.Store().Current(); err != nil {
 		return err
 	}
-	attached, err := u.Attached(ctx)
+	offered, err := offer(ctx)
 	switch {
 	case err != nil && u.Payload != nil:
 		return flags.Usable(err)
 	case err != nil:
 		return err
-	case u.Payload != nil && u.Payload.ID == attached.ID:
+	case u.Payload != nil && u.Payload.ID == offered.ID:
 		return nil
-	case u.Payload != nil && len(supervisor.HealthChecks(u.Paths)) > 1:
-		return reason.Note(CodeUpgradeReady, "another payload is attached and not in use")
+	case !u.InService():
+		return u.Activate(offered)
 	}
-	return u.Activate(attached)
+	u.Candidate = offered
+	next := catalog.VersionOf(offered.Manifest)
+	if err := next.CanFollow(catalog.VersionOf(u.Payload.Manifest)); err != nil {
+		return reason.Note(CodeUpgradeRefused, "the new payload cannot be used: %v", err)
+	}
+	return reason.Note(CodeUpgradeReady, "upgrade ready: payload %s", next)
 }
 
-// Activate makes a payload the one that programs start from.
+// InService reports whether anything but the agent has been started from the payload.
+func (u *Unit) InService() bool { return u.Payload != nil && len(supervisor.HealthChecks(u.Paths)) > 1 }
+
+// Activate makes a payload the one that programs start from. The one before it
+// stays in the store, to go back to.
 func (u *Unit) Activate(p *payload.Payload) error {
+	if u.InService() && u.Payload.ID != p.ID {
+		if err := stored.Save(u.previousFile(), u.Payload.ID); err != nil {
+			return err
+		}
+	}
 	if err := u.Store().Activate(p); err != nil {
 		return err
 	}
 	u.Payload = p
 	return nil
+}
+
+func (u *Unit) previousFile() string { return u.Paths.State("previous-payload.json") }
+
+// Unpack puts an archive in the store, in place of any earlier candidate.
+func (u *Unit) Unpack(ctx context.Context, archive string) (*payload.Payload, error) {
+	previous, _, err := stored.Load[string](u.previousFile())
+	if err != nil {
+		return nil, err
+	}
+	p, err := u.Store().Unpack(ctx, archive)
+	if err != nil {
+		return nil, err
+	}
+	return p, u.Store().Prune(p.ID, previous)
+}
+
+// AttachedIfAny is Attached, with nil for a resource that is missing or empty.
+func (u *Unit) AttachedIfAny(ctx context.Context) (*payload.Payload, error) {
+	mark := u.resourceMemo("no-" + payload.Resource)
+	if disk.Exists(mark) {
+		return nil, nil
+	}
+	p, err := u.Attached(ctx)
+	if cause := reason.Of(err); cause != nil && (cause.Code == payload.CodeMissing || cause.Code == payload.CodeEmpty) {
+		return nil, disk.Write(mark, nil, disk.Private)
+	}
+	return p, err
 }
 
 // Attached returns the payload that the resource holds, unpacked.
@@ -74,13 +126,6 @@ func (u *Unit) Attached(ctx context.Context) (*payload.Payload, error) {
 		}
 		return nil, err
 	}
-	keep := []string{p.ID}
-	if u.Payload != nil {
-		keep = append(keep, u.Payload.ID)
-	}
-	if err := u.Store().Prune(keep...); err != nil {
-		return nil, err
-	}
 	return p, stored.Save(memo, attachment{ID: p.ID})
 }
 
@@ -92,25 +137,26 @@ func (u *Unit) fetch(ctx context.Context) (*payload.Payload, error) {
 	if archive == "" {
 		return nil, payload.Missing()
 	}
-	return u.Store().Unpack(ctx, archive)
+	return u.Unpack(ctx, archive)
 }
 
 // Service returns a service that runs a program of the active payload.
 func (u *Unit) Service(program string) supervisor.Service {
 	service := supervisor.Service{Name: program, Program: u.Paths.Program(program)}
+	service.Release = u.Payload.Versions[string(catalog.ComponentOf(u.Payload.Charm))]
 	if i := slices.IndexFunc(u.Payload.Files, func(f payload.File) bool { return f.Path == "bin/"+program }); i >= 0 {
 		service.Revision = u.Payload.Files[i].SHA256
 	}
 	return service
 }
 
-// VersionOf returns a Charm.Version: that of a component of the active payload,
-// once its service has started.
+// VersionOf returns a Charm.Version: the release that a service was started
+// from, which lags the active payload's while a restart waits for its turn.
 func (u *Unit) VersionOf(component, service string) func() string {
 	return func() string {
 		if u.Payload == nil || !u.Services.Started(service) {
 			return ""
 		}
-		return u.Payload.Versions[component]
+		return cmp.Or(u.Services.Release(service), u.Payload.Versions[component])
 	}
 }

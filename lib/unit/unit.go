@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"leadline/lib/catalog"
 	"leadline/lib/duty"
 	"leadline/lib/firewall"
 	"leadline/lib/flags"
@@ -60,6 +61,7 @@ type Machine struct {
 	Daemon   supervisor.Daemon
 	Agent    Agent
 	Firewall Firewall
+	Fetcher  Fetcher
 	Now      func() time.Time
 	Patience *patience.Budget
 	// Transport carries requests to the Kubernetes API. Nil is the network.
@@ -74,6 +76,10 @@ type Unit struct {
 	Services *supervisor.Supervisor
 	// Payload is the active payload, once InstallPayload has run.
 	Payload *payload.Payload
+	// Candidate is another payload that only an upgrade may activate.
+	Candidate *payload.Payload
+	// Awaited is the version of a candidate that is still being downloaded.
+	Awaited catalog.Version
 
 	ignored []reason.Code
 	retry   bool
@@ -97,6 +103,7 @@ func Main(role layout.Role, charm func(*Unit) Charm) {
 		Daemon:   supervisor.Pebble{Paths: paths},
 		Agent:    duty.Client{Socket: paths.AgentSocket()},
 		Firewall: &hostFirewall{},
+		Fetcher:  transientFetcher{paths},
 		Now:      time.Now,
 		Patience: patience.New(patience.PerHook),
 	})

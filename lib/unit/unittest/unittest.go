@@ -79,6 +79,7 @@ type Unit struct {
 	Daemon   *Daemon
 	Agent    *Agent
 	Firewall *Firewall
+	Fetcher  *Fetcher
 	// Transport stands for the Kubernetes API. Until it is replaced, every request is refused.
 	Transport http.RoundTripper
 
@@ -101,7 +102,7 @@ func (a *Application) AddUnitTo(machine *jujutest.Machine) *Unit {
 		model:     m,
 	}
 	u.Daemon = &Daemon{unit: u, processes: map[string]*process{}}
-	u.Agent = &Agent{unit: u}
+	u.Agent, u.Fetcher = &Agent{unit: u}, &Fetcher{unit: u}
 	for _, other := range m.units {
 		if other.Machine == machine {
 			u.Firewall = other.Firewall
@@ -140,7 +141,7 @@ func (u *Unit) agentFolder() string {
 func (u *Unit) on(hook *juju.Hook) *unit.Unit {
 	u.model.clearAway()
 	return unit.New(u.Paths.Role, hook, unit.Machine{
-		Root: u.Paths.Root, Daemon: u.Daemon, Agent: u.Agent, Firewall: u.Firewall, Transport: u.Transport,
+		Root: u.Paths.Root, Daemon: u.Daemon, Agent: u.Agent, Firewall: u.Firewall, Fetcher: u.Fetcher, Transport: u.Transport,
 		Now: func() time.Time { return u.model.Now }, Patience: new(patience.Budget),
 	})
 }

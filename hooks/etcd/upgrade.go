@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"leadline/lib/etcdbackup"
+	"leadline/lib/etcdnode"
+	"leadline/lib/etcdpeers"
+	"leadline/lib/flags"
+	"leadline/lib/unit"
+	"leadline/lib/upgrade"
+)
+
+func (m *member) upgrader() *upgrade.Upgrader {
+	return &upgrade.Upgrader{
+		Unit:      m.Unit,
+		Endpoints: unit.Endpoints{Peers: etcdpeers.Endpoint},
+		Program:   etcdnode.Service,
+		Vital:     flags.Of("etcd.running", "quorum.held"),
+		Snapshot: func(ctx context.Context, _ upgrade.RollID) (string, error) {
+			path, err := m.takeSnapshot(ctx)
+			if err != nil {
+				return "", upgrade.NoSnapshot(err.Error())
+			}
+			return fmt.Sprintf("%s on %s", path, m.Hook.Unit), nil
+		},
+	}
+}
+
+// answerSnapshots takes the one that a master asks for before it upgrades.
+func (m *member) answerSnapshots(ctx context.Context) error {
+	clients, err := m.Relations(ctx, etcdnode.ClientEndpoint)
+	if err != nil {
+		return err
+	}
+	return upgrade.AnswerSnapshots(ctx, clients, m.takeSnapshot)
+}
+
+// takeSnapshot saves one of the kind that is never deleted.
+func (m *member) takeSnapshot(ctx context.Context) (path string, err error) {
+	store, _, err := m.Store(ctx)
+	if err != nil {
+		return "", err
+	}
+	local, err := m.Local()
+	if err != nil {
+		return "", err
+	}
+	defer local.Close()
+	snapshot, err := etcdbackup.Folder(store.Snapshots()).Take(ctx, local, etcdbackup.Manual, m.Now())
+	return snapshot.Path, err
+}

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"cmp"
+	"context"
+
+	"leadline/lib/juju"
+	"leadline/lib/registry"
+)
+
+// shareRegistries applies the options for images here, and hands them to the
+// workers. A bad value changes nothing on any node.
+func (m *master) shareRegistries(ctx context.Context) error {
+	raw, err := juju.Config[struct {
+		Registries    string `json:"registries"`
+		ImageRegistry string `json:"image-registry"`
+	}](ctx, m.Hook)
+	if err != nil {
+		return err
+	}
+	set, err := registry.Parse(raw.Registries, raw.ImageRegistry)
+	if err != nil {
+		return err
+	}
+	for _, relation := range m.workerRelations {
+		switch {
+		case m.leader && len(set) > 0:
+			err = cmp.Or(err, registry.Key.Write(ctx, relation.Ours(), set))
+		case m.leader:
+			err = cmp.Or(err, registry.Key.Clear(ctx, relation.Ours()))
+		}
+	}
+	return cmp.Or(err, m.UseRegistries(ctx, set))
+}

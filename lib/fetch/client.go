@@ -1,0 +1,209 @@
+// Package fetch reads and publishes catalogs and their payloads, in an OCI
+// registry or on a web server. Hooks never call it: the Fetcher does the waiting.
+package fetch
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"syscall"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"golang.org/x/net/http/httpproxy"
+
+	"leadline/lib/catalog"
+	"leadline/lib/juju"
+	"leadline/lib/reason"
+	"leadline/lib/registry"
+)
+
+const (
+	// CodeUnreachable is a catalog's server that does not answer, or fails.
+	CodeUnreachable reason.Code = "catalog-unreachable"
+	// CodeUntrusted is a server whose certificate cannot be verified, or that has none.
+	CodeUntrusted reason.Code = "catalog-untrusted"
+	// CodeDenied is a server that refuses the login, or wants one.
+	CodeDenied reason.Code = "catalog-denied"
+	// CodeAbsent is a server that has no such catalog or payload.
+	CodeAbsent reason.Code = "catalog-absent"
+)
+
+// answerTimeout bounds each wait for the server, and not a whole download.
+const answerTimeout = 20 * time.Second
+
+// Client reaches one source.
+type Client struct {
+	Source catalog.Source
+	Login  registry.Login
+	Proxy  juju.Proxy
+}
+
+var errPlainHTTP = errors.New("plain HTTP is refused")
+
+// tlsOnly closes the ways down to plain HTTP: a redirect, and the registry
+// library's fallback for private addresses. A catalog decides what runs as root.
+type tlsOnly struct{ *http.Transport }
+
+func (t tlsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.URL.Scheme != "https" {
+		return nil, errPlainHTTP
+	}
+	return t.Transport.RoundTrip(request)
+}
+
+func (c Client) transport() http.RoundTripper {
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	roots.AppendCertsFromPEM([]byte(c.Login.CA))
+	proxy := (&httpproxy.Config{HTTPSProxy: c.Proxy.HTTPS, NoProxy: c.Proxy.Exceptions}).ProxyFunc()
+	return tlsOnly{&http.Transport{
+		Proxy:                 func(request *http.Request) (*url.URL, error) { return proxy(request.URL) },
+		DialContext:           (&net.Dialer{Timeout: answerTimeout}).DialContext,
+		TLSClientConfig:       &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+		TLSHandshakeTimeout:   answerTimeout,
+		ResponseHeaderTimeout: answerTimeout,
+		DisableKeepAlives:     true,
+		DisableCompression:    true,
+	}}
+}
+
+func (c Client) authenticator() authn.Authenticator {
+	if c.Login.Username == "" {
+		return authn.Anonymous
+	}
+	return &authn.Basic{Username: c.Login.Username, Password: c.Login.Password}
+}
+
+// session is a source that has been logged in to.
+type session struct {
+	http.Client
+	// base is the repository's folder in the registry's API, or the catalog's URL.
+	base *url.URL
+	// login is for a web server. A registry's is in the transport.
+	login registry.Login
+}
+
+func (c Client) open(ctx context.Context) (*session, error) {
+	if c.Source.IsURL() {
+		base, err := url.Parse(string(c.Source))
+		return &session{Client: http.Client{Transport: c.transport()}, base: base, login: c.Login}, err
+	}
+	repository, err := name.NewRepository(string(c.Source))
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*answerTimeout)
+	defer cancel()
+	loggedIn, err := transport.NewWithContext(ctx, repository.Registry, c.authenticator(), c.transport(), []string{repository.Scope(transport.PullScope)})
+	base := &url.URL{Scheme: "https", Host: repository.RegistryStr(), Path: "/v2/" + repository.RepositoryStr() + "/"}
+	return &session{Client: http.Client{Transport: loggedIn}, base: base}, err
+}
+
+// get returns the reply for a reference from base, if that is a success.
+func (s *session) get(ctx context.Context, reference string, header http.Header) (*http.Response, error) {
+	address, err := s.base.Parse(reference)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	if header != nil {
+		request.Header = header
+	}
+	if s.login.Username != "" {
+		request.SetBasicAuth(s.login.Username, s.login.Password)
+	}
+	reply, err := s.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if err := transport.CheckError(reply, http.StatusOK, http.StatusPartialContent); err != nil {
+		return nil, errors.Join(err, reply.Body.Close())
+	}
+	return reply, nil
+}
+
+// read returns a small document. One that is too long comes back one byte over the limit.
+func (s *session) read(ctx context.Context, reference string, header http.Header) ([]byte, http.Header, error) {
+	reply, err := s.get(ctx, reference, header)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer reply.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(reply.Body, catalog.MaxSize+1))
+	return data, reply.Header, err
+}
+
+func statusOf(err error) int {
+	if refusal, ok := errors.AsType[*transport.Error](err); ok {
+		return refusal.StatusCode
+	}
+	return 0
+}
+
+// explain turns the failure to get something into its reason.
+func (c Client) explain(what string, err error) error {
+	if _, named := errors.AsType[*reason.Reason](err); named || err == nil {
+		return err
+	}
+	host := c.Source.Host()
+	_, unknownCA := errors.AsType[x509.UnknownAuthorityError](err)
+	badCert, unverified := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	// The registry library tries HTTP beside HTTPS, so that refusal tells least.
+	network, failed := errors.AsType[*net.OpError](err)
+
+	var cause *reason.Reason
+	switch status := statusOf(err); {
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		cause = reason.Blocked(CodeDenied, "%s denies access to %s", host, what).WithFix("check the secret in catalog-credentials")
+	case status == http.StatusNotFound:
+		cause = reason.Blocked(CodeAbsent, "%s does not have %s", host, what).WithFix("publish it, or correct the option catalog")
+	case status != 0:
+		cause = reason.Waiting(CodeUnreachable, "%s answers %d %s for %s", host, status, http.StatusText(status), what)
+	case unknownCA:
+		cause = reason.Blocked(CodeUntrusted, "the CA of %s is unknown", host).WithFix("add ca-cert to the secret in catalog-credentials")
+	case unverified:
+		cause = reason.Blocked(CodeUntrusted, "%s is not trusted: %v", host, badCert.Err)
+	case errors.Is(err, syscall.ENOSPC):
+		cause = reason.Blocked(CodeDiskFull, "the disk is too full for %s", what).WithFix("make room in /var/lib/leadline")
+	case failed:
+		cause = reason.Waiting(CodeUnreachable, "cannot get %s from %s: %s", what, host, describe(network))
+	case notTLS, errors.Is(err, http.ErrSchemeMismatch), c.Source.IsURL() && errors.Is(err, errPlainHTTP):
+		cause = reason.Blocked(CodeUntrusted, "%s serves %s without TLS", host, what).WithFix("a catalog needs HTTPS")
+	default:
+		cause = reason.Waiting(CodeUnreachable, "cannot get %s from %s: %v", what, host, innermost(err))
+	}
+	return cause.WithDetail("%v", err)
+}
+
+// describe leaves out the local port, which would make each failure look new.
+func describe(failure *net.OpError) string {
+	if failure.Op == "proxyconnect" {
+		return fmt.Sprintf("the model's proxy: %v", innermost(failure))
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](failure); ok && lookup.IsNotFound {
+		return "no such host"
+	}
+	return innermost(failure).Error()
+}
+
+func innermost(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}

@@ -1,0 +1,95 @@
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"leadline/lib/catalog"
+	"leadline/lib/disk"
+	"leadline/lib/drain"
+	"leadline/lib/kube"
+	"leadline/lib/reason"
+	"leadline/lib/unit"
+)
+
+// Upgradable is a unit's Node as package upgrade handles it.
+type Upgradable struct{ Unit *unit.Unit }
+
+// Order implements upgrade.Node. The agent watches the Node, and wakes the charm for an order.
+func (n Upgradable) Order(ctx context.Context) (string, error) {
+	report, err := n.Unit.Agent.Report(ctx)
+	return report.Node.Order, err
+}
+
+// Instruct, on a master, gives a node its order, or takes it away with "".
+func Instruct(ctx context.Context, client *kube.Client, name, order string) error {
+	annotations := map[string]*string{kube.UpgradeAnnotation: nil}
+	if order != "" {
+		annotations[kube.UpgradeAnnotation] = &order
+	}
+	patch, err := json.Marshal(annotations)
+	if err != nil {
+		return err
+	}
+	_, err = client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":%s}}`, patch), metav1.PatchOptions{})
+	if err != nil && (order != "" || !apierrors.IsNotFound(err)) {
+		return fmt.Errorf("cannot tell node %s of its turn: %w", name, err)
+	}
+	return nil
+}
+
+// Cordoned implements upgrade.Node.
+func (n Upgradable) Cordoned(ctx context.Context) (bool, error) {
+	_, node, err := n.get(ctx)
+	return err == nil && node.Spec.Unschedulable, err
+}
+
+// Cordon implements upgrade.Node. A node that was paused meanwhile stays cordoned.
+func (n Upgradable) Cordon(ctx context.Context, on bool) error {
+	_, _, err := cordon(ctx, n.Unit, on || disk.Exists(pauseMark(n.Unit)))
+	return err
+}
+
+// Evict implements upgrade.Node.
+func (n Upgradable) Evict(ctx context.Context) ([]string, error) {
+	client, node, err := n.get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return drain.Step(ctx, client, node.Name)
+}
+
+// Confirm returns nil once the new kubelet has reported. Until then the Node is ready by the old one's word.
+func (n Upgradable) Confirm(ctx context.Context, version catalog.Version) error {
+	_, node, err := n.get(ctx)
+	if err != nil {
+		return err
+	}
+	if catalog.Version(strings.TrimPrefix(node.Status.NodeInfo.KubeletVersion, "v")).Compare(version) != 0 || !kube.Ready(node) {
+		return reason.Waiting(CodeNodeNotReady, "kubelet %s has yet to report node %s ready", version, node.Name)
+	}
+	return nil
+}
+
+func (n Upgradable) get(ctx context.Context) (*kube.Client, *corev1.Node, error) {
+	name, err := Name(n.Unit)
+	if err != nil {
+		return nil, nil, err
+	}
+	client, err := Client(n.Unit)
+	if err != nil {
+		return nil, nil, err
+	}
+	node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot read node %s: %w", name, err)
+	}
+	return client, node, nil
+}

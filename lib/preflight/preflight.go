@@ -1,0 +1,73 @@
+// Package preflight finds what in a running cluster speaks against an upgrade.
+// Each check returns one line for each finding.
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/lib/catalog"
+	"leadline/lib/kube"
+)
+
+// Nodes finds those that are not ready. A machine that is off cannot say so itself.
+func Nodes(ctx context.Context, client kubernetes.Interface) ([]string, error) {
+	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the Nodes: %w", err)
+	}
+	var found []string
+	for i := range nodes.Items {
+		if node := &nodes.Items[i]; !kube.Ready(node) {
+			found = append(found, fmt.Sprintf("node %s is not ready", node.Name))
+		}
+	}
+	return found, nil
+}
+
+// Budgets finds the disruption budgets that would hold a drain.
+func Budgets(ctx context.Context, client kubernetes.Interface) ([]string, error) {
+	budgets, err := client.PolicyV1().PodDisruptionBudgets("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the disruption budgets: %w", err)
+	}
+	var found []string
+	for _, budget := range budgets.Items {
+		if budget.Status.CurrentHealthy > 0 && budget.Status.DisruptionsAllowed == 0 {
+			found = append(found, fmt.Sprintf("disruption budget %s/%s lets no pod be evicted", budget.Namespace, budget.Name))
+		}
+	}
+	return found, nil
+}
+
+var label = regexp.MustCompile(`(\w+)="([^"]*)"`)
+
+// RemovedAPIs finds those that a version no longer serves, and that this API
+// server has been asked for since it started.
+func RemovedAPIs(ctx context.Context, client kubernetes.Interface, version catalog.Version) ([]string, error) {
+	metrics, err := client.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read which APIs are in use: %w", err)
+	}
+	var found []string
+	for line := range strings.Lines(string(metrics)) {
+		if !strings.HasPrefix(line, "apiserver_requested_deprecated_apis{") {
+			continue
+		}
+		labels := map[string]string{}
+		for _, pair := range label.FindAllStringSubmatch(line, -1) {
+			labels[pair[1]] = pair[2]
+		}
+		if removed := labels["removed_release"]; removed != "" && version.Ahead(catalog.Version(removed)) >= 0 {
+			api := strings.TrimPrefix(labels["group"]+"/"+labels["version"], "/")
+			found = append(found, fmt.Sprintf("a client uses %s of %s, which %s removes", labels["resource"], api, removed))
+		}
+	}
+	return slices.Compact(found), nil
+}

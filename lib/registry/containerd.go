@@ -1,0 +1,111 @@
+package registry
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"leadline/lib/disk"
+	"leadline/lib/juju"
+	"leadline/lib/layout"
+	"leadline/lib/reason"
+)
+
+// CodeForeignFile is a registry that someone has already described to containerd by hand.
+const CodeForeignFile reason.Code = "registry-file"
+
+const (
+	// Folder is where containerd looks at each pull, so a change restarts nothing.
+	Folder = "/etc/containerd/certs.d"
+
+	hostsFile = "hosts.toml"
+	header    = "# Written by Leadline from the masters' option registries.\n"
+)
+
+// Install makes containerd's files those of the set, and leaves other people's
+// alone. A registry whose secret cannot be read keeps the file that it has.
+func (s Set) Install(ctx context.Context, h *juju.Hook, paths layout.Paths) error {
+	var first error
+	for _, host := range slices.Sorted(maps.Keys(s)) {
+		first = cmp.Or(first, s.install(ctx, h, paths, host))
+	}
+	return cmp.Or(first, s.prune(paths))
+}
+
+// Remove deletes the files that Install wrote.
+func Remove(paths layout.Paths) error { return Set{}.prune(paths) }
+
+func (s Set) install(ctx context.Context, h *juju.Hook, paths layout.Paths, host string) error {
+	file := paths.Host(Folder, host, hostsFile)
+	// containerd prefers a folder named HOST_PORT_ to one named HOST:PORT.
+	for _, rival := range []string{file, paths.Host(Folder, strings.Replace(host, ":", "_", 1)+"_", hostsFile)} {
+		if disk.Exists(rival) && !ours(rival) {
+			return reason.Blocked(CodeForeignFile, "%s is not the charm's", rival).WithFix("move it away")
+		}
+	}
+	server := host
+	if host == dockerHub {
+		server = "registry-1.docker.io"
+	}
+	text := fmt.Appendf([]byte(header), "server = %q\n", s.scheme(host)+"://"+server)
+	access, err := s.access(ctx, h, paths, host)
+	if err != nil {
+		return err
+	}
+	text = append(text, access...)
+
+	var listed []Mirror
+	for _, mirror := range s[host].Mirrors {
+		if slices.Contains(listed, mirror) {
+			continue // TOML refuses a table that comes twice.
+		}
+		listed = append(listed, mirror)
+		scheme, at, path := mirror.parts()
+		if access, err = s.access(ctx, h, paths, at); err != nil {
+			return err
+		}
+		text = fmt.Appendf(text, "\n[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = true\n%s", scheme+"://"+at+"/v2"+path, access)
+	}
+	return disk.Write(file, text, disk.Private)
+}
+
+// access returns the lines that let containerd in at a host. It sends the
+// header to the host's token service too, so both kinds of login work.
+func (s Set) access(ctx context.Context, h *juju.Hook, paths layout.Paths, host string) (lines []byte, err error) {
+	login, err := ReadLogin(ctx, h, s[host].Secret)
+	if err != nil {
+		return nil, err
+	}
+	if login.Username != "" {
+		lines = fmt.Appendf(lines, "header = { authorization = \"Basic %s\" }\n", base64.StdEncoding.EncodeToString([]byte(login.Username+":"+login.Password)))
+	}
+	if login.CA == "" {
+		return lines, nil
+	}
+	ca := paths.Config("registries", host+".crt")
+	return fmt.Appendf(lines, "ca = %q\n", ca), disk.Write(ca, []byte(login.CA+"\n"), disk.Public)
+}
+
+func (s Set) prune(paths layout.Paths) error {
+	files, err := filepath.Glob(paths.Host(Folder, "*", hostsFile))
+	for _, file := range files {
+		if _, wanted := s[filepath.Base(filepath.Dir(file))]; !wanted && ours(file) {
+			err = errors.Join(err, disk.Remove(file))
+			_ = os.Remove(filepath.Dir(file)) // It stays if it holds anything else.
+		}
+	}
+	return err
+}
+
+func ours(file string) bool {
+	text, _ := os.ReadFile(file)
+	return bytes.HasPrefix(text, []byte(header))
+}

@@ -1,0 +1,190 @@
+// Package supply gets a unit its payload: the attached resource if there is one,
+// and otherwise the release that the leader has chosen from the catalog. It
+// never waits for a server: the fetcher does that, and wakes the charm.
+package supply
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"strings"
+
+	"leadline/lib/catalog"
+	"leadline/lib/disk"
+	"leadline/lib/duty"
+	"leadline/lib/flags"
+	"leadline/lib/payload"
+	"leadline/lib/reason"
+	"leadline/lib/registry"
+	"leadline/lib/stored"
+	"leadline/lib/unit"
+)
+
+const (
+	// CodeReading is a catalog that has not been read yet.
+	CodeReading reason.Code = "catalog-reading"
+	// CodeDownloading is a payload on its way.
+	CodeDownloading reason.Code = "payload-downloading"
+	// CodeOverridden is an attached payload that is used in place of the channel's.
+	CodeOverridden reason.Code = "channel-overridden"
+	// CodeWithdrawn is a running release that the catalog has withdrawn.
+	CodeWithdrawn reason.Code = "release-withdrawn"
+)
+
+// supplier is one run of the step.
+type supplier struct {
+	*unit.Unit
+	endpoints unit.Endpoints
+
+	choice choice
+	// watching is set on the leader, whose fetcher keeps the catalog.
+	watching bool
+	download catalog.Archive
+	remarks  []*reason.Reason
+}
+
+// Step returns the step that sets the unit's Payload and its Candidate.
+func Step(u *unit.Unit, endpoints unit.Endpoints) func(context.Context) error {
+	return func(ctx context.Context) error { return (&supplier{Unit: u, endpoints: endpoints}).install(ctx) }
+}
+
+func (s *supplier) install(ctx context.Context) error {
+	var unchosen error
+	installed := s.InstallFrom(ctx, func(ctx context.Context) (*payload.Payload, error) {
+		unchosen = s.choose(ctx)
+		return s.offer(ctx)
+	})
+	var undirected error
+	if unchosen == nil || s.choice.inForce() {
+		undirected = s.direct(ctx)
+	}
+	if !flags.Serves(installed) {
+		return cmp.Or(unchosen, undirected, installed)
+	}
+	if cause := reason.Of(installed); cause != nil && cause.Level == reason.LevelNote {
+		s.remarks, installed = slices.Insert(s.remarks, 0, cause), nil
+	}
+	if why := s.choice.Withdrawn[s.Payload.ID]; why != "" {
+		s.remarks = slices.Insert(s.remarks, 0, reason.Note(CodeWithdrawn, "%s", why))
+	}
+	return cmp.Or(flags.Usable(cmp.Or(unchosen, undirected, installed)), s.note())
+}
+
+func (s *supplier) offer(ctx context.Context) (*payload.Payload, error) {
+	attached := s.Attached
+	if s.choice.inForce() {
+		attached = s.AttachedIfAny
+	}
+	p, err := attached(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if p != nil {
+		channel := s.choice.Channel
+		if s.choice.Source != "" || channel != "" && channel != catalog.Stable && !channel.Holds(catalog.VersionOf(p.Manifest)) {
+			s.remarks = append(s.remarks, reason.Note(CodeOverridden, "the attached payload overrides channel %s", channel))
+		}
+		return p, nil
+	}
+	p, err = s.fromCatalog(ctx)
+	cause := reason.Of(err)
+	// The catalog's troubles hold back no unit that runs. Only an empty channel needs a person.
+	if cause != nil && s.InService() && !(s.watching && cause.Code == catalog.CodeNoRelease && s.choice.Withdrawn[s.Payload.ID] == "") {
+		return nil, cause.At(reason.LevelNote)
+	}
+	return p, err
+}
+
+func (s *supplier) fromCatalog(ctx context.Context) (*payload.Payload, error) {
+	release := s.choice.Release
+	if !s.InService() {
+		release = cmp.Or(s.choice.InUse, release)
+	}
+	switch {
+	case release == nil && s.InService() && s.choice.Withdrawn[s.Payload.ID] != "":
+		return s.Payload, nil // The withdrawal says it all.
+	case release == nil:
+		return nil, s.choice.Cause
+	}
+	archive, found := release.Archive(s.Paths.Role.Charm(), runtime.GOARCH)
+	if !found {
+		return nil, reason.Blocked(catalog.CodeNoRelease, "release %s has no payload for %s on %s", release, s.Paths.Role.Charm(), runtime.GOARCH).WithFix("publish one")
+	}
+	if p, err := s.Store().Open(archive.ID); err == nil {
+		return p, nil
+	}
+	s.download = archive
+	if file := s.files().Download(archive); disk.Exists(file) {
+		return s.unpack(ctx, file)
+	}
+	s.Awaited = release.Version
+	if _, err := registry.ReadLogin(ctx, s.Hook, s.choice.Secret); err != nil {
+		s.Retry() // No hook tells of a grant.
+		return nil, err
+	}
+	report := s.report(s.choice.Source)
+	if report.SHA256 != archive.SHA256 {
+		report = duty.FetchReport{}
+	}
+	return nil, cmp.Or(report.Stalled, reason.Working(CodeDownloading, "downloading %s: %d%% of %d MB", release, report.Percent, archive.Size/1e6))
+}
+
+func (s *supplier) unpack(ctx context.Context, file string) (*payload.Payload, error) {
+	p, err := s.Unpack(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	if p.ID != s.download.ID {
+		return nil, reason.Blocked(payload.CodeBadSum, "the catalog gives the wrong id for its payload").WithFix("publish it again")
+	}
+	s.download = catalog.Archive{}
+	return p, nil
+}
+
+// direct keeps the fetcher running for as long as it has something to do.
+func (s *supplier) direct(ctx context.Context) error {
+	plan := duty.FetchPlan{Source: s.choice.Source, Remind: s.choice.Source != "" && s.Payload == nil}
+	if !s.watching && s.download == (catalog.Archive{}) && !plan.Remind {
+		return s.StopFetching()
+	}
+	// A secret that cannot be read is in the status already.
+	if login, err := registry.ReadLogin(ctx, s.Hook, s.choice.Secret); err == nil {
+		if plan.Login, plan.Download = login, s.download; s.watching {
+			plan.Watch = s.choice.Channel
+		}
+	}
+	return s.Fetch(ctx, plan)
+}
+
+func (s *supplier) files() duty.FetchFiles { return duty.FetchFiles{Paths: s.Paths} }
+
+// report returns the fetcher's, unless that is about another source.
+func (s *supplier) report(source catalog.Source) duty.FetchReport {
+	if report, _, _ := stored.Load[duty.FetchReport](s.files().Report()); report.Source == source {
+		return report
+	}
+	return duty.FetchReport{}
+}
+
+// remark notes a trouble, if there is one, with what serves in spite of it.
+func (s *supplier) remark(trouble *reason.Reason, instead string) {
+	if trouble != nil {
+		s.remarks = append(s.remarks, reason.Note(trouble.Code, "%s: %s", instead, trouble))
+	}
+}
+
+// note joins the remarks under the code of the first.
+func (s *supplier) note() error {
+	if len(s.remarks) == 0 {
+		return nil
+	}
+	if len(s.remarks) == 1 {
+		return s.remarks[0]
+	}
+	lines := make([]string, len(s.remarks))
+	for i, remark := range s.remarks {
+		lines[i] = remark.Error()
+	}
+	return reason.Note(s.remarks[0].Code, "%s", strings.Join(lines, "; "))
+}

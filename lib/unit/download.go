@@ -1,0 +1,75 @@
+package unit
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"time"
+
+	"leadline/lib/disk"
+	"leadline/lib/duty"
+	"leadline/lib/layout"
+	"leadline/lib/stored"
+)
+
+// Fetcher is the process that carries out a duty.FetchPlan.
+type Fetcher interface {
+	Running(context.Context) bool
+	// Start replaces the one that runs.
+	Start(context.Context) error
+}
+
+// Fetch hands a plan to the fetcher, which wakes the charm with what comes of it.
+func (u *Unit) Fetch(ctx context.Context, plan duty.FetchPlan) (err error) {
+	if plan.Revision, err = u.installAgent(); err != nil {
+		return err
+	}
+	plan.Unit, plan.Proxy = u.Unit, u.Proxy
+	file := duty.FetchFiles{Paths: u.Paths}.Plan()
+	old, _, _ := stored.Load[duty.FetchPlan](file)
+	if err := stored.Save(file, plan); err != nil {
+		return err
+	}
+	// With no earlier plan, one that still runs is about to end.
+	if old.Revision == plan.Revision && u.Fetcher.Running(ctx) {
+		return nil
+	}
+	return u.Fetcher.Start(ctx)
+}
+
+// StopFetching has the fetcher end, and deletes what it kept.
+func (u *Unit) StopFetching() error {
+	files := duty.FetchFiles{Paths: u.Paths}
+	if err := disk.Remove(files.Plan()); err != nil {
+		return err
+	}
+	return os.RemoveAll(files.Folder())
+}
+
+// transientFetcher is a systemd service that leaves no file behind. After a
+// reboot, the start hook starts it again.
+type transientFetcher struct{ paths layout.Paths }
+
+func (f transientFetcher) name() string { return f.paths.Role.Charm() + "-fetch.service" }
+
+func (f transientFetcher) Running(ctx context.Context) bool {
+	return systemd(ctx, "systemctl", "is-active", "--quiet", f.name()) == nil
+}
+
+func (f transientFetcher) Start(ctx context.Context) error {
+	_ = systemd(ctx, "systemctl", "stop", f.name()) // There may be none.
+	return systemd(ctx, "systemd-run", "--quiet", "--collect", "--unit="+f.name(), "--description=Leadline's downloads",
+		"--property=Restart=on-failure", "--property=RestartSec=5",
+		f.paths.Agent(), "--role="+string(f.paths.Role), "--fetch")
+}
+
+func systemd(ctx context.Context, program string, args ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if output, err := exec.CommandContext(ctx, program, args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("cannot run %s: %w: %s", program, err, bytes.TrimSpace(output))
+	}
+	return nil
+}

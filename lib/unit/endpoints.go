@@ -1,0 +1,35 @@
+package unit
+
+import (
+	"context"
+	"errors"
+
+	"leadline/lib/juju"
+)
+
+// Endpoints names those over which a charm's units agree on releases. A charm
+// leaves out the ones that it does not have.
+type Endpoints struct {
+	Peers string
+	// Workers is a master's endpoint, and Masters a worker's.
+	Workers, Masters string
+}
+
+// Ties are the relations on Endpoints. A unit has at most one of Peers or of Masters.
+type Ties struct {
+	Peers, Workers, Masters []juju.Relation
+}
+
+// Ties returns the unit's relations on the endpoints.
+func (u *Unit) Ties(ctx context.Context, endpoints Endpoints) (ties Ties, err error) {
+	on := func(endpoint string) []juju.Relation {
+		if endpoint == "" {
+			return nil
+		}
+		relations, failure := u.Relations(ctx, endpoint)
+		err = errors.Join(err, failure)
+		return relations
+	}
+	ties = Ties{Peers: on(endpoints.Peers), Workers: on(endpoints.Workers), Masters: on(endpoints.Masters)}
+	return ties, err
+}

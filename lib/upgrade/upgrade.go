@@ -1,0 +1,173 @@
+// Package upgrade moves running units to another payload, and only when asked.
+//
+// An attempt takes one unit through drain, swap and trial, and back if the trial
+// fails. A Roll, kept by the leader, gives units their turns. Actions only record
+// the one or the other; the steps here carry them on from hook to hook, so an
+// interrupted upgrade resumes.
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"leadline/lib/catalog"
+	"leadline/lib/flags"
+	"leadline/lib/juju"
+	"leadline/lib/reason"
+	"leadline/lib/stored"
+	"leadline/lib/unit"
+)
+
+const (
+	// CodeSkew is a new unit whose payload does not fit the cluster's versions.
+	CodeSkew reason.Code = "version-skew"
+	// CodeUpgrading is a unit, or the leader's whole cluster, on its way to another release.
+	CodeUpgrading reason.Code = "upgrading"
+	// CodeFailed is a unit that has stayed on its old release, or gone back to it.
+	CodeFailed reason.Code = "upgrade-failed"
+	// CodeHalted is a roll that goes no further by itself.
+	CodeHalted reason.Code = "upgrade-halted"
+	// CodePaused is a roll that the operator has paused.
+	CodePaused reason.Code = "upgrade-paused"
+)
+
+// Upgrader is a charm's part in upgrades. The functions that a charm has no use for stay nil.
+type Upgrader struct {
+	*unit.Unit
+	Endpoints unit.Endpoints
+	// Program is the service whose version is the unit's.
+	Program string
+	// Vital are the flags that must be up for a release to count as healthy.
+	Vital []string
+	// Confirm returns nil once the cluster, too, sees this unit run a version.
+	Confirm func(context.Context, catalog.Version) error
+
+	// Node is a worker's.
+	Node Node
+
+	// Snapshot returns where the snapshot for a roll is, or why it is not there yet.
+	Snapshot func(context.Context, RollID) (string, error)
+	// Tell gives a worker its order, or takes it away with "".
+	Tell func(ctx context.Context, worker juju.UnitName, order string) error
+	// Doubts lists what else speaks against a plan.
+	Doubts func(context.Context, Plan) ([]string, error)
+}
+
+// Node is a worker's Node.
+type Node interface {
+	// Order returns what the leading master last told it.
+	Order(context.Context) (string, error)
+	Cordoned(context.Context) (bool, error)
+	Cordon(ctx context.Context, on bool) error
+	// Evict evicts what it can, and returns the pods that are left.
+	Evict(context.Context) ([]string, error)
+}
+
+// memory is what a unit keeps from hook to hook, and for its actions.
+type memory struct {
+	Standing Standing `json:"standing"`
+	// Candidate is the ID of the payload that is ready.
+	Candidate string  `json:"candidate,omitempty"`
+	Attempt   attempt `json:"attempt,omitzero"`
+}
+
+func (u *Upgrader) memoryFile() string { return u.Paths.State("upgrade.json") }
+
+func (u *Upgrader) recall() (memory, error) {
+	m, _, err := stored.Load[memory](u.memoryFile())
+	return m, err
+}
+
+func (u *Upgrader) remember(m memory) error { return stored.Save(u.memoryFile(), m) }
+
+// CheckSkew is the step that holds back a new unit whose payload does not fit.
+func (u *Upgrader) CheckSkew(ctx context.Context) error {
+	if u.Services.Started(u.Program) {
+		return nil
+	}
+	ties, err := u.Ties(ctx, u.Endpoints)
+	if err != nil {
+		return err
+	}
+	fleet, err := u.fleet(ctx, ties, Standing{})
+	if err != nil {
+		return err
+	}
+	if err := fleet.Welcomes(u.me(Standing{}), catalog.VersionOf(u.Payload.Manifest)); err != nil {
+		return reason.Blocked(CodeSkew, "%v", err).WithFix("attach a payload that fits")
+	}
+	return nil
+}
+
+// Review is the last flag. It judges an attempt by the earlier ones, tells the
+// others how this unit stands and, on the leader, moves the roll on.
+func (u *Upgrader) Review(ctx context.Context, report flags.Report) error {
+	m, err := u.recall()
+	if err != nil {
+		return err
+	}
+	var ailment *reason.Reason
+	for _, name := range u.Vital {
+		ailment = cmp.Or(ailment, report.CauseOf(name))
+	}
+	progress := u.judge(ctx, &m.Attempt, ailment)
+	u.assess(&m, ailment == nil)
+	if err := u.remember(m); err != nil {
+		return err
+	}
+	ties, err := u.Ties(ctx, u.Endpoints)
+	if err != nil {
+		return err
+	}
+	if err := u.publish(ctx, ties, m.Standing); err != nil {
+		return err
+	}
+	if a := m.Attempt; progress == nil && m.Standing.Failure != "" {
+		progress = reason.Blocked(CodeFailed, "%s failed, %s runs: %s", a.To.Version, a.From.Version, a.Failure).
+			WithDetail("%s\nMend the cause and upgrade again, or offer the old payload again.", a.Failure)
+	}
+	return cmp.Or(progress, u.lead(ctx, ties, m.Standing))
+}
+
+// assess works out the unit's Standing.
+func (u *Upgrader) assess(m *memory, well bool) {
+	a := m.Attempt
+	s := Standing{Well: well, Busy: a.underWay(), Roll: a.Roll, Next: u.Awaited, Fetching: u.Awaited != ""}
+	if m.Candidate = ""; u.Candidate != nil {
+		m.Candidate, s.Next = u.Candidate.ID, catalog.VersionOf(u.Candidate.Manifest)
+	}
+	switch {
+	case s.Busy:
+		s.Running, s.Next, s.Fetching = a.From.Version, a.To.Version, false
+	case u.Payload != nil && u.Services.Started(u.Program):
+		s.Running = catalog.VersionOf(u.Payload.Manifest)
+	}
+	// A failure is forgiven once its payload is no longer on offer.
+	if s.Busy || m.Candidate == a.To.ID {
+		s.Failure = a.Failure
+	}
+	m.Standing = s
+}
+
+// Start begins an attempt on this unit alone, and returns the version that it goes to.
+func (u *Upgrader) Start(ctx context.Context, limits Limits, force bool) (catalog.Version, error) {
+	plan, err := u.Plan(ctx, false, limits)
+	if err != nil {
+		return "", err
+	}
+	if err := plan.Refusal(force); err != nil {
+		return "", err
+	}
+	m, err := u.recall()
+	if err != nil {
+		return "", err
+	}
+	current, currentErr := u.Store().Current()
+	candidate, candidateErr := u.Store().Open(m.Candidate)
+	if err := errors.Join(currentErr, candidateErr); err != nil || current == nil {
+		return "", errors.Join(errors.New("a payload is missing from the store"), err)
+	}
+	m.Attempt = u.newAttempt(current, candidate, limits, 0)
+	return plan.Version, u.remember(m)
+}
