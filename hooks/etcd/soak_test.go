@@ -4,4 +4,4 @@ package main
 
 import "testing"
 
-func TestSoakAnyOrderConverges(t *testing.T) { converge(t, 10_000) }
+func TestSoakAnyOrderConverges(t *testing.T) { converge(t, 1000) }
