@@ -106,6 +106,7 @@ apply-manifest:
   params:
     json:
       type: [string, object, array]
+      properties: {} # Juju panics on an object whose schema has none.
       description: JSON or YAML, with any number of documents and Lists. For a file, pass --string-args json="$(cat FILE)".
   required: [json]
   additionalProperties: false

@@ -23,5 +23,5 @@ resources:
     description: The master's programs and images, from `make payloads`.
   addons:
     type: file
-    filename: addons
+    filename: addons.yaml
     description: Optional manifests to keep applied, as YAML or JSON or a tar file of them. An empty file removes them.
