@@ -49,6 +49,9 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 	if charm.Publish != nil {
 		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(charm.Publish(ctx, outcome.Flags, outcome.Cause)))
 	}
+	if _, _, err := stored.Load[duty.Verdict](u.Paths.Verdict()); stored.TooNew(err) {
+		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(err))
+	}
 
 	verdict := duty.Verdict{Flags: outcome.Flags, Version: charm.Version(), WakeAt: u.wakeAt}
 	if outcome.Cause == nil {
