@@ -166,6 +166,7 @@ func TestNameStaysWithItsUnitUntilItsHeartbeatEnds(t *testing.T) {
 func TestOnlyItsOwnNodesAreRetired(t *testing.T) {
 	c := setUp(t)
 	must(c.api.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "foreign"}}, metav1.CreateOptions{}))
+	must(c.api.CoreV1().ConfigMaps(Namespace).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "kube-root-ca.crt"}}, metav1.CreateOptions{}))
 	worker := c.applicant("worker/0", "old", "10.77.0.12")
 	c.sync(worker)
 	worker.Node = "renamed"

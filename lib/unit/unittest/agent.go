@@ -11,7 +11,6 @@ import (
 	"leadline/lib/layout"
 	"leadline/lib/probe"
 	"leadline/lib/reason"
-	"leadline/lib/supervisor"
 )
 
 // Agent is a unit.Agent that reads the plan from disk and, unless told
@@ -60,7 +59,7 @@ func (a *Agent) report() duty.Report {
 			report.Paths[group] = append(report.Paths[group], a.probe(target))
 		}
 	}
-	for name := range supervisor.HealthChecks(a.unit.Paths) {
+	for name := range daemon.checks() {
 		report.Healthy[name] = daemon.Healthy(name)
 	}
 	if plan.Node.Name != "" {

@@ -29,6 +29,8 @@ type Daemon struct {
 
 	unit      *Unit
 	processes map[string]*process
+	// known are the checks as they were read since the last start or stop.
+	known map[string]supervisor.Health
 }
 
 type process struct {
@@ -81,6 +83,7 @@ func (d *Daemon) Restart(_ context.Context, processes ...supervisor.Process) err
 		if d.OnStart != nil {
 			d.OnStart(p)
 		}
+		d.known = nil
 		d.unit.Effect("restart " + p.Name)
 	}
 	return nil
@@ -91,6 +94,7 @@ func (d *Daemon) Stop(_ context.Context, names ...string) error {
 	if d.Err != nil {
 		return d.Err
 	}
+	d.known = nil
 	for _, name := range names {
 		if p := d.processes[name]; p != nil && !p.stopped {
 			p.stopped = true
@@ -123,12 +127,19 @@ func (d *Daemon) Healthy(name string) bool {
 
 // Passes implements supervisor.Daemon. It knows a program by its check, so each needs its own.
 func (d *Daemon) Passes(_ context.Context, health supervisor.Health) bool {
-	for name, check := range supervisor.HealthChecks(d.unit.Paths) {
+	for name, check := range d.checks() {
 		if check == health {
 			return d.Healthy(name)
 		}
 	}
 	return d.Answers != nil && d.Answers(health)
+}
+
+func (d *Daemon) checks() map[string]supervisor.Health {
+	if d.known == nil {
+		d.known = supervisor.HealthChecks(d.unit.Paths)
+	}
+	return d.known
 }
 
 // Objection implements supervisor.Daemon.

@@ -1,0 +1,218 @@
+package property
+
+import (
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"leadline/lib/controlplane"
+	"leadline/lib/etcdnode"
+	"leadline/lib/juju/jujutest"
+	"leadline/lib/layout"
+	"leadline/lib/node"
+	"leadline/lib/unit/unittest"
+)
+
+const (
+	// moves is the most that a seed makes before it lets the model settle.
+	moves     = 120
+	mostUnits = 4
+	// longestHook is about the most steps that a hook takes.
+	longestHook = 45
+)
+
+// chaos is a seed at play: Juju, the operator and bad luck, in any order that is legal.
+type chaos struct {
+	*world
+	*rand.Rand
+	// edition numbers the changes of options, and wanted is each application's latest.
+	edition   int
+	wanted    map[*application]string
+	addresses byte
+}
+
+func pick[T any](c *chaos, items []T) T { return items[c.IntN(len(items))] }
+
+func play(w *world, seed uint64) {
+	c := &chaos{world: w, Rand: rand.New(rand.NewPCG(seed, 1)), wanted: map[*application]string{}}
+	w.Shuffle(seed)
+	for _, a := range w.applications() {
+		w.addUnit(a)
+		for a.real && len(w.staying(a)) < 3 && c.IntN(2) == 0 {
+			w.addUnit(a)
+		}
+	}
+	for c.IntN(8) > 0 && w.integrate() {
+	}
+	// Once while the cluster is born, and once while it runs.
+	for range 2 {
+		for range c.IntN(moves) {
+			c.move()
+		}
+		if c.IntN(2) == 0 {
+			w.tell("the model settles with the faults %v", w.faults)
+			w.Settle()
+			// No hook tells a leader that another unit has fallen ill: update-status brings it into the application's status.
+			for _, a := range w.subjects() {
+				a.Leader().Queue("update-status")
+			}
+			w.Settle()
+			w.wantRest()
+		}
+		w.tell("all is mended")
+		w.converge()
+		c.wantOptions()
+	}
+	w.wantNoLeak()
+}
+
+func (c *chaos) move() {
+	// The real charms get most of the trouble.
+	a := pick(c, slices.Concat(c.applications(), c.subjects(), c.subjects(), c.subjects()))
+	u := pick(c, c.staying(a))
+	switch dice := c.IntN(100); {
+	case dice < 75:
+		c.runHook()
+	case dice < 80:
+		u.Queue(pick(c, []string{"update-status", "config-changed", "upgrade-charm"}))
+	case dice < 85:
+		c.tell("%s becomes the leader", u.Name)
+		a.Elect(u.Unit)
+	case dice < 90:
+		c.strike(a, u)
+	case dice < 92 && len(c.staying(a)) < mostUnits:
+		c.tell("%s is added", c.addUnit(a).Name)
+	case dice < 94:
+		c.remove(a, u)
+	case !a.real:
+		c.integrate()
+	case dice < 97:
+		c.configure(a)
+	case dice < 99:
+		c.addresses++
+		c.tell("%s gets a new address", u.Name)
+		u.Machine.Addresses[0].Addr = netip.AddrFrom4([4]byte{10, 78, 0, c.addresses})
+		u.Queue("config-changed")
+	case a != c.workers && u.Verdict().Status.State != "":
+		c.tell("%s rotates the certificates", u.Name)
+		c.wantEnd(u.Act("rotate-certificates", nil))
+	}
+}
+
+// runHook runs a hook that is due, or one that an agent might ask for, and kills one in four.
+func (c *chaos) runHook() {
+	units := c.Units()
+	if busy := slices.DeleteFunc(c.Units(), func(u *unittest.Unit) bool { return len(u.Due()) == 0 }); len(busy) > 0 && c.IntN(4) > 0 {
+		units = busy
+	}
+	u := pick(c, units)
+	switch c.IntN(12) {
+	case 0:
+		u.KillNext(jujutest.Kill{BetweenCommits: true})
+	case 1, 2:
+		u.KillNext(jujutest.Kill{After: 1 + c.IntN(longestHook)})
+	}
+	if len(u.Due()) > 0 && c.IntN(8) > 0 {
+		run, _ := u.Step()
+		c.wantEnd(run)
+	} else if runs(u, string(u.Paths.Role)+"-agent") {
+		c.wantEnd(u.Wake())
+	}
+	u.KillNext(jujutest.Kill{})
+}
+
+func (c *chaos) wantEnd(run jujutest.Run) {
+	if run.Killed() {
+		c.tell("    its commit is lost, after %v", run.Writes)
+	} else if run.Err != nil {
+		c.t.Errorf("%v", run)
+	}
+	if c.t.Failed() {
+		c.t.FailNow()
+	}
+}
+
+// strike gives a unit a fault, or takes it away.
+func (c *chaos) strike(a *application, u *unittest.Unit) {
+	wrong := pick(c, faultsOf(a.role))
+	switch {
+	case c.faults[u.Name] != "":
+		c.tell("%s is rid of %s", u.Name, c.faults[u.Name])
+		delete(c.faults, u.Name)
+	case a == c.etcd && a.real && c.shrinking():
+	case a.real || wrong == serverHanging:
+		c.tell("%s has %s", u.Name, wrong)
+		c.faults[u.Name] = wrong
+	}
+}
+
+func (c *chaos) shrinking() bool { return len(c.staying(c.etcd)) < len(c.etcd.Units()) }
+
+// remove takes a unit away, by force or not, unless that would cost etcd its quorum or its data.
+func (c *chaos) remove(a *application, u *unittest.Unit) {
+	force, voters := c.IntN(2) == 0, len(c.raft.roster.Voters())
+	if len(c.staying(a)) == 1 {
+		return
+	}
+	if a == c.etcd && a.real {
+		if c.shrinking() || !c.raft.whole() || voters == 1 || force && voters == 2 {
+			return
+		}
+		force = force || voters == 0
+		delete(c.faults, u.Name)
+	}
+	c.tell("%s is removed, by force: %t", u.Name, force)
+	if force {
+		u.Vanish()
+	} else {
+		u.Remove()
+	}
+}
+
+// knobs returns an option of a role, and the program that it restarts.
+func knobs(role layout.Role) (option, program string) {
+	switch role {
+	case layout.Etcd:
+		return "etcd-extra-args", etcdnode.Service
+	case layout.Master:
+		return "api-extra-args", controlplane.APIServer
+	default:
+		return "kubelet-extra-args", node.Kubelet
+	}
+}
+
+func (c *chaos) configure(a *application) {
+	c.edition++
+	option, _ := knobs(a.role)
+	c.wanted[a] = "edition-" + strconv.Itoa(c.edition)
+	values := jujutest.Values{option: c.wanted[a]}
+	if a != c.etcd {
+		values["labels"] = c.wanted[a] + "="
+	}
+	c.tell("%s gets %v", a.Name, values)
+	a.Configure(values)
+}
+
+// wantOptions holds that the last options, and no earlier ones, are in force.
+func (c *chaos) wantOptions() {
+	nodes := c.api.nodes()
+	for a, edition := range c.wanted {
+		_, program := knobs(a.role)
+		for _, u := range c.staying(a) {
+			if process, _ := u.Daemon.Process(program); !slices.Contains(process.Command, "--"+edition) {
+				c.t.Errorf("%s runs %s without --%s", u.Name, program, edition)
+			}
+			var labels []string
+			for label := range nodes[u.Name].Labels {
+				if strings.HasPrefix(label, "edition-") {
+					labels = append(labels, label)
+				}
+			}
+			if a != c.etcd && !slices.Equal(labels, []string{edition}) {
+				c.t.Errorf("the Node of %s has the labels %v, want %s", u.Name, labels, edition)
+			}
+		}
+	}
+}

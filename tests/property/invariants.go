@@ -1,0 +1,164 @@
+package property
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"leadline/lib/controlplane"
+	"leadline/lib/etcdnode"
+	"leadline/lib/juju"
+	"leadline/lib/juju/jujutest"
+	"leadline/lib/kube"
+	"leadline/lib/layout"
+	"leadline/lib/node"
+	"leadline/lib/pki"
+	"leadline/lib/reason"
+	"leadline/lib/unit/unittest"
+)
+
+// afterHook holds what must be so whenever a hook ends or is killed, before Juju commits it.
+func (w *world) afterHook(a *application, u *unittest.Unit, event string, ended bool) {
+	if !ended {
+		w.tell("    %s: %s is killed", u.Name, event)
+	} else {
+		w.tell("    %s: %s leaves it %s: %s", u.Name, event, u.Status.State, u.Status.Message)
+	}
+	if !a.real {
+		return
+	}
+	w.wantOneAuthority(a, u)
+	if u.Dying() {
+		return
+	}
+	if ended {
+		w.wantReason(u)
+	}
+	for _, program := range []string{node.Kubelet, node.Containerd, node.Proxy, controlplane.APIServer} {
+		if u.Daemon.Starts(program) > 0 && !runs(u, program) {
+			w.t.Errorf("%s has stopped %s", u.Name, program)
+		}
+	}
+}
+
+// wantOneAuthority holds that a unit trusts no CA but the first that anyone
+// used, and that none is used before Juju has committed it.
+func (w *world) wantOneAuthority(a *application, u *unittest.Unit) {
+	ca, owner := must(pki.Read(u.Paths.Cert("ca"))), w.masters
+	if a == w.etcd {
+		owner = a
+	}
+	if ca == "" || ca == w.authorities[owner] {
+		return
+	}
+	keys, _ := jujutest.SecretValue(owner.Application.Application, controlplane.KeysSecret)
+	etcd, _ := jujutest.SecretValue(owner.Application.Application, etcdnode.AuthoritySecret)
+	switch {
+	case w.authorities[owner] != "":
+		w.t.Errorf("%s has a second CA", u.Name)
+	case owner.real && ca != keys.CA.Cert && ca != etcd.Cert:
+		w.t.Errorf("%s uses a CA that is in no committed secret", u.Name)
+	}
+	w.authorities[owner] = ca
+}
+
+func (w *world) wantReason(u *unittest.Unit) {
+	cause := u.Verdict().Flags.Cause()
+	if u.Status.Message == "" || len(u.Status.Message) > reason.MaxLine || cause != nil && (cause.Code == reason.Unexpected || u.Status.State == juju.Active) {
+		w.t.Errorf("%s is %s, with no reason that the charm foresaw: %q\n%s", u.Name, u.Status.State, u.Status.Message, u.Verdict().Flags)
+	}
+}
+
+// wantOpenGate is asked when a kubelet first starts.
+func (w *world) wantOpenGate(u *unittest.Unit) {
+	if wrong := w.faults[u.Name]; wrong != "" {
+		w.t.Errorf("%s starts kubelet in spite of %s", u.Name, wrong)
+	}
+}
+
+// wantRest holds that a settled hook changes nothing, be its unit well or not.
+func (w *world) wantRest() {
+	w.t.Helper()
+	for _, a := range w.subjects() {
+		for _, u := range w.staying(a) {
+			u.WantSettled()
+		}
+	}
+}
+
+// wantCluster holds that the model has converged on what the operator asked for.
+func (w *world) wantCluster() {
+	w.t.Helper()
+	nodes := w.api.nodes()
+	for _, u := range w.Units() {
+		u.WantStatus(juju.Active, "")
+		if u.Paths.Role == layout.Worker || u.Paths.Role == layout.Master && w.masters.real {
+			if n := nodes[u.Name]; n.Name != nodeName(u) || n.Annotations[kube.AddressAnnotation] != address(u).String() || !runs(u, node.Kubelet) {
+				w.t.Errorf("%s runs %v, and its Node is %q with %v", u.Name, u.Daemon.Running(), n.Name, n.Annotations)
+			}
+			w.wantCertificate(u, "node", address(u))
+			delete(nodes, u.Name)
+		}
+	}
+	for name := range nodes {
+		w.t.Errorf("the Node of %s outlives it", name)
+	}
+	for _, u := range w.staying(w.masters) {
+		w.wantCertificate(u, controlplane.APIServer, address(u))
+	}
+	if w.etcd.real {
+		w.wantMembers()
+	}
+	w.wantRest()
+}
+
+func (w *world) wantCertificate(u *unittest.Unit, name string, host netip.Addr) {
+	cert, ca := must(must(pki.Read(u.Paths.Cert(name))).Certificate()), must(must(pki.Read(u.Paths.Cert("ca"))).Certificate())
+	if !w.current(u, name) || cert.CheckSignatureFrom(ca) != nil || cert.VerifyHostname(host.String()) != nil {
+		w.t.Errorf("the certificate %s of %s is for %v until %s, from %s", name, u.Name, cert.IPAddresses, cert.NotAfter, cert.Issuer)
+	}
+}
+
+func (w *world) wantMembers() {
+	var got, want []string
+	for _, member := range w.raft.roster.Members {
+		got = append(got, fmt.Sprintf("%s at %s, learner %t", member, member.PeerURL, member.Learner))
+	}
+	for _, u := range w.staying(w.etcd) {
+		want = append(want, fmt.Sprintf("%s at https://%s:2380, learner false", u.Name, address(u)))
+		w.wantCertificate(u, "member", address(u))
+	}
+	slices.Sort(got)
+	if slices.Sort(want); !slices.Equal(got, want) || !w.raft.whole() {
+		w.t.Errorf("etcd has the members %q, of which %v are up; want %q", got, w.raft.up(), want)
+	}
+}
+
+// wantNoLeak holds that no key or token has reached a log, a status, a command line or relation data.
+func (w *world) wantNoLeak() {
+	secrets := []string{"PRIVATE KEY"}
+	if keys, found := jujutest.SecretValue(w.masters.Application.Application, controlplane.KeysSecret); found {
+		secrets = append(secrets, keys.Encryption)
+	}
+	if shared, found := jujutest.SecretValue(w.masters.Application.Application, controlplane.CredentialsSecret); found {
+		secrets = append(secrets, shared.Token, shared.ProbeKey)
+	}
+	var said []string
+	for _, run := range w.History {
+		for _, command := range run.Commands {
+			said = append(said, command.Name+" "+strings.Join(command.Args, " ")+" "+string(command.Stdin))
+		}
+	}
+	for _, u := range w.Units() {
+		for _, program := range u.Daemon.Running() {
+			process, _ := u.Daemon.Process(program)
+			said = append(said, fmt.Sprint(process))
+		}
+	}
+	for _, text := range said {
+		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(text, secret) }) {
+			w.t.Fatalf("a secret is in: %s", text)
+		}
+	}
+}

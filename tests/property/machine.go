@@ -1,0 +1,116 @@
+package property
+
+import (
+	"net/netip"
+	"slices"
+
+	"leadline/lib/controlplane"
+	"leadline/lib/diagnose"
+	"leadline/lib/duty"
+	"leadline/lib/etcdnode"
+	"leadline/lib/host"
+	"leadline/lib/juju"
+	"leadline/lib/kube"
+	"leadline/lib/layout"
+	"leadline/lib/node"
+	"leadline/lib/pki"
+	"leadline/lib/podnet"
+	"leadline/lib/probe"
+	"leadline/lib/reason"
+	"leadline/lib/supervisor"
+	"leadline/lib/unit/unittest"
+)
+
+// fault is what is wrong with a unit's machine.
+type fault string
+
+const (
+	diskFull      fault = "a full disk"
+	cutOff        fault = "no traffic to others"
+	overlayLost   fault = "an overlay that drops its packets"
+	podsCutOff    fault = "a broken pod network"
+	noVerdict     fault = "probes that do not end"
+	serverHanging fault = "a server that hangs"
+)
+
+// faultsOf returns the faults that mean something to a role.
+func faultsOf(role layout.Role) []fault {
+	return map[layout.Role][]fault{
+		layout.Etcd:   {diskFull, serverHanging},
+		layout.Master: {diskFull, cutOff, overlayLost, podsCutOff, noVerdict, serverHanging},
+		layout.Worker: {diskFull, cutOff, overlayLost, podsCutOff, noVerdict},
+	}[role]
+}
+
+// equip connects a unit's fakes to the rest of the world.
+func (w *world) equip(u *unittest.Unit) {
+	u.Transport = apiClient{w, u}
+	u.Agent.Sees = func(target probe.Target) probe.Observation { return w.probe(u, target) }
+	u.Agent.Edit = func(plan duty.Plan, report *duty.Report) { w.inspect(u, plan, report) }
+	u.Daemon.Answers = func(supervisor.Health) bool { return w.servesAPI(u) }
+	u.Daemon.Exits = func(p supervisor.Process) string { return w.raft.complaint(u, p) }
+	u.Daemon.Unhealthy = func(p supervisor.Process) bool {
+		return p.Name == controlplane.APIServer && w.faults[u.Name] == serverHanging || p.Name == etcdnode.Service && !w.raft.serves(u)
+	}
+	u.Daemon.OnStart = func(p supervisor.Process) {
+		w.raft.advance()
+		if p.Name == node.Kubelet && u.Daemon.Starts(p.Name) == 1 {
+			w.wantOpenGate(u)
+		}
+	}
+}
+
+func address(u *unittest.Unit) netip.Addr { return u.Machine.Addresses[0].Addr }
+
+func runs(u *unittest.Unit, program string) bool {
+	_, running := u.Daemon.Process(program)
+	return running && !u.Gone()
+}
+
+// current reports whether one of a unit's certificates is within its dates.
+func (w *world) current(u *unittest.Unit, name string) bool {
+	cert, err := must(pki.Read(u.Paths.Cert(name))).Certificate()
+	return err == nil && w.Now.Before(cert.NotAfter)
+}
+
+// servesAPI reports whether a master's API server is ready, which takes an etcd that it can use.
+func (w *world) servesAPI(u *unittest.Unit) bool {
+	return !u.Gone() && u.Daemon.Healthy(controlplane.APIServer) && w.faults[u.Name] != cutOff &&
+		(!w.masters.real || w.current(u, controlplane.EtcdClient)) && slices.ContainsFunc(w.staying(w.etcd), w.raft.serves)
+}
+
+func (w *world) probe(from *unittest.Unit, target probe.Target) probe.Observation {
+	to := w.Unit(juju.UnitName(target.Unit))
+	standingIn := func(s duty.StandIn) bool { return s.Port == target.Port }
+	switch {
+	case to.Gone() || address(to) != target.Addr || from != to && w.faults[from.Name] == cutOff:
+		return probe.Observation{Outcome: probe.Timeout}
+	case target.Port == kube.APIPort && runs(to, controlplane.APIServer):
+		return probe.Observation{Outcome: probe.OK, Ready: w.servesAPI(to)}
+	case target.Port != kube.APIPort && (!w.etcd.real || runs(to, etcdnode.Service) || slices.ContainsFunc(to.Plan().StandIns, standingIn)):
+		return probe.Observation{Outcome: probe.OK, Ready: target.Path != ""}
+	default:
+		return probe.Observation{Outcome: probe.Refused}
+	}
+}
+
+// inspect puts a unit's fault in its agent's report.
+func (w *world) inspect(u *unittest.Unit, plan duty.Plan, report *duty.Report) {
+	wrong := w.faults[u.Name]
+	found := func(code reason.Code) *reason.Reason { return reason.Blocked(code, "%s", wrong).WithFix("mend it") }
+	if wrong == diskFull {
+		report.Host = append(report.Host, found(host.CodeDiskFull))
+	}
+	if plan.Node.Name == "" {
+		return
+	}
+	must(0, podnet.Configure(u.Paths, plan.Node.PodRange, plan.Node.PodRange, 0))
+	switch wrong {
+	case overlayLost:
+		report.Node.Partners = duty.Found(found(diagnose.CodeOverlayFiltered))
+	case podsCutOff:
+		report.Node.Pods = duty.Found(found(diagnose.CodePodNetwork))
+	case noVerdict:
+		report.Node.Partners = duty.Check{}
+	}
+}

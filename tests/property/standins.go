@@ -1,0 +1,187 @@
+package property
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"leadline/lib/addons"
+	"leadline/lib/control"
+	"leadline/lib/controlplane"
+	"leadline/lib/enrol"
+	"leadline/lib/etcdnode"
+	"leadline/lib/etcdrel"
+	"leadline/lib/flags"
+	"leadline/lib/juju"
+	"leadline/lib/kube"
+	"leadline/lib/node"
+	"leadline/lib/pki"
+	"leadline/lib/reason"
+	"leadline/lib/supervisor"
+	"leadline/lib/unit"
+)
+
+const codeStandIn reason.Code = "stand-in"
+
+type step = func(context.Context) error
+
+// chain returns a charm whose steps each need the one before.
+func chain(u *unit.Unit, publish func(context.Context, *reason.Reason) error, steps ...step) unit.Charm {
+	var graph flags.Graph
+	var before []string
+	for i, do := range append([]step{u.InstallPayload, u.RunAgent}, steps...) {
+		graph = append(graph, flags.Flag{Name: strconv.Itoa(i), Step: do, Needs: before})
+		before = flags.Of(strconv.Itoa(i))
+	}
+	return unit.Charm{
+		Graph: graph, Summary: func() string { return "standing in" }, Version: func() string { return "" },
+		Publish: func(ctx context.Context, _ flags.Report, cause *reason.Reason) error {
+			return publish(ctx, cause.Brief())
+		},
+	}
+}
+
+// standInEtcd signs every request, and offers each of its units as a member.
+func (w *world) standInEtcd() func(*unit.Unit) unit.Charm {
+	ca := must(pki.NewAuthority("etcd", w.Now))
+	return func(u *unit.Unit) unit.Charm {
+		me := w.Unit(u.Unit)
+		return chain(u, func(ctx context.Context, cause *reason.Reason) error {
+			relations, err := u.Relations(ctx, etcdnode.ClientEndpoint)
+			for _, relation := range relations {
+				old, _, _ := etcdrel.OfferKey.Read(ctx, relation.Mine())
+				requests, _ := etcdrel.RequestKey.ReadAll(ctx, relation)
+				offer := etcdrel.Offer{
+					Member: &etcdrel.Member{Unit: u.Unit, Addr: address(me), Port: 2379, PeerPort: 2380},
+					CA:     ca.Cert, Certs: map[juju.UnitName]pki.PEM{}, Generation: 1, Cause: cause,
+				}
+				for _, request := range requests {
+					if key, err := request.Value.CSR.RequestedKey(); err == nil {
+						identity := pki.Identity{Name: string(request.Unit), Client: true, Epoch: request.Value.Epoch}
+						offer.Certs[request.Unit] = must(ca.Certify(old.Certs[request.Unit], identity, key, u.Now()))
+					}
+				}
+				err = errors.Join(err, etcdrel.OfferKey.Write(ctx, relation.Mine(), offer), u.Testify(ctx, relation))
+			}
+			return err
+		}, func(context.Context) error {
+			if !w.raft.serves(me) {
+				return reason.Blocked(codeStandIn, "etcd is down")
+			}
+			return nil
+		})
+	}
+}
+
+// master is a control plane whose keys exist from the start, on a machine that is no node.
+type master struct {
+	controlplane.Plane
+}
+
+func (w *world) standInMaster() func(*unit.Unit) unit.Charm {
+	keys := must(controlplane.NewKeys(control.Identity{
+		Name: "test", PodRange: netip.MustParsePrefix("10.244.0.0/16"), NodeMask: 24, ServiceRange: netip.MustParsePrefix("10.96.0.0/16"), Domain: "cluster.local",
+	}, w.Now))
+	return func(u *unit.Unit) unit.Charm {
+		m := &master{Plane: controlplane.Plane{Unit: u, Keys: keys, Addr: address(w.Unit(u.Unit))}}
+		return chain(u, m.publish, m.useEtcd, m.runAPI, m.enrolWorkers)
+	}
+}
+
+func (m *master) cluster() control.Cluster {
+	return control.Cluster{Identity: m.Keys.Identity, CA: m.Keys.CA.Cert, VXLANPort: 4789}
+}
+
+func (m *master) useEtcd(ctx context.Context) error {
+	u := m.Unit
+	relations, err := u.Require(ctx, "etcd", "etcd")
+	if err != nil {
+		return err
+	}
+	if err := etcdrel.Ask(ctx, relations[0], etcdrel.Request{CSR: must(pki.EnsureRequest(u.Paths.Key(controlplane.EtcdClient))), Addr: m.Addr}); err != nil {
+		return err
+	}
+	access, err := etcdrel.Read(ctx, u.Hook, relations[0])
+	if err != nil || len(access.Members) == 0 || access.Cause != nil || pki.CheckExpiry("certificate", access.Cert, u.Now()) != nil {
+		return reason.Waiting(codeStandIn, "etcd does not serve this master")
+	}
+	return nil
+}
+
+func (m *master) runAPI(ctx context.Context) error {
+	service := m.Unit.Service(controlplane.APIServer)
+	service.Health = supervisor.Health{Socket: controlplane.APIServer}
+	return cmp.Or(m.Issue(m.Hosts(), m.Unit.Now()), m.Unit.Services.Ensure(ctx, service))
+}
+
+func (m *master) enrolWorkers(ctx context.Context) error {
+	u := m.Unit
+	relations, err := u.Relations(ctx, control.Endpoint)
+	if leader, _ := u.IsLeader(ctx); err != nil || !leader {
+		return err
+	}
+	client := must(kube.Admin(u.Paths, u.Transport))
+	token := must(addons.FromObjects(enrol.Policy(m.Keys.Credentials.Token)[:2]...))
+	if err := addons.Apply(ctx, client, u.Patience, addons.Set{Name: "token", Objects: token}); err != nil {
+		return err
+	}
+	var applicants []enrol.Applicant
+	workers, _ := control.MemberKey.ReadAll(ctx, relations...)
+	for _, worker := range workers {
+		applicants = append(applicants, enrol.Applicant{Unit: worker.Unit, Member: worker.Value})
+	}
+	goal := must(u.Goal(ctx)).Relations[control.Endpoint]
+	_, err = enrol.Registry{Client: client, CA: m.Keys.CA, Cluster: m.cluster(), Now: u.Now(), Exists: func(name juju.UnitName) bool {
+		worker, known := goal[name]
+		return known && !worker.Dying()
+	}}.Sync(ctx, applicants)
+	return err
+}
+
+func (m *master) publish(ctx context.Context, cause *reason.Reason) (err error) {
+	u := m.Unit
+	server := control.Server{Addr: m.Addr, Listening: u.Services.Started(controlplane.APIServer), Cause: cause}
+	for _, relation := range must(u.Relations(ctx, control.Endpoint)) {
+		err = errors.Join(err, control.ServerKey.Write(ctx, relation.Mine(), server), u.Testify(ctx, relation))
+		if !must(u.IsLeader(ctx)) {
+			continue
+		}
+		if _, exists, _ := controlplane.CredentialsSecret.Read(ctx, u.Hook); !exists {
+			must(controlplane.CredentialsSecret.Create(ctx, u.Hook, m.Keys.Credentials))
+		}
+		cluster := m.cluster()
+		cluster.Secret = must(controlplane.CredentialsSecret.ID(ctx, u.Hook))
+		err = errors.Join(err, relation.Grant(ctx, cluster.Secret), control.ClusterKey.Write(ctx, relation.Ours(), cluster))
+	}
+	return err
+}
+
+// standInWorker takes a node's steps one after another, and runs no containers.
+func standInWorker(u *unit.Unit) unit.Charm {
+	n := &node.Node{Unit: u}
+	read := func(ctx context.Context) error {
+		relations, err := u.Require(ctx, control.Endpoint, "kubernetes-master")
+		if err != nil {
+			return err
+		}
+		n.Relation = relations[0]
+		n.Servers, _ = control.ServerKey.ReadAll(ctx, n.Relation)
+		var found bool
+		if n.Cluster, found, _ = control.ClusterKey.Read(ctx, n.Relation.Application(must(n.Relation.RemoteApplication(ctx)))); found {
+			n.Credentials, found, _ = juju.ReadGranted[control.Credentials](ctx, u.Hook, n.Cluster.Secret)
+		}
+		if !found || !slices.ContainsFunc(n.Servers, func(s juju.From[control.Server]) bool { return s.Value.Listening }) {
+			return reason.Waiting(codeStandIn, "no master serves")
+		}
+		return nil
+	}
+	return chain(u, func(ctx context.Context, cause *reason.Reason) error {
+		if n.Member.Cause = cause; n.Relation.ID == "" {
+			return nil
+		}
+		return control.MemberKey.Write(ctx, n.Relation.Mine(), n.Member)
+	}, n.Identify, read, n.ReachAPI, n.Enrol, n.RunKubelet)
+}
