@@ -3,7 +3,6 @@ package addons
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,10 +12,11 @@ import (
 
 	"leadline/lib/kube"
 	"leadline/lib/reason"
+	"leadline/lib/stored"
 )
 
 const (
-	inventoryKey = "inventory.json"
+	inventoryKey = "inventory"
 	witnessLabel = kube.Prefix + "witness-of"
 )
 
@@ -47,22 +47,25 @@ func (l *ledger) name() string { return "leadline-inventory-" + l.set }
 
 func (l *ledger) load(ctx context.Context) (inventory, error) {
 	var last inventory
-	stored, err := l.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, l.name(), metav1.GetOptions{})
+	entry, err := l.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, l.name(), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return last, nil
 	} else if err != nil {
 		return last, l.cannot("read", err)
 	}
-	l.stored = stored
-	if err := json.Unmarshal([]byte(stored.Data[inventoryKey]), &last); err != nil {
+	if l.stored = entry; entry.Data[inventoryKey] == "" {
+		return last, nil
+	}
+	last, err = stored.Decode[inventory]("the inventory of "+l.set, []byte(entry.Data[inventoryKey]))
+	if err != nil && !stored.TooNew(err) {
 		return last, reason.Blocked(CodeInvalid, "an add-on inventory is damaged").
 			WithFix("kubectl -n kube-system delete configmap %s", l.name()).WithDetail("%v", err)
 	}
-	return last, nil
+	return last, err
 }
 
 func (l *ledger) save(ctx context.Context, next inventory) error {
-	data, err := json.Marshal(next)
+	data, err := stored.Encode(next)
 	if err != nil {
 		return l.cannot("encode", err)
 	}

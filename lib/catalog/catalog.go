@@ -167,7 +167,7 @@ func (c Catalog) Resolve(component Component, channel Channel, charm Version) (R
 		case r.Component != component:
 		case usable && channel.Holds(r.Version):
 			return r, nil
-		case usable:
+		case usable && Stable.Holds(r.Version):
 			series = append(series, r.Version.Series())
 		case passedOver != nil || !channel.Holds(r.Version):
 		case r.Withdrawn != "":

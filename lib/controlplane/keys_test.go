@@ -15,6 +15,7 @@ import (
 
 	"leadline/lib/pki"
 	"leadline/lib/stored"
+	"leadline/lib/stored/storedtest"
 )
 
 const passphrase = "correct horse battery"
@@ -92,6 +93,13 @@ func TestExportComesBackThroughAMailClient(t *testing.T) {
 		t.Error("the keys are in clear")
 	}
 	if got, err := Import(" "+exported[:76]+"\r\n"+exported[76:]+"\n", passphrase); err != nil || got != keys {
+		t.Errorf("other keys came back: %v", err)
+	}
+}
+
+func TestExportOfFormat1StillOpens(t *testing.T) {
+	keys, err := Import(string(must(os.ReadFile("testdata/format1.export"))), passphrase)
+	if err != nil || keys != storedtest.Open[Keys](t, "cluster-keys") {
 		t.Errorf("other keys came back: %v", err)
 	}
 }

@@ -61,3 +61,22 @@ func TestBadOptionIsNamedWithItsBadPart(t *testing.T) {
 		}
 	}
 }
+
+func FuzzParse(f *testing.F) {
+	f.Add("a=b", "net.ipv4.ip_forward: 1", "maxPods: 5\nevictionHard: {memory.available: 1Gi}")
+	f.Add("[", "{a: [1]}", "evictionHard: null")
+	f.Fuzz(func(t *testing.T, labels, sysctl, config string) {
+		s, err := Options{Labels: labels, Sysctl: sysctl, KubeletConfig: config}.Parse()
+		if err != nil {
+			if !strings.HasPrefix(reason.Of(err).Line(), "option ") {
+				t.Errorf("%v names no option", err)
+			}
+			return
+		}
+		const ours = `"port":10250`
+		merged, err := s.kubeletConfig.Over([]byte("{" + ours + "}"))
+		if err != nil || s.sysctls["net.ipv4.ip_forward"] != "1" || !strings.Contains(strings.ReplaceAll(string(merged), " ", ""), ours) {
+			t.Errorf("it accepts %v and %s (%v)", s.sysctls, merged, err)
+		}
+	})
+}

@@ -157,7 +157,10 @@ func (l *Lab) cause(ctx context.Context, s *state, fault activeFault) error {
 }
 
 // Heal undoes every fault, newest first. One that cannot be undone stays on the list.
-func (l *Lab) Heal(ctx context.Context) error {
+func (l *Lab) Heal(ctx context.Context) error { return l.HealOnly(ctx) }
+
+// HealOnly is Heal for the faults with these names, or with none named, for all.
+func (l *Lab) HealOnly(ctx context.Context, names ...string) error {
 	return l.change(ctx, func(s *state) error {
 		var failures []error
 		var left []activeFault
@@ -165,7 +168,9 @@ func (l *Lab) Heal(ctx context.Context) error {
 			last := len(s.Faults) - 1
 			fault := s.Faults[last]
 			s.Faults = s.Faults[:last]
-			if err := l.undo(ctx, s, fault); err != nil {
+			if len(names) > 0 && !slices.Contains(names, fault.Name) {
+				left = slices.Insert(left, 0, fault)
+			} else if err := l.undo(ctx, s, fault); err != nil {
 				left = slices.Insert(left, 0, fault)
 				failures = append(failures, fmt.Errorf("cannot heal %s: %w", fault.Name, err))
 			}

@@ -31,8 +31,8 @@ type cluster struct {
 	// client is nil until it is needed, and again after it has failed.
 	client   *model.Client
 	reported bool
-	// powerWasCut is set once a hook may have been cut short.
-	powerWasCut bool
+	// hooksMayDie is set once a hook may have been cut short, as by a power cut.
+	hooksMayDie bool
 }
 
 // attach gives a scenario, or a subtest of one, the lab as it is.
@@ -172,15 +172,16 @@ func (c *cluster) fault(name string, machines ...lab.ID) {
 func (c *cluster) faultAt(name string, target lab.Target) {
 	c.t.Helper()
 	c.t.Log("fault", name, target.Machines, target.Program)
-	c.powerWasCut = c.powerWasCut || name == "dead-peer"
+	c.hooksMayDie = c.hooksMayDie || name == "dead-peer"
 	c.cleanup(c.lab.Heal)
 	c.must(c.lab.Cause(c.t.Context(), name, target))
 }
 
-func (c *cluster) heal() {
+// heal undoes the faults with these names, or all.
+func (c *cluster) heal(names ...string) {
 	c.t.Helper()
-	c.t.Log("heal")
-	c.must(c.lab.Heal(c.t.Context()))
+	c.t.Log("heal", names)
+	c.must(c.lab.HealOnly(c.t.Context(), names...))
 }
 
 // filter replaces the switch's filter until the end of the scenario.
@@ -200,7 +201,7 @@ func (c *cluster) addMachine() lab.ID {
 func (c *cluster) powerOff(machine lab.ID) {
 	c.t.Helper()
 	c.t.Log("poweroff", machine)
-	c.powerWasCut = true
+	c.hooksMayDie = true
 	c.must(c.lab.PowerOff(c.t.Context(), machine))
 }
 

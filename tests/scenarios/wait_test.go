@@ -115,7 +115,7 @@ func (c *cluster) observe(limit time.Duration, visit func(model.Status, error) b
 	for ctx.Err() == nil {
 		status, err := c.tryStatus(c.t.Context())
 		for _, unit := range status.Units() {
-			if unit.State == model.Error && (!c.powerWasCut || time.Since(unit.Since) > retryGrace) {
+			if unit.State == model.Error && (!c.hooksMayDie || time.Since(unit.Since) > retryGrace) {
 				c.t.Fatal(unit)
 			}
 		}

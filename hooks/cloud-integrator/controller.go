@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"maps"
+
+	"leadline/lib/cloud"
+	"leadline/lib/cloudrel"
+	"leadline/lib/juju"
+	"leadline/lib/reason"
+)
+
+const (
+	// CodeTwoClusters is an integrator that is related to the masters of two clusters.
+	CodeTwoClusters reason.Code = "cloud-two-clusters"
+	// CodeNodePortsClosed is NodePorts that the cloud's load balancers cannot reach.
+	CodeNodePortsClosed reason.Code = "node-ports-closed"
+)
+
+const configurationSecret juju.Secret[cloudrel.Configuration] = "cloud-controller"
+
+// offeredController is the controller manager with the application that is to run it.
+type offeredController struct {
+	cloudrel.Controller
+	masters string
+}
+
+// prepareController makes the cloud ready for its controller manager, and puts
+// that one's configuration in a secret.
+func (s *steps) prepareController(ctx context.Context) error {
+	options, err := s.ControllerOptions(ctx)
+	if err != nil || !options.Wanted {
+		return err
+	}
+	cluster := cloud.Cluster{BalancerNetwork: options.BalancerNetwork, RouterTemplate: options.RouterTemplate}
+	offer := offeredController{Controller: cloudrel.Controller{Cloud: string(s.Credentials.Kind), Image: options.Image, ProviderIDs: map[string]string{}}}
+	for _, member := range s.Roster.Members {
+		// Whoever asks gets credentials, so a second application that asks gets nothing.
+		if application := member.Unit.Application(); member.Cluster != "" && application != offer.masters {
+			if offer.masters != "" {
+				return reason.Blocked(CodeTwoClusters, "%s and %s are both masters", offer.masters, application).WithFix("give each cluster its own integrator")
+			}
+			cluster.Name, offer.masters = member.Cluster, application
+		}
+		if host := s.Roster.Host(member.Node.Addr); member.Node.Name != "" && s.Audit.Hosts[host].ProviderID != "" {
+			cluster.Nodes = append(cluster.Nodes, cloud.Node{Name: member.Node.Name, Host: host})
+			offer.ProviderIDs[member.Node.Name] = s.Audit.Hosts[host].ProviderID
+		}
+	}
+	if offer.masters == "" || len(cluster.Nodes) == 0 {
+		return nil
+	}
+	controller, err := s.Audit.Controller(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	if _, err := s.Apply(ctx, changeTimeout, controller.Changes); err != nil {
+		return err
+	}
+	if offer.Secret, err = s.keepConfiguration(ctx, controller.Files); err != nil {
+		return err
+	}
+	offer.CA, s.controller = controller.CA, &offer
+	if unserved := s.Audit.Unserved(); len(unserved) > 0 && !controller.OpensNodePorts && controller.Note == nil {
+		return reason.Note(CodeNodePortsClosed, "load balancers cannot reach %s", unserved[0].Traffic).WithFix("see audit-firewall")
+	}
+	return controller.Note.Err()
+}
+
+// keepConfiguration makes the secret hold these files. With none, it only empties one that exists.
+func (s *steps) keepConfiguration(ctx context.Context, files map[string]string) (juju.SecretID, error) {
+	kept, exists, err := configurationSecret.Read(ctx, s.Hook)
+	wanted := cloudrel.Configuration{Files: files, Revision: kept.Revision + 1}
+	switch {
+	case err != nil || !exists && len(files) == 0:
+		return "", err
+	case !exists:
+		return configurationSecret.Create(ctx, s.Hook, wanted)
+	case !maps.Equal(kept.Files, files):
+		if err := configurationSecret.Update(ctx, s.Hook, wanted); err != nil {
+			return "", err
+		}
+	}
+	return configurationSecret.ID(ctx, s.Hook)
+}

@@ -1,0 +1,11 @@
+package addons
+
+import (
+	"testing"
+
+	"leadline/lib/stored/storedtest"
+)
+
+func TestFormat1StillOpens(t *testing.T) {
+	storedtest.Open[inventory](t, "inventory")
+}

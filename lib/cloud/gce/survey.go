@@ -1,0 +1,138 @@
+package gce
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	compute "google.golang.org/api/compute/v1"
+
+	"leadline/lib/cloud"
+)
+
+// nic is an interface with its instance.
+type nic struct {
+	*compute.NetworkInterface
+	instance *compute.Instance
+}
+
+type site struct {
+	*provider
+	instances []*compute.Instance
+	// nics follow the machines, with nil for one that GCE does not have.
+	nics  []*nic
+	hosts []cloud.Host
+	// firewalls are the VPC rules, by the URL of their network.
+	firewalls map[string][]*compute.Firewall
+}
+
+func (p *provider) listInstances(ctx context.Context) ([]*compute.Instance, error) {
+	return cloud.Pages(func(token string) (instances []*compute.Instance, _ string, _ error) {
+		page, err := call(ctx, p, "compute.instances.list", p.Instances.AggregatedList(p.key.Project).PageToken(token).ReturnPartialSuccess(true).
+			Fields("items/*/instances(name,hostname,zone,tags,networkInterfaces,serviceAccounts)", "nextPageToken").Context(ctx).Do)
+		if err != nil {
+			return nil, "", err
+		}
+		for _, zone := range slices.Sorted(maps.Keys(page.Items)) {
+			instances = append(instances, page.Items[zone].Instances...)
+		}
+		return instances, page.NextPageToken, nil
+	})
+}
+
+// Survey reads the instances, and then the rules of each network in each region that has members.
+func (p *provider) Survey(ctx context.Context, machines []cloud.Machine) (cloud.Site, error) {
+	instances, err := p.listInstances(ctx)
+	if err != nil {
+		return nil, err
+	}
+	inventory := cloud.Inventory[nic]{}
+	for _, instance := range instances {
+		for _, device := range instance.NetworkInterfaces {
+			inventory.Add(device.NetworkIP, cmp.Or(instance.Hostname, instance.Name), "", &nic{device, instance})
+		}
+	}
+	s := &site{provider: p, instances: instances, firewalls: map[string][]*compute.Firewall{}}
+	filters := map[[2]string][]*cloud.Filter{}
+	for _, machine := range machines {
+		host, found := machine.Host(), inventory.Find(machine)
+		if found != nil {
+			zone := nameOf(found.instance.Zone)
+			place := [2]string{found.Network, zone[:max(strings.LastIndex(zone, "-"), 0)]}
+			if filters[place] == nil {
+				if filters[place], err = s.readFilters(ctx, place[0], place[1]); err != nil {
+					return nil, err
+				}
+			}
+			host.Network, host.Filters, host.Labels = "GCE network "+nameOf(found.Network), filters[place], found.labels()
+			host.ProviderID = fmt.Sprintf("gce://%s/%s/%s", p.key.Project, zone, found.instance.Name)
+		}
+		s.nics, s.hosts = append(s.nics, found), append(s.hosts, host)
+	}
+	return s, nil
+}
+
+func (n *nic) labels() []string {
+	labels := labelsIn(n.Network, tagsOf(n.instance)...)
+	for _, account := range n.instance.ServiceAccounts {
+		labels = append(labels, labelsIn(n.Network, account.Email)...)
+	}
+	return labels
+}
+
+// labelsIn ties tags and service accounts to a network, beyond which they select nothing.
+func labelsIn(network string, names ...string) []string {
+	labels := make([]string, len(names))
+	for i, name := range names {
+		labels[i] = projectOf(network) + "/" + nameOf(network) + "/" + name
+	}
+	return labels
+}
+
+func tagsOf(instance *compute.Instance) []string {
+	if instance.Tags == nil {
+		return nil
+	}
+	return instance.Tags.Items
+}
+
+func (s *site) readFilters(ctx context.Context, link, region string) ([]*cloud.Filter, error) {
+	project := projectOf(link)
+	network, err := call(ctx, s.provider, "compute.networks.get", s.Networks.Get(project, nameOf(link)).Context(ctx).Do)
+	if err != nil {
+		return nil, err
+	}
+	effective, err := call(ctx, s.provider, "compute.networks.getRegionEffectiveFirewalls",
+		s.RegionNetworkFirewallPolicies.GetEffectiveFirewalls(project, region, link).Context(ctx).Do)
+	if err != nil {
+		return nil, err
+	}
+	s.firewalls[link] = effective.Firewalls
+	rules := ruleSet{
+		network: link, firewalls: effective.Firewalls, policies: effective.FirewallPolicys,
+		policiesFirst: network.NetworkFirewallPolicyEnforcementOrder == "BEFORE_CLASSIC_FIREWALL",
+	}
+	var filters []*cloud.Filter
+	for _, direction := range []cloud.Direction{cloud.Ingress, cloud.Egress} {
+		filter, err := rules.filter(direction)
+		if err != nil {
+			return nil, api.Failed("reading the rules of network "+nameOf(link), err)
+		}
+		filters = append(filters, filter)
+	}
+	return filters, nil
+}
+
+func (s *site) Hosts() []cloud.Host { return s.hosts }
+
+// Balancers are the ranges of Google's proxies and health checks.
+func (*site) Balancers() []cloud.Span {
+	spans, _ := cloud.ParseSpans("35.191.0.0/16", "130.211.0.0/22")
+	return spans
+}
+
+// networks returns the URLs of those that have members.
+func (s *site) networks() []string { return slices.Sorted(maps.Keys(s.firewalls)) }

@@ -1,0 +1,96 @@
+package integrator
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"leadline/lib/cloud"
+	"leadline/lib/cloudrel"
+	"leadline/lib/reason"
+)
+
+const (
+	// CodeRuleMissing is cluster traffic that a repair would let through.
+	CodeRuleMissing reason.Code = "cloud-rule-missing"
+	// CodeRuleDenies is cluster traffic that a rule above the repair's denies.
+	CodeRuleDenies reason.Code = "cloud-rule-denies"
+	// CodeMachineUnknown is a member that the cloud does not have.
+	CodeMachineUnknown reason.Code = "cloud-machine-unknown"
+)
+
+// maxFindings keeps the relation's data small however the rules are split.
+const maxFindings = 32
+
+func (i *Integrator) cause(gap cloud.Verdict) *reason.Reason {
+	if gap.Rule.Firm {
+		return reason.Blocked(CodeRuleDenies, "%s", i.Audit.Describe(gap)).WithFix("change it, no repair can override it")
+	}
+	return reason.Blocked(CodeRuleMissing, "%s", i.Audit.Describe(gap)).WithFix("%s", i.Command("repair-firewall"))
+}
+
+// Gap returns the gravest way in which the cloud cuts members off from each other, or nil.
+func (i *Integrator) Gap() *reason.Reason {
+	gaps := i.Audit.Gaps()
+	if len(gaps) == 0 {
+		return nil
+	}
+	return i.cause(gaps[0]).WithDetail("from %s to %s; `%s` shows every flow", i.Names(gaps[0].From), i.Names(gaps[0].To), i.Command("audit-firewall"))
+}
+
+// Strays returns the reason for members that the cloud does not have, or nil.
+func (i *Integrator) Strays() *reason.Reason {
+	strays := i.Audit.Strays()
+	if len(strays) == 0 {
+		return nil
+	}
+	return reason.Blocked(CodeMachineUnknown, "%s has no machine for %s", i.Credentials.Kind, i.Roster.Name(strays[0])).
+		WithFix("check the credentials' project and region").WithDetail("not found: %s", i.Names(strays))
+}
+
+// Findings returns the gaps as the members are told of them.
+func (i *Integrator) Findings() []cloudrel.Finding {
+	gaps := i.Audit.Gaps()
+	var findings []cloudrel.Finding
+	for _, gap := range gaps[:min(len(gaps), maxFindings)] {
+		from, to := gap.From, gap.To
+		if gap.Reply {
+			from, to = to, from
+		}
+		findings = append(findings, cloudrel.Finding{
+			Ports: cloudrel.Ports(gap.Need.Traffic), From: i.end(from, gap.Need.From, to), To: i.end(to, gap.Need.To, from), Cause: *i.cause(gap),
+		})
+	}
+	return findings
+}
+
+// end returns the addresses at one end of a gap, or none if they are all that
+// the need has there. A machine does not count as an end opposite itself.
+func (i *Integrator) end(hosts, all, opposite []int) []netip.Addr {
+	if len(hosts) == len(all) || len(hosts) == len(all)-1 && len(opposite) == 1 && slices.Contains(all, opposite[0]) {
+		return nil
+	}
+	addrs := make([]netip.Addr, len(hosts))
+	for n, host := range hosts {
+		addrs[n] = i.Roster.Machines[host].Addr
+	}
+	return addrs
+}
+
+// Names lists the first of some hosts, and counts the rest.
+func (i *Integrator) Names(hosts []int) string {
+	const most = 2
+	var names []string
+	for _, host := range hosts[:min(len(hosts), most)] {
+		if host < len(i.Roster.Machines) {
+			names = append(names, i.Roster.Name(host))
+		} else {
+			names = append(names, i.Audit.Hosts[host].Span.String())
+		}
+	}
+	if len(hosts) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(hosts)-most)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,234 @@
+package opennebula
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"leadline/lib/cloud"
+)
+
+type vm struct {
+	ID          int    `xml:"ID"`
+	Name        string `xml:"NAME"`
+	UUID        string `xml:"TEMPLATE>OS>UUID"`
+	ContextAddr string `xml:"TEMPLATE>CONTEXT>ETH0_IP"`
+	NICs        []*nic `xml:"TEMPLATE>NIC"`
+}
+
+type nic struct {
+	ID      int    `xml:"NIC_ID"`
+	Address string `xml:"IP"`
+	MAC     string `xml:"MAC"`
+	Network string `xml:"NETWORK"`
+	Driver  string `xml:"VN_MAD"`
+	Groups  string `xml:"SECURITY_GROUPS"`
+	vm      *vm
+}
+
+func numbers(list string) []int {
+	var all []int
+	for word := range strings.SplitSeq(list, ",") {
+		if n, err := strconv.Atoi(strings.TrimSpace(word)); err == nil {
+			all = append(all, n)
+		}
+	}
+	return all
+}
+
+func (n *nic) in(group int) bool { return slices.Contains(numbers(n.Groups), group) }
+
+// filtered is false for a NIC with no group, which is open, and for drivers that ignore groups.
+func (n *nic) filtered() bool {
+	return len(numbers(n.Groups)) > 0 && slices.Contains([]string{"fw", "802.1Q", "vxlan"}, n.Driver)
+}
+
+type group struct {
+	ID          int    `xml:"ID"`
+	Name        string `xml:"NAME"`
+	Description string `xml:"TEMPLATE>DESCRIPTION"`
+	// VMs are those whose addresses a repair has put in the rules.
+	VMs   string `xml:"TEMPLATE>LEADLINE_VMS"`
+	Rules []rule `xml:"TEMPLATE>RULE"`
+
+	Outdated []int `xml:"OUTDATED_VMS>ID"`
+	Updating []int `xml:"UPDATING_VMS>ID"`
+	Failed   []int `xml:"ERROR_VMS>ID"`
+}
+
+type rule struct {
+	Protocol string `xml:"PROTOCOL"`
+	Type     string `xml:"RULE_TYPE"`
+	Ports    string `xml:"RANGE"`
+	Address  string `xml:"IP"`
+	Size     string `xml:"SIZE"`
+	Network  string `xml:"NETWORK_ID"`
+}
+
+func (r rule) direction() cloud.Direction {
+	if strings.EqualFold(r.Type, "OUTBOUND") {
+		return cloud.Egress
+	}
+	return cloud.Ingress
+}
+
+func (r rule) traffic() ([]cloud.Traffic, error) {
+	return cloud.ParsePorts(r.Protocol, strings.FieldsFunc(r.Ports, func(c rune) bool { return c == ',' })...)
+}
+
+type network struct {
+	ID     int            `xml:"ID"`
+	Name   string         `xml:"NAME"`
+	Ranges []addressRange `xml:"AR_POOL>AR"`
+}
+
+type addressRange struct {
+	ID      int    `xml:"AR_ID"`
+	Type    string `xml:"TYPE"`
+	Address string `xml:"IP"`
+	Size    string `xml:"SIZE"`
+	Used    int    `xml:"USED_LEASES"`
+}
+
+// spansOf returns some addresses from one on, or nothing if that is not IPv4.
+func spansOf(first, size string) []cloud.Span {
+	addr, err := netip.ParseAddr(first)
+	if err != nil || !addr.Is4() {
+		return nil
+	}
+	count, _ := strconv.ParseUint(size, 10, 32)
+	return []cloud.Span{cloud.SpanFrom(addr, count)}
+}
+
+func (n network) spans() (spans []cloud.Span) {
+	for _, r := range n.Ranges {
+		spans = append(spans, spansOf(r.Address, r.Size)...)
+	}
+	return spans
+}
+
+type site struct {
+	*provider
+	vms []*vm
+	// members follow the machines, with nil for one that the cloud does not have.
+	members  []*nic
+	groups   []group
+	networks []network
+	hosts    []cloud.Host
+}
+
+func (p *provider) listVMs(ctx context.Context) ([]*vm, error) {
+	const notDone = -1
+	vms, err := pool[*vm](ctx, p, "one.vmpool.infoextended", notDone)
+	for _, machine := range vms {
+		for _, device := range machine.NICs {
+			device.vm = machine
+		}
+	}
+	return vms, err
+}
+
+func (p *provider) listGroups(ctx context.Context) ([]group, error) {
+	return pool[group](ctx, p, "one.secgrouppool.info")
+}
+
+// Survey reads the VMs, groups and networks that the user may see.
+func (p *provider) Survey(ctx context.Context, machines []cloud.Machine) (_ cloud.Site, err error) {
+	s := &site{provider: p}
+	if s.vms, err = p.listVMs(ctx); err != nil {
+		return nil, err
+	}
+	if s.groups, err = p.listGroups(ctx); err != nil {
+		return nil, err
+	}
+	if s.networks, err = pool[network](ctx, p, "one.vnpool.info"); err != nil {
+		return nil, err
+	}
+	inventory := cloud.Inventory[nic]{}
+	for _, machine := range s.vms {
+		for _, device := range machine.NICs {
+			inventory.Add(device.Address, "", device.MAC, device)
+		}
+	}
+	for _, machine := range machines {
+		host, found := machine.Host(), inventory.Find(machine)
+		if found != nil {
+			host.Network, host.ProviderID = "OpenNebula network "+found.Network, fmt.Sprint("one://", found.vm.ID)
+		}
+		s.members, s.hosts = append(s.members, found), append(s.hosts, host)
+	}
+	if err := cmp.Or(s.setFilters(cloud.Ingress), s.setFilters(cloud.Egress)); err != nil {
+		return nil, api.Failed("reading the rules", err)
+	}
+	return s, nil
+}
+
+func (s *site) setFilters(direction cloud.Direction) error {
+	tiers := map[int][]*cloud.Rule{}
+	for _, g := range s.groups {
+		tier, err := s.tier(g, direction)
+		if err != nil {
+			return fmt.Errorf("group %s: %w", g.Name, err)
+		}
+		tiers[g.ID] = tier
+	}
+	lacking := cloud.Lacking(fmt.Sprintf("an %s group rule", direction))
+	open := &cloud.Filter{Direction: direction, Default: &cloud.Rule{Name: "no group is enforced", Action: cloud.Allow, Implied: true}}
+	for i, member := range s.members {
+		if member == nil {
+			continue
+		}
+		filter := open
+		if member.filtered() {
+			filter = &cloud.Filter{Direction: direction, Default: lacking}
+			for _, id := range numbers(member.Groups) {
+				if _, listed := tiers[id]; !listed {
+					tiers[id] = []*cloud.Rule{cloud.Unreadable(fmt.Sprint("group ", id))}
+				}
+				filter.Tiers = append(filter.Tiers, tiers[id])
+			}
+		}
+		s.hosts[i].Filters = append(s.hosts[i].Filters, filter)
+	}
+	return nil
+}
+
+func (s *site) tier(g group, direction cloud.Direction) ([]*cloud.Rule, error) {
+	var tier []*cloud.Rule
+	for _, given := range g.Rules {
+		if given.direction() != direction {
+			continue
+		}
+		traffic, err := given.traffic()
+		if err != nil {
+			return nil, err
+		}
+		rule := &cloud.Rule{Name: "group " + g.Name, Action: cloud.Allow, Traffic: traffic}
+		switch at := slices.IndexFunc(s.networks, func(n network) bool { return strconv.Itoa(n.ID) == given.Network }); {
+		case given.Address != "":
+			rule.Peers = []cloud.Selector{{Spans: spansOf(given.Address, given.Size)}}
+		case at >= 0:
+			rule.Peers = []cloud.Selector{{Spans: s.networks[at].spans()}}
+		case given.Network != "":
+			rule.Name, rule.Unsure = fmt.Sprintf("network %s in %s", given.Network, rule.Name), true
+		}
+		tier = append(tier, rule)
+	}
+	return tier, nil
+}
+
+func (s *site) Hosts() []cloud.Host { return s.hosts }
+
+// Balancers are the members' networks, where the virtual router takes any free address.
+func (s *site) Balancers() (spans []cloud.Span) {
+	for _, n := range s.networks {
+		if slices.ContainsFunc(s.members, func(member *nic) bool { return member != nil && member.Network == n.Name }) {
+			spans = append(spans, n.spans()...)
+		}
+	}
+	return spans
+}

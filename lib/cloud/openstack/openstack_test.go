@@ -1,0 +1,97 @@
+package openstack
+
+import (
+	"testing"
+
+	"leadline/lib/cloud"
+	"leadline/lib/cloud/cloudtest"
+	"leadline/lib/cloudrel"
+	"leadline/tests/standin"
+	fake "leadline/tests/standin/openstack"
+)
+
+const lacking = "OpenStack network private lacks an ingress group rule for 6443/tcp"
+
+func TestContract(t *testing.T) {
+	cloudtest.Contract{Open: Open, New: func(machines int) standin.Cloud { return fake.New(machines) }}.Test(t)
+}
+
+func TestGroupsAndPortSecurity(t *testing.T) {
+	ingress := func(rule fake.Rule) func(*fake.Cloud) {
+		return func(c *fake.Cloud) {
+			rule.Direction = "ingress"
+			c.Groups[0].Rules = append(c.Groups[0].Rules, rule)
+		}
+	}
+	unsecure := func(ports ...int) func(*fake.Cloud) {
+		return func(c *fake.Cloud) {
+			for _, i := range ports {
+				c.Ports[i].Secured, c.Ports[i].Groups = false, nil
+			}
+		}
+	}
+	for name, test := range map[string]struct {
+		edit func(*fake.Cloud)
+		gap  string
+	}{
+		"a range":          {ingress(fake.Rule{EtherType: "IPv4", Prefix: "10.77.0.8/29"}), ""},
+		"too small":        {ingress(fake.Rule{EtherType: "IPv4", Prefix: "10.77.0.8/30"}), lacking},
+		"IPv6 only":        {ingress(fake.Rule{EtherType: "IPv6"}), lacking},
+		"TCP by number":    {ingress(fake.Rule{EtherType: "IPv4", Protocol: "6"}), "OpenStack network private lacks an ingress group rule for 4789/udp"},
+		"no port security": {unsecure(0, 1, 2), ""},
+		"on one port":      {unsecure(1), lacking},
+		"no groups":        {func(c *fake.Cloud) { c.Ports[1].Groups = nil }, "OpenStack network private lacks an egress group rule for 6443/tcp"},
+		"stateless": {func(c *fake.Cloud) {
+			c.Groups[0].Stateful = false
+			ingress(fake.Rule{EtherType: "IPv4", Protocol: "tcp", First: 6443, Last: 10250})(c)
+		}, "OpenStack network private lacks an ingress group rule for replies from 6443/tcp"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			project := fake.New(3)
+			project.CutInternalTraffic()
+			test.edit(project)
+			b := cloudtest.Serve(t, Open, project)
+			b.WantGap(test.gap)
+			b.Repair(cloud.ClusterPorts)
+			b.WantGap("")
+			followed, err := b.Audit().Follow()
+			if again := b.Repair(cloud.ClusterPorts); len(again)+len(followed) > 0 || err != nil {
+				t.Errorf("the repair does not settle: %v, %v, %v", again, followed, err)
+			}
+		})
+	}
+}
+
+func TestWhatARepairMakes(t *testing.T) {
+	project := fake.New(3)
+	project.CutInternalTraffic()
+	b := cloudtest.Serve(t, Open, project)
+	b.WantCommand("openstack security group rule create kubernetes-ingress --ingress --protocol udp --dst-port 4789 --remote-ip 10.77.0.12/31")
+
+	project.QuotaSpent = true
+	_, err := b.TryRepair(t.Context(), cloud.Everything)
+	cloudtest.WantReason(t, err, cloud.CodeFailed, "Quota exceeded")
+
+	project.QuotaSpent = false
+	b.Repair(cloud.Everything)
+	if made := project.Groups[1]; len(project.Groups) != 2 || len(made.Rules) != 1 || made.Rules[0].RemoteGroup != made.ID {
+		t.Errorf("want one rule from the group itself, got %s", project.State())
+	}
+
+	project.Groups[1].Rules[0] = fake.Rule{Direction: "ingress", EtherType: "IPv4", AddressGroup: "some"}
+	b.WantDoubt("an address group in group " + cloudtest.Owner().Name())
+}
+
+func TestController(t *testing.T) {
+	b := cloudtest.Serve(t, Open, fake.New(3))
+	cloudtest.WantParts(t, b.Controller().Files[cloudrel.ConfigFile],
+		`password = "the \"lab\";#\\"`, `tenant-domain-name = "users"`, "[LoadBalancer]\nmanage-security-groups = \"true\"\n")
+	cloudtest.WantParts(t, b.Audit().Hosts[1].ProviderID, "openstack:///server-1")
+
+	b.Credentials.Fields = map[string]string{"application-credential-id": "1", "application-credential-secret": fake.Password}
+	cloudtest.WantParts(t, b.Controller().Files[cloudrel.ConfigFile], `application-credential-id = "1"`)
+
+	b.Credentials.Region = "elsewhere"
+	_, err := b.TryAudit(t.Context())
+	cloudtest.WantReason(t, err, cloud.CodeFailed, "No suitable endpoint")
+}

@@ -1,0 +1,11 @@
+package enrol
+
+import (
+	"testing"
+
+	"leadline/lib/stored/storedtest"
+)
+
+func TestFormat1StillOpens(t *testing.T) {
+	storedtest.Open[record](t, "record")
+}

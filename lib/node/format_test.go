@@ -1,0 +1,11 @@
+package node
+
+import (
+	"testing"
+
+	"leadline/lib/stored/storedtest"
+)
+
+func TestFormat1StillOpens(t *testing.T) {
+	storedtest.Open[plugins](t, "cni-plugins")
+}

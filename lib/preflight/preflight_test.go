@@ -1,0 +1,50 @@
+package preflight
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+
+	"k8s.io/client-go/rest"
+
+	"leadline/lib/kube"
+)
+
+func TestFindings(t *testing.T) {
+	replies := map[string]string{
+		"/api/v1/nodes": `{"items": [
+			{"metadata": {"name": "up"}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}},
+			{"metadata": {"name": "off"}, "status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}]}`,
+		"/apis/policy/v1/poddisruptionbudgets": `{"items": [
+			{"metadata": {"namespace": "a", "name": "tight"}, "status": {"currentHealthy": 1}},
+			{"metadata": {"namespace": "a", "name": "roomy"}, "status": {"currentHealthy": 2, "disruptionsAllowed": 1}},
+			{"metadata": {"namespace": "a", "name": "unused"}}]}`,
+		"/metrics": `# HELP apiserver_requested_deprecated_apis [STABLE] Gauge of deprecated APIs
+apiserver_requested_deprecated_apis{group="",removed_release="",resource="endpoints",subresource="",version="v1"} 1
+apiserver_requested_deprecated_apis{group="flowcontrol.apiserver.k8s.io",removed_release="1.32",resource="flowschemas",subresource="",version="v1beta3"} 1
+apiserver_requested_deprecated_apis{group="networking.k8s.io",removed_release="1.37",resource="servicecidrs",subresource="",version="v1beta1"} 1
+`,
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, replies[r.URL.Path])
+	}))
+	defer server.Close()
+	client, err := kube.New(&rest.Config{Host: server.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := func(line string) func([]string, error) {
+		return func(found []string, err error) {
+			t.Helper()
+			if err != nil || !slices.Equal(found, []string{line}) {
+				t.Errorf("got %q, %v, want %q", found, err, line)
+			}
+		}
+	}
+	want("node off is not ready")(Nodes(t.Context(), client))
+	want("disruption budget a/tight lets no pod be evicted")(Budgets(t.Context(), client))
+	want("a client uses flowschemas of flowcontrol.apiserver.k8s.io/v1beta3, which 1.32 removes")(RemovedAPIs(t.Context(), client, "1.32.0"))
+}

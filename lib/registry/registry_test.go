@@ -1,0 +1,142 @@
+package registry_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"leadline/lib/disk"
+	"leadline/lib/juju"
+	"leadline/lib/juju/jujutest"
+	"leadline/lib/layout"
+	"leadline/lib/pki"
+	"leadline/lib/registry"
+)
+
+func TestBadOptionsAreNamed(t *testing.T) {
+	for _, test := range []struct{ registries, images, want string }{
+		{"docker.io:\n  mirror: [m.example]", "", `option registries: unknown field "docker.io.mirror"`},
+		{"docker.io:\n  mirrors: m.example", "", "must be a list"},
+		{"../../etc: {http: true}", "", "not a registry's address"},
+		{`a.example: {mirrors: ['m.example/"x']}`, "", "not a registry's address"},
+		{"a.example: {mirrors: ['me:hunter2@m.example']}", "", "belong in a secret"},
+		{"a.example: {secret: hunter2}", "", "juju add-secret"},
+		{"docker.io: {}\nhttps://index.docker.io/: {}", "", "twice"},
+		{"", "ftp://m.example", "option image-registry"},
+	} {
+		_, err := registry.Parse(test.registries, test.images)
+		if err == nil || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q, %q: got %v, want %q", test.registries, test.images, err, test.want)
+		}
+	}
+}
+
+type node struct {
+	*jujutest.Model
+	t     *testing.T
+	app   *jujutest.Application
+	unit  *jujutest.Unit
+	paths layout.Paths
+}
+
+func newNode(t *testing.T) node {
+	m := jujutest.NewModel(t)
+	app := m.Deploy("kubernetes-worker", jujutest.ParseCharm(t, "name: worker", "", ""), nil)
+	return node{m, t, app, app.AddUnit(), layout.Paths{Root: t.TempDir(), Role: layout.Worker}}
+}
+
+func (n node) install(registries, images string) error {
+	n.t.Helper()
+	set, err := registry.Parse(registries, images)
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	return n.unit.Exec(func(ctx context.Context, h *juju.Hook) error { return set.Install(ctx, h, n.paths) }).Err
+}
+
+func (n node) file(host string) string { return n.paths.Host(registry.Folder, host, "hosts.toml") }
+
+func (n node) wantFile(host, want string) {
+	n.t.Helper()
+	text, _ := os.ReadFile(n.file(host))
+	if _, got, _ := strings.Cut(strings.ReplaceAll(string(text), n.paths.Root, ""), "\n"); got != want {
+		n.t.Errorf("%s has:\n%s\nwant:\n%s", host, got, want)
+	}
+}
+
+func TestFilesForContainerd(t *testing.T) {
+	n := newNode(t)
+	ca, err := pki.NewAuthority("registry", time.Now())
+	if err != nil {
+		t.Fatal(err)
+	}
+	secret := n.AddSecret(map[string]string{"username": "me", "password": "a\"b\r\n", "ca-cert": strings.ReplaceAll(string(ca.Cert), "\n", "\r\n")}, n.app)
+	option := fmt.Sprintf("Private.Example:5000:\r\n  secret: %s\r\ndocker.io:\r\n  mirrors: [private.example:5000/hub, cache.example, cache.example/v2/]\r\nhttp://cache.example:\r\n", secret.ID)
+	if err := n.install(option, "rocks.example/cdk"); err != nil {
+		t.Fatal(err)
+	}
+	const access = `header = { authorization = "Basic bWU6YSJi" }
+ca = "/etc/leadline/worker/registries/private.example:5000.crt"
+`
+	const mirror = "\n[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = true\n"
+	n.wantFile("private.example:5000", "server = \"https://private.example:5000\"\n"+access)
+	n.wantFile("cache.example", "server = \"http://cache.example\"\n")
+	n.wantFile("docker.io", "server = \"https://registry-1.docker.io\"\n"+
+		fmt.Sprintf(mirror, "https://private.example:5000/v2/hub")+access+fmt.Sprintf(mirror, "http://cache.example/v2"))
+	n.wantFile("registry.k8s.io", "server = \"https://registry.k8s.io\"\n"+fmt.Sprintf(mirror, "https://rocks.example/v2/cdk"))
+	if info, err := os.Stat(n.file("docker.io")); err != nil || info.Mode() != disk.Private {
+		t.Errorf("a file with a password is %v, %v", info, err)
+	}
+
+	secret.Update(map[string]string{"username": "me"})
+	if err := n.install(option, ""); err == nil || !strings.Contains(err.Error(), "go together") {
+		t.Errorf("half a login gives %v", err)
+	}
+	n.wantFile("private.example:5000", "server = \"https://private.example:5000\"\n"+access)
+	if disk.Exists(n.paths.Host(registry.Folder, "registry.k8s.io")) {
+		t.Error("a registry that left the options keeps its folder")
+	}
+}
+
+func TestSecretThatIsNotGranted(t *testing.T) {
+	n := newNode(t)
+	secret := n.AddSecret(map[string]string{"username": "me", "password": "x"})
+	err := n.install(fmt.Sprintf("a.example: {secret: '%s'}\nb.example: {http: true}", secret.ID), "")
+	if want := fmt.Sprintf("juju grant-secret %s kubernetes-worker", secret.ID); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %q", err, want)
+	}
+	n.wantFile("b.example", "server = \"http://b.example\"\n")
+}
+
+func TestOtherPeoplesFilesStay(t *testing.T) {
+	n := newNode(t)
+	for _, host := range []string{"a.example", "b.example_5000_"} {
+		if err := disk.Write(n.file(host), []byte("# mine\nserver = 'x'"), disk.Public); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, option := range []string{"a.example: {http: true}", "b.example:5000: {http: true}"} {
+		if err := n.install(option, ""); err == nil || !strings.Contains(err.Error(), "move it away") {
+			t.Errorf("%s gives %v", option, err)
+		}
+	}
+	if err := registry.Remove(n.paths); err != nil {
+		t.Fatal(err)
+	}
+	n.wantFile("a.example", "server = 'x'")
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add("docker.io: {mirrors: [m.example/a]}", "rocks.example/cdk")
+	f.Fuzz(func(t *testing.T, registries, images string) {
+		set, _ := registry.Parse(registries, images)
+		for host, entry := range set {
+			if strings.ContainsAny(fmt.Sprint(host, entry.Mirrors), "\"\\\n") || strings.Contains(host, "/") || host == ".." {
+				t.Errorf("%q and %v are not safe in a file", host, entry)
+			}
+		}
+	})
+}

@@ -1,0 +1,72 @@
+package stored_test
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"leadline/lib/control"
+	"leadline/lib/controlplane"
+	"leadline/lib/duty"
+	"leadline/lib/etcddata"
+	"leadline/lib/etcdnode"
+	"leadline/lib/etcdpeers"
+	"leadline/lib/etcdrel"
+	"leadline/lib/mesh"
+	"leadline/lib/payload"
+	"leadline/lib/pki"
+	"leadline/lib/reason"
+	"leadline/lib/stored"
+	"leadline/lib/stored/storedtest"
+)
+
+// kind is a stored type with the name of its sample. A type that its package
+// keeps to itself is tested there.
+type kind struct {
+	name   string
+	open   func(*testing.T)
+	decode func(*testing.T, []byte)
+}
+
+func kinds() []kind {
+	return []kind{
+		of[control.Cluster]("cluster"), of[control.Server]("server"), of[control.Member]("member"), of[control.Credentials]("node-credentials"),
+		of[controlplane.Keys]("cluster-keys"), of[controlplane.Shared]("shared"),
+		of[etcdrel.Request]("request"), of[etcdrel.Offer]("offer"), of[etcdpeers.Charter]("charter"), of[etcdpeers.Peer]("peer"),
+		of[pki.Authority]("etcd-ca"), of[etcdnode.Memory]("etcd-member"), of[etcddata.Origin]("origin"),
+		of[duty.Plan]("plan"), of[duty.Verdict]("verdict"), of[mesh.View]("probes"), of[payload.Manifest]("manifest"),
+	}
+}
+
+func of[T any](name string) kind {
+	return kind{name, func(t *testing.T) { storedtest.Open[T](t, name) }, func(t *testing.T, data []byte) {
+		value, err := stored.Decode[T]("etcd/0", data)
+		if err != nil {
+			if cause := reason.Of(err); cause.Level != reason.LevelBlocked || !strings.HasPrefix(cause.Line(), "etcd/0 ") {
+				t.Errorf("%v does not block with the name of its source", err)
+			}
+			return
+		}
+		// What a hook has read and writes back must not look like a change to the next.
+		first, _ := stored.Encode(value)
+		value, err = stored.Decode[T]("itself", first)
+		if second, _ := stored.Encode(value); err != nil || !bytes.Equal(first, second) {
+			t.Errorf("%s reads back as %s (%v)", first, second, err)
+		}
+	}}
+}
+
+func TestFormat1StillOpens(t *testing.T) {
+	for _, k := range kinds() {
+		t.Run(k.name, k.open)
+	}
+}
+
+func FuzzEveryKind(f *testing.F) {
+	all := kinds()
+	for i, k := range all {
+		f.Add(uint(i), storedtest.Sample(f, k.name))
+		f.Add(uint(i), []byte(`{"format":1,"data":null}`))
+	}
+	f.Fuzz(func(t *testing.T, i uint, data []byte) { all[i%uint(len(all))].decode(t, data) })
+}

@@ -1,0 +1,11 @@
+package supervisor
+
+import (
+	"testing"
+
+	"leadline/lib/stored/storedtest"
+)
+
+func TestFormat1StillOpens(t *testing.T) {
+	storedtest.Open[record](t, "service")
+}

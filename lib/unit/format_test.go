@@ -1,0 +1,13 @@
+package unit
+
+import (
+	"testing"
+
+	"leadline/lib/stored/storedtest"
+)
+
+func TestFormat1StillOpens(t *testing.T) {
+	storedtest.Open[tenant](t, "unit")
+	storedtest.Open[[]complaint](t, "complaints")
+	storedtest.Open[testimony](t, "testimony")
+}

@@ -1,0 +1,94 @@
+//go:build scenario
+
+package scenarios
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"leadline/lib/model"
+	"leadline/tests/lab"
+)
+
+// numbers runs a command on a machine, and returns the numbers that it prints.
+func (c *cluster) numbers(machine lab.ID, command string) (values []float64) {
+	c.t.Helper()
+	for word := range strings.FieldsSeq(c.on(machine, command)) {
+		value, err := strconv.ParseFloat(word, 64)
+		c.must(err)
+		values = append(values, value)
+	}
+	return values
+}
+
+// BenchmarkVerdict cuts a worker off, so that every probe times out.
+func BenchmarkVerdict(b *testing.B) {
+	c := core(b)
+	for b.Loop() {
+		c.fault("internal-traffic")
+		named := c.waitFor("the fault named", unhurried, unitIs(worker0, model.Blocked, "no traffic"))
+		began := time.Now()
+		table := c.run(worker0, "check-network")["table"]
+		verdict := time.Since(began)
+		if strings.Count(table, "timeout") != 2 {
+			b.Fatalf("want the API and the overlay to time out:\n%s", table)
+		}
+		c.heal()
+		cleared := c.waitFor("the fault gone", unhurried, active())
+
+		b.ReportMetric(verdict.Seconds(), "s/verdict")
+		b.ReportMetric(named.Seconds(), "s-to-name")
+		b.ReportMetric(cleared.Seconds(), "s-to-clear")
+	}
+}
+
+// BenchmarkIdleAgent counts the time of the programs that the agent runs, too.
+func BenchmarkIdleAgent(b *testing.B) {
+	const period, ticksPerSecond, kB = time.Minute, 100, 1e3
+	c := core(b)
+	machines := map[string]lab.ID{"etcd": 0, "master": 0, "worker": 1}
+	usage := func(role string) (ticks, resident float64) {
+		values := c.numbers(machines[role], fmt.Sprintf(`cd /proc/$(pgrep -f '^/var/lib/leadline/%s/bin/leadline-agent')
+			awk '{print $14 + $15 + $16 + $17}' stat; awk '/VmRSS/ {print $2}' status`, role))
+		return values[0], values[1]
+	}
+	for b.Loop() {
+		before := map[string]float64{}
+		for role := range machines {
+			before[role], _ = usage(role)
+		}
+		c.holds(period, active())
+		for role := range machines {
+			ticks, resident := usage(role)
+			b.ReportMetric(100*(ticks-before[role])/ticksPerSecond/period.Seconds(), role+"-%core")
+			b.ReportMetric(resident/kB, role+"-MB")
+		}
+	}
+}
+
+// BenchmarkFalseAlarms counts statuses other than active in Juju's own history,
+// which misses none. Two of the four workers lose 5% of their packets.
+func BenchmarkFalseAlarms(b *testing.B) {
+	const period = 10 * time.Minute
+	c := fleet(b)
+	c.fault("lossy", machineOf(0))
+	c.fault("lossy", machineOf(1))
+	alarms := func() (count int) {
+		for _, unit := range c.status().Units() {
+			history := c.exec("juju", "show-status-log", unit.Name, "--type=workload", "-n", "10000", "--format=json")
+			count += strings.Count(history, `"status":`) - strings.Count(history, `"status":"active"`)
+		}
+		return count
+	}
+	for b.Loop() {
+		before := alarms()
+		if before == 0 {
+			b.Fatal("the history lacks the statuses of the deployment, so it cannot be trusted")
+		}
+		c.observe(period, func(model.Status, error) bool { return true })
+		b.ReportMetric(float64(alarms()-before), "alarms")
+	}
+}

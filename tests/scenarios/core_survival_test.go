@@ -1,0 +1,115 @@
+//go:build scenario
+
+package scenarios
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"leadline/lib/kube"
+	"leadline/lib/model"
+	"leadline/tests/lab"
+)
+
+// waitAnswer waits until one pod gets an answer from another, wherever that now is.
+func (c *cluster) waitAnswer(from, to string) {
+	c.t.Helper()
+	c.eventually(from+" reaches "+to, unhurried, func() error {
+		address, err := c.tryKubectl("get", "pod", to, "--output=jsonpath={.status.podIP}")
+		if err != nil {
+			return err
+		}
+		out, err := c.tryKubectl("exec", from, "--", "/smoke", "get", "http://"+address+":8080")
+		return contains(out, err, to)
+	})
+}
+
+// waitReplaced waits until a program runs under another process id.
+func (c *cluster) waitReplaced(machine lab.ID, program, old string) {
+	c.t.Helper()
+	c.eventually(program+" started again", unhurried, func() error {
+		if now := c.pids(machine, program); now == "" || now == old || strings.Contains(now, "\n") {
+			return fmt.Errorf("its processes were %q and are %q", old, now)
+		}
+		return nil
+	})
+}
+
+func TestCorePodsOutliveTheirSupervisors(t *testing.T) {
+	c := core(t)
+	c.servePod("steady", "machine-1")
+	pod, kubelet, agent := c.pids(1, "smoke"), c.pids(1, "kubelet"), c.pids(1, "leadline-agent")
+
+	for role, application := range map[string]string{"etcd": "etcd", "master": "kubernetes-master", "worker": "kubernetes-worker"} {
+		c.juju("refresh", application, "--path", "./build/charms/leadline-"+role+".charm")
+	}
+	c.waitReplaced(1, "leadline-agent", agent)
+	c.waitActive()
+	if now := c.pids(1, "kubelet"); now != kubelet {
+		t.Errorf("a refresh restarted kubelet: process %s, then %s", kubelet, now)
+	}
+
+	c.on(1, "systemctl kill --kill-whom=main --signal=KILL leadline")
+	c.waitReplaced(1, "kubelet", kubelet)
+	c.waitAnswer("steady", "steady")
+	if now := c.pids(1, "smoke"); now != pod {
+		t.Errorf("the pod was restarted: process %s, then %s", pod, now)
+	}
+}
+
+func TestCoreRotatesCertificates(t *testing.T) {
+	c := core(t)
+	const sums = "sha256sum /etc/leadline/[mw]*/pki/*.crt | grep -v 'ca.crt'"
+	before := strings.Split(c.on(0, sums)+"\n"+c.on(1, sums), "\n")
+	c.run(master, "rotate-certificates")
+	c.eventually("every certificate replaced", unhurried, func() error {
+		now := c.on(0, sums) + c.on(1, sums)
+		for _, old := range before {
+			if strings.Contains(now, old) {
+				return errors.New("still there: " + old)
+			}
+		}
+		return nil
+	})
+	c.waitActive()
+	c.smokeTest()
+}
+
+// TestCoreReturnsFromAPowerCut also cuts the controller's power, and changes the worker's address.
+func TestCoreReturnsFromAPowerCut(t *testing.T) {
+	c := core(t)
+	c.spoil()
+	c.servePod("near", "machine-0")
+	c.servePod("far", "machine-1")
+	c.kubectl("create", "secret", "generic", "kept", "--from-literal=word=sounding")
+	c.fault("host-firewall", 1)
+	c.run(worker0, "open-firewall")
+	c.on(1, "journalctl --sync")
+
+	for _, machine := range []lab.ID{lab.Controller, 0, 1} {
+		c.powerOff(machine)
+	}
+	c.powerOn(0)
+	c.powerOn(1)
+	c.waitAnswer("near", "far")
+	c.wantIn(c.kubectl("get", "secret", "kept", "--output=go-template={{.data.word | base64decode}}"), "sounding")
+	c.wantIn(c.on(1, "iptables -S"), "10.77.0.11/32")
+	c.wantIn(c.on(1, "journalctl --unit leadline --boot -1 --no-pager"), "[kubelet]")
+	proxy := c.pids(1, "kube-proxy")
+	c.on(1, "kill -KILL "+proxy)
+	c.waitReplaced(1, "kube-proxy", proxy)
+
+	c.powerOff(1)
+	c.powerOn(lab.Controller)
+	c.powerOnAt(1, "10.77.0.99")
+	c.waitNode("machine-1", "has its new address", func(node *corev1.Node) bool {
+		return kube.Ready(node) && node.Status.Addresses[0].Address == "10.77.0.99"
+	})
+	c.waitStatus(master, model.Active, settleLimit, "1 of 1 workers ready")
+	c.waitAnswer("near", "far")
+	c.waitAnswer("far", "near")
+}

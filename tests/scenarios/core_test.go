@@ -1,0 +1,64 @@
+//go:build scenario
+
+package scenarios
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+func TestCoreBundle(t *testing.T) {
+	c := core(t)
+	c.wantReadyNodes("machine-0", "machine-1")
+	c.smokeTest()
+	c.wantIn(c.unit(master).Message, "1 of 1 workers ready")
+
+	programs := map[string]string{
+		"etcd":              "/var/lib/leadline/etcd/payloads/current/bin/etcd",
+		"kubernetes-master": "/var/lib/leadline/master/payloads/current/bin/kube-apiserver",
+		"kubernetes-worker": "/var/lib/leadline/worker/payloads/current/bin/kubelet",
+	}
+	for _, application := range c.status().Applications {
+		running := c.juju("exec", "--unit", application.Name+"/0", "--", programs[application.Name], "--version")
+		if application.State != "active" || application.Version == "" || !strings.Contains(running, application.Version) {
+			t.Errorf("%s is %s at version %q, and runs %q", application.Name, application.State, application.Version, running)
+		}
+		c.wantIn(c.run(application.Name+"/0", "explain")["flags"], "payload.installed", " up ")
+	}
+}
+
+func TestCoreMachines(t *testing.T) {
+	c := core(t)
+	c.wantIn(c.on(0, "kubectl get nodes"), "machine-1")
+	c.wantIn(c.on(0, "etcdctl member list"), "started")
+	c.wantIn(c.on(0, "pebble services"), "etcd", "kube-apiserver", "kubelet")
+	c.wantIn(c.on(1, "ctr images list --quiet"), "/pause:", "/coredns:")
+	c.wantIn(c.on(1, "journalctl --unit leadline --no-pager"), "[kubelet]", "[containerd]", "[kube-proxy]", "[worker-agent]")
+	c.wantIn(c.on(1, "ip -brief link; ls /etc/cni/net.d /opt/cni/bin"), "flannel.1", "cni0", "10-leadline.conflist", "host-local")
+}
+
+func TestCoreKubeconfigNamesItsModel(t *testing.T) {
+	c := core(t)
+	config, err := clientcmd.Load([]byte(c.run(master, "get-kubeconfig")["kubeconfig"]))
+	c.must(err)
+	uuid := c.juju("exec", "--unit", master, "--", "printenv", "JUJU_MODEL_UUID")
+	context := config.Contexts[config.CurrentContext]
+	for _, name := range []string{config.CurrentContext, context.Cluster, context.AuthInfo} {
+		c.wantIn(name, uuid[:8])
+	}
+}
+
+func TestCoreSettledHooksChangeNothing(t *testing.T) {
+	c := core(t)
+	const state = "find /etc/leadline /var/lib/leadline /var/lib/pebble/default/layers /etc/cni -type f -printf '%p %T@\\n' | sort; pebble services --abs-time"
+	before := c.on(0, state) + c.on(1, state)
+	for _, unit := range []string{master, worker0, "etcd/0"} {
+		c.juju("exec", "--unit", unit, "--", "JUJU_DISPATCH_PATH=hooks/update-status", "./dispatch")
+	}
+	if diff := cmp.Diff(before, c.on(0, state)+c.on(1, state)); diff != "" {
+		t.Errorf("a settled hook changed the machine:\n%s", diff)
+	}
+}

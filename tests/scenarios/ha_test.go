@@ -1,0 +1,159 @@
+//go:build scenario
+
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/lib/kube"
+	"leadline/lib/model"
+	"leadline/tests/lab"
+)
+
+const masters = 3
+
+func ha(t *testing.T) *cluster {
+	t.Helper()
+	return shared(t, "ha", 5, func(c *cluster) {
+		c.deploy("kubernetes-ha")
+		c.waitStatus("kubernetes-master/leader", model.Active, 2*settleLimit, "2 of 2 workers ready")
+		for machine := range lab.ID(masters) {
+			c.waitArgs(machine, "kube-apiserver", "10.77.0.11:2379", "10.77.0.12:2379", "10.77.0.13:2379")
+		}
+	})
+}
+
+// clientOf returns a client of the API server on one machine.
+func (c *cluster) clientOf(machine lab.ID) kubernetes.Interface {
+	c.t.Helper()
+	config := c.restConfig()
+	config.Host, config.Timeout, config.QPS = "https://"+c.address(machine)+":6443", 2*time.Second, -1
+	client, err := kubernetes.NewForConfig(config)
+	c.must(err)
+	return client
+}
+
+// steadily calls step several times a second, until the function that it returns is called.
+func (c *cluster) steadily(step func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(c.t.Context())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for tick := time.Tick(200 * time.Millisecond); ctx.Err() == nil; <-tick {
+			step(ctx)
+		}
+	})
+	stop = func() { cancel(); running.Wait() }
+	c.t.Cleanup(stop)
+	return stop
+}
+
+func TestHARestartsOneMasterAtATime(t *testing.T) {
+	c := ha(t)
+	var clients []kubernetes.Interface
+	for machine := range lab.ID(masters) {
+		clients = append(clients, c.clientOf(machine))
+	}
+	mostDown := 0
+	stop := c.steadily(func(ctx context.Context) {
+		down := 0
+		for _, client := range clients {
+			// A server that is merely slow is not restarting.
+			if err := client.Discovery().RESTClient().Get().AbsPath("/livez/ping").Do(ctx).Error(); err != nil && strings.Contains(err.Error(), "refused") {
+				down++
+			}
+		}
+		mostDown = max(mostDown, down)
+	})
+	c.juju("config", "kubernetes-master", "api-extra-args=event-ttl=2h")
+	for machine := range lab.ID(masters) {
+		c.waitArgs(machine, "kube-apiserver", "--event-ttl=2h")
+	}
+	c.waitActive()
+	scheduler := c.pids(1, "kube-scheduler")
+	c.run("kubernetes-master/1", "restart")
+	c.waitReplaced(1, "kube-scheduler", scheduler)
+	stop()
+	if mostDown > 1 {
+		t.Errorf("%d API servers were down at once", mostDown)
+	}
+}
+
+// writer creates ConfigMaps, and remembers those that were acknowledged.
+type writer struct {
+	client       kubernetes.Interface
+	attempts     int
+	acknowledged []string
+	last         time.Time
+	longestGap   time.Duration
+}
+
+func (w *writer) write(ctx context.Context) {
+	w.attempts++
+	name := fmt.Sprintf("write-%d", w.attempts)
+	if _, err := w.client.CoreV1().ConfigMaps("default").Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}); err == nil {
+		w.acknowledged = append(w.acknowledged, name)
+		w.longestGap, w.last = max(w.longestGap, time.Since(w.last)), time.Now()
+	}
+}
+
+func TestHALosesTheLeadersMachine(t *testing.T) {
+	c := ha(t)
+	c.spoil()
+	number, err := strconv.Atoi(c.unit("kubernetes-master/leader").Machine)
+	c.must(err)
+	victim, survivor := lab.ID(number), lab.ID((number+1)%masters)
+	w := &writer{client: c.clientOf(survivor), last: time.Now()}
+	stop := c.steadily(w.write)
+
+	c.powerOff(victim)
+	dead := "machine-" + victim.String()
+	// Kubernetes gives up on all silent nodes alike, so the others have outlasted the same wait.
+	c.waitFor("a new leader, and only "+dead+" not ready", settleLimit, func(status model.Status) error {
+		for _, unit := range status.Units() {
+			if unit.State == model.Blocked {
+				t.Fatalf("a healthy unit is blamed: %s", unit)
+			}
+		}
+		nodes, err := w.client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		for i, node := range nodes.Items {
+			if ready := kube.Ready(&nodes.Items[i]); !ready && node.Name != dead {
+				t.Fatalf("%s is not ready", node.Name)
+			} else if ready && node.Name == dead {
+				err = fmt.Errorf("%s is still ready", dead)
+			}
+		}
+		if leader, _ := status.Unit("kubernetes-master/leader"); leader.Machine == victim.String() || leader.State != model.Active {
+			return fmt.Errorf("the leader is %s", leader)
+		}
+		return err
+	})
+	stop()
+
+	gap := max(w.longestGap, time.Since(w.last))
+	t.Logf("%d of %d writes acknowledged; the longest gap was %.1f s", len(w.acknowledged), w.attempts, gap.Seconds())
+	if gap > 15*time.Second {
+		t.Errorf("writes stopped for %s", gap)
+	}
+	stored := c.on(survivor, "kubectl get configmaps --output=name") + "\n"
+	for _, name := range w.acknowledged {
+		if !strings.Contains(stored, "/"+name+"\n") {
+			t.Errorf("the acknowledged %s is lost", name)
+		}
+	}
+	c.powerOn(victim)
+	c.wantReadyNodes("machine-0", "machine-1", "machine-2", "machine-3", "machine-4")
+	c.waitActive()
+}

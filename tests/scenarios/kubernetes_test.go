@@ -1,0 +1,148 @@
+//go:build scenario
+
+package scenarios
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"leadline/lib/kube"
+	"leadline/lib/model"
+	"leadline/tests/lab"
+)
+
+const (
+	master  = "kubernetes-master/0"
+	worker0 = "kubernetes-worker/0"
+
+	// promised is how soon a fault shows in the status, and how soon after its fix it is gone.
+	promised = 30 * time.Second
+	// unhurried is for waits about which nothing is promised.
+	unhurried = 2 * time.Minute
+)
+
+func workerUnit(n int) string { return fmt.Sprintf("kubernetes-worker/%d", n) }
+
+// allOf is met when each of the conditions is.
+func allOf(conditions ...condition) condition {
+	return func(status model.Status) error {
+		var errs []error
+		for _, c := range conditions {
+			errs = append(errs, c(status))
+		}
+		return errors.Join(errs...)
+	}
+}
+
+// unitGone is met when the model has no such unit.
+func unitGone(name string) condition {
+	return func(status model.Status) error {
+		if unit, ok := status.Unit(name); ok {
+			return errors.New(unit.String())
+		}
+		return nil
+	}
+}
+
+// deployCharm deploys one of the charms with its payload.
+func (c *cluster) deployCharm(role, application string, args ...string) {
+	c.t.Helper()
+	c.juju(append([]string{
+		"deploy", "./build/charms/leadline-" + role + ".charm", application, "--base", "ubuntu@22.04",
+		"--resource", "payload=build/payloads/" + role + ".tar.zst",
+	}, args...)...)
+}
+
+func (c *cluster) tryNode(name string) (*corev1.Node, error) {
+	return c.clientset().CoreV1().Nodes().Get(c.t.Context(), name, metav1.GetOptions{})
+}
+
+// waitNode waits until a Node passes a check.
+func (c *cluster) waitNode(name, what string, check func(*corev1.Node) bool) {
+	c.t.Helper()
+	c.eventually(name+" "+what, unhurried, func() error {
+		node, err := c.tryNode(name)
+		if err == nil && !check(node) {
+			err = fmt.Errorf("labels %v, spec %+v, conditions %+v", node.Labels, node.Spec, node.Status.Conditions)
+		}
+		return err
+	})
+}
+
+// wantReadyNodes requires exactly these Nodes, all Ready.
+func (c *cluster) wantReadyNodes(names ...string) {
+	c.t.Helper()
+	c.eventually(fmt.Sprint("ready nodes ", names), unhurried, func() error {
+		nodes, err := c.clientset().CoreV1().Nodes().List(c.t.Context(), metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		var ready []string
+		for i := range nodes.Items {
+			if kube.Ready(&nodes.Items[i]) {
+				ready = append(ready, nodes.Items[i].Name)
+			}
+		}
+		if len(nodes.Items) != len(names) || !slices.Equal(ready, names) {
+			return fmt.Errorf("of %d nodes, %v are ready", len(nodes.Items), ready)
+		}
+		return nil
+	})
+}
+
+// pids returns the ids of a machine's processes of this name, and "" if there are none.
+func (c *cluster) pids(machine lab.ID, program string) string {
+	c.t.Helper()
+	return c.on(machine, fmt.Sprintf("pgrep -x %.15s || true", program))
+}
+
+// commandLine returns the arguments of a program on a machine, one a line.
+func (c *cluster) commandLine(machine lab.ID, program string) (string, error) {
+	return c.tryOn(machine, fmt.Sprintf(`tr '\0' '\n' </proc/$(pgrep -x %.15s)/cmdline`, program))
+}
+
+// smokeImage is the payload's image that serves its host name on port 8080, and can fetch a URL.
+func (c *cluster) smokeImage() string {
+	c.t.Helper()
+	return c.on(0, "ctr images list --quiet | grep /smoke:")
+}
+
+// servePod starts a pod on a node, until the scenario ends, and returns its address.
+func (c *cluster) servePod(name, node string) string {
+	c.t.Helper()
+	c.kubectl("run", name, "--image", c.smokeImage(), "--overrides", fmt.Sprintf(`{"spec":{"nodeName":%q}}`, node), "--", "serve")
+	c.t.Cleanup(func() { _, _ = c.tryKubectl("delete", "pod", name, "--now", "--wait=false") })
+	c.kubectl("wait", "--for=condition=Ready", "--timeout=2m", "pod/"+name)
+	return c.kubectl("get", "pod", name, "--output=jsonpath={.status.podIP}")
+}
+
+func (c *cluster) smokeTest() {
+	c.t.Helper()
+	if results := c.run("kubernetes-master/leader", "smoke-test"); results["result"] != "passed" {
+		c.t.Fatalf("smoke-test returned %v", results)
+	}
+}
+
+// wantIn requires each part to be in the text.
+func (c *cluster) wantIn(text string, parts ...string) {
+	c.t.Helper()
+	if err := contains(text, nil, parts...); err != nil {
+		c.t.Error(err)
+	}
+}
+
+// contains returns err, or an error if the text lacks one of the parts.
+func contains(text string, err error, parts ...string) error {
+	for _, part := range parts {
+		if err == nil && !strings.Contains(text, part) {
+			err = fmt.Errorf("want %q in:\n%s", part, text)
+		}
+	}
+	return err
+}

@@ -1,0 +1,220 @@
+package ec2
+
+import (
+	"encoding/xml"
+	"fmt"
+	"net/http"
+	"net/url"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"leadline/tests/standin"
+)
+
+// reply holds the fields of every action's reply.
+type reply struct {
+	XMLName    xml.Name
+	Instances  []reservation `xml:"reservationSet>item"`
+	Groups     []*Group      `xml:"securityGroupInfo>item"`
+	ACLs       []ACL         `xml:"networkAclSet>item"`
+	Interfaces []Interface   `xml:"networkInterfaceSet>item"`
+	VPCRange   string        `xml:"vpcSet>item>cidrBlockAssociationSet>item>cidrBlock,omitempty"`
+	GroupID    string        `xml:"groupId,omitempty"`
+	Next       string        `xml:"nextToken,omitempty"`
+}
+
+type reservation struct {
+	Instance *Instance `xml:"instancesSet>item"`
+}
+
+// errorCode is one of EC2's, and empty for none.
+type errorCode string
+
+func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c.Lock()
+	defer c.Unlock()
+	action := r.PostFormValue("Action")
+	status, code, answer := http.StatusBadRequest, errorCode(""), reply{XMLName: xml.Name{Local: action + "Response"}}
+	switch c.Admit("ec2:"+action, strings.HasPrefix(r.Header.Get("Authorization"), "AWS4-HMAC-SHA256 Credential="+accessKey+"/")) {
+	case standin.Rejected:
+		status, code = http.StatusUnauthorized, "AuthFailure"
+	case standin.Limited:
+		status, code = http.StatusServiceUnavailable, "RequestLimitExceeded"
+	case standin.Forbidden:
+		status, code = http.StatusForbidden, "UnauthorizedOperation"
+	default:
+		code = c.serve(action, form{r.PostForm}, &answer)
+	}
+	w.Header().Set("Content-Type", "text/xml")
+	if code != "" {
+		w.WriteHeader(status)
+		fmt.Fprintf(w, "<Response><Errors><Error><Code>%s</Code><Message>The request was refused.</Message></Error></Errors><RequestID>1</RequestID></Response>", code)
+		return
+	}
+	_ = xml.NewEncoder(w).Encode(answer) // The caller may be gone.
+}
+
+type form struct{ url.Values }
+
+// list returns the values of a pattern such as "Tag.%d.Key".
+func (f form) list(pattern string) []string {
+	var values []string
+	for i := 1; f.Has(fmt.Sprintf(pattern, i)); i++ {
+		values = append(values, f.Get(fmt.Sprintf(pattern, i)))
+	}
+	return values
+}
+
+// admits reports whether one of some values passes the filter of this name, if there is one.
+func (f form) admits(name string, values ...string) bool {
+	i := slices.Index(f.list("Filter.%d.Name"), name)
+	return i < 0 || slices.ContainsFunc(f.list(fmt.Sprintf("Filter.%d.Value.%%d", i+1)), func(value string) bool { return slices.Contains(values, value) })
+}
+
+func (f form) tags(prefix string) []Tag {
+	var tags []Tag
+	for i, key := range f.list(prefix + "Tag.%d.Key") {
+		tags = append(tags, Tag{Key: key, Value: f.Get(fmt.Sprintf("%sTag.%d.Value", prefix, i+1))})
+	}
+	return tags
+}
+
+func (f form) permission() Permission {
+	const prefix = "IpPermissions.1."
+	p := Permission{Protocol: f.Get(prefix + "IpProtocol"), From: f.Get(prefix + "FromPort"), To: f.Get(prefix + "ToPort")}
+	for _, id := range f.list(prefix + "Groups.%d.GroupId") {
+		p.Groups = append(p.Groups, GroupRef{id})
+	}
+	for _, cidr := range f.list(prefix + "IpRanges.%d.CidrIp") {
+		p.Ranges = append(p.Ranges, Range{cidr})
+	}
+	return p
+}
+
+func page[T any](f form, all []T, keep func(T) bool) ([]T, string) {
+	all = slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !keep(item) })
+	size, err := strconv.Atoi(f.Get("MaxResults"))
+	if err != nil {
+		size = len(all)
+	}
+	return standin.Page(all, f.Get("NextToken"), size)
+}
+
+func (i Interface) groupIDs() []string {
+	var ids []string
+	for _, group := range i.Groups {
+		ids = append(ids, group.ID)
+	}
+	return ids
+}
+
+func (c *Cloud) serve(action string, f form, answer *reply) errorCode {
+	var instances []*Instance
+	switch action {
+	case "DescribeInstances":
+		instances, answer.Next = page(f, c.Instances, func(i *Instance) bool {
+			return f.admits("tag-key") || slices.ContainsFunc(i.Tags, func(tag Tag) bool { return f.admits("tag-key", tag.Key) })
+		})
+		for _, instance := range instances {
+			answer.Instances = append(answer.Instances, reservation{instance})
+		}
+	case "DescribeNetworkInterfaces":
+		instances, answer.Next = page(f, c.Instances, func(i *Instance) bool {
+			return f.admits("network-interface-id", i.Interface.ID) && f.admits("group-id", i.Interface.groupIDs()...)
+		})
+		for _, instance := range instances {
+			answer.Interfaces = append(answer.Interfaces, instance.Interface)
+		}
+	case "DescribeSecurityGroups":
+		// A group that was just made may not be listed yet.
+		if !c.Unfinished() {
+			answer.Groups, answer.Next = page(f, c.Groups, func(g *Group) bool { return f.admits("vpc-id", g.VPC) && f.admits("group-name", g.Name) })
+		}
+	case "DescribeNetworkAcls":
+		answer.ACLs, answer.Next = page(f, c.ACLs, func(ACL) bool { return f.admits("vpc-id", VPC) })
+	case "DescribeVpcs":
+		answer.VPCRange = standin.Subnet
+	case "CreateSecurityGroup":
+		return c.createGroup(f, answer)
+	case "ModifyNetworkInterfaceAttribute":
+		return c.setGroups(f)
+	case "CreateTags", "DeleteTags":
+		c.setTags(f, action == "CreateTags")
+	default:
+		return c.changeGroup(action, f)
+	}
+	return ""
+}
+
+func (c *Cloud) createGroup(f form, answer *reply) errorCode {
+	if slices.ContainsFunc(c.Groups, func(g *Group) bool { return g.Name == f.Get("GroupName") }) {
+		return "InvalidGroup.Duplicate"
+	}
+	answer.GroupID = fmt.Sprint("sg-", c.NewID())
+	c.Groups = append(c.Groups, &Group{
+		ID: answer.GroupID, Name: f.Get("GroupName"), Description: f.Get("GroupDescription"), VPC: f.Get("VpcId"), Egress: anywhere(), Tags: f.tags("TagSpecification.1."),
+	})
+	return ""
+}
+
+func (c *Cloud) setGroups(f form) errorCode {
+	const mostGroups = 5
+	i := slices.IndexFunc(c.Instances, func(i *Instance) bool { return i.Interface.ID == f.Get("NetworkInterfaceId") })
+	var groups []GroupRef
+	for _, id := range f.list("SecurityGroupId.%d") {
+		if groups = append(groups, GroupRef{id}); !slices.ContainsFunc(c.Groups, func(g *Group) bool { return g.ID == id }) {
+			return "InvalidGroup.NotFound"
+		}
+	}
+	switch {
+	case i < 0:
+		return "InvalidNetworkInterfaceID.NotFound"
+	case len(groups) > mostGroups:
+		return "SecurityGroupsPerInterfaceLimitExceeded"
+	}
+	c.Instances[i].Interface.Groups = groups
+	return ""
+}
+
+func (c *Cloud) setTags(f form, add bool) {
+	for _, instance := range c.Instances {
+		if !slices.Contains(f.list("ResourceId.%d"), instance.ID) {
+			continue
+		}
+		if instance.Tags = slices.DeleteFunc(instance.Tags, func(tag Tag) bool { return slices.Contains(f.list("Tag.%d.Key"), tag.Key) }); add {
+			instance.Tags = append(instance.Tags, f.tags("")...)
+		}
+	}
+}
+
+func (c *Cloud) changeGroup(action string, f form) errorCode {
+	i := slices.IndexFunc(c.Groups, func(g *Group) bool { return g.ID == f.Get("GroupId") })
+	if i < 0 {
+		return "InvalidGroup.NotFound"
+	}
+	group, rule := c.Groups[i], f.permission()
+	rules := &group.Ingress
+	if strings.HasSuffix(action, "Egress") {
+		rules = &group.Egress
+	}
+	at := slices.IndexFunc(*rules, func(p Permission) bool { return reflect.DeepEqual(p, rule) })
+	switch verb, _, _ := strings.Cut(action, "SecurityGroup"); {
+	case verb == "Delete" && slices.ContainsFunc(c.Instances, func(i *Instance) bool { return slices.Contains(i.Interface.groupIDs(), group.ID) }):
+		return "DependencyViolation"
+	case verb == "Delete":
+		c.Groups = slices.Delete(c.Groups, i, i+1)
+	case verb == "Authorize" && at >= 0:
+		return "InvalidPermission.Duplicate"
+	case verb == "Authorize":
+		*rules = append(*rules, rule)
+	case verb == "Revoke" && at < 0:
+		return "InvalidPermission.NotFound"
+	case verb == "Revoke":
+		*rules = slices.Delete(*rules, at, at+1)
+	default:
+		return "InvalidAction"
+	}
+	return ""
+}

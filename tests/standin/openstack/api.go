@@ -1,0 +1,206 @@
+package openstack
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"leadline/tests/standin"
+)
+
+func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c.Lock()
+	defer c.Unlock()
+	c.routes.ServeHTTP(w, r)
+}
+
+func (c *Cloud) newRoutes() *http.ServeMux {
+	routes := http.NewServeMux()
+	routes.HandleFunc("POST /v3/auth/tokens", c.issueToken)
+	routes.HandleFunc("GET /network/{$}", func(w http.ResponseWriter, _ *http.Request) {
+		standin.Reply(w, http.StatusOK, standin.Object{"versions": []standin.Object{{"id": "v2.0", "status": "CURRENT"}}})
+	})
+	route := func(method, path, policy string, serve http.HandlerFunc) {
+		routes.HandleFunc(method+" /network/v2.0/"+path, func(w http.ResponseWriter, r *http.Request) {
+			switch c.Admit(policy, !c.Expired && r.Header.Get("X-Auth-Token") == c.token) {
+			case standin.Rejected:
+				unauthorized(w)
+			case standin.Limited:
+				http.Error(w, "Too Many Requests", http.StatusTooManyRequests)
+			case standin.Forbidden:
+				refuse(w, http.StatusForbidden, "PolicyNotAuthorized", "rule:"+policy+" is disallowed by policy")
+			default:
+				serve(w, r)
+			}
+		})
+	}
+	route("GET", "networks", "get_network", func(w http.ResponseWriter, _ *http.Request) {
+		standin.Reply(w, http.StatusOK, standin.Object{"networks": []standin.Object{{"id": network, "name": "private"}}})
+	})
+	route("GET", "subnets", "get_subnet", func(w http.ResponseWriter, _ *http.Request) {
+		standin.Reply(w, http.StatusOK, standin.Object{"subnets": []standin.Object{{"id": "subnet-1", "network_id": network, "cidr": standin.Subnet}}})
+	})
+	route("GET", "ports", "get_port", func(w http.ResponseWriter, r *http.Request) {
+		list(w, r, "ports", c.Ports, func(p *Port) string { return p.ID })
+	})
+	route("GET", "security-groups", "get_security_group", func(w http.ResponseWriter, r *http.Request) {
+		list(w, r, "security_groups", c.Groups, func(g *Group) string { return g.ID })
+	})
+	route("GET", "ports/{id}", "get_port", c.servePort)
+	route("PUT", "ports/{id}", "update_port", c.servePort)
+	route("POST", "security-groups", "create_security_group", c.createGroup)
+	route("DELETE", "security-groups/{id}", "delete_security_group", c.deleteGroup)
+	route("POST", "security-group-rules", "create_security_group_rule", c.createRule)
+	route("DELETE", "security-group-rules/{id}", "delete_security_group_rule", c.deleteRule)
+	return routes
+}
+
+func unauthorized(w http.ResponseWriter) {
+	standin.Reply(w, http.StatusUnauthorized, standin.Object{"error": standin.Object{
+		"code": http.StatusUnauthorized, "title": "Unauthorized", "message": "The request you have made requires authentication.",
+	}})
+}
+
+func refuse(w http.ResponseWriter, status int, kind, message string) {
+	standin.Reply(w, status, standin.Object{"NeutronError": standin.Object{"type": kind, "message": message, "detail": ""}})
+}
+
+func (c *Cloud) issueToken(w http.ResponseWriter, r *http.Request) {
+	type inDomain struct {
+		Name, Password string
+		Domain         struct{ Name string }
+	}
+	var request struct {
+		Auth struct {
+			Identity struct {
+				Password    struct{ User inDomain }
+				Application struct{ Secret string } `json:"application_credential"`
+			}
+			Scope *struct{ Project inDomain }
+		}
+	}
+	_ = json.NewDecoder(r.Body).Decode(&request) // What is malformed has no password.
+	identity, scope := request.Auth.Identity, request.Auth.Scope
+	user := identity.Password.User
+	byPassword := user.Password == Password && user.Domain.Name == "users" && scope != nil && scope.Project.Name == "lab" && scope.Project.Domain.Name == "users"
+	if c.Rejects || !byPassword && (identity.Application.Secret != Password || scope != nil) {
+		unauthorized(w)
+		return
+	}
+	if c.Expired || c.token == "" {
+		c.token, c.Expired = fmt.Sprint("token-", c.NewID()), false
+	}
+	w.Header().Set("X-Subject-Token", c.token)
+	standin.Reply(w, http.StatusCreated, standin.Object{"token": standin.Object{"catalog": []standin.Object{{
+		"type": "network", "endpoints": []standin.Object{{"interface": "public", "region": "lab-1", "url": "http://" + r.Host + "/network"}},
+	}}}})
+}
+
+func list[T any](w http.ResponseWriter, r *http.Request, key string, all []T, id func(T) string) {
+	all = all[slices.IndexFunc(all, func(item T) bool { return id(item) == r.FormValue("marker") })+1:]
+	body := standin.Object{key: all}
+	if limit, err := strconv.Atoi(r.FormValue("limit")); err == nil && limit < len(all) {
+		next := fmt.Sprintf("http://%s%s?limit=%d&marker=%s", r.Host, r.URL.Path, limit, id(all[limit-1]))
+		body = standin.Object{key: all[:limit], key + "_links": []standin.Object{{"rel": "next", "href": next}}}
+	}
+	standin.Reply(w, http.StatusOK, body)
+}
+
+func (c *Cloud) group(id string) *Group {
+	if i := slices.IndexFunc(c.Groups, func(g *Group) bool { return g.ID == id }); i >= 0 {
+		return c.Groups[i]
+	}
+	return nil
+}
+
+func (c *Cloud) servePort(w http.ResponseWriter, r *http.Request) {
+	i := slices.IndexFunc(c.Ports, func(p *Port) bool { return p.ID == r.PathValue("id") })
+	if i < 0 {
+		refuse(w, http.StatusNotFound, "PortNotFound", "Port could not be found.")
+		return
+	}
+	port := c.Ports[i]
+	if r.Method == http.MethodPut {
+		var request struct{ Port Port }
+		err := json.NewDecoder(r.Body).Decode(&request)
+		ids := request.Port.Groups
+		// Something else has changed the port meanwhile.
+		if c.Unfinished() {
+			port.Revision++
+		}
+		switch match := r.Header.Get("If-Match"); {
+		case err != nil || ids == nil || slices.ContainsFunc(ids, func(id string) bool { return c.group(id) == nil }):
+			refuse(w, http.StatusNotFound, "SecurityGroupNotFound", "Security group does not exist")
+			return
+		case match != "" && match != fmt.Sprint("revision_number=", port.Revision):
+			refuse(w, http.StatusPreconditionFailed, "RevisionNumberConstraintFailed", "Constrained to another revision")
+			return
+		case !port.Secured && len(ids) > 0:
+			refuse(w, http.StatusBadRequest, "PortSecurityAndIPRequiredForSecurityGroups", "Port security must be enabled")
+			return
+		case slices.ContainsFunc(ids, func(id string) bool { return c.group(id).Stateful != c.group(ids[0]).Stateful }):
+			refuse(w, http.StatusConflict, "SecurityGroupConflict", "Cannot apply both stateful and stateless security groups on the same port")
+			return
+		}
+		port.Groups = ids
+		port.Revision++
+	}
+	standin.Reply(w, http.StatusOK, standin.Object{"port": port})
+}
+
+func (c *Cloud) createGroup(w http.ResponseWriter, r *http.Request) {
+	request := struct {
+		Group *Group `json:"security_group"`
+	}{newGroup(fmt.Sprint("group-", c.NewID()), "")}
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		refuse(w, http.StatusBadRequest, "HTTPBadRequest", err.Error())
+		return
+	}
+	c.Groups = append(c.Groups, request.Group)
+	standin.Reply(w, http.StatusCreated, request)
+}
+
+func (c *Cloud) deleteGroup(w http.ResponseWriter, r *http.Request) {
+	switch id := r.PathValue("id"); {
+	case c.group(id) == nil:
+		refuse(w, http.StatusNotFound, "SecurityGroupNotFound", "Security group does not exist")
+	case slices.ContainsFunc(c.Ports, func(p *Port) bool { return slices.Contains(p.Groups, id) }):
+		refuse(w, http.StatusConflict, "SecurityGroupInUse", "Security Group in use.")
+	default:
+		c.Groups = slices.DeleteFunc(c.Groups, func(g *Group) bool { return g.ID == id })
+		w.WriteHeader(http.StatusNoContent)
+	}
+}
+
+func (c *Cloud) createRule(w http.ResponseWriter, r *http.Request) {
+	var request struct {
+		Rule Rule `json:"security_group_rule"`
+	}
+	err := json.NewDecoder(r.Body).Decode(&request)
+	rule := &request.Rule
+	switch group := c.group(rule.Group); {
+	case err != nil || group == nil || rule.Protocol == "" && rule.Last > 0 || rule.Prefix != "" && rule.RemoteGroup != "":
+		refuse(w, http.StatusBadRequest, "HTTPBadRequest", "Invalid input for the rule")
+	case slices.ContainsFunc(group.Rules, func(other Rule) bool { other.ID = ""; return other == *rule }):
+		refuse(w, http.StatusConflict, "SecurityGroupRuleExists", "Security group rule already exists.")
+	case c.QuotaSpent:
+		refuse(w, http.StatusConflict, "OverQuota", "Quota exceeded for resources: ['security_group_rule'].")
+	default:
+		rule.ID = fmt.Sprint("rule-", c.NewID())
+		group.Rules = append(group.Rules, *rule)
+		standin.Reply(w, http.StatusCreated, request)
+	}
+}
+
+func (c *Cloud) deleteRule(w http.ResponseWriter, r *http.Request) {
+	for _, group := range c.Groups {
+		if i := slices.IndexFunc(group.Rules, func(rule Rule) bool { return rule.ID == r.PathValue("id") }); i >= 0 {
+			group.Rules = slices.Delete(group.Rules, i, i+1)
+			w.WriteHeader(http.StatusNoContent)
+			return
+		}
+	}
+	refuse(w, http.StatusNotFound, "SecurityGroupRuleNotFound", "Security group rule does not exist")
+}
