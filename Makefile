@@ -34,7 +34,7 @@ ARCH_PAYLOADS := $(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%-$(ARCH).tar.zst)
 HOST_PAYLOADS := $(if $(SUFFIX),,$(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%.tar.zst))
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
-.PHONY: all charms payloads bundles reference tools check lint vet unit test soak bench demo clean compiler lab-packages FORCE
+.PHONY: all charms payloads bundles reference tools check lint vet unit test soak bench demo demo-firewall clean compiler lab-packages FORCE
 # Go and the packer each know what is up to date, so make always asks them, and keeps what they made.
 .PRECIOUS: $(PROGRAMS)/%
 
@@ -93,8 +93,8 @@ bench: all
 	go test -vet=off -run '^$$' -bench . ./lib/... ./hooks/...
 	go test -tags scenario -vet=off -timeout 60m -run '^$$' -bench . -benchtime 1x ./tests/scenarios/
 
-demo: all
-	build/lab demo
+demo demo-firewall: all
+	build/lab $@
 
 clean:
 	rm -rf build dist

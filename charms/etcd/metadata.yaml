@@ -7,6 +7,11 @@ description: |
 provides:
   db:
     interface: etcd
+requires:
+  cloud:
+    interface: leadline-cloud
+    limit: 1
+    optional: true
 peers:
   cluster:
     interface: leadline-etcd-peers

@@ -11,6 +11,10 @@ requires:
   etcd:
     interface: etcd
     limit: 1
+  cloud:
+    interface: leadline-cloud
+    limit: 1
+    optional: true
 peers:
   cluster:
     interface: leadline-masters

@@ -8,6 +8,10 @@ requires:
   kube-control:
     interface: leadline-control
     limit: 1
+  cloud:
+    interface: leadline-cloud
+    limit: 1
+    optional: true
 extra-bindings:
   overlay:
 resources:

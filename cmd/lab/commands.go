@@ -54,11 +54,12 @@ func parse(args []string) (command, error) {
 		return parseFault(flags, args)
 	}
 	do, ok := map[string]command{
-		"demo":        func(ctx context.Context, l *lab.Lab) error { return l.Demo(ctx, os.Stdout) },
-		"heal":        func(ctx context.Context, l *lab.Lab) error { return l.Heal(ctx) },
-		"down":        func(ctx context.Context, l *lab.Lab) error { return l.Down(ctx) },
-		"add-machine": addMachine,
-		"kubeconfig":  printKubeconfig,
+		"demo":          func(ctx context.Context, l *lab.Lab) error { return l.Demo(ctx, os.Stdout) },
+		"demo-firewall": func(ctx context.Context, l *lab.Lab) error { return l.DemoFirewall(ctx, os.Stdout) },
+		"heal":          func(ctx context.Context, l *lab.Lab) error { return l.Heal(ctx) },
+		"down":          func(ctx context.Context, l *lab.Lab) error { return l.Down(ctx) },
+		"add-machine":   addMachine,
+		"kubeconfig":    printKubeconfig,
 	}[name]
 	if !ok {
 		return nil, fmt.Errorf("unknown command %q", name)

@@ -19,6 +19,7 @@ const usage = `Usage: build/lab COMMAND
 
   up [--machines N]                an empty model with N clean machines (default 2)
   demo                             up, deploy the core bundle, and test the cluster
+  demo-firewall                    the same behind a cloud's firewall that lacks a rule, and repair it
   exec CMD...                      run CMD beside the machines, with juju and kubectl set up
   shell MACHINE [CMD]              a root shell, or one shell command, on a machine
   add-machine                      add one clean machine to the model

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"leadline/lib/disk"
+	"leadline/lib/layout"
 	"leadline/lib/payload"
 )
 
@@ -41,8 +42,18 @@ type charmSpec struct {
 func (s charmSpec) hook() string  { return filepath.Join(s.programs, "hooks", s.name) }
 func (s charmSpec) agent() string { return filepath.Join(s.programs, "cmd", "leadline-agent") }
 
+// hasAgent is false for the integrator, which runs no programs to watch over.
+func (s charmSpec) hasAgent() bool { return s.name != string(layout.Integrator) }
+
+func (s charmSpec) packedPrograms() []string {
+	if s.hasAgent() {
+		return []string{s.hook(), s.agent()}
+	}
+	return []string{s.hook()}
+}
+
 func packCharm(ctx context.Context, s charmSpec, path string) error {
-	in := inputs{words: []string{s.version, s.arch.name}, paths: []string{s.source, s.hook(), s.agent()}}
+	in := inputs{words: []string{s.version, s.arch.name}, paths: append(s.packedPrograms(), s.source)}
 	if err := refresh(path, in, func(out *os.File) error { return s.write(ctx, out) }); err != nil {
 		return fmt.Errorf("cannot pack %s: %w", s.source, err)
 	}
@@ -56,7 +67,12 @@ func (s charmSpec) write(ctx context.Context, out *os.File) error {
 	var group errgroup.Group
 	group.Go(func() error { return s.archiveDescription(ctx, &described) })
 	group.Go(func() error { return s.archiveProgram(&hook, dispatchPath, s.hook()) })
-	group.Go(func() error { return s.archiveProgram(&agent, agentPath, s.agent()) })
+	group.Go(func() error {
+		if !s.hasAgent() {
+			return zip.NewWriter(&agent).Close()
+		}
+		return s.archiveProgram(&agent, agentPath, s.agent())
+	})
 	if err := group.Wait(); err != nil {
 		return err
 	}
@@ -83,7 +99,7 @@ func (s charmSpec) archiveDescription(ctx context.Context, out io.Writer) error 
 	if err != nil {
 		return err
 	}
-	licenses, err := licenseTexts(ctx, s.hook(), s.agent())
+	licenses, err := licenseTexts(ctx, s.packedPrograms()...)
 	if err != nil {
 		return err
 	}

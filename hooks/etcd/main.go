@@ -27,6 +27,7 @@ func charm(node etcdnode.Node) unit.Charm {
 			{Name: "version.fits", Step: upgrader.CheckSkew, Needs: flags.Of("payload.installed")},
 			{Name: "options.valid", Step: m.readOptions},
 			{Name: "peers.known", Step: m.readPeers, Needs: flags.Of("options.valid")},
+			{Name: "cloud.known", Step: m.cloud.Read},
 			{Name: "data.current", Step: m.readData, Needs: flags.Of("agent.running", "peers.known")},
 			{Name: "host.ready", Step: m.checkHost, Needs: flags.Of("data.current")},
 			{Name: "ca.available", Step: m.readAuthority, Needs: flags.Of("peers.known")},
@@ -46,6 +47,7 @@ func charm(node etcdnode.Node) unit.Charm {
 		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), actions.Actions(node)),
 		Summary: m.summary,
 		Version: node.VersionOf("etcd", etcdnode.Service),
+		Refine:  m.consultCloud,
 		Publish: m.publish,
 		Leave:   m.leave,
 	}

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"leadline/lib/cloudrel"
 	"leadline/lib/diagnose"
 	"leadline/lib/duty"
 	"leadline/lib/etcdadmin"
@@ -28,6 +29,7 @@ type member struct {
 	name     juju.UnitName
 	settings etcdnode.Settings
 	turn     rolling.Turn
+	cloud    cloudrel.Link
 
 	cluster etcdnode.Cluster
 	// me starts as what the unit last told its peers, so a step that does not run takes nothing back.
@@ -52,7 +54,9 @@ type member struct {
 }
 
 func newMember(node etcdnode.Node) *member {
-	return &member{Node: node, name: node.Hook.Unit, turn: rolling.Turn{Hook: node.Hook, Endpoint: etcdpeers.Endpoint}}
+	return &member{
+		Node: node, name: node.Hook.Unit, turn: rolling.Turn{Hook: node.Hook, Endpoint: etcdpeers.Endpoint}, cloud: cloudrel.Link{Hook: node.Hook},
+	}
 }
 
 func (m *member) readOptions(ctx context.Context) (err error) {

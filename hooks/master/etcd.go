@@ -37,6 +37,7 @@ func (m *master) readEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	m.etcdSource = binding.Addr
 	shared := m.plane.Shared
 	err = etcdrel.Ask(ctx, m.etcdRelation, etcdrel.Request{CSR: request, Addr: binding.Addr, Epoch: strconv.Itoa(shared.Epoch), KeysExported: shared.KeysExported})
 	if err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 
 	"leadline/lib/control"
@@ -32,6 +33,8 @@ type master struct {
 
 	etcdRelation juju.Relation
 	etcd         etcdrel.Access
+	// etcdSource is the address from which this master calls etcd.
+	etcdSource netip.Addr
 
 	client  *kube.Client
 	summary string

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"leadline/lib/control"
 	"leadline/lib/flags"
@@ -80,7 +81,8 @@ func (w *worker) mastersCause() (pointer *reason.Reason) {
 
 // openPorts lets `juju expose` open the range of NodePort Services.
 func (w *worker) openPorts(ctx context.Context) error {
-	return w.SetPorts(ctx, "30000-32767/tcp", "30000-32767/udp")
+	span := juju.PortRange(fmt.Sprintf("%d-%d", node.FirstNodePort, node.LastNodePort))
+	return w.SetPorts(ctx, span+"/tcp", span+"/udp")
 }
 
 func (w *worker) publish(ctx context.Context, _ flags.Report, cause *reason.Reason) error {

@@ -43,6 +43,8 @@ type Shared struct {
 	// Epoch counts the times that all certificates were rotated.
 	Epoch        int  `json:"epoch,omitempty"`
 	KeysExported bool `json:"keys-exported,omitempty"`
+	// CloudController is whether there may be one to take away.
+	CloudController bool `json:"cloud-controller,omitempty"`
 }
 
 // NewKeys founds a cluster.

@@ -38,6 +38,9 @@ func (n *Node) RunKubelet(ctx context.Context) error {
 		{Name: "hostname-override", Value: n.Member.Node},
 		{Name: "node-ip", Value: n.Member.Addr.String()},
 	}
+	if n.Cloud.Offer.Managed {
+		service.Args = append(service.Args, options.Arg{Name: "cloud-provider", Value: "external"})
+	}
 	service.Files = []supervisor.File{file}
 	service.Inputs = []string{n.tls().Cert}
 	service.Overrides = []supervisor.Override{override, {Option: "kubelet-extra-args", Args: n.Settings.kubeletArgs}}

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"leadline/lib/cloudrel"
 	"leadline/lib/control"
 	"leadline/lib/duty"
 	"leadline/lib/enrol"
@@ -43,6 +44,7 @@ type Node struct {
 	// Servers are the masters, and Relation is where to complain about them.
 	Servers  []juju.From[control.Server]
 	Relation juju.Relation
+	Cloud    cloudrel.Link
 
 	// Member is set by Identify, with Others, the machine's other addresses.
 	Member control.Member

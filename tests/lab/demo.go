@@ -42,7 +42,7 @@ func (l *Lab) Demo(ctx context.Context, out io.Writer) error {
 	if err := l.show(ctx, out, "juju", "deploy", "./bundles/kubernetes-core.yaml", "--map-machines=existing"); err != nil {
 		return err
 	}
-	if err := l.follow(ctx, out); err != nil {
+	if err := l.follow(ctx, out, model.Status.Settled); err != nil {
 		return fmt.Errorf("%w\nThe lab is still up: see build/lab exec juju status", err)
 	}
 	if _, err := l.Kubeconfig(ctx); err != nil {
@@ -79,9 +79,9 @@ func (l *Lab) show(ctx context.Context, out io.Writer, name string, args ...stri
 	return nil
 }
 
-// follow prints each change of status until all units are active.
-func (l *Lab) follow(ctx context.Context, out io.Writer) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, demoLimit, fmt.Errorf("not all units are active after %s", demoLimit))
+// follow prints each change of status until the model is as wanted.
+func (l *Lab) follow(ctx context.Context, out io.Writer, wanted func(model.Status) bool) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, demoLimit, fmt.Errorf("the units have not settled after %s", demoLimit))
 	defer cancel()
 	client, err := l.Connect(ctx)
 	if err != nil {
@@ -97,7 +97,7 @@ func (l *Lab) follow(ctx context.Context, out io.Writer) error {
 		if err := progress.observe(status, time.Now()); err != nil {
 			return err
 		}
-		if status.Settled() {
+		if wanted(status) {
 			break
 		}
 	}

@@ -1,0 +1,71 @@
+package cloudrel
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+
+	"leadline/lib/flags"
+	"leadline/lib/juju"
+	"leadline/lib/reason"
+)
+
+// Link is a master's, a worker's or an etcd unit's end of the relation during one hook.
+type Link struct {
+	Hook *juju.Hook
+	// Offer is the zero value without an integrator.
+	Offer Offer
+
+	relations []juju.Relation
+}
+
+// Read is the step that reads the integrator's offer. Bad data blocks, and holds nothing back.
+func (l *Link) Read(ctx context.Context) (err error) {
+	if l.relations, err = l.Hook.Relations(ctx, Endpoint); err != nil || len(l.relations) == 0 {
+		return err
+	}
+	integrator, err := l.relations[0].RemoteApplication(ctx)
+	if err != nil {
+		return err
+	}
+	l.Offer, _, err = OfferKey.Read(ctx, l.relations[0].Application(integrator))
+	if _, named := errors.AsType[*reason.Reason](err); named {
+		return flags.Usable(err)
+	}
+	return err
+}
+
+// Consult tells the integrator what the unit needs and what fails. It returns
+// the cause, or the cloud's rule behind it if the integrator has found one.
+func (l *Link) Consult(ctx context.Context, member Member, cause *reason.Reason) *reason.Reason {
+	// A hook that could not work out its flows takes back none.
+	if len(l.relations) == 0 || len(member.Listens) == 0 || member.Validate() != nil {
+		return cause
+	}
+	member.Hostname, _ = os.Hostname() // The address alone finds most machines.
+	member.MACs = hardwareAddresses(member.Addresses())
+	if Silence(cause) {
+		member.Trouble = cause.Summary
+	}
+	if err := MemberKey.Write(ctx, l.relations[0].Mine(), member); err != nil && cause == nil {
+		return reason.Of(err)
+	}
+	return l.Offer.Explain(member, cause)
+}
+
+func hardwareAddresses(addrs []netip.Addr) map[netip.Addr]string {
+	macs := map[netip.Addr]string{}
+	devices, _ := net.Interfaces()
+	for _, device := range devices {
+		held, _ := device.Addrs()
+		for _, text := range held {
+			if prefix, err := netip.ParsePrefix(text.String()); err == nil && slices.Contains(addrs, prefix.Addr()) {
+				macs[prefix.Addr()] = device.HardwareAddr.String()
+			}
+		}
+	}
+	return macs
+}

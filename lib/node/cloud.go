@@ -1,0 +1,45 @@
+package node
+
+import (
+	"context"
+
+	"leadline/lib/cloudrel"
+	"leadline/lib/kube"
+	"leadline/lib/reason"
+)
+
+// The range of NodePort Services.
+const (
+	FirstNodePort = 30000
+	LastNodePort  = 32767
+)
+
+// ReadCloud is the step that hears from the cloud integrator, if there is one.
+func (n *Node) ReadCloud(ctx context.Context) error {
+	n.Cloud.Hook = n.Hook
+	return n.Cloud.Read(ctx)
+}
+
+// Flows returns what any node needs of the cloud's network.
+func (n *Node) Flows() cloudrel.Member {
+	addr := n.Member.Addr
+	member := cloudrel.Member{
+		Node: cloudrel.Node{Name: n.Member.Node, Addr: addr},
+		Listens: []cloudrel.Flow{
+			{Purpose: cloudrel.Kubelet, Addr: addr, Ports: cloudrel.TCP(kube.KubeletPort)},
+			{Purpose: cloudrel.NodePorts, Addr: addr, Ports: cloudrel.Ports{Protocol: "tcp", First: FirstNodePort, Last: LastNodePort}},
+		},
+		// metrics-server may run on any node, and calls every kubelet.
+		Calls: []cloudrel.Flow{{Purpose: cloudrel.API, Addr: addr}, {Purpose: cloudrel.Kubelet, Addr: addr}},
+	}
+	if port := n.Cluster.VXLANPort; port != 0 {
+		member.Listens = append(member.Listens, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: n.Member.Overlay, Ports: cloudrel.UDP(port)})
+		member.Calls = append(member.Calls, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: n.Member.Overlay})
+	}
+	return member
+}
+
+// ConsultCloud is a worker's unit.Charm.Refine.
+func (n *Node) ConsultCloud(ctx context.Context, cause *reason.Reason) *reason.Reason {
+	return n.Cloud.Consult(ctx, n.Flows(), cause)
+}
