@@ -34,7 +34,7 @@ ARCH_PAYLOADS := $(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%-$(ARCH).tar.zst)
 HOST_PAYLOADS := $(if $(SUFFIX),,$(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%.tar.zst))
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
-.PHONY: all charms payloads bundles reference tools check lint vet unit test soak bench demo demo-firewall clean compiler lab-packages FORCE
+.PHONY: all charms payloads bundles reference tools check lint vet unit props test soak bench demo demo-firewall clean compiler lab-packages FORCE
 # Go and the packer each know what is up to date, so make always asks them, and keeps what they made.
 .PRECIOUS: $(PROGRAMS)/%
 
@@ -82,11 +82,16 @@ vet:
 unit: compiler
 	CGO_ENABLED=1 go test -race -vet=off ./...
 
-test: check all
+# What only the scenarios need: an S3 store, a registry, and a release to upgrade from.
+props: all
 	@$(PACK) s3-store build/tools
+	@.ci/need docker-registry:docker-registry
+	@$(MAKE) payloads KUBERNETES_VERSION=1.33.4 KUBERNETES_DIR= PAYLOAD_DIR=build/payloads/1.33.4
+
+test: check props
 	go test -tags scenario -vet=off -count=1 -v -timeout 60m ./tests/scenarios/
 
-soak: all
+soak: props
 	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./tests/scenarios/ ./hooks/...
 
 bench: all

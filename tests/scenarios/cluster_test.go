@@ -163,6 +163,12 @@ func (c *cluster) runFails(unit, action string, params ...string) string {
 	return failure.Message
 }
 
+// updateStatus runs the hook now, which Juju does every five minutes.
+func (c *cluster) updateStatus(unit string) {
+	c.t.Helper()
+	c.juju("exec", "--unit", unit, "--", "JUJU_DISPATCH_PATH=hooks/update-status", "./dispatch")
+}
+
 // fault causes a fault, as build/lab fault does, until heal or the end of the scenario.
 func (c *cluster) fault(name string, machines ...lab.ID) {
 	c.t.Helper()

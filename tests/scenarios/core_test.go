@@ -56,7 +56,7 @@ func TestCoreSettledHooksChangeNothing(t *testing.T) {
 	const state = "find /etc/leadline /var/lib/leadline /var/lib/pebble/default/layers /etc/cni -type f -printf '%p %T@\\n' | sort; pebble services --abs-time"
 	before := c.on(0, state) + c.on(1, state)
 	for _, unit := range []string{master, worker0, "etcd/0"} {
-		c.juju("exec", "--unit", unit, "--", "JUJU_DISPATCH_PATH=hooks/update-status", "./dispatch")
+		c.updateStatus(unit)
 	}
 	if diff := cmp.Diff(before, c.on(0, state)+c.on(1, state)); diff != "" {
 		t.Errorf("a settled hook changed the machine:\n%s", diff)

@@ -49,14 +49,8 @@ func etcdFillsUp(c *cluster) {
 func (c *cluster) startS3(accessKey, secretKey string) string {
 	const host = "10.77.0.1"
 	identities := fmt.Sprintf(`{"identities": [{"name": "etcd", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin"]}]}`, accessKey, secretKey)
-	ctx, cancel := context.WithCancel(context.Background())
-	server := c.lab.Command(ctx, "weed", "server", "-ip="+host, "-dir="+c.t.TempDir(), "-master.volumeSizeLimitMB=16", "-volume.max=20", "-volume.minFreeSpace=0",
+	c.serve("weed", "server", "-ip="+host, "-dir="+c.t.TempDir(), "-master.volumeSizeLimitMB=16", "-volume.max=20", "-volume.minFreeSpace=0",
 		"-master.telemetry=false", "-s3", "-s3.config="+c.tempFile("s3.json", identities))
-	c.must(server.Start())
-	c.t.Cleanup(func() {
-		cancel()
-		_ = server.Wait() // It was killed.
-	})
 	c.eventually("SeaweedFS", unhurried, func() error {
 		if _, err := c.tryOn(0, "exec 3<>/dev/tcp/"+host+"/8333"); err != nil {
 			return err

@@ -1,0 +1,139 @@
+//go:build scenario
+
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"leadline/lib/model"
+	"leadline/tests/lab"
+	"leadline/tests/standin"
+	"leadline/tests/standin/gce"
+)
+
+const integrator = "cloud-integrator/0"
+
+// TestCloudLacksItsInternalRule deploys into a GCE project, played by the
+// stand-in, from which someone has deleted default-allow-internal.
+func TestCloudLacksItsInternalRule(t *testing.T) {
+	c := fresh(t, 2)
+	cloud, err := c.lab.ServeCloud(t.Context(), 2)
+	c.must(err)
+	c.cleanup(func(ctx context.Context) error {
+		_ = cloud.Close() // It may be closed already.
+		return c.lab.SetFilter(ctx, nil)
+	})
+	c.must(cloud.Change(cloud.CutInternalTraffic))
+	c.deploy("kubernetes-core", "--overlay", "./bundles/overlays/cloud.yaml")
+	for _, stage := range []func(*cluster, *lab.Cloud){
+		cloudNeedsCredentials, cloudRuleIsNamedAndRepaired, cloudControllerIsApplied, cloudDenyIsNamed, cloudTroubleHoldsNothingBack, cloudIsLeftAsFound,
+	} {
+		stage(c, cloud)
+	}
+}
+
+func cloudNeedsCredentials(c *cluster, cloud *lab.Cloud) {
+	c.waitStatus(integrator, model.Blocked, settleLimit, "juju trust cloud-integrator")
+	c.juju("trust", "cloud-integrator")
+	c.waitStatus(integrator, model.Blocked, unhurried, "nothing to integrate on a manual cloud")
+	c.waitStatus(worker, model.Blocked, settleLimit, "10.77.0.11")
+
+	secret := c.addSecret("gce-key", "file#file="+cloud.KeyFile)
+	c.juju("grant-secret", "gce-key", "cloud-integrator")
+	c.juju("config", "cloud-integrator", "provider=GCE", "endpoint="+cloud.Endpoint, "credentials-secret="+secret)
+}
+
+func cloudRuleIsNamedAndRepaired(c *cluster, cloud *lab.Cloud) {
+	const fix = "juju run cloud-integrator/leader repair-firewall"
+	c.waitStatus(worker, model.Blocked, unhurried, "default lacks", "6443/tcp", fix)
+	c.waitStatus(integrator, model.Blocked, unhurried, fix)
+	if pids := c.pids(1, "kubelet"); pids != "" {
+		c.t.Errorf("kubelet runs behind a closed gate, as %s", pids)
+	}
+	audit := c.run(integrator, "audit-firewall")
+	c.wantIn(audit["flows"], "DENIED", "Kubernetes API", "overlay")
+	c.wantIn(audit["commands"], "gcloud compute firewall-rules create")
+
+	before := cloud.State()
+	c.wantIn(c.run(integrator, "repair-firewall", "dry-run=true")["outcome"], "nothing was changed")
+	if cloud.State() != before {
+		c.t.Errorf("a dry run changed the cloud:\n%s", cloud.State())
+	}
+	c.run(integrator, "repair-firewall")
+	c.waitActive()
+	c.wantIn(c.run(integrator, "repair-firewall")["outcome"], "nothing to change")
+	if strings.Count(cloud.State(), "0.0.0.0/0") != strings.Count(before, "0.0.0.0/0") {
+		c.t.Errorf("the repair lets the world in:\n%s", cloud.State())
+	}
+	c.smokeTest()
+}
+
+func cloudControllerIsApplied(c *cluster, _ *lab.Cloud) {
+	c.waitStatus(master, model.Active, unhurried, "cannot pull image", "cloud-controller-manager")
+	c.waitArgs(1, "kubelet", "--cloud-provider=external")
+	c.kubectl("--namespace=kube-system", "get", "secret/leadline-cloud-controller", "daemonset/leadline-cloud-controller")
+	if taints := c.kubectl("get", "nodes", "--output=jsonpath={..taints}"); strings.Contains(taints, "uninitialized") {
+		c.t.Errorf("a controller that cannot start has tainted a node: %s", taints)
+	}
+	const key = "gserviceaccount"
+	if found := c.on(1, "grep -rlI "+key+" /etc /var/lib/leadline /var/lib/kubelet /var/log/juju || true"); found != "" {
+		c.t.Errorf("the cloud's key is on the worker, in %s", found)
+	}
+	if data := c.juju("show-unit", integrator, master, worker); strings.Contains(data, key) || strings.Contains(data, "PRIVATE KEY") {
+		c.t.Errorf("the cloud's key is in relation data:\n%s", data)
+	}
+}
+
+// cloudDenyIsNamed changes the cloud under a running cluster, which only a failed probe can tell the integrator of.
+func cloudDenyIsNamed(c *cluster, cloud *lab.Cloud) {
+	deny := gce.Firewall{
+		Name: "no-udp", Network: gce.Network, Direction: "INGRESS", SourceRanges: []string{standin.Subnet}, Denied: []gce.Ports{{Protocol: "udp"}},
+	}
+	c.must(cloud.Change(func() { cloud.Firewalls = append(cloud.Firewalls, deny) }))
+	c.waitStatus(worker, model.Blocked, unhurried, "no-udp in", "denies 8472/udp")
+	c.wantIn(c.runFails(integrator, "repair-firewall"), "no-udp", "no repair can override it")
+	c.must(cloud.Change(func() {
+		cloud.Firewalls = slices.DeleteFunc(cloud.Firewalls, func(f gce.Firewall) bool { return f.Name == deny.Name })
+	}))
+	c.waitActive()
+}
+
+func cloudTroubleHoldsNothingBack(c *cluster, cloud *lab.Cloud) {
+	for says, conduct := range map[string]standin.Conduct{
+		"rejects the credentials":                {Rejects: true},
+		"lack permission compute.instances.list": {Forbids: "compute.instances.list"},
+	} {
+		cloud.Edit(func(now *standin.Conduct) { *now = conduct })
+		c.updateStatus(integrator)
+		c.waitFor(says, unhurried, allOf(unitIs(integrator, model.Blocked, says), active(master, worker, "etcd/0")))
+	}
+	cloud.Edit(func(now *standin.Conduct) { *now = standin.Conduct{} })
+	c.juju("config", "cloud-integrator", "endpoint=http://"+lab.SwitchAddress+":9")
+	c.waitFor("an API out of reach", unhurried, allOf(unitIs(integrator, model.Blocked, "cannot reach"), active(master, worker, "etcd/0")))
+	c.juju("config", "cloud-integrator", "endpoint="+cloud.Endpoint)
+	c.waitActive()
+}
+
+func cloudIsLeftAsFound(c *cluster, cloud *lab.Cloud) {
+	untouched := gce.New(2)
+	c.must(cloud.Change(func() { cloud.Firewalls = slices.Insert(cloud.Firewalls, 0, untouched.Firewalls[0]) }))
+	c.juju("remove-application", "--no-prompt", "cloud-integrator")
+	c.waitFor("the integrator gone", unhurried, unitGone(integrator))
+	if cloud.State() != untouched.State() {
+		c.t.Errorf("the integrator has left the cloud as:\n%s", cloud.State())
+	}
+	c.eventually("the controller gone, and its key", unhurried, func() error {
+		left, err := c.tryKubectl("--namespace=kube-system", "get", "secrets,daemonsets", "--output=name")
+		if strings.Contains(left, "cloud-controller") {
+			err = fmt.Errorf("found %s", left)
+		}
+		return err
+	})
+	c.waitActive()
+	// What is left is the core bundle, which the next scenarios can share.
+	suite.deployed = "core"
+}

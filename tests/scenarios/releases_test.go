@@ -1,0 +1,257 @@
+//go:build scenario
+
+package scenarios
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"leadline/lib/model"
+	"leadline/lib/payload"
+	"leadline/tests/lab"
+)
+
+// The Makefile packs payloads of both.
+const (
+	oldRelease = "1.33.4"
+	newRelease = "1.34.3"
+)
+
+const webManifest = `apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers:
+      - name: web
+        image: %s
+        args: [serve]
+        readinessProbe: {httpGet: {port: 8080}, periodSeconds: 1}
+        lifecycle: {preStop: {sleep: {seconds: 3}}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec: {type: NodePort, selector: {app: web}, ports: [{port: 8080, nodePort: 30080}]}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: web}
+spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}
+`
+
+// TestReleases follows docs/releases.md, docs/upgrades.md and docs/registries.md.
+func TestReleases(t *testing.T) {
+	c := fresh(t, 3)
+	registry := c.startRegistry()
+	for _, stage := range []func(*cluster, *privateRegistry){
+		deployFromTheCatalog, pullFromThePrivateRegistry, upgradeUnderLoad, returnFromABrokenPayload, upgradeEtcd, withdrawTheRelease, pullThroughAProxy,
+	} {
+		stage(c, registry)
+	}
+}
+
+// runs is met when the units' status shows this workload version.
+func runs(version string, units ...string) condition {
+	return func(status model.Status) (err error) {
+		for _, name := range units {
+			if unit, _ := status.Unit(name); unit.Version != version {
+				err = errors.Join(err, fmt.Errorf("%s runs %q: %s", name, unit.Version, unit.Message))
+			}
+		}
+		return err
+	}
+}
+
+func nodeUnits() []string { return []string{master, workerUnit(0), workerUnit(1)} }
+
+func deployFromTheCatalog(c *cluster, registry *privateRegistry) {
+	old := "build/payloads/" + oldRelease
+	registry.catalog("publish", old+"/master.tar.zst", old+"/worker.tar.zst", "build/payloads/etcd.tar.zst")
+	source := []string{"--config", "catalog=" + registryHost + "/catalog", "--config", "catalog-credentials=" + registry.secret}
+	for _, args := range [][]string{
+		append([]string{"./build/charms/leadline-etcd.charm", "etcd", "--to=0"}, source...),
+		append([]string{"./build/charms/leadline-master.charm", "kubernetes-master", "--to=0", "--config", "channel=1.33/stable"}, source...),
+		{"./build/charms/leadline-worker.charm", "kubernetes-worker", "-n2", "--to=1,2"},
+	} {
+		c.juju(append([]string{"deploy", "--base", "ubuntu@22.04"}, args...)...)
+	}
+	c.juju("grant-secret", "registry", "etcd,kubernetes-master,kubernetes-worker")
+	c.juju("integrate", "kubernetes-master", "etcd")
+	c.juju("integrate", "kubernetes-master", "kubernetes-worker")
+	c.waitFor("the old release", settleLimit, allOf(active(), runs(oldRelease, nodeUnits()...)))
+}
+
+// unpack opens one of the built payloads in a folder of the scenario's.
+func (c *cluster) unpack(role string) *payload.Payload {
+	store := payload.Store{Dir: c.t.TempDir(), Charm: "leadline-" + role}
+	p, err := store.Unpack(c.t.Context(), c.lab.Built("payloads", role+".tar.zst"))
+	c.must(err)
+	return p
+}
+
+// patched returns a payload in which one file is replaced or added.
+func (c *cluster) patched(role, path, source string) string {
+	p := c.unpack(role)
+	sources := map[string]string{}
+	for _, file := range p.Files {
+		sources[file.Path] = filepath.Join(p.Dir, file.Path)
+	}
+	sources[path] = source
+	out, err := os.Create(filepath.Join(c.t.TempDir(), role+".tar.zst"))
+	c.must(err)
+	c.must(errors.Join(payload.Write(out, p.Manifest, sources), out.Close()))
+	return out.Name()
+}
+
+func (c *cluster) wantPodFrom(name, image string) {
+	c.t.Helper()
+	c.kubectl("run", name, "--image", image, "--image-pull-policy=Always", "--", "serve")
+	c.kubectl("wait", "--for=condition=Ready", "--timeout=2m", "pod/"+name)
+	c.kubectl("delete", "pod", name, "--now")
+}
+
+func pullFromThePrivateRegistry(c *cluster, registry *privateRegistry) {
+	p := c.unpack("worker")
+	image, _ := p.Image("smoke")
+	registry.push(filepath.Join(p.Dir, image.Path), "web:1")
+	c.juju("config", "kubernetes-master", "image-registry="+registryHost,
+		fmt.Sprintf("registries={%q: {secret: %q}, %q: {secret: %[2]q}}", registryHost, registry.secret, registryName))
+	for machine := range lab.ID(3) {
+		c.eventually("the registry known to containerd", unhurried, func() error {
+			_, err := c.tryOn(machine, "ls /etc/containerd/certs.d/{"+registryHost+",registry.k8s.io}/hosts.toml")
+			return err
+		})
+	}
+	c.wantPodFrom("mirrored", "registry.k8s.io/web:1")
+	_, err := c.tryExec(fmt.Sprintf(webManifest, registryHost+"/web:1"), "kubectl", "apply", "--filename=-")
+	c.must(err)
+	c.kubectl("rollout", "status", "deployment/web", "--timeout=2m")
+}
+
+// askWeb calls the Service through the master's node, on a new connection each time.
+func (c *cluster) askWeb(ctx context.Context) error {
+	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DialContext: c.lab.Dial, DisableKeepAlives: true}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://10.77.0.11:30080/", nil)
+	if err != nil {
+		return err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
+}
+
+func upgradeUnderLoad(c *cluster, registry *privateRegistry) {
+	registry.catalog("publish", "build/payloads/master.tar.zst", "build/payloads/worker.tar.zst")
+	c.juju("config", "kubernetes-master", "channel=v1.34")
+	for _, unit := range nodeUnits() {
+		c.waitStatus(unit, model.Active, unhurried, "upgrade ready: payload "+newRelease)
+	}
+	c.must(runs(oldRelease, nodeUnits()...)(c.status()))
+	c.wantIn(c.runFails(worker, "upgrade"), "newer than")
+	c.eventually("nothing in the way", unhurried, func() error {
+		_, err := c.tryRun(master, "pre-upgrade-check")
+		return errors.Join(err, c.askWeb(c.t.Context()))
+	})
+
+	var calls int
+	var failures []error
+	stop := c.steadily(func(ctx context.Context) {
+		if err := c.askWeb(ctx); err != nil && ctx.Err() == nil {
+			failures = append(failures, fmt.Errorf("at %s: %w", time.Now().Format(time.TimeOnly), err))
+		}
+		calls++
+	})
+	c.run(master, "upgrade-cluster")
+	c.waitStatus(master, model.Maintenance, unhurried, "trying "+newRelease)
+	c.hooksMayDie = true
+	c.on(0, "systemctl restart jujud-machine-0")
+	c.run(master, "pause-upgrade")
+	c.waitFor("a pause after the master", settleLimit,
+		allOf(unitIs(master, model.Active, "upgrade paused with 2 to go"), runs(newRelease, master), runs(oldRelease, workerUnit(0), workerUnit(1))))
+	c.run(master, "upgrade-cluster", "snapshot=false")
+	c.waitFor("the new release", settleLimit, allOf(active(), runs(newRelease, nodeUnits()...)))
+	stop()
+	if c.t.Logf("the Service was called %d times", calls); len(failures) > 0 {
+		c.t.Errorf("the Service did not answer:\n%v", errors.Join(failures...))
+	}
+	c.wantIn(c.run("etcd/0", "list-snapshots")["snapshots"], "manual")
+	c.smokeTest()
+}
+
+func returnFromABrokenPayload(c *cluster, _ *privateRegistry) {
+	c.juju("attach-resource", "kubernetes-worker", "payload="+c.patched("worker", "bin/kubelet", "/bin/false"))
+	for n := range 2 {
+		c.waitStatus(workerUnit(n), model.Active, unhurried, "upgrade ready", "overrides channel")
+	}
+	c.waitActive()
+	untouched := c.pids(2, "kubelet")
+	c.run(master, "upgrade-cluster", "drain=false", "snapshot=false", "timeout=15s")
+	c.waitStatus(worker, model.Blocked, settleLimit, "failed, "+newRelease+" runs", "kubelet")
+	c.waitStatus(master, model.Blocked, unhurried, "upgrade halted at "+worker)
+	c.wantReadyNodes("machine-0", "machine-1", "machine-2")
+	if c.pids(2, "kubelet") != untouched {
+		c.t.Error("the roll went on to the second worker")
+	}
+	c.juju("attach-resource", "kubernetes-worker", "payload="+c.tempFile("empty.tar.zst", ""))
+	c.waitActive()
+}
+
+func upgradeEtcd(c *cluster, registry *privateRegistry) {
+	before := c.pids(0, "etcd")
+	registry.catalog("publish", c.patched("etcd", "licenses/patch.txt", c.tempFile("patch.txt", "A local patch.\n")))
+	c.juju("config", "etcd", "channel="+c.unit("etcd/0").Version)
+	c.waitStatus("etcd/0", model.Active, unhurried, "upgrade ready")
+	c.run("etcd/0", "upgrade-cluster")
+	c.eventually("the patched etcd", unhurried, func() error {
+		_, err := c.tryOn(0, "ls /var/lib/leadline/etcd/payloads/current/licenses/patch.txt")
+		return err
+	})
+	c.waitActive()
+	if c.pids(0, "etcd") == before {
+		c.t.Error("the old etcd still runs")
+	}
+	c.kubectl("get", "deployment/web")
+}
+
+func withdrawTheRelease(c *cluster, registry *privateRegistry) {
+	registry.catalog("withdraw", newRelease, "it leaks")
+	c.wantIn(registry.catalog("list"), oldRelease, "it leaks")
+	c.juju("config", "kubernetes-master", "channel=1.34.3")
+	for _, unit := range nodeUnits() {
+		c.waitStatus(unit, model.Active, unhurried, "is withdrawn (it leaks)")
+	}
+	c.juju("config", "kubernetes-master", "channel=1.33")
+	c.waitStatus(master, model.Active, unhurried, "the new payload cannot be used")
+	c.wantIn(c.runFails(master, "upgrade"), oldRelease)
+
+	registry.stop()
+	c.juju("config", "etcd", "channel=stable")
+	c.waitStatus("etcd/0", model.Active, unhurried, "using catalog v4")
+	registry.start()
+}
+
+func pullThroughAProxy(c *cluster, _ *privateRegistry) {
+	proxy := c.serveProxy()
+	c.juju("model-config", "juju-https-proxy="+proxy, "juju-no-proxy=127.0.0.1,localhost,"+lab.Subnet)
+	for n := range 2 {
+		c.eventually("containerd behind the proxy", unhurried, func() error {
+			c.updateStatus(workerUnit(n))
+			environment, err := c.tryOn(lab.ID(n+1), `tr '\0' '\n' </proc/$(pgrep -x containerd)/environ`)
+			return contains(environment, err, "HTTPS_PROXY="+proxy)
+		})
+	}
+	c.wantPodFrom("proxied", registryName+"/web:1")
+}
