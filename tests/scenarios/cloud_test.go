@@ -94,7 +94,7 @@ func cloudDenyIsNamed(c *cluster, cloud *lab.Cloud) {
 		Name: "no-udp", Network: gce.Network, Direction: "INGRESS", SourceRanges: []string{standin.Subnet}, Denied: []gce.Ports{{Protocol: "udp"}},
 	}
 	c.must(cloud.Change(func() { cloud.Firewalls = append(cloud.Firewalls, deny) }))
-	c.waitStatus(worker, model.Blocked, unhurried, "no-udp in", "denies 8472/udp")
+	c.waitStatus(worker, model.Blocked, unhurried, "no-udp in", "denies 4789/udp")
 	c.wantIn(c.runFails(integrator, "repair-firewall"), "no-udp", "no repair can override it")
 	c.must(cloud.Change(func() {
 		cloud.Firewalls = slices.DeleteFunc(cloud.Firewalls, func(f gce.Firewall) bool { return f.Name == deny.Name })

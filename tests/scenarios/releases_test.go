@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -94,7 +95,7 @@ func deployFromTheCatalog(c *cluster, registry *privateRegistry) {
 
 // unpack opens one of the built payloads in a folder of the scenario's.
 func (c *cluster) unpack(role string) *payload.Payload {
-	store := payload.Store{Dir: c.t.TempDir(), Charm: "leadline-" + role}
+	store := payload.Store{Dir: c.t.TempDir(), Charm: "leadline-" + role, Arch: runtime.GOARCH}
 	p, err := store.Unpack(c.t.Context(), c.lab.Built("payloads", role+".tar.zst"))
 	c.must(err)
 	return p
