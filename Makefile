@@ -56,7 +56,7 @@ tools: $(PACK) compiler lab-packages
 $(CHARMS): build/charms/leadline-%$(SUFFIX).charm: $(PROGRAMS)/hooks/% $(PROGRAMS)/cmd/leadline-agent $(PACK)
 	@$(PACK) charm -arch $(ARCH) -programs $(PROGRAMS) -version '$(VERSION)' -out $@ $*
 
-$(ARCH_PAYLOADS): $(PAYLOAD_DIR)/%-$(ARCH).tar.zst: $(PROGRAMS)/cmd/pause $(PROGRAMS)/cmd/smoke $(PACK) compiler
+$(ARCH_PAYLOADS): $(PAYLOAD_DIR)/%-$(ARCH).tar.zst: $(PROGRAMS)/cmd/pause $(PROGRAMS)/cmd/smoke $(PROGRAMS)/cmd/volume $(PACK) compiler
 	@$(PACK) payload -arch $(ARCH) -programs $(PROGRAMS) -out $@ \
 		-kubernetes-version '$(KUBERNETES_VERSION)' -kubernetes-dir "$$KUBERNETES_DIR" $*
 

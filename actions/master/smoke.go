@@ -5,9 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"leadline/lib/cloudcontroller"
+	"leadline/lib/controlplane"
 	"leadline/lib/disk"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
@@ -37,9 +43,13 @@ func smokeTest(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParam
 		return nil, fmt.Errorf("cannot lock the smoke test: %w", err)
 	}
 
+	features, err := featuresOf(ctx, u, client)
+	if err != nil {
+		return nil, err
+	}
 	report := smoke.Test{
 		Client: client, Console: smoke.Kubelets{Client: client},
-		Image: image.Ref, Runner: string(u.Unit), Limits: smoke.DefaultLimits(),
+		Image: image.Ref, Runner: string(u.Unit), Limits: smoke.DefaultLimits(), Features: features,
 		Progress: func(step smoke.Result) { u.Progress(ctx, "%s: %s", step.Name, step.Verdict()) },
 	}.Run(ctx)
 	results := juju.Results{"result": "passed", "steps": report.String(), "nodes": strings.Join(report.Nodes, ", ")}
@@ -47,4 +57,17 @@ func smokeTest(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParam
 		results["result"] = "failed"
 	}
 	return results, report.Err()
+}
+
+func featuresOf(ctx context.Context, u *unit.Unit, client *kube.Client) (smoke.Features, error) {
+	options, optionsErr := juju.Config[controlplane.Options](ctx, u.Hook)
+	classes, classesErr := client.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{})
+	balancers, balancersErr := cloudcontroller.Runs(ctx, client)
+	if err := errors.Join(optionsErr, classesErr, balancersErr); err != nil {
+		return smoke.Features{}, err
+	}
+	isDefault := func(class storagev1.StorageClass) bool {
+		return class.Annotations[kube.DefaultClassAnnotation] == "true"
+	}
+	return smoke.Features{Policy: options.NetworkPolicy, Volumes: slices.ContainsFunc(classes.Items, isDefault), LoadBalancers: balancers}, nil
 }

@@ -139,6 +139,18 @@ options:
     description: >-
       Reason codes of checks that should not hold this application back, such as path-mtu. The status lists them
       while they are ignored.
+  enable-network-policy:
+    type: boolean
+    default: true
+    description: Enforce NetworkPolicy on every node. Nodes may then list all pods and namespaces.
+  enable-local-storage:
+    type: boolean
+    default: true
+    description: Provide local-path, a default StorageClass whose volumes are folders on the nodes. Turning it off deletes no volume.
+  enable-metrics:
+    type: boolean
+    default: true
+    description: Run metrics-server, for `kubectl top` and autoscalers.
   channel:
     type: string
     default: stable

@@ -14,6 +14,8 @@ type component struct {
 	bin string
 	// licenses is the file or folder of their licence texts, if there is one.
 	licenses string
+	// image is whether its program runs in a pod.
+	image bool
 }
 
 func (c component) program(name string) string {

@@ -32,7 +32,7 @@ func recipeFor(charm string) (recipe, error) {
 	node := recipe{
 		kubernetes: []string{"kubelet", "kube-proxy"},
 		pins:       []string{"runc", "pebble", "containerd", "cni", "coredns"},
-		images:     []string{"pause", "smoke"},
+		images:     []string{"pause", "smoke", "volume"},
 	}
 	switch charm {
 	case "etcd":
@@ -41,6 +41,7 @@ func recipeFor(charm string) (recipe, error) {
 		return node, nil
 	case "master":
 		node.kubernetes = append(node.kubernetes, "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
+		node.pins = append(node.pins, "metrics-server", "local-path-provisioner")
 		return node, nil
 	}
 	return recipe{}, fmt.Errorf("there is no payload for %q: choose master, worker or etcd", charm)
@@ -124,10 +125,10 @@ func (c *contents) addPin(ctx context.Context, name string) error {
 		return err
 	}
 	for _, program := range programs {
-		switch name {
-		case "coredns":
+		switch {
+		case built.image:
 			c.images = append(c.images, imageSpec{name: name, program: program, tag: built.version})
-		case "cni":
+		case name == "cni":
 			err = c.addProgram(payload.CNIDir, program)
 		default:
 			err = c.addProgram(payload.BinDir, program)

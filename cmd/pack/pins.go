@@ -26,6 +26,8 @@ type pin struct {
 	cgo             bool
 	// seccomp links libseccomp and the C library statically.
 	seccomp bool
+	// image is whether the program runs in a pod, and so is packed as an image.
+	image bool
 	// rename maps a name that Go gives a program to its usual one.
 	rename map[string]string
 }
@@ -43,7 +45,9 @@ func pins() []pin {
 			name: "cni", module: "github.com/containernetworking/plugins",
 			versionVariable: "github.com/containernetworking/plugins/pkg/utils/buildversion.BuildVersion",
 		},
-		{name: "coredns", module: "github.com/coredns/coredns"},
+		{name: "coredns", module: "github.com/coredns/coredns", image: true},
+		{name: "metrics-server", module: "sigs.k8s.io/metrics-server", image: true},
+		{name: "local-path-provisioner", module: "github.com/rancher/local-path-provisioner", image: true},
 		{
 			name: "juju", module: "github.com/juju/juju", tags: "minimal provider_manual provider_kubernetes", cgo: true,
 			rename: map[string]string{"jujud-controller": "jujud"},
@@ -80,7 +84,7 @@ func (p pin) provide(ctx context.Context, arch architecture) (component, error) 
 	}
 	in := func(dir string) component {
 		return component{
-			name: p.name, version: strings.TrimPrefix(version, "v"),
+			name: p.name, version: strings.TrimPrefix(version, "v"), image: p.image,
 			bin: filepath.Join(dir, "bin"), licenses: filepath.Join(dir, "licenses.txt"),
 		}
 	}

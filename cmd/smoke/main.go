@@ -19,7 +19,7 @@ import (
 const (
 	address = ":8080"
 	timeout = 3 * time.Second
-	usage   = "usage: smoke serve | smoke get URL | smoke resolve NAME"
+	usage   = "usage: smoke serve | smoke get URL | smoke resolve NAME | smoke write FILE TEXT"
 )
 
 func main() {
@@ -45,6 +45,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		return get(ctx, args[1], out)
 	case len(args) == 2 && args[0] == "resolve":
 		return resolve(ctx, args[1], out)
+	case len(args) == 3 && args[0] == "write":
+		return os.WriteFile(args[1], []byte(args[2]), 0o600)
 	}
 	return errors.New(usage)
 }

@@ -12,7 +12,7 @@ func (m *master) runDNS(ctx context.Context) error {
 	if !m.leader {
 		return nil
 	}
-	image, err := m.dnsImage(ctx)
+	image, err := m.imageOf(ctx, coredns.System())
 	if err != nil {
 		return err
 	}

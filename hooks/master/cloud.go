@@ -14,6 +14,7 @@ func (m *master) consultCloud(ctx context.Context, cause *reason.Reason) *reason
 	member := m.Flows()
 	member.Cluster = m.Cluster.Name
 	member.Listens = append(member.Listens, cloudrel.Flow{Purpose: cloudrel.API, Addr: m.Member.Addr, Ports: cloudrel.TCP(kube.APIPort)})
+	member.Calls = append(member.Calls, cloudrel.Flow{Purpose: cloudrel.Kubelet, Addr: m.Member.Addr})
 	if m.etcdSource.IsValid() {
 		member.Calls = append(member.Calls, cloudrel.Flow{Purpose: cloudrel.EtcdClients, Addr: m.etcdSource})
 	}

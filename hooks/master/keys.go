@@ -33,7 +33,10 @@ func (m *master) found(ctx context.Context) error {
 	}
 	settings := m.plane.Settings
 	m.plane.Keys, m.plane.Addr, m.Credentials = keys, m.Member.Addr, keys.Credentials
-	m.Cluster = control.Cluster{Identity: keys.Identity, CA: keys.CA.Cert, VXLANPort: settings.VXLANPort, MTU: settings.MTU, Epoch: m.plane.Shared.Epoch}
+	m.Cluster = control.Cluster{
+		Identity: keys.Identity, CA: keys.CA.Cert, Epoch: m.plane.Shared.Epoch,
+		VXLANPort: settings.VXLANPort, MTU: settings.MTU, NetworkPolicy: settings.NetworkPolicy,
+	}
 	return flags.Usable(settings.CheckFixed(keys.Identity))
 }
 

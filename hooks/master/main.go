@@ -49,6 +49,7 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "node.started", Step: m.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled"),
 				Gate: flags.Of("host.ready", "network.reachable", "cni.available"), Started: m.Started(node.Kubelet)},
 			{Name: "node.ready", Step: m.AwaitReady, Needs: flags.Of("node.started")},
+			{Name: "policy.enforced", Step: m.EnforcePolicy, Needs: flags.Of("node.ready")},
 
 			{Name: "registries.set", Step: m.shareRegistries, Needs: flags.Of("members.known")},
 			{Name: "dns.available", Step: m.runDNS, Needs: flags.Of("master.available")},
@@ -56,6 +57,8 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "cloud.controlled", Step: m.runCloudController, Needs: flags.Of("cloud.known", "master.available")},
 			{Name: "workers.counted", Step: m.countWorkers, Needs: flags.Of("agent.running", "members.known")},
 			{Name: "upgrade.settled", Review: upgrader.Review},
+			{Name: "storage.available", Step: m.runStorage, Needs: flags.Of("master.available", "node.ready")},
+			{Name: "metrics.available", Step: m.runMetrics, Needs: flags.Of("master.available", "node.ready")},
 		},
 		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), actions.Actions(), actions.Operations()),
 		Summary: func() string { return m.summary },

@@ -57,7 +57,7 @@ func (m *master) registerNodes(ctx context.Context) error {
 	if !m.leader {
 		return nil
 	}
-	policy, err := addons.FromObjects(enrol.Policy(m.Credentials.Token)...)
+	policy, err := addons.FromObjects(append(enrol.Policy(m.Credentials.Token), enrol.PolicyReaders(m.Cluster.NetworkPolicy)...)...)
 	if err != nil {
 		return err
 	}

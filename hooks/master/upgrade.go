@@ -8,7 +8,6 @@ import (
 
 	"leadline/lib/control"
 	"leadline/lib/controlplane"
-	"leadline/lib/coredns"
 	"leadline/lib/enrol"
 	"leadline/lib/flags"
 	"leadline/lib/juju"
@@ -17,6 +16,7 @@ import (
 	"leadline/lib/preflight"
 	"leadline/lib/unit"
 	"leadline/lib/upgrade"
+	"leadline/lib/workload"
 )
 
 func (m *master) upgrader() *upgrade.Upgrader {
@@ -64,14 +64,14 @@ func (m *master) doubts(ctx context.Context, plan upgrade.Plan) ([]string, error
 	return slices.Concat(doubts, removed, budgets), errors.Join(removedErr, err)
 }
 
-// dnsImage keeps CoreDNS on its image while the nodes run different releases.
+// imageOf keeps a workload on its image while the nodes run different releases.
 // The image comes in the payload, so a node that has yet to upgrade lacks the new one.
-func (m *master) dnsImage(ctx context.Context) (string, error) {
+func (m *master) imageOf(ctx context.Context, system workload.System) (string, error) {
 	if slices.ContainsFunc(m.others, func(other enrol.Applicant) bool { return other.Version != m.Member.Version }) {
-		if image, err := coredns.ImageInUse(ctx, m.client); image != "" || err != nil {
+		if image, err := system.ImageInUse(ctx, m.client); image != "" || err != nil {
 			return image, err
 		}
 	}
-	image, _ := m.Payload.Image("coredns")
+	image, _ := m.Payload.Image(system.Name)
 	return image.Ref, nil
 }

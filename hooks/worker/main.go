@@ -41,6 +41,7 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "worker.started", Step: w.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled"),
 				Gate: flags.Of("version.fits", "host.ready", "master.available", "network.reachable", "cni.available"), Started: w.Started(node.Kubelet)},
 			{Name: "node.ready", Step: w.AwaitReady, Needs: flags.Of("worker.started")},
+			{Name: "policy.enforced", Step: w.EnforcePolicy, Needs: flags.Of("node.ready")},
 			{Name: "registries.set", Step: w.followRegistries, Needs: flags.Of("cluster.known")},
 			{Name: "ports.opened", Step: w.openPorts, Needs: flags.Of("worker.started")},
 			{Name: "node.in-service", Step: w.Drain, Needs: flags.Of("network.reachable", "node.enrolled")},

@@ -7,6 +7,7 @@ import (
 	"leadline/lib/control"
 	"leadline/lib/flags"
 	"leadline/lib/juju"
+	"leadline/lib/kube"
 	"leadline/lib/node"
 	"leadline/lib/reason"
 	"leadline/lib/unit"
@@ -81,7 +82,7 @@ func (w *worker) mastersCause() (pointer *reason.Reason) {
 
 // openPorts lets `juju expose` open the range of NodePort Services.
 func (w *worker) openPorts(ctx context.Context) error {
-	span := juju.PortRange(fmt.Sprintf("%d-%d", node.FirstNodePort, node.LastNodePort))
+	span := juju.PortRange(fmt.Sprintf("%d-%d", kube.FirstNodePort, kube.LastNodePort))
 	return w.SetPorts(ctx, span+"/tcp", span+"/udp")
 }
 

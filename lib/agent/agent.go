@@ -36,16 +36,17 @@ type Agent struct {
 	routes *pathWatch
 	health guarded[map[string]bool]
 	node   guarded[*nodeWatch]
+	policy policyWatch
 
 	// mu guards the plan and the tasks that carry it out.
-	mu                           sync.Mutex
-	plan                         duty.Plan
-	standIns, balancer, nodeTask task
+	mu                                       sync.Mutex
+	plan                                     duty.Plan
+	standIns, balancer, nodeTask, policyTask task
 }
 
 // New returns the agent of the unit whose files are at paths.
 func New(paths layout.Paths) *Agent {
-	a := &Agent{paths: paths, routes: newPathWatch()}
+	a := &Agent{paths: paths, routes: newPathWatch(), policy: policyWatch{paths: paths}}
 	a.host = newHostWatch(paths, a.overlayMembers)
 	return a
 }
@@ -120,6 +121,9 @@ func (a *Agent) adopt(ctx context.Context) error {
 		a.node.set(watch)
 		a.nodeTask.replace(ctx, watch.run)
 	}
+	if old.Policy != plan.Policy {
+		a.policyTask.replace(ctx, func(ctx context.Context) { a.policy.run(ctx, plan.Policy) })
+	}
 	return nil
 }
 
@@ -130,7 +134,7 @@ func (a *Agent) currentPlan() duty.Plan {
 }
 
 func (a *Agent) report() duty.Report {
-	report := duty.Report{Host: a.host.faults.get(), Paths: a.routes.observations(), Healthy: maps.Clone(a.health.get())}
+	report := duty.Report{Host: a.host.faults.get(), Paths: a.routes.observations(), Healthy: maps.Clone(a.health.get()), Policy: a.policy.report()}
 	if node := a.node.get(); node != nil {
 		report.Node = node.report()
 	}

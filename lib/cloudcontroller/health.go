@@ -49,6 +49,12 @@ func listPods(ctx context.Context, client kubernetes.Interface) (pods, error) {
 	return found, nil
 }
 
+// Runs reports whether the cluster has a controller manager that is ready, whoever's it is.
+func Runs(ctx context.Context, client kubernetes.Interface) (bool, error) {
+	found, err := listPods(ctx, client)
+	return slices.ContainsFunc(slices.Concat(found.ours, found.others), func(pod corev1.Pod) bool { return workload.Ready(&pod) }), err
+}
+
 func managesCloud(container corev1.Container) bool {
 	repository, _, _ := strings.Cut(container.Image[strings.LastIndex(container.Image, "/")+1:], ":")
 	return strings.HasSuffix(repository, "cloud-controller-manager") || strings.HasPrefix(repository, "cloud-provider-")

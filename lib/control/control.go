@@ -59,6 +59,8 @@ type Cluster struct {
 	VXLANPort uint16  `json:"vxlan-port"`
 	// MTU is the largest packet between nodes, or 0 to go by each one's interface.
 	MTU int `json:"mtu,omitempty"`
+	// NetworkPolicy is whether nodes enforce it.
+	NetworkPolicy bool `json:"network-policy,omitempty"`
 	// Epoch counts the times that all certificates were rotated.
 	Epoch int `json:"epoch,omitempty"`
 	// Secret holds the Credentials.

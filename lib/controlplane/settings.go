@@ -40,6 +40,9 @@ type Options struct {
 	ControllerArgs    string `json:"controller-manager-extra-args"`
 	SchedulerArgs     string `json:"scheduler-extra-args"`
 	RestoreKeys       string `json:"restore-keys"`
+	NetworkPolicy     bool   `json:"enable-network-policy"`
+	LocalStorage      bool   `json:"enable-local-storage"`
+	Metrics           bool   `json:"enable-metrics"`
 }
 
 // Settings are Options, parsed.
@@ -53,6 +56,8 @@ type Settings struct {
 	Outside, ExtraHosts []string
 	// RestoreKeys is the secret that holds an exported cluster to found this one from.
 	RestoreKeys juju.SecretID
+
+	NetworkPolicy, LocalStorage, Metrics bool
 
 	privileged                             bool
 	authorization                          string
@@ -75,6 +80,8 @@ func (o Options) Parse() (Settings, error) {
 		Outside:     unit.Option(&p, "loadbalancer-ips", o.LoadBalancerIPs, options.Hosts),
 		ExtraHosts:  unit.Option(&p, "extra_sans", o.ExtraSANs, options.Hosts),
 		RestoreKeys: juju.SecretID(o.RestoreKeys),
+
+		NetworkPolicy: o.NetworkPolicy, LocalStorage: o.LocalStorage, Metrics: o.Metrics,
 
 		privileged:     unit.Option(&p, "allow-privileged", o.AllowPrivileged, parsePrivileged),
 		authorization:  unit.Option(&p, "authorization-mode", o.AuthorizationMode, parseAuthorization),

@@ -35,8 +35,6 @@ const (
 	metricsPort = 9153
 
 	maxReplicas = 2
-	// deadNodeSeconds is how long a pod stays on a node that was declared dead.
-	deadNodeSeconds = 15
 )
 
 // DNS is how a cluster's CoreDNS is set up.
@@ -75,6 +73,9 @@ func (d DNS) Set() (addons.Set, error) {
 	objects, err := addons.FromObjects(typed...)
 	return addons.Set{Name: name, Objects: objects}, err
 }
+
+// System returns where it runs.
+func System() workload.System { return workload.System{Namespace: metav1.NamespaceSystem, Name: name} }
 
 func labels() map[string]string { return map[string]string{appLabel: serviceName} }
 
@@ -124,11 +125,7 @@ func access() []runtime.Object {
 			{APIGroups: []string{""}, Resources: []string{"endpoints", "namespaces", "pods", "services"}, Verbs: watch},
 			{APIGroups: []string{"discovery.k8s.io"}, Resources: []string{"endpointslices"}, Verbs: watch},
 		}},
-		&rbacv1.ClusterRoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Name: role},
-			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
-			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: name, Namespace: metav1.NamespaceSystem}},
-		},
+		System().Bind(role, role),
 	}
 }
 
@@ -145,9 +142,6 @@ func (d DNS) service() *corev1.Service {
 }
 
 func (d DNS) deployment() *appsv1.Deployment {
-	leave := func(taint string) corev1.Toleration {
-		return corev1.Toleration{Key: taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(deadNodeSeconds))}
-	}
 	replicas := int32(min(max(d.Nodes, 1), maxReplicas))
 	return &appsv1.Deployment{ObjectMeta: named(name), Spec: appsv1.DeploymentSpec{
 		Replicas: &replicas,
@@ -169,11 +163,7 @@ func (d DNS) deployment() *appsv1.Deployment {
 				Volumes: []corev1.Volume{{Name: "config", VolumeSource: corev1.VolumeSource{
 					ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}},
 				}}},
-				Tolerations: []corev1.Toleration{
-					{Key: kube.ControlPlaneLabel, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
-					{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists},
-					leave(corev1.TaintNodeNotReady), leave(corev1.TaintNodeUnreachable),
-				},
+				Tolerations: workload.Tolerations(kube.ControlPlaneLabel, "CriticalAddonsOnly"),
 				Affinity: &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 					RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
 						LabelSelector: selector(),

@@ -21,8 +21,17 @@ type Plan struct {
 	// StandIns are ports to listen on until their program starts.
 	StandIns []StandIn `json:"stand-ins,omitempty"`
 	// Paths are the servers to probe, by the name of their group.
-	Paths map[string][]probe.Target `json:"paths,omitempty"`
-	Node  Node                      `json:"node,omitzero"`
+	Paths  map[string][]probe.Target `json:"paths,omitempty"`
+	Node   Node                      `json:"node,omitzero"`
+	Policy Policy                    `json:"policy,omitzero"`
+}
+
+// Policy is what the agent needs to look for network policies, and to enforce them.
+type Policy struct {
+	Enforce      bool         `json:"enforce,omitempty"`
+	Node         string       `json:"node"`
+	Kubeconfig   string       `json:"kubeconfig"`
+	ServiceRange netip.Prefix `json:"service-range"`
 }
 
 // APIGroup is the group of Paths over which the agent balances at Balancer.

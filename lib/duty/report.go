@@ -16,6 +16,13 @@ type Report struct {
 	// Healthy says which of the unit's programs pass their health check.
 	Healthy map[string]bool `json:"healthy,omitempty"`
 	Node    NodeReport      `json:"node,omitzero"`
+	Policy  PolicyReport    `json:"policy,omitzero"`
+}
+
+// PolicyReport is whether the cluster has a NetworkPolicy, and what keeps this node from enforcing it.
+type PolicyReport struct {
+	Exists  bool   `json:"exists,omitempty"`
+	Failure string `json:"failure,omitempty"`
 }
 
 // NodeReport is the state of the pod network and of the Node.

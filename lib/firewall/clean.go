@@ -16,6 +16,19 @@ import (
 func RemoveKubernetes(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	return errors.Join(removeChains(ctx, isKubernetesChain), withNFT(ctx, removeKubernetesTables))
+}
+
+// RemovePolicy deletes the chains that enforce network policies.
+func RemovePolicy(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return removeChains(ctx, func(name string) bool {
+		return strings.HasPrefix(name, "KUBE-ROUTER-") || strings.HasPrefix(name, "KUBE-POD-FW-") || strings.HasPrefix(name, "KUBE-NWPLCY-")
+	})
+}
+
+func removeChains(ctx context.Context, doomed func(name string) bool) error {
 	var failures []error
 	// Kubernetes makes its chains for IPv6 too, whatever the cluster's family.
 	for _, b := range []backend{overNFT, legacy, "ip6tables-nft", "ip6tables-legacy"} {
@@ -23,13 +36,13 @@ func RemoveKubernetes(ctx context.Context) error {
 			continue
 		}
 		saved, err := b.save(ctx)
-		if script := removalScript(saved); script != "" {
+		if script := removalScript(saved, doomed); script != "" {
 			// One transaction, since a cluster has chains for each of its Services.
 			_, err = run(ctx, script, string(b)+"-restore", "--noflush", "--wait", strconv.Itoa(lockWaitSeconds))
 		}
 		failures = append(failures, err)
 	}
-	return errors.Join(append(failures, withNFT(ctx, removeKubernetesTables))...)
+	return errors.Join(failures...)
 }
 
 func removeKubernetesTables(conn *nftables.Conn, _ []*nftTable) error {
@@ -50,17 +63,17 @@ func isKubernetesChain(name string) bool {
 }
 
 // removalScript returns input for iptables-restore, in which naming a chain empties it.
-func removalScript(tables []savedTable) string {
+func removalScript(tables []savedTable, doomed func(name string) bool) string {
 	var script []string
 	for _, t := range tables {
 		var flushes, jumps, deletions []string
 		for _, chain := range t.chains {
-			if isKubernetesChain(chain.name) {
+			if doomed(chain.name) {
 				flushes, deletions = append(flushes, ":"+chain.name+" - [0:0]"), append(deletions, "-X "+chain.name)
 				continue
 			}
 			for _, r := range chain.rules {
-				if isKubernetesChain(r.target) {
+				if doomed(r.target) {
 					jumps = append(jumps, "-D"+strings.TrimPrefix(r.text, "-A"))
 				}
 			}

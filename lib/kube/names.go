@@ -6,6 +6,16 @@ import corev1 "k8s.io/api/core/v1"
 const (
 	APIPort     = 6443
 	KubeletPort = 10250
+	// FirstNodePort and LastNodePort bound the ports of NodePort Services.
+	FirstNodePort = 30000
+	LastNodePort  = 32767
+)
+
+const (
+	// VolumeFolder holds a node's local volumes, and outlasts its unit.
+	VolumeFolder = "/var/lib/local-path"
+	// DefaultClassAnnotation is "true" on the StorageClass of claims that name none.
+	DefaultClassAnnotation = "storageclass.kubernetes.io/is-default-class"
 )
 
 const (

@@ -8,12 +8,6 @@ import (
 	"leadline/lib/reason"
 )
 
-// The range of NodePort Services.
-const (
-	FirstNodePort = 30000
-	LastNodePort  = 32767
-)
-
 // ReadCloud is the step that hears from the cloud integrator, if there is one.
 func (n *Node) ReadCloud(ctx context.Context) error {
 	n.Cloud.Hook = n.Hook
@@ -27,10 +21,9 @@ func (n *Node) Flows() cloudrel.Member {
 		Node: cloudrel.Node{Name: n.Member.Node, Addr: addr},
 		Listens: []cloudrel.Flow{
 			{Purpose: cloudrel.Kubelet, Addr: addr, Ports: cloudrel.TCP(kube.KubeletPort)},
-			{Purpose: cloudrel.NodePorts, Addr: addr, Ports: cloudrel.Ports{Protocol: "tcp", First: FirstNodePort, Last: LastNodePort}},
+			{Purpose: cloudrel.NodePorts, Addr: addr, Ports: cloudrel.Ports{Protocol: "tcp", First: kube.FirstNodePort, Last: kube.LastNodePort}},
 		},
-		// metrics-server may run on any node, and calls every kubelet.
-		Calls: []cloudrel.Flow{{Purpose: cloudrel.API, Addr: addr}, {Purpose: cloudrel.Kubelet, Addr: addr}},
+		Calls: []cloudrel.Flow{{Purpose: cloudrel.API, Addr: addr}},
 	}
 	if port := n.Cluster.VXLANPort; port != 0 {
 		member.Listens = append(member.Listens, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: n.Member.Overlay, Ports: cloudrel.UDP(port)})

@@ -13,6 +13,9 @@ import (
 
 	"leadline/lib/drain"
 	"leadline/lib/firewall"
+	"leadline/lib/ipset"
+	"leadline/lib/juju"
+	"leadline/lib/kube"
 	"leadline/lib/podnet"
 	"leadline/lib/registry"
 )
@@ -24,6 +27,11 @@ const drainTimeout = 2 * time.Minute
 func (n *Node) Leave(ctx context.Context) error {
 	if !n.Services.Started(Kubelet) {
 		return nil
+	}
+	if volumes, _ := os.ReadDir(n.Paths.Host(kube.VolumeFolder)); len(volumes) > 0 {
+		message := "leaving the cluster; its local volumes stay in " + kube.VolumeFolder
+		n.Log(ctx, "%s", message)
+		_ = n.SetStatus(ctx, juju.Status{State: juju.Maintenance, Message: message}) // The master says so too.
 	}
 	name, err := Name(n.Unit)
 	if err != nil {
@@ -55,7 +63,8 @@ func (n *Node) Clean(ctx context.Context) error {
 			n.Services.Stop(ctx, Containerd),
 			n.empty(kubeletRoot, containerdRoot, containerdState, "/var/log/pods", "/var/log/containers", "/var/lib/cni"),
 			n.removeNamespaces(),
-			firewall.RemoveKubernetes(ctx))
+			firewall.RemoveKubernetes(ctx),
+			ipset.Prune(func(string) bool { return false }))
 	}
 	return errors.Join(err, podnet.Remove(n.Paths), n.removePlugins(), registry.Remove(n.Paths))
 }

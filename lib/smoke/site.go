@@ -186,7 +186,8 @@ func (s *site) cleanUp(ctx context.Context) error {
 		if inUse || namespace.DeletionTimestamp != nil {
 			continue
 		}
-		// The namespace's controller would begin on the pods only after five seconds.
+		// The namespace's controller would begin on these only after five seconds.
+		_ = s.Client.NetworkingV1().NetworkPolicies(namespace.Name).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
 		_ = core.Pods(namespace.Name).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
 		if err := core.Namespaces().Delete(ctx, namespace.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 			failures = append(failures, fmt.Errorf("cannot delete namespace %s: %w", namespace.Name, err))

@@ -15,12 +15,14 @@ import (
 
 // Limits are how long a Test tries before it gives up.
 type Limits struct {
-	// Start is for the pods to be ready, and Step for every other step.
-	Start, Step time.Duration
+	// Start is for pods to be ready, Cloud for a load balancer, and Step for every other step.
+	Start, Cloud, Step time.Duration
 }
 
 // DefaultLimits suit a cluster that has just been deployed.
-func DefaultLimits() Limits { return Limits{Start: time.Minute, Step: 20 * time.Second} }
+func DefaultLimits() Limits {
+	return Limits{Start: time.Minute, Cloud: 5 * time.Minute, Step: 20 * time.Second}
+}
 
 // Test is one smoke test.
 type Test struct {
@@ -31,8 +33,9 @@ type Test struct {
 	Image string
 	// Runner names who runs the Test, one at a time. What an earlier Test of the
 	// same Runner left is cleared.
-	Runner string
-	Limits Limits
+	Runner   string
+	Limits   Limits
+	Features Features
 	// Progress, if set, hears of each step as it ends, one at a time.
 	Progress func(Result)
 }
@@ -108,6 +111,15 @@ func (t Test) Run(ctx context.Context) Report {
 		{{"pods-start", t.Limits.Start, s.start}},
 		{{"exec", limit, s.exec}, {"logs", limit, s.logs}},
 		{{"pod-to-pod", limit, s.podToPod}, {"service", limit, s.clusterIP}, {"dns", limit, s.dns}, {"node-port", limit, s.nodePort}},
+	}
+	if t.Features.Volumes {
+		stages[2] = append(stages[2], step{"volume", t.Limits.Start, s.volume})
+	}
+	if t.Features.LoadBalancers {
+		stages[2] = append(stages[2], step{"load-balancer", t.Limits.Cloud, s.loadBalancer})
+	}
+	if t.Features.Policy {
+		stages = append(stages, []step{{"policy-deny", limit, s.policyDeny}}, []step{{"policy-allow", limit, s.policyAllow}})
 	}
 	var report Report
 	for _, stage := range stages {

@@ -100,7 +100,7 @@ func (u *Upgrader) CheckSkew(ctx context.Context) error {
 	return nil
 }
 
-// Review is the last flag. It judges an attempt by the earlier ones, tells the
+// Review comes after the vital flags. It judges an attempt by the earlier ones, tells the
 // others how this unit stands and, on the leader, moves the roll on.
 func (u *Upgrader) Review(ctx context.Context, report flags.Report) error {
 	m, err := u.recall()

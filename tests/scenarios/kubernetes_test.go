@@ -19,6 +19,7 @@ import (
 
 const (
 	master  = "kubernetes-master/0"
+	worker  = "kubernetes-worker/0"
 	worker0 = "kubernetes-worker/0"
 
 	// promised is how soon a fault shows in the status, and how soon after its fix it is gone.

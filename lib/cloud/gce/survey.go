@@ -31,7 +31,7 @@ type site struct {
 
 func (p *provider) listInstances(ctx context.Context) ([]*compute.Instance, error) {
 	return cloud.Pages(func(token string) (instances []*compute.Instance, _ string, _ error) {
-		page, err := call(ctx, p, "compute.instances.list", p.Instances.AggregatedList(p.key.Project).PageToken(token).ReturnPartialSuccess(true).
+		page, err := call(ctx, p, "compute.instances.list", p.Instances.AggregatedList(p.key.Project).PageToken(token).
 			Fields("items/*/instances(name,hostname,zone,tags,networkInterfaces,serviceAccounts)", "nextPageToken").Context(ctx).Do)
 		if err != nil {
 			return nil, "", err

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	"leadline/lib/addons"
+	"leadline/lib/localstorage"
+	"leadline/lib/metricsserver"
+	"leadline/lib/pki"
+	"leadline/lib/reason"
+	"leadline/lib/workload"
+)
+
+func (m *master) runStorage(ctx context.Context) error {
+	if !m.leader {
+		return nil
+	}
+	helper, _ := m.Payload.Image(localstorage.Helper)
+	running := m.keep(ctx, localstorage.System(), m.plane.Settings.LocalStorage, localstorage.CodeUnavailable, func(image string) ([]addons.Object, error) {
+		return localstorage.Provisioner{Image: image, HelperImage: helper.Ref, Taints: m.taintKeys()}.Objects()
+	})
+	nodes := []string{m.Member.Node}
+	for _, other := range m.others {
+		nodes = append(nodes, other.Node)
+	}
+	return cmp.Or(running, localstorage.Stranded(ctx, m.client, nodes))
+}
+
+func (m *master) runMetrics(ctx context.Context) error {
+	if !m.leader {
+		return nil
+	}
+	return m.keep(ctx, metricsserver.System(), m.plane.Settings.Metrics, metricsserver.CodeUnavailable, func(image string) ([]addons.Object, error) {
+		ca, certFile, keyFile := m.plane.Keys.CA, m.Paths.Cert(metricsserver.Name), m.Paths.Key(metricsserver.Name)
+		identity := pki.Identity{Name: metricsserver.Name, Hosts: []string{metricsserver.Host}, Epoch: strconv.Itoa(m.Cluster.Epoch)}
+		issueErr := ca.Ensure(certFile, keyFile, identity, m.Now())
+		cert, certErr := pki.Read(certFile)
+		key, keyErr := pki.Read(keyFile)
+		if err := cmp.Or(issueErr, certErr, keyErr); err != nil {
+			return nil, err
+		}
+		return metricsserver.Server{Image: image, Taints: m.taintKeys(), CA: ca.Cert, Cert: cert, Key: key}.Objects()
+	})
+}
+
+// keep applies one of the payload's optional workloads, or takes it away.
+func (m *master) keep(ctx context.Context, system workload.System, wanted bool, code reason.Code, describe func(image string) ([]addons.Object, error)) error {
+	set := addons.Set{Name: system.Name}
+	if !wanted {
+		return addons.Apply(ctx, m.client, m.Patience, set)
+	}
+	image, err := m.imageOf(ctx, system)
+	if err != nil {
+		return err
+	}
+	if image == "" {
+		return reason.Note(code, "the payload has no %s", system.Name)
+	}
+	if set.Objects, err = describe(image); err != nil {
+		return err
+	}
+	if err := addons.Apply(ctx, m.client, m.Patience, set); err != nil {
+		return err
+	}
+	if err = system.Available(ctx, m.client, code); err != nil {
+		m.Retry() // No hook tells that a pod has started.
+	}
+	return err
+}
+
+func (m *master) taintKeys() (keys []string) {
+	for _, taint := range m.Member.Taints {
+		keys = append(keys, taint.Key)
+	}
+	return keys
+}

@@ -1,0 +1,130 @@
+// Package localstorage is the default StorageClass as an add-on: each volume is
+// a folder on the node of its first pod, made by local-path-provisioner.
+package localstorage
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/lib/addons"
+	"leadline/lib/kube"
+	"leadline/lib/reason"
+	"leadline/lib/workload"
+)
+
+const (
+	// Name is that of the add-on, of its image in the payload, and of its objects.
+	Name = "local-path-provisioner"
+	// Helper is the payload's image that makes and deletes a volume's folder.
+	Helper = "volume"
+	// CodeUnavailable is a provisioner that has no ready pod.
+	CodeUnavailable reason.Code = "storage-unavailable"
+	// CodeStranded is volumes whose node has been removed.
+	CodeStranded reason.Code = "volumes-stranded"
+
+	class = "local-path"
+)
+
+// System returns where it runs. It creates pods, so it has a namespace with no other account to borrow.
+func System() workload.System { return workload.System{Namespace: "leadline-storage", Name: Name} }
+
+// Provisioner is how a cluster's provisioner is set up.
+type Provisioner struct {
+	Image, HelperImage string
+	// Taints are the keys of the masters' taints.
+	Taints []string
+}
+
+// Objects returns those to apply.
+func (p Provisioner) Objects() ([]addons.Object, error) {
+	const folder = "/etc/local-path"
+	system := System()
+	helper, err := json.Marshal(p.helperPod())
+	if err != nil {
+		return nil, err
+	}
+	config := fmt.Sprintf(`{"nodePathMap": [{"node": "DEFAULT_PATH_FOR_NON_LISTED_NODES", "paths": [%q]}], "setupCommand": %q, "teardownCommand": %[2]q}`,
+		kube.VolumeFolder, "/"+Helper)
+	container := corev1.Container{
+		Image: p.Image,
+		Args: []string{
+			"start", "--config=" + folder + "/config.json", "--helper-pod-file=" + folder + "/helperPod.yaml", "--helper-image=" + p.HelperImage,
+			"--namespace=" + system.Namespace, "--configmap-name=" + Name, "--service-account-name=default",
+		},
+		VolumeMounts: []corev1.VolumeMount{{Name: "config", MountPath: folder, ReadOnly: true}},
+	}
+	return addons.FromObjects(append(access(),
+		&corev1.ConfigMap{ObjectMeta: system.Meta(), Data: map[string]string{"config.json": config, "helperPod.yaml": string(helper)}},
+		system.OnMaster(p.Taints, container, corev1.Volume{Name: "config", VolumeSource: corev1.VolumeSource{
+			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: Name}},
+		}}),
+		&storagev1.StorageClass{
+			ObjectMeta:  metav1.ObjectMeta{Name: class, Annotations: map[string]string{kube.DefaultClassAnnotation: "true"}},
+			Provisioner: "rancher.io/local-path", VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
+		},
+	)...)
+}
+
+// helperPod runs as root, since a volume's files may be anyone's.
+func (p Provisioner) helperPod() corev1.Pod {
+	return corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: Helper}, Spec: corev1.PodSpec{
+		PriorityClassName:            "system-node-critical",
+		AutomountServiceAccountToken: new(false),
+		Tolerations:                  []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+		Containers: []corev1.Container{{
+			Name: Helper, Image: p.HelperImage, ImagePullPolicy: corev1.PullIfNotPresent,
+			SecurityContext: &corev1.SecurityContext{RunAsUser: new(int64(0)), AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true)},
+		}},
+	}}
+}
+
+func access() []runtime.Object {
+	const role = "leadline:" + Name
+	system, core, read := System(), []string{""}, []string{"get", "list", "watch"}
+	write := slices.Concat(read, []string{"create", "patch", "update", "delete"})
+	return []runtime.Object{
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: system.Namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "privileged"}}},
+		&corev1.ServiceAccount{ObjectMeta: system.Meta()},
+		&rbacv1.Role{ObjectMeta: system.Meta(), Rules: []rbacv1.PolicyRule{
+			{APIGroups: core, Resources: []string{"pods"}, Verbs: write},
+			{APIGroups: core, Resources: []string{"configmaps", "pods/log"}, Verbs: read},
+		}},
+		&rbacv1.RoleBinding{ObjectMeta: system.Meta(), Subjects: system.Account(), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: Name}},
+		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: role}, Rules: []rbacv1.PolicyRule{
+			{APIGroups: core, Resources: []string{"nodes", "persistentvolumeclaims"}, Verbs: read},
+			{APIGroups: core, Resources: []string{"persistentvolumes"}, Verbs: write},
+			{APIGroups: core, Resources: []string{"events"}, Verbs: []string{"create", "patch"}},
+			{APIGroups: []string{storagev1.GroupName}, Resources: []string{"storageclasses"}, Verbs: read},
+		}},
+		system.Bind(role, role),
+	}
+}
+
+// Stranded returns a note if local volumes belong to a node other than these.
+func Stranded(ctx context.Context, client kubernetes.Interface, nodes []string) error {
+	const nodeAnnotation = "local.path.provisioner/selected-node"
+	volumes, err := client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{ResourceVersion: "0"})
+	if err != nil {
+		return fmt.Errorf("cannot list the volumes: %w", err)
+	}
+	var gone, names []string
+	for _, volume := range volumes.Items {
+		if node := volume.Annotations[nodeAnnotation]; node != "" && !slices.Contains(nodes, node) {
+			gone, names = append(gone, node), append(names, volume.Name+" on "+node)
+		}
+	}
+	if len(gone) == 0 {
+		return nil
+	}
+	slices.Sort(names)
+	return reason.Note(CodeStranded, "removed node %s still holds local volumes, in %s", slices.Min(gone), kube.VolumeFolder).WithDetail("%q", names)
+}

@@ -1,0 +1,115 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/lib/kube"
+	"leadline/lib/reason"
+)
+
+const (
+	appLabel = "k8s-app"
+	// deadNodeSeconds is how long a pod stays on a node that was declared dead.
+	deadNodeSeconds = 15
+)
+
+// System names a Deployment of the cluster's own, with its account and its roles.
+type System struct{ Namespace, Name string }
+
+// Labels returns those of its objects and its pods.
+func (s System) Labels() map[string]string { return map[string]string{appLabel: s.Name} }
+
+// Meta returns that of its objects in its namespace.
+func (s System) Meta() metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name, Labels: s.Labels()}
+}
+
+// Account returns its service account, as a binding names it.
+func (s System) Account() []rbacv1.Subject {
+	return []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: s.Namespace, Name: s.Name}}
+}
+
+// Bind returns the binding of its account to a ClusterRole.
+func (s System) Bind(name, clusterRole string) *rbacv1.ClusterRoleBinding {
+	return &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: name}, Subjects: s.Account(),
+		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: clusterRole},
+	}
+}
+
+// Tolerations let a pod onto a master with these taints, and move it soon off a node that has died.
+func Tolerations(taints ...string) []corev1.Toleration {
+	var tolerations []corev1.Toleration
+	for _, key := range taints {
+		tolerations = append(tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
+	}
+	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
+		tolerations = append(tolerations, corev1.Toleration{
+			Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(deadNodeSeconds)),
+		})
+	}
+	return tolerations
+}
+
+// OnMaster returns a Deployment of one confined pod on a master, so that no worker holds its token.
+func (s System) OnMaster(taints []string, container corev1.Container, volumes ...corev1.Volume) *appsv1.Deployment {
+	container.Name, container.SecurityContext = s.Name, Confined()
+	container.ImagePullPolicy, container.TerminationMessagePolicy = corev1.PullIfNotPresent, corev1.TerminationMessageFallbackToLogsOnError
+	container.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20m"), corev1.ResourceMemory: resource.MustParse("50Mi")}
+	return &appsv1.Deployment{ObjectMeta: s.Meta(), Spec: appsv1.DeploymentSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: s.Labels()},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: s.Labels()}, Spec: corev1.PodSpec{
+			ServiceAccountName: s.Name,
+			PriorityClassName:  "system-cluster-critical",
+			NodeSelector:       map[string]string{kube.ControlPlaneLabel: ""},
+			Tolerations:        Tolerations(taints...),
+			Containers:         []corev1.Container{container},
+			Volumes:            volumes,
+		}},
+	}}
+}
+
+// ImageInUse returns the image that the Deployment was last given, and "" before it exists.
+func (s System) ImageInUse(ctx context.Context, client kubernetes.Interface) (string, error) {
+	deployment, err := client.AppsV1().Deployments(s.Namespace).Get(ctx, s.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return "", nil
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot read the Deployment of %s: %w", s.Name, err)
+	}
+	for _, container := range deployment.Spec.Template.Spec.Containers {
+		if container.Name == s.Name {
+			return container.Image, nil
+		}
+	}
+	return "", nil
+}
+
+// Available returns nil if a pod is ready, and otherwise a note: the cluster works without.
+func (s System) Available(ctx context.Context, client kubernetes.Interface, code reason.Code) error {
+	pods, err := client.CoreV1().Pods(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: appLabel + "=" + s.Name})
+	if err != nil {
+		return fmt.Errorf("cannot list the pods of %s: %w", s.Name, err)
+	}
+	note := reason.Note(code, "%s has no pod yet", s.Name)
+	for _, pod := range pods.Items {
+		if Ready(&pod) {
+			return nil
+		}
+		if pod.DeletionTimestamp == nil {
+			obstacle := Diagnose(ctx, client, &pod).Text
+			note = reason.Note(code, "%s %s", s.Name, obstacle).WithDetail("pod %s/%s %s", pod.Namespace, pod.Name, obstacle)
+		}
+	}
+	return note
+}
