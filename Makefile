@@ -85,7 +85,7 @@ unit: compiler
 # What only the scenarios need: an S3 store, a registry, and a release to upgrade from.
 props: all
 	@$(PACK) s3-store build/tools
-	@.ci/need docker-registry:docker-registry
+	@[ -x build/tools/bin/docker-registry ] || .ci/borrow docker-registry build/tools/bin
 	@$(MAKE) payloads KUBERNETES_VERSION=1.33.4 KUBERNETES_DIR= PAYLOAD_DIR=build/payloads/1.33.4
 
 test: check props

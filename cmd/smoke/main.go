@@ -19,7 +19,7 @@ import (
 const (
 	address = ":8080"
 	timeout = 3 * time.Second
-	usage   = "usage: smoke serve | smoke get URL | smoke resolve NAME | smoke write FILE TEXT"
+	usage   = "usage: smoke serve | smoke get URL | smoke resolve NAME | smoke write FILE TEXT | smoke read FILE"
 )
 
 func main() {
@@ -47,6 +47,10 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		return resolve(ctx, args[1], out)
 	case len(args) == 3 && args[0] == "write":
 		return os.WriteFile(args[1], []byte(args[2]), 0o600)
+	case len(args) == 2 && args[0] == "read":
+		text, err := os.ReadFile(args[1])
+		fmt.Fprintf(out, "%s", text)
+		return err
 	}
 	return errors.New(usage)
 }

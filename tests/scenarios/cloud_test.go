@@ -40,7 +40,7 @@ func cloudNeedsCredentials(c *cluster, cloud *lab.Cloud) {
 	c.waitStatus(integrator, model.Blocked, settleLimit, "juju trust cloud-integrator")
 	c.juju("trust", "cloud-integrator")
 	c.waitStatus(integrator, model.Blocked, unhurried, "nothing to integrate on a manual cloud")
-	c.waitStatus(worker, model.Blocked, settleLimit, "10.77.0.11")
+	c.waitStatus(worker0, model.Blocked, settleLimit, "10.77.0.11")
 
 	secret := c.addSecret("gce-key", "file#file="+cloud.KeyFile)
 	c.juju("grant-secret", "gce-key", "cloud-integrator")
@@ -49,7 +49,7 @@ func cloudNeedsCredentials(c *cluster, cloud *lab.Cloud) {
 
 func cloudRuleIsNamedAndRepaired(c *cluster, cloud *lab.Cloud) {
 	const fix = "juju run cloud-integrator/leader repair-firewall"
-	c.waitStatus(worker, model.Blocked, unhurried, "default lacks", "6443/tcp", fix)
+	c.waitStatus(worker0, model.Blocked, unhurried, "default lacks", "6443/tcp", fix)
 	c.waitStatus(integrator, model.Blocked, unhurried, fix)
 	if pids := c.pids(1, "kubelet"); pids != "" {
 		c.t.Errorf("kubelet runs behind a closed gate, as %s", pids)
@@ -83,7 +83,7 @@ func cloudControllerIsApplied(c *cluster, _ *lab.Cloud) {
 	if found := c.on(1, "grep -rlI "+key+" /etc /var/lib/leadline /var/lib/kubelet /var/log/juju || true"); found != "" {
 		c.t.Errorf("the cloud's key is on the worker, in %s", found)
 	}
-	if data := c.juju("show-unit", integrator, master, worker); strings.Contains(data, key) || strings.Contains(data, "PRIVATE KEY") {
+	if data := c.juju("show-unit", integrator, master, worker0); strings.Contains(data, key) || strings.Contains(data, "PRIVATE KEY") {
 		c.t.Errorf("the cloud's key is in relation data:\n%s", data)
 	}
 }
@@ -94,7 +94,7 @@ func cloudDenyIsNamed(c *cluster, cloud *lab.Cloud) {
 		Name: "no-udp", Network: gce.Network, Direction: "INGRESS", SourceRanges: []string{standin.Subnet}, Denied: []gce.Ports{{Protocol: "udp"}},
 	}
 	c.must(cloud.Change(func() { cloud.Firewalls = append(cloud.Firewalls, deny) }))
-	c.waitStatus(worker, model.Blocked, unhurried, "no-udp in", "denies 4789/udp")
+	c.waitStatus(worker0, model.Blocked, unhurried, "no-udp in", "denies 4789/udp")
 	c.wantIn(c.runFails(integrator, "repair-firewall"), "no-udp", "no repair can override it")
 	c.must(cloud.Change(func() {
 		cloud.Firewalls = slices.DeleteFunc(cloud.Firewalls, func(f gce.Firewall) bool { return f.Name == deny.Name })
@@ -109,11 +109,11 @@ func cloudTroubleHoldsNothingBack(c *cluster, cloud *lab.Cloud) {
 	} {
 		cloud.Edit(func(now *standin.Conduct) { *now = conduct })
 		c.updateStatus(integrator)
-		c.waitFor(says, unhurried, allOf(unitIs(integrator, model.Blocked, says), active(master, worker, "etcd/0")))
+		c.waitFor(says, unhurried, allOf(unitIs(integrator, model.Blocked, says), active(master, worker0, "etcd/0")))
 	}
 	cloud.Edit(func(now *standin.Conduct) { *now = standin.Conduct{} })
 	c.juju("config", "cloud-integrator", "endpoint=http://"+lab.SwitchAddress+":9")
-	c.waitFor("an API out of reach", unhurried, allOf(unitIs(integrator, model.Blocked, "cannot reach"), active(master, worker, "etcd/0")))
+	c.waitFor("an API out of reach", unhurried, allOf(unitIs(integrator, model.Blocked, "cannot reach"), active(master, worker0, "etcd/0")))
 	c.juju("config", "cloud-integrator", "endpoint="+cloud.Endpoint)
 	c.waitActive()
 }

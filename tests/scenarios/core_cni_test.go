@@ -20,7 +20,7 @@ func TestCoreFollowsAnotherCNIConfiguration(t *testing.T) {
 	c.on(1, "cd /opt/cni/bin && ls bandwidth dhcp firewall host-device ipvlan macvlan ptp sbr static tuning vlan vrf")
 
 	c.on(1, `sed 's/"portmap"/"meta"/' `+own+" >"+foreign)
-	c.waitStatus(worker, model.Blocked, unhurried, "the CNI cannot attach a pod", "meta")
+	c.waitStatus(worker0, model.Blocked, unhurried, "the CNI cannot attach a pod", "meta")
 	c.on(1, "cp /opt/cni/bin/portmap /opt/cni/bin/meta")
 	c.waitActive()
 	c.smokeTest()

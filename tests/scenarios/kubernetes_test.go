@@ -19,7 +19,6 @@ import (
 
 const (
 	master  = "kubernetes-master/0"
-	worker  = "kubernetes-worker/0"
 	worker0 = "kubernetes-worker/0"
 
 	// promised is how soon a fault shows in the status, and how soon after its fix it is gone.
@@ -117,10 +116,17 @@ func (c *cluster) smokeImage() string {
 // servePod starts a pod on a node, until the scenario ends, and returns its address.
 func (c *cluster) servePod(name, node string) string {
 	c.t.Helper()
-	c.kubectl("run", name, "--image", c.smokeImage(), "--overrides", fmt.Sprintf(`{"spec":{"nodeName":%q}}`, node), "--", "serve")
-	c.t.Cleanup(func() { _, _ = c.tryKubectl("delete", "pod", name, "--now", "--wait=false") })
-	c.kubectl("wait", "--for=condition=Ready", "--timeout=2m", "pod/"+name)
-	return c.kubectl("get", "pod", name, "--output=jsonpath={.status.podIP}")
+	return c.servePodIn("default", name, node)
+}
+
+func (c *cluster) servePodIn(namespace, name, node string) string {
+	c.t.Helper()
+	in := "--namespace=" + namespace
+	c.kubectl(in, "wait", "--for=create", "serviceaccount/default")
+	c.kubectl(in, "run", name, "--image", c.smokeImage(), "--labels=app="+name, "--overrides", fmt.Sprintf(`{"spec":{"nodeName":%q}}`, node), "--", "serve")
+	c.t.Cleanup(func() { _, _ = c.tryKubectl(in, "delete", "pod", name, "--now", "--wait=false") })
+	c.kubectl(in, "wait", "--for=condition=Ready", "--timeout=2m", "pod/"+name)
+	return c.kubectl(in, "get", "pod", name, "--output=jsonpath={.status.podIP}")
 }
 
 func (c *cluster) smokeTest() {

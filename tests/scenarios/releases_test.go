@@ -161,7 +161,7 @@ func upgradeUnderLoad(c *cluster, registry *privateRegistry) {
 		c.waitStatus(unit, model.Active, unhurried, "upgrade ready: payload "+newRelease)
 	}
 	c.must(runs(oldRelease, nodeUnits()...)(c.status()))
-	c.wantIn(c.runFails(worker, "upgrade"), "newer than")
+	c.wantIn(c.runFails(worker0, "upgrade"), "newer than")
 	c.eventually("nothing in the way", unhurried, func() error {
 		_, err := c.tryRun(master, "pre-upgrade-check")
 		return errors.Join(err, c.askWeb(c.t.Context()))
@@ -200,8 +200,8 @@ func returnFromABrokenPayload(c *cluster, _ *privateRegistry) {
 	c.waitActive()
 	untouched := c.pids(2, "kubelet")
 	c.run(master, "upgrade-cluster", "drain=false", "snapshot=false", "timeout=15s")
-	c.waitStatus(worker, model.Blocked, settleLimit, "failed, "+newRelease+" runs", "kubelet")
-	c.waitStatus(master, model.Blocked, unhurried, "upgrade halted at "+worker)
+	c.waitStatus(worker0, model.Blocked, settleLimit, "failed, "+newRelease+" runs", "kubelet")
+	c.waitStatus(master, model.Blocked, unhurried, "upgrade halted at "+worker0)
 	c.wantReadyNodes("machine-0", "machine-1", "machine-2")
 	if c.pids(2, "kubelet") != untouched {
 		c.t.Error("the roll went on to the second worker")
