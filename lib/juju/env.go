@@ -70,8 +70,9 @@ func ReadEnv(getenv func(string) string) Env {
 			Exceptions: getenv("JUJU_CHARM_NO_PROXY"),
 		},
 	}
-	if env.Action == "" {
-		env.Event = path.Base(getenv("JUJU_DISPATCH_PATH"))
+	// `juju exec` is an action to Juju, and an operator may run a hook through it.
+	if dispatch := getenv("JUJU_DISPATCH_PATH"); env.Action == "" || path.Dir(dispatch) == "hooks" {
+		env.Action, env.Event = "", path.Base(dispatch)
 	}
 	return env
 }

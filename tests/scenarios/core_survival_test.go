@@ -86,6 +86,7 @@ func TestCoreReturnsFromAPowerCut(t *testing.T) {
 	c.servePod("near", "machine-0")
 	c.servePod("far", "machine-1")
 	c.kubectl("create", "secret", "generic", "kept", "--from-literal=word=sounding")
+	c.keepWord("machine-1", "fathom")
 	c.fault("host-firewall", 1)
 	c.run(worker0, "open-firewall")
 	c.on(1, "journalctl --sync")
@@ -97,6 +98,10 @@ func TestCoreReturnsFromAPowerCut(t *testing.T) {
 	c.powerOn(1)
 	c.waitAnswer("near", "far")
 	c.wantIn(c.kubectl("get", "secret", "kept", "--output=go-template={{.data.word | base64decode}}"), "sounding")
+	c.eventually("the volume's data", unhurried, func() error {
+		word, err := c.tryKubectl("exec", "keeper-0", "--", "/smoke", "read", "/data/word")
+		return contains(word, err, "fathom")
+	})
 	c.wantIn(c.on(1, "iptables -S"), "10.77.0.11/32")
 	c.wantIn(c.on(1, "journalctl --unit leadline --boot -1 --no-pager"), "[kubelet]")
 	proxy := c.pids(1, "kube-proxy")
