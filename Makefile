@@ -82,9 +82,9 @@ vet:
 unit: compiler
 	CGO_ENABLED=1 go test -race -vet=off ./...
 
-# What only the scenarios need: an S3 store, a registry, and a release to upgrade from.
+# What only the scenarios need: an S3 store, Prometheus, a registry, and a release to upgrade from.
 props: all
-	@$(PACK) s3-store build/tools
+	@$(PACK) props build/tools
 	@[ -x build/tools/bin/docker-registry ] || .ci/borrow docker-registry build/tools/bin
 	@$(MAKE) payloads KUBERNETES_VERSION=1.33.4 KUBERNETES_DIR= PAYLOAD_DIR=build/payloads/1.33.4
 

@@ -7,6 +7,9 @@ description: |
 provides:
   db:
     interface: etcd
+  cos-agent:
+    interface: cos_agent
+    optional: true
 requires:
   cloud:
     interface: leadline-cloud

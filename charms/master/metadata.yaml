@@ -7,6 +7,9 @@ description: |
 provides:
   kube-control:
     interface: leadline-control
+  cos-agent:
+    interface: cos_agent
+    optional: true
 requires:
   etcd:
     interface: etcd

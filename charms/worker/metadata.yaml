@@ -4,6 +4,10 @@ description: |
   Runs containerd, kube-proxy, flannel and kubelet. kubelet starts only after real
   packets have proved the way to the API, the way back, the overlay and the pod
   network. The checks go on for as long as it runs, and juju status names what fails.
+provides:
+  cos-agent:
+    interface: cos_agent
+    optional: true
 requires:
   kube-control:
     interface: leadline-control

@@ -14,6 +14,8 @@ const (
 	linterVersion = "2.12.2"
 	// SeaweedFS is the S3 store to which the scenarios copy snapshots.
 	seaweedVersion = "4.18"
+	// Prometheus scrapes the jobs of the cos-agent relation.
+	prometheusVersion = "2.34.0"
 )
 
 // linkTools fills dir with links to what the lab runs.
@@ -38,21 +40,22 @@ func linkTools(ctx context.Context, dir string, arch architecture, kubernetesVer
 }
 
 func linkLinter(ctx context.Context, dir string, arch architecture) error {
-	const name = "golangci-lint"
-	linter, err := condaSet{name: name, version: linterVersion, packages: []string{name}, standalone: true}.provide(ctx, arch)
-	if err != nil {
-		return err
-	}
-	return linkPrograms(dir, linter, name)
+	return linkConda(ctx, dir, arch, "golangci-lint", linterVersion, "golangci-lint")
 }
 
-func linkStore(ctx context.Context, dir string, arch architecture) error {
-	const name = "seaweedfs"
-	store, err := condaSet{name: name, version: seaweedVersion, packages: []string{name}, standalone: true}.provide(ctx, arch)
+// linkProps links the servers with which the scenarios surround a cluster.
+func linkProps(ctx context.Context, dir string, arch architecture) error {
+	return errors.Join(
+		linkConda(ctx, dir, arch, "seaweedfs", seaweedVersion, "weed"),
+		linkConda(ctx, dir, arch, "prometheus", prometheusVersion, "prometheus", "promtool"))
+}
+
+func linkConda(ctx context.Context, dir string, arch architecture, name, version string, programs ...string) error {
+	provided, err := condaSet{name: name, version: version, packages: []string{name}, standalone: true}.provide(ctx, arch)
 	if err != nil {
 		return err
 	}
-	return linkPrograms(dir, store, "weed")
+	return linkPrograms(dir, provided, programs...)
 }
 
 func linkPrograms(dir string, from component, names ...string) error {

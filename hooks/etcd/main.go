@@ -42,6 +42,7 @@ func charm(node etcdnode.Node) unit.Charm {
 			{Name: "clients.known", Step: m.readClients},
 			{Name: "snapshots.current", Step: m.keepSnapshots, Needs: flags.Of("alarms.clear")},
 			{Name: "snapshots.given", Step: m.answerSnapshots, Needs: flags.Of("quorum.held")},
+			{Name: "collector.served", Step: m.offerMetrics, Needs: flags.Of("etcd.running")},
 			{Name: "upgrade.settled", Review: upgrader.Review},
 		},
 		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), actions.Actions(node)),

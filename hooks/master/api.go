@@ -2,12 +2,16 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"leadline/lib/control"
 	"leadline/lib/controlplane"
+	"leadline/lib/cos"
+	"leadline/lib/duty"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
+	"leadline/lib/pki"
 	"leadline/lib/reason"
 )
 
@@ -36,6 +40,14 @@ func (m *master) awaitAPI(ctx context.Context) (err error) {
 	}
 	m.client, err = kube.Admin(m.Paths, m.Transport)
 	return err
+}
+
+func (m *master) offerMetrics(ctx context.Context) error {
+	api := duty.MetricsSource{
+		Name: "apiserver", URL: fmt.Sprintf("https://127.0.0.1:%d/metrics", kube.APIPort),
+		TLS: pki.Files{CA: m.Paths.Cert("ca"), Cert: m.Paths.Cert("admin"), Key: m.Paths.Key("admin")},
+	}
+	return cos.Offer(ctx, m.Unit, append(m.MetricsSources(), api)...)
 }
 
 // testify answers the units that cannot reach this API server.

@@ -56,6 +56,7 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "addons.applied", Step: m.applyAddons, Needs: flags.Of("master.available")},
 			{Name: "cloud.controlled", Step: m.runCloudController, Needs: flags.Of("cloud.known", "master.available")},
 			{Name: "workers.counted", Step: m.countWorkers, Needs: flags.Of("agent.running", "members.known")},
+			{Name: "collector.served", Step: m.offerMetrics, Needs: flags.Of("agent.running", "node.named")},
 			{Name: "upgrade.settled", Review: upgrader.Review},
 			{Name: "storage.available", Step: m.runStorage, Needs: flags.Of("master.available", "node.ready")},
 			{Name: "metrics.available", Step: m.runMetrics, Needs: flags.Of("master.available", "node.ready")},

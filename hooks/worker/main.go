@@ -45,6 +45,7 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "registries.set", Step: w.followRegistries, Needs: flags.Of("cluster.known")},
 			{Name: "ports.opened", Step: w.openPorts, Needs: flags.Of("worker.started")},
 			{Name: "node.in-service", Step: w.Drain, Needs: flags.Of("network.reachable", "node.enrolled")},
+			{Name: "collector.served", Step: w.OfferMetrics, Needs: flags.Of("agent.running", "node.named")},
 			{Name: "upgrade.settled", Review: upgrader.Review},
 		},
 		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), actions.Actions()),

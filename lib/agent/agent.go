@@ -39,9 +39,9 @@ type Agent struct {
 	policy policyWatch
 
 	// mu guards the plan and the tasks that carry it out.
-	mu                                       sync.Mutex
-	plan                                     duty.Plan
-	standIns, balancer, nodeTask, policyTask task
+	mu                                                    sync.Mutex
+	plan                                                  duty.Plan
+	standIns, balancer, nodeTask, policyTask, metricsTask task
 }
 
 // New returns the agent of the unit whose files are at paths.
@@ -120,6 +120,9 @@ func (a *Agent) adopt(ctx context.Context) error {
 		watch := newNodeWatch(a.paths, plan.Node, a.routes.apiReady)
 		a.node.set(watch)
 		a.nodeTask.replace(ctx, watch.run)
+	}
+	if !reflect.DeepEqual(old.Metrics, plan.Metrics) {
+		a.metricsTask.replace(ctx, func(ctx context.Context) { a.serveMetrics(ctx, plan.Metrics) })
 	}
 	if old.Policy != plan.Policy {
 		a.policyTask.replace(ctx, func(ctx context.Context) { a.policy.run(ctx, plan.Policy) })

@@ -20,7 +20,7 @@ func outcome[T any](value T, err error) string {
 
 func want(t *testing.T, input, got, want string) {
 	t.Helper()
-	if part, fails := strings.CutPrefix(want, "error: "); got != want && !(fails && strings.HasPrefix(got, "error: ") && strings.Contains(got, part)) {
+	if part, fails := strings.CutPrefix(want, "error: "); got != want && (!fails || !strings.HasPrefix(got, "error: ") || !strings.Contains(got, part)) {
 		t.Errorf("%q gives %q, want %q", input, got, want)
 	}
 }

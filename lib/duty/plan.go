@@ -21,10 +21,30 @@ type Plan struct {
 	// StandIns are ports to listen on until their program starts.
 	StandIns []StandIn `json:"stand-ins,omitempty"`
 	// Paths are the servers to probe, by the name of their group.
-	Paths  map[string][]probe.Target `json:"paths,omitempty"`
-	Node   Node                      `json:"node,omitzero"`
-	Policy Policy                    `json:"policy,omitzero"`
+	Paths   map[string][]probe.Target `json:"paths,omitempty"`
+	Node    Node                      `json:"node,omitzero"`
+	Policy  Policy                    `json:"policy,omitzero"`
+	Metrics Metrics                   `json:"metrics,omitzero"`
 }
+
+// MetricsPath is where the agent serves its own metrics.
+const MetricsPath = "/metrics"
+
+// Metrics is where to serve metrics without TLS, and whose to pass on.
+type Metrics struct {
+	Address string          `json:"address"`
+	Sources []MetricsSource `json:"sources,omitempty"`
+}
+
+// MetricsSource is a program's metrics, with the credentials that open them.
+type MetricsSource struct {
+	Name string    `json:"name"`
+	URL  string    `json:"url"`
+	TLS  pki.Files `json:"tls"`
+}
+
+// Path returns where the agent passes them on.
+func (s MetricsSource) Path() string { return MetricsPath + "/" + s.Name }
 
 // Policy is what the agent needs to look for network policies, and to enforce them.
 type Policy struct {

@@ -12,7 +12,10 @@ import (
 	"leadline/lib/kube"
 )
 
-const tokenGroup = "system:bootstrappers:leadline"
+const (
+	tokenGroup  = "system:bootstrappers:leadline"
+	nodeMetrics = "leadline:node-metrics"
+)
 
 // Policy returns what the API must hold for enrolment, and for nodes to work.
 func Policy(token string) []runtime.Object {
@@ -39,6 +42,12 @@ func Policy(token string) []runtime.Object {
 		},
 		// kube-proxy, flannel and the agent use the node's certificate, and must list Nodes.
 		bind("leadline:node-proxier", "system:node-proxier", nodesGroup),
+		// The agent passes its kubelet's metrics on to a collector.
+		&rbacv1.ClusterRole{
+			ObjectMeta: metav1.ObjectMeta{Name: nodeMetrics},
+			Rules:      []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"nodes/metrics"}, Verbs: []string{"get"}}},
+		},
+		bind(nodeMetrics, nodeMetrics, nodesGroup),
 		bind("leadline:kubelet-api", "system:kubelet-api-admin", kube.KubeletClientGroup),
 		bind("leadline:admins", "cluster-admin", kube.AdminGroup),
 

@@ -28,7 +28,7 @@ func (n Upgradable) Order(ctx context.Context) (string, error) {
 	return report.Node.Order, err
 }
 
-// Instruct, on a master, gives a node its order, or takes it away with "".
+// Instruct is how a master gives a node its order, or takes it away with "".
 func Instruct(ctx context.Context, client *kube.Client, name, order string) error {
 	annotations := map[string]*string{kube.UpgradeAnnotation: nil}
 	if order != "" {

@@ -22,8 +22,9 @@ const (
 	// Overhead is what VXLAN adds to each packet.
 	Overhead = 50
 
-	// ConfigFolder and PluginFolder are the stock places, where other CNI software looks.
+	// ConfigFolder is the stock place, where other CNI software looks.
 	ConfigFolder = "/etc/cni/net.d"
+	// PluginFolder is the stock place too.
 	PluginFolder = "/opt/cni/bin"
 
 	configFile = ConfigFolder + "/10-leadline.conflist"

@@ -123,7 +123,7 @@ func (s *Supervisor) prepare(ctx context.Context, j *job) error {
 	}
 	if j.Sum != "" && j.Permit != nil && s.Daemon.Passes(ctx, j.record.Health) {
 		if j.deferred = j.Permit(ctx); j.deferred != nil {
-			return nil
+			return nil //nolint:nilerr // The job reports its turn later, and the others go on.
 		}
 	}
 	j.nextFiles = nil

@@ -90,7 +90,7 @@ func (s *supplier) offer(ctx context.Context) (*payload.Payload, error) {
 	p, err = s.fromCatalog(ctx)
 	cause := reason.Of(err)
 	// The catalog's troubles hold back no unit that runs. Only an empty channel needs a person.
-	if cause != nil && s.InService() && !(s.watching && cause.Code == catalog.CodeNoRelease && s.choice.Withdrawn[s.Payload.ID] == "") {
+	if cause != nil && s.InService() && (!s.watching || cause.Code != catalog.CodeNoRelease || s.choice.Withdrawn[s.Payload.ID] != "") {
 		return nil, cause.At(reason.LevelNote)
 	}
 	return p, err

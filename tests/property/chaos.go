@@ -44,7 +44,8 @@ func play(w *world, seed uint64) {
 			w.addUnit(a)
 		}
 	}
-	for c.IntN(8) > 0 && w.integrate() {
+	for more := true; more; {
+		more = c.IntN(8) > 0 && w.integrate()
 	}
 	// Once while the cluster is born, and once while it runs.
 	for range 2 {

@@ -80,13 +80,13 @@ func newWorld(t *testing.T, charms Charms) *world {
 	return w
 }
 
-func (w *world) deploy(name string, role layout.Role, real, standIn func(*unit.Unit) unit.Charm) *application {
-	a := &application{role: role, real: real != nil}
+func (w *world) deploy(name string, role layout.Role, genuine, standIn func(*unit.Unit) unit.Charm) *application {
+	a := &application{role: role, real: genuine != nil}
 	a.Application = w.Deploy(name, role, jujutest.ReadCharm(w.t, "../../charms/"+string(role)), func(u *unit.Unit) unit.Charm {
-		if real == nil {
+		if genuine == nil {
 			return standIn(u)
 		}
-		charm := real(u)
+		charm := genuine(u)
 		charm.Clean = nil // It would take devices and chains from the machine that runs the test.
 		return charm
 	})

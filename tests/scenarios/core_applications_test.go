@@ -65,7 +65,7 @@ func TestCoreEnforcesNetworkPolicy(t *testing.T) {
 	for _, policy := range []struct{ spec, open string }{
 		{"{" + only + ", ingress: [{from: [{podSelector: {matchLabels: {app: clerk}}}]}]}", "clerk>till clerk>service till>guest till>clerk"},
 		{"{" + only + ", ingress: [{from: [{namespaceSelector: {matchLabels: {kind: guests}}}], ports: [{port: 8080}]}]}", "guest>till guest>service till>guest till>clerk"},
-		{"{" + only + ", ingress: [{ports: [{port: 9090}]}], egress: [{to: [{ipBlock: {cidr: 0.0.0.0/0, except: [" + clerk + "/32]}}]}]}", "till>guest"},
+		{"{" + only + ", policyTypes: [Ingress, Egress], ingress: [{ports: [{port: 9090}]}], egress: [{to: [{ipBlock: {cidr: 0.0.0.0/0, except: [" + clerk + "/32]}}]}]}", "till>guest"},
 		{denied, ""},
 	} {
 		c.apply(fmt.Sprintf(tillPolicy, policy.spec))

@@ -36,7 +36,8 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.Lock()
 	defer c.Unlock()
 	action := r.PostFormValue("Action")
-	status, code, answer := http.StatusBadRequest, errorCode(""), reply{XMLName: xml.Name{Local: action + "Response"}}
+	var code errorCode
+	status, answer := http.StatusBadRequest, reply{XMLName: xml.Name{Local: action + "Response"}}
 	switch c.Admit("ec2:"+action, strings.HasPrefix(r.Header.Get("Authorization"), "AWS4-HMAC-SHA256 Credential="+accessKey+"/")) {
 	case standin.Rejected:
 		status, code = http.StatusUnauthorized, "AuthFailure"

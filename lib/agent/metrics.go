@@ -1,0 +1,110 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
+
+	"leadline/lib/duty"
+	"leadline/lib/probe"
+	"leadline/lib/reason"
+	"leadline/lib/stored"
+)
+
+const scrapeTimeout = 30 * time.Second
+
+func (a *Agent) serveMetrics(ctx context.Context, metrics duty.Metrics) {
+	if metrics.Address == "" {
+		return
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET "+duty.MetricsPath, promhttp.HandlerFor(prometheus.GathererFunc(a.gather), promhttp.HandlerOpts{}))
+	for _, source := range metrics.Sources {
+		mux.HandleFunc("GET "+source.Path(), func(w http.ResponseWriter, r *http.Request) {
+			if err := relayMetrics(r.Context(), w, source); err != nil {
+				http.Error(w, err.Error(), http.StatusBadGateway)
+			}
+		})
+	}
+	server := &http.Server{Addr: metrics.Address, Handler: mux, ReadHeaderTimeout: time.Second}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	repeat(ctx, func() time.Duration {
+		if err := server.ListenAndServe(); ctx.Err() == nil {
+			slog.Warn("cannot serve metrics", "error", err)
+		}
+		return time.Minute
+	})
+}
+
+// relayMetrics reads the certificate anew each time, since it is renewed in place.
+func relayMetrics(ctx context.Context, w http.ResponseWriter, source duty.MetricsSource) error {
+	config, err := source.TLS.TLS()
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, source.URL, nil)
+	if err != nil {
+		return err
+	}
+	client := http.Client{Timeout: scrapeTimeout, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+	reply, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answers %s", source.Name, reply.Status)
+	}
+	w.Header().Set("Content-Type", reply.Header.Get("Content-Type"))
+	_, err = io.Copy(w, reply.Body)
+	return err
+}
+
+func (a *Agent) gather() ([]*dto.MetricFamily, error) {
+	registry := prometheus.NewRegistry()
+	gauge := func(name, help string, labels ...string) func(bool, ...string) {
+		vector := prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "leadline", Name: name, Help: help}, labels)
+		registry.MustRegister(vector)
+		return func(holds bool, values ...string) {
+			if gauge := vector.WithLabelValues(values...); holds {
+				gauge.Set(1)
+			}
+		}
+	}
+	flag := gauge("flag_up", "Whether the last hook left a flag up.", "flag")
+	blocked := gauge("blocked", "Whether the unit is blocked, by reason code.", "code")
+	probed := gauge("probe_success", "Whether the last probe of a server passed.", "peer", "port")
+	checked := gauge("check_success", "Whether a check of the pod network finds no fault.", "check")
+
+	verdict, _, err := stored.Load[duty.Verdict](a.paths.Verdict())
+	if err != nil {
+		return nil, err
+	}
+	for _, result := range verdict.Flags {
+		flag(result.Up, result.Name)
+	}
+	if cause := verdict.Flags.Cause(); cause != nil && cause.Level == reason.LevelBlocked {
+		blocked(true, string(cause.Code))
+	}
+	report := a.report()
+	for group, targets := range a.currentPlan().Paths {
+		for i, seen := range report.Paths[group] {
+			if i < len(targets) && seen.Outcome != probe.Unknown {
+				probed(seen.Outcome == probe.OK, targets[i].Unit, probe.TCP(targets[i].Port).String())
+			}
+		}
+	}
+	for name, check := range map[string]duty.Check{"overlay": report.Node.Overlay, "partners": report.Node.Partners, "pods": report.Node.Pods} {
+		if check.Known {
+			checked(len(check.Causes) == 0, name)
+		}
+	}
+	return registry.Gather()
+}

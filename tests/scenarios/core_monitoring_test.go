@@ -1,0 +1,91 @@
+//go:build scenario
+
+package scenarios
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"leadline/lib/disk"
+	"leadline/tests/lab"
+)
+
+// deployProbeCharm deploys a charm that has this metadata and does nothing, to see what a relation offers it.
+func (c *cluster) deployProbeCharm(name, metadata string, args ...string) {
+	c.t.Helper()
+	dir := c.t.TempDir()
+	c.must(errors.Join(
+		os.WriteFile(filepath.Join(dir, "metadata.yaml"), []byte("name: "+name+"\nsummary: s\ndescription: d\n"+metadata), disk.Public),
+		os.WriteFile(filepath.Join(dir, "manifest.yaml"), []byte(`bases: [{name: ubuntu, channel: "22.04"}]`), disk.Public),
+		os.WriteFile(filepath.Join(dir, "dispatch"), []byte("#!/bin/sh\nstatus-set active\n"), disk.Executable)))
+	c.juju(append([]string{"deploy", dir, "--base", "ubuntu@22.04"}, args...)...)
+}
+
+// cosConfig is what a collector reads from a unit.
+type cosConfig struct {
+	Rules      json.RawMessage   `json:"metrics_alert_rules"`
+	Jobs       []json.RawMessage `json:"metrics_scrape_jobs"`
+	Dashboards []string          `json:"dashboards"`
+}
+
+func (c *cluster) cosConfigOf(unit string) (config cosConfig) {
+	c.t.Helper()
+	c.eventually("the config of "+unit, unhurried, func() error {
+		text, err := c.tryExec("", "juju", "exec", "--unit", unit, "--", `relation-get -r "$(relation-ids cos-agent)" config `+unit)
+		return errors.Join(err, json.Unmarshal([]byte(text), &config))
+	})
+	return config
+}
+
+func TestCoreIsScrapedByPrometheus(t *testing.T) {
+	c := core(t)
+	c.deployProbeCharm("collector", "subordinate: true\nrequires: {cos-agent: {interface: cos_agent, scope: container}}\n")
+	for _, application := range []string{"kubernetes-master", "kubernetes-worker", "etcd"} {
+		c.juju("integrate", "collector", application)
+	}
+	for machine, units := range map[lab.ID][]string{0: {master, "etcd/0"}, 1: {worker0}} {
+		var jobs []json.RawMessage
+		for _, unit := range units {
+			config := c.cosConfigOf(unit)
+			jobs = append(jobs, config.Jobs...)
+			c.wantIn(c.exec("promtool", "check", "rules", c.tempFile("rules.json", string(config.Rules))), "SUCCESS")
+			if (len(config.Dashboards) == 1) != (unit == master) {
+				t.Errorf("%s sends %d dashboards", unit, len(config.Dashboards))
+			}
+		}
+		list, err := json.Marshal(jobs)
+		c.must(err)
+		file := c.tempFile("prometheus.json", fmt.Sprintf(`{"global": {"scrape_interval": "3s"}, "scrape_configs": %s}`, list))
+		// Prometheus runs where the collector would: on the machine's own network.
+		there := []string{"--net=/run/netns/leadline-" + machine.String(), "--"}
+		stop := c.serve("nsenter", append(there, "prometheus", "--config.file="+file, "--storage.tsdb.path="+t.TempDir(), "--web.listen-address=127.0.0.1:9090")...)
+		wanted := map[string]string{"sum(up)": fmt.Sprint("=> ", len(jobs), " "), "min(leadline_check_success)": "=> 1 ", "count(kubelet_running_pods)": "=> 1 "}
+		if machine == 0 {
+			wanted["etcd_server_has_leader * on() min(leadline_probe_success)"] = "=> 1 "
+			wanted["sum(apiserver_request_total) > bool 0"] = "=> 1 "
+		}
+		for query, answer := range wanted {
+			c.eventually(query, unhurried, func() error {
+				got, err := c.tryExec("", "nsenter", append(there, "promtool", "query", "instant", "http://127.0.0.1:9090", query)...)
+				return contains(got, err, answer)
+			})
+		}
+		stop()
+	}
+
+	c.juju("remove-application", "--no-prompt", "collector")
+	c.eventually("the metrics' ports closed", unhurried, func() error {
+		if _, there := c.status().Application("collector"); there {
+			return errors.New("the collector is still there")
+		}
+		if open := c.on(0, "ss -Hltn"); strings.Contains(open, ":1026") {
+			return errors.New(open)
+		}
+		return nil
+	})
+}
