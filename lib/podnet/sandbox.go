@@ -68,7 +68,7 @@ func Attach(ctx context.Context, paths layout.Paths, network *libcni.NetworkConf
 	ctx, cancel := context.WithTimeout(ctx, pluginTimeout)
 	defer cancel()
 	// An agent that was killed has left its address taken.
-	_ = s.cni.DelNetworkList(ctx, network, s.runtime)
+	s.release(ctx)
 	added, err := s.cni.AddNetworkList(ctx, network, s.runtime)
 	if err != nil {
 		s.Close(ctx)
@@ -102,8 +102,21 @@ func Inside[T any](s *Sandbox, open func() (T, error)) (socket T, err error) {
 func (s *Sandbox) Close(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), pluginTimeout)
 	defer cancel()
-	_ = s.cni.DelNetworkList(ctx, s.network, s.runtime) // The next Attach tries again.
+	s.release(ctx)
 	_ = s.handle.Close()
+}
+
+// release gives the sandbox's address back. A list stops at the first plugin
+// that fails, so each is then asked by itself.
+func (s *Sandbox) release(ctx context.Context) {
+	if s.cni.DelNetworkList(ctx, s.network, s.runtime) == nil {
+		return
+	}
+	alone := *s.network
+	for i := range s.network.Plugins {
+		alone.Plugins = s.network.Plugins[i : i+1]
+		_ = s.cni.DelNetworkList(ctx, &alone, s.runtime) // The next Attach tries again.
+	}
 }
 
 // onThread runs do, which may change its thread's namespace, and changes it back.

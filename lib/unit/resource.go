@@ -2,7 +2,9 @@ package unit
 
 import (
 	"context"
+	"errors"
 	"os"
+	"path/filepath"
 
 	"leadline/lib/disk"
 	"leadline/lib/stored"
@@ -13,11 +15,18 @@ import (
 
 func (u *Unit) resourceMemo(name string) string { return u.Paths.State("resources", name+".json") }
 
+// forgetResources does so again in the config-changed that follows, since Juju
+// fires no hook for a resource that is attached while upgrade-charm runs.
 func (u *Unit) forgetResources() error {
-	if u.Event != "upgrade-charm" {
-		return nil
+	folder := u.Paths.State("resources")
+	again := filepath.Join(folder, "upgraded")
+	switch {
+	case u.Event == "upgrade-charm":
+		return errors.Join(os.RemoveAll(folder), disk.Write(again, nil, disk.Private))
+	case u.Event == "config-changed" && disk.Exists(again):
+		return os.RemoveAll(folder)
 	}
-	return os.RemoveAll(u.Paths.State("resources"))
+	return nil
 }
 
 // KeptResource returns the path of a resource, or "" if none is attached.

@@ -33,6 +33,8 @@ type cluster struct {
 	reported bool
 	// hooksMayDie is set once a hook may have been cut short, as by a power cut.
 	hooksMayDie bool
+	// controllerOff is set while there is no status to watch.
+	controllerOff bool
 }
 
 // attach gives a scenario, or a subtest of one, the lab as it is.
@@ -208,6 +210,7 @@ func (c *cluster) powerOff(machine lab.ID) {
 	c.t.Helper()
 	c.t.Log("poweroff", machine)
 	c.hooksMayDie = true
+	c.controllerOff = c.controllerOff || machine == lab.Controller
 	c.must(c.lab.PowerOff(c.t.Context(), machine))
 }
 
@@ -219,6 +222,7 @@ func (c *cluster) powerOn(machine lab.ID) {
 func (c *cluster) powerOnAt(machine lab.ID, address string) {
 	c.t.Helper()
 	c.t.Log("poweron", machine, address)
+	c.controllerOff = c.controllerOff && machine != lab.Controller
 	c.must(c.lab.PowerOn(c.t.Context(), machine, netip.MustParseAddr(address)))
 }
 

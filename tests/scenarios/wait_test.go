@@ -181,7 +181,17 @@ func (c *cluster) waitStatus(name string, state model.State, within time.Duratio
 // eventually waits until check, which may look at anything, returns nil.
 func (c *cluster) eventually(what string, within time.Duration, check func() error) time.Duration {
 	c.t.Helper()
-	return c.waitFor(what, within, func(model.Status) error { return check() })
+	if !c.controllerOff {
+		return c.waitFor(what, within, func(model.Status) error { return check() })
+	}
+	began := time.Now()
+	for err := check(); err != nil; err = check() {
+		if time.Since(began) > within {
+			c.t.Fatalf("want %s within %s, got:\n%v", what, within, err)
+		}
+		<-time.After(pollInterval)
+	}
+	return c.logTook(began, what)
 }
 
 // holds fails the scenario if the model stops meeting a condition at any time in the period.
