@@ -24,6 +24,8 @@ export CGO_ENABLED := 0
 export KUBERNETES_DIR
 GO_BUILD := go build -ldflags '-s -w'
 TEST_TAGS := scenario,soak
+# These start no goroutine, and a second build of their SDKs for the race detector would take minutes.
+SDK_PACKAGES := /(cloud/ec2|cloud/gce|hooks/cloud-integrator)$$
 
 PACK := build/obj/pack
 PROGRAMS := build/obj/$(ARCH)
@@ -80,7 +82,8 @@ vet:
 	go vet -tags $(TEST_TAGS) ./...
 
 unit: compiler
-	CGO_ENABLED=1 go test -race -vet=off ./...
+	CGO_ENABLED=1 go test -race -vet=off $$(go list ./... | grep -Ev '$(SDK_PACKAGES)')
+	go test -vet=off $$(go list ./... | grep -E '$(SDK_PACKAGES)')
 
 # What only the scenarios need: an S3 store, Prometheus, a registry, and a release to upgrade from.
 props: all

@@ -17,18 +17,22 @@ import (
 	"leadline/lib/upgrade"
 )
 
-// Actions returns those that a charm with this upgrader has. A worker has no cluster to upgrade.
+// Actions returns those that a charm with this upgrader has.
 func Actions(u *upgrade.Upgrader) map[string]unit.Action {
 	o := operator{u}
-	actions := map[string]unit.Action{
+	return map[string]unit.Action{
 		"pre-upgrade-check": {Run: withParams(o.check)},
 		"upgrade":           {Run: withParams(o.upgrade), Reconcile: true},
 	}
-	if u.Endpoints.Peers != "" {
-		actions["upgrade-cluster"] = unit.Action{Run: withParams(o.upgradeCluster), Reconcile: true}
-		actions["pause-upgrade"] = unit.Action{Run: withParams(o.pause), Reconcile: true}
+}
+
+// ClusterActions returns those of a charm whose leader upgrades other units.
+func ClusterActions(u *upgrade.Upgrader) map[string]unit.Action {
+	o := operator{u}
+	return map[string]unit.Action{
+		"upgrade-cluster": {Run: withParams(o.upgradeCluster), Reconcile: true},
+		"pause-upgrade":   {Run: withParams(o.pause), Reconcile: true},
 	}
-	return actions
 }
 
 type operator struct{ *upgrade.Upgrader }

@@ -41,7 +41,7 @@ func TestWorkerPayload(t *testing.T) {
 	kubernetes := elfProgram(t, arch.machine, stamp("v1.33.4"))
 	o := options{
 		out:           filepath.Join(t.TempDir(), payload.Filename),
-		programs:      writeFiles(t, t.TempDir(), map[string]string{"cmd/pause": program, "cmd/smoke": program}),
+		programs:      writeFiles(t, t.TempDir(), map[string]string{"cmd/pause": program, "cmd/smoke": program, "cmd/volume": program}),
 		kubernetesDir: writeFiles(t, t.TempDir(), map[string]string{"kubelet": kubernetes, "kube-proxy": kubernetes, "LICENSE": "terms"}),
 	}
 	store := payload.Store{Dir: t.TempDir(), Charm: "leadline-worker", Arch: arch.name}
@@ -58,9 +58,9 @@ func TestWorkerPayload(t *testing.T) {
 		paths = append(paths, file.Path)
 	}
 	want := strings.Fields(`bin/containerd bin/kube-proxy bin/kubelet bin/pebble bin/runc cni/cni
-		images/coredns.tar images/pause.tar images/smoke.tar
+		images/coredns.tar images/pause.tar images/smoke.tar images/volume.tar
 		licenses/cni.txt licenses/containerd.txt licenses/coredns.txt licenses/kubernetes.txt
-		licenses/pause.txt licenses/pebble.txt licenses/runc.txt licenses/smoke.txt`)
+		licenses/pause.txt licenses/pebble.txt licenses/runc.txt licenses/smoke.txt licenses/volume.txt`)
 	if diff := cmp.Diff(want, paths); diff != "" {
 		t.Errorf("files (-want +got):\n%s", diff)
 	}

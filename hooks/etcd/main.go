@@ -45,7 +45,7 @@ func charm(node etcdnode.Node) unit.Charm {
 			{Name: "collector.served", Step: m.offerMetrics, Needs: flags.Of("etcd.running")},
 			{Name: "upgrade.settled", Review: upgrader.Review},
 		},
-		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), actions.Actions(node)),
+		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), upgrades.ClusterActions(upgrader), actions.Actions(node)),
 		Summary: m.summary,
 		Version: node.VersionOf("etcd", etcdnode.Service),
 		Refine:  m.consultCloud,

@@ -61,7 +61,7 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "storage.available", Step: m.runStorage, Needs: flags.Of("master.available", "node.ready")},
 			{Name: "metrics.available", Step: m.runMetrics, Needs: flags.Of("master.available", "node.ready")},
 		},
-		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), actions.Actions(), actions.Operations()),
+		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), upgrades.ClusterActions(upgrader), actions.Actions(), actions.Operations()),
 		Summary: func() string { return m.summary },
 		Version: u.VersionOf("kubernetes", controlplane.APIServer),
 		Refine:  m.consultCloud,

@@ -5,6 +5,7 @@ package juju
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,11 +48,7 @@ type Exec struct{}
 
 // Run implements Runner.
 func (Exec) Run(ctx context.Context, cmd Command) ([]byte, error) {
-	timeout := commandTimeout
-	if cmd.Name == "resource-get" {
-		timeout = resourceTimeout
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, cmd.timeout())
 	defer cancel()
 
 	var stderr bytes.Buffer
@@ -61,11 +58,19 @@ func (Exec) Run(ctx context.Context, cmd Command) ([]byte, error) {
 	if err == nil {
 		return stdout, nil
 	}
-	message := strings.TrimPrefix(strings.TrimSpace(stderr.String()), "ERROR ")
-	if message == "" {
-		message = errors.Join(err, ctx.Err()).Error()
+	return nil, cmd.failure(stderr.Bytes(), errors.Join(err, ctx.Err()))
+}
+
+func (c Command) timeout() time.Duration {
+	if c.Name == "resource-get" {
+		return resourceTimeout
 	}
-	return nil, &CommandError{Name: cmd.Name, Stderr: message}
+	return commandTimeout
+}
+
+// failure holds what the command said, or else the cause.
+func (c Command) failure(stderr []byte, cause error) error {
+	return &CommandError{Name: c.Name, Stderr: cmp.Or(strings.TrimPrefix(strings.TrimSpace(string(stderr)), "ERROR "), cause.Error())}
 }
 
 // saidAny reports whether err is a hook command's failure with one of these

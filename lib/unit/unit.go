@@ -98,7 +98,7 @@ func New(role layout.Role, hook *juju.Hook, machine Machine) *Unit {
 // Main is a charm's main function.
 func Main(role layout.Role, charm func(*Unit) Charm) {
 	paths := layout.Paths{Root: "/", Role: role}
-	u := New(role, juju.NewHook(juju.ReadEnv(os.Getenv), juju.Exec{}), Machine{
+	u := New(role, juju.NewHook(juju.ReadEnv(os.Getenv), juju.NewSocket(os.Getenv)), Machine{
 		Root:     paths.Root,
 		Daemon:   supervisor.Pebble{Paths: paths},
 		Agent:    duty.Client{Socket: paths.AgentSocket()},

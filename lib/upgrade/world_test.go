@@ -103,7 +103,7 @@ func (w *world) charm(program string, endpoints unit.Endpoints) func(*unit.Unit)
 				{Name: "running", Step: run, Needs: flags.Of("agent.running"), Gate: flags.Of("version.fits", "met"), Started: func() bool { return u.Services.Started(program) }},
 				{Name: "upgrade.settled", Review: upgrader.Review},
 			},
-			Actions: upgrades.Actions(upgrader),
+			Actions: unit.With(upgrades.Actions(upgrader), upgrades.ClusterActions(upgrader)),
 			Summary: func() string { return "serving" },
 			Version: u.VersionOf("kubernetes", program),
 		}

@@ -8,8 +8,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"leadline/lib/addons"
+	"leadline/lib/cloudcontroller"
+	"leadline/lib/cloudrel"
+	"leadline/lib/kube"
 	"leadline/lib/model"
+	"leadline/lib/patience"
 	"leadline/tests/lab"
 	"leadline/tests/standin"
 	"leadline/tests/standin/gce"
@@ -30,7 +36,8 @@ func TestCloudLacksItsInternalRule(t *testing.T) {
 	c.must(cloud.Change(cloud.CutInternalTraffic))
 	c.deploy("kubernetes-core", "--overlay", "./bundles/overlays/cloud.yaml")
 	for _, stage := range []func(*cluster, *lab.Cloud){
-		cloudNeedsCredentials, cloudRuleIsNamedAndRepaired, cloudControllerIsApplied, cloudDenyIsNamed, cloudTroubleHoldsNothingBack, cloudIsLeftAsFound,
+		cloudNeedsCredentials, cloudRuleIsNamedAndRepaired, cloudControllerIsApplied, cloudDenyIsNamed, cloudTroubleHoldsNothingBack,
+		cloudControllerYields, cloudIsLeftAsFound, everyControllerIsAccepted,
 	} {
 		stage(c, cloud)
 	}
@@ -118,6 +125,35 @@ func cloudTroubleHoldsNothingBack(c *cluster, cloud *lab.Cloud) {
 	c.waitActive()
 }
 
+func cloudControllerYields(c *cluster, _ *lab.Cloud) {
+	c.kubectl("--namespace=kube-system", "run", "theirs", "--image=example.invalid/cloud-controller-manager:1")
+	c.updateStatus(master)
+	c.waitStatus(master, model.Blocked, unhurried, "another cloud controller runs as theirs")
+	if left := c.kubectl("--namespace=kube-system", "get", "daemonsets", "--output=name"); left != "" {
+		c.t.Errorf("there are two controllers: %s", left)
+	}
+	c.kubectl("--namespace=kube-system", "delete", "pod", "theirs", "--now")
+	c.waitStatus(master, model.Active, unhurried, "cannot pull image")
+}
+
+// everyControllerIsAccepted has the real API server judge the other clouds' manifests.
+func everyControllerIsAccepted(c *cluster, _ *lab.Cloud) {
+	client, err := kube.New(c.restConfig())
+	c.must(err)
+	for _, cloud := range []string{"ec2", "openstack", "opennebula"} {
+		set, err := cloudcontroller.Manager{
+			Controller: cloudrel.Controller{Cloud: cloud}, Cluster: "lab", Kubernetes: c.unit(master).Version,
+			Configuration: cloudrel.Configuration{Files: map[string]string{cloudrel.ConfigFile: "[Global]\n"}},
+		}.Set()
+		c.must(err)
+		c.must(addons.Apply(c.t.Context(), client, patience.New(time.Minute), set))
+		c.wantIn(c.kubectl("--namespace=kube-system", "get", "daemonsets", "--output=yaml"), "--cloud-provider="+strings.Replace(cloud, "ec2", "aws", 1))
+	}
+	c.must(cloudcontroller.Withdraw(c.t.Context(), client, patience.New(time.Minute)))
+	// What is left is the core bundle, which the next scenarios can share.
+	suite.deployed = "core"
+}
+
 func cloudIsLeftAsFound(c *cluster, cloud *lab.Cloud) {
 	untouched := gce.New(2)
 	c.must(cloud.Change(func() { cloud.Firewalls = slices.Insert(cloud.Firewalls, 0, untouched.Firewalls[0]) }))
@@ -134,6 +170,4 @@ func cloudIsLeftAsFound(c *cluster, cloud *lab.Cloud) {
 		return err
 	})
 	c.waitActive()
-	// What is left is the core bundle, which the next scenarios can share.
-	suite.deployed = "core"
 }

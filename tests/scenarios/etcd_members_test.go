@@ -157,6 +157,7 @@ func etcdServesOthers(c *cluster) {
 
 func etcdShrinks(c *cluster) {
 	c.waitMembers(0, 1, 2)
+	c.juju("add-unit", "foreign", "--to", "1") // Juju removes a machine with its last unit.
 	c.juju("remove-unit", "etcd/1", "--force", "--no-wait", "--no-prompt")
 	c.waitMembers(0, 2)
 

@@ -98,6 +98,7 @@ func TestFleetWorkersComeAndGo(t *testing.T) {
 func removeAndRedeploy(c *cluster, name string) {
 	c.runGuarded("gpu: 'yes'")
 	c.kubectl("delete", "pdb", "guarded")
+	c.keepWord(name, "fathom")
 	c.on(1, "cp -r "+workerPKI+" /root/old-pki")
 	c.juju("remove-unit", "--no-prompt", "gpu/0")
 	c.waitFor("the unit gone", unhurried, unitGone("gpu/0"))
@@ -107,6 +108,8 @@ func removeAndRedeploy(c *cluster, name string) {
 	})
 	c.wantIn(c.kubectl("get", "pods", "--selector=app=guarded"), "Pending")
 	wantClean(c)
+	c.waitStatus(master, model.Active, promised, "removed node "+name+" still holds local volumes")
+	c.wantIn(c.on(1, "cat /var/lib/local-path/*/word"), "fathom")
 
 	register := fmt.Sprintf(`-H 'Content-Type: application/json' -d '{"metadata":{"name":%q}}' %s/api/v1/nodes`, name, api)
 	c.wantIn(c.on(1, strings.ReplaceAll(asWorker, workerPKI, "/root/old-pki")+register), "only a master registers a node")

@@ -20,6 +20,9 @@ type declaration struct{ path, comment string }
 func declaredCodes(t *testing.T) map[string]declaration {
 	codes := map[string]declaration{}
 	for _, s := range sources(t) {
+		if within(s.folder(), "tests") {
+			continue
+		}
 		codeType := "reason.Code"
 		if s.folder() == "lib/reason" {
 			codeType = "Code"

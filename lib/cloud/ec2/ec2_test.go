@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"leadline/lib/cloud"
-	"leadline/lib/cloud/cloudtest"
 	"leadline/lib/cloudrel"
 	"leadline/lib/options"
+	"leadline/tests/cloudtest"
 	"leadline/tests/standin"
 	fake "leadline/tests/standin/ec2"
 )

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"leadline/lib/cloud"
-	"leadline/lib/cloud/cloudtest"
 	"leadline/lib/cloudrel"
+	"leadline/tests/cloudtest"
 	"leadline/tests/standin"
 	fake "leadline/tests/standin/gce"
 )

@@ -6,9 +6,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"leadline/lib/cloud"
-	"leadline/lib/cloud/cloudtest"
 	"leadline/lib/cloudrel"
 	"leadline/lib/reason"
+	"leadline/tests/cloudtest"
 	"leadline/tests/standin"
 	fake "leadline/tests/standin/opennebula"
 )

@@ -1,0 +1,87 @@
+package cloudcontroller
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"leadline/lib/kube"
+)
+
+func startedNode(name string, labels map[string]string) *corev1.Node {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}
+	node.Status.NodeInfo.KubeletVersion = "v1.34.3"
+	return node
+}
+
+func TestNodesAreHandedOverOnceAMasterHasGoneWell(t *testing.T) {
+	ctx, now := t.Context(), time.Now()
+	client := fake.NewClientset(startedNode("a", nil), startedNode("b", nil), startedNode("master", map[string]string{kube.ControlPlaneLabel: ""}))
+	want := func(when, taints string) {
+		t.Helper()
+		nodes, err := listNodes(ctx, client)
+		var got []string
+		for _, node := range nodes {
+			if tainted(&node) {
+				got = append(got, node.Spec.ProviderID)
+			}
+		}
+		if err != nil || fmt.Sprint(got) != taints {
+			t.Errorf("%s: tainted are %v (%v), want %s", when, got, err, taints)
+		}
+	}
+	hand := func(at time.Time) (string, time.Time) {
+		waiting, since, err := handOver(ctx, client, map[string]string{"a": "id:a", "b": "id:b", "master": "id:master"}, at)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return waiting, since
+	}
+
+	hand(now)
+	if waiting, since := hand(now.Add(time.Hour)); waiting != "master" || now.Sub(since).Abs() > time.Second {
+		t.Errorf("%s waits since %s, want the master since the first time", waiting, since)
+	}
+	want("until the controller has shown that it works", "[id:master]")
+
+	if err := edit(ctx, client, "master", func(node *corev1.Node) { node.Spec.Taints = nil }); err != nil {
+		t.Fatal(err)
+	}
+	hand(now)
+	want("after that", "[id:a id:b]")
+
+	if err := takeBack(ctx, client); err != nil {
+		t.Fatal(err)
+	}
+	want("with the controller gone", "[]")
+}
+
+func TestALeaseShowsARivalUntilItEnds(t *testing.T) {
+	now := time.Now()
+	client := fake.NewClientset(&coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: leaseName},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("elsewhere_1f"), RenewTime: new(metav1.NewMicroTime(now))},
+	})
+	if err := (pods{}).rival(t.Context(), client, now); fmt.Sprint(err) != "another cloud controller runs on elsewhere: remove it, or set controller-manager=false on the integrator" {
+		t.Errorf("got %v", err)
+	}
+	if err := (pods{}).rival(t.Context(), client, now.Add(time.Minute)); err != nil {
+		t.Errorf("a minute later: %v", err)
+	}
+}
+
+func TestLastComplaint(t *testing.T) {
+	const log = `E1 node_controller.go:244] error syncing 'a': failed to get instance metadata for node a: no such VM, requeuing
+E2 node_controller.go:244] error syncing 'b': forbidden, requeuing
+`
+	for node, want := range map[string]string{"a": "no such VM", "b": "forbidden", "c": ""} {
+		if got := lastComplaint(log, node); got != want {
+			t.Errorf("%s: got %q, want %q", node, got, want)
+		}
+	}
+}
