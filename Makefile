@@ -24,6 +24,8 @@ export CGO_ENABLED := 0
 export KUBERNETES_DIR
 GO_BUILD := go build -ldflags '-s -w'
 TEST_TAGS := scenario,soak
+# Each of these takes a cluster of its own through several minutes.
+LONG_SCENARIOS := ^Test(Etcd|HA|Releases)
 # These start no goroutine, and a second build of their SDKs for the race detector would take minutes.
 SDK_PACKAGES := /(cloud/ec2|cloud/gce|hooks/cloud-integrator)$$
 
@@ -92,9 +94,10 @@ props: all
 	@$(MAKE) payloads KUBERNETES_VERSION=1.33.4 KUBERNETES_DIR= PAYLOAD_DIR=build/payloads/1.33.4
 
 test: check props
-	go test -tags scenario -vet=off -count=1 -v -timeout 60m ./tests/scenarios/
+	go test -tags scenario -vet=off -count=1 -v -timeout 60m -skip '$(LONG_SCENARIOS)' ./tests/scenarios/
 
 soak: props
+	go test -tags scenario -vet=off -count=1 -v -timeout 0 -run '$(LONG_SCENARIOS)' ./tests/scenarios/
 	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./tests/scenarios/ ./hooks/...
 
 bench: all

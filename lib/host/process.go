@@ -1,12 +1,15 @@
 package host
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strconv"
 	"strings"
+	"syscall"
 
 	"leadline/lib/reason"
 )
@@ -67,6 +70,20 @@ func (m Machine) isOurs(p process, ours string) bool {
 	}
 	resolved, err := filepath.EvalSymlinks(m.path(ours))
 	return err == nil && isUnder(m.path(p.executable), resolved)
+}
+
+// Kill ends the processes of one program from the folder ours.
+func (m Machine) Kill(ours, program string) error {
+	pids, err := m.pids()
+	for _, pid := range pids {
+		if p, running := m.process(pid); running && filepath.Base(p.executable) == program && m.isOurs(p, ours) {
+			number, _ := strconv.Atoi(pid)
+			if failure := syscall.Kill(number, syscall.SIGKILL); !errors.Is(failure, syscall.ESRCH) {
+				err = errors.Join(err, failure)
+			}
+		}
+	}
+	return err
 }
 
 // CheckForeign names a running process of one of programs that is not from the

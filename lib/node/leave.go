@@ -61,6 +61,8 @@ func (n *Node) Clean(ctx context.Context) error {
 		err = errors.Join(err,
 			n.endContainers(ctx),
 			n.Services.Stop(ctx, Containerd),
+			// A shim outlives containerd, and one that was still starting has no task to end it.
+			n.machine().Kill(n.Paths.State(), "containerd-shim-runc-v2"),
 			n.empty(kubeletRoot, containerdRoot, containerdState, "/var/log/pods", "/var/log/containers", "/var/lib/cni"),
 			n.removeNamespaces(),
 			firewall.RemoveKubernetes(ctx),

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"time"
 
 	"leadline/lib/disk"
 	"leadline/lib/flags"
@@ -22,6 +23,9 @@ const (
 	// CodeOptionRejected is an option with which a program does not run.
 	CodeOptionRejected reason.Code = "option-rejected"
 )
+
+// firstBackoff outlasts Pebble's wait after a first exit.
+const firstBackoff = 1500 * time.Millisecond
 
 // Daemon is what runs the processes: Pebble, outside tests.
 type Daemon interface {
@@ -175,6 +179,11 @@ func (s *Supervisor) judge(ctx context.Context, j *job, wait bool) error {
 	}
 	if !look() && wait {
 		s.Patience.Until(ctx, look)
+	}
+	// One exit, as on losing a leader election, is no loop: Pebble starts it again within a second.
+	if !healthy && !wait && !j.Relapsed && state == Exited {
+		began := time.Now()
+		s.Patience.Until(ctx, func() bool { look(); return healthy || state != Exited || time.Since(began) > firstBackoff })
 	}
 	switch {
 	case healthy:

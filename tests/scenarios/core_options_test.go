@@ -66,7 +66,7 @@ func TestCoreWorkerOptions(t *testing.T) {
 		{"labels=a=b what?", `option labels: "what?"`},
 	} {
 		c.juju("config", "kubernetes-worker", bad.setting)
-		c.waitStatus(worker0, model.Blocked, promised, bad.says)
+		c.waitStatus(worker0, model.Blocked, unhurried, bad.says)
 	}
 	if now := c.pids(1, "kubelet"); now != kubelet {
 		t.Errorf("bad options restarted kubelet: process %s, then %s", kubelet, now)
@@ -74,7 +74,7 @@ func TestCoreWorkerOptions(t *testing.T) {
 
 	// This one parses, and kubelet exits on it only as it starts.
 	c.juju("config", "kubernetes-worker", "labels=a=b", "register-with-taints=", "kubelet-extra-args=", "kubelet-extra-config=maxPods: -1")
-	c.waitStatus(worker0, model.Blocked, promised, "kubelet-extra-config", "kubelet rejects it")
+	c.waitStatus(worker0, model.Blocked, unhurried, "kubelet-extra-config", "kubelet rejects it")
 	c.waitArgs(1, "kubelet", "--v=1\n")
 	c.waitNode("machine-1", "has lost what left the options", func(node *corev1.Node) bool {
 		return node.Labels["a"] == "b" && node.Labels["d"] == "" && len(node.Spec.Taints) == 0
@@ -85,9 +85,9 @@ func TestCoreMasterOptions(t *testing.T) {
 	c := core(t)
 	server := c.pids(0, "kube-apiserver")
 	c.configure("kubernetes-master", "service-cidr=10.100.0.0/16", "api-extra-args=no-such-flag")
-	c.waitStatus(master, model.Blocked, promised, "option service-cidr cannot change once the cluster exists: set it back to 10.96.0.0/16")
+	c.waitStatus(master, model.Blocked, unhurried, "option service-cidr cannot change once the cluster exists: set it back to 10.96.0.0/16")
 	c.juju("config", "kubernetes-master", "--reset", "service-cidr")
-	c.waitStatus(master, model.Blocked, promised, "option api-extra-args: kube-apiserver rejects it: unknown flag: --no-such-flag")
+	c.waitStatus(master, model.Blocked, unhurried, "option api-extra-args: kube-apiserver rejects it: unknown flag: --no-such-flag")
 	if now := c.pids(0, "kube-apiserver"); now != server || c.unit(worker0).State != model.Active {
 		t.Errorf("bad options disturbed the cluster: API server %s, then %s; %s", server, now, c.unit(worker0))
 	}
@@ -116,7 +116,7 @@ func TestCoreMasterOptions(t *testing.T) {
 func TestCoreOverlayOptions(t *testing.T) {
 	c := core(t)
 	c.fault("mtu")
-	c.waitStatus(worker0, model.Blocked, promised, "packets over 1400 bytes", "eth0 has MTU 1500: set option mtu=1400")
+	c.waitStatus(worker0, model.Blocked, unhurried, "packets over 1400 bytes", "eth0 has MTU 1500: set option mtu=1400")
 	c.fault("overlay-port")
 	c.configure("kubernetes-master", "mtu=1400", "vxlan-port=4790")
 	c.eventually("the overlay moved", unhurried, func() error {

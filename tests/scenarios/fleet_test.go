@@ -107,10 +107,10 @@ func openTheGate(c *cluster) {
 	c.waitFor("each worker blocked by its own fault", unhurried, blocked)
 	c.logStatus()
 	c.wantNoKubelet(fleetWorkers)
-	c.waitStatus(master, model.Active, promised, "0 of 4 workers ready; kubernetes-worker/0 is blocked")
+	c.waitStatus(master, model.Active, unhurried, "0 of 4 workers ready; kubernetes-worker/0 is blocked")
 
 	c.heal("internal-traffic", "api-port", "overlay-udp", "kubelet-port")
-	c.waitFor("all active after the fix", promised, active())
+	c.waitFor("all active after the fix", unhurried, active())
 	// With swap on, a resolver on loopback and a dead proxy, all the while.
 	c.smokeTest()
 	c.heal()

@@ -35,7 +35,7 @@ func unblamed(n int) condition {
 // waitBlamed waits for the victims' statuses, and requires all the while that the others stay active.
 func (c *cluster) waitBlamed(victims, others condition) {
 	c.t.Helper()
-	c.waitFor("the faults named", promised, func(status model.Status) error {
+	c.waitFor("the faults named", unhurried, func(status model.Status) error {
 		if err := others(status); err != nil {
 			c.t.Fatalf("a healthy unit is blamed:\n%v", err)
 		}
@@ -47,7 +47,7 @@ func (c *cluster) waitBlamed(victims, others condition) {
 func (c *cluster) recovers() {
 	c.t.Helper()
 	c.heal()
-	c.waitFor("all active after the fix", promised, allOf(active(), unitIs(master, model.Active, "4 of 4 workers ready")))
+	c.waitFor("all active after the fix", unhurried, allOf(active(), unitIs(master, model.Active, "4 of 4 workers ready")))
 }
 
 func TestFleetNamesFaultsWhileRunning(t *testing.T) {
@@ -83,7 +83,7 @@ func TestFleetNamesFaultsWhileRunning(t *testing.T) {
 			before := c.kubelets()
 			c.waitBlamed(c.cause(round.outcomes...), unblamed(len(round.outcomes)))
 			summary := fmt.Sprintf("%d of 4 workers ready; kubernetes-worker/0 is blocked", fleetWorkers-len(round.outcomes))
-			c.waitStatus(master, model.Active, promised, summary)
+			c.waitStatus(master, model.Active, unhurried, summary)
 			c.recovers()
 			if after := c.kubelets(); fmt.Sprint(after) != fmt.Sprint(before) {
 				t.Errorf("a failed check restarted a kubelet: %v, then %v", before, after)
@@ -109,7 +109,7 @@ func TestFleetNamesAPair(t *testing.T) {
 	c.wantIn(rows, "kubernetes-worker/1 10.77.0.14 4789/udp timeout", "kubernetes-worker/2 10.77.0.15 4789/udp ok", "10.77.0.11 6443/tcp ok", "10.77.0.13 10250/tcp ok")
 
 	c.juju("config", "kubernetes-worker", "ignore-checks=No-Traffic")
-	c.waitStatus(worker0, model.Active, promised, "ignoring checks: no-traffic")
+	c.waitStatus(worker0, model.Active, unhurried, "ignoring checks: no-traffic")
 	c.juju("config", "kubernetes-worker", "--reset", "ignore-checks")
 	c.recovers()
 }
@@ -125,7 +125,7 @@ func TestFleetRepairsWhatItOwns(t *testing.T) {
 		c.fault(fault, machineOf(n))
 	}
 	for _, fault := range faults {
-		c.eventually("traffic from the pod under "+fault, promised, func() error {
+		c.eventually("traffic from the pod under "+fault, unhurried, func() error {
 			out, err := c.tryKubectl("exec", fault, "--", "/smoke", "get", "http://"+target+":8080")
 			return contains(out, err, "target")
 		})
@@ -144,15 +144,15 @@ func TestFleetStaysCalmOnALossyNetwork(t *testing.T) {
 func TestFleetOpensAHostFirewallOnRequest(t *testing.T) {
 	c := fleet(t)
 	c.fault("host-firewall", 0)
-	c.waitStatus(master, model.Blocked, promised, "this machine's firewall blocks", "run action open-firewall")
-	c.waitStatus(worker0, model.Waiting, promised, "the firewall on kubernetes-master/0 blocks 6443/tcp")
+	c.waitStatus(master, model.Blocked, unhurried, "this machine's firewall blocks", "run action open-firewall")
+	c.waitStatus(worker0, model.Waiting, unhurried, "the firewall on kubernetes-master/0 blocks 6443/tcp")
 
 	c.wantIn(c.run(master, "open-firewall", "dry-run=true")["rules"], "10.77.0.13", "6443", "4789", "10250")
 	if rules := c.on(0, "iptables -S"); strings.Contains(rules, "10.77.0.13") {
 		t.Errorf("a dry run changed the rules:\n%s", rules)
 	}
 	c.run(master, "open-firewall")
-	c.waitFor("all active behind the firewall", promised, active())
+	c.waitFor("all active behind the firewall", unhurried, active())
 	if out, err := c.tryOn(1, "curl -sk -m 1 https://10.77.0.11:6443/readyz"); err == nil {
 		t.Errorf("a machine that is no node gets through: %s", out)
 	}

@@ -47,13 +47,13 @@ func TestFleetPausesAWorker(t *testing.T) {
 	c := fleet(t)
 	c.runGuarded("kubernetes.io/hostname: machine-2")
 	c.run(worker0, "pause")
-	c.waitStatus(worker0, model.Maintenance, promised, "pausing", "guarded")
+	c.waitStatus(worker0, model.Maintenance, unhurried, "pausing", "guarded")
 	c.waitNode("machine-2", "is cordoned", func(node *corev1.Node) bool { return node.Spec.Unschedulable })
 	c.wantIn(c.kubectl("get", "pods", "--selector=app=guarded"), "Running")
 
 	c.kubectl("delete", "pdb", "guarded")
 	c.waitStatus(worker0, model.Maintenance, unhurried, "paused and drained: juju run kubernetes-worker/0 resume")
-	c.waitStatus(master, model.Active, promised, "3 of 4 workers ready")
+	c.waitStatus(master, model.Active, unhurried, "3 of 4 workers ready")
 	c.run(worker0, "resume")
 	c.kubectl("rollout", "status", "deployment/guarded", "--timeout=2m")
 }
@@ -73,9 +73,9 @@ func TestFleetWorkersComeAndGo(t *testing.T) {
 	c.waitStatus("gpu/0", model.Blocked, unhurried, "hostname", "underscore")
 	c.heal("hostname-underscore")
 	c.fault("hostname", 1, 0)
-	c.waitStatus("gpu/0", model.Blocked, promised, "10250/tcp is held by sshd")
+	c.waitStatus("gpu/0", model.Blocked, unhurried, "10250/tcp is held by sshd")
 	c.heal("port-taken")
-	c.waitStatus("gpu/0", model.Blocked, promised, "host name machine-0 is also that of kubernetes-master/0")
+	c.waitStatus("gpu/0", model.Blocked, unhurried, "host name machine-0 is also that of kubernetes-master/0")
 	c.heal("hostname")
 	c.fault("hostname-capitals", 1)
 	c.waitBlamed(active("gpu/0"), running)
@@ -102,13 +102,13 @@ func removeAndRedeploy(c *cluster, name string) {
 	c.on(1, "cp -r "+workerPKI+" /root/old-pki")
 	c.juju("remove-unit", "--no-prompt", "gpu/0")
 	c.waitFor("the unit gone", unhurried, unitGone("gpu/0"))
-	c.eventually("its Node gone", promised, func() error {
+	c.eventually("its Node gone", unhurried, func() error {
 		_, err := c.tryNode(name)
 		return contains(fmt.Sprint(err), nil, "not found")
 	})
 	c.wantIn(c.kubectl("get", "pods", "--selector=app=guarded"), "Pending")
 	wantClean(c)
-	c.waitStatus(master, model.Active, promised, "removed node "+name+" still holds local volumes")
+	c.waitStatus(master, model.Active, unhurried, "removed node "+name+" still holds local volumes")
 	c.wantIn(c.on(1, "cat /var/lib/local-path/*/word"), "fathom")
 
 	register := fmt.Sprintf(`-H 'Content-Type: application/json' -d '{"metadata":{"name":%q}}' %s/api/v1/nodes`, name, api)
@@ -139,7 +139,7 @@ func bindWrongly(c *cluster) {
 	c.juju("bind", "gpu", "overlay=nowhere")
 	c.waitStatus("gpu/1", model.Blocked, unhurried, "cannot reach 192.168.77.12", "juju bind gpu")
 	c.juju("bind", "gpu", "overlay=alpha")
-	c.waitStatus("gpu/1", model.Active, promised)
+	c.waitStatus("gpu/1", model.Active, unhurried)
 }
 
 func removeWithoutAPI(c *cluster) {

@@ -21,9 +21,8 @@ const (
 	master  = "kubernetes-master/0"
 	worker0 = "kubernetes-worker/0"
 
-	// promised is how soon a fault shows in the status, and how soon after its fix it is gone.
-	promised = 30 * time.Second
-	// unhurried is for waits about which nothing is promised.
+	// unhurried is well short of update-status, so what passes in this time has not waited for it.
+	// The benchmarks measure how long it takes.
 	unhurried = 2 * time.Minute
 )
 

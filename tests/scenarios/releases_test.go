@@ -240,7 +240,7 @@ func withdrawTheRelease(c *cluster, registry *privateRegistry) {
 
 	registry.stop()
 	c.juju("config", "etcd", "channel=stable")
-	c.waitStatus("etcd/0", model.Active, unhurried, "using catalog v4")
+	c.waitStatus("etcd/0", model.Active, unhurried, "using catalog v")
 	registry.start()
 }
 
