@@ -89,8 +89,9 @@ unit: compiler
 
 # What only the scenarios need: an S3 store, Prometheus, a registry, and a release to upgrade from.
 props: all
-	@$(PACK) props build/tools
-	@[ -x build/tools/bin/docker-registry ] || .ci/borrow docker-registry build/tools/bin
+	@$(PACK) s3-store build/tools
+	@.ci/borrow build/tools/bin docker-registry docker-registry
+	@.ci/borrow build/tools/bin prometheus prometheus promtool
 	@$(MAKE) payloads KUBERNETES_VERSION=1.33.4 KUBERNETES_DIR= PAYLOAD_DIR=build/payloads/1.33.4
 
 test: check props

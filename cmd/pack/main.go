@@ -30,7 +30,7 @@ const usage = `usage: pack COMMAND [FLAGS] ARGUMENT
   reference FILE write the manual of the charms in charms/ to FILE
   tools DIR      link Juju, kubectl and MongoDB into DIR
   linter DIR     link golangci-lint into DIR
-  props DIR      link SeaweedFS and Prometheus into DIR
+  s3-store DIR   link SeaweedFS into DIR
 
 Flags:
 `
@@ -92,8 +92,8 @@ func run(ctx context.Context, args []string) error {
 		return linkTools(ctx, argument, arch, o.kubernetesVersion)
 	case "linter":
 		return linkLinter(ctx, argument, arch)
-	case "props":
-		return linkProps(ctx, argument, arch)
+	case "s3-store":
+		return linkStore(ctx, argument, arch)
 	default:
 		flags.Usage()
 		return fmt.Errorf("unknown command %q", command)

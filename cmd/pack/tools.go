@@ -14,8 +14,6 @@ const (
 	linterVersion = "2.12.2"
 	// SeaweedFS is the S3 store to which the scenarios copy snapshots.
 	seaweedVersion = "4.18"
-	// Prometheus scrapes the jobs of the cos-agent relation.
-	prometheusVersion = "2.34.0"
 )
 
 // linkTools fills dir with links to what the lab runs.
@@ -43,11 +41,8 @@ func linkLinter(ctx context.Context, dir string, arch architecture) error {
 	return linkConda(ctx, dir, arch, "golangci-lint", linterVersion, "golangci-lint")
 }
 
-// linkProps links the servers with which the scenarios surround a cluster.
-func linkProps(ctx context.Context, dir string, arch architecture) error {
-	return errors.Join(
-		linkConda(ctx, dir, arch, "seaweedfs", seaweedVersion, "weed"),
-		linkConda(ctx, dir, arch, "prometheus", prometheusVersion, "prometheus", "promtool"))
+func linkStore(ctx context.Context, dir string, arch architecture) error {
+	return linkConda(ctx, dir, arch, "seaweedfs", seaweedVersion, "weed")
 }
 
 func linkConda(ctx context.Context, dir string, arch architecture, name, version string, programs ...string) error {
