@@ -28,7 +28,7 @@ func (c *cluster) tempFile(name, content string) string {
 
 func (c *cluster) clusterName() string {
 	c.t.Helper()
-	return c.kubectl("config", "view", "--output=jsonpath={.clusters[0].name}")
+	return c.on(0, `tr '\0' '\n' </proc/$(pgrep -x kube-controller)/cmdline | grep -e --cluster-name=`)
 }
 
 // TestEtcdBringsKubernetesBack follows docs/recovery.md: a restore in place, and one in a new model.
