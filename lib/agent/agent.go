@@ -24,7 +24,7 @@ import (
 
 const (
 	// calmPause is the time between checks while all is well, and busyPause while it is not.
-	calmPause = 4 * time.Second
+	calmPause = 5 * time.Second
 	busyPause = time.Second
 )
 

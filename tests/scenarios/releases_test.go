@@ -188,7 +188,7 @@ func upgradeUnderLoad(c *cluster, registry *privateRegistry) {
 	if c.t.Logf("the Service was called %d times", calls); len(failures) > 0 {
 		c.t.Errorf("the Service did not answer:\n%v", errors.Join(failures...))
 	}
-	c.wantIn(c.run("etcd/0", "list-snapshots")["snapshots"], "manual")
+	c.wantIn(c.on(0, "ls /var/lib/etcd/snapshots"), "manual-")
 	c.smokeTest()
 }
 
@@ -211,19 +211,17 @@ func returnFromABrokenPayload(c *cluster, _ *privateRegistry) {
 }
 
 func upgradeEtcd(c *cluster, registry *privateRegistry) {
-	before := c.pids(0, "etcd")
-	registry.catalog("publish", c.patched("etcd", "licenses/patch.txt", c.tempFile("patch.txt", "A local patch.\n")))
+	program, err := os.ReadFile(c.unpack("etcd").Bin("etcd"))
+	c.must(err)
+	registry.catalog("publish", c.patched("etcd", "bin/etcd", c.tempFile("etcd", string(program)+"patched")))
 	c.juju("config", "etcd", "channel="+c.unit("etcd/0").Version)
 	c.waitStatus("etcd/0", model.Active, unhurried, "upgrade ready")
 	c.run("etcd/0", "upgrade-cluster")
 	c.eventually("the patched etcd", unhurried, func() error {
-		_, err := c.tryOn(0, "ls /var/lib/leadline/etcd/payloads/current/licenses/patch.txt")
-		return err
+		end, err := c.tryOn(0, "tail -c 7 /proc/$(pgrep -x etcd)/exe")
+		return contains(end, err, "patched")
 	})
 	c.waitActive()
-	if c.pids(0, "etcd") == before {
-		c.t.Error("the old etcd still runs")
-	}
 	c.kubectl("get", "deployment/web")
 }
 
