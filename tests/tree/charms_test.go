@@ -50,9 +50,20 @@ func jsonNames(code []source) []string {
 
 // handlers returns the keys of each map of actions, with the file that holds it.
 func handlers(code []source) map[string]source {
+	named := map[string]bool{}
+	for _, s := range code {
+		for _, selector := range nodes[*ast.SelectorExpr](s) {
+			named[selector.Sel.Name] = true
+		}
+	}
 	found := map[string]source{}
 	for _, s := range code {
+		// A package may hold the actions of several charms.
+		unused := slices.DeleteFunc(nodes[*ast.FuncDecl](s), func(f *ast.FuncDecl) bool { return !f.Name.IsExported() || named[f.Name.Name] })
 		for _, literal := range nodes[*ast.CompositeLit](s) {
+			if slices.ContainsFunc(unused, func(f *ast.FuncDecl) bool { return f.Pos() <= literal.Pos() && literal.End() <= f.End() }) {
+				continue
+			}
 			if literal.Type == nil || !slices.Contains([]string{"map[string]unit.Action", "map[string]Action"}, types.ExprString(literal.Type)) {
 				continue
 			}

@@ -1,0 +1,80 @@
+//go:build scenario
+
+package scenarios
+
+import (
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"leadline/lib/controlplane"
+	"leadline/lib/pki"
+	"leadline/lib/stored"
+	"leadline/tests/lab"
+)
+
+func ownSecret[T any](c *cluster, unit, label string) T {
+	c.t.Helper()
+	var fields map[string]string
+	c.must(json.Unmarshal([]byte(c.exec("juju", "exec", "--unit", unit, "--", "secret-get --format=json --label "+label)), &fields))
+	value, err := stored.Decode[T](label, []byte(slices.Collect(maps.Values(fields))[0]))
+	c.must(err)
+	return value
+}
+
+// expired returns a certificate as it would be had it run out yesterday, or "" if it is a CA's or another authority's.
+func (c *cluster) expired(text pki.PEM, by pki.Authority) string {
+	cert, certErr := text.Certificate()
+	ca, caErr := by.Cert.Certificate()
+	key, keyErr := by.Key.Key()
+	c.must(errors.Join(certErr, caErr, keyErr))
+	if cert.IsCA || cert.CheckSignatureFrom(ca) != nil {
+		return ""
+	}
+	cert.NotBefore, cert.NotAfter = time.Now().AddDate(-1, 0, -1), time.Now().AddDate(0, 0, -1)
+	der, err := x509.CreateCertificate(rand.Reader, cert, ca, cert.PublicKey, key)
+	c.must(err)
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+}
+
+// TestCoreReturnsWithExpiredCertificates ages the certificates, since the lab shares its host's clock.
+func TestCoreReturnsWithExpiredCertificates(t *testing.T) {
+	c := core(t)
+	c.kubectl("create", "configmap", "older")
+	keys := ownSecret[controlplane.Keys](c, master, string(controlplane.KeysSecret))
+	authorities := []pki.Authority{keys.CA, keys.FrontProxy, ownSecret[pki.Authority](c, "etcd/0", "etcd-ca")}
+	scripts := map[lab.ID]string{}
+	for machine := range lab.ID(2) {
+		for file := range strings.FieldsSeq(c.on(machine, "ls /etc/leadline/*/pki/*.crt")) {
+			current := pki.PEM(c.on(machine, "cat "+file))
+			for _, authority := range authorities {
+				if aged := c.expired(current, authority); aged != "" {
+					scripts[machine] += fmt.Sprintf("echo '%s' >%s\n", aged, file)
+				}
+			}
+		}
+	}
+	c.wantIn(scripts[0], "kube-apiserver.crt", "member.crt", "etcd-client.crt")
+	c.wantIn(scripts[1], "node.crt")
+	for machine, script := range scripts {
+		// With Juju's agent stopped, no hook renews them before the power goes.
+		c.on(machine, "systemctl stop jujud-machine-"+machine.String()+"\n"+script)
+		c.powerOff(machine)
+	}
+	c.powerOn(0)
+	c.powerOn(1)
+	c.eventually("the data, through new certificates", unhurried, func() error {
+		_, err := c.tryKubectl("delete", "configmap", "older")
+		return err
+	})
+	c.waitActive()
+	c.smokeTest()
+}
