@@ -58,6 +58,10 @@ func (m *member) permitRestart(ctx context.Context) error {
 		return nil
 	}
 	if absent := m.absentVoters(roster); len(absent) > 0 && len(roster.Voters())-len(absent) <= roster.Quorum() {
+		// Members that have moved together would each wait for the other, who cannot find it.
+		if m.me.Seat.Addr != m.seat.Addr {
+			return nil
+		}
 		return reason.Waiting(rolling.CodeAwaitingTurn, "new settings apply once %s is back: a restart now would lose quorum", absent[0])
 	}
 	return m.turn.Take(ctx)

@@ -5,7 +5,6 @@ package enrol
 
 import (
 	"context"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -62,7 +61,7 @@ func Fetch(ctx context.Context, client kubernetes.Interface, unit juju.UnitName,
 		return "", Pending(node).WithDetail("%v", err)
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot fetch the node's certificate: %w", err)
+		return "", reason.Waiting(CodeEnrolling, "cannot fetch the node's certificate: %v", err).WithDetail("%v", err)
 	}
 	r, err := decode(entry)
 	switch {

@@ -55,9 +55,9 @@ func play(w *world, seed uint64) {
 		if c.IntN(2) == 0 {
 			w.tell("the model settles with the faults %v", w.faults)
 			w.Settle()
-			// No hook tells a leader that another unit has fallen ill: update-status brings it into the application's status.
-			for _, a := range w.subjects() {
-				a.Leader().Queue("update-status")
+			// No hook tells a leader that another unit has fallen ill, nor a unit that it has ceased to lead.
+			for _, u := range w.Units() {
+				u.Queue("update-status")
 			}
 			w.Settle()
 			w.wantRest()
