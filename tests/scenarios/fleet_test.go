@@ -74,7 +74,8 @@ func fleet(t testing.TB) *cluster {
 		c.fault("etcd-port")
 		c.deployCharm("etcd", "etcd", "--to", "1")
 		c.deployCharm("master", "kubernetes-master", "--to", "0")
-		c.juju("deploy", "./build/charms/leadline-worker.charm", "kubernetes-worker", "--base", "ubuntu@22.04", "-n", fmt.Sprint(fleetWorkers), "--to", "2,3,4,5")
+		c.juju("deploy", "./build/charms/leadline-worker.charm", "kubernetes-worker", "--base", "ubuntu@22.04", "-n", fmt.Sprint(fleetWorkers), "--to", "2,3,4,5",
+			"--config", "kubelet-extra-config={evictionPressureTransitionPeriod: 5s}")
 		mendPayloads(c)
 		mendRelations(c)
 		openTheGate(c)

@@ -48,6 +48,12 @@ func (c *cluster) recovers() {
 	c.t.Helper()
 	c.heal()
 	c.waitFor("all active after the fix", unhurried, allOf(active(), unitIs(master, model.Active, "4 of 4 workers ready")))
+	// A kubelet that has seen a full disk refuses pods for a while after.
+	for n := range fleetWorkers {
+		c.waitNode("machine-"+machineOf(n).String(), "takes pods", func(node *corev1.Node) bool {
+			return kube.Condition(node, corev1.NodeDiskPressure).Status == corev1.ConditionFalse
+		})
+	}
 }
 
 func TestFleetNamesFaultsWhileRunning(t *testing.T) {
