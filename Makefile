@@ -25,7 +25,7 @@ export KUBERNETES_DIR
 GO_BUILD := go build -ldflags '-s -w'
 TEST_TAGS := scenario,soak
 # Each of these takes a cluster of its own through several minutes.
-LONG_SCENARIOS := ^Test(Etcd|Fleet|HA|Releases)
+LONG_SCENARIOS := ^Test(Etcd|HA|Releases)
 # These start no goroutine, and a second build of their SDKs for the race detector would take minutes.
 SDK_PACKAGES := /(cloud/ec2|cloud/gce|hooks/cloud-integrator)$$
 
@@ -37,8 +37,13 @@ PAYLOAD_NAMES := master worker etcd
 ARCH_PAYLOADS := $(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%-$(ARCH).tar.zst)
 HOST_PAYLOADS := $(if $(SUFFIX),,$(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%.tar.zst))
 
+RELEASE := leadline-$(VERSION)-$(ARCH).tar
+# Payloads for another architecture need its Kubernetes, and a C compiler for it.
+RELEASE_PAYLOADS := $(if $(SUFFIX),$(KUBERNETES_DIR),yes)
+
 MAKEFLAGS += --no-builtin-rules --no-print-directory
-.PHONY: all charms payloads bundles reference tools check lint vet unit props test soak bench demo demo-firewall clean compiler lab-packages FORCE
+.PHONY: all charms payloads bundles dist release reference tools check lint vet unit props test acceptance soak bench demo demo-firewall \
+	clean compiler lab-packages FORCE
 # Go and the packer each know what is up to date, so make always asks them, and keeps what they made.
 .PRECIOUS: $(PROGRAMS)/%
 
@@ -50,6 +55,15 @@ payloads: $(ARCH_PAYLOADS) $(HOST_PAYLOADS)
 
 bundles: charms payloads $(PACK)
 	@$(PACK) bundles bundles
+
+dist: dist-amd64 dist-arm64
+
+dist-%: FORCE
+	@$(MAKE) release ARCH=$*
+
+release: charms $(if $(RELEASE_PAYLOADS),payloads) $(PROGRAMS)/cmd/juju-leadline $(PROGRAMS)/cmd/leadline-catalog
+	@$(PACK) dist -arch $(ARCH) -version '$(VERSION)' -programs $(PROGRAMS) $(if $(RELEASE_PAYLOADS),-payloads $(PAYLOAD_DIR)) -out dist/$(RELEASE) build/charms
+	@cd dist && sha256sum $(RELEASE) >$(RELEASE).sha256
 
 reference: $(PACK)
 	@$(PACK) reference docs/reference.md
@@ -87,8 +101,9 @@ unit: compiler
 	CGO_ENABLED=1 go test -race -vet=off $$(go list ./... | grep -Ev '$(SDK_PACKAGES)')
 	go test -vet=off $$(go list ./... | grep -E '$(SDK_PACKAGES)')
 
-# What only the scenarios need: an S3 store, Prometheus, a registry, and a release to upgrade from.
+# What only the scenarios need: an S3 store, Prometheus, a registry, a cloud controller, and a release to upgrade from.
 props: all
+	@$(PACK) image -out build/tools/standin-controller.tar standin-controller
 	@$(PACK) s3-store build/tools
 	@.ci/borrow build/tools/bin docker-registry docker-registry
 	@.ci/borrow build/tools/bin prometheus prometheus promtool
@@ -96,6 +111,12 @@ props: all
 
 test: check props
 	go test -tags scenario -vet=off -count=1 -v -timeout 60m -skip '$(LONG_SCENARIOS)' ./tests/scenarios/
+
+# A confined Juju reads no file in /tmp, and so the scenarios' files go under build.
+acceptance: charms payloads build/juju-leadline
+	@test -n '$(MODEL)' || { echo 'Name an empty model, as in: make acceptance MODEL=CONTROLLER:MODEL' >&2; exit 1; }
+	@$(PACK) kubectl -kubernetes-version '$(KUBERNETES_VERSION)' build/tools && mkdir -p build/tmp
+	TMPDIR='$(CURDIR)/build/tmp' go test -tags scenario -vet=off -count=1 -v -timeout 120m -run '^TestCore' ./tests/scenarios/ -model '$(MODEL)'
 
 soak: props
 	go test -tags scenario -vet=off -count=1 -v -timeout 0 -run '$(LONG_SCENARIOS)' ./tests/scenarios/

@@ -1,6 +1,6 @@
 description: |
   The smallest Leadline cluster: the control plane and etcd on one machine,
-  and a worker on another. Run make first; the charms come from ../build.
+  and a worker on another.
 default-base: ubuntu@22.04
 
 machines:

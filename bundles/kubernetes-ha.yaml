@@ -1,6 +1,6 @@
 description: |
   A Leadline cluster that outlives the loss of any one machine: three with the
-  control plane and etcd, and two workers. Run make first; the charms come from ../build.
+  control plane and etcd, and two workers.
 default-base: ubuntu@22.04
 
 machines:

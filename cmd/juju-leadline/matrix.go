@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/juju/cmd/v3"
-	"github.com/juju/gnuflag"
 
 	"leadline/lib/duty"
 	"leadline/lib/layout"
@@ -16,12 +15,7 @@ import (
 	"leadline/lib/model"
 )
 
-type matrixCommand struct {
-	cmd.CommandBase
-	target  *target
-	output  output
-	timeout duration
-}
+type matrixCommand struct{ inquiry }
 
 func (*matrixCommand) Info() *cmd.Info {
 	return &cmd.Info{
@@ -33,22 +27,8 @@ and every probe passes.`,
 	}
 }
 
-func (m *matrixCommand) SetFlags(f *gnuflag.FlagSet) {
-	m.output.addFlags(f)
-	m.timeout.addFlag(f, "timeout", answerLimit, "How long the units have to answer")
-}
-
 func (m *matrixCommand) Run(console *cmd.Context) error {
-	c, err := m.target.open(console)
-	if err != nil {
-		return err
-	}
-	defer c.close()
-	s := c.survey(console, m.timeout.Duration)
-	if console.Err() != nil {
-		return context.Cause(console)
-	}
-	return m.output.conclude(console, s)
+	return m.run(console, func(c cluster) report { return c.survey(console, m.timeout.Duration) })
 }
 
 // survey is the report of matrix.

@@ -9,19 +9,13 @@ import (
 	"time"
 
 	"github.com/juju/cmd/v3"
-	"github.com/juju/gnuflag"
 
 	"leadline/lib/findings"
 	"leadline/lib/flags"
 	"leadline/lib/model"
 )
 
-type whyCommand struct {
-	cmd.CommandBase
-	target  *target
-	output  output
-	timeout duration
-}
+type whyCommand struct{ inquiry }
 
 func (*whyCommand) Info() *cmd.Info {
 	return &cmd.Info{
@@ -33,22 +27,8 @@ unless every unit is active.`,
 	}
 }
 
-func (w *whyCommand) SetFlags(f *gnuflag.FlagSet) {
-	w.output.addFlags(f)
-	w.timeout.addFlag(f, "timeout", answerLimit, "How long the units have to answer")
-}
-
 func (w *whyCommand) Run(console *cmd.Context) error {
-	c, err := w.target.open(console)
-	if err != nil {
-		return err
-	}
-	defer c.close()
-	answers := c.explain(console, c.units(), w.timeout.Duration)
-	if console.Err() != nil {
-		return context.Cause(console)
-	}
-	return w.output.conclude(console, c.diagnose(answers))
+	return w.run(console, func(c cluster) report { return c.diagnose(c.explain(console, c.units(), w.timeout.Duration)) })
 }
 
 // explain asks units for their flags. It spares one whose hook has failed, since

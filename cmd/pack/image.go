@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -17,14 +18,11 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"leadline/lib/disk"
+	"leadline/lib/payload"
 )
 
-const (
-	// imageRegistry resolves nowhere, so these images can only have been imported.
-	imageRegistry = "leadline.local"
-	// imageUser is a number, since kubelet cannot verify runAsNonRoot from a name.
-	imageUser = "65532:65532"
-)
+// imageRegistry resolves nowhere, so these images can only have been imported.
+const imageRegistry = "leadline.local"
 
 // imageSpec is a container image that holds one static program, at /NAME.
 type imageSpec struct {
@@ -32,6 +30,19 @@ type imageSpec struct {
 	program string
 	// tag is empty for a program with no version: its content then names it.
 	tag string
+}
+
+// packImage saves the program of a pin as an image that is part of no payload.
+func packImage(ctx context.Context, name string, arch architecture, path string) error {
+	built, err := pinned(ctx, name, arch)
+	if err != nil {
+		return err
+	}
+	spec := imageSpec{name: name, program: built.program(name), tag: built.version}
+	return refresh(path, inputs{words: []string{spec.program}}, func(out *os.File) error {
+		_, err := spec.write(out.Name(), arch)
+		return err
+	})
 }
 
 // write saves the image as a tar file and returns its reference.
@@ -72,7 +83,7 @@ func (s imageSpec) assemble(arch architecture) (v1.Image, error) {
 		OS:           "linux",
 		Architecture: arch.name,
 		RootFS:       v1.RootFS{Type: "layers"},
-		Config:       v1.Config{Entrypoint: []string{"/" + s.name}, Env: []string{"PATH=/"}, User: imageUser},
+		Config:       v1.Config{Entrypoint: []string{"/" + s.name}, Env: []string{"PATH=/"}, User: fmt.Sprintf("%d:%[1]d", payload.ImageUser)},
 	})
 	if err != nil {
 		return nil, err

@@ -26,9 +26,12 @@ const usage = `usage: pack COMMAND [FLAGS] ARGUMENT
 
   charm NAME     archive charms/NAME with its programs
   payload NAME   pack the payload of the master, worker or etcd charm
+  image NAME     save the program of pins/NAME as a container image
+  dist DIR       archive a release: the charms in DIR, payloads, bundles, the plugin and the manual
   bundles DIR    check the bundles in DIR against the charms that they name
   reference FILE write the manual of the charms in charms/ to FILE
   tools DIR      link Juju, kubectl and MongoDB into DIR
+  kubectl DIR    link kubectl alone into DIR
   linter DIR     link golangci-lint into DIR
   s3-store DIR   link SeaweedFS into DIR
 
@@ -43,6 +46,7 @@ type options struct {
 	arch              string
 	out               string
 	programs          string
+	payloads          string
 	version           string
 	kubernetesVersion string
 	kubernetesDir     string
@@ -64,6 +68,7 @@ func run(ctx context.Context, args []string) error {
 	flags.StringVar(&o.arch, "arch", runtime.GOARCH, "`architecture` to pack for: amd64 or arm64")
 	flags.StringVar(&o.out, "out", "", "`file` to write")
 	flags.StringVar(&o.programs, "programs", "", "`folder` of Leadline's compiled programs, laid out like their packages")
+	flags.StringVar(&o.payloads, "payloads", "", "`folder` of the payloads that go in a release, if any do")
 	flags.StringVar(&o.version, "version", "", "the charm's `version`")
 	flags.StringVar(&o.kubernetesVersion, "kubernetes-version", "", "`version` of Kubernetes to take from conda-forge")
 	flags.StringVar(&o.kubernetesDir, "kubernetes-dir", "", "`folder` of Kubernetes programs to take instead")
@@ -84,12 +89,18 @@ func run(ctx context.Context, args []string) error {
 		return packCharm(ctx, charmSpec{name: argument, source: "charms/" + argument, programs: o.programs, version: o.version, arch: arch}, o.out)
 	case "payload":
 		return packPayload(ctx, argument, arch, o)
+	case "image":
+		return packImage(ctx, argument, arch, o.out)
+	case "dist":
+		return release{source: ".", charms: argument, payloads: o.payloads, programs: o.programs, version: o.version, arch: arch}.pack(ctx, o.out)
 	case "bundles":
 		return checkBundles(argument)
 	case "reference":
 		return writeReference("charms", argument)
 	case "tools":
 		return linkTools(ctx, argument, arch, o.kubernetesVersion)
+	case "kubectl":
+		return linkKubectl(ctx, argument, arch, o.kubernetesVersion)
 	case "linter":
 		return linkLinter(ctx, argument, arch)
 	case "s3-store":

@@ -48,6 +48,7 @@ func pins() []pin {
 		{name: "coredns", module: "github.com/coredns/coredns", image: true},
 		{name: "metrics-server", module: "sigs.k8s.io/metrics-server", image: true},
 		{name: "local-path-provisioner", module: "github.com/rancher/local-path-provisioner", image: true},
+		{name: "standin-controller", module: "k8s.io/cloud-provider", image: true},
 		{
 			name: "juju", module: "github.com/juju/juju", tags: "minimal provider_manual provider_kubernetes", cgo: true,
 			rename: map[string]string{"jujud-controller": "jujud"},

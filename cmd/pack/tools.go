@@ -22,19 +22,23 @@ func linkTools(ctx context.Context, dir string, arch architecture, kubernetesVer
 	if err != nil {
 		return err
 	}
-	kubernetes, err := condaKubernetes(ctx, kubernetesVersion, arch)
-	if err != nil {
-		return err
-	}
 	juju, err := pinned(ctx, "juju", arch)
 	if err != nil {
 		return err
 	}
 	return errors.Join(
 		disk.Link(filepath.Join(dir, "mongo"), filepath.Dir(mongo.bin)),
-		linkPrograms(dir, kubernetes, "kubectl"),
+		linkKubectl(ctx, dir, arch, kubernetesVersion),
 		linkPrograms(dir, juju, "juju", "jujuc", "jujud"),
 	)
+}
+
+func linkKubectl(ctx context.Context, dir string, arch architecture, version string) error {
+	kubernetes, err := condaKubernetes(ctx, version, arch)
+	if err != nil {
+		return err
+	}
+	return linkPrograms(dir, kubernetes, "kubectl")
 }
 
 func linkLinter(ctx context.Context, dir string, arch architecture) error {

@@ -6,6 +6,7 @@ import (
 	actions "leadline/actions/cloud-integrator"
 	"leadline/lib/cloud"
 	"leadline/lib/cloud/integrator"
+	"leadline/lib/cloudrel"
 	"leadline/lib/flags"
 	"leadline/lib/layout"
 	"leadline/lib/unit"
@@ -29,6 +30,7 @@ func charm(u *unit.Unit, open cloud.Opener, wake alarm) unit.Charm {
 			{Name: "controller.offered", Step: s.onLeader(s.prepareController), Needs: flags.Of("cloud.surveyed")},
 		},
 		Actions: actions.Actions(open),
+		Crowd:   cloudrel.Endpoint,
 		Summary: s.summary,
 		Version: func() string { return "" },
 		Publish: s.publish,

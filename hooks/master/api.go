@@ -23,7 +23,7 @@ func (m *master) runAPI(ctx context.Context) error {
 	for i, member := range m.etcd.Members {
 		urls[i] = member.URL()
 	}
-	service, err := m.plane.APIServer(urls, m.etcd.Generation)
+	service, err := m.plane.APIServer(urls, m.etcdFiles(), m.etcd.Generation)
 	if err != nil {
 		return err
 	}

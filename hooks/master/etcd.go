@@ -18,7 +18,21 @@ import (
 const CodeEtcdUnavailable reason.Code = "etcd-unavailable"
 
 func (m *master) etcdFiles() pki.Files {
-	return pki.Files{CA: m.Paths.Cert(controlplane.EtcdCA), Cert: m.Paths.Cert(controlplane.EtcdClient), Key: m.Paths.Key(controlplane.EtcdClient)}
+	files := pki.Files{CA: m.Paths.Cert(controlplane.EtcdCA), Cert: m.Paths.Cert(controlplane.EtcdClient), Key: m.Paths.Key(controlplane.EtcdClient)}
+	if m.etcd.Foreign() {
+		files.Key = m.Paths.Key(controlplane.EtcdGranted)
+	}
+	return files
+}
+
+func (m *master) saveEtcdFiles() error {
+	files := m.etcdFiles()
+	if m.etcd.Foreign() {
+		if err := disk.Write(files.Key, []byte(m.etcd.Key), disk.Private); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(disk.Write(files.CA, []byte(m.etcd.CA), disk.Public), disk.Write(files.Cert, []byte(m.etcd.Cert), disk.Public))
 }
 
 // readEtcd asks etcd for a client certificate, and learns its members.
@@ -28,8 +42,7 @@ func (m *master) readEtcd(ctx context.Context) error {
 		return err
 	}
 	m.etcdRelation = relations[0]
-	files := m.etcdFiles()
-	request, err := pki.EnsureRequest(files.Key)
+	request, err := pki.EnsureRequest(m.Paths.Key(controlplane.EtcdClient))
 	if err != nil {
 		return err
 	}
@@ -54,7 +67,7 @@ func (m *master) readEtcd(ctx context.Context) error {
 	if len(m.etcd.Members) == 0 || m.etcd.Cert == "" {
 		return cmp.Or(pointer, reason.Waiting(CodeEtcdUnavailable, "etcd has yet to offer a member and sign this master's certificate"))
 	}
-	if err := cmp.Or(disk.Write(files.CA, []byte(m.etcd.CA), disk.Public), disk.Write(files.Cert, []byte(m.etcd.Cert), disk.Public)); err != nil {
+	if err := m.saveEtcdFiles(); err != nil {
 		return err
 	}
 	return flags.Usable(cmp.Or(pointer.Err(), pki.CheckExpiry("certificate for etcd", m.etcd.Cert, m.Now())))
@@ -71,6 +84,9 @@ func (m *master) reachEtcd(ctx context.Context) error {
 	paths, err := m.Reach(ctx, "etcd", m.etcdRelation, targets)
 	if err != nil {
 		return err
+	}
+	for i := range paths {
+		paths[i].PeerMute = m.etcd.Foreign()
 	}
 	return m.AnyOf(paths)
 }

@@ -5,6 +5,7 @@ package main
 import (
 	actions "leadline/actions/master"
 	"leadline/actions/upgrades"
+	"leadline/lib/control"
 	"leadline/lib/controlplane"
 	"leadline/lib/flags"
 	"leadline/lib/layout"
@@ -62,6 +63,7 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "metrics.available", Step: m.runMetrics, Needs: flags.Of("master.available", "node.ready")},
 		},
 		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), upgrades.ClusterActions(upgrader), actions.Actions(), actions.Operations()),
+		Crowd:   control.Endpoint,
 		Summary: func() string { return m.summary },
 		Version: u.VersionOf("kubernetes", controlplane.APIServer),
 		Refine:  m.consultCloud,

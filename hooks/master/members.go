@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"leadline/lib/addons"
@@ -13,7 +12,6 @@ import (
 	"leadline/lib/controlplane"
 	"leadline/lib/enrol"
 	"leadline/lib/flags"
-	"leadline/lib/juju"
 	"leadline/lib/options"
 	"leadline/lib/reason"
 )
@@ -64,14 +62,8 @@ func (m *master) registerNodes(ctx context.Context) error {
 	if err := addons.Apply(ctx, m.client, m.Patience, addons.Set{Name: "enrolment", Objects: policy}); err != nil {
 		return err
 	}
-	goal, err := m.Goal(ctx)
-	if err != nil {
-		return err
-	}
-	units := maps.Clone(goal.Units)
-	maps.Copy(units, goal.Relations[control.Endpoint])
 	me := enrol.Applicant{Unit: m.Unit.Unit, Member: m.Member, Master: true}
-	me.Cause = m.lastCause()
+	me.Cause = m.lastVerdict().Flags.Cause()
 	applicants := append([]enrol.Applicant{me}, m.others...)
 
 	hosts := m.plane.Hosts()
@@ -79,13 +71,29 @@ func (m *master) registerNodes(ctx context.Context) error {
 		hosts = append(hosts, server.Value.Addr.String())
 	}
 	again, err := enrol.Registry{
-		Client: m.client, CA: m.plane.Keys.CA, Cluster: m.Cluster, APIHosts: hosts, Now: m.Now(),
-		Exists: func(name juju.UnitName) bool { unit, known := units[name]; return known && !unit.Dying() },
+		Client: m.client, CA: m.plane.Keys.CA, Cluster: m.Cluster, APIHosts: hosts, Now: m.Now(), Exists: m.Stays, Only: m.nodeConcerned(),
 	}.Sync(ctx, applicants)
 	if again {
 		m.Retry()
 	}
 	return err
+}
+
+// nodeConcerned names the one Node that a hook about one worker need look at. It is
+// "" when others may be waiting too: for an earlier hook's work, or for a name or an address.
+func (m *master) nodeConcerned() (node string) {
+	if last := m.lastVerdict(); last.Retry || len(last.Flags) == 0 {
+		return ""
+	}
+	for _, other := range m.others {
+		if cause := other.Cause; cause != nil && (cause.Code == enrol.CodeAddressTaken || cause.Code == enrol.CodeNameTaken) {
+			return ""
+		}
+		if other.Unit == m.Remote && !other.Master {
+			node = other.Node
+		}
+	}
+	return node
 }
 
 // countWorkers sums the workers up for the status.

@@ -35,17 +35,17 @@ func (m *master) publish(ctx context.Context, report flags.Report, cause *reason
 		err = cmp.Or(err, m.describeCluster(ctx))
 	}
 	// The leader's own Node shows its verdict from the next hook on.
-	if m.leader && cause == nil && m.lastCause() != nil {
+	if m.leader && cause == nil && m.lastVerdict().Flags.Cause() != nil {
 		m.Retry()
 	}
 	controllers := report.CauseOf("controllers.running")
 	return cmp.Or(err, m.turn.Settle(ctx, controllers == nil || controllers.Code == supervisor.CodeOptionRejected))
 }
 
-// lastCause returns why the last hook left this unit other than active.
-func (m *master) lastCause() *reason.Reason {
+// lastVerdict returns how the last hook came out.
+func (m *master) lastVerdict() duty.Verdict {
 	verdict, _, _ := stored.Load[duty.Verdict](m.Paths.Verdict())
-	return verdict.Flags.Cause()
+	return verdict
 }
 
 func (m *master) describeCluster(ctx context.Context) error {

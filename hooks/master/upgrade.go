@@ -27,6 +27,9 @@ func (m *master) upgrader() *upgrade.Upgrader {
 		Vital:     flags.Of("api.running", "master.available", "controllers.running", "runtime.running", "cni.available", "node.started", "node.ready"),
 		Confirm:   node.Upgradable{Unit: m.Unit}.Confirm,
 		Snapshot: func(ctx context.Context, roll upgrade.RollID) (string, error) {
+			if m.etcd.Foreign() {
+				return "", upgrade.NoSnapshot("etcd is another charm's").WithFix("take one, then upgrade with snapshot=false")
+			}
 			return upgrade.AskSnapshot(ctx, m.etcdRelation, roll)
 		},
 		Tell:   m.tellWorker,

@@ -19,6 +19,7 @@ import (
 	"leadline/lib/addons"
 	"leadline/lib/cloudrel"
 	"leadline/lib/kube"
+	"leadline/lib/payload"
 	"leadline/lib/reason"
 	"leadline/lib/stored"
 	"leadline/lib/workload"
@@ -32,7 +33,6 @@ const (
 	// leaseName is the usual one, so that of two controllers only one could act.
 	leaseName  = "cloud-controller-manager"
 	healthPort = 10258
-	nobody     = 65532
 )
 
 // Manager is one cluster's cloud controller manager.
@@ -118,7 +118,7 @@ func (m Manager) daemonSet(f flavour) *appsv1.DaemonSet {
 				Tolerations:     []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 				HostNetwork:     true,
 				DNSPolicy:       corev1.DNSDefault,
-				SecurityContext: &corev1.PodSecurityContext{RunAsUser: new(int64(nobody))},
+				SecurityContext: &corev1.PodSecurityContext{RunAsUser: new(int64(payload.ImageUser))},
 				Containers:      []corev1.Container{m.container(f)},
 				Volumes:         []corev1.Volume{{Name: "config", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: name}}}},
 			},

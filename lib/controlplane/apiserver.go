@@ -43,7 +43,7 @@ type anonymousPath struct {
 
 // APIServer describes kube-apiserver. A new generation of etcd's data restarts
 // it, since all that it has cached is then wrong.
-func (p Plane) APIServer(etcdURLs []string, generation string) (supervisor.Service, error) {
+func (p Plane) APIServer(etcdURLs []string, etcd pki.Files, generation string) (supervisor.Service, error) {
 	paths, id, settings := p.Unit.Paths, p.Keys.Identity, p.Settings
 	authentication, authenticationOverride, err := supervisor.Overlay(paths.Config("authentication.json"), authenticationConfig{
 		APIVersion: p.authenticationVersion(), Kind: "AuthenticationConfiguration",
@@ -55,7 +55,7 @@ func (p Plane) APIServer(etcdURLs []string, generation string) (supervisor.Servi
 	service.Revision += generation
 	service.Files = []supervisor.File{authentication, audit}
 	// It reloads its other certificates by itself.
-	service.Inputs = []string{paths.Cert(EtcdCA), paths.Cert(EtcdClient), p.encryptionFile()}
+	service.Inputs = []string{etcd.CA, etcd.Cert, p.encryptionFile()}
 	service.Args = args(
 		"advertise-address", p.Addr.String(),
 		"secure-port", strconv.Itoa(kube.APIPort),
@@ -73,9 +73,9 @@ func (p Plane) APIServer(etcdURLs []string, generation string) (supervisor.Servi
 		"service-account-key-file", paths.Key(serviceAccount),
 		"service-account-signing-key-file", paths.Key(serviceAccount),
 		"etcd-servers", strings.Join(etcdURLs, ","),
-		"etcd-cafile", paths.Cert(EtcdCA),
-		"etcd-certfile", paths.Cert(EtcdClient),
-		"etcd-keyfile", paths.Key(EtcdClient),
+		"etcd-cafile", etcd.CA,
+		"etcd-certfile", etcd.Cert,
+		"etcd-keyfile", etcd.Key,
 		"encryption-provider-config", p.encryptionFile(),
 		"kubelet-certificate-authority", paths.Cert(clusterCA),
 		"kubelet-client-certificate", paths.Cert(kubeletClient),

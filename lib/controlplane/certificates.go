@@ -32,6 +32,8 @@ const (
 	// EtcdCA and EtcdClient come from etcd.
 	EtcdCA     = "etcd-ca"
 	EtcdClient = "etcd-client"
+	// EtcdGranted is the key that a foreign etcd charm has sent, to use in place of EtcdClient's.
+	EtcdGranted = "etcd-granted"
 )
 
 const (

@@ -10,6 +10,7 @@ import (
 	"leadline/lib/juju"
 	"leadline/lib/layout"
 	"leadline/lib/payload"
+	"leadline/lib/pki"
 	"leadline/lib/reason"
 	"leadline/lib/supervisor"
 	"leadline/lib/unit"
@@ -68,7 +69,7 @@ func TestOptionsReachThePrograms(t *testing.T) {
 		{func(o *Options) { o.ControllerArgs, o.SchedulerArgs = "kube-api-qps=5", "--leader-elect false" }, []string{"--kube-api-qps=5", "--leader-elect=false"}},
 	} {
 		p := plane(t, c.change)
-		got := slices.Concat(command(must(p.APIServer(nil, ""))), command(p.ControllerManager()), command(p.Scheduler()))
+		got := slices.Concat(command(must(p.APIServer(nil, pki.Files{}, ""))), command(p.ControllerManager()), command(p.Scheduler()))
 		for _, want := range c.want {
 			if !slices.Contains(got, want) {
 				t.Errorf("%s is not in %q", want, got)
@@ -131,7 +132,7 @@ func TestOwnedFlagsAreRefused(t *testing.T) {
 		service supervisor.Service
 		set     func(*Options, string)
 	}{
-		{must(p.APIServer(nil, "")), func(o *Options, text string) { o.APIArgs = text }},
+		{must(p.APIServer(nil, pki.Files{}, "")), func(o *Options, text string) { o.APIArgs = text }},
 		{p.ControllerManager(), func(o *Options, text string) { o.ControllerArgs = text }},
 		{p.Scheduler(), func(o *Options, text string) { o.SchedulerArgs = text }},
 	} {

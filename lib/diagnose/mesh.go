@@ -21,9 +21,12 @@ type Echoes struct {
 	CallBack probe.Outcome
 }
 
+// Carried reports whether echoes of every size came back.
+func (e Echoes) Carried() bool { return e.Pass && e.PathMTU == 0 }
+
 // Good reports whether nothing failed.
 func (e Echoes) Good() bool {
-	return e.Pass && e.PathMTU == 0 && (e.CallBack == probe.OK || e.CallBack == probe.Unknown)
+	return e.Carried() && (e.CallBack == probe.OK || e.CallBack == probe.Unknown)
 }
 
 // Testimony is what a partner says, through the API, of echoes that failed.
@@ -32,6 +35,8 @@ type Testimony struct {
 	Heard bool `json:"heard,omitempty"`
 	// Reaches is whether its own echoes pass to some other node.
 	Reaches bool `json:"reaches,omitempty"`
+	// Carries is whether the full-sized ones do too.
+	Carries bool `json:"carries,omitempty"`
 	// Rule is the rule on its machine that blocks them.
 	Rule string `json:"rule,omitempty"`
 }
@@ -93,10 +98,8 @@ func (m Mesh) cause(p Partner) *reason.Reason {
 		return p.Local
 	case !p.Seen.Pass:
 		return m.lost(p)
-	case p.Seen.PathMTU > 0 && m.spared(p):
-		return nil
 	case p.Seen.PathMTU > 0:
-		return MTU(p.String(), p.Seen.PathMTU, p.Route)
+		return m.narrow(p)
 	case p.Route.Source.IsValid() && p.Route.Source != m.Addr && m.Addr == m.Overlay:
 		return m.wrongBinding(p, m.Addr)
 	}
@@ -106,6 +109,20 @@ func (m Mesh) cause(p Partner) *reason.Reason {
 
 // spared reports whether a running master leaves a shared fault to the worker.
 func (m Mesh) spared(p Partner) bool { return m.Master && m.Started && !p.Master }
+
+// narrow judges a path that drops large packets. A partner with no other way
+// for them cannot testify either, since its way to the API is as narrow.
+func (m Mesh) narrow(p Partner) *reason.Reason {
+	here := slices.ContainsFunc(m.Partners, func(other Partner) bool { return other.Seen.Carried() })
+	there := p.Testimony != nil && p.Testimony.Carries
+	switch {
+	case here && !there:
+		return reason.Waiting(CodePeerCutOff, "%s takes no packets over %d bytes", p, p.Seen.PathMTU).WithFix("see its status")
+	case here == there && m.spared(p):
+		return nil
+	}
+	return MTU(p.String(), p.Seen.PathMTU, p.Route)
+}
 
 func (m Mesh) lost(p Partner) *reason.Reason {
 	port := probe.UDP(m.Port)

@@ -66,6 +66,12 @@ func TestMeshCauses(t *testing.T) {
 		"a node that is cut off blames no other": {started, []Partner{good, worker(onlyTCP, &Testimony{})}, ""},
 		"a master leaves lost UDP to the worker": {startedMaster, []Partner{worker(onlyTCP, &Testimony{})}, ""},
 		"a master leaves the MTU to the worker":  {startedMaster, []Partner{worker(narrow, nil)}, ""},
+		"a narrow worker blames no other":        {started, []Partner{good, worker(narrow, &Testimony{Reaches: true})}, ""},
+		"nor does one too narrow to testify":     {started, []Partner{good, worker(narrow, nil)}, ""},
+		"two workers share a narrow path": {started, []Partner{good, worker(narrow, &Testimony{Reaches: true, Carries: true})},
+			"blocked [path-mtu] packets over 1400 bytes to " + theWorker + " are dropped, eth0 has MTU 1500: set option mtu=1400"},
+		"a narrow master answers for it": {startedMaster, []Partner{worker(narrow, &Testimony{Reaches: true, Carries: true})},
+			"blocked [path-mtu] packets over 1400 bytes to " + theWorker + " are dropped, eth0 has MTU 1500: set option mtu=1400"},
 		"a master that is cut off answers for it": {startedMaster, []Partner{worker(onlyTCP, &Testimony{Reaches: true})},
 			"blocked [overlay-filtered] 4789/udp to " + theWorker + " is dropped" + allowUDP},
 	} {

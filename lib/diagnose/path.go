@@ -21,6 +21,8 @@ type Path struct {
 	// PeerAlive is whether the peer has answered through Juju since the failure
 	// began. That is how a filtered path is told from a machine that is off.
 	PeerAlive bool
+	// PeerMute is set for another charm's unit, which never answers through Juju.
+	PeerMute bool
 	// PeerRule is the rule that the peer says blocks the probe on its machine.
 	PeerRule string
 }
@@ -63,6 +65,8 @@ func (p Path) cause() *reason.Reason {
 		return p.ifAlive(reason.Blocked(CodePortRefused, "%s to %s is refused, though it listens", port, peer).WithFix("remove the rule that rejects it"))
 	case seen.HostAnswers:
 		return reason.Blocked(CodePortFiltered, "%s to %s is dropped, the host answers otherwise", port, peer).WithFix("allow it in the cloud firewall")
+	case p.PeerMute:
+		return p.undecided(CodePeerDown)
 	case !p.PeerAlive:
 		return reason.Waiting(CodePeerDown, "%s answers neither on %s nor through Juju", peer, port).WithFix("check that its machine is on")
 	case seen.Outcome == probe.HostDown:
@@ -78,7 +82,16 @@ func (p Path) ifAlive(cause *reason.Reason) *reason.Reason {
 	if p.PeerAlive {
 		return cause
 	}
-	return reason.Waiting(cause.Code, "%s on %s: %s; asking it why", probe.TCP(p.Target.Port), p.Target, p.Seen.Outcome)
+	return p.undecided(cause.Code)
+}
+
+// undecided says only what was seen.
+func (p Path) undecided(code reason.Code) *reason.Reason {
+	seen := fmt.Sprintf("%s on %s: %s", probe.TCP(p.Target.Port), p.Target, p.Seen.Outcome)
+	if p.PeerMute {
+		return reason.Waiting(code, "%s", seen).WithFix("check that it serves, then the firewalls")
+	}
+	return reason.Waiting(code, "%s; asking it why", seen)
 }
 
 func (p Path) evidence() string {

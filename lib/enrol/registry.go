@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 
 	"leadline/lib/control"
@@ -40,18 +41,24 @@ type Registry struct {
 	// APIHosts are the addresses of the API, whose certificate no worker may rival.
 	APIHosts []string
 	// Exists reports whether a unit is in the model and staying.
-	Exists func(juju.UnitName) bool
+	Exists func(context.Context, juju.UnitName) (bool, error)
 	Now    time.Time
+	// Only, if set, names the one Node to look at.
+	Only string
 }
 
 // Sync makes the cluster's Nodes those of the applicants. It reports whether a
 // departed unit's Node is still there, so that it is worth calling again soon.
 func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool, err error) {
-	entries, err := r.Client.CoreV1().ConfigMaps(Namespace).List(ctx, metav1.ListOptions{})
+	var which metav1.ListOptions
+	if r.Only != "" {
+		which.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, r.Only).String()
+	}
+	entries, err := r.Client.CoreV1().ConfigMaps(Namespace).List(ctx, which)
 	if err != nil {
 		return false, fmt.Errorf("cannot list the enrolled nodes: %w", err)
 	}
-	list, err := r.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	list, err := r.Client.CoreV1().Nodes().List(ctx, which)
 	if err != nil {
 		return false, fmt.Errorf("cannot list the Nodes: %w", err)
 	}
@@ -74,7 +81,14 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 		if err != nil {
 			return false, err
 		}
-		if node, applied := wanted[known.Unit]; node != name && (applied || !r.Exists(known.Unit)) {
+		node, applied := wanted[known.Unit]
+		stays := node == name
+		if !applied {
+			if stays, err = r.Exists(ctx, known.Unit); err != nil {
+				return false, err
+			}
+		}
+		if !stays {
 			gone, err := r.retire(ctx, name, known)
 			if err != nil {
 				return false, err
@@ -97,7 +111,9 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 		}
 		records[applicant.Node] = record{Unit: applicant.Unit}
 		holders[applicant.Addr] = cmp.Or(holders[applicant.Addr], applicant.Unit)
-		err = cmp.Or(err, r.admit(ctx, applicant, known, nodes[applicant.Node], r.refusal(applicant, holders[applicant.Addr])))
+		if r.Only == "" || r.Only == applicant.Node {
+			err = cmp.Or(err, r.admit(ctx, applicant, known, nodes[applicant.Node], r.refusal(applicant, holders[applicant.Addr])))
+		}
 	}
 	return again, err
 }

@@ -1,6 +1,7 @@
 package enrol
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"net/netip"
@@ -47,7 +48,7 @@ func setUp(t *testing.T) *cluster {
 	c.Registry = Registry{
 		Client: c.api, CA: must(pki.NewAuthority("test", now)), APIHosts: []string{"10.77.0.11"}, Now: now,
 		Cluster: control.Cluster{Identity: control.Identity{ServiceRange: netip.MustParsePrefix("10.96.0.0/16")}},
-		Exists:  func(unit juju.UnitName) bool { return !c.gone[unit] },
+		Exists:  func(_ context.Context, unit juju.UnitName) (bool, error) { return !c.gone[unit], nil },
 	}
 	return c
 }

@@ -18,6 +18,8 @@ type Access struct {
 	CA      pki.PEM
 	// Cert is for this unit's request, and empty until that is signed.
 	Cert pki.PEM
+	// Key comes from a foreign charm, which signs no request.
+	Key pki.PEM
 	// Generation changes when a restore or a rebuild has replaced the data, after
 	// which whatever a client has cached is wrong. It is empty with no Members.
 	Generation string
@@ -25,6 +27,9 @@ type Access struct {
 	Cause *reason.Reason
 	From  juju.UnitName
 }
+
+// Foreign reports whether etcd is run by another charm than Leadline's.
+func (a Access) Foreign() bool { return a.Key != "" }
 
 // Ask publishes this unit's request. Ask in the first hook that sees the
 // relation, with no CSR if there is none yet: while no unit has asked, etcd takes
@@ -42,6 +47,9 @@ func Read(ctx context.Context, h *juju.Hook, relation juju.Relation) (Access, er
 	offers, err := OfferKey.ReadAll(ctx, relation)
 	if err != nil {
 		return Access{}, err
+	}
+	if len(offers) == 0 {
+		return foreignAccess(ctx, relation)
 	}
 	return access(h.Unit, mine, offers), nil
 }

@@ -42,6 +42,8 @@ type Env struct {
 	Action string
 	// RelationID is set in relation hooks.
 	RelationID string
+	// Remote is the unit that a relation hook is about, if it is about one.
+	Remote UnitName
 	// Departing is set in relation-departed hooks.
 	Departing UnitName
 	Proxy     Proxy
@@ -63,6 +65,7 @@ func ReadEnv(getenv func(string) string) Env {
 		CharmDir:   getenv("JUJU_CHARM_DIR"),
 		Action:     getenv("JUJU_ACTION_NAME"),
 		RelationID: getenv("JUJU_RELATION_ID"),
+		Remote:     UnitName(getenv("JUJU_REMOTE_UNIT")),
 		Departing:  UnitName(getenv("JUJU_DEPARTING_UNIT")),
 		Proxy: Proxy{
 			HTTP:       getenv("JUJU_CHARM_HTTP_PROXY"),

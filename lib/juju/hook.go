@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -13,6 +15,9 @@ type Hook struct {
 	Env
 	runner Runner
 	read   map[string][]byte
+	// memos is the folder of what is kept from hook to hook, or "" if nothing is.
+	memos string
+	crowd string
 }
 
 // NewHook returns the hook that env describes.
@@ -22,17 +27,26 @@ func NewHook(env Env, runner Runner) *Hook {
 
 // query runs a command that changes nothing, and decodes what it prints.
 func query[T any](ctx context.Context, h *Hook, name string, args ...string) (T, error) {
+	return recall[T](ctx, h, "", name, args...)
+}
+
+// recall is query for an answer that may be kept in a memo.
+func recall[T any](ctx context.Context, h *Hook, kept memo, name string, args ...string) (T, error) {
 	var value T
 	key := queryKey(name, args...)
 	stdout, seen := h.read[key]
+	if !seen {
+		stdout, seen = kept.read()
+	}
 	if !seen {
 		var err error
 		stdout, err = h.runner.Run(ctx, Command{Name: name, Args: append([]string{"--format=json"}, args...)})
 		if err != nil {
 			return value, err
 		}
-		h.read[key] = stdout
+		kept.write(stdout)
 	}
+	h.read[key] = stdout
 	if err := json.Unmarshal(stdout, &value); err != nil {
 		return value, fmt.Errorf("cannot decode the output of %s: %w", name, err)
 	}
@@ -111,6 +125,17 @@ type GoalUnit struct {
 
 // Dying reports whether the unit is being removed.
 func (u GoalUnit) Dying() bool { return u.Status == "dying" }
+
+// Stays reports whether a unit, of this application or a related one, is in the model and not being removed.
+func (h *Hook) Stays(ctx context.Context, name UnitName) (bool, error) {
+	goal, err := h.Goal(ctx)
+	for _, units := range append(slices.Collect(maps.Values(goal.Relations)), goal.Units) {
+		if unit, known := units[name]; known {
+			return !unit.Dying(), nil
+		}
+	}
+	return false, err
+}
 
 // Goal returns the goal state.
 func (h *Hook) Goal(ctx context.Context) (Goal, error) {

@@ -72,7 +72,7 @@ func (b Bag) scope() []string {
 
 // Get returns the bag's raw content. The bag of an owner that is gone is empty.
 func (b Bag) Get(ctx context.Context) (map[string]string, error) {
-	content, err := query[map[string]string](ctx, b.relation.hook, "relation-get", append(b.scope(), "-", b.owner)...)
+	content, err := recall[map[string]string](ctx, b.relation.hook, b.memo(), "relation-get", append(b.scope(), "-", b.owner)...)
 	if saidAny(err, "not found") {
 		return nil, nil
 	}

@@ -57,7 +57,7 @@ func Sound(ctx context.Context, key []byte, partner Node) diagnose.Echoes {
 	seen := diagnose.Echoes{Pass: true, CallBack: small.CallBack}
 	if !large.Received {
 		largest := probe.Largest(leastSize, full, func(size int) bool { return send(probe.Echo{Key: key, Size: size}, sizePatience).Received })
-		if largest > 0 && largest < full {
+		if largest > 0 {
 			seen.PathMTU = largest + podnet.Overhead
 		}
 	}

@@ -146,9 +146,9 @@ func (m *Mesh) sound(ctx context.Context, self Node, t *track) {
 	}
 
 	switch answer := t.node.View.Answers[self.Name]; {
-	case t.seen.Value.Pass || !t.seen.Known():
+	case t.seen.Value.Carried() || !t.seen.Known():
 		t.complaint, t.testimony = 0, nil
-	case t.last.Pass:
+	case t.last.Carried():
 	case t.complaint == 0:
 		t.complaint, t.complainedAt = rand.Uint32()|1, time.Now()
 	case answer.Complaint == t.complaint:
@@ -185,11 +185,7 @@ func (m *Mesh) judge(ctx context.Context, self Node, nodes, complainers []Node) 
 	for _, n := range complainers {
 		cause, rule := rules.blocking(ctx, append(rules.tunnel(n), rules.echoFrom(n))...)
 		causes = append(causes, cause)
-		outcome.View.Answers[n.Name] = Answer{Complaint: n.View.Complaints[self.Name], Testimony: diagnose.Testimony{
-			Heard:   m.listener.heard(n.Gateway()),
-			Reaches: slices.ContainsFunc(outcome.Reached, func(reached Node) bool { return reached.Name != n.Name }),
-			Rule:    rule,
-		}}
+		outcome.View.Answers[n.Name] = Answer{Complaint: n.View.Complaints[self.Name], Testimony: m.testify(n, rule)}
 	}
 	if !self.Started && !self.Master && !slices.ContainsFunc(nodes, func(n Node) bool { return n.Master && n.partnerable() }) {
 		causes, outcome.Calm = append(causes, reason.Waiting(diagnose.CodeProbing, "no master has its end of the overlay up yet")), false
@@ -198,6 +194,18 @@ func (m *Mesh) judge(ctx context.Context, self Node, nodes, complainers []Node) 
 		outcome.Check = duty.Check{}
 	}
 	return outcome
+}
+
+// testify tells a complainer how the last round went with the other partners.
+func (m *Mesh) testify(complainer Node, rule string) diagnose.Testimony {
+	said := diagnose.Testimony{Heard: m.listener.heard(complainer.Gateway()), Rule: rule}
+	for name, t := range m.tracks {
+		if name != complainer.Name {
+			said.Reaches = said.Reaches || t.last.Pass
+			said.Carries = said.Carries || t.last.Carried()
+		}
+	}
+	return said
 }
 
 func rank(p diagnose.Partner) int {

@@ -56,6 +56,9 @@ type Manifest struct {
 	Files    []File            `json:"files"`
 }
 
+// ImageUser is whom the images run as. It is a number, since kubelet cannot verify runAsNonRoot from a name.
+const ImageUser = 65532
+
 // Image is a container image that `ctr images import` reads.
 type Image struct {
 	// Name is "pause", "coredns" or "smoke".

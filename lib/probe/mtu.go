@@ -15,29 +15,31 @@ const leastMTU = 576
 
 // Largest finds, to the byte, the largest size from least to most that passes.
 // It tries many sizes at once, since each one that fails costs a time-out. It
-// returns 0 if not even the least passes.
+// returns 0 if it finds no limit: no size passes, or all do, or the path changes meanwhile.
 func Largest(least, most int, passes func(size int) bool) int {
 	const atOnce = 32
-	largest := 0
-	for least <= most {
+	for {
 		step := (most-least)/atOnce + 1
-		passed := make([]bool, (most-least)/step+1)
+		passed := make([]bool, (most-least+step-1)/step+1)
+		size := func(i int) int { return min(least+i*step, most) }
 		var trials sync.WaitGroup
 		for i := range passed {
-			trials.Go(func() { passed[i] = passes(least + i*step) })
+			trials.Go(func() { passed[i] = passes(size(i)) })
 		}
 		trials.Wait()
 		best := len(passed) - 1
 		for best >= 0 && !passed[best] {
 			best--
 		}
-		if best < 0 {
-			break
+		switch {
+		case best < 0 || size(best) == most:
+			return 0
+		case step == 1:
+			return size(best)
 		}
-		largest = least + best*step
-		least, most = largest+1, min(most, largest+step-1)
+		// Both ends are tried again, so that the answer is true of one moment.
+		least, most = size(best), size(best+1)
 	}
-	return largest
 }
 
 // pathMTU returns the largest packet that a server acknowledges, or 0 if it

@@ -8,8 +8,8 @@ import (
 func TestLargestIsExactToTheByte(t *testing.T) {
 	for _, most := range []int{leastMTU, 1500, 9001} {
 		for _, limit := range []int{0, 575, 576, 577, 1279, 1400, 1459, 1460, 1499, 1500, 8950, 9001, 65535} {
-			want := min(limit, most)
-			if limit < leastMTU {
+			want := limit
+			if limit < leastMTU || limit >= most {
 				want = 0
 			}
 			var trials atomic.Int32
@@ -18,6 +18,13 @@ func TestLargestIsExactToTheByte(t *testing.T) {
 				t.Errorf("a limit of %d, up to %d: got %d after %d trials", limit, most, got, trials.Load())
 			}
 		}
+	}
+}
+
+func TestLargestFindsNoLimitOnAPathThatHeals(t *testing.T) {
+	var trials atomic.Int32
+	if got := Largest(leastMTU, 1500, func(size int) bool { return trials.Add(1) > 33 || size <= 1400 }); got != 0 {
+		t.Errorf("got %d, a size that the path never had", got)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"leadline/lib/payload"
 	"leadline/lib/workload"
 )
 
@@ -29,7 +30,7 @@ func (s *site) volume(ctx context.Context) error {
 	}}
 	pod := s.pod(len(s.pods) - 1)
 	pod.ObjectMeta = metav1.ObjectMeta{Name: name + "-volume"}
-	pod.Spec.SecurityContext = &corev1.PodSecurityContext{FSGroup: new(int64(65532))}
+	pod.Spec.SecurityContext = &corev1.PodSecurityContext{FSGroup: new(int64(payload.ImageUser))}
 	pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: name, MountPath: folder}}
 	pod.Spec.Volumes = []corev1.Volume{{Name: name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}}}
 	_, claimErr := core.PersistentVolumeClaims(s.namespace).Create(ctx, claim, metav1.CreateOptions{})

@@ -41,21 +41,21 @@ func Decode[T any](source string, data []byte) (T, error) {
 	var value, none T
 	var outer envelope[json.RawMessage]
 	if err := json.Unmarshal(data, &outer); err != nil {
-		return none, malformed(source, err)
+		return none, Malformed(source, err)
 	}
 	if outer.Format < 1 {
-		return none, malformed(source, errors.New("no format version"))
+		return none, Malformed(source, errors.New("no format version"))
 	}
 	if outer.Format > Format {
 		return none, reason.Blocked(CodeFormatTooNew, "%s has format %d, this charm reads %d", source, outer.Format, Format).
 			WithFix("juju refresh to a newer charm")
 	}
 	if err := json.Unmarshal(outer.Data, &value); err != nil {
-		return none, malformed(source, err)
+		return none, Malformed(source, err)
 	}
 	if v, ok := any(value).(interface{ Validate() error }); ok {
 		if err := v.Validate(); err != nil {
-			return none, malformed(source, err)
+			return none, Malformed(source, err)
 		}
 	}
 	return value, nil
@@ -92,6 +92,7 @@ func Save[T any](path string, value T) error {
 	return disk.Write(path, data, disk.Private)
 }
 
-func malformed(source string, err error) error {
+// Malformed is the reason for data that cannot be used.
+func Malformed(source string, err error) error {
 	return reason.Blocked(CodeMalformed, "%s is malformed (%v)", source, err).WithDetail("%v", err)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,6 +20,9 @@ import (
 func (u *Unit) Run(ctx context.Context, charm Charm) error {
 	if err := charm.Graph.Validate(); err != nil {
 		return err
+	}
+	if err := u.KeepMemos(filepath.Join(u.agentFolder(u.Unit), "leadline-memos"), charm.Crowd); err != nil {
+		u.Log(ctx, "this hook asks Juju for everything: %v", err)
 	}
 	if u.Action != "" {
 		return u.act(ctx, charm)

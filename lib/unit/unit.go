@@ -25,6 +25,8 @@ import (
 type Charm struct {
 	Graph   flags.Graph
 	Actions map[string]Action
+	// Crowd, if set, is an endpoint with so many units that each one's data is read only when it changes.
+	Crowd string
 	// Summary is the status message when every flag is up.
 	Summary func() string
 	// Version is the workload version that runs, or "" if none does.

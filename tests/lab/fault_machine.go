@@ -93,6 +93,16 @@ func kernelFaults() []Fault {
 		scripted(Fault{Name: "kernel-br-netfilter", Summary: "the kernel shows no sign of br_netfilter"},
 			`mount -t tmpfs -o ro none /proc/sys/net/bridge`,
 			`umount --lazy /proc/sys/net/bridge`),
+		scripted(Fault{Name: "kernel-physdev", Summary: "iptables-restore refuses the physdev match, which NetworkPolicy needs"}, `
+			cat >/usr/local/sbin/iptables-restore <<-'END'
+			#!/bin/sh
+			case $* in *--help* | *--version*) exec /usr/sbin/iptables-restore "$@" ;; esac
+			rules=$(cat)
+			case $rules in *physdev*) echo "Couldn't load match physdev: No such file or directory" >&2; exit 2 ;; esac
+			printf '%s\n' "$rules" | /usr/sbin/iptables-restore "$@"
+			END
+			chmod 755 /usr/local/sbin/iptables-restore`,
+			`ln -sf /usr/sbin/iptables-restore /usr/local/sbin/iptables-restore`),
 	}
 }
 

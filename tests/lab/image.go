@@ -17,7 +17,7 @@ import (
 const (
 	imageSuite    = "bookworm"
 	imagePackages = "systemd,systemd-sysv,dbus,openssh-server,sudo,lsb-release,curl,tmux,ca-certificates," +
-		"procps,kmod,iproute2,iptables,nftables,ipset,iputils-ping,ethtool,less"
+		"procps,kmod,iproute2,iptables,nftables,ipset,iputils-ping,ethtool,less,zstd"
 )
 
 //go:embed image.sh

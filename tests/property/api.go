@@ -76,7 +76,9 @@ func applies(r *http.Request) bool {
 type apiServer struct {
 	mu      sync.Mutex
 	objects clienttesting.ObjectTracker
-	kinds   map[schema.GroupVersionResource]schema.GroupVersionKind
+	// listed counts the objects that lists have returned.
+	listed int
+	kinds  map[schema.GroupVersionResource]schema.GroupVersionKind
 }
 
 func newAPIServer() *apiServer {
@@ -162,11 +164,13 @@ func (s *apiServer) list(resource schema.GroupVersionResource, namespace, byLabe
 	if err != nil {
 		return nil, err
 	}
-	return list, meta.SetList(list, slices.DeleteFunc(must(meta.ExtractList(list)), func(item runtime.Object) bool {
+	labelled, named := must(labels.Parse(byLabel)), must(fields.ParseSelector(byField))
+	items := slices.DeleteFunc(must(meta.ExtractList(list)), func(item runtime.Object) bool {
 		object := must(meta.Accessor(item))
-		return !must(labels.Parse(byLabel)).Matches(labels.Set(object.GetLabels())) ||
-			!must(fields.ParseSelector(byField)).Matches(fields.Set{"metadata.name": object.GetName()})
-	}))
+		return !labelled.Matches(labels.Set(object.GetLabels())) || !named.Matches(fields.Set{metav1.ObjectNameField: object.GetName()})
+	})
+	s.listed += len(items)
+	return list, meta.SetList(list, items)
 }
 
 func (s *apiServer) write(r *http.Request, resource schema.GroupVersionResource, namespace string) (runtime.Object, error) {

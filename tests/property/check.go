@@ -76,19 +76,25 @@ func (w *world) hookWith(u *unittest.Unit, relation *jujutest.Relation, owner, k
 	relation.Set(owner, map[string]string{key: old})
 }
 
+// undisturbed runs a unit's hooks that are due, or else wakes it.
 func (w *world) undisturbed(u *unittest.Unit) {
-	run := u.Wake()
-	if run.Err != nil || slices.ContainsFunc(run.Writes, func(write string) bool {
-		return strings.HasPrefix(write, "restart ") || strings.HasPrefix(write, "stop ") || strings.HasPrefix(write, "DELETE /api/v1/nodes/")
-	}) {
-		w.t.Errorf("%v", run)
+	for first := true; first || len(u.Due()) > 0; first = false {
+		run, ran := u.Step()
+		if !ran {
+			run = u.Wake()
+		}
+		if run.Err != nil || slices.ContainsFunc(run.Writes, func(write string) bool {
+			return strings.HasPrefix(write, "restart ") || strings.HasPrefix(write, "stop ") || strings.HasPrefix(write, "DELETE /api/v1/nodes/")
+		}) {
+			w.t.Fatalf("%v", run)
+		}
 	}
 }
 
 func (w *world) wantBlocked(u *unittest.Unit, part string) {
 	w.t.Helper()
 	if u.Status.State != juju.Blocked || !strings.Contains(u.Status.Message, part) {
-		w.t.Errorf("when %s\n%s is %s: %q, want blocked with %q", w.story[len(w.story)-2], u.Name, u.Status.State, u.Status.Message, part)
+		w.t.Errorf("after %q\n%s is %s: %q, want blocked with %q", w.story[len(w.story)-3:], u.Name, u.Status.State, u.Status.Message, part)
 	}
 }
 

@@ -133,11 +133,7 @@ func (m *master) enrolWorkers(ctx context.Context) error {
 	for _, worker := range workers {
 		applicants = append(applicants, enrol.Applicant{Unit: worker.Unit, Member: worker.Value})
 	}
-	goal := must(u.Goal(ctx)).Relations[control.Endpoint]
-	_, err = enrol.Registry{Client: client, CA: m.Keys.CA, Cluster: m.cluster(), Now: u.Now(), Exists: func(name juju.UnitName) bool {
-		worker, known := goal[name]
-		return known && !worker.Dying()
-	}}.Sync(ctx, applicants)
+	_, err = enrol.Registry{Client: client, CA: m.Keys.CA, Cluster: m.cluster(), Now: u.Now(), Exists: u.Stays}.Sync(ctx, applicants)
 	return err
 }
 

@@ -41,7 +41,7 @@ type application struct {
 // world is one model with all that lies around it.
 type world struct {
 	*unittest.Model
-	t                      *testing.T
+	t                      testing.TB
 	etcd, masters, workers *application
 	// relations are those between applications, once they are made.
 	relations []*jujutest.Relation
@@ -63,7 +63,7 @@ func must[T any](value T, err error) T {
 }
 
 // newWorld deploys three applications with no units and no relations.
-func newWorld(t *testing.T, charms Charms) *world {
+func newWorld(t testing.TB, charms Charms) *world {
 	w := &world{Model: unittest.NewModel(t), t: t, api: newAPIServer(), faults: map[juju.UnitName]fault{}, authorities: map[*application]pki.PEM{}}
 	w.raft = &raft{world: w}
 	var etcd func(*unit.Unit) unit.Charm
@@ -134,7 +134,7 @@ func (w *world) integrate() bool {
 }
 
 // running returns a world that has come up, with two units of each real charm.
-func running(t *testing.T, charms Charms) *world {
+func running(t testing.TB, charms Charms) *world {
 	w := newWorld(t, charms)
 	for _, a := range slices.Concat(w.applications(), w.subjects()) {
 		w.addUnit(a)

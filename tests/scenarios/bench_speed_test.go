@@ -4,26 +4,56 @@ package scenarios
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
+
+	"leadline/tests/lab"
 )
 
-// BenchmarkDeploy runs from `juju deploy`, uploads included, to all units active.
+// BenchmarkDeploy runs from `juju deploy`, uploads included, to all units active, and then adds a worker.
 func BenchmarkDeploy(b *testing.B) {
 	for b.Loop() {
+		deployFloor, addFloor := deployFloor(fresh(b, 2))
+		b.ReportMetric(deployFloor.Seconds(), "s/deploy-floor")
+		b.ReportMetric(addFloor.Seconds(), "s/unit-floor")
+
 		c := fresh(b, 2)
 		began := time.Now()
 		c.deploy("kubernetes-core")
 		c.waitFor("all active", settleLimit, active(master, worker0, "etcd/0"))
 		b.ReportMetric(time.Since(began).Seconds(), "s/deploy")
-		suite.deployed = "core"
+
+		machine := c.addMachine()
+		c.waitActive()
+		before := c.hooksOf(worker0)
+		began = time.Now()
+		c.juju("add-unit", "kubernetes-worker", "--to", machine.String())
+		c.waitFor("the new node ready", settleLimit, active(workerUnit(1)))
+		b.ReportMetric(time.Since(began).Seconds(), "s/unit")
+		c.waitActive()
+		b.ReportMetric(float64(c.hooksOf(worker0)-before), "hooks-on-others")
+		b.ReportMetric(c.gateTime(machine), "s/gate")
 	}
 }
 
-// BenchmarkSettledHook compares a hook that has nothing to do with one hook command.
+// hooksOf counts a unit's hooks so far, with those that its agent asked for.
+func (c *cluster) hooksOf(unit string) int {
+	return strings.Count(c.exec("juju", "show-status-log", unit, "--type=juju-unit", "-n", "10000", "--format=json"), `"executing"`)
+}
+
+// gateTime returns the seconds that a new worker's gate took, by when it wrote its files. The way to
+// the API is proved between the first two. The rest is proved after the runtime and the overlay, and before kubelet.
+func (c *cluster) gateTime(machine lab.ID) float64 {
+	at := c.numbers(machine, `cd /etc/leadline/worker
+		stat --format=%.3Y pki/ca.crt node.kubeconfig /var/lib/leadline/worker/images-imported /etc/cni/net.d/10-leadline.conflist kubelet.json`)
+	return at[1] - at[0] + at[4] - max(at[2], at[3])
+}
+
+// BenchmarkSettledHook compares an update-status that has nothing to do with one hook command.
 func BenchmarkSettledHook(b *testing.B) {
-	const runs = 20
+	const runs = 30
 	c := core(b)
 	each := func(unit, command string) time.Duration {
 		script := fmt.Sprintf(`began=$(date +%%s%%N); for _ in $(seq %d); do %s >/dev/null; done; echo $(($(date +%%s%%N) - began))ns`, runs, command)
@@ -33,7 +63,7 @@ func BenchmarkSettledHook(b *testing.B) {
 	}
 	for b.Loop() {
 		for _, unit := range []string{master, worker0, "etcd/0"} {
-			floor, hook := each(unit, "is-leader"), each(unit, "JUJU_DISPATCH_PATH=hooks/leadline-wake ./dispatch")
+			floor, hook := each(unit, "is-leader"), each(unit, "JUJU_DISPATCH_PATH=hooks/update-status ./dispatch")
 			application, _, _ := strings.Cut(unit, "/")
 			b.ReportMetric(float64(hook.Milliseconds()), application+"-ms")
 			b.ReportMetric(float64(hook)/float64(floor), application+"-floors")
@@ -41,20 +71,39 @@ func BenchmarkSettledHook(b *testing.B) {
 	}
 }
 
-// BenchmarkAddUnit also counts the hooks that the other worker runs meanwhile.
-func BenchmarkAddUnit(b *testing.B) {
-	c := core(b)
-	c.spoil()
-	hooks := func() int {
-		return strings.Count(c.exec("juju", "show-status-log", worker0, "--type=juju-unit", "-n", "10000", "--format=json"), `"executing"`)
+func BenchmarkCharmSize(b *testing.B) {
+	for b.Loop() {
+		for _, role := range []string{"master", "worker", "etcd"} {
+			info, err := os.Stat(suite.lab.Built("charms", "leadline-"+role+".charm"))
+			if err != nil {
+				b.Fatal(err)
+			}
+			b.ReportMetric(float64(info.Size())/1e6, role+"-MB")
+		}
 	}
-	for n := 1; b.Loop(); n++ {
-		machine, before := c.addMachine(), hooks()
+}
+
+// BenchmarkManyWorkers deploys them all at once, on machines that are ready.
+func BenchmarkManyWorkers(b *testing.B) {
+	const workers = 12
+	for b.Loop() {
+		c := fresh(b, workers+1)
+		var machines []string
+		for machine := range lab.ID(workers) {
+			machines = append(machines, (machine + 1).String())
+		}
 		began := time.Now()
-		c.juju("add-unit", "kubernetes-worker", "--to", machine.String())
-		c.waitFor("the new node ready", settleLimit, active(workerUnit(n)))
-		b.ReportMetric(time.Since(began).Seconds(), "s/unit")
-		c.waitActive()
-		b.ReportMetric(float64(hooks()-before), "hooks-on-others")
+		c.deploy("kubernetes-core")
+		c.juju("add-unit", "kubernetes-worker", "-n", fmt.Sprint(workers-1), "--to", strings.Join(machines[1:], ","))
+		c.waitFor("all active", 4*settleLimit, allOf(active(), unitIs(master, "active", fmt.Sprintf("%d of %[1]d workers ready", workers))))
+		b.ReportMetric(time.Since(began).Seconds(), "s/deploy")
+
+		total := 0
+		for n := range workers {
+			total += c.hooksOf(workerUnit(n))
+		}
+		b.ReportMetric(float64(c.hooksOf(master)), "master-hooks")
+		b.ReportMetric(float64(total)/workers, "hooks/worker")
+		c.smokeTest()
 	}
 }

@@ -10,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+
 	"leadline/lib/addons"
 	"leadline/lib/cloudcontroller"
 	"leadline/lib/cloudrel"
@@ -36,8 +39,8 @@ func TestCloudLacksItsInternalRule(t *testing.T) {
 	c.must(cloud.Change(cloud.CutInternalTraffic))
 	c.deploy("kubernetes-core", "--overlay", "./bundles/overlays/cloud.yaml")
 	for _, stage := range []func(*cluster, *lab.Cloud){
-		cloudNeedsCredentials, cloudRuleIsNamedAndRepaired, cloudControllerIsApplied, cloudDenyIsNamed, cloudTroubleHoldsNothingBack,
-		cloudControllerYields, cloudIsLeftAsFound, everyControllerIsAccepted,
+		cloudNeedsCredentials, cloudRuleIsNamed, cloudRepairIsKilledAndPurged, cloudRuleIsRepaired, cloudControllerIsApplied, cloudDenyIsNamed,
+		cloudTroubleHoldsNothingBack, cloudControllerYields, cloudControllerRuns, cloudIsLeftAsFound, everyControllerIsAccepted,
 	} {
 		stage(c, cloud)
 	}
@@ -54,7 +57,7 @@ func cloudNeedsCredentials(c *cluster, cloud *lab.Cloud) {
 	c.juju("config", "cloud-integrator", "provider=GCE", "endpoint="+cloud.Endpoint, "credentials-secret="+secret)
 }
 
-func cloudRuleIsNamedAndRepaired(c *cluster, cloud *lab.Cloud) {
+func cloudRuleIsNamed(c *cluster, cloud *lab.Cloud) {
 	const fix = "juju run cloud-integrator/leader repair-firewall"
 	c.waitStatus(worker0, model.Blocked, unhurried, "default lacks", "6443/tcp", fix)
 	c.waitStatus(integrator, model.Blocked, unhurried, fix)
@@ -70,6 +73,42 @@ func cloudRuleIsNamedAndRepaired(c *cluster, cloud *lab.Cloud) {
 	if cloud.State() != before {
 		c.t.Errorf("a dry run changed the cloud:\n%s", cloud.State())
 	}
+}
+
+// cloudRepairIsKilledAndPurged kills a repair of the cluster's own ports when it has made its rule and tagged no machine.
+func cloudRepairIsKilledAndPurged(c *cluster, cloud *lab.Cloud) {
+	rules := func() (all []gce.Firewall) {
+		cloud.Edit(func(*standin.Conduct) { all = slices.Clone(cloud.Firewalls) })
+		return all
+	}
+	before := rules()
+	c.hooksMayDie = true
+	cloud.Edit(func(conduct *standin.Conduct) {
+		conduct.OnCall = func() {
+			if len(cloud.Firewalls) > len(before) {
+				conduct.OnCall = nil
+				_, _ = c.tryOn(0, "pkill -KILL -x dispatch") // If it lives on, the action does not fail.
+			}
+		}
+	})
+	c.runFails(integrator, "repair-firewall", "ports=Cluster")
+	c.run(integrator, "repair-firewall", "ports=cluster")
+	c.waitActive()
+	made := rules()[len(before):]
+	if len(made) != 1 || slices.ContainsFunc(made[0].Allowed, func(p gce.Ports) bool { return len(p.Ports) == 0 }) {
+		c.t.Errorf("want one rule, for some ports only, got %+v", made)
+	}
+
+	c.wantIn(c.run(integrator, "purge", "dry-run=true")["changes"], "delete rule "+made[0].Name)
+	c.run(integrator, "purge")
+	if diff := cmp.Diff(before, rules()); diff != "" {
+		c.t.Errorf("purge has not left the rules as they were:\n%s", diff)
+	}
+	c.waitStatus(integrator, model.Blocked, unhurried, "repair-firewall")
+}
+
+func cloudRuleIsRepaired(c *cluster, cloud *lab.Cloud) {
+	before := cloud.State()
 	c.run(integrator, "repair-firewall")
 	c.waitActive()
 	c.wantIn(c.run(integrator, "repair-firewall")["outcome"], "nothing to change")
@@ -134,6 +173,27 @@ func cloudControllerYields(c *cluster, _ *lab.Cloud) {
 	}
 	c.kubectl("--namespace=kube-system", "delete", "pod", "theirs", "--now")
 	c.waitStatus(master, model.Active, unhurried, "cannot pull image")
+}
+
+// cloudControllerRuns puts pins/standin-controller in place of the image that cannot be pulled.
+func cloudControllerRuns(c *cluster, _ *lab.Cloud) {
+	c.copyTo(0, c.lab.Built("tools", "standin-controller.tar"), "/root/controller.tar")
+	image := c.on(0, "ctr images import --local /root/controller.tar >/dev/null && ctr images list --quiet | grep /standin-controller:")
+	c.kubectl("label", "node", "machine-1", "unknown-to-cloud=")
+	c.juju("config", "cloud-integrator", "controller-image="+image)
+	c.waitStatus(master, model.Blocked, settleLimit, "node machine-1 keeps its uninitialized taint: no such instance")
+
+	c.kubectl("label", "node", "machine-1", "unknown-to-cloud-")
+	for _, name := range []string{"machine-0", "machine-1"} {
+		c.waitNode(name, "is initialised", func(node *corev1.Node) bool {
+			return node.Spec.ProviderID == "gce://"+gce.Project+"/"+gce.Zone+"/"+name && !strings.Contains(fmt.Sprint(node.Spec.Taints), "uninitialized")
+		})
+	}
+	c.waitActive()
+	c.wantIn(strings.Join(strings.Fields(c.run(master, "smoke-test")["steps"]), " "), "load-balancer passed")
+	if log := c.kubectl("--namespace=kube-system", "logs", "daemonset/leadline-cloud-controller"); strings.Contains(log, "forbidden") {
+		c.t.Errorf("the controller lacks a right:\n%s", log)
+	}
 }
 
 // everyControllerIsAccepted has the real API server judge the other clouds' manifests.

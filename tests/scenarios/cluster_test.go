@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -70,7 +71,7 @@ func capture(cmd *exec.Cmd, name string) (string, error) {
 func (c *cluster) tryExec(stdin, name string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), commandLimit)
 	defer cancel()
-	cmd := c.lab.Command(ctx, name, args...)
+	cmd := suite.site.Command(ctx, name, args...)
 	cmd.Dir, cmd.Stdin = suite.checkout, strings.NewReader(stdin)
 	return capture(cmd, name+" "+strings.Join(args, " "))
 }
@@ -107,7 +108,7 @@ func (c *cluster) kubectl(args ...string) string {
 func (c *cluster) tryOn(machine lab.ID, command string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), commandLimit)
 	defer cancel()
-	cmd, err := c.lab.Shell(ctx, machine, command)
+	cmd, err := suite.site.Shell(ctx, machine, command)
 	if err != nil {
 		return "", err
 	}
@@ -119,6 +120,19 @@ func (c *cluster) on(machine lab.ID, command string) string {
 	out, err := c.tryOn(machine, command)
 	c.must(err)
 	return out
+}
+
+// copyTo puts a file of the host on one of the lab's machines.
+func (c *cluster) copyTo(machine lab.ID, from, to string) {
+	c.t.Helper()
+	file, err := os.Open(from)
+	c.must(err)
+	defer file.Close()
+	cmd, err := c.lab.Shell(c.t.Context(), machine, "cat >"+to)
+	c.must(err)
+	cmd.Stdin = file
+	_, err = capture(cmd, "copying "+from)
+	c.must(err)
 }
 
 // tryRun runs an action. Parameters are written as for juju run: key=value, the value in YAML.
@@ -236,7 +250,7 @@ func (c *cluster) address(machine lab.ID) string {
 // restConfig is the administrator's access to Kubernetes, dialled from the switch.
 func (c *cluster) restConfig() *rest.Config {
 	c.t.Helper()
-	config, err := c.lab.RESTConfig(c.t.Context())
+	config, err := suite.site.RESTConfig(c.t.Context())
 	c.must(err)
 	config.Timeout = 30 * time.Second
 	return config

@@ -57,7 +57,7 @@ func wantPart(t *testing.T, got, part string) {
 	}
 }
 
-func TestUsersAndNamespaces(t *testing.T) {
+func TestCoreUsersAndNamespaces(t *testing.T) {
 	c := core(t)
 	c.run(actingMaster, "namespace-create", "name=team")
 	wantPart(t, c.run(actingMaster, "namespace-list")["namespaces"], "team")
@@ -93,7 +93,7 @@ func TestUsersAndNamespaces(t *testing.T) {
 	})
 }
 
-func TestApplyManifest(t *testing.T) {
+func TestCoreApplyManifest(t *testing.T) {
 	c := core(t)
 	c.cleanup(func(context.Context) error {
 		_, err := c.tryKubectl("delete", "--ignore-not-found", "--wait=false", "crd/widgets.once.example.com", "namespace/once")
@@ -113,7 +113,7 @@ func TestApplyManifest(t *testing.T) {
 		"batch/v1beta1 is not served: use batch/v1")
 }
 
-func TestAddonsResource(t *testing.T) {
+func TestCoreAddonsResource(t *testing.T) {
 	c := core(t)
 	attachAddons := func(manifest string) {
 		file := filepath.Join(t.TempDir(), "addons.yaml")

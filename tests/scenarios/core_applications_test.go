@@ -37,8 +37,8 @@ items:
 func TestCoreEnforcesNetworkPolicy(t *testing.T) {
 	c := core(t)
 	c.apply(policyPods)
-	till := c.servePodIn("shop", "till", "machine-1")
-	clerk, guest := c.servePodIn("shop", "clerk", "machine-1"), c.servePodIn("guests", "guest", "machine-0")
+	till := c.servePodIn("shop", "till", c.nodeOn(1))
+	clerk, guest := c.servePodIn("shop", "clerk", c.nodeOn(1)), c.servePodIn("guests", "guest", c.nodeOn(0))
 	service := c.kubectl("--namespace=shop", "get", "service/till", "--output=jsonpath={.spec.clusterIP}")
 	flows := map[string][3]string{
 		"clerk>till": {"shop", "clerk", till + ":8080"}, "clerk>service": {"shop", "clerk", service},
@@ -77,9 +77,19 @@ func TestCoreEnforcesNetworkPolicy(t *testing.T) {
 	c.configure("kubernetes-master", "enable-network-policy=false")
 	c.waitStatus(worker0, model.Active, unhurried, "NetworkPolicy is not enforced")
 	wantOpen(all)
-	if left := c.on(1, "iptables-save | grep KUBE-ROUTER; ipset list -name"); left != "" {
+	if left := c.on(1, "iptables-save | grep KUBE-ROUTER; ipset list -name 2>/dev/null; true"); left != "" {
 		t.Errorf("with enforcement off the worker keeps:\n%s", left)
 	}
+}
+
+func TestCoreNamesANodeThatCannotEnforcePolicy(t *testing.T) {
+	c := labCore(t)
+	c.fault("kernel-physdev")
+	c.servePod("exposed", "machine-1")
+	c.apply("{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {podSelector: {}}}")
+	c.waitBlamed(unitIs(worker0, model.Blocked, "NetworkPolicy is not enforced", "physdev"), active(master))
+	c.heal()
+	c.waitActive()
 }
 
 func TestCoreServesMetrics(t *testing.T) {
@@ -99,7 +109,7 @@ spec:
 		if strings.Contains(table, "unknown") {
 			return errors.New(table)
 		}
-		return contains(table, err, "machine-0", "machine-1")
+		return contains(table, err, c.nodeOn(0), c.nodeOn(1))
 	})
 	c.kubectl("wait", "--for=jsonpath={.spec.replicas}=3", "--timeout=3m", "deployment/web")
 	if spec := c.kubectl("--namespace=kube-system", "get", "deployment/metrics-server", "apiservice/v1beta1.metrics.k8s.io", "--output=yaml"); strings.Contains(spec, "insecure") {
@@ -107,8 +117,9 @@ spec:
 	}
 }
 
+// TestCoreRegistersWithJuju writes to the client's store, and so keeps to the lab's.
 func TestCoreRegistersWithJuju(t *testing.T) {
-	c := core(t)
+	c := labCore(t)
 	c.kubectl("get", "storageclass/local-path")
 	added, err := c.tryExec("", "sh", "-c", "juju add-k8s leadline --client 2>&1")
 	c.must(err)

@@ -12,7 +12,7 @@ import (
 
 func TestCoreBundle(t *testing.T) {
 	c := core(t)
-	c.wantReadyNodes("machine-0", "machine-1")
+	c.wantReadyNodes(c.nodeOn(0), c.nodeOn(1))
 	c.smokeTest()
 	c.wantIn(c.unit(master).Message, "1 of 1 workers ready")
 
@@ -32,7 +32,7 @@ func TestCoreBundle(t *testing.T) {
 
 func TestCoreMachines(t *testing.T) {
 	c := core(t)
-	c.wantIn(c.on(0, "kubectl get nodes"), "machine-1")
+	c.wantIn(c.on(0, "kubectl get nodes"), c.nodeOn(1))
 	c.wantIn(c.on(0, "etcdctl member list"), "started")
 	c.wantIn(c.on(0, "pebble services"), "etcd", "kube-apiserver", "kubelet")
 	c.wantIn(c.on(1, "ctr images list --quiet"), "/pause:", "/coredns:")

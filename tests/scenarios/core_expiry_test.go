@@ -47,7 +47,7 @@ func (c *cluster) expired(text pki.PEM, by pki.Authority) string {
 
 // TestCoreReturnsWithExpiredCertificates ages the certificates, since the lab shares its host's clock.
 func TestCoreReturnsWithExpiredCertificates(t *testing.T) {
-	c := core(t)
+	c := labCore(t)
 	c.kubectl("create", "configmap", "older")
 	keys := ownSecret[controlplane.Keys](c, master, string(controlplane.KeysSecret))
 	authorities := []pki.Authority{keys.CA, keys.FrontProxy, ownSecret[pki.Authority](c, "etcd/0", "etcd-ca")}

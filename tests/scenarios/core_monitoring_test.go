@@ -6,25 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
-	"leadline/lib/disk"
 	"leadline/tests/lab"
 )
-
-// deployProbeCharm deploys a charm that has this metadata and does nothing, to see what a relation offers it.
-func (c *cluster) deployProbeCharm(name, metadata string, args ...string) {
-	c.t.Helper()
-	dir := c.t.TempDir()
-	c.must(errors.Join(
-		os.WriteFile(filepath.Join(dir, "metadata.yaml"), []byte("name: "+name+"\nsummary: s\ndescription: d\n"+metadata), disk.Public),
-		os.WriteFile(filepath.Join(dir, "manifest.yaml"), []byte(`bases: [{name: ubuntu, channel: "22.04"}]`), disk.Public),
-		os.WriteFile(filepath.Join(dir, "dispatch"), []byte("#!/bin/sh\nstatus-set active\n"), disk.Executable)))
-	c.juju(append([]string{"deploy", dir, "--base", "ubuntu@22.04"}, args...)...)
-}
 
 // cosConfig is what a collector reads from a unit.
 type cosConfig struct {
@@ -43,8 +29,9 @@ func (c *cluster) cosConfigOf(unit string) (config cosConfig) {
 }
 
 func TestCoreIsScrapedByPrometheus(t *testing.T) {
-	c := core(t)
-	c.deployProbeCharm("collector", "subordinate: true\nrequires: {cos-agent: {interface: cos_agent, scope: container}}\n")
+	c := labCore(t)
+	const collector = "{name: collector, summary: s, description: d, subordinate: true, requires: {cos-agent: {interface: cos_agent, scope: container}}}"
+	c.juju("deploy", c.shellCharm(collector, "status-set active"), "--base", "ubuntu@22.04")
 	for _, application := range []string{"kubernetes-master", "kubernetes-worker", "etcd"} {
 		c.juju("integrate", "collector", application)
 	}

@@ -48,7 +48,7 @@ func TestCoreWorkerOptions(t *testing.T) {
 		`kubelet-extra-args=--v 1 provider-id='a "b" $HOME <c> 100%'`,
 		"proxy-extra-args=v=1",
 		"proxy-extra-config=iptables: {minSyncPeriod: 2s}")
-	c.waitNode("machine-1", "has the new settings", func(node *corev1.Node) bool {
+	c.waitNode(c.nodeOn(1), "has the new settings", func(node *corev1.Node) bool {
 		return node.Labels["a"] == "b" && node.Labels["d"] == "e" && len(node.Spec.Taints) == 1 && node.Status.Capacity.Pods().Value() == 77
 	})
 	c.waitArgs(1, "kubelet", "--v=1\n", `--provider-id=a "b" $HOME <c> 100%`)
@@ -76,7 +76,7 @@ func TestCoreWorkerOptions(t *testing.T) {
 	c.juju("config", "kubernetes-worker", "labels=a=b", "register-with-taints=", "kubelet-extra-args=", "kubelet-extra-config=maxPods: -1")
 	c.waitStatus(worker0, model.Blocked, unhurried, "kubelet-extra-config", "kubelet rejects it")
 	c.waitArgs(1, "kubelet", "--v=1\n")
-	c.waitNode("machine-1", "has lost what left the options", func(node *corev1.Node) bool {
+	c.waitNode(c.nodeOn(1), "has lost what left the options", func(node *corev1.Node) bool {
 		return node.Labels["a"] == "b" && node.Labels["d"] == "" && len(node.Spec.Taints) == 0
 	})
 }
@@ -104,17 +104,20 @@ func TestCoreMasterOptions(t *testing.T) {
 	c.waitActive()
 	c.wantIn(c.on(0, "kubectl get limitranges 2>&1; tail /var/log/kubernetes/audit.log"), "namespaces/default/limitranges")
 	for _, host := range []string{"k8s.example.test", "10.77.0.200"} {
-		c.wantIn(c.on(1, asNobody+fmt.Sprintf("--connect-to %[1]s:6443:10.77.0.11:6443 https://%[1]s:6443/readyz", host)), "200")
+		c.wantIn(c.on(1, asNobody+fmt.Sprintf("--connect-to %[1]s:6443:%[2]s:6443 https://%[1]s:6443/readyz", host, c.nodeAddress(0))), "200")
 	}
 	c.wantIn(c.run(master, "get-kubeconfig")["kubeconfig"], "server: https://10.77.0.200:6443")
+}
 
+func TestCoreIsExposed(t *testing.T) {
+	c := core(t)
 	c.juju("expose", "kubernetes-master")
-	c.wantIn(c.juju("status"), "6443/tcp", "30000-32767/tcp")
-	c.juju("unexpose", "kubernetes-master")
+	c.wantIn(c.juju("status", "kubernetes-master", "--format=json"), `"exposed":true`, `"open-ports":["6443/tcp"]`)
+	c.wantIn(c.juju("status", "kubernetes-worker"), "30000-32767/tcp", "30000-32767/udp")
 }
 
 func TestCoreOverlayOptions(t *testing.T) {
-	c := core(t)
+	c := labCore(t)
 	c.fault("mtu")
 	c.waitStatus(worker0, model.Blocked, unhurried, "packets over 1400 bytes", "eth0 has MTU 1500: set option mtu=1400")
 	c.fault("overlay-port")

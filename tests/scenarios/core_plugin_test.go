@@ -39,8 +39,8 @@ func (c *cluster) plugin(line string, code int, parts ...string) string {
 	return out
 }
 
-func TestPlugin(t *testing.T) {
-	c := core(t)
+func TestCorePlugin(t *testing.T) {
+	c := labCore(t)
 	c.plugin("wait", 0, "3 of 3 units active")
 	c.plugin("matrix", 0, "2379/tcp", "4789/udp", "6443/tcp", "10250/tcp")
 	c.plugin("collect -m controller", 1, "controller has none of Leadline's charms", "(etcd, kubernetes-master, kubernetes-worker)")

@@ -3,9 +3,11 @@
 package scenarios
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
+	"leadline/lib/kube"
 	"leadline/tests/lab"
 )
 
@@ -14,18 +16,24 @@ const (
 	// asWorker is curl with all that a worker holds, printing the status code last.
 	asWorker = "curl -sS -m 5 -w '%{http_code}' --cacert " + workerPKI + "/ca.crt --cert " + workerPKI + "/node.crt --key " + workerPKI + "/node.key "
 	asNobody = "curl -sS -m 5 -o /dev/null -w '%{http_code}' --cacert " + workerPKI + "/ca.crt "
-	api      = "https://10.77.0.11:6443"
 )
+
+// served returns the URL of a port of a machine's node.
+func (c *cluster) served(machine lab.ID, port int) string {
+	c.t.Helper()
+	return fmt.Sprintf("https://%s:%d", c.nodeAddress(machine), port)
+}
 
 func TestCoreRefusesStrangers(t *testing.T) {
 	c := core(t)
+	api := c.served(0, kube.APIPort)
 	for url, want := range map[string]string{
-		api + "/readyz":                 "200",
-		api + "/livez":                  "200",
-		api + "/version":                "401",
-		api + "/api/v1/nodes":           "401",
-		"https://10.77.0.12:10250/pods": "401",
-		"https://10.77.0.11:10250/pods": "401",
+		api + "/readyz":                         "200",
+		api + "/livez":                          "200",
+		api + "/version":                        "401",
+		api + "/api/v1/nodes":                   "401",
+		c.served(0, kube.KubeletPort) + "/pods": "401",
+		c.served(1, kube.KubeletPort) + "/pods": "401",
 	} {
 		if got := c.on(1, asNobody+url); got != want {
 			t.Errorf("%s answers a stranger with %s, want %s", url, got, want)
@@ -34,27 +42,33 @@ func TestCoreRefusesStrangers(t *testing.T) {
 	c.wantIn(c.kubectl("get", "configmap", "-n", "kube-system", "extension-apiserver-authentication", "-o", "yaml"), "requestheader-client-ca-file", "front-proxy-client")
 }
 
+// registration returns curl's arguments for creating a Node.
+func (c *cluster) registration(node string) string {
+	c.t.Helper()
+	return fmt.Sprintf(`-H 'Content-Type: application/json' -d '{"metadata":{"name":%q}}' %s/api/v1/nodes`, node, c.served(0, kube.APIPort))
+}
+
 func TestCoreConfinesWorkers(t *testing.T) {
 	c := core(t)
 	c.kubectl("create", "secret", "generic", "unrelated", "--from-literal=password=correct-horse-battery")
 	t.Cleanup(func() { _, _ = c.tryKubectl("delete", "secret", "unrelated") })
 
 	const patch = `-X PATCH -H 'Content-Type: application/merge-patch+json' -d '{"metadata":{"annotations":{"a":"b"}}}' `
-	const create = `-H 'Content-Type: application/json' -d '{"metadata":{"name":"machine-1"}}' `
+	api, own, other := c.served(0, kube.APIPort), c.nodeOn(1), c.nodeOn(0)
 	for request, want := range map[string]string{
-		api + "/api/v1/nodes/machine-1":                                    "200",
-		api + "/api/v1/namespaces/default/secrets/unrelated":               "403",
-		api + "/api/v1/namespaces/leadline-enrolment/configmaps/machine-0": "403",
-		api + "/api/v1/nodes/machine-0/proxy/pods":                         "403",
-		patch + api + "/api/v1/nodes/machine-0":                            "403",
-		"https://10.77.0.11:10250/pods":                                    "403",
+		api + "/api/v1/nodes/" + own:                                      "200",
+		api + "/api/v1/namespaces/default/secrets/unrelated":              "403",
+		api + "/api/v1/namespaces/leadline-enrolment/configmaps/" + other: "403",
+		api + "/api/v1/nodes/" + other + "/proxy/pods":                    "403",
+		patch + api + "/api/v1/nodes/" + other:                            "403",
+		c.served(0, kube.KubeletPort) + "/pods":                           "403",
 	} {
 		if got := c.on(1, asWorker+request); !strings.HasSuffix(got, want) {
 			t.Errorf("a worker's %s is answered with %s, want %s", request, got, want)
 		}
 	}
-	c.wantIn(c.on(1, asWorker+create+api+"/api/v1/nodes"), "only a master registers a node")
-	if out, err := c.tryOn(1, asWorker+"--insecure https://10.77.0.11:2379/version"); err == nil {
+	c.wantIn(c.on(1, asWorker+c.registration(own)), "only a master registers a node")
+	if out, err := c.tryOn(1, asWorker+"--insecure "+c.served(0, 2379)+"/version"); err == nil {
 		t.Errorf("etcd answers a worker: %s", out)
 	}
 

@@ -41,7 +41,7 @@ func (c *cluster) waitReplaced(machine lab.ID, program, old string) {
 
 func TestCorePodsOutliveTheirSupervisors(t *testing.T) {
 	c := core(t)
-	c.servePod("steady", "machine-1")
+	c.servePod("steady", c.nodeOn(1))
 	pod, kubelet, agent := c.pids(1, "smoke"), c.pids(1, "kubelet"), c.pids(1, "leadline-agent")
 
 	for role, application := range map[string]string{"etcd": "etcd", "master": "kubernetes-master", "worker": "kubernetes-worker"} {
@@ -81,7 +81,7 @@ func TestCoreRotatesCertificates(t *testing.T) {
 
 // TestCoreReturnsFromAPowerCut also cuts the controller's power, and changes the worker's address.
 func TestCoreReturnsFromAPowerCut(t *testing.T) {
-	c := core(t)
+	c := labCore(t)
 	c.spoil()
 	c.servePod("near", "machine-0")
 	c.servePod("far", "machine-1")

@@ -4,8 +4,6 @@ package scenarios
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -110,19 +108,11 @@ func etcdMoves(c *cluster) {
 
 // deployForeignClient relates a charm that, like Canonical's, writes nothing on the relation.
 func (c *cluster) deployForeignClient() {
-	dir := c.t.TempDir()
-	for name, content := range map[string]string{
-		"metadata.yaml": "{name: foreign, summary: a client, description: a client, requires: {etcd: {interface: etcd}}}\n",
-		"manifest.yaml": "bases: [{name: ubuntu, channel: '22.04'}]\n",
-		"dispatch": `#!/bin/sh
+	dir := c.shellCharm("{name: foreign, summary: a client, description: a client, requires: {etcd: {interface: etcd}}}", `
 if [ -n "$JUJU_REMOTE_UNIT" ] && [ -n "$(relation-get client_key)" ]; then
 	for key in connection_string client_ca client_cert client_key; do relation-get $key >/root/$key; done
 	status-set active
-fi
-`,
-	} {
-		c.must(os.WriteFile(filepath.Join(dir, name), []byte(content), 0o700))
-	}
+fi`)
 	c.juju("deploy", dir, "--base", "ubuntu@22.04", "--to", "2")
 	c.juju("integrate", "foreign", "etcd")
 }

@@ -81,7 +81,7 @@ func TestFleetWorkersComeAndGo(t *testing.T) {
 	c.waitBlamed(active("gpu/0"), running)
 	c.waitStatus(master, model.Active, unhurried, "4 of 5 workers ready; the node of kubernetes-worker/3 is not ready")
 
-	name := strings.ToLower(c.on(1, "hostname"))
+	name := c.nodeOn(1)
 	c.waitNode(name, "has its application's labels and taints", func(node *corev1.Node) bool {
 		_, role := node.Labels["node-role.kubernetes.io/gpu"]
 		return role && node.Labels["gpu"] == "yes" && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == "gpu" })
@@ -111,8 +111,7 @@ func removeAndRedeploy(c *cluster, name string) {
 	c.waitStatus(master, model.Active, unhurried, "removed node "+name+" still holds local volumes")
 	c.wantIn(c.on(1, "cat /var/lib/local-path/*/word"), "fathom")
 
-	register := fmt.Sprintf(`-H 'Content-Type: application/json' -d '{"metadata":{"name":%q}}' %s/api/v1/nodes`, name, api)
-	c.wantIn(c.on(1, strings.ReplaceAll(asWorker, workerPKI, "/root/old-pki")+register), "only a master registers a node")
+	c.wantIn(c.on(1, strings.ReplaceAll(asWorker, workerPKI, "/root/old-pki")+c.registration(name)), "only a master registers a node")
 
 	c.juju("add-unit", "gpu", "--to", "1")
 	c.waitStatus("gpu/1", model.Active, unhurried)
@@ -149,10 +148,29 @@ func removeWithoutAPI(c *cluster) {
 	wantClean(c)
 }
 
+// foreignEtcd is a charm that, like Canonical's, signs no request and hands every client an RSA key.
+const foreignEtcd = `cd /root
+if [ ! -e client.crt ]; then
+	openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=ca -keyout ca.key -out ca.crt
+	for name in server client; do
+		openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=$name -CA ca.crt -CAkey ca.key -keyout $name.key -out $name.crt \
+			-addext basicConstraints=CA:FALSE -addext subjectAltName=IP:10.77.0.11,IP:127.0.0.1
+	done
+	tar --zstd -xf "$(resource-get payload)" bin/etcd
+	systemd-run --unit=their-etcd /root/bin/etcd --data-dir=/root/data --client-cert-auth --trusted-ca-file=/root/ca.crt \
+		--cert-file=/root/server.crt --key-file=/root/server.key --listen-client-urls=https://0.0.0.0:2379 --advertise-client-urls=https://10.77.0.11:2379
+fi
+for id in $(relation-ids db); do
+	relation-set -r $id connection_string=https://10.77.0.11:2379 client_ca="$(cat ca.crt)" client_cert="$(cat client.crt)" client_key="$(cat client.key)"
+done
+status-set active
+`
+
+// TestOneMachineClusterWithNoRoomForMore also has its data in another charm's etcd.
 func TestOneMachineClusterWithNoRoomForMore(t *testing.T) {
 	c := fresh(t, 2)
 	c.fault("small-mtu")
-	c.deployCharm("etcd", "etcd", "--to", "0")
+	c.juju("deploy", c.shellCharm(c.metadataOf("etcd"), foreignEtcd), "etcd", "--base", "ubuntu@22.04", "--to", "0", "--resource", "payload=build/payloads/etcd.tar.zst")
 	c.deployCharm("master", "kubernetes-master", "--to", "0", "--config", "register-with-taints=", "--config", "cluster-name=Tiny",
 		"--config", "pod-cidr=10.77.0.0/16", "--config", "service-cidr=10.152.183.7/24", "--config", "dns_domain=tiny.internal")
 	c.juju("integrate", "kubernetes-master", "etcd")
@@ -168,4 +186,7 @@ func TestOneMachineClusterWithNoRoomForMore(t *testing.T) {
 	c.wantIn(c.kubectl("get", "service", "kubernetes"), "10.152.183.1")
 	c.wantIn(c.run(master, "get-kubeconfig")["kubeconfig"], "current-context: tiny-")
 	c.waitStatus(worker0, model.Blocked, unhurried, "pod-cidr 10.1.0.0/26 has no /26 left for this node")
+
+	c.on(0, "systemctl stop their-etcd")
+	c.waitStatus(master, model.Waiting, unhurried, "2379/tcp on etcd/0 10.77.0.11: refused: check that it serves")
 }

@@ -58,6 +58,18 @@ func (c *cluster) deployCharm(role, application string, args ...string) {
 	}, args...)...)
 }
 
+// nodeOn returns the name of a machine's Node.
+func (c *cluster) nodeOn(machine lab.ID) string {
+	c.t.Helper()
+	return strings.ToLower(c.on(machine, "hostname"))
+}
+
+// nodeAddress returns the address of a machine's Node.
+func (c *cluster) nodeAddress(machine lab.ID) string {
+	c.t.Helper()
+	return c.kubectl("get", "node", c.nodeOn(machine), `--output=jsonpath={.status.addresses[?(@.type=="InternalIP")].address}`)
+}
+
 func (c *cluster) tryNode(name string) (*corev1.Node, error) {
 	return c.clientset().CoreV1().Nodes().Get(c.t.Context(), name, metav1.GetOptions{})
 }
@@ -88,7 +100,7 @@ func (c *cluster) wantReadyNodes(names ...string) {
 				ready = append(ready, nodes.Items[i].Name)
 			}
 		}
-		if len(nodes.Items) != len(names) || !slices.Equal(ready, names) {
+		if len(nodes.Items) != len(names) || !slices.Equal(ready, slices.Sorted(slices.Values(names))) {
 			return fmt.Errorf("of %d nodes, %v are ready", len(nodes.Items), ready)
 		}
 		return nil

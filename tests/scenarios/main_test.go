@@ -6,6 +6,7 @@ package scenarios
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,6 +17,8 @@ import (
 
 // suite is what outlasts a single scenario.
 var suite struct {
+	site site
+	// lab is the site, or nil if that is someone's own model.
 	lab *lab.Lab
 	// checkout is where commands run, so that paths read as they do in the README.
 	checkout string
@@ -25,26 +28,43 @@ var suite struct {
 
 // TestMain leaves the lab up, to be looked at and to start the next run sooner.
 func TestMain(m *testing.M) {
-	if err := openLab(); err != nil {
+	own := flag.String("model", "", "an empty `model` of your own controller, to use in place of the lab")
+	flag.Parse()
+	if err := openSite(*own); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	m.Run()
 }
 
-func openLab() (err error) {
+func openSite(model string) (err error) {
 	if suite.checkout, err = filepath.Abs("../.."); err != nil {
 		return err
 	}
-	if suite.lab, err = lab.Open(filepath.Join(suite.checkout, "build"), os.Stderr); err != nil {
+	build := filepath.Join(suite.checkout, "build")
+	if model != "" {
+		suite.site, err = openOwnModel(context.Background(), model, build)
 		return err
 	}
+	if suite.lab, err = lab.Open(build, os.Stderr); err != nil {
+		return err
+	}
+	suite.site = suite.lab
 	return suite.lab.CheckHost()
+}
+
+// needLab skips a scenario that uses the lab's faults, switch or addresses.
+func needLab(t testing.TB) {
+	t.Helper()
+	if suite.lab == nil {
+		t.Skip("it needs the lab")
+	}
 }
 
 // fresh resets the lab to an empty model with this many machines.
 func fresh(t testing.TB, machines int) *cluster {
 	t.Helper()
+	needLab(t)
 	suite.deployed = ""
 	if err := suite.lab.Up(t.Context(), machines); err != nil {
 		t.Fatal(err)
@@ -73,7 +93,17 @@ func shared(t testing.TB, name string, machines int, deploy func(*cluster)) *clu
 // core is the shared cluster of bundles/kubernetes-core.yaml.
 func core(t testing.TB) *cluster {
 	t.Helper()
+	if own, ok := suite.site.(*ownModel); ok && suite.deployed == "" {
+		own.deploy(attach(t))
+	}
 	return shared(t, "core", 2, func(c *cluster) { c.deploy("kubernetes-core") })
+}
+
+// labCore is core for a scenario that runs only on the lab.
+func labCore(t testing.TB) *cluster {
+	t.Helper()
+	needLab(t)
+	return core(t)
 }
 
 // cleanup runs undo when the scenario ends, after the report of a failure has seen the damage.

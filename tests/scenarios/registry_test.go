@@ -9,7 +9,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -32,10 +35,11 @@ const (
 
 // privateRegistry is Debian's docker-registry on the switch, with TLS and a password.
 type privateRegistry struct {
-	c      *cluster
-	config string
-	ca     pki.PEM
-	caFile string
+	c         *cluster
+	config    string
+	ca        pki.PEM
+	caFile    string
+	cert, key string
 	// secret is the Juju secret that holds the login, under the name "registry".
 	secret string
 	stop   func()
@@ -49,7 +53,7 @@ func (c *cluster) startRegistry() *privateRegistry {
 	c.must(authority.Ensure(cert, key, pki.Identity{Name: "registry", Hosts: []string{lab.SwitchAddress, "registry.test"}}, time.Now()))
 	hash, err := bcrypt.GenerateFromPassword([]byte(registryPassword), bcrypt.MinCost)
 	c.must(err)
-	r := &privateRegistry{c: c, ca: authority.Cert, caFile: c.tempFile("ca.crt", string(authority.Cert))}
+	r := &privateRegistry{c: c, ca: authority.Cert, caFile: c.tempFile("ca.crt", string(authority.Cert)), cert: cert, key: key}
 	r.config = c.tempFile("config.yml", fmt.Sprintf(`version: 0.1
 storage: {filesystem: {rootdirectory: %q}}
 http: {addr: %q, tls: {certificate: %q, key: %q}}
@@ -101,6 +105,36 @@ func (r *privateRegistry) push(file, as string) {
 	r.c.must(remote.Write(ref, image, remote.WithContext(r.c.t.Context()),
 		remote.WithAuth(&authn.Basic{Username: registryUser, Password: registryPassword}),
 		remote.WithTransport(&http.Transport{DialContext: r.c.lab.Dial, TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}})))
+}
+
+// webServer serves a folder over HTTPS, and hangs up in the middle of the first download.
+type webServer struct {
+	folder, url  string
+	cut, resumed atomic.Bool
+}
+
+// startWebServer uses the registry's certificate, whose CA is in the secret.
+func (r *privateRegistry) startWebServer() *webServer {
+	listener, err := r.c.lab.Listen(r.c.t.Context(), 0)
+	r.c.must(err)
+	web := &webServer{folder: r.c.t.TempDir(), url: "https://" + listener.Addr().String() + "/catalog.json"}
+	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: web}
+	go func() { _ = server.ServeTLS(listener, r.cert, r.key) }() // It ends only with Close.
+	r.c.t.Cleanup(func() { _ = server.Close() })
+	return web
+}
+
+func (s *webServer) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	const sent = 5_000_000
+	file := filepath.Join(s.folder, path.Base(request.URL.Path))
+	if data, err := os.ReadFile(file); err == nil && len(data) > sent && !s.cut.Swap(true) {
+		_, _ = w.Write(data[:sent])
+		panic(http.ErrAbortHandler)
+	}
+	if span := request.Header.Get("Range"); span != "" && span != "bytes=0-" {
+		s.resumed.Store(true)
+	}
+	http.ServeFile(w, request, file)
 }
 
 // serveProxy runs an HTTP proxy that leads to registryName and nowhere else, and returns its URL.

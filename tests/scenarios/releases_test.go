@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"leadline/lib/model"
 	"leadline/lib/payload"
 	"leadline/tests/lab"
@@ -53,10 +55,11 @@ spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}
 
 // TestReleases follows docs/releases.md, docs/upgrades.md and docs/registries.md.
 func TestReleases(t *testing.T) {
-	c := fresh(t, 3)
+	c := fresh(t, 4)
 	registry := c.startRegistry()
 	for _, stage := range []func(*cluster, *privateRegistry){
-		deployFromTheCatalog, pullFromThePrivateRegistry, upgradeUnderLoad, returnFromABrokenPayload, upgradeEtcd, withdrawTheRelease, pullThroughAProxy,
+		deployFromTheCatalog, refuseWhatDoesNotFit, pullFromThePrivateRegistry, upgradeUnderLoad, returnFromABrokenPayload, withdrawTheRelease,
+		upgradeEtcdFromAWebServer, upgradeInABatch, pullThroughAProxy,
 	} {
 		stage(c, registry)
 	}
@@ -103,16 +106,39 @@ func (c *cluster) unpack(role string) *payload.Payload {
 
 // patched returns a payload in which one file is replaced or added.
 func (c *cluster) patched(role, path, source string) string {
+	return c.repacked(role, func(_ *payload.Manifest, sources map[string]string) { sources[path] = source })
+}
+
+func (c *cluster) repacked(role string, edit func(manifest *payload.Manifest, sources map[string]string)) string {
 	p := c.unpack(role)
 	sources := map[string]string{}
 	for _, file := range p.Files {
 		sources[file.Path] = filepath.Join(p.Dir, file.Path)
 	}
-	sources[path] = source
+	edit(&p.Manifest, sources)
 	out, err := os.Create(filepath.Join(c.t.TempDir(), role+".tar.zst"))
 	c.must(err)
 	c.must(errors.Join(payload.Write(out, p.Manifest, sources), out.Close()))
 	return out.Name()
+}
+
+func refuseWhatDoesNotFit(c *cluster, _ *privateRegistry) {
+	c.deployCharm("worker", "early", "--to=3")
+	c.juju("integrate", "kubernetes-master", "early")
+	skipping := c.repacked("worker", func(manifest *payload.Manifest, _ map[string]string) { manifest.Versions["kubernetes"] = "1.35.0" })
+	c.juju("attach-resource", "kubernetes-worker", "payload="+skipping)
+
+	c.waitStatus("early/0", model.Blocked, unhurried, "kubelet "+newRelease+" would be newer than the API of "+master)
+	if pids := c.pids(3, "kubelet"); pids != "" {
+		c.t.Errorf("a kubelet that is too new runs as %s", pids)
+	}
+	c.juju("remove-application", "--no-prompt", "early")
+	c.waitStatus(worker0, model.Active, unhurried, "the new payload cannot be used")
+	c.wantIn(c.runFails(worker0, "upgrade", "force=true"), "skip")
+
+	c.juju("attach-resource", "kubernetes-worker", "payload="+c.tempFile("empty.tar.zst", ""))
+	c.waitFor("the early unit gone", unhurried, unitGone("early/0"))
+	c.waitActive()
 }
 
 func (c *cluster) wantPodFrom(name, image string) {
@@ -182,6 +208,7 @@ func upgradeUnderLoad(c *cluster, registry *privateRegistry) {
 	c.run(master, "pause-upgrade")
 	c.waitFor("a pause after the master", settleLimit,
 		allOf(unitIs(master, model.Active, "upgrade paused with 2 to go"), runs(newRelease, master), runs(oldRelease, workerUnit(0), workerUnit(1))))
+	upgradeOneWorker(c)
 	c.run(master, "upgrade-cluster", "snapshot=false")
 	c.waitFor("the new release", settleLimit, allOf(active(), runs(newRelease, nodeUnits()...)))
 	stop()
@@ -190,6 +217,31 @@ func upgradeUnderLoad(c *cluster, registry *privateRegistry) {
 	}
 	c.wantIn(c.on(0, "ls /var/lib/etcd/snapshots"), "manual-")
 	c.smokeTest()
+}
+
+func upgradeOneWorker(c *cluster) {
+	c.runGuarded("kubernetes.io/hostname: machine-1")
+	c.run(worker0, "upgrade", "drain-timeout=5")
+	c.waitStatus(worker0, model.Blocked, unhurried, newRelease+" failed, "+oldRelease+" runs: no drain in 5s")
+	c.waitNode("machine-1", "takes pods again", func(node *corev1.Node) bool { return !node.Spec.Unschedulable })
+
+	c.kubectl("delete", "deployment,pdb", "guarded")
+	c.run(worker0, "upgrade")
+	c.waitFor("one worker upgraded", settleLimit, allOf(active(worker0), runs(newRelease, worker0), runs(oldRelease, workerUnit(1))))
+}
+
+func upgradeInABatch(c *cluster, _ *privateRegistry) {
+	c.juju("attach-resource", "kubernetes-worker", "payload="+c.patched("worker", "cni/extra", "/bin/true"))
+	for n := range 2 {
+		c.waitStatus(workerUnit(n), model.Active, unhurried, "upgrade ready")
+	}
+	c.waitActive()
+	c.run(master, "upgrade-cluster", "batch-size=2", "drain=false", "snapshot=false")
+	c.waitFor("both workers at once", unhurried, allOf(unitIs(worker0, model.Maintenance, "trying"), unitIs(workerUnit(1), model.Maintenance, "trying")))
+	c.waitActive()
+	for machine := lab.ID(1); machine <= 2; machine++ {
+		c.on(machine, "/opt/cni/bin/extra")
+	}
 }
 
 func returnFromABrokenPayload(c *cluster, _ *privateRegistry) {
@@ -210,12 +262,16 @@ func returnFromABrokenPayload(c *cluster, _ *privateRegistry) {
 	c.waitActive()
 }
 
-func upgradeEtcd(c *cluster, registry *privateRegistry) {
+func upgradeEtcdFromAWebServer(c *cluster, registry *privateRegistry) {
 	program, err := os.ReadFile(c.unpack("etcd").Bin("etcd"))
 	c.must(err)
-	registry.catalog("publish", c.patched("etcd", "bin/etcd", c.tempFile("etcd", string(program)+"patched")))
-	c.juju("config", "etcd", "channel="+c.unit("etcd/0").Version)
+	web := registry.startWebServer()
+	c.exec("leadline-catalog", "publish", web.folder, c.patched("etcd", "bin/etcd", c.tempFile("etcd", string(program)+"patched")))
+	c.juju("config", "etcd", "catalog="+web.url)
 	c.waitStatus("etcd/0", model.Active, unhurried, "upgrade ready")
+	if !web.resumed.Load() {
+		c.t.Error("the download that was cut off began again from its start")
+	}
 	c.run("etcd/0", "upgrade-cluster")
 	c.eventually("the patched etcd", unhurried, func() error {
 		end, err := c.tryOn(0, "tail -c 7 /proc/$(pgrep -x etcd)/exe")

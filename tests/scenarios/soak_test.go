@@ -41,3 +41,11 @@ func TestSoakKillsHooksAndPrograms(t *testing.T) {
 	c.wantIn(c.kubectl("get", "secret", "kept", "--output=go-template={{.data.word | base64decode}}"), "sounding")
 	c.smokeTest()
 }
+
+func TestSoakDemoRunsFromAClone(t *testing.T) {
+	c := attach(t)
+	c.spoil()
+	clone := t.TempDir()
+	c.onHost(clone, "git", "clone", "file://"+suite.checkout, ".")
+	c.wantIn(c.onHost(clone, "make", "demo"), "passed")
+}

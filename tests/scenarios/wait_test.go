@@ -60,7 +60,7 @@ func active(units ...string) condition {
 
 func (c *cluster) connect(ctx context.Context) (client *model.Client, err error) {
 	if c.client == nil {
-		c.client, err = c.lab.Connect(ctx)
+		c.client, err = suite.site.Connect(ctx)
 	}
 	return c.client, err
 }

@@ -96,12 +96,15 @@ func (r *Relation) due(u *Unit) []Event {
 		return []Event{r.event(u, created, "")}
 	}
 	var events []Event
-	present := r.present(u)
+	present, here := r.present(u), map[juju.UnitName]bool{}
+	for _, name := range present {
+		here[name] = true
+	}
 	for _, name := range slices.SortedFunc(maps.Keys(v.members), juju.UnitName.Compare) {
 		switch {
 		case v.members[name] < 0: // A joined hook is always followed by a changed one.
 			return []Event{r.event(u, changed, name)}
-		case !slices.Contains(present, name):
+		case !here[name]:
 			events = append(events, r.event(u, departed, name))
 		case v.members[name] != r.bags[string(name)].version:
 			events = append(events, r.event(u, changed, name))
@@ -232,7 +235,7 @@ func (m *Model) Skip() {
 	for busy := true; busy; {
 		busy = false
 		for _, u := range m.Units() {
-			if due := u.Due(); len(due) > 0 {
+			for due := u.Due(); len(due) > 0; due = u.Due() {
 				u.begin(due[0])
 				u.finish(due[0])
 				busy = true

@@ -154,7 +154,7 @@ func (s *session) env() juju.Env {
 		env.Event, env.Action = "", s.Event.Name
 	}
 	if r := s.Event.relation; r != nil {
-		env.RelationID = r.id(u.Application)
+		env.RelationID, env.Remote = r.id(u.Application), s.Event.Remote
 	}
 	if s.Event.kind == departed {
 		if env.Departing = s.Event.Remote; u.dying {

@@ -1,0 +1,124 @@
+package property
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"leadline/lib/control"
+	"leadline/lib/enrol"
+	"leadline/lib/juju"
+	"leadline/lib/juju/jujutest"
+	"leadline/lib/mesh"
+	"leadline/lib/overlay"
+	"leadline/lib/pki"
+	"leadline/lib/unit"
+)
+
+// Counts are the part of a new worker's cost that must not depend on the cluster's size.
+type Counts struct {
+	// Hooks, Commands and Listed, the objects that it lists from the API, are the leading master's.
+	Hooks, Commands, Listed int
+	// WorkersRead is how many workers' data it asks Juju for.
+	WorkersRead int
+	// HooksElsewhere are those that fall due on the other workers.
+	HooksElsewhere int
+}
+
+// Cost is what one more worker costs a cluster.
+type Cost struct {
+	Counts
+	// Time is that of the master's hooks, and Sweep that of an update-status afterwards.
+	Time, Sweep time.Duration
+	// RelationBytes is all the data on the relation.
+	RelationBytes int
+	// Partners is the most that any node probes in a round.
+	Partners int
+}
+
+// crowd is an application of workers that run no hooks: the test writes their data.
+type crowd struct {
+	*jujutest.Application
+	relation *jujutest.Relation
+	request  pki.PEM
+}
+
+func (c crowd) publish(u *jujutest.Unit, enrolled bool) {
+	addr := u.Machine.Addresses[0].Addr
+	member := control.Member{Node: "machine-" + u.Machine.ID, Addr: addr, Overlay: addr, Request: c.request, Version: "1.34.3"}
+	if !enrolled {
+		member.Cause = enrol.Pending(member.Node)
+	}
+	jujutest.Put(c.relation, u.Name, control.MemberKey, member)
+}
+
+// Grow adds a worker to a cluster that has so many already.
+func Grow(t testing.TB, charm func(*unit.Unit) unit.Charm, workers int) Cost {
+	w := running(t, Charms{Master: charm})
+	master := w.Unit(w.masters.Leader().Name)
+	c := crowd{Application: w.Model.Model.Deploy("crowd", w.workers.Charm, nil), request: must(pki.EnsureRequest(t.TempDir() + "/key"))}
+	c.relation = w.Integrate(w.masters.Application.Application, c.Application)
+	for range workers {
+		c.publish(c.AddUnit(), true)
+	}
+	w.Skip()
+	master.Queue("update-status")
+	w.Settle()
+
+	var cost Cost
+	read, listed, newcomer := map[string]bool{}, w.api.listed, c.AddUnit()
+	for _, enrolled := range []bool{false, true} {
+		for ran := true; ran; {
+			_, ran = newcomer.Step()
+		}
+		c.publish(newcomer, enrolled)
+		for len(master.Due()) > 0 {
+			began := time.Now()
+			run, _ := master.Step()
+			cost.Time, cost.Hooks, cost.Commands = cost.Time+time.Since(began), cost.Hooks+1, cost.Commands+len(run.Commands)
+			for _, command := range run.Commands {
+				if owner := command.Args[max(len(command.Args)-1, 0):]; command.Name == "relation-get" && strings.HasPrefix(owner[0], c.Name+"/") {
+					read[owner[0]] = true
+				}
+			}
+		}
+	}
+	cost.WorkersRead, cost.Listed = len(read), w.api.listed-listed
+	if _, registered := w.api.nodes()[newcomer.Name]; !registered {
+		t.Fatalf("%s has no Node", newcomer.Name)
+	}
+	began := time.Now()
+	master.Fire("update-status")
+	cost.Sweep = time.Since(began)
+	master.WantStatus(juju.Active, "workers ready")
+
+	owners := []string{w.masters.Name, string(master.Name)}
+	for _, u := range c.Units() {
+		cost.HooksElsewhere += len(u.Due())
+		owners = append(owners, string(u.Name))
+	}
+	for _, owner := range owners {
+		for key, value := range c.relation.Data(owner) {
+			cost.RelationBytes += len(key) + len(value)
+		}
+	}
+	cost.Partners = w.mostPartners()
+	return cost
+}
+
+// mostPartners plays a round of the mesh with the cluster's Nodes, as if all had started.
+func (w *world) mostPartners() (most int) {
+	var nodes []mesh.Node
+	for _, registered := range w.api.nodes() {
+		node := mesh.NodeOf(&registered)
+		node.Started, node.Lease = true, overlay.Lease{Addr: node.Addr, Subnet: netip.PrefixFrom(node.Addr, node.Addr.BitLen())}
+		nodes = append(nodes, node)
+	}
+	slices.SortFunc(nodes, func(a, b mesh.Node) int { return strings.Compare(a.Name, b.Name) })
+	for _, node := range nodes {
+		most = max(most, len(mesh.Choose(node.Name, nodes, 0)))
+	}
+	return most
+}
