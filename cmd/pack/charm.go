@@ -13,6 +13,7 @@ import (
 
 	"github.com/juju/charm/v12"
 	"github.com/klauspost/compress/flate"
+	"github.com/klauspost/compress/zstd"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/sync/errgroup"
 
@@ -23,7 +24,6 @@ import (
 
 const (
 	dispatchPath = "dispatch"
-	agentPath    = "bin/leadline-agent"
 	// deflateLevel comes within 5% of gzip's default size, in a third of its time.
 	deflateLevel = 6
 )
@@ -71,7 +71,7 @@ func (s charmSpec) write(ctx context.Context, out *os.File) error {
 		if !s.hasAgent() {
 			return zip.NewWriter(&agent).Close()
 		}
-		return s.archiveProgram(&agent, agentPath, s.agent())
+		return s.archiveProgram(&agent, layout.PackedAgent, s.agent())
 	})
 	if err := group.Wait(); err != nil {
 		return err
@@ -151,6 +151,14 @@ func (s charmSpec) archiveProgram(out io.Writer, name, path string) error {
 	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, deflateLevel) })
 	header := &zip.FileHeader{Name: name, Method: zip.Deflate}
 	header.SetMode(disk.Executable)
+	if name == layout.PackedAgent {
+		encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression))
+		if err != nil {
+			return err
+		}
+		program, header.Method = encoder.EncodeAll(program, nil), zip.Store
+		header.SetMode(disk.Public)
+	}
 	entry, err := archive.CreateHeader(header)
 	if err != nil {
 		return err

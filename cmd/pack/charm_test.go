@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/juju/charm/v12"
+	"github.com/klauspost/compress/zstd"
 )
 
 const testMetadata = `name: leadline-etcd
@@ -57,12 +58,15 @@ func TestPackCharm(t *testing.T) {
 		archive, err := zip.OpenReader(path)
 		must(t, err)
 		defer archive.Close()
-		for name, want := range map[string]string{"dispatch": program + "hook", "bin/leadline-agent": program + "agent"} {
-			content, err := fs.ReadFile(archive, name)
-			must(t, err)
-			if info, err := fs.Stat(archive, name); err != nil || info.Mode() != 0o755 || string(content) != want {
-				t.Errorf("%s is not the program: %v, %v", name, info, err)
-			}
+		hook, err := fs.ReadFile(archive, "dispatch")
+		must(t, err)
+		if info, err := fs.Stat(archive, "dispatch"); err != nil || info.Mode() != 0o755 || string(hook) != program+"hook" {
+			t.Errorf("dispatch is not the program: %v, %v", info, err)
+		}
+		agent, err := fs.ReadFile(archive, "bin/leadline-agent.zst")
+		must(t, err)
+		if agent, err = zstd.DecodeTo(nil, agent); string(agent) != program+"agent" {
+			t.Errorf("the agent is not the program: %v", err)
 		}
 		if texts, err := fs.ReadFile(archive, "licenses.txt"); err != nil || !strings.Contains(string(texts), "The Go Authors") {
 			t.Errorf("Go's licence is missing: %v", err)

@@ -56,13 +56,8 @@ func (m *master) describeCluster(ctx context.Context) error {
 			return err
 		}
 	}
-	_, exists, err := controlplane.CredentialsSecret.Read(ctx, m.Hook)
-	if err != nil {
-		return err
-	}
-	if !exists {
-		m.Retry()
-		_, err := controlplane.CredentialsSecret.Create(ctx, m.Hook, m.Credentials)
+	if len(m.workerRelations) == 0 {
+		_, err := m.credentialsExist(ctx)
 		return err
 	}
 	for _, relation := range m.workerRelations {
@@ -73,6 +68,9 @@ func (m *master) describeCluster(ctx context.Context) error {
 		}
 		// Juju commits a grant before relation data, so a secret that is named there has been granted.
 		if cluster.Secret = published.Secret; cluster.Secret == "" {
+			if exist, err := m.credentialsExist(ctx); !exist {
+				return err
+			}
 			if cluster.Secret, err = controlplane.CredentialsSecret.ID(ctx, m.Hook); err != nil {
 				return err
 			}
@@ -85,4 +83,14 @@ func (m *master) describeCluster(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// credentialsExist makes the workers' secret if there is none, which a later hook can then grant.
+func (m *master) credentialsExist(ctx context.Context) (bool, error) {
+	_, exists, err := controlplane.CredentialsSecret.Read(ctx, m.Hook)
+	if err == nil && !exists {
+		m.Retry()
+		_, err = controlplane.CredentialsSecret.Create(ctx, m.Hook, m.Credentials)
+	}
+	return exists, err
 }

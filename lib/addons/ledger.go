@@ -94,8 +94,8 @@ func (l *ledger) cannot(verb string, err error) error {
 	return reason.Waiting(CodePending, "cannot %s the inventory of %s: %v", verb, l.set, err).WithDetail("%v", err)
 }
 
-func (l *ledger) witnesses(ctx context.Context) ([]corev1.ConfigMap, error) {
-	list, err := l.client.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: witnessLabel + "=" + l.set})
+func (l *ledger) witnesses(ctx context.Context, version string) ([]corev1.ConfigMap, error) {
+	list, err := l.client.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: witnessLabel + "=" + l.set, ResourceVersion: version})
 	if err != nil {
 		return nil, l.cannot("check", err)
 	}
@@ -104,7 +104,7 @@ func (l *ledger) witnesses(ctx context.Context) ([]corev1.ConfigMap, error) {
 
 // intact reports whether every object of the inventory is still there.
 func (l *ledger) intact(ctx context.Context, last inventory) (bool, error) {
-	witnesses, err := l.witnesses(ctx)
+	witnesses, err := l.witnesses(ctx, kube.Recent)
 	owners := map[string]int{}
 	for _, witness := range witnesses {
 		owners[witness.Namespace] = len(witness.OwnerReferences)
@@ -125,7 +125,7 @@ func (l *ledger) witness(ctx context.Context, live []*unstructured.Unstructured)
 			APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Name: object.GetName(), UID: object.GetUID(),
 		})
 	}
-	old, err := l.witnesses(ctx)
+	old, err := l.witnesses(ctx, "")
 	if err != nil {
 		return nil, err
 	}

@@ -23,34 +23,14 @@ const (
 
 // Available returns nil when a pod answers and none keeps crashing. It does not wait.
 func (DNS) Available(ctx context.Context, client *kube.Client) error {
-	pods, err := client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: appLabel + "=" + serviceName})
-	if err != nil {
-		return fmt.Errorf("cannot list CoreDNS's pods: %w", err)
-	}
-	var gravest workload.Obstacle
-	var culprit string
-	serving := false
-	for _, pod := range pods.Items {
-		switch {
-		case pod.DeletionTimestamp != nil, pod.Status.Phase == corev1.PodFailed, pod.Status.Phase == corev1.PodSucceeded:
-			// These are replaced, not restarted.
-		case workload.Ready(&pod):
-			serving = true
-		default:
-			if obstacle := workload.Diagnose(ctx, client, &pod); culprit == "" || obstacle.Trouble > gravest.Trouble {
-				gravest, culprit = obstacle, pod.Name
-			}
-		}
-	}
-	detail := fmt.Sprintf("pod kube-system/%s %s", culprit, gravest.Text)
-	switch {
-	case gravest.Trouble == workload.Crashing:
-		return reason.Blocked(CodeCrashing, "CoreDNS %s", gravest.Text).
-			WithFix("kubectl -n kube-system logs %s", culprit).WithDetail("%s", detail)
-	case serving:
-		return nil
-	case culprit != "":
-		return reason.Waiting(CodeUnavailable, "CoreDNS %s", gravest.Text).WithDetail("%s", detail)
+	switch standing, err := System().Examine(ctx, client, serviceName); {
+	case standing.Trouble == workload.Crashing:
+		return reason.Blocked(CodeCrashing, "CoreDNS %s", standing.Text).
+			WithFix("kubectl -n kube-system logs %s", standing.Culprit).WithDetail("%s", standing.Detail())
+	case err != nil || standing.Serving:
+		return err
+	case standing.Culprit != "":
+		return reason.Waiting(CodeUnavailable, "CoreDNS %s", standing.Text).WithDetail("%s", standing.Detail())
 	}
 	return whyNoPods(ctx, client)
 }

@@ -20,6 +20,10 @@ import (
 // Timeout bounds each request of a Client.
 const Timeout = 5 * time.Second
 
+// Recent is a ResourceVersion that lists from the API server's cache as it is.
+// Any other list waits until that cache has caught up with etcd.
+const Recent = "0"
+
 // Client is a clientset with the configuration behind it.
 type Client struct {
 	kubernetes.Interface

@@ -112,7 +112,7 @@ func access() []runtime.Object {
 // Stranded returns a note if local volumes belong to a node other than these.
 func Stranded(ctx context.Context, client kubernetes.Interface, nodes []string) error {
 	const nodeAnnotation = "local.path.provisioner/selected-node"
-	volumes, err := client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{ResourceVersion: "0"})
+	volumes, err := client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{ResourceVersion: kube.Recent})
 	if err != nil {
 		return fmt.Errorf("cannot list the volumes: %w", err)
 	}

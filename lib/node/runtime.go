@@ -13,11 +13,13 @@ import (
 	"leadline/lib/disk"
 	"leadline/lib/flags"
 	"leadline/lib/options"
+	"leadline/lib/stored"
 	"leadline/lib/supervisor"
 )
 
 const (
 	containerdRoot   = "/var/lib/containerd"
+	containerdBlobs  = containerdRoot + "/io.containerd.content.v1.content/blobs/sha256"
 	containerdState  = "/run/containerd"
 	containerdSocket = containerdState + "/containerd.sock"
 	// containerdConfig takes the sandbox image and two switches. None is a user's text.
@@ -79,27 +81,47 @@ func (n *Node) containerd() supervisor.Service {
 	return service
 }
 
-// importImages loads the payload's images, pinned so that kubelet never collects
-// them. Asking containerd is slow, so between payloads only update-status and a reboot do.
+// imported records the images of a payload that containerd has taken.
+type imported struct {
+	Payload string `json:"payload"`
+	// Manifests are their SHA-256 sums.
+	Manifests []string `json:"manifests,omitempty"`
+}
+
+// importImages loads the payload's images, pinned so that kubelet never collects them.
+// Asking containerd is slow, so it is asked only after a reboot, or when its store lacks one.
 func (n *Node) importImages(ctx context.Context) error {
-	mark := n.Paths.State("images-imported")
-	imported := disk.Holds(mark, []byte(n.Payload.ID), disk.Private)
-	if imported && n.Event != "update-status" && n.Event != "start" {
-		return nil
+	file := n.Paths.State("images.json")
+	last, _, err := stored.Load[imported](file)
+	lost := func(sum string) bool { return !disk.Exists(n.Paths.Host(containerdBlobs, sum)) }
+	if err != nil || last.Payload == n.Payload.ID && n.Event != "start" && !slices.ContainsFunc(last.Manifests, lost) {
+		return err
 	}
 	present, err := n.ctr(ctx, "images", "list", "--quiet")
 	if err != nil {
 		return err
 	}
+	list := []string{"images", "list"}
 	for _, image := range n.Payload.Images {
-		if imported && slices.Contains(present, image.Ref) {
+		list = append(list, "name=="+image.Ref)
+		if last.Payload == n.Payload.ID && slices.Contains(present, image.Ref) {
 			continue
 		}
 		if _, err := n.ctr(ctx, "images", "import", "--local", "--label", "io.cri-containerd.pinned=pinned", filepath.Join(n.Payload.Dir, image.Path)); err != nil {
 			return err
 		}
 	}
-	return disk.Write(mark, []byte(n.Payload.ID), disk.Private)
+	table, err := n.ctr(ctx, list...)
+	if err != nil {
+		return err
+	}
+	now := imported{Payload: n.Payload.ID}
+	for _, word := range table {
+		if sum, found := strings.CutPrefix(word, "sha256:"); found {
+			now.Manifests = append(now.Manifests, sum)
+		}
+	}
+	return stored.Save(file, now)
 }
 
 // ctr runs containerd's client and returns the words that it prints.

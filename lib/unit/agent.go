@@ -6,8 +6,11 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/klauspost/compress/zstd"
+
 	"leadline/lib/disk"
 	"leadline/lib/duty"
+	"leadline/lib/layout"
 	"leadline/lib/options"
 	"leadline/lib/reason"
 	"leadline/lib/stored"
@@ -41,19 +44,27 @@ func (u *Unit) RunAgent(ctx context.Context) error {
 	})
 }
 
-// installAgent copies the agent out of the charm's folder, which Juju rewrites on
+// installAgent unpacks the agent from the charm's folder, which Juju rewrites on
 // a refresh. Size and date stand for its content, which is too long to sum each hook.
 func (u *Unit) installAgent() (revision string, err error) {
-	source, target := filepath.Join(u.CharmDir, "bin", "leadline-agent"), u.Paths.Agent()
+	source, target := filepath.Join(u.CharmDir, layout.PackedAgent), u.Paths.Agent()
 	want, err := os.Stat(source)
 	if err != nil {
 		return "", err
 	}
 	revision = fmt.Sprintf("%d-%d", want.Size(), want.ModTime().UnixNano())
-	if have, err := os.Stat(target); err == nil && have.Size() == want.Size() && have.ModTime().Equal(want.ModTime()) {
+	if have, err := os.Stat(target); err == nil && have.ModTime().Equal(want.ModTime()) {
 		return revision, nil
 	}
-	if err := disk.Copy(target, source); err != nil {
+	packed, err := os.ReadFile(source)
+	if err != nil {
+		return "", err
+	}
+	program, err := zstd.DecodeTo(nil, packed)
+	if err != nil {
+		return "", fmt.Errorf("cannot unpack %s: %w", source, err)
+	}
+	if err := disk.Write(target, program, disk.Executable); err != nil {
 		return "", err
 	}
 	return revision, os.Chtimes(target, want.ModTime(), want.ModTime())

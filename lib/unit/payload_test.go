@@ -66,9 +66,7 @@ func TestPayloadIsReplacedBehindTheGate(t *testing.T) {
 
 func TestRefreshRestartsOnlyTheAgent(t *testing.T) {
 	c := running(t)
-	if err := disk.Write(filepath.Join(c.client.CharmDir, "bin", "leadline-agent"), []byte("a later agent"), disk.Executable); err != nil {
-		t.Fatal(err)
-	}
+	c.client.ShipAgent("a later agent")
 	c.clients.Refresh()
 	c.Settle()
 	wantStarts(t, c.client, "worker-agent", 2)

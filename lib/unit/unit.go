@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"leadline/lib/catalog"
@@ -99,6 +100,8 @@ func New(role layout.Role, hook *juju.Hook, machine Machine) *Unit {
 
 // Main is a charm's main function.
 func Main(role layout.Role, charm func(*Unit) Charm) {
+	// A hook is over in a moment, and most then need no collection at all.
+	debug.SetGCPercent(800)
 	paths := layout.Paths{Root: "/", Role: role}
 	u := New(role, juju.NewHook(juju.ReadEnv(os.Getenv), juju.NewSocket(os.Getenv)), Machine{
 		Root:     paths.Root,

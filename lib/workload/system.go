@@ -95,21 +95,47 @@ func (s System) ImageInUse(ctx context.Context, client kubernetes.Interface) (st
 	return "", nil
 }
 
+// Standing is how the pods of a workload are doing.
+type Standing struct {
+	// Serving is whether any is ready.
+	Serving bool
+	// Culprit is the pod with the gravest Obstacle, if any has one.
+	Culprit string
+	Obstacle
+}
+
+// Detail is that of a reason.
+func (s Standing) Detail() string { return fmt.Sprintf("pod %s %s", s.Culprit, s.Text) }
+
+// Examine looks at the pods that have a label. Those on their way out do not count.
+func (s System) Examine(ctx context.Context, client kubernetes.Interface, label string) (Standing, error) {
+	var standing Standing
+	pods, err := client.CoreV1().Pods(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: appLabel + "=" + label, ResourceVersion: kube.Recent})
+	if err != nil {
+		return standing, fmt.Errorf("cannot list the pods of %s: %w", s.Name, err)
+	}
+	for _, pod := range pods.Items {
+		switch {
+		case pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
+		case Ready(&pod):
+			standing.Serving = true
+		default:
+			if obstacle := Diagnose(ctx, client, &pod); standing.Culprit == "" || obstacle.Trouble > standing.Trouble {
+				standing.Obstacle, standing.Culprit = obstacle, pod.Name
+			}
+		}
+	}
+	return standing, nil
+}
+
 // Available returns nil if a pod is ready, and otherwise a note: the cluster works without.
 func (s System) Available(ctx context.Context, client kubernetes.Interface, code reason.Code) error {
-	pods, err := client.CoreV1().Pods(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: appLabel + "=" + s.Name})
-	if err != nil {
-		return fmt.Errorf("cannot list the pods of %s: %w", s.Name, err)
+	switch standing, err := s.Examine(ctx, client, s.Name); {
+	case err != nil || standing.Serving:
+		return err
+	case standing.Culprit == "":
+		return reason.Note(code, "%s has no pod yet", s.Name)
+	default:
+		return reason.Note(code, "%s %s", s.Name, standing.Text).WithDetail("%s", standing.Detail())
 	}
-	note := reason.Note(code, "%s has no pod yet", s.Name)
-	for _, pod := range pods.Items {
-		if Ready(&pod) {
-			return nil
-		}
-		if pod.DeletionTimestamp == nil {
-			obstacle := Diagnose(ctx, client, &pod).Text
-			note = reason.Note(code, "%s %s", s.Name, obstacle).WithDetail("pod %s/%s %s", pod.Namespace, pod.Name, obstacle)
-		}
-	}
-	return note
 }

@@ -154,7 +154,8 @@ func (w *world) outdateCharm(a *application) {
 		}
 	}
 	for _, secret := range w.Secrets {
-		if secret.Owner == a.Application.Application || a == w.workers && secret.Label == string(controlplane.CredentialsSecret) {
+		// The masters write the nodes' credentials once, and only workers read them.
+		if forNodes := secret.Label == string(controlplane.CredentialsSecret); forNodes && a == w.workers || !forNodes && secret.Owner == a.Application.Application {
 			w.tell("secret %s has a newer format", secret.Label)
 			old := secret.Fields()
 			secret.Update(map[string]string{"value": format2 + `"data":{}}`})

@@ -40,6 +40,13 @@ func TestCoreMachines(t *testing.T) {
 	c.wantIn(c.on(1, "ip -brief link; ls /etc/cni/net.d /opt/cni/bin"), "flannel.1", "cni0", "10-leadline.conflist", "host-local")
 }
 
+func TestCoreImportsADeletedImageAgain(t *testing.T) {
+	c := core(t)
+	c.on(1, `ctr images delete --sync $(ctr images list --quiet "target.digest==$(ctr images list | awk '/\/volume:/ {print $3}')")`)
+	c.updateStatus(worker0)
+	c.wantIn(c.on(1, "ctr images list --quiet"), "/volume:")
+}
+
 func TestCoreKubeconfigNamesItsModel(t *testing.T) {
 	c := core(t)
 	config, err := clientcmd.Load([]byte(c.run(master, "get-kubeconfig")["kubeconfig"]))

@@ -21,6 +21,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
+
 	"leadline/lib/disk"
 	"leadline/lib/duty"
 	"leadline/lib/juju"
@@ -112,11 +114,16 @@ func (a *Application) AddUnitTo(machine *jujutest.Machine) *Unit {
 		}
 	}
 	u.CharmDir = filepath.Join(u.agentFolder(), "charm")
-	if err := disk.Write(filepath.Join(u.CharmDir, "bin", "leadline-agent"), []byte("the agent"), disk.Executable); err != nil {
-		m.t.Fatal(err)
-	}
+	u.ShipAgent("the agent")
 	m.units = append(m.units, u)
 	return u
+}
+
+// ShipAgent puts an agent in the unit's charm, as a refresh does.
+func (u *Unit) ShipAgent(content string) {
+	if err := disk.Write(filepath.Join(u.CharmDir, layout.PackedAgent), zstd.EncodeTo(nil, []byte(content)), disk.Public); err != nil {
+		u.model.t.Fatal(err)
+	}
 }
 
 // Unit returns a unit by name, also one that is gone.
