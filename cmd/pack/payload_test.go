@@ -85,7 +85,7 @@ func checkImage(t *testing.T, path, name, program string) {
 	must(t, err)
 	file, err := image.ConfigFile()
 	must(t, err)
-	if file.Architecture != runtime.GOARCH || file.Config.User != imageUser || !slices.Equal(file.Config.Entrypoint, []string{"/" + name}) {
+	if file.Architecture != runtime.GOARCH || file.Config.User != "65532:65532" || !slices.Equal(file.Config.Entrypoint, []string{"/" + name}) {
 		t.Errorf("%s is configured as %+v", name, file)
 	}
 	flat := mutate.Extract(image)

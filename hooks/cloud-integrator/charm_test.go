@@ -105,7 +105,7 @@ func TestARepairTakesInALaterUnit(t *testing.T) {
 	join(w.workers, w.worker.AddUnit(), "")
 	w.Settle()
 	w.integrator.WantStatus(juju.Active, "allows the cluster's traffic")
-	if flows := w.act("audit-firewall", nil)["flows"]; strings.Contains(flows, "DENIED") || !strings.Contains(flows, "worker/1") {
+	if flows := w.act("audit-firewall", nil)["flows"]; strings.Contains(flows, "DENIED") || !strings.Contains(flows, "and 1 more") {
 		t.Errorf("got:\n%s", flows)
 	}
 }

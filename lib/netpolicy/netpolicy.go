@@ -34,14 +34,22 @@ const (
 	repairInterval = 20 * time.Second
 )
 
-var failureLine = regexp.MustCompile(`^(?:F\d{4} .*?\] |E\d{4} .*?\] Aborting sync\. |error: )(.+)`)
+var (
+	failureLine = regexp.MustCompile(`^(?:F\d{4} .*?\] |E\d{4} .*?\] Aborting sync\. |error: )(.+)`)
+	// iptablesSaid finds iptables' own words, which come too late in the line for a status.
+	iptablesSaid = regexp.MustCompile(`iptables-restore: exit status \d+ \((?:iptables\S* v\S+ \(\w+\): +)?(.+?)\)?$`)
+)
 
 // Failure returns what a line of the process's output says has failed, or "".
 func Failure(line string) string {
-	if match := failureLine.FindStringSubmatch(line); match != nil {
-		return match[1]
+	match := failureLine.FindStringSubmatch(line)
+	if match == nil {
+		return ""
 	}
-	return ""
+	if said := iptablesSaid.FindStringSubmatch(match[1]); said != nil {
+		return "iptables: " + said[1]
+	}
+	return match[1]
 }
 
 // Informer follows one kind of object in all namespaces.

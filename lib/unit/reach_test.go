@@ -149,6 +149,7 @@ func TestBindKeepsToTheAddressInUse(t *testing.T) {
 		{[]juju.Address{on("cni0", "10.244.0.1"), on("fan-252", "252.0.0.1"), on("eth0", "10.77.0.99")}, "10.77.0.99", 0},
 	} {
 		c.server.Machine.Addresses = step.addresses
+		c.server.Fire("config-changed")
 		var got unit.Binding
 		run := c.server.Do(func(ctx context.Context, u *unit.Unit) (err error) {
 			got, err = u.Bind(ctx, "api")
@@ -160,10 +161,10 @@ func TestBindKeepsToTheAddressInUse(t *testing.T) {
 	}
 	for _, unusable := range [][]juju.Address{{on("eth0", "fd00::1")}, nil} {
 		c.server.Machine.Addresses = unusable
-		c.server.Wake()
+		c.server.Fire("config-changed")
 		c.server.WantStatus(juju.Blocked, "endpoint api has no IPv4 address on this machine: juju bind kubernetes-master SPACE")
 	}
-	if addr, _ := jujutest.Get(c.relation, c.server.Name, addressKey); addr.String() != "10.77.0.11" {
+	if addr, _ := jujutest.Get(c.relation, c.server.Name, addressKey); addr.String() != "10.77.0.99" {
 		t.Errorf("the published address became %s", addr)
 	}
 }

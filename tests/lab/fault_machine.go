@@ -98,7 +98,7 @@ func kernelFaults() []Fault {
 			#!/bin/sh
 			case $* in *--help* | *--version*) exec /usr/sbin/iptables-restore "$@" ;; esac
 			rules=$(cat)
-			case $rules in *physdev*) echo "Couldn't load match physdev: No such file or directory" >&2; exit 2 ;; esac
+			case $rules in *physdev*) echo "iptables-restore v1.8.9 (legacy): Couldn't load match physdev: No such file or directory" >&2; exit 2 ;; esac
 			printf '%s\n' "$rules" | /usr/sbin/iptables-restore "$@"
 			END
 			chmod 755 /usr/local/sbin/iptables-restore`,

@@ -79,8 +79,10 @@ func Grow(t testing.TB, charm func(*unit.Unit) unit.Charm, workers int) Cost {
 			run, _ := master.Step()
 			cost.Time, cost.Hooks, cost.Commands = cost.Time+time.Since(began), cost.Hooks+1, cost.Commands+len(run.Commands)
 			for _, command := range run.Commands {
-				if owner := command.Args[max(len(command.Args)-1, 0):]; command.Name == "relation-get" && strings.HasPrefix(owner[0], c.Name+"/") {
-					read[owner[0]] = true
+				for _, arg := range command.Args {
+					if strings.HasPrefix(arg, c.Name+"/") {
+						read[arg] = true
+					}
 				}
 			}
 		}

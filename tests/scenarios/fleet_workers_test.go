@@ -151,9 +151,9 @@ func removeWithoutAPI(c *cluster) {
 // foreignEtcd is a charm that, like Canonical's, signs no request and hands every client an RSA key.
 const foreignEtcd = `cd /root
 if [ ! -e client.crt ]; then
-	openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=ca -keyout ca.key -out ca.crt
+	openssl req -x509 -days 365 -newkey rsa:2048 -nodes -subj /CN=ca -keyout ca.key -out ca.crt
 	for name in server client; do
-		openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=$name -CA ca.crt -CAkey ca.key -keyout $name.key -out $name.crt \
+		openssl req -x509 -days 365 -newkey rsa:2048 -nodes -subj /CN=$name -CA ca.crt -CAkey ca.key -keyout $name.key -out $name.crt \
 			-addext basicConstraints=CA:FALSE -addext subjectAltName=IP:10.77.0.11,IP:127.0.0.1
 	done
 	tar --zstd -xf "$(resource-get payload)" bin/etcd
