@@ -19,9 +19,9 @@ import (
 const CodeAPINotReady reason.Code = "api-not-ready"
 
 func (m *master) runAPI(ctx context.Context) error {
-	urls := make([]string, len(m.etcd.Members))
-	for i, member := range m.etcd.Members {
-		urls[i] = member.URL()
+	urls, err := m.etcdServers()
+	if err != nil {
+		return err
 	}
 	service, err := m.plane.APIServer(urls, m.etcdFiles(), m.etcd.Generation)
 	if err != nil {

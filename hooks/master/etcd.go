@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 
 	"leadline/lib/controlplane"
@@ -12,6 +13,7 @@ import (
 	"leadline/lib/pki"
 	"leadline/lib/probe"
 	"leadline/lib/reason"
+	"leadline/lib/stored"
 )
 
 // CodeEtcdUnavailable is an etcd that does not serve this master.
@@ -86,7 +88,34 @@ func (m *master) reachEtcd(ctx context.Context) error {
 		return err
 	}
 	for i := range paths {
-		paths[i].PeerMute = m.etcd.Foreign()
+		if paths[i].PeerMute = m.etcd.Foreign(); paths[i].Seen.Outcome == probe.OK {
+			m.etcdReached = append(m.etcdReached, m.etcd.Members[i].URL())
+		}
 	}
 	return m.AnyOf(paths)
+}
+
+// etcdList is the members that the API server was last given.
+type etcdList struct {
+	Generation string   `json:"generation"`
+	URLs       []string `json:"urls"`
+}
+
+// etcdServers returns the URLs for the API server, which each new list restarts. So
+// while etcd is changing, the last list stands for as long as most of it answers.
+func (m *master) etcdServers() ([]string, error) {
+	file := m.Paths.State("etcd-servers.json")
+	last, _, err := stored.Load[etcdList](file)
+	if err != nil {
+		return nil, err
+	}
+	silent := slices.DeleteFunc(slices.Clone(last.URLs), func(url string) bool { return slices.Contains(m.etcdReached, url) })
+	if m.etcd.Changing && last.Generation == m.etcd.Generation && 2*len(silent) < len(last.URLs) {
+		return last.URLs, nil
+	}
+	list := etcdList{Generation: m.etcd.Generation}
+	for _, member := range m.etcd.Members {
+		list.URLs = append(list.URLs, member.URL())
+	}
+	return list.URLs, stored.Save(file, list)
 }

@@ -33,6 +33,8 @@ type master struct {
 
 	etcdRelation juju.Relation
 	etcd         etcdrel.Access
+	// etcdReached are the URLs of the members that answer.
+	etcdReached []string
 	// etcdSource is the address from which this master calls etcd.
 	etcdSource netip.Addr
 

@@ -19,6 +19,8 @@ import (
 const (
 	// podGrace outlasts kube-proxy's start, a repair, and a Service's last dead endpoint.
 	podGrace = 12 * time.Second
+	// outageGrace outlasts kube-proxy's longest wait before it asks the API again after an outage.
+	outageGrace = time.Minute
 	// sandboxLife has the plugins themselves tried again now and then.
 	sandboxLife = 5 * time.Minute
 	// reattachAfter is how soon a sandbox that fails is replaced.
@@ -35,8 +37,11 @@ type podCheck struct {
 func (w *nodeWatch) provePods(ctx context.Context) {
 	check := podCheck{nodeWatch: w}
 	defer check.detach(ctx)
-	var failingSince time.Time
+	var failingSince, lastOutage time.Time
 	repeatOr(ctx, w.podsDue, func() time.Duration {
+		if !w.apiReady() && w.pods.get().Known {
+			lastOutage = time.Now()
+		}
 		if !w.overlayUp() || !w.mesh.get().Check.Known || !w.apiReady() {
 			failingSince = time.Time{} // Whatever failed now would be a symptom.
 			return busyPause
@@ -49,7 +54,7 @@ func (w *nodeWatch) provePods(ctx context.Context) {
 			return calmPause
 		case failingSince.IsZero():
 			failingSince = time.Now()
-		case time.Since(failingSince) > podGrace:
+		case time.Since(failingSince) > podGrace && time.Since(lastOutage) > outageGrace:
 			w.pods.set(duty.Found(cause))
 			return busyPause
 		}

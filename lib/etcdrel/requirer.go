@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto"
 	"crypto/x509"
+	"slices"
 	"strconv"
 
 	"leadline/lib/juju"
@@ -23,6 +24,8 @@ type Access struct {
 	// Generation changes when a restore or a rebuild has replaced the data, after
 	// which whatever a client has cached is wrong. It is empty with no Members.
 	Generation string
+	// Changing is whether members are still joining, or moving to another port.
+	Changing bool
 	// Cause is why no member serves, in the words of the unit From.
 	Cause *reason.Reason
 	From  juju.UnitName
@@ -81,6 +84,7 @@ func access(unit juju.UnitName, request Request, offers []juju.From[Offer]) Acce
 			a.Cause, a.From = offer.Cause, from.Unit
 		}
 	}
+	a.Changing = len(a.Members) < len(offers) || slices.ContainsFunc(a.Members, func(m Member) bool { return m.Port != a.Members[0].Port })
 	if serves {
 		a.Cause, a.From = nil, ""
 	}

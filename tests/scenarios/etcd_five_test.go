@@ -21,14 +21,23 @@ func TestEtcdOfFiveOnStorage(t *testing.T) {
 	c.on(0, "etcdctl put kept yes")
 	c.waitMembers(0, 1, 2, 3, 4)
 	c.waitArgs(4, "etcd", "--data-dir=/var/lib/juju/storage/data/")
+	c.waitActive()
 
+	starts := func() float64 { return c.numbers(0, `journalctl --unit leadline | grep -c 'Service "kube-apiserver" starting'`)[0] }
+	before := starts()
 	c.juju("config", "etcd", "port=12379")
 	var urls []string
 	for machine := range lab.ID(5) {
 		urls = append(urls, fmt.Sprintf("https://%s:12379", c.address(machine)))
 	}
-	c.waitArgs(0, "kube-apiserver", "--etcd-servers="+strings.Join(urls, ",")+"\n")
+	c.eventually("the API server on the new port", settleLimit, func() error {
+		line, err := c.commandLine(0, "kube-apiserver")
+		return contains(line, err, "--etcd-servers="+strings.Join(urls, ",")+"\n")
+	})
 	c.waitActive()
+	if restarts := starts() - before; restarts > 2 {
+		t.Errorf("the API server was restarted %v times", restarts)
+	}
 	c.wantIn(c.juju("status", "etcd/4"), "12379/tcp")
 
 	c.juju("detach-storage", "data/4")
