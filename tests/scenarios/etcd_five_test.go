@@ -23,7 +23,9 @@ func TestEtcdOfFiveOnStorage(t *testing.T) {
 	c.waitArgs(4, "etcd", "--data-dir=/var/lib/juju/storage/data/")
 	c.waitActive()
 
-	starts := func() float64 { return c.numbers(0, `journalctl --unit leadline | grep -c 'Service "kube-apiserver" starting'`)[0] }
+	starts := func() float64 {
+		return c.numbers(0, `journalctl --unit leadline | grep -c 'Service "kube-apiserver" starting'`)[0]
+	}
 	before := starts()
 	c.juju("config", "etcd", "port=12379")
 	var urls []string

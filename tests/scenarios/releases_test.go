@@ -291,9 +291,10 @@ func withdrawTheRelease(c *cluster, registry *privateRegistry) {
 	c.juju("config", "kubernetes-master", "channel=1.33")
 	c.waitStatus(master, model.Active, unhurried, "the new payload cannot be used")
 	c.wantIn(c.runFails(master, "upgrade"), oldRelease)
+	c.juju("config", "kubernetes-master", "channel=1.34.3")
 
 	registry.stop()
-	c.juju("config", "etcd", "channel=stable")
+	c.juju("config", "etcd", "channel="+c.unit("etcd/0").Version)
 	c.waitStatus("etcd/0", model.Active, unhurried, "using catalog v")
 	registry.start()
 }
