@@ -72,8 +72,9 @@ func (m *ownModel) Command(ctx context.Context, name string, args ...string) *ex
 }
 
 func (m *ownModel) Shell(ctx context.Context, machine lab.ID, command string) (*exec.Cmd, error) {
-	// Encoded, so that the first shell passes it on as it is, and no process list shows its words.
-	script := fmt.Sprintf(`bash --login -c 'eval "$(echo %s | base64 -d)"'`, base64.StdEncoding.EncodeToString([]byte(command)))
+	// Encoded, so that the first shell passes it on as it is. juju exec mixes the two outputs, so errors show only on failure.
+	const wrapper = `{ said=$(sudo --set-home bash --login -c 'eval "$(echo %s | base64 -d)"' 2>&1 >&3); } 3>&1 || { echo "$said" >&2; exit 1; }`
+	script := fmt.Sprintf(wrapper, base64.StdEncoding.EncodeToString([]byte(command)))
 	return m.Command(ctx, "juju", "exec", "--machine", machine.String(), "--", script), nil
 }
 
