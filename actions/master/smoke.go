@@ -47,9 +47,10 @@ func smokeTest(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParam
 	if err != nil {
 		return nil, err
 	}
+	limits := smoke.DefaultLimits().After(u.Now().Sub(u.Services.ChangedAt(controlplane.APIServer)))
 	report := smoke.Test{
 		Client: client, Console: smoke.Kubelets{Client: client},
-		Image: image.Ref, Runner: string(u.Unit), Limits: smoke.DefaultLimits(), Features: features,
+		Image: image.Ref, Runner: string(u.Unit), Limits: limits, Features: features,
 		Progress: func(step smoke.Result) { u.Progress(ctx, "%s: %s", step.Name, step.Verdict()) },
 	}.Run(ctx)
 	results := juju.Results{"result": "passed", "steps": report.String(), "nodes": strings.Join(report.Nodes, ", ")}

@@ -24,6 +24,13 @@ func DefaultLimits() Limits {
 	return Limits{Start: time.Minute, Cloud: 5 * time.Minute, Step: 20 * time.Second}
 }
 
+// After extends the limits for an API server that was restarted so long ago. DNS,
+// kube-proxy and the provisioner may each wait a minute, twice, before they watch it again.
+func (l Limits) After(restart time.Duration) Limits {
+	more := max(2*time.Minute-restart.Abs(), 0)
+	return Limits{Start: l.Start + more, Cloud: l.Cloud, Step: l.Step + more}
+}
+
 // Test is one smoke test.
 type Test struct {
 	Client *kube.Client

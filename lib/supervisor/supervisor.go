@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"reflect"
 	"time"
 
@@ -229,6 +230,15 @@ func (j *job) rejection() error {
 
 // Started reports whether the service was started and not stopped since.
 func (s *Supervisor) Started(name string) bool { return disk.Exists(recordFile(s.Paths, name)) }
+
+// ChangedAt returns about when the service was last restarted, and the zero time if it does not run.
+func (s *Supervisor) ChangedAt(name string) time.Time {
+	info, err := os.Stat(recordFile(s.Paths, name))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
 
 // Outdate has the next Ensure restart the services, with their Permit.
 func (s *Supervisor) Outdate(services ...string) error {
