@@ -14,9 +14,14 @@ import (
 )
 
 // numbers runs a command on a machine, and returns the numbers that it prints.
-func (c *cluster) numbers(machine lab.ID, command string) (values []float64) {
+func (c *cluster) numbers(machine lab.ID, command string) []float64 {
 	c.t.Helper()
-	for word := range strings.FieldsSeq(c.on(machine, command)) {
+	return c.numbersIn(c.on(machine, command))
+}
+
+func (c *cluster) numbersIn(text string) (values []float64) {
+	c.t.Helper()
+	for word := range strings.FieldsSeq(text) {
 		value, err := strconv.ParseFloat(word, 64)
 		c.must(err)
 		values = append(values, value)

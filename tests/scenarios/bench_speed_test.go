@@ -3,12 +3,15 @@
 package scenarios
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"leadline/lib/model"
 	"leadline/tests/lab"
 )
 
@@ -53,23 +56,31 @@ func (c *cluster) gateTime(machine lab.ID) float64 {
 
 // BenchmarkSettledHook compares an update-status that has nothing to do with one hook command.
 func BenchmarkSettledHook(b *testing.B) {
-	const runs = 30
+	// The two take turns, so that both meet the same load.
+	const script = `export JUJU_DISPATCH_PATH=hooks/update-status
+		for _ in $(seq 31); do a=$EPOCHREALTIME; is-leader >/dev/null; b=$EPOCHREALTIME; ./dispatch; echo $a $b $EPOCHREALTIME; done`
 	c := core(b)
-	each := func(unit, command string) time.Duration {
-		script := fmt.Sprintf(`began=$(date +%%s%%N); for _ in $(seq %d); do %s >/dev/null; done; echo $(($(date +%%s%%N) - began))ns`, runs, command)
-		total, err := time.ParseDuration(c.exec("juju", "exec", "--unit", unit, "--", script))
-		c.must(err)
-		return total / runs
-	}
+	c.waitFor("the last pods started", unhurried, func(status model.Status) error {
+		if unit, _ := status.Unit(master); strings.Contains(unit.Message, ";") {
+			return errors.New(unit.Message)
+		}
+		return nil
+	})
 	for b.Loop() {
 		for _, unit := range []string{master, worker0, "etcd/0"} {
-			floor, hook := each(unit, "is-leader"), each(unit, "JUJU_DISPATCH_PATH=hooks/update-status ./dispatch")
+			var floors, hooks []float64
+			for at := range slices.Chunk(c.numbersIn(c.exec("juju", "exec", "--unit", unit, "--", script)), 3) {
+				floors, hooks = append(floors, at[1]-at[0]), append(hooks, at[2]-at[1])
+			}
 			application, _, _ := strings.Cut(unit, "/")
-			b.ReportMetric(float64(hook.Milliseconds()), application+"-ms")
-			b.ReportMetric(float64(hook)/float64(floor), application+"-floors")
+			b.ReportMetric(1000*median(floors), application+"-floor-ms")
+			b.ReportMetric(1000*median(hooks), application+"-ms")
+			b.ReportMetric(median(hooks)/median(floors), application+"-floors")
 		}
 	}
 }
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func BenchmarkCharmSize(b *testing.B) {
 	for b.Loop() {
@@ -85,7 +96,7 @@ func BenchmarkCharmSize(b *testing.B) {
 
 // BenchmarkManyWorkers deploys them all at once, on machines that are ready.
 func BenchmarkManyWorkers(b *testing.B) {
-	const workers = 12
+	const workers = 10
 	for b.Loop() {
 		c := fresh(b, workers+1)
 		var machines []string
@@ -95,7 +106,7 @@ func BenchmarkManyWorkers(b *testing.B) {
 		began := time.Now()
 		c.deploy("kubernetes-core")
 		c.juju("add-unit", "kubernetes-worker", "-n", fmt.Sprint(workers-1), "--to", strings.Join(machines[1:], ","))
-		c.waitFor("all active", 4*settleLimit, allOf(active(), unitIs(master, "active", fmt.Sprintf("%d of %[1]d workers ready", workers))))
+		c.waitFor("all active", 4*settleLimit, allOf(active(), unitIs(master, model.Active, fmt.Sprintf("%d of %[1]d workers ready", workers))))
 		b.ReportMetric(time.Since(began).Seconds(), "s/deploy")
 
 		total := 0
