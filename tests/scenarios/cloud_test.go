@@ -210,8 +210,6 @@ func everyControllerIsAccepted(c *cluster, _ *lab.Cloud) {
 		c.wantIn(c.kubectl("--namespace=kube-system", "get", "daemonsets", "--output=yaml"), "--cloud-provider="+strings.Replace(cloud, "ec2", "aws", 1))
 	}
 	c.must(cloudcontroller.Withdraw(c.t.Context(), client, patience.New(time.Minute)))
-	// What is left is the core bundle, which the next scenarios can share.
-	suite.deployed = "core"
 }
 
 func cloudIsLeftAsFound(c *cluster, cloud *lab.Cloud) {

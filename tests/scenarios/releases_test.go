@@ -294,7 +294,6 @@ func withdrawTheRelease(c *cluster, registry *privateRegistry) {
 	c.juju("config", "kubernetes-master", "channel=1.34.3")
 
 	registry.stop()
-	c.juju("config", "etcd", "channel="+c.unit("etcd/0").Version)
 	c.waitStatus("etcd/0", model.Active, unhurried, "using catalog v")
 	registry.start()
 }
