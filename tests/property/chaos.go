@@ -55,7 +55,7 @@ func play(w *world, seed uint64) {
 		if c.IntN(2) == 0 {
 			w.tell("the model settles with the faults %v", w.faults)
 			w.Settle()
-			// No hook tells a leader that another unit has fallen ill, nor a unit that it has ceased to lead.
+			// No hook tells a leader that another unit has fallen ill.
 			for _, u := range w.Units() {
 				u.Queue("update-status")
 			}
@@ -80,6 +80,9 @@ func (c *chaos) move() {
 		u.Queue(pick(c, []string{"update-status", "config-changed", "upgrade-charm"}))
 	case dice < 85:
 		c.tell("%s becomes the leader", u.Name)
+		if deposed := a.Leader(); deposed != u.Unit && !deposed.Dying() {
+			deposed.Queue("leader-settings-changed")
+		}
 		a.Elect(u.Unit)
 	case dice < 90:
 		c.strike(a, u)
