@@ -18,6 +18,9 @@ const leastMTU = 576
 // returns 0 if it finds no limit: no size passes, or all do, or the path changes meanwhile.
 func Largest(least, most int, passes func(size int) bool) int {
 	const atOnce = 32
+	if most < least {
+		return 0
+	}
 	for {
 		step := (most-least)/atOnce + 1
 		passed := make([]bool, (most-least+step-1)/step+1)
@@ -43,10 +46,10 @@ func Largest(least, most int, passes func(size int) bool) int {
 }
 
 // pathMTU returns the largest packet that a server acknowledges, or 0 if it
-// takes every size or none.
+// takes every size or none. Most is the route's MTU, which is 0 once the route is gone.
 func pathMTU(ctx context.Context, to netip.AddrPort, most int) int {
 	passes := func(size int) bool { return acknowledged(ctx, to, size) }
-	if passes(most) {
+	if most < leastMTU || passes(most) {
 		return 0
 	}
 	return Largest(leastMTU, most, passes)

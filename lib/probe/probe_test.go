@@ -28,6 +28,19 @@ func TestLargestFindsNoLimitOnAPathThatHeals(t *testing.T) {
 	}
 }
 
+// A route that has just gone has an MTU of 0.
+func TestLargestTriesNothingBelowTheLeast(t *testing.T) {
+	for _, most := range []int{0, 68, leastMTU - 16} {
+		got := Largest(leastMTU, most, func(size int) bool {
+			t.Errorf("up to %d: it tries %d", most, size)
+			return true
+		})
+		if got != 0 {
+			t.Errorf("up to %d: got %d", most, got)
+		}
+	}
+}
+
 func TestSteady(t *testing.T) {
 	// "+" is good news, and any letter is bad.
 	for seen, want := range map[string]string{

@@ -142,6 +142,9 @@ func TestSilentServerStalls(t *testing.T) {
 	if !acknowledged(t.Context(), target.AddrPort(), 1500) || acknowledged(t.Context(), closed(t).AddrPort(), 1500) {
 		t.Error("want a segment acknowledged by a listener only")
 	}
+	if got := pathMTU(t.Context(), target.AddrPort(), Route{}.MTU); got != 0 {
+		t.Errorf("with no route the path's MTU is %d", got)
+	}
 }
 
 func TestICMPCodes(t *testing.T) {
