@@ -80,6 +80,21 @@ func TestPruneDeletesOnlyOldScheduledSnapshots(t *testing.T) {
 	}
 }
 
+func TestSnapshotsFromTheFutureDisplaceNone(t *testing.T) {
+	folder, now := Folder(t.TempDir()), time.Date(2030, 1, 4, 0, 0, 0, 0, time.UTC)
+	for _, taken := range []time.Time{now.Add(-time.Hour), now, now.AddDate(1, 0, 0)} {
+		if err := os.WriteFile(folder.Path(nameOf(Scheduled, taken)), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := folder.Prune(1, now); err != nil {
+		t.Fatal(err)
+	}
+	if left, err := folder.List(); err != nil || len(left) != 2 || !left[0].Taken.Equal(now) {
+		t.Errorf("got %v, %v, want the one just taken and the one from the future", left, err)
+	}
+}
+
 func TestParseLocation(t *testing.T) {
 	for text, want := range map[string]Location{
 		" \r\n":                            {},

@@ -57,6 +57,9 @@ func parseName(name string, size int64) (Entry, bool) {
 	return entry, err == nil && slices.Contains([]Kind{Scheduled, Manual, Final}, entry.Kind) && name == nameOf(entry.Kind, taken)
 }
 
+// inFuture reports whether a clock that was ahead has dated the entry.
+func (e Entry) inFuture(now time.Time) bool { return !e.Taken.Before(now.Add(time.Minute)) }
+
 func byAge(a, b Entry) int { return a.Taken.Compare(b.Taken) }
 
 // Only returns the entries of one kind.
@@ -94,11 +97,11 @@ func (f Folder) List() ([]Entry, error) {
 }
 
 // Newest returns the last snapshot of a kind, or the zero Entry. It passes over
-// any that a clock which was ahead has dated in the future.
+// any that are dated in the future.
 func (f Folder) Newest(kind Kind, now time.Time) (Entry, error) {
 	entries, err := f.List()
 	for _, entry := range slices.Backward(Only(kind, entries)) {
-		if entry.Taken.Before(now.Add(time.Minute)) {
+		if !entry.inFuture(now) {
 			return entry, err
 		}
 	}
@@ -149,9 +152,10 @@ func (f Folder) makeRoom(size int64) error {
 }
 
 // Prune deletes all but the newest scheduled snapshots, and what a killed hook
-// left half written.
+// left half written. Those dated in the future stay, and take no other's place.
 func (f Folder) Prune(keep int, now time.Time) error {
 	entries, err := f.List()
+	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.inFuture(now) })
 	for _, entry := range expired(entries, keep) {
 		err = errors.Join(err, disk.Remove(f.Path(entry.Name)))
 	}
