@@ -40,7 +40,7 @@ func (s Set) Install(ctx context.Context, h *juju.Hook, paths layout.Paths) erro
 	return cmp.Or(first, s.prune(paths))
 }
 
-// Remove deletes the files that Install wrote.
+// Remove deletes the files that Install wrote in Folder.
 func Remove(paths layout.Paths) error { return Set{}.prune(paths) }
 
 func (s Set) install(ctx context.Context, h *juju.Hook, paths layout.Paths, host string) error {
@@ -51,28 +51,25 @@ func (s Set) install(ctx context.Context, h *juju.Hook, paths layout.Paths, host
 			return reason.Blocked(CodeForeignFile, "%s is not the charm's", rival).WithFix("move it away")
 		}
 	}
-	server := host
-	if host == dockerHub {
-		server = "registry-1.docker.io"
-	}
-	text := fmt.Appendf([]byte(header), "server = %q\n", s.scheme(host)+"://"+server)
+	text := fmt.Appendf([]byte(header), "server = %q\n", s.scheme(host)+"://"+serverOf(host))
 	access, err := s.access(ctx, h, paths, host)
 	if err != nil {
 		return err
 	}
 	text = append(text, access...)
 
-	var listed []Mirror
+	var listed []string
 	for _, mirror := range s[host].Mirrors {
-		if slices.Contains(listed, mirror) {
+		scheme, at, path := mirror.parts()
+		url := scheme + "://" + serverOf(at) + "/v2" + path
+		if slices.Contains(listed, url) {
 			continue // TOML refuses a table that comes twice.
 		}
-		listed = append(listed, mirror)
-		scheme, at, path := mirror.parts()
-		if access, err = s.access(ctx, h, paths, at); err != nil {
+		listed = append(listed, url)
+		if access, err = s.access(ctx, h, paths, entryOf(at)); err != nil {
 			return err
 		}
-		text = fmt.Appendf(text, "\n[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = true\n%s", scheme+"://"+at+"/v2"+path, access)
+		text = fmt.Appendf(text, "\n[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = true\n%s", url, access)
 	}
 	return disk.Write(file, text, disk.Private)
 }

@@ -19,6 +19,8 @@ const (
 	// systemRegistry is where Kubernetes' own images are.
 	systemRegistry = "registry.k8s.io"
 	dockerHub      = "docker.io"
+	// dockerHubServer is where Docker Hub's API is.
+	dockerHubServer = "registry-1.docker.io"
 )
 
 // Set is the registries that need more than their name, by host.
@@ -108,9 +110,7 @@ func parseSet(text string) (Set, error) {
 	for _, key := range slices.Sorted(maps.Keys(typed)) {
 		entry := typed[key]
 		host, plain := strings.CutPrefix(strings.TrimPrefix(tidy(key), "https://"), "http://")
-		if host == "index.docker.io" || host == "registry-1.docker.io" {
-			host = dockerHub
-		}
+		host = entryOf(host)
 		if _, twice := set[host]; twice {
 			return nil, fmt.Errorf("%.50q is given twice", host)
 		}
@@ -144,6 +144,22 @@ func (s Set) scheme(host string) string {
 		return "http"
 	}
 	return "https"
+}
+
+// entryOf returns a host's key in a Set. Docker Hub has several names.
+func entryOf(host string) string {
+	if host == "index.docker.io" || host == dockerHubServer {
+		return dockerHub
+	}
+	return host
+}
+
+// serverOf returns where a host serves the registry's API.
+func serverOf(host string) string {
+	if entryOf(host) == dockerHub {
+		return dockerHubServer
+	}
+	return host
 }
 
 func tidy(text string) string {

@@ -101,6 +101,23 @@ ca = "/etc/leadline/worker/registries/private.example:5000.crt"
 	}
 }
 
+func TestDockerHubAsAMirror(t *testing.T) {
+	n := newNode(t)
+	secret := n.AddSecret(map[string]string{"username": "me", "password": "x"}, n.app)
+	for _, mirrors := range []string{"docker.io/me", "registry-1.docker.io/me", "docker.io/me index.docker.io/me"} {
+		if err := n.install(fmt.Sprintf("docker.io: {secret: '%s'}", secret.ID), mirrors); err != nil {
+			t.Fatal(err)
+		}
+		n.wantFile("registry.k8s.io", `server = "https://registry.k8s.io"
+
+[host."https://registry-1.docker.io/v2/me"]
+capabilities = ["pull", "resolve"]
+override_path = true
+header = { authorization = "Basic bWU6eA==" }
+`)
+	}
+}
+
 func TestSecretThatIsNotGranted(t *testing.T) {
 	n := newNode(t)
 	secret := n.AddSecret(map[string]string{"username": "me", "password": "x"})
