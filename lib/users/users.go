@@ -60,18 +60,18 @@ type Access struct {
 	For       time.Duration
 }
 
-// Create makes the user and returns its token, which is kept nowhere. It leaves nothing behind when it fails.
+// Create makes the user and returns its token, which is kept nowhere. A failure leaves no user behind.
 func (u User) Create(ctx context.Context, client kubernetes.Interface, access Access) (authenticationv1.TokenRequestStatus, error) {
 	var none authenticationv1.TokenRequestStatus
+	if u.account == "default" {
+		return none, errors.New("cannot create user default: Kubernetes keeps that name for itself")
+	}
 	if err := access.check(ctx, client); err != nil {
 		return none, err
 	}
 	_, err := client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}}, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return none, fmt.Errorf("cannot create namespace %s: %w", Namespace, err)
-	}
-	if u.account == "default" {
-		return none, errors.New("cannot create user default: Kubernetes keeps that name for itself")
 	}
 	accounts := client.CoreV1().ServiceAccounts(Namespace)
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: u.account, Annotations: map[string]string{mark: u.Name}}}

@@ -68,6 +68,13 @@ func TestDeleteUndoesCreate(t *testing.T) {
 	}
 }
 
+func TestReservedNameAsksNothingOfTheCluster(t *testing.T) {
+	client := newClient()
+	if _, err := (User{Name: "default", account: "default"}).Create(t.Context(), client, Access{}); err == nil || len(client.Actions()) > 0 {
+		t.Errorf("got %v after %v", err, client.Actions())
+	}
+}
+
 func TestRefusalChangesNothing(t *testing.T) {
 	client := newClient()
 	create := func(name string, access Access) error {
