@@ -185,7 +185,7 @@ func (m *Mesh) judge(ctx context.Context, self Node, nodes, complainers []Node) 
 	for _, n := range complainers {
 		cause, rule := rules.blocking(ctx, append(rules.tunnel(n), rules.echoFrom(n))...)
 		causes = append(causes, cause)
-		outcome.View.Answers[n.Name] = Answer{Complaint: n.View.Complaints[self.Name], Testimony: m.testify(n, rule)}
+		outcome.View.Answers[n.Name] = Answer{Complaint: n.View.Complaints[self.Name], Testimony: m.testify(n, outcome.Reached, rule)}
 	}
 	if !self.Started && !self.Master && !slices.ContainsFunc(nodes, func(n Node) bool { return n.Master && n.partnerable() }) {
 		causes, outcome.Calm = append(causes, reason.Waiting(diagnose.CodeProbing, "no master has its end of the overlay up yet")), false
@@ -197,12 +197,12 @@ func (m *Mesh) judge(ctx context.Context, self Node, nodes, complainers []Node) 
 }
 
 // testify tells a complainer how the last round went with the other partners.
-func (m *Mesh) testify(complainer Node, rule string) diagnose.Testimony {
+func (m *Mesh) testify(complainer Node, reached []Node, rule string) diagnose.Testimony {
 	said := diagnose.Testimony{Heard: m.listener.heard(complainer.Gateway()), Rule: rule}
-	for name, t := range m.tracks {
-		if name != complainer.Name {
-			said.Reaches = said.Reaches || t.last.Pass
-			said.Carries = said.Carries || t.last.Carried()
+	for _, other := range reached {
+		if other.Name != complainer.Name {
+			said.Reaches = true
+			said.Carries = said.Carries || m.tracks[other.Name].last.Carried()
 		}
 	}
 	return said
