@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/nftables"
 	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 )
 
@@ -109,7 +110,6 @@ func destination(dst *net.IPNet) netip.Prefix {
 	if dst == nil {
 		return netip.PrefixFrom(netip.IPv4Unspecified(), 0)
 	}
-	addr, _ := netip.AddrFromSlice(dst.IP.To4())
-	ones, _ := dst.Mask.Size()
-	return netip.PrefixFrom(addr, ones)
+	prefix, _ := netipx.FromStdIPNet(dst)
+	return prefix
 }

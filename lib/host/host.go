@@ -7,8 +7,9 @@ package host
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"leadline/lib/reason"
 )
@@ -45,8 +46,6 @@ func isUnder(path, dir string) bool {
 	return strings.HasPrefix(path, filepath.Clean(dir)+"/")
 }
 
-var nodeName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
-
 // NodeName returns the name of the Node for a machine's host name.
 func NodeName(hostname string) (string, error) {
 	// The name is also the value of the label kubernetes.io/hostname.
@@ -58,7 +57,7 @@ func NodeName(hostname string) (string, error) {
 		rule = "has an underscore, but a node's name allows only a-z 0-9 - ."
 	case len(name) > longest:
 		rule = "is over 63 characters"
-	case !nodeName.MatchString(name):
+	case len(validation.IsDNS1123Subdomain(name)) > 0:
 		rule = "must be letters and digits, joined by - or ."
 	default:
 		return name, nil

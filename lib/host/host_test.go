@@ -105,22 +105,22 @@ func TestCheckKernel(t *testing.T) {
 
 func TestTraits(t *testing.T) {
 	type traits struct {
-		Driver               string
-		OOM, Conntrack, Swap bool
+		Driver         string
+		OOM, Conntrack bool
 	}
 	const limit = "proc/sys/net/netfilter/nf_conntrack_max"
 	m := machineWith(t, files{
 		"sys/fs/cgroup/cgroup.controllers": "", "proc/self/status": "Name:\tx\nCapEff:\t000001ffffffffff\n",
-		"proc/self/uid_map": "  0  0 4294967295\n", limit: "1", "proc/swaps": "Filename Type\n/swap.img file\n",
+		"proc/self/uid_map": "  0  0 4294967295\n", limit: "1",
 	})
-	container := machineWith(t, files{"proc/self/status": m.read("proc/self/status"), "proc/self/uid_map": "0 1000000 65536\n", limit: "1", "proc/swaps": "Filename Type\n"})
+	container := machineWith(t, files{"proc/self/status": m.read("proc/self/status"), "proc/self/uid_map": "0 1000000 65536\n", limit: "1"})
 	must(t, os.Chmod(container.path(limit), 0o444))
 	for machine, want := range map[Machine]traits{
-		m:         {"systemd", true, true, true},
+		m:         {"systemd", true, true},
 		container: {Driver: "cgroupfs"},
 		machineWith(t, files{"proc/self/status": "CapEff:\t000001fffeffffff\n"}): {Driver: "cgroupfs"},
 	} {
-		if diff := cmp.Diff(want, traits{machine.CgroupDriver(), machine.CanSetOOMScore(), machine.CanSetConntrack(), machine.SwapOn()}); diff != "" {
+		if diff := cmp.Diff(want, traits{machine.CgroupDriver(), machine.CanSetOOMScore(), machine.CanSetConntrack()}); diff != "" {
 			t.Error(diff)
 		}
 	}

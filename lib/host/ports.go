@@ -19,14 +19,8 @@ import (
 // CodePortTaken means that another program listens on a port of the cluster.
 const CodePortTaken reason.Code = "port-taken"
 
-// CheckPorts names a TCP listener on one of ports whose executable is not under
-// the folder ours. To ask again and again, use a PortWatch.
-func (m Machine) CheckPorts(ports []uint16, ours string) error {
-	return NewPortWatch(m, ours).Check(ports)
-}
-
-// PortWatch is CheckPorts with a memory: it searches the processes only when it
-// meets a new socket. It is safe for concurrent use.
+// PortWatch finds other programs on the cluster's ports. It searches the processes
+// only when it meets a new socket. It is safe for concurrent use.
 type PortWatch struct {
 	machine Machine
 	ours    string

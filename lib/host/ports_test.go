@@ -24,13 +24,13 @@ func socketLine(port uint16, state, inode string) string {
 	return fmt.Sprintf("0: 00000000:%04X 00000000:0000 %s 0:0 0:0 0 0 0 %s 1\n", port, state, inode)
 }
 
-func TestCheckPorts(t *testing.T) {
+func TestPortWatch(t *testing.T) {
 	m := machineWith(t, running("10", ours+"/bin/etcd (deleted)"), running("20", "/usr/sbin/nginx"), running("30", ours+"-old/etcd"), files{
 		"proc/net/tcp":  "heading\n" + socketLine(2379, "0A", "10") + socketLine(2380, "0A", "30") + socketLine(80, "0A", "99") + socketLine(10250, "01", "20"),
 		"proc/net/tcp6": "heading\n" + socketLine(6443, "0A", "20"),
 	})
 	for port, words := range map[uint16]string{2379: "", 10250: "", 6443: "6443/tcp is held by nginx (pid 20)", 2380: "etcd (pid 30)", 80: "the kernel or a container"} {
-		wantBlocked(t, m.CheckPorts([]uint16{1, port}, ours), words)
+		wantBlocked(t, NewPortWatch(m, ours).Check([]uint16{1, port}), words)
 	}
 
 	watch, api := NewPortWatch(m, ours), []uint16{6443}

@@ -53,9 +53,3 @@ func (m Machine) writable(path string) bool {
 	info, err := os.Stat(m.path(path))
 	return err == nil && info.Mode()&0o200 != 0 && unix.Access(m.path(path), unix.W_OK) == nil
 }
-
-// SwapOn reports whether the machine has swap in use.
-func (m Machine) SwapOn() bool {
-	// The first line is a heading.
-	return strings.Contains(m.read("proc/swaps"), "\n")
-}
