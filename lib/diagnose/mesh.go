@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"leadline/lib/firewall"
+	"leadline/lib/juju"
 	"leadline/lib/probe"
 	"leadline/lib/reason"
 )
@@ -121,7 +122,7 @@ func (m Mesh) narrow(p Partner) *reason.Reason {
 	case here == there && m.spared(p):
 		return nil
 	}
-	return MTU(p.String(), p.Seen.PathMTU, p.Route)
+	return narrowPath(p.String(), p.Seen.PathMTU, p.Route)
 }
 
 func (m Mesh) lost(p Partner) *reason.Reason {
@@ -131,7 +132,7 @@ func (m Mesh) lost(p Partner) *reason.Reason {
 	case said == nil:
 		return reason.Waiting(CodePeerDown, "%s answers neither on %s nor through the API", p, port).WithFix("check that its machine is on")
 	case said.Rule != "":
-		return PeerFirewall(p.Unit, port.String(), said.Rule)
+		return peerFirewall(p.Unit, port.String(), said.Rule)
 	case reaches && !said.Reaches:
 		return reason.Waiting(CodePeerCutOff, "%s is cut off from the overlay (%s)", p, port).WithFix("see its status")
 	case reaches == said.Reaches && m.spared(p):
@@ -156,7 +157,7 @@ func (m Mesh) lost(p Partner) *reason.Reason {
 
 func (m Mesh) wrongBinding(p Partner, bound netip.Addr) *reason.Reason {
 	return reason.Blocked(CodeWrongBinding, "%s cannot reach %s, %s %s works", p.Unit, bound, p.Route.Interface, p.Route.Source).
-		WithFix("juju bind %s SPACE", application(m.Unit))
+		WithFix("juju bind %s SPACE", juju.UnitName(m.Unit).Application())
 }
 
 // Rule returns the cause for a rule on this machine that surely blocks some traffic, or nil.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"leadline/lib/firewall"
+	"leadline/lib/juju"
 	"leadline/lib/probe"
 	"leadline/lib/reason"
 )
@@ -46,17 +47,17 @@ func (p Path) cause() *reason.Reason {
 	case seen.Outcome == probe.TLSFailed:
 		return p.ifAlive(reason.Blocked(CodeTLSFailed, "TLS to %s %s fails (%s)", peer, port, seen.Error).WithFix("check what answers there"))
 	case seen.PathMTU > 0:
-		return MTU(peer.String(), seen.PathMTU, seen.Route)
+		return narrowPath(peer.String(), seen.PathMTU, seen.Route)
 	case seen.Outcome == probe.Stalled:
 		return reason.Waiting(CodePeerStalled, "%s accepts %s, then says nothing", peer, port)
 	case p.Local.Blocks && p.Local.Sure:
 		return reason.Blocked(CodeHostFirewall, "this machine's firewall blocks %s to %s (%s)", port, peer.Addr, p.Local.Rule).
 			WithFix("allow it").WithDetail("%s", p.Local.Text)
 	case p.PeerRule != "":
-		return PeerFirewall(peer.Unit, port.String(), p.PeerRule)
+		return peerFirewall(peer.Unit, port.String(), p.PeerRule)
 	case seen.OtherAddr.IsValid():
 		return reason.Blocked(CodeWrongBinding, "%s is unreachable, its %s answers", peer, seen.OtherAddr).
-			WithFix("juju bind %s SPACE", application(peer.Unit))
+			WithFix("juju bind %s SPACE", juju.UnitName(peer.Unit).Application())
 	case seen.Outcome == probe.NoRoute:
 		return reason.Blocked(CodeNoRoute, "no route to %s (%s)", peer, port).WithFix("add one, or juju bind both to one space")
 	case seen.Outcome == probe.Prohibited:
@@ -118,13 +119,13 @@ func Inbound(traffic string, verdict firewall.Verdict) *reason.Reason {
 		WithFix("run action open-firewall").WithDetail("%s", verdict.Text)
 }
 
-// PeerFirewall points at a rule on another unit's machine. That unit is the blocked one.
-func PeerFirewall(unit, traffic, rule string) *reason.Reason {
+// peerFirewall points at a rule on another unit's machine. That unit is the blocked one.
+func peerFirewall(unit, traffic, rule string) *reason.Reason {
 	return reason.Waiting(CodePeerFirewall, "the firewall on %s blocks %s (%s)", unit, traffic, rule).WithFix("see its status")
 }
 
-// MTU names both sizes of a path that drops large packets.
-func MTU(peer string, largest int, route probe.Route) *reason.Reason {
+// narrowPath names both sizes of a path that drops large packets.
+func narrowPath(peer string, largest int, route probe.Route) *reason.Reason {
 	return reason.Blocked(CodeMTU, "packets over %d bytes to %s are dropped, %s has MTU %d", largest, peer, route.Interface, route.MTU).
 		WithFix("set option mtu=%d", largest)
 }
@@ -148,9 +149,4 @@ func Clock(paths []Path) *reason.Reason {
 			WithFix("synchronise both with NTP")
 	}
 	return cause
-}
-
-func application(unit string) string {
-	name, _, _ := strings.Cut(unit, "/")
-	return name
 }

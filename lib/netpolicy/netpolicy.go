@@ -52,15 +52,15 @@ func Failure(line string) string {
 	return match[1]
 }
 
-// Informer follows one kind of object in all namespaces.
-func Informer(client cache.Getter, resource string, kind runtime.Object) cache.SharedIndexInformer {
+// newInformer follows one kind of object in all namespaces.
+func newInformer(client cache.Getter, resource string, kind runtime.Object) cache.SharedIndexInformer {
 	return cache.NewSharedIndexInformer(cache.NewListWatchFromClient(client, resource, "", fields.Everything()), kind, 0,
 		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 }
 
 // Policies follows the cluster's policies.
 func Policies(client *kube.Client) cache.SharedIndexInformer {
-	return Informer(client.NetworkingV1().RESTClient(), "networkpolicies", &networkingv1.NetworkPolicy{})
+	return newInformer(client.NetworkingV1().RESTClient(), "networkpolicies", &networkingv1.NetworkPolicy{})
 }
 
 // Enforce keeps the node's rules in step with the cluster until ctx ends, and then leaves them in force.
@@ -74,7 +74,7 @@ func Enforce(ctx context.Context, policy duty.Policy, out io.Writer) error {
 		return fmt.Errorf("cannot run iptables: %w", err)
 	}
 	core := client.CoreV1().RESTClient()
-	pods, namespaces, policies := Informer(core, "pods", &corev1.Pod{}), Informer(core, "namespaces", &corev1.Namespace{}), Policies(client)
+	pods, namespaces, policies := newInformer(core, "pods", &corev1.Pod{}), newInformer(core, "namespaces", &corev1.Namespace{}), Policies(client)
 	controller, err := netpol.NewNetworkPolicyController(client, &options.KubeRouterConfig{
 		ClusterIPCIDRs: []string{policy.ServiceRange.String()}, NodePortRange: fmt.Sprintf("%d-%d", kube.FirstNodePort, kube.LastNodePort),
 		HostnameOverride: policy.Node, EnableIPv4: true, IPTablesSyncPeriod: repairInterval,
