@@ -133,8 +133,9 @@ func TestBuilds(t *testing.T) {
 	}
 	step("1.34.3+2", 2)(with(archive("leadline-worker", 2)))
 	step("1.34.3", 2)(c.Without("v1.34.3+2", "the patch is wrong"))
+	step("1.34.3+3", 2)(with(archive("leadline-worker", 3)))
 	step("error: withdrawn", 0)(c.Without("1.34.3", "all are"))
-	step("1.34.3+3", 1)(with(archive("leadline-worker", 1)))
+	step("1.34.3+4", 1)(with(archive("leadline-worker", 1)))
 	want(t, "1.2.3", outcome(c.Without("1.2.3", "why")), "error: no release")
 	want(t, "no reason", outcome(c.Without("1.34.3", " ")), "error: needs its reason")
 }

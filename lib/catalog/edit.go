@@ -10,13 +10,22 @@ import (
 
 // With returns the catalog with a release's payloads in it. Payloads for a new
 // charm or architecture join the version's latest build. Other content for a
-// known one makes the next build, which takes over the rest of the payloads.
+// known one, or any after a withdrawal, makes the next build. That takes over
+// the rest of the payloads from the latest build that is not withdrawn.
 func (c Catalog) With(release Release) (Catalog, error) {
 	c.Releases = slices.Clone(c.Releases)
 	latest := -1
+	// A withdrawn release's files are no longer kept.
+	var standing Release
 	for i, r := range c.Releases {
-		if r.Component == release.Component && r.Version == release.Version && (latest < 0 || r.Build > c.Releases[latest].Build) {
+		if r.Component != release.Component || r.Version != release.Version {
+			continue
+		}
+		if latest < 0 || r.Build > c.Releases[latest].Build {
 			latest = i
+		}
+		if r.Withdrawn == "" && r.Build > standing.Build {
+			standing = r
 		}
 	}
 	if release.Build = 1; latest < 0 {
@@ -31,9 +40,8 @@ func (c Catalog) With(release Release) (Catalog, error) {
 	})
 	given := release
 	release.Payloads = nil
-	for _, a := range old.Payloads {
-		// A withdrawn release's files are no longer kept.
-		if again, found := given.Archive(a.Charm, a.Arch); old.Withdrawn == "" && (!found || again.ID == a.ID) {
+	for _, a := range standing.Payloads {
+		if again, found := given.Archive(a.Charm, a.Arch); !found || again.ID == a.ID {
 			release.Payloads = append(release.Payloads, a)
 		}
 	}
