@@ -26,8 +26,11 @@ func (r release) layBundles(stage string, links map[string]string) error {
 			return err
 		}
 		var document yaml.Node
-		if err := yaml.Unmarshal(text, &document); err != nil || len(document.Content) == 0 {
+		if err := yaml.Unmarshal(text, &document); err != nil {
 			return fmt.Errorf("%s is no bundle: %w", name, err)
+		}
+		if len(document.Content) == 0 {
+			return fmt.Errorf("%s is no bundle: it is empty", name)
 		}
 		r.retarget(mapping{document.Content[0]}, strings.Repeat("../", strings.Count(name, "/")), links)
 		var out bytes.Buffer

@@ -7,6 +7,11 @@ import (
 	"testing"
 )
 
+func TestAnEmptyBundleIsNamed(t *testing.T) {
+	r := release{source: writeFiles(t, t.TempDir(), map[string]string{"bundles/new.yaml": "# To come.\n"})}
+	wantError(t, r.layBundles(t.TempDir(), nil), "bundles/new.yaml is no bundle: it is empty")
+}
+
 func TestReleaseBundlesPointIntoTheRelease(t *testing.T) {
 	for payloads, want := range map[string]string{"built": "payload: ../payloads/worker-v1-arm64.tar.zst", "": "num_units"} {
 		stage, links := t.TempDir(), map[string]string{}
