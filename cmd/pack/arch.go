@@ -72,6 +72,14 @@ func (a architecture) check(path string) error {
 	return nil
 }
 
+// read returns a program that passes check.
+func (a architecture) read(path string) ([]byte, error) {
+	if err := a.check(path); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(path)
+}
+
 func machineName(machine elf.Machine) string {
 	known := architectures()
 	if i := slices.IndexFunc(known, func(a architecture) bool { return a.machine == machine }); i >= 0 {

@@ -66,13 +66,8 @@ func (s charmSpec) write(ctx context.Context, out *os.File) error {
 	var described, hook, agent bytes.Buffer
 	var group errgroup.Group
 	group.Go(func() error { return s.archiveDescription(ctx, &described) })
-	group.Go(func() error { return s.archiveProgram(&hook, dispatchPath, s.hook()) })
-	group.Go(func() error {
-		if !s.hasAgent() {
-			return zip.NewWriter(&agent).Close()
-		}
-		return s.archiveProgram(&agent, layout.PackedAgent, s.agent())
-	})
+	group.Go(func() error { return s.archiveHook(&hook) })
+	group.Go(func() error { return s.archiveAgent(&agent) })
 	if err := group.Wait(); err != nil {
 		return err
 	}
@@ -139,31 +134,41 @@ func (s charmSpec) manifest() ([]byte, error) {
 	return yaml.Marshal(manifest)
 }
 
-func (s charmSpec) archiveProgram(out io.Writer, name, path string) error {
-	if err := s.arch.check(path); err != nil {
-		return err
-	}
-	program, err := os.ReadFile(path)
+func (s charmSpec) archiveHook(out io.Writer) error {
+	program, err := s.arch.read(s.hook())
 	if err != nil {
 		return err
 	}
+	return archiveFile(out, dispatchPath, disk.Executable, zip.Deflate, program)
+}
+
+// archiveAgent writes an empty archive for a charm that has no agent.
+func (s charmSpec) archiveAgent(out io.Writer) error {
+	if !s.hasAgent() {
+		return zip.NewWriter(out).Close()
+	}
+	program, err := s.arch.read(s.agent())
+	if err != nil {
+		return err
+	}
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression))
+	if err != nil {
+		return err
+	}
+	return archiveFile(out, layout.PackedAgent, disk.Public, zip.Store, encoder.EncodeAll(program, nil))
+}
+
+// archiveFile writes an archive of one file.
+func archiveFile(out io.Writer, name string, mode fs.FileMode, method uint16, content []byte) error {
 	archive := zip.NewWriter(out)
 	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, deflateLevel) })
-	header := &zip.FileHeader{Name: name, Method: zip.Deflate}
-	header.SetMode(disk.Executable)
-	if name == layout.PackedAgent {
-		encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression))
-		if err != nil {
-			return err
-		}
-		program, header.Method = encoder.EncodeAll(program, nil), zip.Store
-		header.SetMode(disk.Public)
-	}
+	header := &zip.FileHeader{Name: name, Method: method}
+	header.SetMode(mode)
 	entry, err := archive.CreateHeader(header)
 	if err != nil {
 		return err
 	}
-	_, err = entry.Write(program)
+	_, err = entry.Write(content)
 	return errors.Join(err, archive.Close())
 }
 

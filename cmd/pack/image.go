@@ -63,10 +63,7 @@ func (s imageSpec) write(path string, arch architecture) (string, error) {
 }
 
 func (s imageSpec) assemble(arch architecture) (v1.Image, error) {
-	if err := arch.check(s.program); err != nil {
-		return nil, err
-	}
-	program, err := os.ReadFile(s.program)
+	program, err := arch.read(s.program)
 	if err != nil {
 		return nil, err
 	}
