@@ -2,11 +2,8 @@ package main
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"io"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,7 +11,6 @@ import (
 
 	"leadline/lib/catalog"
 	"leadline/lib/fetch"
-	"leadline/lib/payload"
 )
 
 // publish checks every file before it uploads any. Bounds holds the charm versions that they suit.
@@ -22,7 +18,7 @@ func publish(ctx context.Context, shelf fetch.Shelf, bounds catalog.Release, fil
 	var releases []catalog.Release
 	paths := map[catalog.Archive]string{}
 	for _, file := range files {
-		archive, version, err := describe(ctx, file)
+		archive, version, err := fetch.Describe(ctx, file)
 		if err != nil {
 			return fmt.Errorf("%s: %w", file, err)
 		}
@@ -55,24 +51,6 @@ func publish(ctx context.Context, shelf fetch.Shelf, bounds catalog.Release, fil
 		}
 		return c, nil
 	})
-}
-
-func describe(ctx context.Context, path string) (catalog.Archive, catalog.Version, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return catalog.Archive{}, "", err
-	}
-	defer file.Close()
-	p, err := payload.Verify(ctx, file)
-	if err != nil {
-		return catalog.Archive{}, "", err
-	}
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return catalog.Archive{}, "", err
-	}
-	digest := sha256.New()
-	size, err := io.Copy(digest, file)
-	return catalog.Archive{Charm: p.Charm, Arch: p.Arch, ID: p.ID, SHA256: hex.EncodeToString(digest.Sum(nil)), Size: size}, catalog.VersionOf(p.Manifest), err
 }
 
 // amend publishes the next edition, if change makes any difference.

@@ -17,9 +17,6 @@ import (
 	"leadline/lib/reason"
 )
 
-// CodeDiskFull is a disk with no room for a download.
-const CodeDiskFull = payload.CodeDiskFull
-
 const partialSuffix = ".partial"
 
 var errSilent = errors.New("the server has stopped sending")

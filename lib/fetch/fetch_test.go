@@ -34,7 +34,7 @@ func worker(t *testing.T, version string) string {
 func wantCode(t *testing.T, err error, code reason.Code, part string) {
 	t.Helper()
 	if cause := reason.Of(err); cause == nil || cause.Code != code || !strings.Contains(cause.Line(), part) {
-		t.Errorf("got %+v, want %s with %q", *cause, code, part)
+		t.Errorf("got %+v, want %s with %q", err, code, part)
 	}
 }
 

@@ -2,13 +2,13 @@ package fetch
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -16,10 +16,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
-	"github.com/google/renameio/v2"
 
 	"leadline/lib/catalog"
-	"leadline/lib/disk"
+	"leadline/lib/payload"
 	"leadline/lib/reason"
 	"leadline/lib/stored"
 )
@@ -32,6 +31,25 @@ type Shelf interface {
 	Upload(ctx context.Context, archive catalog.Archive, file string) error
 	// Publish stores an edition whose archives are all there.
 	Publish(context.Context, catalog.Catalog) error
+}
+
+// Describe verifies the payload in a file, and returns its entry in a catalog and the version that it holds.
+func Describe(ctx context.Context, path string) (catalog.Archive, catalog.Version, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return catalog.Archive{}, "", err
+	}
+	defer file.Close()
+	p, err := payload.Verify(ctx, file)
+	if err != nil {
+		return catalog.Archive{}, "", err
+	}
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return catalog.Archive{}, "", err
+	}
+	digest := sha256.New()
+	size, err := io.Copy(digest, file)
+	return catalog.Archive{Charm: p.Charm, Arch: p.Arch, ID: p.ID, SHA256: hex.EncodeToString(digest.Sum(nil)), Size: size}, catalog.VersionOf(p.Manifest), err
 }
 
 // Current implements Shelf.
@@ -122,47 +140,3 @@ type taggable struct{ manifest v1.Manifest }
 
 func (t taggable) RawManifest() ([]byte, error)        { return json.Marshal(t.manifest) }
 func (t taggable) MediaType() (types.MediaType, error) { return t.manifest.MediaType, nil }
-
-// Folder is a Shelf for a web server to serve.
-type Folder string
-
-// Current implements Shelf.
-func (f Folder) Current(context.Context) (catalog.Catalog, error) {
-	data, err := os.ReadFile(filepath.Join(string(f), catalog.Filename))
-	if errors.Is(err, fs.ErrNotExist) {
-		return catalog.Catalog{}, nil
-	}
-	if err != nil {
-		return catalog.Catalog{}, err
-	}
-	return catalog.Parse(data)
-}
-
-// Upload implements Shelf.
-func (f Folder) Upload(_ context.Context, archive catalog.Archive, file string) error {
-	source, err := os.Open(file)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	if err := os.MkdirAll(string(f), disk.Executable); err != nil {
-		return err
-	}
-	target, err := renameio.NewPendingFile(filepath.Join(string(f), archive.Filename()), renameio.WithTempDir(string(f)), renameio.WithStaticPermissions(disk.Public))
-	if err != nil {
-		return err
-	}
-	if _, err := io.Copy(target, source); err != nil {
-		return errors.Join(err, target.Cleanup())
-	}
-	return target.CloseAtomicallyReplace()
-}
-
-// Publish implements Shelf.
-func (f Folder) Publish(_ context.Context, edition catalog.Catalog) error {
-	data, err := stored.Encode(edition)
-	if err != nil {
-		return err
-	}
-	return disk.Write(filepath.Join(string(f), catalog.Filename), data, disk.Public)
-}

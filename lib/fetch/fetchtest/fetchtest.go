@@ -2,7 +2,6 @@
 package fetchtest
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -20,7 +18,6 @@ import (
 
 	"leadline/lib/catalog"
 	"leadline/lib/fetch"
-	"leadline/lib/payload"
 	"leadline/lib/registry"
 )
 
@@ -127,13 +124,10 @@ func Add(t testing.TB, shelf fetch.Shelf, files ...string) []catalog.Archive {
 	t.Helper()
 	var release catalog.Release
 	for _, file := range files {
-		data, err := os.ReadFile(file)
+		archive, version, err := fetch.Describe(t.Context(), file)
 		must(t, err)
-		p, err := payload.Verify(t.Context(), strings.NewReader(string(data)))
-		must(t, err)
-		archive := catalog.Archive{Charm: p.Charm, Arch: p.Arch, ID: p.ID, SHA256: fmt.Sprintf("%x", sha256.Sum256(data)), Size: int64(len(data))}
 		must(t, shelf.Upload(t.Context(), archive, file))
-		release.Component, release.Version, release.Payloads = catalog.ComponentOf(p.Charm), catalog.VersionOf(p.Manifest), append(release.Payloads, archive)
+		release.Component, release.Version, release.Payloads = catalog.ComponentOf(archive.Charm), version, append(release.Payloads, archive)
 	}
 	Amend(t, shelf, func(c catalog.Catalog) (catalog.Catalog, error) { return c.With(release) })
 	return release.Payloads
