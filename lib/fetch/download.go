@@ -70,6 +70,9 @@ func (c Client) receive(ctx context.Context, archive catalog.Archive, file *os.F
 	if have > 0 {
 		header.Set("Range", fmt.Sprintf("bytes=%d-%d", have, archive.Size-1))
 	}
+	// The transport's limits end with the headers, and a refusal or a new token has a body too.
+	silence := time.AfterFunc(lookupTimeout, func() { cancel(errSilent) })
+	defer silence.Stop()
 	reply, err := s.get(ctx, reference, header)
 	if statusOf(err) == http.StatusRequestedRangeNotSatisfiable {
 		return nil // The server's file is shorter, which the sum will show.
@@ -84,8 +87,7 @@ func (c Client) receive(ctx context.Context, archive catalog.Archive, file *os.F
 			return err
 		}
 	}
-	silence := time.AfterFunc(answerTimeout, func() { cancel(errSilent) })
-	defer silence.Stop()
+	silence.Reset(answerTimeout)
 	_, err = io.Copy(io.MultiWriter(file, counter(func(n int) {
 		have += int64(n)
 		silence.Reset(answerTimeout)
