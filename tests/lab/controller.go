@@ -22,7 +22,7 @@ charmhub-url: http://127.0.0.1:1/
 
 // startController brings up the switch and the controller from nothing.
 func (l *Lab) startController(ctx context.Context, s *state, image string) error {
-	l.say("Starting the Juju controller; this takes about a minute")
+	l.say("Starting the Juju controller; this takes a minute or two")
 	// With these two folders missing, the client would fetch clouds and agents from the internet.
 	for _, dir := range []string{l.jujuData(), l.path("bootstrap", "metadata", "tools")} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {

@@ -31,7 +31,7 @@ func (l *Lab) DemoFirewall(ctx context.Context, out io.Writer) error {
 	if err := cloud.Change(cloud.CutInternalTraffic); err != nil {
 		return err
 	}
-	id, err := output(l.Command(ctx, "juju", "add-secret", secret, "file#file="+cloud.KeyFile))
+	id, err := l.juju(ctx, "add-secret", secret, "file#file="+cloud.KeyFile)
 	if err != nil {
 		return err
 	}

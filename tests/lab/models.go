@@ -3,7 +3,6 @@ package lab
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"leadline/lib/model"
 )
@@ -42,7 +41,7 @@ func (l *Lab) awaitAgents(ctx context.Context, name string, machines []*machine)
 			return err
 		}
 		for _, m := range machines {
-			if !slices.ContainsFunc(status.Machines, func(s model.Machine) bool { return s.ID == m.ID.String() && s.Agent == model.Started }) {
+			if shown, _ := status.Machine(m.ID.String()); shown.Agent != model.Started {
 				return fmt.Errorf("cannot add machine %s: its Juju agent has not started", m.ID)
 			}
 		}
