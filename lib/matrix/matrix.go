@@ -17,17 +17,17 @@ type Matrix []duty.Probe
 
 // New makes a matrix of probes. Where both ends report on one path, a failure counts.
 func New(probes []duty.Probe) Matrix {
-	failed := slices.DeleteFunc(slices.Clone(probes), Passed)
+	failed := slices.DeleteFunc(slices.Clone(probes), passed)
 	sorted := append(append(Matrix{}, failed...), probes...)
 	slices.SortStableFunc(sorted, comparePaths)
 	return slices.CompactFunc(sorted, func(a, b duty.Probe) bool { return comparePaths(a, b) == 0 })
 }
 
-// Passed reports whether a probe got through.
-func Passed(p duty.Probe) bool { return p.Result == probe.OK.String() }
+// passed reports whether a probe got through.
+func passed(p duty.Probe) bool { return p.Result == probe.OK.String() }
 
 // Failures returns the probes that did not get through.
-func (m Matrix) Failures() []duty.Probe { return slices.DeleteFunc(slices.Clone(m), Passed) }
+func (m Matrix) Failures() []duty.Probe { return slices.DeleteFunc(slices.Clone(m), passed) }
 
 func comparePaths(a, b duty.Probe) int {
 	return cmp.Or(model.CompareNames(a.Port, b.Port), model.CompareNames(a.From, b.From), model.CompareNames(a.To, b.To))
@@ -87,7 +87,7 @@ func (g grid) inWords() table {
 
 func (g grid) inMarks() table {
 	return g.table(func(column int, _ string) string { return strconv.Itoa(column + 1) }, func(p duty.Probe) string {
-		if Passed(p) {
+		if passed(p) {
 			return "."
 		}
 		return "X"
@@ -104,7 +104,7 @@ func (g grid) table(heading func(column int, unit string) string, result func(du
 		row := []cell{{text: from}}
 		for _, to := range g.to {
 			if p, tried := g.probes[path{from, to}]; tried {
-				row = append(row, cell{text: result(p), result: true, passed: Passed(p)})
+				row = append(row, cell{text: result(p), result: true, passed: passed(p)})
 			} else {
 				row = append(row, cell{text: untried})
 			}

@@ -32,7 +32,6 @@ const (
 	Lost       State = "lost"
 
 	Started State = "started"
-	Down    State = "down"
 )
 
 // Status is what juju status shows. Every list is sorted by name, numbers in order.
