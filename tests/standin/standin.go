@@ -68,7 +68,17 @@ type Conduct struct {
 type Server struct {
 	sync.Mutex
 	Conduct
+	// Handler is the cloud's API. It runs with the lock held.
+	Handler http.Handler
+
 	lastID int
+	token  string
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.Lock()
+	defer s.Unlock()
+	s.Handler.ServeHTTP(w, r)
 }
 
 // Edit implements part of Cloud.
@@ -105,6 +115,17 @@ func (s *Server) Admit(call string, authentic bool) Refusal {
 	}
 	return None
 }
+
+// Token returns the token in use, which is a new one if the last has expired.
+func (s *Server) Token() string {
+	if s.Expired || s.token == "" {
+		s.token, s.Expired = fmt.Sprint("token-", s.NewID()), false
+	}
+	return s.token
+}
+
+// Honours reports whether a token is the one in use, and has not expired.
+func (s *Server) Honours(token string) bool { return !s.Expired && token != "" && token == s.token }
 
 // Unfinished reports whether something asynchronous is to be shown as still under way.
 func (s *Server) Unfinished() bool {

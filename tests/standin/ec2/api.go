@@ -32,9 +32,7 @@ type reservation struct {
 // errorCode is one of EC2's, and empty for none.
 type errorCode string
 
-func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c.Lock()
-	defer c.Unlock()
+func (c *Cloud) handle(w http.ResponseWriter, r *http.Request) {
 	action := r.PostFormValue("Action")
 	var code errorCode
 	status, answer := http.StatusBadRequest, reply{XMLName: xml.Name{Local: action + "Response"}}

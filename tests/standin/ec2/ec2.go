@@ -3,6 +3,7 @@ package ec2
 
 import (
 	"fmt"
+	"net/http"
 
 	"leadline/tests/standin"
 )
@@ -134,6 +135,7 @@ func New(machines int) *Cloud {
 			ID: fmt.Sprint("eni-", i), VPC: VPC, Subnet: Subnet, MAC: machine.MAC, Address: machine.Addr.String(), Groups: []GroupRef{{own.ID}, self[0]},
 		}})
 	}
+	c.Handler = http.HandlerFunc(c.handle)
 	return c
 }
 

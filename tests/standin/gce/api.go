@@ -17,18 +17,13 @@ import (
 
 const pageSize = 500
 
-func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c.Lock()
-	defer c.Unlock()
-	c.routes.ServeHTTP(w, r)
-}
-
 func (c *Cloud) newRoutes() *http.ServeMux {
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /token", c.issueToken)
 	route := func(method, path, permission string, serve http.HandlerFunc) {
 		routes.HandleFunc(method+" /compute/v1/projects/"+Project+path, func(w http.ResponseWriter, r *http.Request) {
-			switch c.Admit(permission, !c.Expired && r.Header.Get("Authorization") == "Bearer "+c.token) {
+			token, bearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+			switch c.Admit(permission, bearer && c.Honours(token)) {
 			case standin.Rejected:
 				refuse(w, http.StatusUnauthorized, "authError", "Request had invalid authentication credentials.")
 			case standin.Limited:
@@ -73,10 +68,7 @@ func (c *Cloud) issueToken(w http.ResponseWriter, r *http.Request) {
 		standin.Reply(w, http.StatusBadRequest, standin.Object{"error": "invalid_grant", "error_description": "Invalid JWT Signature."})
 		return
 	}
-	if c.Expired || c.token == "" {
-		c.token, c.Expired = fmt.Sprint("token-", c.NewID()), false
-	}
-	standin.Reply(w, http.StatusOK, standin.Object{"access_token": c.token, "token_type": "Bearer", "expires_in": 3599})
+	standin.Reply(w, http.StatusOK, standin.Object{"access_token": c.Token(), "token_type": "Bearer", "expires_in": 3599})
 }
 
 func (c *Cloud) listInstances(w http.ResponseWriter, r *http.Request) {
@@ -121,27 +113,35 @@ func (c *Cloud) setTags(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// operation is a change under way. A global one has no zone.
+type operation struct {
+	Name   string         `json:"name"`
+	Zone   string         `json:"zone"`
+	Status string         `json:"status"`
+	Error  standin.Object `json:"error,omitempty"`
+}
+
 // startOperation answers a change. Only a later look at the operation tells how it ended.
 func (c *Cloud) startOperation(w http.ResponseWriter, zone, failure string) {
 	if c.OnChange != nil && c.OnChange() != nil {
 		failure = "INTERNAL_ERROR"
 	}
-	name := fmt.Sprint("operation-", c.NewID())
-	c.operations[name] = standin.Object{"name": name, "zone": zone, "status": "DONE"}
+	ended := operation{Name: fmt.Sprint("operation-", c.NewID()), Zone: zone, Status: "DONE"}
 	if failure != "" {
-		c.operations[name]["error"] = standin.Object{"errors": []standin.Object{{"code": failure, "message": "The operation failed."}}}
+		ended.Error = standin.Object{"errors": []standin.Object{{"code": failure, "message": "The operation failed."}}}
 	}
-	standin.Reply(w, http.StatusOK, standin.Object{"name": name, "zone": zone, "status": "PENDING"})
+	c.operations[ended.Name] = ended
+	standin.Reply(w, http.StatusOK, operation{Name: ended.Name, Zone: zone, Status: "PENDING"})
 }
 
 func (c *Cloud) getOperation(w http.ResponseWriter, r *http.Request) {
-	switch operation := c.operations[r.PathValue("name")]; {
-	case operation == nil || (operation["zone"] != "") != strings.Contains(r.URL.Path, "/zones/"):
+	switch ended, found := c.operations[r.PathValue("name")]; {
+	case !found || (ended.Zone != "") != strings.Contains(r.URL.Path, "/zones/"):
 		notFound(w, r)
 	case c.Unfinished():
-		standin.Reply(w, http.StatusOK, standin.Object{"name": operation["name"], "zone": operation["zone"], "status": "RUNNING"})
+		standin.Reply(w, http.StatusOK, operation{Name: ended.Name, Zone: ended.Zone, Status: "RUNNING"})
 	default:
-		standin.Reply(w, http.StatusOK, operation)
+		standin.Reply(w, http.StatusOK, ended)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/pem"
-	"net/http"
 	"slices"
 	"sync"
 
@@ -90,9 +89,7 @@ type Cloud struct {
 	// OnChange, if set, is called after each change of a rule or a tag. Its error fails the operation.
 	OnChange func() error
 
-	routes     *http.ServeMux
-	token      string
-	operations map[string]standin.Object
+	operations map[string]operation
 }
 
 // accountKey is slow to make, so all stand-ins share it.
@@ -106,7 +103,7 @@ var accountKey = sync.OnceValue(func() *rsa.PrivateKey {
 
 // New returns a project with the rules that Google gives a new one.
 func New(machines int) *Cloud {
-	c := &Cloud{operations: map[string]standin.Object{}, Firewalls: []Firewall{
+	c := &Cloud{operations: map[string]operation{}, Firewalls: []Firewall{
 		{Name: InternalRule, Network: Network, Direction: "INGRESS", Priority: 65534, SourceRanges: []string{standin.Subnet},
 			Allowed: []Ports{{"tcp", []string{"0-65535"}}, {"udp", []string{"0-65535"}}, {Protocol: "icmp"}}},
 		{Name: "default-allow-ssh", Network: Network, Direction: "INGRESS", Priority: 65534, SourceRanges: []string{"0.0.0.0/0"},
@@ -118,7 +115,7 @@ func New(machines int) *Cloud {
 			Interfaces: []Interface{{Network: Network, Subnetwork: projectLink + "/regions/europe-west1/subnetworks/default", Address: machine.Addr.String()}},
 		})
 	}
-	c.routes = c.newRoutes()
+	c.Handler = c.newRoutes()
 	return c
 }
 

@@ -34,9 +34,7 @@ type outcome struct {
 	number, code int
 }
 
-func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c.Lock()
-	defer c.Unlock()
+func (c *Cloud) handle(w http.ResponseWriter, r *http.Request) {
 	var call struct {
 		Method string  `xml:"methodName"`
 		Params []param `xml:"params>param>value"`

@@ -3,6 +3,7 @@ package opennebula
 
 import (
 	"fmt"
+	"net/http"
 
 	"leadline/tests/standin"
 )
@@ -99,6 +100,7 @@ func New(machines int) *Cloud {
 			NIC: NIC{Address: address, MAC: machine.MAC, Network: "private", Driver: "vxlan", Groups: "0"},
 		})
 	}
+	c.Handler = http.HandlerFunc(c.handle)
 	return c
 }
 

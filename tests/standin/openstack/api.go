@@ -10,12 +10,6 @@ import (
 	"leadline/tests/standin"
 )
 
-func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c.Lock()
-	defer c.Unlock()
-	c.routes.ServeHTTP(w, r)
-}
-
 func (c *Cloud) newRoutes() *http.ServeMux {
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /v3/auth/tokens", c.issueToken)
@@ -24,7 +18,7 @@ func (c *Cloud) newRoutes() *http.ServeMux {
 	})
 	route := func(method, path, policy string, serve http.HandlerFunc) {
 		routes.HandleFunc(method+" /network/v2.0/"+path, func(w http.ResponseWriter, r *http.Request) {
-			switch c.Admit(policy, !c.Expired && r.Header.Get("X-Auth-Token") == c.token) {
+			switch c.Admit(policy, c.Honours(r.Header.Get("X-Auth-Token"))) {
 			case standin.Rejected:
 				unauthorized(w)
 			case standin.Limited:
@@ -89,10 +83,7 @@ func (c *Cloud) issueToken(w http.ResponseWriter, r *http.Request) {
 		unauthorized(w)
 		return
 	}
-	if c.Expired || c.token == "" {
-		c.token, c.Expired = fmt.Sprint("token-", c.NewID()), false
-	}
-	w.Header().Set("X-Subject-Token", c.token)
+	w.Header().Set("X-Subject-Token", c.Token())
 	standin.Reply(w, http.StatusCreated, standin.Object{"token": standin.Object{"catalog": []standin.Object{{
 		"type": "network", "endpoints": []standin.Object{{"interface": "public", "region": "lab-1", "url": "http://" + r.Host + "/network"}},
 	}}}})

@@ -3,7 +3,6 @@ package openstack
 
 import (
 	"fmt"
-	"net/http"
 
 	"leadline/tests/standin"
 )
@@ -63,9 +62,6 @@ type Cloud struct {
 	Groups []*Group
 	// QuotaSpent refuses new rules.
 	QuotaSpent bool
-
-	routes *http.ServeMux
-	token  string
 }
 
 // newGroup returns a group as Neutron makes it, which lets everything out.
@@ -89,7 +85,7 @@ func New(machines int) *Cloud {
 			IPs: []FixedIP{{machine.Addr.String()}}, Groups: []string{model.ID}, Secured: true, Revision: 1,
 		})
 	}
-	c.routes = c.newRoutes()
+	c.Handler = c.newRoutes()
 	return c
 }
 
