@@ -4,9 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"net/netip"
-	"slices"
-	"strings"
 )
 
 // Provider is one cloud's API. Its errors are reasons.
@@ -48,33 +45,6 @@ type Site interface {
 	Controller(context.Context, Cluster) (Controller, error)
 }
 
-// Shortfall is what is denied in one direction, taken together.
-type Shortfall struct {
-	Direction Direction
-	Traffic   []Traffic
-	// At are the hosts that need a rule, and Peers the addresses at the other end.
-	At    []int
-	Peers []Span
-	// Outside is whether those are the load balancers'.
-	Outside bool
-}
-
-// Cover returns a few groups such that each of some machines is in one, given
-// the groups of each machine. It prefers those that many share.
-func Cover(memberships [][]string) []string {
-	shared := map[string]int{}
-	for _, group := range slices.Concat(memberships...) {
-		shared[group]++
-	}
-	var cover []string
-	for _, groups := range memberships {
-		if len(groups) > 0 && !slices.ContainsFunc(groups, func(group string) bool { return slices.Contains(cover, group) }) {
-			cover = append(cover, slices.MaxFunc(groups, func(a, b string) int { return shared[a] - shared[b] }))
-		}
-	}
-	return cover
-}
-
 // Owner marks what one integrator makes. Only what has both its name and its
 // mark is ever changed.
 type Owner struct{ ModelUUID, Application string }
@@ -88,67 +58,4 @@ func (o Owner) Name() string {
 // Mark is the description of the owner's rules and groups.
 func (o Owner) Mark() string {
 	return fmt.Sprintf("Made by Leadline for %s in Juju model %s", o.Application, o.ModelUUID)
-}
-
-// Machine is one IPv4 address of the cluster, with what tells it from the same address in another network.
-type Machine struct {
-	Addr          netip.Addr
-	Hostname, MAC string
-}
-
-// Host returns the machine as a host of which the cloud knows nothing.
-func (m Machine) Host() Host { return Host{Span: SpanFrom(m.Addr, 1)} }
-
-// Inventory finds the cluster's machines among a cloud's interfaces, of type T.
-type Inventory[T any] map[netip.Addr][]candidate[T]
-
-type candidate[T any] struct {
-	hostname, mac string
-	value         *T
-}
-
-// Add lists an interface under one of its addresses, with its machine's hostname and its MAC if they are known.
-func (inv Inventory[T]) Add(address, hostname, mac string, value *T) {
-	if addr, err := netip.ParseAddr(address); err == nil {
-		inv[addr] = append(inv[addr], candidate[T]{hostname: hostname, mac: mac, value: value})
-	}
-}
-
-// Find returns a machine's interface, or nil. It never guesses, since a repair
-// would then open a stranger's machine.
-func (inv Inventory[T]) Find(machine Machine) *T {
-	found := slices.DeleteFunc(slices.Clone(inv[machine.Addr]), func(c candidate[T]) bool {
-		if c.mac != "" && machine.MAC != "" {
-			return !strings.EqualFold(c.mac, machine.MAC)
-		}
-		return c.hostname != "" && machine.Hostname != "" && ShortName(c.hostname) != ShortName(machine.Hostname)
-	})
-	if len(found) != 1 {
-		return nil
-	}
-	return found[0].value
-}
-
-// ShortName returns a hostname up to its first dot, in lower case.
-func ShortName(hostname string) string {
-	name, _, _ := strings.Cut(strings.ToLower(hostname), ".")
-	return name
-}
-
-// Command is a command line, in words.
-type Command []string
-
-// Pipe is the word that feeds one command's output to the next.
-const Pipe = "|"
-
-// String returns the command as it can be pasted into a shell.
-func (c Command) String() string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_=/.,:@"
-	words := slices.Clone(c)
-	for i, word := range words {
-		if word == "" || word != Pipe && strings.Trim(word, plain) != "" {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(words, " ")
 }
