@@ -64,11 +64,6 @@ type Filter struct {
 // Lacking returns the Default of a filter that denies for want of a rule.
 func Lacking(rule string) *Rule { return &Rule{Name: rule, Action: Deny, Implied: true} }
 
-// Unreadable returns the rule that stands for a group of allow rules which could not be read.
-func Unreadable(name string) *Rule {
-	return &Rule{Name: name, Action: Allow, Traffic: []Traffic{Whole(AnyProtocol)}, Unsure: true}
-}
-
 // Host is one address of a machine, or a range outside the cluster.
 type Host struct {
 	Span Span

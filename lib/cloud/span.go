@@ -5,9 +5,10 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"math/bits"
 	"net/netip"
 	"slices"
+
+	"go4.org/netipx"
 )
 
 // Span is an inclusive range of IPv4 addresses.
@@ -42,19 +43,10 @@ func (s Span) Addr() netip.Addr {
 	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, s.First)))
 }
 
+func (s Span) lastAddr() netip.Addr { return Span{First: s.Last}.Addr() }
+
 // Contains reports whether all of another span is within this one.
 func (s Span) Contains(other Span) bool { return s.First <= other.First && other.Last <= s.Last }
-
-// Prefixes returns the CIDR ranges that make up the span.
-func (s Span) Prefixes() []netip.Prefix {
-	var prefixes []netip.Prefix
-	for first := uint64(s.First); first <= uint64(s.Last); {
-		size := min(bits.TrailingZeros32(uint32(first)), bits.Len64(uint64(s.Last)-first+1)-1)
-		prefixes = append(prefixes, netip.PrefixFrom(Span{First: uint32(first)}.Addr(), 32-size))
-		first += 1 << size
-	}
-	return prefixes
-}
 
 // Join returns the same addresses in order, with neighbouring spans joined.
 func Join(spans []Span) []Span {
@@ -73,7 +65,7 @@ func Join(spans []Span) []Span {
 func CIDRs(spans []Span) []string {
 	var ranges []string
 	for _, span := range spans {
-		for _, prefix := range span.Prefixes() {
+		for _, prefix := range netipx.IPRangeFrom(span.Addr(), span.lastAddr()).Prefixes() {
 			ranges = append(ranges, prefix.String())
 		}
 	}
@@ -84,5 +76,5 @@ func (s Span) String() string {
 	if s.First == s.Last {
 		return s.Addr().String()
 	}
-	return s.Addr().String() + "-" + Span{First: s.Last}.Addr().String()
+	return s.Addr().String() + "-" + s.lastAddr().String()
 }

@@ -16,6 +16,14 @@ type Shortfall struct {
 	Outside bool
 }
 
+// Name is what to call the rule or group that makes up the shortfall.
+func (s Shortfall) Name() string {
+	if s.Outside {
+		return "kubernetes-node-ports"
+	}
+	return "kubernetes-" + string(s.Direction)
+}
+
 // Cover returns a few groups such that each of some machines is in one, given
 // the groups of each machine. It prefers those that many share.
 func Cover(memberships [][]string) []string {

@@ -20,9 +20,9 @@ const (
 // Traffic is a protocol with an inclusive range of destination ports. A
 // protocol that has no ports has the whole range.
 type Traffic struct {
-	Protocol string `json:"protocol"`
-	First    uint16 `json:"first"`
-	Last     uint16 `json:"last"`
+	Protocol string
+	First    uint16
+	Last     uint16
 }
 
 // Port returns the traffic to one port.

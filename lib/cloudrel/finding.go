@@ -21,8 +21,8 @@ type Finding struct {
 	Cause reason.Reason `json:"cause"`
 }
 
-// Silence reports whether a cause is packets that vanish, as a cloud's firewall makes them.
-func Silence(cause *reason.Reason) bool {
+// silence reports whether a cause is packets that vanish, as a cloud's firewall makes them.
+func silence(cause *reason.Reason) bool {
 	return cause != nil && slices.Contains([]reason.Code{
 		diagnose.CodeNoTraffic, diagnose.CodePortFiltered, diagnose.CodePeerDown, diagnose.CodeOverlayFiltered, diagnose.CodeKubeletPort,
 	}, cause.Code)
@@ -32,7 +32,7 @@ func Silence(cause *reason.Reason) bool {
 // probe, which is one on the same port between the same machines. With none it
 // returns the probe's own cause.
 func (o Offer) Explain(member Member, probe *reason.Reason) *reason.Reason {
-	if !Silence(probe) {
+	if !silence(probe) {
 		return probe
 	}
 	words := strings.FieldsFunc(probe.Summary+" "+probe.Detail, func(r rune) bool {

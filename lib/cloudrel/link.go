@@ -47,7 +47,7 @@ func (l *Link) Consult(ctx context.Context, member Member, cause *reason.Reason)
 	}
 	member.Hostname, _ = os.Hostname() // The address alone finds most machines.
 	member.MACs = hardwareAddresses(member.Addresses())
-	if Silence(cause) {
+	if silence(cause) {
 		member.Trouble = cause.Summary
 	}
 	if err := MemberKey.Write(ctx, l.relations[0].Mine(), member); err != nil && cause == nil {

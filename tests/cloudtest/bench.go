@@ -45,8 +45,8 @@ func (b *Bench) listen() {
 	b.Credentials.Endpoint, b.Credentials.Fields = b.cloud.Access(b.server.URL)
 }
 
-// Needs are those of a master and its workers.
-func (b *Bench) Needs() []cloud.Need {
+// clusterNeeds are those of a master and its workers.
+func (b *Bench) clusterNeeds() []cloud.Need {
 	all := make([]int, b.Members)
 	for i := range all {
 		all[i] = i
@@ -74,7 +74,7 @@ func (b *Bench) TryAudit(ctx context.Context, needs ...cloud.Need) (*cloud.Audit
 		return nil, err
 	}
 	if len(needs) == 0 {
-		needs = b.Needs()
+		needs = b.clusterNeeds()
 	}
 	return cloud.Inspect(ctx, provider, b.machines(), needs)
 }

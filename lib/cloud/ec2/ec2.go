@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -62,12 +63,8 @@ func Open(_ context.Context, credentials cloud.Credentials, owner cloud.Owner) (
 func call[In, Out any](ctx context.Context, do func(context.Context, *In, ...func(*sdk.Options)) (*Out, error), in *In, harmless ...string) (out *Out, err error) {
 	err = cloud.Patiently(ctx, func() error {
 		out, err = do(ctx, in)
-		if refusal, ok := errors.AsType[smithy.APIError](err); ok {
-			for _, code := range harmless {
-				if refusal.ErrorCode() == code {
-					out, err = new(Out), nil
-				}
-			}
+		if refusal, ok := errors.AsType[smithy.APIError](err); ok && slices.Contains(harmless, refusal.ErrorCode()) {
+			out, err = new(Out), nil
 		}
 		return failure(err)
 	})

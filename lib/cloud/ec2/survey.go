@@ -75,19 +75,12 @@ func (s *site) readRules(ctx context.Context) (err error) {
 		if err := cmp.Or(groupErr, aclErr); err != nil {
 			return api.Failed("reading the rules", err)
 		}
-		lacking := cloud.Lacking(fmt.Sprintf("an %s group rule", direction))
+		groups := cloud.NewGroups(direction, byGroup)
 		for i, member := range s.members {
 			if member == nil {
 				continue
 			}
-			filter := &cloud.Filter{Direction: direction, Default: lacking}
-			for _, id := range member.groups {
-				if _, listed := byGroup[id]; !listed {
-					byGroup[id] = []*cloud.Rule{cloud.Unreadable("group " + id)}
-				}
-				filter.Tiers = append(filter.Tiers, byGroup[id])
-			}
-			if s.hosts[i].Filters = append(s.hosts[i].Filters, filter); bySubnet[member.subnet] != nil {
+			if s.hosts[i].Filters = append(s.hosts[i].Filters, groups.Filter(member.groups)); bySubnet[member.subnet] != nil {
 				s.hosts[i].Filters = append(s.hosts[i].Filters, bySubnet[member.subnet])
 			}
 		}

@@ -13,7 +13,7 @@ import (
 	fake "leadline/tests/standin/gce"
 )
 
-const founding = "GCE network default lacks rule default-allow-internal for 6443/tcp"
+const lacking = "GCE network default lacks rule default-allow-internal for 6443/tcp"
 
 func TestContract(t *testing.T) {
 	cloudtest.Contract{Open: Open, New: func(machines int) standin.Cloud { return fake.New(machines) }}.Test(t)
@@ -52,15 +52,15 @@ func TestRules(t *testing.T) {
 		gap           string
 		firm          bool
 	}{
-		"the founding report": {gap: founding},
+		"no rules":            {gap: lacking},
 		"tags":                {rules: []fake.Firewall{allow(func(f *fake.Firewall) { f.SourceTags, f.TargetTags = all, all })}},
-		"too few sources":     {rules: []fake.Firewall{allow(func(f *fake.Firewall) { f.SourceTags = all[:2] })}, gap: founding},
+		"too few sources":     {rules: []fake.Firewall{allow(func(f *fake.Firewall) { f.SourceTags = all[:2] })}, gap: lacking},
 		"a range or a tag":    {rules: []fake.Firewall{allow(func(f *fake.Firewall) { f.SourceTags, f.SourceRanges = all[:2], []string{"10.77.0.13"} })}},
 		"service accounts":    {rules: []fake.Firewall{allow(func(f *fake.Firewall) { f.SourceAccounts, f.TargetAccounts = []string{"a@b"}, []string{"a@b"} })}},
-		"another destination": {rules: []fake.Firewall{allow(func(f *fake.Firewall) { f.DestinationRanges = []string{"10.77.0.12/31"} })}, gap: founding},
-		"IPv6 only":           {rules: []fake.Firewall{allow(func(f *fake.Firewall) { f.SourceRanges = []string{"::/0"} })}, gap: founding},
-		"disabled":            {rules: []fake.Firewall{allow(func(f *fake.Firewall) { f.Disabled = true })}, gap: founding},
-		"another network":     {rules: []fake.Firewall{allow(func(f *fake.Firewall) { f.Network += "2" })}, gap: founding},
+		"another destination": {rules: []fake.Firewall{allow(func(f *fake.Firewall) { f.DestinationRanges = []string{"10.77.0.12/31"} })}, gap: lacking},
+		"IPv6 only":           {rules: []fake.Firewall{allow(func(f *fake.Firewall) { f.SourceRanges = []string{"::/0"} })}, gap: lacking},
+		"disabled":            {rules: []fake.Firewall{allow(func(f *fake.Firewall) { f.Disabled = true })}, gap: lacking},
+		"another network":     {rules: []fake.Firewall{allow(func(f *fake.Firewall) { f.Network += "2" })}, gap: lacking},
 		"a lower denial":      {rules: []fake.Firewall{deny(1001, ""), allow(func(*fake.Firewall) {})}},
 		"a tie":               {rules: []fake.Firewall{allow(func(*fake.Firewall) {}), deny(1000, "")}, gap: byRule, firm: true},
 		"priority 0":          {rules: []fake.Firewall{deny(0, "INGRESS")}, gap: byRule, firm: true},
@@ -69,10 +69,10 @@ func TestRules(t *testing.T) {
 
 		"an organisation denies":  {policies: []standin.Object{fromAll("HIERARCHY", "deny")}, gap: byPolicy, firm: true},
 		"an organisation allows":  {policies: []standin.Object{fromAll("HIERARCHY", "allow")}, rules: []fake.Firewall{deny(0, "")}},
-		"an organisation passes":  {policies: []standin.Object{fromAll("HIERARCHY", "goto_next")}, gap: founding},
+		"an organisation passes":  {policies: []standin.Object{fromAll("HIERARCHY", "goto_next")}, gap: lacking},
 		"a network policy denies": {policies: []standin.Object{fromAll("NETWORK_REGIONAL", "allow"), fromAll("NETWORK", "deny")}, gap: byPolicy},
 		"and comes first":         {policies: []standin.Object{fromAll("NETWORK", "deny")}, policiesFirst: true, gap: byPolicy, firm: true},
-		"a country is denied":     {policies: []standin.Object{policyOf("HIERARCHY", "deny", standin.Object{"srcRegionCodes": []string{"AQ"}})}, gap: founding},
+		"a country is denied":     {policies: []standin.Object{policyOf("HIERARCHY", "deny", standin.Object{"srcRegionCodes": []string{"AQ"}})}, gap: lacking},
 	} {
 		t.Run(name, func(t *testing.T) {
 			project := fake.New(3)

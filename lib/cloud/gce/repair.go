@@ -232,15 +232,12 @@ func (s *site) Suggest(shortfall cloud.Shortfall) []cloud.Command {
 		if len(at) == 0 {
 			continue
 		}
-		name, sources, destinations := "kubernetes-"+string(shortfall.Direction), shortfall.Peers, cloud.Join(at)
+		sources, destinations := shortfall.Peers, cloud.Join(at)
 		if shortfall.Direction == cloud.Egress {
 			sources, destinations = destinations, sources
 		}
-		if shortfall.Outside {
-			name = "kubernetes-node-ports"
-		}
 		commands = append(commands, cloud.Command{
-			"gcloud", "compute", "firewall-rules", "create", fmt.Sprintf("%.40s-%s", nameOf(network), name),
+			"gcloud", "compute", "firewall-rules", "create", fmt.Sprintf("%.40s-%s", nameOf(network), shortfall.Name()),
 			"--project=" + projectOf(network), "--network=" + nameOf(network), "--direction=" + strings.ToUpper(string(shortfall.Direction)),
 			"--allow=" + strings.Join(rules, ","),
 			"--source-ranges=" + strings.Join(cloud.CIDRs(sources), ","), "--destination-ranges=" + strings.Join(cloud.CIDRs(destinations), ","),

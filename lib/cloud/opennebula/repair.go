@@ -190,10 +190,7 @@ func (p *provider) Purge(ctx context.Context, part cloud.Part) ([]cloud.Change, 
 
 // Suggest makes a new group, since appending rules to an old one would replace those that it has.
 func (s *site) Suggest(shortfall cloud.Shortfall) []cloud.Command {
-	name := "kubernetes-" + string(shortfall.Direction)
-	if shortfall.Outside {
-		name = "kubernetes-node-ports"
-	}
+	name := shortfall.Name()
 	text := fmt.Sprintf("NAME=%q %s", name, template(rulesFor(shortfall.Direction, shortfall.Traffic, shortfall.Peers)))
 	commands := []cloud.Command{{"echo", text, cloud.Pipe, "onesecgroup", "create"}}
 	for _, host := range shortfall.At {

@@ -14,7 +14,6 @@ import (
 
 type vm struct {
 	ID          int    `xml:"ID"`
-	Name        string `xml:"NAME"`
 	UUID        string `xml:"TEMPLATE>OS>UUID"`
 	ContextAddr string `xml:"TEMPLATE>CONTEXT>ETH0_IP"`
 	NICs        []*nic `xml:"TEMPLATE>NIC"`
@@ -176,7 +175,7 @@ func (s *site) setFilters(direction cloud.Direction) error {
 		}
 		tiers[g.ID] = tier
 	}
-	lacking := cloud.Lacking(fmt.Sprintf("an %s group rule", direction))
+	groups := cloud.NewGroups(direction, tiers)
 	open := &cloud.Filter{Direction: direction, Default: &cloud.Rule{Name: "no group is enforced", Action: cloud.Allow, Implied: true}}
 	for i, member := range s.members {
 		if member == nil {
@@ -184,13 +183,7 @@ func (s *site) setFilters(direction cloud.Direction) error {
 		}
 		filter := open
 		if member.filtered() {
-			filter = &cloud.Filter{Direction: direction, Default: lacking}
-			for _, id := range numbers(member.Groups) {
-				if _, listed := tiers[id]; !listed {
-					tiers[id] = []*cloud.Rule{cloud.Unreadable(fmt.Sprint("group ", id))}
-				}
-				filter.Tiers = append(filter.Tiers, tiers[id])
-			}
+			filter = groups.Filter(numbers(member.Groups))
 		}
 		s.hosts[i].Filters = append(s.hosts[i].Filters, filter)
 	}

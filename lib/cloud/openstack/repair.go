@@ -200,10 +200,7 @@ func (p *provider) Purge(ctx context.Context, part cloud.Part) ([]cloud.Change, 
 
 // Suggest makes a group of its own, since Juju deletes the rules with ranges that it finds in its groups.
 func (s *site) Suggest(shortfall cloud.Shortfall) []cloud.Command {
-	name := "kubernetes-" + string(shortfall.Direction)
-	if shortfall.Outside {
-		name = "kubernetes-node-ports"
-	}
+	name := shortfall.Name()
 	create := cloud.Command{"openstack", "security", "group", "create", name}
 	if s.stateless {
 		create = append(create, "--stateless")

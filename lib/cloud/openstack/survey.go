@@ -43,7 +43,7 @@ type group struct {
 	Rules       []rules.SecGroupRule `json:"security_group_rules"`
 }
 
-func (g *group) stateless() bool { return g != nil && g.Stateful != nil && !*g.Stateful }
+func (g *group) stateless() bool { return g.Stateful != nil && !*g.Stateful }
 
 type subnet struct {
 	named
@@ -143,7 +143,7 @@ func (s *site) setFilters(direction cloud.Direction) error {
 		}
 		tiers[g.ID], stateless[g.ID] = tier, g.stateless()
 	}
-	lacking := cloud.Lacking(fmt.Sprintf("an %s group rule", direction))
+	listed := cloud.NewGroups(direction, tiers)
 	open := &cloud.Filter{Direction: direction, Default: &cloud.Rule{Name: "port security is off", Action: cloud.Allow, Implied: true}}
 	for i, member := range s.members {
 		if member == nil {
@@ -151,13 +151,8 @@ func (s *site) setFilters(direction cloud.Direction) error {
 		}
 		filter := open
 		if member.filtered() {
-			filter = &cloud.Filter{Direction: direction, Default: lacking, Stateless: slices.ContainsFunc(member.Groups, func(id string) bool { return stateless[id] })}
-			for _, id := range member.Groups {
-				if _, listed := tiers[id]; !listed {
-					tiers[id] = []*cloud.Rule{cloud.Unreadable("group " + id)}
-				}
-				filter.Tiers = append(filter.Tiers, tiers[id])
-			}
+			filter = listed.Filter(member.Groups)
+			filter.Stateless = slices.ContainsFunc(member.Groups, func(id string) bool { return stateless[id] })
 		}
 		s.hosts[i].Filters, s.stateless = append(s.hosts[i].Filters, filter), s.stateless || filter.Stateless
 	}
