@@ -108,6 +108,16 @@ func (b *Bench) Repair(scope cloud.Scope) []cloud.Change {
 	return made
 }
 
+// Follow extends an earlier repair, as a hook does, and returns the changes that it made.
+func (b *Bench) Follow() []cloud.Change {
+	b.t.Helper()
+	changes, err := b.Audit().Follow()
+	b.must(err)
+	made, err := cloud.Apply(b.t.Context(), changes)
+	b.must(err)
+	return made
+}
+
 func (b *Bench) tryPurge(ctx context.Context, part cloud.Part) error {
 	provider, err := b.open(ctx, b.Credentials, Owner())
 	if err != nil {

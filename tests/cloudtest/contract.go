@@ -104,10 +104,7 @@ func (c Contract) follows(t *testing.T) {
 	before := b.cloud.State()
 	follow := func(members int) {
 		b.Members = members
-		changes, err := b.Audit().Follow()
-		b.must(err)
-		_, err = cloud.Apply(t.Context(), changes)
-		b.must(err)
+		b.Follow()
 	}
 	follow(3)
 	b.wantState(before)

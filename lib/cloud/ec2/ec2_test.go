@@ -87,3 +87,16 @@ func TestController(t *testing.T) {
 		t.Errorf("a purge left %s", region.State())
 	}
 }
+
+func TestFollowingAnOperatorsRuleOpensOnlyItsProtocol(t *testing.T) {
+	region := fake.New(3)
+	region.CutInternalTraffic()
+	b := cloudtest.Serve(t, Open, region)
+	b.Repair(cloud.ClusterPorts)
+	own := region.Groups[4]
+	own.Ingress = append(own.Ingress, fake.Permission{Protocol: "icmp", From: "-1", To: "-1", Groups: []fake.GroupRef{{ID: "sg-model"}}})
+	b.Follow()
+	if again := b.Follow(); len(again) > 0 || b.Reaches(1, 2, cloud.Port(cloud.TCP, 8080)) {
+		t.Errorf("following again made %v, and the cloud holds %s", again, region.State())
+	}
+}

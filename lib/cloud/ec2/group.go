@@ -110,8 +110,12 @@ func (g *group) allow(direction cloud.Direction, wanted []cloud.Traffic) []cloud
 func (g *group) authorize(ctx context.Context, direction cloud.Direction, traffic cloud.Traffic) (err error) {
 	const duplicate = "InvalidPermission.Duplicate"
 	rule := []types.IpPermission{{IpProtocol: aws.String("-1"), UserIdGroupPairs: []types.UserIdGroupPair{{GroupId: g.GroupId}}}}
-	if traffic.HasPorts() {
+	switch {
+	case traffic.HasPorts():
 		rule[0].IpProtocol, rule[0].FromPort, rule[0].ToPort = &traffic.Protocol, new(int32(traffic.First)), new(int32(traffic.Last))
+	case traffic.Protocol != cloud.AnyProtocol:
+		// ICMP has its type and code in place of ports, and -1 is all of them.
+		rule[0].IpProtocol, rule[0].FromPort, rule[0].ToPort = &traffic.Protocol, aws.Int32(-1), aws.Int32(-1)
 	}
 	if direction == cloud.Egress {
 		_, err = call(ctx, g.client.AuthorizeSecurityGroupEgress, &sdk.AuthorizeSecurityGroupEgressInput{GroupId: g.GroupId, IpPermissions: rule}, duplicate)

@@ -68,16 +68,12 @@ func TestAnAddressThatPassesToAStrangerIsShutOut(t *testing.T) {
 	b.Repair(cloud.Everything)
 
 	one.VMs[2].ID, one.VMs[2].NIC.Groups, one.Slow, b.Members = 99, "0", 1, 2
-	changes, err := b.Audit().Follow()
-	if err == nil {
-		_, err = cloud.Apply(t.Context(), changes)
-	}
-	if err != nil || one.Slow > 0 || b.Reaches(2, 0, cloud.Port(cloud.TCP, 6443)) {
-		t.Errorf("%v, with the cloud as %s", err, one.State())
+	if b.Follow(); one.Slow > 0 || b.Reaches(2, 0, cloud.Port(cloud.TCP, 6443)) {
+		t.Errorf("the cloud holds %s", one.State())
 	}
 
 	one.Groups[1].Failed = []int{41}
-	_, err = b.TryRepair(t.Context(), cloud.ClusterPorts)
+	_, err := b.TryRepair(t.Context(), cloud.ClusterPorts)
 	cloudtest.WantReason(t, err, cloud.CodeFailed, "VM 41 did not take it: onesecgroup commit 101 --recover")
 }
 

@@ -95,3 +95,16 @@ func TestController(t *testing.T) {
 	_, err := b.TryAudit(t.Context())
 	cloudtest.WantReason(t, err, cloud.CodeFailed, "No suitable endpoint")
 }
+
+func TestFollowingAnOperatorsRuleOpensOnlyItsProtocol(t *testing.T) {
+	project := fake.New(3)
+	project.CutInternalTraffic()
+	b := cloudtest.Serve(t, Open, project)
+	b.Repair(cloud.ClusterPorts)
+	own := project.Groups[1]
+	own.Rules = append(own.Rules, fake.Rule{ID: "ping", Group: own.ID, Direction: "ingress", EtherType: "IPv4", Protocol: "icmp", Prefix: "192.0.2.0/24"})
+	b.Follow()
+	if again := b.Follow(); len(again) > 0 || b.Reaches(1, 2, cloud.Port(cloud.TCP, 8080)) {
+		t.Errorf("following again made %v, and the cloud holds %s", again, project.State())
+	}
+}

@@ -134,8 +134,11 @@ func (p *provider) setRules(g *group, wanted []grant, opening cloud.Opening) clo
 			if add.prefix == "" {
 				options.RemoteGroupID = g.ID
 			}
-			if add.traffic.HasPorts() {
-				options.Protocol, options.PortRangeMin, options.PortRangeMax = rules.RuleProtocol(add.traffic.Protocol), int(add.traffic.First), int(add.traffic.Last)
+			if add.traffic.Protocol != cloud.AnyProtocol {
+				options.Protocol = rules.RuleProtocol(add.traffic.Protocol)
+			}
+			if add.traffic.Limited() {
+				options.PortRangeMin, options.PortRangeMax = int(add.traffic.First), int(add.traffic.Last)
 			}
 			if err := call(ctx, "create_security_group_rule", func() error { return rules.Create(ctx, p.neutron, options).Err }, "SecurityGroupRuleExists"); err != nil {
 				return err
