@@ -17,7 +17,7 @@ func audit(ctx context.Context, i *integrator.Integrator) (juju.Results, error) 
 	if err := inspect(ctx, i); err != nil {
 		return nil, err
 	}
-	results := juju.Results{"flows": table(i), "outcome": "the cloud allows all traffic between members that the cluster needs"}
+	results := juju.Results{"flows": table(i), "outcome": cmp.Or(i.Doubt(), "the cloud allows all traffic between members that the cluster needs")}
 	if cause := cmp.Or(i.Gap(), i.Strays()); cause != nil {
 		results["outcome"] = cause.Error()
 	}

@@ -152,3 +152,16 @@ func TestTheLastUnitTakesAwayWhatWasMade(t *testing.T) {
 		t.Errorf("the cloud is left as:\n%s", w.cloud.State())
 	}
 }
+
+func TestTheAuditOwnsToARuleThatItCannotJudge(t *testing.T) {
+	w := newWorld(t)
+	match := standin.Object{"srcSecureTags": []standin.Object{{"name": "tagValues/1"}}, "layer4Configs": []standin.Object{{"ipProtocol": "all"}}}
+	w.cloud.Edit(func(*standin.Conduct) {
+		w.cloud.Policies = []standin.Object{{"type": "NETWORK", "name": "p", "rules": []standin.Object{{"priority": 7, "action": "allow", "match": match}}}}
+	})
+	const doubt = "cannot judge rule 7 of policy p"
+	if outcome := w.act("audit-firewall", nil)["outcome"]; !strings.Contains(outcome, doubt) {
+		t.Errorf("the outcome is %q", outcome)
+	}
+	w.integrator.WantStatus(juju.Active, doubt)
+}

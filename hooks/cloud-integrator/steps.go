@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,12 +91,7 @@ func (s *steps) summary() string {
 	case len(s.Roster.Machines) == 0:
 		return fmt.Sprintf("%s accepts the credentials", s.Credentials.Kind)
 	}
-	for _, v := range s.Audit.Verdicts {
-		if v.Doubt != nil && !v.Need.Outside {
-			return fmt.Sprintf("no rule surely denies the cluster's traffic; cannot judge %s", v.Doubt.Name)
-		}
-	}
-	return s.Audit.Hosts[0].Network + " allows the cluster's traffic"
+	return cmp.Or(s.Doubt(), s.Audit.Hosts[0].Network+" allows the cluster's traffic")
 }
 
 // leave takes away all that the application has made, when its last unit goes.

@@ -39,6 +39,17 @@ func (i *Integrator) Gap() *reason.Reason {
 	return i.cause(gaps[0]).WithDetail("from %s to %s; `%s` shows every flow", i.Names(gaps[0].From), i.Names(gaps[0].To), i.Command("audit-firewall"))
 }
 
+// Doubt names a rule that cannot be judged and may decide traffic between
+// members, for a cloud that has no Gap. It is empty if there is none.
+func (i *Integrator) Doubt() string {
+	for _, v := range i.Audit.Verdicts {
+		if v.Doubt != nil && !v.Need.Outside {
+			return "no rule surely denies the cluster's traffic; cannot judge " + v.Doubt.Name
+		}
+	}
+	return ""
+}
+
 // Strays returns the reason for members that the cloud does not have, or nil.
 func (i *Integrator) Strays() *reason.Reason {
 	strays := i.Audit.Strays()
