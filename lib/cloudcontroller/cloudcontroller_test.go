@@ -75,6 +75,17 @@ func TestALeaseShowsARivalUntilItEnds(t *testing.T) {
 	}
 }
 
+func TestAReleasedLeaseShowsNoRival(t *testing.T) {
+	now := time.Now()
+	client := fake.NewClientset(&coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: leaseName},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new(""), RenewTime: new(metav1.NewMicroTime(now))},
+	})
+	if err := (pods{}).rival(t.Context(), client, now); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestLastComplaint(t *testing.T) {
 	const log = `E1 node_controller.go:244] error syncing 'a': failed to get instance metadata for node a: no such VM, requeuing
 E2 node_controller.go:244] error syncing 'b': forbidden, requeuing

@@ -75,7 +75,9 @@ func (p pods) rival(ctx context.Context, client kubernetes.Interface, now time.T
 		return nil
 	case err != nil:
 		return fmt.Errorf("cannot look for cloud controllers: %w", err)
-	case lease.Spec.HolderIdentity == nil || lease.Spec.RenewTime == nil || now.Sub(lease.Spec.RenewTime.Time) > leaseEnds:
+	case lease.Spec.HolderIdentity == nil || *lease.Spec.HolderIdentity == "":
+		return nil
+	case lease.Spec.RenewTime == nil || now.Sub(lease.Spec.RenewTime.Time) > leaseEnds:
 		return nil
 	}
 	// The holder is a node's name and a random suffix. Our own last pod's lease runs out by itself.
