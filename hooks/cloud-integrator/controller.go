@@ -50,7 +50,7 @@ func (s *steps) prepareController(ctx context.Context) error {
 	if offer.masters == "" || len(cluster.Nodes) == 0 {
 		return nil
 	}
-	controller, err := s.Audit.Controller(ctx, cluster)
+	controller, err := s.Controller(ctx, cluster)
 	if err != nil {
 		return err
 	}

@@ -11,8 +11,8 @@ import (
 	"leadline/lib/unit"
 )
 
-// surveyTimeout bounds a whole survey, during which the machine's lock is held.
-const surveyTimeout = time.Minute
+// readTimeout bounds all the calls of one look at the cloud, during which the machine's lock is held.
+const readTimeout = time.Minute
 
 // Integrator is one unit of the charm during one hook. Each step fills in one field.
 type Integrator struct {
@@ -42,7 +42,7 @@ func (i *Integrator) connect(ctx context.Context) (err error) {
 // Survey is the step that reads the cloud's rules and judges the roster's needs.
 // With no members it still proves the credentials.
 func (i *Integrator) Survey(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	if err := i.connect(ctx); err != nil {
 		return err
@@ -54,11 +54,20 @@ func (i *Integrator) Survey(ctx context.Context) error {
 	return err
 }
 
+// Controller returns what the surveyed cloud's controller manager needs to serve a cluster.
+func (i *Integrator) Controller(ctx context.Context, cluster cloud.Cluster) (cloud.Controller, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	return i.Audit.Controller(ctx, cluster)
+}
+
 // Purge returns the changes that take away some parts of what the application has made.
 func (i *Integrator) Purge(ctx context.Context, parts ...cloud.Part) ([]cloud.Change, error) {
 	if err := i.ReadCredentials(ctx); err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
 	if err := i.connect(ctx); err != nil {
 		return nil, err
 	}
