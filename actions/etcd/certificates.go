@@ -16,7 +16,6 @@ import (
 	"leadline/lib/etcdnode"
 	"leadline/lib/etcdpeers"
 	"leadline/lib/juju"
-	"leadline/lib/pki"
 	"leadline/lib/unit"
 )
 
@@ -48,22 +47,14 @@ func (o operator) packageCredentials(ctx context.Context, local etcdadmin.Client
 	for _, voter := range roster.Voters() {
 		urls = append(urls, voter.ClientURL)
 	}
-	keyPEM, err := pki.NewKey()
-	if err != nil {
-		return nil, err
-	}
-	key, err := keyPEM.Key()
-	if err != nil {
-		return nil, err
-	}
-	cert, err := authority.Certify("", etcdnode.ClientIdentity("operator", 0), key.Public(), o.Now())
+	cert, key, err := authority.Issue(etcdnode.ClientIdentity("operator", 0), o.Now())
 	if err != nil {
 		return nil, err
 	}
 	environment := fmt.Sprintf("export ETCDCTL_ENDPOINTS=%s\nexport ETCDCTL_CACERT=\"$PWD/ca.crt\"\n"+
 		"export ETCDCTL_CERT=\"$PWD/client.crt\"\nexport ETCDCTL_KEY=\"$PWD/client.key\"\n", strings.Join(urls, ","))
 	archive, err := pack(o.Now(), []packed{
-		{"ca.crt", string(authority.Cert)}, {"client.crt", string(cert)}, {"client.key", string(keyPEM)}, {"etcdctl.env", environment},
+		{"ca.crt", string(authority.Cert)}, {"client.crt", string(cert)}, {"client.key", string(key)}, {"etcdctl.env", environment},
 	})
 	if err != nil {
 		return nil, err

@@ -23,19 +23,11 @@ func getKubeconfig(ctx context.Context, u *unit.Unit) (juju.Results, error) {
 	if err != nil {
 		return nil, err
 	}
-	keyPEM, err := pki.NewKey()
+	cert, key, err := keys.CA.Issue(pki.Identity{Name: "admin", Groups: []string{kube.AdminGroup}, Client: true}, u.Now())
 	if err != nil {
 		return nil, err
 	}
-	key, err := keyPEM.Key()
-	if err != nil {
-		return nil, err
-	}
-	cert, err := keys.CA.Certify("", pki.Identity{Name: "admin", Groups: []string{kube.AdminGroup}, Client: true}, key.Public(), u.Now())
-	if err != nil {
-		return nil, err
-	}
-	kubeconfig, err := userKubeconfig(ctx, u, "admin", api.AuthInfo{ClientCertificateData: []byte(cert), ClientKeyData: []byte(keyPEM)})
+	kubeconfig, err := userKubeconfig(ctx, u, "admin", api.AuthInfo{ClientCertificateData: []byte(cert), ClientKeyData: []byte(key)})
 	return juju.Results{"kubeconfig": kubeconfig}, err
 }
 

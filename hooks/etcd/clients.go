@@ -47,15 +47,16 @@ func (m *member) offer(ctx context.Context, relation juju.Relation, offer etcdre
 	if m.authority.Cert != "" {
 		certs := map[juju.UnitName]pki.PEM{}
 		for _, request := range requests {
-			key, err := request.Value.CSR.RequestedKey()
-			if err != nil {
+			if request.Value.CSR == "" {
 				continue // It has only said that it will send one.
 			}
 			identity := etcdnode.ClientIdentity(string(request.Unit), m.me.Epoch)
 			identity.Epoch = fmt.Sprintf("%s.%.20s", identity.Epoch, request.Value.Epoch)
-			if certs[request.Unit], err = m.authority.Certify(offer.Certs[request.Unit], identity, key, m.Now()); err != nil {
+			cert, err := m.authority.Sign(offer.Certs[request.Unit], identity, request.Value.CSR, m.Now())
+			if err != nil {
 				return err
 			}
+			certs[request.Unit] = cert
 		}
 		offer.CA, offer.Certs = m.authority.Cert, certs
 	}

@@ -22,10 +22,10 @@ func (m *master) runDNS(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := addons.Apply(ctx, m.client, m.Patience, set); err != nil {
+	if err := m.sets.Apply(ctx, set); err != nil {
 		return err
 	}
-	return dns.Available(ctx, m.client)
+	return coredns.Available(ctx, m.census)
 }
 
 // applyAddons, on the leader, keeps the manifests of the addons resource applied.
@@ -41,5 +41,5 @@ func (m *master) applyAddons(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return addons.Apply(ctx, m.client, m.Patience, addons.Set{Name: addons.Resource, Objects: objects})
+	return m.sets.Apply(ctx, addons.Set{Name: addons.Resource, Objects: objects})
 }

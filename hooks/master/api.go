@@ -5,14 +5,19 @@ import (
 	"fmt"
 	"slices"
 
+	"leadline/lib/addons"
 	"leadline/lib/control"
 	"leadline/lib/controlplane"
+	"leadline/lib/coredns"
 	"leadline/lib/cos"
 	"leadline/lib/duty"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
+	"leadline/lib/localstorage"
+	"leadline/lib/metricsserver"
 	"leadline/lib/pki"
 	"leadline/lib/reason"
+	"leadline/lib/workload"
 )
 
 // CodeAPINotReady is an API server that runs and fails its own readiness checks.
@@ -34,12 +39,35 @@ func (m *master) runAPI(ctx context.Context) error {
 	return m.Services.Ensure(ctx, service)
 }
 
-func (m *master) awaitAPI(ctx context.Context) (err error) {
-	if !m.Daemon.Passes(ctx, m.plane.Ready()) {
+func (m *master) awaitAPI(ctx context.Context) error {
+	client, err := kube.Admin(m.Paths, m.Transport)
+	if err != nil {
+		return err
+	}
+	if !client.Ready(ctx) {
 		return reason.Waiting(CodeAPINotReady, "%s runs and is not ready", controlplane.APIServer).WithDetail("see `kubectl get --raw '/readyz?verbose'` on this machine")
 	}
-	m.client, err = kube.Admin(m.Paths, m.Transport)
-	return err
+	m.Admin, m.sets = client, &addons.Keeper{Client: client, Patience: m.Patience}
+	m.census = &workload.Census{Client: client, Systems: []workload.System{coredns.System(), localstorage.System(), metricsserver.System()}}
+	return nil
+}
+
+// announceAPI puts off the start of this machine's own node until the workers have been
+// told that the API is ready, which takes the end of a hook. Then all nodes start together.
+func (m *master) announceAPI(ctx context.Context) error {
+	if m.Enrolled() {
+		return nil
+	}
+	for _, relation := range m.workerRelations {
+		told, _, err := control.ServerKey.Read(ctx, relation.Mine())
+		if err != nil {
+			return err
+		}
+		if !told.Listening || told.Cause != nil {
+			return reason.Working(CodeFounding, "telling the workers that the API is ready")
+		}
+	}
+	return nil
 }
 
 func (m *master) offerMetrics(ctx context.Context) error {

@@ -40,7 +40,7 @@ func (m *master) runCloudController(ctx context.Context) error {
 	}
 	m.plane.Shared.CloudController = true
 	manager := cloudcontroller.Manager{Controller: *offered, Configuration: configuration, Cluster: m.Cluster.Name, Kubernetes: m.Member.Version}
-	if err = manager.Keep(ctx, m.client, m.Patience, m.Now()); err != nil {
+	if err = manager.Keep(ctx, m.sets, m.Now()); err != nil {
 		// No hook tells that a pod has started.
 		m.Retry()
 	}
@@ -51,7 +51,7 @@ func (m *master) withdrawCloudController(ctx context.Context) error {
 	if !m.plane.Shared.CloudController {
 		return nil
 	}
-	err := cloudcontroller.Withdraw(ctx, m.client, m.Patience)
+	err := cloudcontroller.Withdraw(ctx, m.sets)
 	m.plane.Shared.CloudController = err != nil
 	return err
 }

@@ -40,8 +40,9 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "api.open", Step: m.testify, Needs: flags.Of("master.available")},
 			{Name: "controllers.running", Step: m.runControllers, Needs: flags.Of("master.available")},
 			{Name: "nodes.registered", Step: m.registerNodes, Needs: flags.Of("master.available")},
+			{Name: "api.announced", Step: m.announceAPI, Needs: flags.Of("master.available")},
 
-			{Name: "network.reachable", Step: m.reachAPI, Needs: flags.Of("api.running"), Gate: flags.Of("master.available"), Started: m.Enrolled},
+			{Name: "network.reachable", Step: m.reachAPI, Needs: flags.Of("api.running"), Gate: flags.Of("api.announced"), Started: m.Enrolled},
 			{Name: "node.enrolled", Step: m.Enrol, Needs: flags.Of("cluster.founded"), Gate: flags.Of("network.reachable"), Started: m.Enrolled},
 			{Name: "runtime.running", Step: m.RunRuntime, Needs: flags.Of("agent.running", "node.enrolled")},
 			{Name: "overlay.running", Step: m.RunOverlay, Needs: flags.Of("agent.running", "node.enrolled")},

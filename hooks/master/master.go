@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"leadline/lib/addons"
 	"leadline/lib/control"
 	"leadline/lib/controlplane"
 	"leadline/lib/duty"
@@ -16,6 +17,7 @@ import (
 	"leadline/lib/probe"
 	"leadline/lib/rolling"
 	"leadline/lib/unit"
+	"leadline/lib/workload"
 )
 
 // master is what the steps of one hook pass to each other.
@@ -38,7 +40,9 @@ type master struct {
 	// etcdSource is the address from which this master calls etcd.
 	etcdSource netip.Addr
 
-	client  *kube.Client
+	// sets and census are there once the API is ready.
+	sets    *addons.Keeper
+	census  *workload.Census
 	summary string
 }
 

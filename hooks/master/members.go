@@ -55,15 +55,12 @@ func (m *master) registerNodes(ctx context.Context) error {
 	if !m.leader {
 		return nil
 	}
-	policy, err := addons.FromObjects(append(enrol.Policy(m.Credentials.Token), enrol.PolicyReaders(m.Cluster.NetworkPolicy)...)...)
-	if err != nil {
-		return err
-	}
-	if err := addons.Apply(ctx, m.client, m.Patience, addons.Set{Name: "enrolment", Objects: policy}); err != nil {
+	policy := append(enrol.Policy(m.Credentials.Token), enrol.PolicyReaders(m.Cluster.NetworkPolicy)...)
+	if err := m.sets.Apply(ctx, addons.Set{Name: "enrolment", Typed: policy}); err != nil {
 		return err
 	}
 	me := enrol.Applicant{Unit: m.Unit.Unit, Member: m.Member, Master: true}
-	me.Cause = m.lastVerdict().Flags.Cause()
+	me.Cause = m.Last.Flags.Cause()
 	applicants := append([]enrol.Applicant{me}, m.others...)
 
 	hosts := m.plane.Hosts()
@@ -71,7 +68,7 @@ func (m *master) registerNodes(ctx context.Context) error {
 		hosts = append(hosts, server.Value.Addr.String())
 	}
 	again, err := enrol.Registry{
-		Client: m.client, CA: m.plane.Keys.CA, Cluster: m.Cluster, APIHosts: hosts, Now: m.Now(), Exists: m.Stays, Only: m.nodeConcerned(),
+		Client: m.Admin, CA: m.plane.Keys.CA, Cluster: m.Cluster, APIHosts: hosts, Now: m.Now(), Exists: m.Stays, Only: m.nodeConcerned(),
 	}.Sync(ctx, applicants)
 	if again {
 		m.Retry()
@@ -82,7 +79,7 @@ func (m *master) registerNodes(ctx context.Context) error {
 // nodeConcerned names the one Node that a hook about one worker need look at. It is
 // "" when others may be waiting too: for an earlier hook's work, or for a name or an address.
 func (m *master) nodeConcerned() (node string) {
-	if last := m.lastVerdict(); last.Retry || len(last.Flags) == 0 {
+	if m.Last.Retry || len(m.Last.Flags) == 0 {
 		return ""
 	}
 	for _, other := range m.others {
@@ -98,7 +95,7 @@ func (m *master) nodeConcerned() (node string) {
 
 // countWorkers sums the workers up for the status.
 func (m *master) countWorkers(ctx context.Context) error {
-	report, err := m.Agent.Report(ctx)
+	report, err := m.Report(ctx)
 	if err != nil {
 		return err
 	}

@@ -6,10 +6,8 @@ import (
 
 	"leadline/lib/control"
 	"leadline/lib/controlplane"
-	"leadline/lib/duty"
 	"leadline/lib/flags"
 	"leadline/lib/reason"
-	"leadline/lib/stored"
 	"leadline/lib/supervisor"
 )
 
@@ -35,17 +33,11 @@ func (m *master) publish(ctx context.Context, report flags.Report, cause *reason
 		err = cmp.Or(err, m.describeCluster(ctx))
 	}
 	// The leader's own Node shows its verdict from the next hook on.
-	if m.leader && cause == nil && m.lastVerdict().Flags.Cause() != nil {
+	if m.leader && cause == nil && m.Last.Flags.Cause() != nil {
 		m.Retry()
 	}
 	controllers := report.CauseOf("controllers.running")
 	return cmp.Or(err, m.turn.Settle(ctx, controllers == nil || controllers.Code == supervisor.CodeOptionRejected))
-}
-
-// lastVerdict returns how the last hook came out.
-func (m *master) lastVerdict() duty.Verdict {
-	verdict, _, _ := stored.Load[duty.Verdict](m.Paths.Verdict())
-	return verdict
 }
 
 func (m *master) describeCluster(ctx context.Context) error {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"strconv"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"leadline/lib/addons"
 	"leadline/lib/localstorage"
 	"leadline/lib/metricsserver"
@@ -18,21 +20,21 @@ func (m *master) runStorage(ctx context.Context) error {
 		return nil
 	}
 	helper, _ := m.Payload.Image(localstorage.Helper)
-	running := m.keep(ctx, localstorage.System(), m.plane.Settings.LocalStorage, localstorage.CodeUnavailable, func(image string) ([]addons.Object, error) {
+	running := m.keep(ctx, localstorage.System(), m.plane.Settings.LocalStorage, localstorage.CodeUnavailable, func(image string) ([]runtime.Object, error) {
 		return localstorage.Provisioner{Image: image, HelperImage: helper.Ref, Taints: m.taintKeys()}.Objects()
 	})
 	nodes := []string{m.Member.Node}
 	for _, other := range m.others {
 		nodes = append(nodes, other.Node)
 	}
-	return cmp.Or(running, localstorage.Stranded(ctx, m.client, nodes))
+	return cmp.Or(running, localstorage.Stranded(ctx, m.Admin, nodes))
 }
 
 func (m *master) runMetrics(ctx context.Context) error {
 	if !m.leader {
 		return nil
 	}
-	return m.keep(ctx, metricsserver.System(), m.plane.Settings.Metrics, metricsserver.CodeUnavailable, func(image string) ([]addons.Object, error) {
+	return m.keep(ctx, metricsserver.System(), m.plane.Settings.Metrics, metricsserver.CodeUnavailable, func(image string) ([]runtime.Object, error) {
 		ca, certFile, keyFile := m.plane.Keys.CA, m.Paths.Cert(metricsserver.Name), m.Paths.Key(metricsserver.Name)
 		identity := pki.Identity{Name: metricsserver.Name, Hosts: []string{metricsserver.Host}, Epoch: strconv.Itoa(m.Cluster.Epoch)}
 		issueErr := ca.Ensure(certFile, keyFile, identity, m.Now())
@@ -41,15 +43,15 @@ func (m *master) runMetrics(ctx context.Context) error {
 		if err := cmp.Or(issueErr, certErr, keyErr); err != nil {
 			return nil, err
 		}
-		return metricsserver.Server{Image: image, Taints: m.taintKeys(), CA: ca.Cert, Cert: cert, Key: key}.Objects()
+		return metricsserver.Server{Image: image, Taints: m.taintKeys(), CA: ca.Cert, Cert: cert, Key: key}.Objects(), nil
 	})
 }
 
 // keep applies one of the payload's optional workloads, or takes it away.
-func (m *master) keep(ctx context.Context, system workload.System, wanted bool, code reason.Code, describe func(image string) ([]addons.Object, error)) error {
+func (m *master) keep(ctx context.Context, system workload.System, wanted bool, code reason.Code, describe func(image string) ([]runtime.Object, error)) error {
 	set := addons.Set{Name: system.Name}
 	if !wanted {
-		return addons.Apply(ctx, m.client, m.Patience, set)
+		return m.sets.Apply(ctx, set)
 	}
 	image, err := m.imageOf(ctx, system)
 	if err != nil {
@@ -58,13 +60,13 @@ func (m *master) keep(ctx context.Context, system workload.System, wanted bool, 
 	if image == "" {
 		return reason.Note(code, "the payload has no %s", system.Name)
 	}
-	if set.Objects, err = describe(image); err != nil {
+	if set.Typed, err = describe(image); err != nil {
 		return err
 	}
-	if err := addons.Apply(ctx, m.client, m.Patience, set); err != nil {
+	if err := m.sets.Apply(ctx, set); err != nil {
 		return err
 	}
-	if err = system.Available(ctx, m.client, code); err != nil {
+	if err = m.census.Available(ctx, system, code); err != nil {
 		m.Retry() // No hook tells that a pod has started.
 	}
 	return err

@@ -9,8 +9,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"leadline/lib/patience"
@@ -37,14 +40,18 @@ func setOf(t *testing.T, documents ...string) Set {
 	return Set{Name: "test", Objects: objects}
 }
 
+func (s *server) keeper(budget time.Duration) *Keeper {
+	return &Keeper{Client: s.client, Patience: patience.New(budget)}
+}
+
 // try applies with no patience.
 func (s *server) try(t *testing.T, documents ...string) error {
-	return Apply(t.Context(), s.client, new(patience.Budget), setOf(t, documents...))
+	return s.keeper(0).Apply(t.Context(), setOf(t, documents...))
 }
 
 func (s *server) apply(t *testing.T, documents ...string) {
 	t.Helper()
-	if err := Apply(t.Context(), s.client, patience.New(time.Minute), setOf(t, documents...)); err != nil {
+	if err := s.keeper(time.Minute).Apply(t.Context(), setOf(t, documents...)); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -66,15 +73,15 @@ func TestResourceBeforeItsCRDAndNamespace(t *testing.T) {
 	s.wantKeys(t, widgetCRD, "namespaces//shop", "widgets/shop/w")
 }
 
-func TestSteadyStateCostsTwoReadsYetRestoresWhatIsDeleted(t *testing.T) {
+func TestSteadyStateCostsOneReadYetRestoresWhatIsDeleted(t *testing.T) {
 	s := newServer(t)
 	all := []string{widget, crd, shop, configMap("a"), configMap("b"),
 		"{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {ttlSecondsAfterFinished: 0}}"}
 	s.apply(t, all...)
 	s.delete("jobs/default/once")
 	s.reads, s.writes = 0, 0
-	if s.apply(t, all...); s.reads != 2 || s.writes != 0 {
-		t.Errorf("made %d reads and %d writes, want 2 and 0", s.reads, s.writes)
+	if s.apply(t, all...); s.reads != 1 || s.writes != 0 {
+		t.Errorf("made %d reads and %d writes, want 1 and 0", s.reads, s.writes)
 	}
 	for _, key := range []string{"configmaps/default/a", "widgets/shop/w", widgetCRD, "configmaps/kube-system/leadline-inventory-test"} {
 		s.delete(key)
@@ -82,6 +89,37 @@ func TestSteadyStateCostsTwoReadsYetRestoresWhatIsDeleted(t *testing.T) {
 			t.Errorf("%s did not come back", key)
 		}
 	}
+}
+
+func TestTypedSetsShareOneReadAndFollowEachChange(t *testing.T) {
+	s := newServer(t)
+	apply := func(text string) {
+		keeper := s.keeper(0)
+		for _, name := range []string{"a", "b"} {
+			typed := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{"text": text, "name": name}}
+			if err := keeper.Apply(t.Context(), Set{Name: name, Typed: []runtime.Object{typed}}); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	apply("one")
+	s.reads, s.writes = 0, 0
+	if apply("one"); s.reads != 1 || s.writes != 0 {
+		t.Errorf("made %d reads and %d writes, want 1 and 0", s.reads, s.writes)
+	}
+	apply("two")
+	if text, _, _ := unstructured.NestedString(s.objects["configmaps/default/b"].Object, "data", "text"); text != "two" {
+		t.Errorf("the object says %q", text)
+	}
+}
+
+func TestInventoryOutlivesItsLabel(t *testing.T) {
+	s := newServer(t)
+	s.apply(t, configMap("old"))
+	s.objects["configmaps/kube-system/leadline-inventory-test"].SetLabels(nil)
+	wantReason(t, s.try(t, configMap("new")), reason.LevelWaiting, CodePending, "inventory of test")
+	s.apply(t, configMap("new"))
+	s.wantKeys(t, "configmaps/default/new")
 }
 
 func TestPrunesOnlyWhatTheSetMade(t *testing.T) {
@@ -132,7 +170,7 @@ func TestWhatWillNeverApplyIsBlockedAtOnce(t *testing.T) {
 		{"[" + configMap("a") + "," + configMap("a, labels: {b: c}") + "]", CodeInvalid, "ConfigMap a is given twice"},
 	} {
 		// With this much patience, waiting would end the test.
-		err := Apply(t.Context(), newServer(t).client, patience.New(time.Hour), setOf(t, test.manifest))
+		err := newServer(t).keeper(time.Hour).Apply(t.Context(), setOf(t, test.manifest))
 		wantReason(t, err, reason.LevelBlocked, test.code, test.want)
 	}
 }

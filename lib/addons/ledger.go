@@ -3,12 +3,15 @@ package addons
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"leadline/lib/kube"
 	"leadline/lib/reason"
@@ -17,7 +20,7 @@ import (
 
 const (
 	inventoryKey = "inventory"
-	witnessLabel = kube.Prefix + "witness-of"
+	ledgerLabel  = kube.Prefix + "ledger-of"
 )
 
 // inventory is what the cluster remembers of a Set.
@@ -40,23 +43,42 @@ type ledger struct {
 	client *kube.Client
 	set    string
 	// stored is the inventory's ConfigMap, or nil if there is none.
-	stored *corev1.ConfigMap
+	stored    *corev1.ConfigMap
+	witnesses []corev1.ConfigMap
 }
 
-func (l *ledger) name() string { return "leadline-inventory-" + l.set }
+func (k *Keeper) open(ctx context.Context, set string) (*ledger, error) {
+	l := &ledger{client: k.Client, set: set}
+	if k.ledgers == nil {
+		list, err := k.Client.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: ledgerLabel})
+		if err != nil {
+			return nil, l.cannot("read", err)
+		}
+		k.ledgers = list
+	}
+	for _, entry := range k.ledgers.Items {
+		switch {
+		case entry.Name == l.name() && entry.Namespace == metav1.NamespaceSystem:
+			l.stored = &entry
+		case entry.Name == l.witnessName():
+			l.witnesses = append(l.witnesses, entry)
+		}
+	}
+	return l, nil
+}
 
-func (l *ledger) load(ctx context.Context) (inventory, error) {
-	var last inventory
-	entry, err := l.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, l.name(), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return last, nil
-	} else if err != nil {
-		return last, l.cannot("read", err)
+func (l *ledger) name() string        { return "leadline-inventory-" + l.set }
+func (l *ledger) witnessName() string { return "leadline-witness-" + l.set }
+
+func (l *ledger) meta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: name, Labels: map[string]string{ledgerLabel: l.set}}
+}
+
+func (l *ledger) inventory() (inventory, error) {
+	if l.stored == nil || l.stored.Data[inventoryKey] == "" {
+		return inventory{}, nil
 	}
-	if l.stored = entry; entry.Data[inventoryKey] == "" {
-		return last, nil
-	}
-	last, err = stored.Decode[inventory]("the inventory of "+l.set, []byte(entry.Data[inventoryKey]))
+	last, err := stored.Decode[inventory]("the inventory of "+l.set, []byte(l.stored.Data[inventoryKey]))
 	if err != nil && !stored.TooNew(err) {
 		return last, reason.Blocked(CodeInvalid, "an add-on inventory is damaged").
 			WithFix("kubectl -n kube-system delete configmap %s", l.name()).WithDetail("%v", err)
@@ -70,16 +92,26 @@ func (l *ledger) save(ctx context.Context, next inventory) error {
 		return l.cannot("encode", err)
 	}
 	configMaps := l.client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
-	update := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: l.name()}, Data: map[string]string{inventoryKey: string(data)}}
+	update := &corev1.ConfigMap{ObjectMeta: l.meta(l.name()), Data: map[string]string{inventoryKey: string(data)}}
 	switch {
 	case l.stored == nil:
-		l.stored, err = configMaps.Create(ctx, update, metav1.CreateOptions{})
+		if l.stored, err = configMaps.Create(ctx, update, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+			// Someone has taken its label off, or another leader has just made it.
+			return l.relabel(ctx)
+		}
 	case !maps.Equal(l.stored.Data, update.Data):
 		// With the version, a deposed leader cannot overwrite its successor's record.
 		update.ResourceVersion = l.stored.ResourceVersion
 		l.stored, err = configMaps.Update(ctx, update, metav1.UpdateOptions{})
 	}
 	return l.cannot("write", err)
+}
+
+// relabel has the next hook find the inventory.
+func (l *ledger) relabel(ctx context.Context) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, ledgerLabel, l.set)
+	_, err := l.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Patch(ctx, l.name(), types.MergePatchType, patch, metav1.PatchOptions{})
+	return l.cannot("write", cmp.Or(err, errors.New("it has just been found")))
 }
 
 func (l *ledger) remove(ctx context.Context) error {
@@ -94,22 +126,13 @@ func (l *ledger) cannot(verb string, err error) error {
 	return reason.Waiting(CodePending, "cannot %s the inventory of %s: %v", verb, l.set, err).WithDetail("%v", err)
 }
 
-func (l *ledger) witnesses(ctx context.Context, version string) ([]corev1.ConfigMap, error) {
-	list, err := l.client.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: witnessLabel + "=" + l.set, ResourceVersion: version})
-	if err != nil {
-		return nil, l.cannot("check", err)
-	}
-	return list.Items, nil
-}
-
 // intact reports whether every object of the inventory is still there.
-func (l *ledger) intact(ctx context.Context, last inventory) (bool, error) {
-	witnesses, err := l.witnesses(ctx, kube.Recent)
+func (l *ledger) intact(last inventory) bool {
 	owners := map[string]int{}
-	for _, witness := range witnesses {
+	for _, witness := range l.witnesses {
 		owners[witness.Namespace] = len(witness.OwnerReferences)
 	}
-	return err == nil && maps.Equal(owners, last.Witnessed), err
+	return maps.Equal(owners, last.Witnessed)
 }
 
 // witness makes the witnesses name exactly these objects.
@@ -125,11 +148,7 @@ func (l *ledger) witness(ctx context.Context, live []*unstructured.Unstructured)
 			APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Name: object.GetName(), UID: object.GetUID(),
 		})
 	}
-	old, err := l.witnesses(ctx, "")
-	if err != nil {
-		return nil, err
-	}
-	for _, witness := range old {
+	for _, witness := range l.witnesses {
 		if owners[witness.Namespace] != nil {
 			continue
 		}
@@ -141,9 +160,8 @@ func (l *ledger) witness(ctx context.Context, live []*unstructured.Unstructured)
 	counts := map[string]int{}
 	for namespace, references := range owners {
 		configMaps := l.client.CoreV1().ConfigMaps(namespace)
-		witness := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-			Name: "leadline-witness-" + l.set, Labels: map[string]string{witnessLabel: l.set}, OwnerReferences: references,
-		}}
+		witness := &corev1.ConfigMap{ObjectMeta: l.meta(l.witnessName())}
+		witness.OwnerReferences = references
 		written, err := configMaps.Update(ctx, witness, metav1.UpdateOptions{})
 		if apierrors.IsNotFound(err) {
 			written, err = configMaps.Create(ctx, witness, metav1.CreateOptions{})

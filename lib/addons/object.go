@@ -30,8 +30,8 @@ type Object struct {
 // String names the object as a status does, such as "Service kube-system/kube-dns".
 func (o Object) String() string { return o.ref().String() }
 
-// FromObjects converts typed objects of the built-in kinds. They need no TypeMeta.
-func FromObjects(typed ...runtime.Object) ([]Object, error) {
+// fromObjects converts typed objects of the built-in kinds.
+func fromObjects(typed ...runtime.Object) ([]Object, error) {
 	objects := make([]Object, len(typed))
 	for i, one := range typed {
 		var err error

@@ -197,9 +197,9 @@ func TestReadArchive(t *testing.T) {
 }
 
 func TestFromObjects(t *testing.T) {
-	objects, err := FromObjects(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Data: map[string]string{"text": "one\n---\ntwo\n"}})
+	objects, err := fromObjects(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Data: map[string]string{"text": "one\n---\ntwo\n"}})
 	wantJSON(t, objects, err, firstJSON)
-	if _, err := FromObjects(&corev1.ConfigMap{}); err == nil {
+	if _, err := fromObjects(&corev1.ConfigMap{}); err == nil {
 		t.Error("an object with no name was taken")
 	}
 }

@@ -113,6 +113,10 @@ func (s *server) answer(r *http.Request) any {
 		return metav1.APIResourceList{APIResources: resources}
 	case len(parts) == 1 && r.Method == http.MethodGet:
 		return s.list(parts[0], r.URL.Query().Get("labelSelector"))
+	case r.Header.Get("Content-Type") == string(types.MergePatchType):
+		var patch metav1.PartialObjectMetadata
+		_ = json.NewDecoder(r.Body).Decode(&patch)
+		s.objects[parts[0]+"/"+namespace+"/"+parts[1]].SetLabels(patch.Labels)
 	case r.Method != http.MethodGet && r.Method != http.MethodDelete:
 		return s.write(r, parts[0], namespace)
 	}
@@ -128,13 +132,12 @@ func (s *server) answer(r *http.Request) any {
 }
 
 func (s *server) list(resource, selector string) any {
-	label, value, _ := strings.Cut(selector, "=")
 	list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMapList"}}
 	if resource != "configmaps" {
 		list.SetGroupVersionKind(metav1.SchemeGroupVersion.WithKind("PartialObjectMetadataList"))
 	}
 	for key, object := range s.objects {
-		if strings.HasPrefix(key, resource+"/") && object.GetLabels()[label] == value {
+		if strings.HasPrefix(key, resource+"/") && (selector == "" || object.GetLabels()[selector] != "") {
 			list.Items = append(list.Items, *object)
 		}
 	}
@@ -155,7 +158,9 @@ func (s *server) write(r *http.Request, resource, namespace string) any {
 	}
 	object.SetNamespace(namespace)
 	object.SetUID(types.UID(fmt.Sprintf("%s#%d", key, s.writes)))
-	if old := s.objects[key]; old != nil {
+	if old := s.objects[key]; old != nil && r.Method == http.MethodPost {
+		return apierrors.NewAlreadyExists(schema.GroupResource{Resource: resource}, object.GetName())
+	} else if old != nil {
 		object.SetUID(old.GetUID())
 		object.SetDeletionTimestamp(old.GetDeletionTimestamp())
 	} else if r.Method == http.MethodPut {

@@ -37,6 +37,7 @@ type Agent struct {
 	health guarded[map[string]bool]
 	node   guarded[*nodeWatch]
 	policy policyWatch
+	asked  guarded[time.Time]
 
 	// mu guards the plan and the tasks that carry it out.
 	mu                                                    sync.Mutex
@@ -68,10 +69,13 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	go repeat(ctx, func() time.Duration { a.host.check(ctx); return calmPause })
 	go repeat(ctx, func() time.Duration { return a.checkHealth(ctx) })
-	go (&waker{paths: a.paths, report: a.report, wake: a.wakeCharm}).run(ctx)
+	go (&waker{paths: a.paths, report: a.report, wake: a.wakeCharm, asked: a.asked.get}).run(ctx)
 
 	mux := http.NewServeMux()
-	mux.Handle(duty.ReportRoute, serve(ctx, a, func(context.Context) duty.Report { return a.report() }))
+	mux.Handle(duty.ReportRoute, serve(ctx, a, func(context.Context) duty.Report {
+		a.asked.set(time.Now())
+		return a.report()
+	}))
 	mux.Handle(duty.SurveyRoute, serve(ctx, a, a.survey))
 	mux.Handle(duty.OpeningsRoute, serve(ctx, a, a.host.openings))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Second}

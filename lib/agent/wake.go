@@ -30,6 +30,8 @@ type waker struct {
 	paths  layout.Paths
 	report func() duty.Report
 	wake   func(context.Context) error
+	// asked returns when a hook last asked for the report. Any hook is as good as a retry.
+	asked func() time.Time
 
 	told     duty.Report
 	lastWake time.Time
@@ -67,7 +69,7 @@ func (w *waker) due(now time.Time) bool {
 		w.verdict, _, _ = stored.Load[duty.Verdict](w.paths.Verdict())
 	}
 	rested := min(now.Sub(w.lastWake), now.Sub(w.since).Abs())
-	if w.verdict.Retry && rested >= min(max(now.Sub(w.since)/2, leastRetry), mostRetry) {
+	if w.verdict.Retry && min(rested, now.Sub(w.asked())) >= min(max(now.Sub(w.since)/2, leastRetry), mostRetry) {
 		return true
 	}
 	return !w.verdict.WakeAt.IsZero() && now.After(w.verdict.WakeAt) && (w.lastWake.Before(w.verdict.WakeAt) || rested >= mostRetry)

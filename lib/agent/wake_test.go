@@ -22,12 +22,13 @@ type charm struct {
 	// hook, if set, is what the next wakes do.
 	hook  guarded[func() error]
 	wakes guarded[[]time.Time]
+	asked guarded[time.Time]
 }
 
 func withWaker(t *testing.T, test func(*charm)) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &charm{t: t, paths: layout.Paths{Root: t.TempDir(), Role: layout.Worker}}
-		go (&waker{paths: c.paths, report: c.report.get, wake: func(context.Context) error {
+		go (&waker{paths: c.paths, report: c.report.get, asked: c.asked.get, wake: func(context.Context) error {
 			c.wakes.set(append(c.wakes.get(), time.Now()))
 			if hook := c.hook.get(); hook != nil {
 				return hook()
@@ -87,6 +88,17 @@ func TestRetriesThinOutAndStartAfreshWithANewVerdict(t *testing.T) {
 		}
 		c.leave(duty.Verdict{})
 		c.wantWakes(time.Minute, 0)
+	})
+}
+
+func TestJujusOwnHooksPutOffARetry(t *testing.T) {
+	withWaker(t, func(c *charm) {
+		c.leave(duty.Verdict{Retry: true})
+		for range 10 {
+			c.asked.set(time.Now())
+			c.wantWakes(lookInterval, 0)
+		}
+		c.wantWakes(5*time.Second, 1)
 	})
 }
 

@@ -8,21 +8,20 @@ import (
 	"time"
 
 	"leadline/lib/addons"
-	"leadline/lib/kube"
-	"leadline/lib/patience"
 	"leadline/lib/reason"
 )
 
 // Keep runs the controller manager unless the cluster has another, and hands it
 // the nodes. Its reason is a note where the cluster works regardless.
-func (m Manager) Keep(ctx context.Context, client *kube.Client, budget *patience.Budget, now time.Time) error {
+func (m Manager) Keep(ctx context.Context, keeper *addons.Keeper, now time.Time) error {
+	client := keeper.Client
 	running, err := listPods(ctx, client)
 	if err != nil {
 		return err
 	}
 	if err := running.rival(ctx, client, now); err != nil {
 		if reason.Of(err).Code == CodeRival {
-			return errors.Join(err, Withdraw(ctx, client, budget))
+			return errors.Join(err, Withdraw(ctx, keeper))
 		}
 		return err
 	}
@@ -30,7 +29,7 @@ func (m Manager) Keep(ctx context.Context, client *kube.Client, budget *patience
 	if err != nil {
 		return err
 	}
-	if err := addons.Apply(ctx, client, budget, set); err != nil {
+	if err := keeper.Apply(ctx, set); err != nil {
 		return err
 	}
 	if trouble := running.trouble(ctx, client); trouble != nil {
@@ -49,8 +48,8 @@ func (m Manager) Keep(ctx context.Context, client *kube.Client, budget *patience
 }
 
 // Withdraw takes the controller manager away, with its credentials and any taint that waits for it.
-func Withdraw(ctx context.Context, client *kube.Client, budget *patience.Budget) error {
-	if err := cmp.Or(takeBack(ctx, client), addons.Apply(ctx, client, budget, addons.Set{Name: setName})); err != nil {
+func Withdraw(ctx context.Context, keeper *addons.Keeper) error {
+	if err := cmp.Or(takeBack(ctx, keeper.Client), keeper.Apply(ctx, addons.Set{Name: setName})); err != nil {
 		return fmt.Errorf("cannot remove the cloud controller: %w", err)
 	}
 	return nil

@@ -91,8 +91,7 @@ func (m Manager) Set() (addons.Set, error) {
 			secret.Data[file] = []byte(content)
 		}
 	}
-	objects, err := addons.FromObjects(append(access(m.Cloud), secret, m.daemonSet(f))...)
-	return addons.Set{Name: setName, Objects: objects}, err
+	return addons.Set{Name: setName, Typed: append(access(m.Cloud), secret, m.daemonSet(f))}, nil
 }
 
 func labels() map[string]string { return map[string]string{appLabel: name} }

@@ -125,6 +125,6 @@ func (m Member) Validate() error {
 	if !m.Addr.Is4() || !m.Overlay.Is4() {
 		return errors.New("no IPv4 address")
 	}
-	_, err := m.Request.RequestedKey()
+	_, err := m.Request.Request()
 	return err
 }

@@ -108,9 +108,6 @@ func (p Plane) APIServer(etcdURLs []string, etcd pki.Files, generation string) (
 	return service, err
 }
 
-// Ready is the check that the API server can do its work.
-func (p Plane) Ready() supervisor.Health { return p.health(kube.APIPort, "/readyz") }
-
 func (p Plane) authenticationVersion() string {
 	if release, err := version.ParseGeneric(p.Unit.Payload.Versions["kubernetes"]); err == nil && release.LessThan(version.MajorMinor(1, 34)) {
 		return "apiserver.config.k8s.io/v1beta1"

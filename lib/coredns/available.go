@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/kube"
 	"leadline/lib/reason"
 	"leadline/lib/workload"
 )
@@ -22,20 +22,20 @@ const (
 )
 
 // Available returns nil when a pod answers and none keeps crashing. It does not wait.
-func (DNS) Available(ctx context.Context, client *kube.Client) error {
-	switch standing, err := System().Examine(ctx, client, serviceName); {
+func Available(ctx context.Context, census *workload.Census) error {
+	switch standing, err := census.Examine(ctx, System()); {
 	case standing.Trouble == workload.Crashing:
 		return reason.Blocked(CodeCrashing, "CoreDNS %s", standing.Text).
-			WithFix("kubectl -n kube-system logs %s", standing.Culprit).WithDetail("%s", standing.Detail())
+			WithFix("kubectl -n kube-system logs %s", standing.Culprit.Name).WithDetail("%s", standing.Detail())
 	case err != nil || standing.Serving:
 		return err
-	case standing.Culprit != "":
+	case standing.Culprit != nil:
 		return reason.Waiting(CodeUnavailable, "CoreDNS %s", standing.Text).WithDetail("%s", standing.Detail())
 	}
-	return whyNoPods(ctx, client)
+	return whyNoPods(ctx, census.Client)
 }
 
-func whyNoPods(ctx context.Context, client *kube.Client) error {
+func whyNoPods(ctx context.Context, client kubernetes.Interface) error {
 	deployment, err := client.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return reason.Waiting(CodeUnavailable, "CoreDNS waits for the leading master to create it")

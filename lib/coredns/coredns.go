@@ -26,7 +26,6 @@ const (
 	name = "coredns"
 	// serviceName is also the value of the label by which other tools find the pods.
 	serviceName = "kube-dns"
-	appLabel    = "k8s-app"
 
 	// dnsPort is a high one, since the server does not run as root.
 	dnsPort     = 1053
@@ -70,14 +69,15 @@ func (d DNS) Set() (addons.Set, error) {
 			UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
 		}})
 	}
-	objects, err := addons.FromObjects(typed...)
-	return addons.Set{Name: name, Objects: objects}, err
+	return addons.Set{Name: name, Typed: typed}, nil
 }
 
 // System returns where it runs.
-func System() workload.System { return workload.System{Namespace: metav1.NamespaceSystem, Name: name} }
+func System() workload.System {
+	return workload.System{Namespace: metav1.NamespaceSystem, Name: name, App: serviceName}
+}
 
-func labels() map[string]string { return map[string]string{appLabel: serviceName} }
+func labels() map[string]string { return System().Labels() }
 
 func selector() *metav1.LabelSelector { return &metav1.LabelSelector{MatchLabels: labels()} }
 

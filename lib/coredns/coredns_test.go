@@ -8,13 +8,13 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"leadline/lib/addons"
-	"leadline/lib/kube"
 	"leadline/lib/reason"
+	"leadline/lib/workload"
 )
 
 func example() DNS {
@@ -32,7 +32,7 @@ func TestReplicasAndBudgetFollowTheNodes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		budget := slices.ContainsFunc(set.Objects, func(o addons.Object) bool { return o.GetKind() == "PodDisruptionBudget" })
+		budget := slices.ContainsFunc(set.Typed, func(o runtime.Object) bool { _, is := o.(*policyv1.PodDisruptionBudget); return is })
 		if replicas := *d.deployment().Spec.Replicas; replicas != want.replicas || budget != want.budget {
 			t.Errorf("%d nodes: got %d replicas and budget %t, want %+v", nodes, replicas, budget, want)
 		}
@@ -95,7 +95,7 @@ func TestAvailable(t *testing.T) {
 		"blocked: CoreDNS crashes on n2: loop detected: kubectl -n kube-system logs coredns-x": {ready, pod("coredns-x", "n2", waiting("CrashLoopBackOff"))},
 	} {
 		var got string
-		if cause := reason.Of(example().Available(t.Context(), &kube.Client{Interface: fake.NewSimpleClientset(objects...)})); cause != nil {
+		if cause := reason.Of(Available(t.Context(), &workload.Census{Client: fake.NewSimpleClientset(objects...), Systems: []workload.System{System()}})); cause != nil {
 			got = string(cause.Level) + ": " + cause.Line()
 		}
 		if got != want {

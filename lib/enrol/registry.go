@@ -3,6 +3,7 @@ package enrol
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,13 +56,16 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 	if r.Only != "" {
 		which.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, r.Only).String()
 	}
-	entries, err := r.Client.CoreV1().ConfigMaps(Namespace).List(ctx, which)
-	if err != nil {
+	var entries *corev1.ConfigMapList
+	var list *corev1.NodeList
+	var reads errgroup.Group
+	reads.Go(func() (err error) {
+		entries, err = r.Client.CoreV1().ConfigMaps(Namespace).List(ctx, which)
+		return err
+	})
+	reads.Go(func() (err error) { list, err = r.Client.CoreV1().Nodes().List(ctx, which); return err })
+	if err := reads.Wait(); err != nil {
 		return false, fmt.Errorf("cannot list the enrolled nodes: %w", err)
-	}
-	list, err := r.Client.CoreV1().Nodes().List(ctx, which)
-	if err != nil {
-		return false, fmt.Errorf("cannot list the Nodes: %w", err)
 	}
 	nodes := map[string]*corev1.Node{}
 	for i := range list.Items {
@@ -136,19 +141,18 @@ func (r Registry) admit(ctx context.Context, applicant Applicant, known record, 
 		refused.Unit, refused.Cert, refused.Refusal = applicant.Unit, "", refusal
 		return r.save(ctx, applicant.Node, known, refused)
 	}
-	key, err := applicant.Request.RequestedKey()
-	if err != nil {
-		return err
-	}
 	// One certificate serves as the kubelet's, and as the client's of all the node's programs.
 	identity := pki.Identity{
 		Name: UserPrefix + applicant.Node, Groups: []string{nodesGroup},
 		Hosts: []string{applicant.Addr.String()}, Client: true, Epoch: strconv.Itoa(r.Cluster.Epoch),
 	}
-	want := record{Unit: applicant.Unit, Labels: slices.Sorted(maps.Keys(applicant.Labels)), Taints: applicant.Taints}
-	if want.Cert, err = r.CA.Certify(known.Cert, identity, key, r.Now); err != nil {
+	cert, err := r.CA.Sign(known.Cert, identity, applicant.Request, r.Now)
+	if errors.Is(err, pki.ErrUnproved) {
+		return stored.Malformed("relation data of "+string(applicant.Unit), pki.ErrUnproved)
+	} else if err != nil {
 		return err
 	}
+	want := record{Unit: applicant.Unit, Cert: cert, Labels: slices.Sorted(maps.Keys(applicant.Labels)), Taints: applicant.Taints}
 	// The name, labels and taints are claimed first, so that none is ever left without a record.
 	claimed := known
 	claimed.Unit, claimed.Labels, claimed.Taints = want.Unit, union(known.Labels, want.Labels), union(known.Taints, want.Taints)

@@ -38,8 +38,11 @@ func (r Request) Validate() error {
 	if r.CSR == "" {
 		return nil
 	}
-	_, err := r.CSR.RequestedKey()
-	return err
+	request, err := r.CSR.Request()
+	if err != nil {
+		return err
+	}
+	return request.CheckSignature()
 }
 
 // Member is one etcd server.

@@ -94,11 +94,11 @@ func access(unit juju.UnitName, request Request, offers []juju.From[Offer]) Acce
 // answer returns the certificate if it is for the request's key.
 func answer(offered pki.PEM, request Request) *x509.Certificate {
 	cert, certErr := offered.Certificate()
-	requested, keyErr := request.CSR.RequestedKey()
+	requested, keyErr := request.CSR.Request()
 	if certErr != nil || keyErr != nil {
 		return nil
 	}
-	if key, ok := requested.(interface{ Equal(crypto.PublicKey) bool }); !ok || !key.Equal(cert.PublicKey) {
+	if key, ok := requested.PublicKey.(interface{ Equal(crypto.PublicKey) bool }); !ok || !key.Equal(cert.PublicKey) {
 		return nil
 	}
 	return cert

@@ -15,14 +15,18 @@ type Hook struct {
 	Env
 	runner Runner
 	read   map[string][]byte
+	bags   map[Bag]map[string]string
+	// units are those of each relation, by its ID.
+	units map[string][]UnitName
 	// memos is the folder of what is kept from hook to hook, or "" if nothing is.
 	memos string
 	crowd string
+	ahead bool
 }
 
 // NewHook returns the hook that env describes.
 func NewHook(env Env, runner Runner) *Hook {
-	return &Hook{Env: env, runner: runner, read: map[string][]byte{}}
+	return &Hook{Env: env, runner: runner, read: map[string][]byte{}, bags: map[Bag]map[string]string{}, units: map[string][]UnitName{}}
 }
 
 // query runs a command that changes nothing, and decodes what it prints.
@@ -32,21 +36,31 @@ func query[T any](ctx context.Context, h *Hook, name string, args ...string) (T,
 
 // recall is query for an answer that may be kept in a memo.
 func recall[T any](ctx context.Context, h *Hook, kept memo, name string, args ...string) (T, error) {
-	var value T
 	key := queryKey(name, args...)
-	stdout, seen := h.read[key]
-	if !seen {
-		stdout, seen = kept.read()
-	}
-	if !seen {
-		var err error
-		stdout, err = h.runner.Run(ctx, Command{Name: name, Args: append([]string{"--format=json"}, args...)})
+	if _, seen := h.read[key]; !seen {
+		stdout, err := h.ask(ctx, kept, name, args...)
 		if err != nil {
-			return value, err
+			var none T
+			return none, err
 		}
+		h.read[key] = stdout
+	}
+	return decode[T](name, h.read[key])
+}
+
+// ask returns a command's answer in JSON, from its memo if there is one.
+func (h *Hook) ask(ctx context.Context, kept memo, name string, args ...string) ([]byte, error) {
+	if stdout, found := kept.read(); found {
+		return stdout, nil
+	}
+	stdout, err := h.runner.Run(ctx, Command{Name: name, Args: append([]string{"--format=json"}, args...)})
+	if err == nil {
 		kept.write(stdout)
 	}
-	h.read[key] = stdout
+	return stdout, err
+}
+
+func decode[T any](name string, stdout []byte) (value T, err error) {
 	if err := json.Unmarshal(stdout, &value); err != nil {
 		return value, fmt.Errorf("cannot decode the output of %s: %w", name, err)
 	}

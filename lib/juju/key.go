@@ -27,11 +27,14 @@ func (k Key[T]) Read(ctx context.Context, bag Bag) (value T, found bool, err err
 // Write puts a value in a bag, unless it is there already. It never replaces
 // one of a newer format.
 func (k Key[T]) Write(ctx context.Context, bag Bag, value T) error {
-	if _, _, err := k.Read(ctx, bag); stored.TooNew(err) {
-		return err
-	}
 	data, err := stored.Encode(value)
 	if err != nil {
+		return err
+	}
+	if content, err := bag.Get(ctx); err != nil || content[string(k)] == string(data) {
+		return err
+	}
+	if _, _, err := k.Read(ctx, bag); stored.TooNew(err) {
 		return err
 	}
 	return bag.Set(ctx, map[string]string{string(k): string(data)})

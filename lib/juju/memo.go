@@ -55,7 +55,7 @@ func (h *Hook) memo(folder, name string) memo {
 
 func (b Bag) memo() memo {
 	h := b.relation.hook
-	if endpoint, _, _ := strings.Cut(b.relation.ID, ":"); endpoint != h.crowd || b.application || b.owner == string(h.Unit) {
+	if b.relation.endpoint() != h.crowd || b.application || b.owner == string(h.Unit) {
 		return ""
 	}
 	return h.memo(b.relation.ID, b.owner)

@@ -53,7 +53,37 @@ func TestMemosLastUntilJujuTellsOfAChange(t *testing.T) {
 
 	f.client.Remove()
 	want(step(), "[] [{eth0 10.77.0.99}]", 0)
-	if left, _ := filepath.Glob(filepath.Join(folder, "db:*", "*")); len(left) > 0 {
+	if left, _ := filepath.Glob(filepath.Join(folder, "db:*", "client*")); len(left) > 0 {
 		t.Errorf("a unit that has left is remembered in %v", left)
 	}
+}
+
+func TestANewRelationShowsOurUnitsBeforeTheyJoin(t *testing.T) {
+	f, folder := setUp(t), t.TempDir()
+	var seen string
+	f.store.Program = func(ctx context.Context, _ *jujutest.Unit, h *juju.Hook) error {
+		kept := h.KeepMemos(folder, "")
+		units, err := only(ctx, t, h, "db").Units(ctx)
+		seen = fmt.Sprint(units, h.Ahead())
+		return errors.Join(kept, err)
+	}
+	want := func(text string, questions int) {
+		t.Helper()
+		run := f.leader.Fire("update-status")
+		check(t, run.Err)
+		equal(t, seen, text)
+		equal(t, run.Count("goal-state"), questions)
+	}
+	clients := f.client.Application
+	ours, foreign, _ := clients.AddUnit(), clients.AddUnit(), clients.AddUnit()
+	jujutest.Put(f.db, ours.Name, noteKey, "one")
+	f.db.Set(string(foreign.Name), map[string]string{"private-address": "10.77.0.99"})
+	want("[client/0 client/1] true", 1)
+	ours.Remove()
+	want("[client/0] false", 1)
+
+	f.Settle()
+	late := clients.AddUnit()
+	jujutest.Put(f.db, late.Name, noteKey, "two")
+	want("[client/0 client/2 client/3] false", 0)
 }

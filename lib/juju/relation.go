@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -29,11 +30,22 @@ func (h *Hook) Relations(ctx context.Context, endpoint string) ([]Relation, erro
 	return relations, err
 }
 
-// Units returns the other side's units that have joined, oldest first.
+func (r Relation) endpoint() string {
+	endpoint, _, _ := strings.Cut(r.ID, ":")
+	return endpoint
+}
+
+// Units returns the other side's units, oldest first: those that have joined
+// and, in a hook that keeps memos, those of Leadline's that are about to.
 func (r Relation) Units(ctx context.Context) ([]UnitName, error) {
-	units, err := query[[]UnitName](ctx, r.hook, "relation-list", "-r", r.ID)
-	slices.SortFunc(units, UnitName.Compare)
-	return units, err
+	if _, known := r.hook.units[r.ID]; !known {
+		joined, err := query[[]UnitName](ctx, r.hook, "relation-list", "-r", r.ID)
+		if err != nil {
+			return nil, err
+		}
+		r.hook.units[r.ID] = slices.SortedFunc(slices.Values(append(r.early(ctx, joined), joined...)), UnitName.Compare)
+	}
+	return slices.Clone(r.hook.units[r.ID]), nil
 }
 
 // RemoteApplication returns the name of the application on the other side.
@@ -72,9 +84,19 @@ func (b Bag) scope() []string {
 
 // Get returns the bag's raw content. The bag of an owner that is gone is empty.
 func (b Bag) Get(ctx context.Context) (map[string]string, error) {
-	content, err := recall[map[string]string](ctx, b.relation.hook, b.memo(), "relation-get", append(b.scope(), "-", b.owner)...)
+	hook := b.relation.hook
+	if content, known := hook.bags[b]; known {
+		return maps.Clone(content), nil
+	}
+	stdout, err := hook.ask(ctx, b.memo(), "relation-get", append(b.scope(), "-", b.owner)...)
 	if saidAny(err, "not found") {
 		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	content, err := decode[map[string]string]("relation-get", stdout)
+	if err == nil {
+		hook.bags[b] = maps.Clone(content)
 	}
 	return content, err
 }
@@ -100,7 +122,7 @@ func (b Bag) Set(ctx context.Context, values map[string]string) error {
 		return err
 	}
 	hook := b.relation.hook
-	hook.forget("relation-get", append(b.scope(), "-", b.owner)...)
+	delete(hook.bags, b)
 	_, err = hook.runner.Run(ctx, Command{Name: "relation-set", Args: append(b.scope(), "--file", "-"), Stdin: asYAML(stdin)})
 	return err
 }

@@ -3,6 +3,8 @@
 package kube
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
+	apiv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"leadline/lib/layout"
 	"leadline/lib/pki"
@@ -41,6 +44,13 @@ func New(config *rest.Config) (*Client, error) {
 	config.WarningHandler = rest.NoWarnings{}
 	clientset, err := kubernetes.NewForConfig(config)
 	return &Client{Interface: clientset, Config: config}, err
+}
+
+// Ready reports whether the API server can do its work.
+func (c *Client) Ready(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	return c.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error() == nil
 }
 
 // Open returns a client for a kubeconfig file. With a time-out of 0 it can watch.
@@ -77,7 +87,12 @@ func Kubeconfig(name string, cluster api.Cluster, user api.AuthInfo) ([]byte, er
 // LocalKubeconfig returns a kubeconfig that points at files, so that a renewed
 // certificate needs no new one.
 func LocalKubeconfig(hostPort string, files pki.Files) ([]byte, error) {
-	return Kubeconfig("leadline",
-		api.Cluster{Server: "https://" + hostPort, CertificateAuthority: files.CA},
-		api.AuthInfo{ClientCertificate: files.Cert, ClientKey: files.Key})
+	const name = "leadline"
+	// Every hook compares several, and JSON takes a tenth of the time of YAML.
+	return json.MarshalIndent(apiv1.Config{
+		APIVersion: apiv1.SchemeGroupVersion.Version, Kind: "Config", CurrentContext: name,
+		Clusters:  []apiv1.NamedCluster{{Name: name, Cluster: apiv1.Cluster{Server: "https://" + hostPort, CertificateAuthority: files.CA}}},
+		AuthInfos: []apiv1.NamedAuthInfo{{Name: name, AuthInfo: apiv1.AuthInfo{ClientCertificate: files.Cert, ClientKey: files.Key}}},
+		Contexts:  []apiv1.NamedContext{{Name: name, Context: apiv1.Context{Cluster: name, AuthInfo: name}}},
+	}, "", "  ")
 }

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/addons"
 	"leadline/lib/kube"
 	"leadline/lib/reason"
 	"leadline/lib/workload"
@@ -45,7 +44,7 @@ type Provisioner struct {
 }
 
 // Objects returns those to apply.
-func (p Provisioner) Objects() ([]addons.Object, error) {
+func (p Provisioner) Objects() ([]runtime.Object, error) {
 	const folder = "/etc/local-path"
 	system := System()
 	helper, err := json.Marshal(p.helperPod())
@@ -62,7 +61,7 @@ func (p Provisioner) Objects() ([]addons.Object, error) {
 		},
 		VolumeMounts: []corev1.VolumeMount{{Name: "config", MountPath: folder, ReadOnly: true}},
 	}
-	return addons.FromObjects(append(access(),
+	return append(access(),
 		&corev1.ConfigMap{ObjectMeta: system.Meta(), Data: map[string]string{"config.json": config, "helperPod.yaml": string(helper)}},
 		system.OnMaster(p.Taints, container, corev1.Volume{Name: "config", VolumeSource: corev1.VolumeSource{
 			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: Name}},
@@ -71,7 +70,7 @@ func (p Provisioner) Objects() ([]addons.Object, error) {
 			ObjectMeta:  metav1.ObjectMeta{Name: class, Annotations: map[string]string{kube.DefaultClassAnnotation: "true"}},
 			Provisioner: "rancher.io/local-path", VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
 		},
-	)...)
+	), nil
 }
 
 // helperPod runs as root, since a volume's files may be anyone's.

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"leadline/lib/addons"
 	"leadline/lib/pki"
 	"leadline/lib/reason"
 	"leadline/lib/workload"
@@ -42,7 +41,7 @@ type Server struct {
 }
 
 // Objects returns those to apply.
-func (s Server) Objects() ([]addons.Object, error) {
+func (s Server) Objects() []runtime.Object {
 	const folder = "/etc/metrics-server"
 	system := System()
 	get := func(path string) corev1.ProbeHandler {
@@ -58,14 +57,14 @@ func (s Server) Objects() ([]addons.Object, error) {
 		ReadinessProbe: &corev1.Probe{ProbeHandler: get("/readyz"), PeriodSeconds: 5, TimeoutSeconds: 5},
 		LivenessProbe:  &corev1.Probe{ProbeHandler: get("/livez"), InitialDelaySeconds: 60, TimeoutSeconds: 5},
 	}
-	return addons.FromObjects(append(access(),
+	return append(access(),
 		&corev1.Secret{ObjectMeta: system.Meta(), Type: corev1.SecretTypeTLS, Data: map[string][]byte{"tls.crt": []byte(s.Cert), "tls.key": []byte(s.Key)}},
 		&corev1.Service{ObjectMeta: system.Meta(), Spec: corev1.ServiceSpec{
 			Selector: system.Labels(), Ports: []corev1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromInt32(port)}},
 		}},
 		system.OnMaster(s.Taints, container, corev1.Volume{Name: "tls", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: Name}}}),
 		s.apiService(),
-	)...)
+	)
 }
 
 // apiService is untyped, since its type would link the aggregator into the charm.

@@ -44,10 +44,7 @@ func (n *Node) fetchCertificate(ctx context.Context) error {
 	if !n.apiReachable {
 		return enrol.Pending(n.Member.Node)
 	}
-	client, err := kube.New(&rest.Config{
-		Host: "https://" + duty.Balancer, BearerToken: n.Credentials.Token, Timeout: kube.Timeout, Transport: n.Transport,
-		TLSClientConfig: rest.TLSClientConfig{CAData: []byte(n.Cluster.CA)},
-	})
+	client, err := n.enrolmentClient()
 	if err != nil {
 		return err
 	}
@@ -59,6 +56,16 @@ func (n *Node) fetchCertificate(ctx context.Context) error {
 		return enrol.Pending(n.Member.Node)
 	}
 	return disk.Write(n.tls().Cert, []byte(cert), disk.Public)
+}
+
+func (n *Node) enrolmentClient() (*kube.Client, error) {
+	if n.Admin != nil {
+		return n.Admin, nil
+	}
+	return kube.New(&rest.Config{
+		Host: "https://" + duty.Balancer, BearerToken: n.Credentials.Token, Timeout: kube.Timeout, Transport: n.Transport,
+		TLSClientConfig: rest.TLSClientConfig{CAData: []byte(n.Cluster.CA)},
+	})
 }
 
 // fits reports whether a certificate is for this node's key and present address.

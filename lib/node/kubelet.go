@@ -87,7 +87,7 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 	if !n.apiReachable {
 		return reason.Waiting(CodeNodeNotReady, "kubelet cannot report to the API")
 	}
-	report, err := n.Agent.Report(ctx)
+	report, err := n.Report(ctx)
 	if err != nil || report.Node.Ready {
 		return err
 	}

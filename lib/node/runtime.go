@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"leadline/lib/disk"
 	"leadline/lib/flags"
 	"leadline/lib/options"
@@ -22,6 +24,7 @@ const (
 	containerdBlobs  = containerdRoot + "/io.containerd.content.v1.content/blobs/sha256"
 	containerdState  = "/run/containerd"
 	containerdSocket = containerdState + "/containerd.sock"
+	importsAtOnce    = 3
 	// containerdConfig takes the sandbox image and two switches. None is a user's text.
 	containerdConfig = `version = 3
 
@@ -97,31 +100,44 @@ func (n *Node) importImages(ctx context.Context) error {
 	if err != nil || last.Payload == n.Payload.ID && n.Event != "start" && !slices.ContainsFunc(last.Manifests, lost) {
 		return err
 	}
-	present, err := n.ctr(ctx, "images", "list", "--quiet")
-	if err != nil {
-		return err
-	}
-	list := []string{"images", "list"}
-	for _, image := range n.Payload.Images {
-		list = append(list, "name=="+image.Ref)
-		if last.Payload == n.Payload.ID && slices.Contains(present, image.Ref) {
-			continue
-		}
-		if _, err := n.ctr(ctx, "images", "import", "--local", "--label", "io.cri-containerd.pinned=pinned", filepath.Join(n.Payload.Dir, image.Path)); err != nil {
+	now := imported{Payload: n.Payload.ID}
+	if last.Payload == now.Payload {
+		if now.Manifests, err = n.manifests(ctx); err != nil {
 			return err
 		}
 	}
-	table, err := n.ctr(ctx, list...)
-	if err != nil {
-		return err
-	}
-	now := imported{Payload: n.Payload.ID}
-	for _, word := range table {
-		if sum, found := strings.CutPrefix(word, "sha256:"); found {
-			now.Manifests = append(now.Manifests, sum)
+	if len(now.Manifests) < len(n.Payload.Images) || slices.ContainsFunc(now.Manifests, lost) {
+		var imports errgroup.Group
+		imports.SetLimit(importsAtOnce)
+		for _, image := range n.Payload.Images {
+			imports.Go(func() error {
+				_, err := n.ctr(ctx, "images", "import", "--local", "--label", "io.cri-containerd.pinned=pinned", filepath.Join(n.Payload.Dir, image.Path))
+				return err
+			})
+		}
+		if err := imports.Wait(); err != nil {
+			return err
+		}
+		if now.Manifests, err = n.manifests(ctx); err != nil {
+			return err
 		}
 	}
 	return stored.Save(file, now)
+}
+
+// manifests returns the sums of those of the payload's images that containerd knows by name.
+func (n *Node) manifests(ctx context.Context) (sums []string, err error) {
+	list := []string{"images", "list"}
+	for _, image := range n.Payload.Images {
+		list = append(list, "name=="+image.Ref)
+	}
+	table, err := n.ctr(ctx, list...)
+	for _, word := range table {
+		if sum, found := strings.CutPrefix(word, "sha256:"); found {
+			sums = append(sums, sum)
+		}
+	}
+	return sums, err
 }
 
 // ctr runs containerd's client and returns the words that it prints.

@@ -24,7 +24,7 @@ type Upgradable struct{ Unit *unit.Unit }
 
 // Order implements upgrade.Node. The agent watches the Node, and wakes the charm for an order.
 func (n Upgradable) Order(ctx context.Context) (string, error) {
-	report, err := n.Unit.Agent.Report(ctx)
+	report, err := n.Unit.Report(ctx)
 	return report.Node.Order, err
 }
 

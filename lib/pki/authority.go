@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/rand"
 	"crypto/x509"
@@ -33,6 +34,9 @@ const (
 	// CodeAuthorityExpiring is a CA in its last year.
 	CodeAuthorityExpiring reason.Code = "ca-expiring"
 )
+
+// ErrUnproved is a request whose signature is wrong.
+var ErrUnproved = errors.New("not signed by its own key")
 
 // Authority is a certificate authority.
 type Authority struct {
@@ -84,13 +88,31 @@ func (a Authority) Validate() error {
 // Certify returns a certificate of the identity for a public key: the old one
 // while that still says the same and is not due for renewal, else a new one.
 func (a Authority) Certify(old PEM, id Identity, public crypto.PublicKey, now time.Time) (PEM, error) {
+	return a.certify(old, id, public, now, func() error { return nil })
+}
+
+// Sign is Certify for the key of a request, the rest of which is never trusted. A new
+// certificate takes the request's signature as proof that its sender holds the private key.
+func (a Authority) Sign(old PEM, id Identity, request PEM, now time.Time) (PEM, error) {
+	parsed, err := request.Request()
+	if err != nil {
+		return "", fmt.Errorf("cannot read the request of %s: %w", id.Name, err)
+	}
+	return a.certify(old, id, parsed.PublicKey, now, parsed.CheckSignature)
+}
+
+func (a Authority) certify(old PEM, id Identity, public crypto.PublicKey, now time.Time, prove func() error) (PEM, error) {
 	ca, err := a.Cert.Certificate()
 	if err != nil {
 		return "", err
 	}
 	template := id.template(now)
-	if cert, err := old.Certificate(); err == nil && stillServes(cert, template, public, now) && cert.CheckSignatureFrom(ca) == nil {
+	// Only its issuer can write the old one, so the CA's key ID says enough, at a fraction of a signature's cost.
+	if cert, err := old.Certificate(); err == nil && bytes.Equal(cert.AuthorityKeyId, ca.SubjectKeyId) && stillServes(cert, template, public, now) {
 		return old, nil
+	}
+	if err := prove(); err != nil {
+		return "", fmt.Errorf("the request of %s is %w", id.Name, ErrUnproved)
 	}
 	key, err := a.Key.Key()
 	if err != nil {
@@ -101,6 +123,19 @@ func (a Authority) Certify(old PEM, id Identity, public crypto.PublicKey, now ti
 		return "", fmt.Errorf("cannot sign a certificate for %s: %w", id.Name, err)
 	}
 	return encode("CERTIFICATE", der), nil
+}
+
+// Issue makes a key and a certificate of the identity, for someone who has no machine to make them on.
+func (a Authority) Issue(id Identity, now time.Time) (cert, key PEM, err error) {
+	if key, err = NewKey(); err != nil {
+		return "", "", err
+	}
+	parsed, err := key.Key()
+	if err != nil {
+		return "", "", err
+	}
+	cert, err = a.Certify("", id, parsed.Public(), now)
+	return cert, key, err
 }
 
 // Ensure keeps a key and a current certificate of the identity in two files.

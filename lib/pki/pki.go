@@ -3,7 +3,6 @@
 package pki
 
 import (
-	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -43,14 +42,9 @@ func (p PEM) Key() (*ecdsa.PrivateKey, error) {
 	return parse(p, "EC PRIVATE KEY", x509.ParseECPrivateKey)
 }
 
-// RequestedKey returns the public key of the request p, whose signature proves
-// that its sender holds the private one. The rest of a request is never trusted.
-func (p PEM) RequestedKey() (crypto.PublicKey, error) {
-	request, err := parse(p, "CERTIFICATE REQUEST", x509.ParseCertificateRequest)
-	if err != nil {
-		return nil, err
-	}
-	return request.PublicKey, request.CheckSignature()
+// Request parses p as a certificate request. Its signature is left for Authority.Sign to check.
+func (p PEM) Request() (*x509.CertificateRequest, error) {
+	return parse(p, "CERTIFICATE REQUEST", x509.ParseCertificateRequest)
 }
 
 // NewKey makes a private key.
@@ -101,7 +95,7 @@ func EnsureRequest(keyPath string) (PEM, error) {
 	if err != nil {
 		return "", err
 	}
-	if public, err := request.RequestedKey(); err == nil && key.PublicKey.Equal(public) {
+	if parsed, err := request.Request(); err == nil && key.PublicKey.Equal(parsed.PublicKey) {
 		return request, nil
 	}
 	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)

@@ -134,14 +134,14 @@ func TestRequestLastsAsLongAsItsKey(t *testing.T) {
 	if err := os.Remove(path); err != nil {
 		t.Fatal(err)
 	}
-	if public := must(must(pki.EnsureRequest(path)).RequestedKey()); !must(pki.EnsureKey(path)).PublicKey.Equal(public) {
+	if anew := must(must(pki.EnsureRequest(path)).Request()); !must(pki.EnsureKey(path)).PublicKey.Equal(anew.PublicKey) {
 		t.Error("the request is for the lost key")
 	}
 
 	block, _ := pem.Decode([]byte(request))
 	block.Bytes[len(block.Bytes)-1]++
 	for _, bad := range []pki.PEM{pki.PEM(pem.EncodeToMemory(block)), must(pki.NewKey()), ""} {
-		if _, err := bad.RequestedKey(); err == nil {
+		if _, err := must(pki.NewAuthority("ca", time.Now())).Sign("", pki.Identity{Name: "a"}, bad, time.Now()); err == nil {
 			t.Errorf("%.30q passes for a signed request", bad)
 		}
 	}

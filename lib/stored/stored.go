@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 
 	"leadline/lib/disk"
 	"leadline/lib/reason"
@@ -38,20 +39,10 @@ func Encode[T any](value T) ([]byte, error) {
 // Decode reverses Encode. Its errors are reasons that name source. A value
 // with a Validate method must also pass it.
 func Decode[T any](source string, data []byte) (T, error) {
-	var value, none T
-	var outer envelope[json.RawMessage]
-	if err := json.Unmarshal(data, &outer); err != nil {
-		return none, Malformed(source, err)
-	}
-	if outer.Format < 1 {
-		return none, Malformed(source, errors.New("no format version"))
-	}
-	if outer.Format > Format {
-		return none, reason.Blocked(CodeFormatTooNew, "%s has format %d, this charm reads %d", source, outer.Format, Format).
-			WithFix("juju refresh to a newer charm")
-	}
-	if err := json.Unmarshal(outer.Data, &value); err != nil {
-		return none, Malformed(source, err)
+	var none T
+	value, err := unwrap[T](source, data)
+	if err != nil {
+		return none, err
 	}
 	if v, ok := any(value).(interface{ Validate() error }); ok {
 		if err := v.Validate(); err != nil {
@@ -60,6 +51,31 @@ func Decode[T any](source string, data []byte) (T, error) {
 	}
 	return value, nil
 }
+
+// unwrap reads nearly all data in one pass. It takes the rest apart, to tell a newer format from a fault.
+func unwrap[T any](source string, data []byte) (value T, err error) {
+	var whole envelope[*T]
+	if json.Unmarshal(data, &whole) == nil && whole.Format == Format && whole.Data != nil {
+		return *whole.Data, nil
+	}
+	var outer envelope[json.RawMessage]
+	switch err := json.Unmarshal(data, &outer); {
+	case err != nil:
+		return value, Malformed(source, err)
+	case outer.Format < 1:
+		return value, Malformed(source, errors.New("no format version"))
+	case outer.Format > Format:
+		return value, reason.Blocked(CodeFormatTooNew, "%s has format %d, this charm reads %d", source, outer.Format, Format).
+			WithFix("juju refresh to a newer charm")
+	}
+	if err := json.Unmarshal(outer.Data, &value); err != nil {
+		return value, Malformed(source, err)
+	}
+	return value, nil
+}
+
+// Wraps reports whether text begins as Encode's output does, in any format.
+func Wraps(text string) bool { return strings.HasPrefix(text, `{"format":`) }
 
 // TooNew reports whether err is about data from a later charm.
 func TooNew(err error) bool {
@@ -82,12 +98,15 @@ func Load[T any](path string) (value T, found bool, err error) {
 // Save writes value to a file that only root can read, unless it is there
 // already. It never replaces a file of a newer format.
 func Save[T any](path string, value T) error {
-	if _, _, err := Load[json.RawMessage](path); TooNew(err) {
-		return err
-	}
 	data, err := Encode(value)
 	if err != nil {
 		return fmt.Errorf("cannot encode %s: %w", path, err)
+	}
+	if disk.Holds(path, data, disk.Private) {
+		return nil
+	}
+	if _, _, err := Load[json.RawMessage](path); TooNew(err) {
+		return err
 	}
 	return disk.Write(path, data, disk.Private)
 }

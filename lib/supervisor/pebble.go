@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"leadline/lib/disk"
 	"leadline/lib/layout"
+	"leadline/lib/patience"
 )
 
 const (
@@ -80,7 +82,16 @@ func (p Pebble) Restart(ctx context.Context, processes ...Process) error {
 		}
 		names = append(names, process.Name)
 	}
-	return p.change(ctx, (*client.Client).Restart, names)
+	// Pebble ends the change a second after the start. With no old process to mistake for the new, that need not be awaited.
+	fresh := p.all(ctx, Stopped, names)
+	return p.change(ctx, (*client.Client).Restart, names, func() bool { return fresh && p.all(ctx, Running, names) })
+}
+
+func (p Pebble) all(ctx context.Context, want State, names []string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool {
+		state, err := p.State(ctx, name)
+		return err != nil || state != want
+	})
 }
 
 // Stop implements Daemon.
@@ -97,7 +108,7 @@ func (p Pebble) Stop(ctx context.Context, names ...string) error {
 			return err
 		}
 	}
-	return p.change(ctx, (*client.Client).Stop, names)
+	return p.change(ctx, (*client.Client).Stop, names, func() bool { return false })
 }
 
 func (p Pebble) addLayer(ctx context.Context, name string, service layerService) ([]byte, error) {
@@ -110,16 +121,21 @@ func (p Pebble) addLayer(ctx context.Context, name string, service layerService)
 	})
 }
 
-// change waits for a start or a stop. A process that exits at once fails the
-// change, which is no error here: State tells of it.
-func (p Pebble) change(ctx context.Context, begin func(*client.Client, *client.ServiceOptions) (string, error), names []string) error {
-	_, err := call(ctx, p, changeTimeout, func(c *client.Client) (*client.Change, error) {
-		id, err := begin(c, &client.ServiceOptions{Names: names})
-		if err != nil {
-			return nil, err
-		}
-		return c.WaitChange(id, nil)
+// change waits for a start or a stop, or until it has gone far enough. A process that
+// exits at once fails the change, which is no error here: State tells of it.
+func (p Pebble) change(ctx context.Context, begin func(*client.Client, *client.ServiceOptions) (string, error), names []string, enough func() bool) error {
+	id, err := call(ctx, p, callTimeout, func(c *client.Client) (string, error) { return begin(c, &client.ServiceOptions{Names: names}) })
+	if err != nil {
+		return err
+	}
+	ended := patience.New(changeTimeout).Until(ctx, func() bool {
+		var change *client.Change
+		change, err = call(ctx, p, callTimeout, func(c *client.Client) (*client.Change, error) { return c.Change(id) })
+		return err != nil || change.Ready || enough()
 	})
+	if !ended {
+		return fmt.Errorf("no end to Pebble's change %s: see `pebble tasks %[1]s`", id)
+	}
 	return err
 }
 

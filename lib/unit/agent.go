@@ -1,6 +1,7 @@
 package unit
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -70,13 +71,45 @@ func (u *Unit) installAgent() (revision string, err error) {
 	return revision, os.Chtimes(target, want.ModTime(), want.ModTime())
 }
 
-func (u *Unit) editPlan(edit func(*duty.Plan)) error {
-	plan, _, err := stored.Load[duty.Plan](duty.PlanFile(u.Paths))
-	if err != nil {
+// briefing is what one evaluation has told the agent, and has heard from it since.
+type briefing struct {
+	plan duty.Plan
+	// saved is the plan as its file holds it, and nil until that has been read.
+	saved  []byte
+	report *duty.Report
+}
+
+func (u *Unit) editPlan(edit func(*duty.Plan)) (err error) {
+	b, file := &u.briefing, duty.PlanFile(u.Paths)
+	if b.saved == nil {
+		if b.plan, _, err = stored.Load[duty.Plan](file); err != nil {
+			return err
+		}
+	}
+	edit(&b.plan)
+	encoded, err := stored.Encode(b.plan)
+	if err != nil || bytes.Equal(encoded, b.saved) {
 		return err
 	}
-	edit(&plan)
-	return stored.Save(duty.PlanFile(u.Paths), plan)
+	b.saved, b.report = nil, nil
+	if err := stored.Save(file, b.plan); err != nil {
+		return err
+	}
+	b.saved = encoded
+	return nil
+}
+
+// Report returns what the agent has found. It asks once for each plan, since
+// the agent wakes the charm for whatever changes afterwards.
+func (u *Unit) Report(ctx context.Context) (duty.Report, error) {
+	if u.briefing.report == nil {
+		report, err := u.Agent.Report(ctx)
+		if err != nil {
+			return report, err
+		}
+		u.briefing.report = &report
+	}
+	return *u.briefing.report, nil
 }
 
 // Assign changes the agent's plan. The agent has taken it up on return.
@@ -84,15 +117,18 @@ func (u *Unit) Assign(ctx context.Context, edit func(*duty.Plan)) (duty.Report, 
 	if err := u.editPlan(edit); err != nil {
 		return duty.Report{}, err
 	}
-	return u.Agent.Report(ctx)
+	return u.Report(ctx)
 }
 
 // Await returns the agent's report once it is ready, or as it is when the
 // hook's patience is spent. The agent wakes the charm for what comes later.
 func (u *Unit) Await(ctx context.Context, ready func(duty.Report) bool) (report duty.Report, err error) {
 	u.Patience.Until(ctx, func() bool {
-		report, err = u.Agent.Report(ctx)
-		return err != nil || ready(report)
+		if report, err = u.Report(ctx); err != nil || ready(report) {
+			return true
+		}
+		u.briefing.report = nil
+		return false
 	})
 	return report, err
 }

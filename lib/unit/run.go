@@ -45,6 +45,9 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 		outcome := flags.Outcome{Cause: reason.Of(err)}
 		return outcome, u.SetStatus(ctx, statusOf(outcome.Cause))
 	}
+	var lastErr error
+	u.Last, _, lastErr = stored.Load[duty.Verdict](u.Paths.Verdict())
+	u.briefing = briefing{}
 	outcome := flags.Outcome{Flags: charm.Graph.Evaluate(ctx)}
 	outcome.Cause = outcome.Flags.Cause()
 	if charm.Refine != nil {
@@ -53,8 +56,8 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 	if charm.Publish != nil {
 		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(charm.Publish(ctx, outcome.Flags, outcome.Cause)))
 	}
-	if _, _, err := stored.Load[duty.Verdict](u.Paths.Verdict()); stored.TooNew(err) {
-		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(err))
+	if stored.TooNew(lastErr) {
+		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(lastErr))
 	}
 
 	verdict := duty.Verdict{Flags: outcome.Flags, Version: charm.Version(), WakeAt: u.wakeAt}
@@ -70,7 +73,7 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 	if err != nil {
 		u.Log(ctx, "cannot set the application's status: %v", err)
 	}
-	verdict.Retry = u.retry || outcome.Cause != nil || !settled
+	verdict.Retry = u.retry || u.Ahead() || outcome.Cause != nil || !settled
 	if err := u.record(ctx, verdict); err != nil {
 		u.Log(ctx, "cannot record the verdict: %v", err)
 	}
@@ -78,11 +81,10 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 }
 
 func (u *Unit) record(ctx context.Context, verdict duty.Verdict) error {
-	last, _, _ := stored.Load[duty.Verdict](u.Paths.Verdict())
-	if verdict.Status != last.Status {
+	if verdict.Status != u.Last.Status {
 		u.Log(ctx, "%s: %s", verdict.Status.State, verdict.Status.Message)
 	}
-	if verdict.Version != last.Version {
+	if verdict.Version != u.Last.Version {
 		if err := u.SetVersion(ctx, verdict.Version); err != nil {
 			return err
 		}

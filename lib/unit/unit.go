@@ -84,9 +84,13 @@ type Unit struct {
 	// Awaited is the version of a candidate that is still being downloaded.
 	Awaited catalog.Version
 
-	ignored []reason.Code
-	retry   bool
-	wakeAt  time.Time
+	// Last is how the hook before came out.
+	Last duty.Verdict
+
+	briefing briefing
+	ignored  []reason.Code
+	retry    bool
+	wakeAt   time.Time
 }
 
 // New returns the unit that runs a hook on a machine.

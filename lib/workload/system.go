@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -13,7 +14,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"leadline/lib/kube"
-	"leadline/lib/reason"
 )
 
 const (
@@ -23,10 +23,14 @@ const (
 )
 
 // System names a Deployment of the cluster's own, with its account and its roles.
-type System struct{ Namespace, Name string }
+type System struct {
+	Namespace, Name string
+	// App, if set, labels it in place of its name.
+	App string
+}
 
 // Labels returns those of its objects and its pods.
-func (s System) Labels() map[string]string { return map[string]string{appLabel: s.Name} }
+func (s System) Labels() map[string]string { return map[string]string{appLabel: cmp.Or(s.App, s.Name)} }
 
 // Meta returns that of its objects in its namespace.
 func (s System) Meta() metav1.ObjectMeta {
@@ -93,49 +97,4 @@ func (s System) ImageInUse(ctx context.Context, client kubernetes.Interface) (st
 		}
 	}
 	return "", nil
-}
-
-// Standing is how the pods of a workload are doing.
-type Standing struct {
-	// Serving is whether any is ready.
-	Serving bool
-	// Culprit is the pod with the gravest Obstacle, if any has one.
-	Culprit string
-	Obstacle
-}
-
-// Detail is that of a reason.
-func (s Standing) Detail() string { return fmt.Sprintf("pod %s %s", s.Culprit, s.Text) }
-
-// Examine looks at the pods that have a label. Those on their way out do not count.
-func (s System) Examine(ctx context.Context, client kubernetes.Interface, label string) (Standing, error) {
-	var standing Standing
-	pods, err := client.CoreV1().Pods(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: appLabel + "=" + label, ResourceVersion: kube.Recent})
-	if err != nil {
-		return standing, fmt.Errorf("cannot list the pods of %s: %w", s.Name, err)
-	}
-	for _, pod := range pods.Items {
-		switch {
-		case pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
-		case Ready(&pod):
-			standing.Serving = true
-		default:
-			if obstacle := Diagnose(ctx, client, &pod); standing.Culprit == "" || obstacle.Trouble > standing.Trouble {
-				standing.Obstacle, standing.Culprit = obstacle, pod.Name
-			}
-		}
-	}
-	return standing, nil
-}
-
-// Available returns nil if a pod is ready, and otherwise a note: the cluster works without.
-func (s System) Available(ctx context.Context, client kubernetes.Interface, code reason.Code) error {
-	switch standing, err := s.Examine(ctx, client, s.Name); {
-	case err != nil || standing.Serving:
-		return err
-	case standing.Culprit == "":
-		return reason.Note(code, "%s has no pod yet", s.Name)
-	default:
-		return reason.Note(code, "%s %s", s.Name, standing.Text).WithDetail("%s", standing.Detail())
-	}
 }

@@ -37,6 +37,8 @@ type apiClient struct {
 
 // RoundTrip implements http.RoundTripper.
 func (c apiClient) RoundTrip(r *http.Request) (*http.Response, error) {
+	c.api.mu.Lock()
+	defer c.api.mu.Unlock()
 	reached, identity := c.servesAPI(c.unit), "admin"
 	if r.URL.Host == duty.Balancer {
 		identity = "node"
@@ -74,6 +76,7 @@ func applies(r *http.Request) bool {
 
 // apiServer stores objects of the built-in kinds. It runs no controller: one pod of CoreDNS is ready from the start.
 type apiServer struct {
+	// mu lets one request at a time see the world.
 	mu      sync.Mutex
 	objects clienttesting.ObjectTracker
 	// listed counts the objects that lists have returned.
@@ -115,8 +118,9 @@ func (s *apiServer) nodes() map[juju.UnitName]corev1.Node {
 }
 
 func (s *apiServer) serve(r *http.Request) (runtime.Object, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	if r.URL.Path == "/readyz" {
+		return &metav1.Status{Status: metav1.StatusSuccess}, nil
+	}
 	path := strings.Split(strings.Replace(r.URL.Path, "/api/", "/apis//", 1), "/")[2:]
 	version, path := schema.GroupVersion{Group: path[0], Version: path[1]}, path[2:]
 	var namespace string

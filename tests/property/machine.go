@@ -47,7 +47,6 @@ func (w *world) equip(u *unittest.Unit) {
 	u.Transport = apiClient{w, u}
 	u.Agent.Sees = func(target probe.Target) probe.Observation { return w.probe(u, target) }
 	u.Agent.Edit = func(plan duty.Plan, report *duty.Report) { w.inspect(u, plan, report) }
-	u.Daemon.Answers = func(supervisor.Health) bool { return w.servesAPI(u) }
 	u.Daemon.Exits = func(p supervisor.Process) string { return w.raft.complaint(u, p) }
 	u.Daemon.Unhealthy = func(p supervisor.Process) bool {
 		return p.Name == controlplane.APIServer && w.faults[u.Name] == serverHanging || p.Name == etcdnode.Service && !w.raft.serves(u)
@@ -69,8 +68,15 @@ func runs(u *unittest.Unit, program string) bool {
 
 // current reports whether one of a unit's certificates is within its dates.
 func (w *world) current(u *unittest.Unit, name string) bool {
-	cert, err := must(pki.Read(u.Paths.Cert(name))).Certificate()
-	return err == nil && w.Now.Before(cert.NotAfter)
+	pem := must(pki.Read(u.Paths.Cert(name)))
+	if _, parsed := w.expiries[pem]; !parsed {
+		cert, err := pem.Certificate()
+		if err != nil {
+			return false
+		}
+		w.expiries[pem] = cert.NotAfter
+	}
+	return w.Now.Before(w.expiries[pem])
 }
 
 // servesAPI reports whether a master's API server is ready, which takes an etcd that it can use.

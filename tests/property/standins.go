@@ -59,9 +59,9 @@ func (w *world) standInEtcd() func(*unit.Unit) unit.Charm {
 					CA:     ca.Cert, Certs: map[juju.UnitName]pki.PEM{}, Generation: 1, Cause: cause,
 				}
 				for _, request := range requests {
-					if key, err := request.Value.CSR.RequestedKey(); err == nil {
+					if csr := request.Value.CSR; csr != "" {
 						identity := pki.Identity{Name: string(request.Unit), Client: true, Epoch: request.Value.Epoch}
-						offer.Certs[request.Unit] = must(ca.Certify(old.Certs[request.Unit], identity, key, u.Now()))
+						offer.Certs[request.Unit] = must(ca.Sign(old.Certs[request.Unit], identity, csr, u.Now()))
 					}
 				}
 				err = errors.Join(err, etcdrel.OfferKey.Write(ctx, relation.Mine(), offer), u.Testify(ctx, relation))
@@ -124,8 +124,8 @@ func (m *master) enrolWorkers(ctx context.Context) error {
 		return err
 	}
 	client := must(kube.Admin(u.Paths, u.Transport))
-	token := must(addons.FromObjects(enrol.Policy(m.Keys.Credentials.Token)[:2]...))
-	if err := addons.Apply(ctx, client, u.Patience, addons.Set{Name: "token", Objects: token}); err != nil {
+	keeper := addons.Keeper{Client: client, Patience: u.Patience}
+	if err := keeper.Apply(ctx, addons.Set{Name: "token", Typed: enrol.Policy(m.Keys.Credentials.Token)[:2]}); err != nil {
 		return err
 	}
 	var applicants []enrol.Applicant

@@ -51,6 +51,8 @@ type world struct {
 	faults map[juju.UnitName]fault
 	// authorities holds the first CA that was seen of each application that has one.
 	authorities map[*application]pki.PEM
+	// expiries holds the end of each certificate that was seen.
+	expiries map[pki.PEM]time.Time
 	// story is what has happened, for the report of a failure.
 	story []string
 }
@@ -64,7 +66,10 @@ func must[T any](value T, err error) T {
 
 // newWorld deploys three applications with no units and no relations.
 func newWorld(t testing.TB, charms Charms) *world {
-	w := &world{Model: unittest.NewModel(t), t: t, api: newAPIServer(), faults: map[juju.UnitName]fault{}, authorities: map[*application]pki.PEM{}}
+	w := &world{
+		Model: unittest.NewModel(t), t: t, api: newAPIServer(),
+		faults: map[juju.UnitName]fault{}, authorities: map[*application]pki.PEM{}, expiries: map[pki.PEM]time.Time{},
+	}
 	w.raft = &raft{world: w}
 	var etcd func(*unit.Unit) unit.Charm
 	if charms.Etcd != nil {

@@ -200,16 +200,17 @@ func cloudControllerRuns(c *cluster, _ *lab.Cloud) {
 func everyControllerIsAccepted(c *cluster, _ *lab.Cloud) {
 	client, err := kube.New(c.restConfig())
 	c.must(err)
+	keeper := &addons.Keeper{Client: client, Patience: patience.New(unhurried)}
 	for _, cloud := range []string{"ec2", "openstack", "opennebula"} {
 		set, err := cloudcontroller.Manager{
 			Controller: cloudrel.Controller{Cloud: cloud}, Cluster: "lab", Kubernetes: c.unit(master).Version,
 			Configuration: cloudrel.Configuration{Files: map[string]string{cloudrel.ConfigFile: "[Global]\n"}},
 		}.Set()
 		c.must(err)
-		c.must(addons.Apply(c.t.Context(), client, patience.New(time.Minute), set))
+		c.must(keeper.Apply(c.t.Context(), set))
 		c.wantIn(c.kubectl("--namespace=kube-system", "get", "daemonsets", "--output=yaml"), "--cloud-provider="+strings.Replace(cloud, "ec2", "aws", 1))
 	}
-	c.must(cloudcontroller.Withdraw(c.t.Context(), client, patience.New(time.Minute)))
+	c.must(cloudcontroller.Withdraw(c.t.Context(), keeper))
 }
 
 func cloudIsLeftAsFound(c *cluster, cloud *lab.Cloud) {

@@ -111,7 +111,7 @@ func (s *session) dispatch(cmd juju.Command) ([]byte, error) {
 	if slices.ContainsFunc(cmd.Args, func(arg string) bool { return len(arg) > maxArgument || strings.ContainsRune(arg, 0) }) {
 		return nil, errors.New("an argument is too long for Linux, or holds a zero byte")
 	}
-	command, known := commands()[cmd.Name]
+	command, known := s.unit.model.commands[cmd.Name]
 	c, err := command.parse(cmd)
 	if !known || err != nil {
 		// A charm may well put up with a failed command, and so hide the mistake.

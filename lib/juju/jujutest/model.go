@@ -34,6 +34,7 @@ type Model struct {
 	History []Run
 
 	t         testing.TB
+	commands  map[string]command
 	order     *rand.Rand
 	units     []*Unit
 	relations []*Relation
@@ -43,7 +44,7 @@ type Model struct {
 
 // NewModel returns an empty model. A test that misuses it fails.
 func NewModel(t testing.TB) *Model {
-	return &Model{Name: "test", UUID: "5f0c3b1e-7a42-4d69-8c15-0e9b6a2d4f73", t: t}
+	return &Model{Name: "test", UUID: "5f0c3b1e-7a42-4d69-8c15-0e9b6a2d4f73", t: t, commands: commands()}
 }
 
 // Units returns the units that have not gone yet, oldest first.

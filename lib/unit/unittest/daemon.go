@@ -20,8 +20,6 @@ type Daemon struct {
 	Exits func(supervisor.Process) string
 	// Unhealthy, if set, says whether a program that runs fails its health check.
 	Unhealthy func(supervisor.Process) bool
-	// Answers, if set, runs the checks that are no program's own health check.
-	Answers func(supervisor.Health) bool
 	// OnStart, if set, is told of each start.
 	OnStart func(supervisor.Process)
 	// Err, if set, fails every call that can fail.
@@ -132,7 +130,7 @@ func (d *Daemon) Passes(_ context.Context, health supervisor.Health) bool {
 			return d.Healthy(name)
 		}
 	}
-	return d.Answers != nil && d.Answers(health)
+	return false
 }
 
 func (d *Daemon) checks() map[string]supervisor.Health {

@@ -1,6 +1,7 @@
 package unittest
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"maps"
@@ -11,23 +12,32 @@ import (
 
 	"leadline/lib/duty"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
 	"leadline/lib/stored"
 )
 
 // Verdict returns what the last hook left for the agent: its flags and its status.
-func (u *Unit) Verdict() duty.Verdict { return load[duty.Verdict](u, u.Paths.Verdict()) }
+func (u *Unit) Verdict() duty.Verdict { return u.verdict.load(u, u.Paths.Verdict()) }
 
 // Plan returns the agent's plan, as it is on disk.
-func (u *Unit) Plan() duty.Plan { return load[duty.Plan](u, duty.PlanFile(u.Paths)) }
+func (u *Unit) Plan() duty.Plan { return u.plan.load(u, duty.PlanFile(u.Paths)) }
 
-// load gives the zero value for a file that a test has made unreadable on purpose.
-func load[T any](u *Unit, path string) T {
-	value, _, err := stored.Load[T](path)
-	if _, refused := errors.AsType[*reason.Reason](err); err != nil && !refused {
+// decoded is a file as it was last read.
+type decoded[T any] struct {
+	data  []byte
+	value T
+}
+
+// load gives the zero value for a file that is missing, or that a test has made unreadable on purpose.
+func (d *decoded[T]) load(u *Unit, path string) T {
+	data, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		u.model.t.Fatal(err)
 	}
-	return value
+	if !bytes.Equal(data, d.data) {
+		d.data = data
+		d.value, _ = stored.Decode[T](path, data)
+	}
+	return d.value
 }
 
 // WantStatus fails the test unless the unit is in this state, with part in its message.

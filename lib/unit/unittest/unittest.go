@@ -85,7 +85,9 @@ type Unit struct {
 	// Transport stands for the Kubernetes API. Until it is replaced, every request is refused.
 	Transport http.RoundTripper
 
-	model *Model
+	model   *Model
+	plan    decoded[duty.Plan]
+	verdict decoded[duty.Verdict]
 }
 
 // AddUnit adds a unit on a new machine.

@@ -1,0 +1,84 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/lib/kube"
+	"leadline/lib/reason"
+)
+
+// Census tells how the pods of some Systems are doing, from one list of them all.
+type Census struct {
+	Client  kubernetes.Interface
+	Systems []System
+	pods    *corev1.PodList
+}
+
+// Standing is how the pods of a workload are doing.
+type Standing struct {
+	// Serving is whether any is ready.
+	Serving bool
+	// Culprit is the pod with the gravest Obstacle, if any has one.
+	Culprit *corev1.Pod
+	Obstacle
+}
+
+// Detail is that of a reason.
+func (s Standing) Detail() string {
+	return fmt.Sprintf("pod %s/%s %s", s.Culprit.Namespace, s.Culprit.Name, s.Text)
+}
+
+func (c *Census) take(ctx context.Context) error {
+	if c.pods != nil {
+		return nil
+	}
+	var apps []string
+	for _, system := range c.Systems {
+		apps = append(apps, system.Labels()[appLabel])
+	}
+	selector := fmt.Sprintf("%s in (%s)", appLabel, strings.Join(apps, ","))
+	pods, err := c.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: selector, ResourceVersion: kube.Recent})
+	if err == nil {
+		c.pods = pods
+	}
+	return err
+}
+
+// Examine looks at the pods of one of the Systems. Those on their way out do not count.
+func (c *Census) Examine(ctx context.Context, s System) (Standing, error) {
+	var standing Standing
+	if err := c.take(ctx); err != nil {
+		return standing, fmt.Errorf("cannot list the pods of %s: %w", s.Name, err)
+	}
+	for _, pod := range c.pods.Items {
+		switch {
+		case pod.Namespace != s.Namespace || pod.Labels[appLabel] != s.Labels()[appLabel]:
+		case pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
+		case Ready(&pod):
+			standing.Serving = true
+		default:
+			if obstacle := Diagnose(ctx, c.Client, &pod); standing.Culprit == nil || obstacle.Trouble > standing.Trouble {
+				standing.Obstacle, standing.Culprit = obstacle, &pod
+			}
+		}
+	}
+	return standing, nil
+}
+
+// Available returns nil if a pod is ready, and otherwise a note: the cluster works without.
+func (c *Census) Available(ctx context.Context, s System, code reason.Code) error {
+	switch standing, err := c.Examine(ctx, s); {
+	case err != nil || standing.Serving:
+		return err
+	case standing.Culprit == nil:
+		return reason.Note(code, "%s has no pod yet", s.Name)
+	default:
+		return reason.Note(code, "%s %s", s.Name, standing.Text).WithDetail("%s", standing.Detail())
+	}
+}
