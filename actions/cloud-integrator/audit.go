@@ -5,19 +5,18 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
-	"text/tabwriter"
 
 	"leadline/lib/cloud"
 	"leadline/lib/cloud/integrator"
 	"leadline/lib/juju"
+	"leadline/lib/table"
 )
 
 func audit(ctx context.Context, i *integrator.Integrator) (juju.Results, error) {
 	if err := inspect(ctx, i); err != nil {
 		return nil, err
 	}
-	results := juju.Results{"flows": table(i), "outcome": cmp.Or(i.Doubt(), "the cloud allows all traffic between members that the cluster needs")}
+	results := juju.Results{"flows": verdicts(i), "outcome": cmp.Or(i.Doubt(), "the cloud allows all traffic between members that the cluster needs")}
 	if cause := cmp.Or(i.Gap(), i.Strays()); cause != nil {
 		results["outcome"] = cause.Error()
 	}
@@ -29,11 +28,9 @@ func audit(ctx context.Context, i *integrator.Integrator) (juju.Results, error) 
 	return results, nil
 }
 
-// table lists every verdict, and first those that deny, in case the end is cut off.
-func table(i *integrator.Integrator) string {
-	var text strings.Builder
-	rows := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(rows, "RESULT\tFLOW\tPORTS\tFROM\tTO\tDIRECTION\tRULE")
+// verdicts lists every one, and first those that deny, in case the end is cut off.
+func verdicts(i *integrator.Integrator) string {
+	rows := table.Table{{"RESULT", "FLOW", "PORTS", "FROM", "TO", "DIRECTION", "RULE"}}
 	for _, v := range slices.SortedStableFunc(slices.Values(i.Audit.Verdicts), func(a, b cloud.Verdict) int { return cmp.Compare(b.Rule.Action, a.Rule.Action) }) {
 		result, flow, rule := "allowed", v.Need.Purpose, v.Rule.Name
 		if v.Rule.Action == cloud.Deny {
@@ -48,8 +45,7 @@ func table(i *integrator.Integrator) string {
 		if v.Doubt != nil {
 			result, rule = "unknown", fmt.Sprintf("perhaps %s, else %s", v.Doubt.Name, rule)
 		}
-		fmt.Fprintf(rows, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", result, flow, v.Traffic, i.Names(v.From), i.Names(v.To), v.Direction, rule)
+		rows.Add(result, string(flow), v.Traffic.String(), i.Names(v.From), i.Names(v.To), fmt.Sprint(v.Direction), rule)
 	}
-	_ = rows.Flush() // A strings.Builder cannot fail.
-	return text.String()
+	return rows.String()
 }

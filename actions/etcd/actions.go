@@ -3,9 +3,7 @@ package etcd
 
 import (
 	"context"
-	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
 
@@ -65,16 +63,6 @@ func (o operator) settings(ctx context.Context) (etcdnode.Settings, error) {
 		return settings, nil
 	}
 	return settings, err
-}
-
-func table(rows [][]string) string {
-	var text strings.Builder
-	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		fmt.Fprintln(columns, strings.Join(row, "\t"))
-	}
-	_ = columns.Flush() // A strings.Builder cannot fail.
-	return text.String()
 }
 
 func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }

@@ -14,6 +14,7 @@ import (
 	"leadline/lib/etcdadmin"
 	"leadline/lib/etcdbackup"
 	"leadline/lib/juju"
+	"leadline/lib/table"
 	"leadline/lib/unit"
 )
 
@@ -82,7 +83,7 @@ func (o operator) listSnapshots(ctx context.Context, _ *unit.Unit) (juju.Results
 	results := juju.Results{"local": describe(local, folder.Path)}
 	aside, err := store.ListAside()
 	if len(aside) > 0 {
-		rows := [][]string{{"NAME", "REVISION", "KEYS"}}
+		rows := table.Table{{"NAME", "REVISION", "KEYS"}}
 		for _, name := range aside {
 			row := []string{name, "unreadable", "-"}
 			if contents, err := etcdbackup.Inspect(store.Database(name)); err == nil {
@@ -90,7 +91,7 @@ func (o operator) listSnapshots(ctx context.Context, _ *unit.Unit) (juju.Results
 			}
 			rows = append(rows, row)
 		}
-		results["aside"] = table(rows)
+		results["aside"] = rows.String()
 	}
 	if err != nil || settings.S3.Host == "" {
 		return results, err
@@ -113,12 +114,12 @@ func describe(entries []etcdbackup.Entry, locate func(name string) string) strin
 	if len(entries) == 0 {
 		return "none"
 	}
-	rows := [][]string{{"FILE", "TAKEN", "SIZE"}}
+	rows := table.Table{{"FILE", "TAKEN", "SIZE"}}
 	for _, entry := range entries[max(len(entries)-most, 0):] {
-		rows = append(rows, []string{locate(entry.Name), entry.Taken.Format(time.RFC3339), size(entry.Size)})
+		rows.Add(locate(entry.Name), entry.Taken.Format(time.RFC3339), size(entry.Size))
 	}
 	if older := len(entries) - most; older > 0 {
-		return fmt.Sprintf("%sand %d older ones\n", table(rows), older)
+		return fmt.Sprintf("%sand %d older ones\n", rows.String(), older)
 	}
-	return table(rows)
+	return rows.String()
 }

@@ -11,6 +11,7 @@ import (
 
 	"leadline/lib/etcdadmin"
 	"leadline/lib/juju"
+	"leadline/lib/table"
 )
 
 // report is what one member said of itself, or why it said nothing.
@@ -41,7 +42,7 @@ func (o operator) health(ctx context.Context, local etcdadmin.Client) (juju.Resu
 	} else if alarms, err := describeAlarms(ctx, local, roster); err != nil || alarms != "" {
 		failure = cmp.Or(err, errors.New(alarms))
 	}
-	rows := [][]string{{"MEMBER", "ID", "URL", "ROLE", "VERSION", "REVISION", "SIZE", "IN USE"}}
+	rows := table.Table{{"MEMBER", "ID", "URL", "ROLE", "VERSION", "REVISION", "SIZE", "IN USE"}}
 	for _, r := range o.survey(ctx, roster) {
 		row := []string{r.member.String(), r.member.ID.String(), cmp.Or(r.member.ClientURL, "-")}
 		if failure = errors.Join(failure, r.err); r.err != nil {
@@ -51,7 +52,7 @@ func (o operator) health(ctx context.Context, local etcdadmin.Client) (juju.Resu
 		s := r.status
 		rows = append(rows, append(row, s.Role(), s.Version, strconv.FormatInt(s.Revision, 10), size(s.Size), size(s.InUse)))
 	}
-	return juju.Results{"members": table(rows), "healthy": strconv.FormatBool(failure == nil)}, failure
+	return juju.Results{"members": rows.String(), "healthy": strconv.FormatBool(failure == nil)}, failure
 }
 
 func (o operator) compact(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
@@ -88,16 +89,16 @@ func (o operator) defrag(ctx context.Context, local etcdadmin.Client) (juju.Resu
 	if i := slices.IndexFunc(reports, func(r report) bool { return r.status.Leader == r.status.ID }); i >= 0 {
 		reports = slices.Concat(reports[:i], reports[i+1:], reports[i:i+1])
 	}
-	rows := [][]string{{"MEMBER", "BEFORE", "AFTER"}}
+	rows := table.Table{{"MEMBER", "BEFORE", "AFTER"}}
 	for _, r := range reports {
 		o.Progress(ctx, "defragmenting %s", r.member)
 		after, err := o.defragment(ctx, r.member)
 		if err != nil {
-			return juju.Results{"members": table(rows)}, fmt.Errorf("stopped at %s: %w", r.member, err)
+			return juju.Results{"members": rows.String()}, fmt.Errorf("stopped at %s: %w", r.member, err)
 		}
-		rows = append(rows, []string{r.member.String(), size(r.status.Size), size(after.Size)})
+		rows.Add(r.member.String(), size(r.status.Size), size(after.Size))
 	}
-	return juju.Results{"members": table(rows)}, nil
+	return juju.Results{"members": rows.String()}, nil
 }
 
 // defragment returns once the member serves again: a roster needs it to have caught up.

@@ -62,12 +62,8 @@ func exportKeys(ctx context.Context, u *unit.Unit) (juju.Results, error) {
 
 // share changes what the leader tells the other masters.
 func share(ctx context.Context, u *unit.Unit, change func(*controlplane.Shared)) error {
-	leader, err := u.IsLeader(ctx)
-	if err != nil {
+	if err := u.NeedLeader(ctx); err != nil {
 		return err
-	}
-	if !leader {
-		return fmt.Errorf("run this on the leader: juju run %s/leader %s", u.Unit.Application(), u.Action)
 	}
 	peers, err := u.Relations(ctx, controlplane.PeerEndpoint)
 	if err != nil || len(peers) == 0 {

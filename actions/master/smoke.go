@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,7 @@ import (
 	"leadline/lib/disk"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
+	"leadline/lib/patience"
 	"leadline/lib/smoke"
 	"leadline/lib/unit"
 )
@@ -39,8 +41,9 @@ func smokeTest(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParam
 		return nil, fmt.Errorf("cannot lock the smoke test: %w", err)
 	}
 	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return nil, fmt.Errorf("cannot lock the smoke test: %w", err)
+	const longestRun = 10 * time.Minute
+	if !patience.New(longestRun).Until(ctx, func() bool { return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil }) {
+		return nil, errors.New("another smoke test is still running on this unit; see juju operations")
 	}
 
 	features, err := featuresOf(ctx, u, client)

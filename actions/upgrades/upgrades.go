@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"leadline/lib/juju"
+	"leadline/lib/table"
 	"leadline/lib/unit"
 	"leadline/lib/upgrade"
 )
@@ -123,15 +123,12 @@ func (o operator) pause(ctx context.Context, _ params) (juju.Results, error) {
 }
 
 func describe(plan upgrade.Plan) juju.Results {
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "UNIT\tRUNS\tPLAN")
+	rows := table.Table{{"UNIT", "RUNS", "PLAN"}}
 	for _, m := range plan.Moves {
-		fmt.Fprintf(table, "%s\t%s\tgoes to %s\n", m.Unit, cmp.Or(m.Running, "-"), m.Next)
+		rows.Add(string(m.Unit), string(cmp.Or(m.Running, "-")), "goes to "+string(m.Next))
 	}
 	for _, m := range plan.Stays {
-		fmt.Fprintf(table, "%s\t%s\tstays\n", m.Unit, cmp.Or(m.Running, "-"))
+		rows.Add(string(m.Unit), string(cmp.Or(m.Running, "-")), "stays")
 	}
-	_ = table.Flush() // A strings.Builder cannot fail.
-	return juju.Results{"plan": text.String()}
+	return juju.Results{"plan": rows.String()}
 }

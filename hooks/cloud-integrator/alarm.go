@@ -3,12 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"os/exec"
-	"strings"
 	"time"
 
 	"leadline/lib/duty"
 	"leadline/lib/juju"
+	"leadline/lib/systemd"
 )
 
 const alarmInterval = time.Minute
@@ -24,20 +23,13 @@ type systemdTimer struct{ unit juju.UnitName }
 
 func (t systemdTimer) Set(ctx context.Context, on bool) error {
 	const name = "leadline-cloud-integrator"
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	if isOn := exec.CommandContext(ctx, "systemctl", "is-active", "--quiet", name+".timer").Run() == nil; isOn == on {
+	switch {
+	case systemd.Active(ctx, name+".timer") == on:
 		return nil
+	case !on:
+		return systemd.Control(ctx, "stop", name+".timer")
 	}
-	command := exec.CommandContext(ctx, "systemctl", "stop", name+".timer")
-	if on {
-		interval := fmt.Sprint(alarmInterval.Seconds())
-		command = exec.CommandContext(ctx, "systemd-run", "--unit="+name, "--collect", "--timer-property=AccuracySec=1",
-			"--on-active="+interval, "--on-unit-inactive="+interval,
-			"juju-exec", string(t.unit), "JUJU_DISPATCH_PATH=hooks/"+duty.WakeEvent+" ./dispatch")
-	}
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("cannot run %s: %w: %s", command.Args[0], err, strings.TrimSpace(string(output)))
-	}
-	return nil
+	interval := fmt.Sprint(alarmInterval.Seconds())
+	timer := []string{"--timer-property=AccuracySec=1", "--on-active=" + interval, "--on-unit-inactive=" + interval}
+	return systemd.Transient(ctx, name, append(timer, duty.WakeCommand(t.unit)...)...)
 }

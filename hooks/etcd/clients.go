@@ -44,6 +44,7 @@ func (m *member) serveClients(ctx context.Context, cause *reason.Reason) error {
 
 // offer updates the last offer with what this hook knows, and leaves the rest of it standing.
 func (m *member) offer(ctx context.Context, relation juju.Relation, offer etcdrel.Offer, requests []juju.From[etcdrel.Request]) error {
+	var refusal error
 	if m.authority.Cert != "" {
 		certs := map[juju.UnitName]pki.PEM{}
 		for _, request := range requests {
@@ -52,11 +53,14 @@ func (m *member) offer(ctx context.Context, relation juju.Relation, offer etcdre
 			}
 			identity := etcdnode.ClientIdentity(string(request.Unit), m.me.Epoch)
 			identity.Epoch = fmt.Sprintf("%s.%.20s", identity.Epoch, request.Value.Epoch)
-			cert, err := m.authority.Sign(offer.Certs[request.Unit], identity, request.Value.CSR, m.Now())
-			if err != nil {
+			switch cert, err := m.authority.Sign(offer.Certs[request.Unit], identity, request.Value.CSR, m.Now()); {
+			case errors.Is(err, pki.ErrUnproved):
+				refusal = cmp.Or(refusal, juju.Malformed(request.Unit, err))
+			case err != nil:
 				return err
+			default:
+				certs[request.Unit] = cert
 			}
-			certs[request.Unit] = cert
 		}
 		offer.CA, offer.Certs = m.authority.Cert, certs
 	}
@@ -68,5 +72,5 @@ func (m *member) offer(ctx context.Context, relation juju.Relation, offer etcdre
 			offer.Member, offer.Generation = &seat, m.me.Generation.Number
 		}
 	}
-	return errors.Join(etcdrel.Legacy{}.Write(ctx, relation.Mine()), etcdrel.OfferKey.Write(ctx, relation.Mine(), offer))
+	return errors.Join(refusal, etcdrel.Legacy{}.Write(ctx, relation.Mine()), etcdrel.OfferKey.Write(ctx, relation.Mine(), offer))
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/x509"
+	"encoding/pem"
 	"path/filepath"
 	"testing"
 	"time"
@@ -122,13 +123,21 @@ func TestForeignCharmGetsTheLegacyReply(t *testing.T) {
 }
 
 func TestMalformedRequestIsNamed(t *testing.T) {
-	w, units := cluster(t, 1)
-	bad := w.relate("bad")
-	jujutest.Put(bad.relation, bad.Name, etcdrel.RequestKey, etcdrel.Request{CSR: "nonsense"})
-	master := w.relate("master").ask(etcdrel.Request{})
-	units[0].WantStatus(juju.Blocked, "relation data of bad/0 is malformed")
-	if access := master.access(); access.Cert == "" || access.Cause != nil {
-		t.Errorf("the other client has %+v", access)
+	honest, err := pki.EnsureRequest(filepath.Join(t.TempDir(), "key"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	forged, _ := pem.Decode([]byte(honest))
+	forged.Bytes[len(forged.Bytes)-1]++
+	for _, request := range []pki.PEM{"nonsense", pki.PEM(pem.EncodeToMemory(forged))} {
+		w, units := cluster(t, 1)
+		bad := w.relate("bad")
+		jujutest.Put(bad.relation, bad.Name, etcdrel.RequestKey, etcdrel.Request{CSR: request})
+		master := w.relate("master").ask(etcdrel.Request{})
+		units[0].WantStatus(juju.Blocked, "relation data of bad/0 is malformed")
+		if access := master.access(); access.Cert == "" || access.Cause != nil {
+			t.Errorf("the other client has %+v", access)
+		}
 	}
 }
 

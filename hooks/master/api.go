@@ -47,7 +47,7 @@ func (m *master) awaitAPI(ctx context.Context) error {
 	if !client.Ready(ctx) {
 		return reason.Waiting(CodeAPINotReady, "%s runs and is not ready", controlplane.APIServer).WithDetail("see `kubectl get --raw '/readyz?verbose'` on this machine")
 	}
-	m.Admin, m.sets = client, &addons.Keeper{Client: client, Patience: m.Patience}
+	m.client, m.sets = client, &addons.Keeper{Client: client, Patience: m.Patience}
 	m.census = &workload.Census{Client: client, Systems: []workload.System{coredns.System(), localstorage.System(), metricsserver.System()}}
 	return nil
 }

@@ -40,7 +40,8 @@ type master struct {
 	// etcdSource is the address from which this master calls etcd.
 	etcdSource netip.Addr
 
-	// sets and census are there once the API is ready.
+	// These three are there once the API is ready.
+	client  *kube.Client
 	sets    *addons.Keeper
 	census  *workload.Census
 	summary string

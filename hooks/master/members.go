@@ -12,7 +12,9 @@ import (
 	"leadline/lib/controlplane"
 	"leadline/lib/enrol"
 	"leadline/lib/flags"
+	"leadline/lib/juju"
 	"leadline/lib/options"
+	"leadline/lib/pki"
 	"leadline/lib/reason"
 )
 
@@ -68,7 +70,12 @@ func (m *master) registerNodes(ctx context.Context) error {
 		hosts = append(hosts, server.Value.Addr.String())
 	}
 	again, err := enrol.Registry{
-		Client: m.Admin, CA: m.plane.Keys.CA, Cluster: m.Cluster, APIHosts: hosts, Now: m.Now(), Exists: m.Stays, Only: m.nodeConcerned(),
+		Client: m.client, CA: m.plane.Keys.CA, Cluster: m.Cluster, APIHosts: hosts, Now: m.Now(), Exists: m.Stays, Only: m.nodeConcerned(),
+		Admitted: func(unit juju.UnitName, cert pki.PEM) {
+			if unit == me.Unit {
+				m.Signed = cert
+			}
+		},
 	}.Sync(ctx, applicants)
 	if again {
 		m.Retry()

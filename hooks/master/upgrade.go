@@ -71,7 +71,7 @@ func (m *master) doubts(ctx context.Context, plan upgrade.Plan) ([]string, error
 // The image comes in the payload, so a node that has yet to upgrade lacks the new one.
 func (m *master) imageOf(ctx context.Context, system workload.System) (string, error) {
 	if slices.ContainsFunc(m.others, func(other enrol.Applicant) bool { return other.Version != m.Member.Version }) {
-		if image, err := system.ImageInUse(ctx, m.Admin); image != "" || err != nil {
+		if image, err := system.ImageInUse(ctx, m.client); image != "" || err != nil {
 			return image, err
 		}
 	}

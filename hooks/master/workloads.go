@@ -27,7 +27,7 @@ func (m *master) runStorage(ctx context.Context) error {
 	for _, other := range m.others {
 		nodes = append(nodes, other.Node)
 	}
-	return cmp.Or(running, localstorage.Stranded(ctx, m.Admin, nodes))
+	return cmp.Or(running, localstorage.Stranded(ctx, m.client, nodes))
 }
 
 func (m *master) runMetrics(ctx context.Context) error {

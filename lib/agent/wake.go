@@ -81,8 +81,8 @@ func (a *Agent) wakeCharm(ctx context.Context) error { return wakeUnit(ctx, a.cu
 func wakeUnit(ctx context.Context, unit juju.UnitName) error {
 	ctx, cancel := context.WithTimeout(ctx, wakeTimeout)
 	defer cancel()
-	command := exec.CommandContext(ctx, "juju-exec", string(unit), "JUJU_DISPATCH_PATH=hooks/"+duty.WakeEvent+" ./dispatch")
-	if output, err := command.CombinedOutput(); err != nil {
+	words := duty.WakeCommand(unit)
+	if output, err := exec.CommandContext(ctx, words[0], words[1:]...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
 	return nil

@@ -77,7 +77,7 @@ func (o Options) Parse() (Settings, error) {
 	s := Settings{
 		Identity:    o.identity(&p),
 		VXLANPort:   uint16(p.Between("vxlan-port", o.VXLANPort, 1, 65535)),
-		Outside:     unit.Option(&p, "loadbalancer-ips", o.LoadBalancerIPs, options.Hosts),
+		Outside:     unit.Option(&p, "loadbalancer-ips", o.LoadBalancerIPs, options.Servers),
 		ExtraHosts:  unit.Option(&p, "extra_sans", o.ExtraSANs, options.Hosts),
 		RestoreKeys: juju.SecretID(o.RestoreKeys),
 

@@ -103,6 +103,7 @@ func TestBadOptionIsNamedWithItsBadPart(t *testing.T) {
 		{func(o *Options) { o.VXLANPort = 70000 }, "vxlan-port", "70000"},
 		{func(o *Options) { o.MTU = 500 }, "mtu", "500"},
 		{func(o *Options) { o.ExtraSANs = "ok.example bad!name" }, "extra_sans", "bad!name"},
+		{func(o *Options) { o.LoadBalancerIPs = "*.example.com" }, "loadbalancer-ips", "wildcard"},
 		{func(o *Options) { o.AllowPrivileged = "maybe" }, "allow-privileged", "maybe"},
 		{func(o *Options) { o.AuthorizationMode = "AlwaysAllow" }, "authorization-mode", "AlwaysAllow"},
 		{func(o *Options) { o.AuthorizationMode = "RBAC" }, "authorization-mode", "both Node and RBAC"},

@@ -125,3 +125,8 @@ type Verdict struct {
 
 // WakeEvent is the name of the hook that the agent runs.
 const WakeEvent = "leadline-wake"
+
+// WakeCommand returns the command line that runs it.
+func WakeCommand(unit juju.UnitName) []string {
+	return []string{"juju-exec", string(unit), "JUJU_DISPATCH_PATH=hooks/" + WakeEvent + " ./dispatch"}
+}

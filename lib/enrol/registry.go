@@ -47,6 +47,8 @@ type Registry struct {
 	Now    time.Time
 	// Only, if set, names the one Node to look at.
 	Only string
+	// Admitted, if set, is told of each certificate that its unit could now fetch.
+	Admitted func(juju.UnitName, pki.PEM)
 }
 
 // Sync makes the cluster's Nodes those of the applicants. It reports whether a
@@ -148,7 +150,7 @@ func (r Registry) admit(ctx context.Context, applicant Applicant, known record, 
 	}
 	cert, err := r.CA.Sign(known.Cert, identity, applicant.Request, r.Now)
 	if errors.Is(err, pki.ErrUnproved) {
-		return stored.Malformed("relation data of "+string(applicant.Unit), pki.ErrUnproved)
+		return juju.Malformed(applicant.Unit, err)
 	} else if err != nil {
 		return err
 	}
@@ -165,6 +167,9 @@ func (r Registry) admit(ctx context.Context, applicant Applicant, known record, 
 	}
 	if err := r.save(ctx, applicant.Node, known, want); err != nil {
 		return err
+	}
+	if r.Admitted != nil {
+		r.Admitted(applicant.Unit, cert)
 	}
 	return r.mirror(ctx, node, applicant.Cause)
 }

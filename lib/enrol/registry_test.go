@@ -2,6 +2,7 @@ package enrol
 
 import (
 	"context"
+	"encoding/pem"
 	"errors"
 	"maps"
 	"net/netip"
@@ -192,6 +193,18 @@ func TestNoCertificateForAnothersAddress(t *testing.T) {
 		c.sync(first, second)
 		c.wantNodes("one=worker/0", "two=worker/1")
 	}
+}
+
+func TestForgedRequestIsNamedAndKeepsNoOtherOut(t *testing.T) {
+	c := setUp(t)
+	forged, honest := c.applicant("worker/0", "one", "10.77.0.12"), c.applicant("worker/1", "two", "10.77.0.13")
+	block, _ := pem.Decode([]byte(forged.Request))
+	block.Bytes[len(block.Bytes)-1]++
+	forged.Request = pki.PEM(pem.EncodeToMemory(block))
+	if _, err := c.Sync(t.Context(), []Applicant{forged, honest}); err == nil || !strings.Contains(err.Error(), "relation data of worker/0 is malformed") {
+		t.Errorf("got %v", err)
+	}
+	c.wantNodes("two=worker/1")
 }
 
 func TestLabelsAndTaintsFollowTheOptions(t *testing.T) {

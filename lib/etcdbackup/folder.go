@@ -67,8 +67,8 @@ func Only(kind Kind, entries []Entry) []Entry {
 	return slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return e.Kind != kind })
 }
 
-func expired(entries []Entry, keep int) []Entry {
-	scheduled := Only(Scheduled, entries)
+func expired(entries []Entry, keep int, now time.Time) []Entry {
+	scheduled := slices.DeleteFunc(Only(Scheduled, entries), func(e Entry) bool { return e.inFuture(now) })
 	return scheduled[:max(len(scheduled)-keep, 0)]
 }
 
@@ -155,8 +155,7 @@ func (f Folder) makeRoom(size int64) error {
 // left half written. Those dated in the future stay, and take no other's place.
 func (f Folder) Prune(keep int, now time.Time) error {
 	entries, err := f.List()
-	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.inFuture(now) })
-	for _, entry := range expired(entries, keep) {
+	for _, entry := range expired(entries, keep, now) {
 		err = errors.Join(err, disk.Remove(f.Path(entry.Name)))
 	}
 	files, _ := os.ReadDir(string(f)) // List has told of a failure.

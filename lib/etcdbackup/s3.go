@@ -157,12 +157,12 @@ func (b Bucket) Get(ctx context.Context, object string, into Folder) (Snapshot, 
 	})
 }
 
-// Prune deletes all but the newest scheduled snapshots.
-func (b Bucket) Prune(ctx context.Context, keep int) error {
+// Prune deletes all but the newest scheduled snapshots, as Folder.Prune does.
+func (b Bucket) Prune(ctx context.Context, keep int, now time.Time) error {
 	entries, err := b.List(ctx)
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	for _, entry := range expired(entries, keep) {
+	for _, entry := range expired(entries, keep, now) {
 		err = cmp.Or(err, b.failure(b.client.RemoveObject(ctx, b.at.Bucket, b.key(entry.Name), minio.RemoveObjectOptions{})))
 	}
 	return err

@@ -53,5 +53,5 @@ func (n Node) Copy(ctx context.Context, settings Settings, file string) (string,
 	if err := bucket.Put(ctx, file); err != nil {
 		return "", err
 	}
-	return bucket.URL(filepath.Base(file)), bucket.Prune(ctx, settings.SnapshotRetention)
+	return bucket.URL(filepath.Base(file)), bucket.Prune(ctx, settings.SnapshotRetention, n.Now())
 }

@@ -38,11 +38,8 @@ func (r Request) Validate() error {
 	if r.CSR == "" {
 		return nil
 	}
-	request, err := r.CSR.Request()
-	if err != nil {
-		return err
-	}
-	return request.CheckSignature()
+	_, err := r.CSR.Request()
+	return err
 }
 
 // Member is one etcd server.

@@ -3,9 +3,9 @@ package flags
 import (
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"leadline/lib/reason"
+	"leadline/lib/table"
 )
 
 // Result is how one flag came out.
@@ -68,8 +68,8 @@ func (r Report) Notes() []*reason.Reason {
 
 // String returns the report as a table for people, with the evidence below it.
 func (r Report) String() string {
-	var text, evidence strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	var rows table.Table
+	var evidence strings.Builder
 	for _, result := range r {
 		state := "down"
 		if result.Up {
@@ -77,16 +77,15 @@ func (r Report) String() string {
 		}
 		switch why := result.Reason; {
 		case len(result.HeldBy) > 0:
-			fmt.Fprintf(table, "%s\t%s\theld by %s\n", result.Name, state, strings.Join(result.HeldBy, ", "))
+			rows.Add(result.Name, state, "held by "+strings.Join(result.HeldBy, ", "))
 		case why != nil:
-			fmt.Fprintf(table, "%s\t%s\t[%s] %s\n", result.Name, state, why.Code, why)
+			rows.Add(result.Name, state, fmt.Sprintf("[%s] %s", why.Code, why))
 			if why.Detail != "" {
 				fmt.Fprintf(&evidence, "\n%s: %s\n", result.Name, why.Detail)
 			}
 		default:
-			fmt.Fprintf(table, "%s\t%s\t-\n", result.Name, state)
+			rows.Add(result.Name, state, "-")
 		}
 	}
-	_ = table.Flush() // A strings.Builder cannot fail.
-	return text.String() + evidence.String()
+	return rows.String() + evidence.String()
 }

@@ -36,3 +36,11 @@ func (h *Hook) Progress(ctx context.Context, format string, args ...any) {
 func (h *Hook) Fail(ctx context.Context, message string) error {
 	return h.do(ctx, "action-fail", "--", message)
 }
+
+// NeedLeader returns what to type instead, if this action is not run on the leader.
+func (h *Hook) NeedLeader(ctx context.Context) error {
+	if leader, err := h.IsLeader(ctx); err != nil || leader {
+		return err
+	}
+	return fmt.Errorf("run this on the leader: juju run %s/leader %s", h.Unit.Application(), h.Action)
+}

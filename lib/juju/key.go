@@ -2,10 +2,11 @@ package juju
 
 import (
 	"context"
-	"fmt"
 
 	"leadline/lib/stored"
 )
+
+const sourcePrefix = "relation data of "
 
 // Key names a typed, versioned value in relation data. Declare one as a
 // constant beside its type, so that both ends share it:
@@ -20,8 +21,13 @@ func (k Key[T]) Read(ctx context.Context, bag Bag) (value T, found bool, err err
 	if err != nil || content[string(k)] == "" {
 		return value, false, err
 	}
-	value, err = stored.Decode[T](fmt.Sprintf("relation data of %s", bag.owner), []byte(content[string(k)]))
+	value, err = stored.Decode[T](sourcePrefix+bag.owner, []byte(content[string(k)]))
 	return value, err == nil, err
+}
+
+// Malformed is the reason for a unit's value that decodes and cannot be used.
+func Malformed(owner UnitName, err error) error {
+	return stored.Malformed(sourcePrefix+string(owner), err)
 }
 
 // Write puts a value in a bag, unless it is there already. It never replaces

@@ -27,7 +27,7 @@ func (n *Node) Enrol(ctx context.Context) error {
 	if err := disk.Write(kube.KubeconfigFile(n.Paths, identity), kubeconfig, disk.Private); err != nil {
 		return err
 	}
-	fetchErr := n.fetchCertificate(ctx)
+	fetchErr := n.takeCertificate(ctx)
 	cert, err := pki.Read(n.tls().Cert)
 	switch {
 	case err != nil || cert == "":
@@ -40,15 +40,8 @@ func (n *Node) Enrol(ctx context.Context) error {
 	}
 }
 
-func (n *Node) fetchCertificate(ctx context.Context) error {
-	if !n.apiReachable {
-		return enrol.Pending(n.Member.Node)
-	}
-	client, err := n.enrolmentClient()
-	if err != nil {
-		return err
-	}
-	cert, err := enrol.Fetch(ctx, client, n.Unit.Unit, n.Member.Node)
+func (n *Node) takeCertificate(ctx context.Context) error {
+	cert, err := n.fetchCertificate(ctx)
 	if err != nil {
 		return err
 	}
@@ -58,14 +51,21 @@ func (n *Node) fetchCertificate(ctx context.Context) error {
 	return disk.Write(n.tls().Cert, []byte(cert), disk.Public)
 }
 
-func (n *Node) enrolmentClient() (*kube.Client, error) {
-	if n.Admin != nil {
-		return n.Admin, nil
+func (n *Node) fetchCertificate(ctx context.Context) (pki.PEM, error) {
+	switch {
+	case !n.apiReachable:
+		return "", enrol.Pending(n.Member.Node)
+	case n.Signed != "":
+		return n.Signed, nil
 	}
-	return kube.New(&rest.Config{
+	client, err := kube.New(&rest.Config{
 		Host: "https://" + duty.Balancer, BearerToken: n.Credentials.Token, Timeout: kube.Timeout, Transport: n.Transport,
 		TLSClientConfig: rest.TLSClientConfig{CAData: []byte(n.Cluster.CA)},
 	})
+	if err != nil {
+		return "", err
+	}
+	return enrol.Fetch(ctx, client, n.Unit.Unit, n.Member.Node)
 }
 
 // fits reports whether a certificate is for this node's key and present address.

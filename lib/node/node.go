@@ -45,8 +45,8 @@ type Node struct {
 	Servers  []juju.From[control.Server]
 	Relation juju.Relation
 	Cloud    cloudrel.Link
-	// Admin is a master's connection to its own API server, once that is ready.
-	Admin *kube.Client
+	// Signed is the leading master's own certificate, which it need not fetch.
+	Signed pki.PEM
 
 	// Member is set by Identify, with Others, the machine's other addresses.
 	Member control.Member

@@ -59,6 +59,15 @@ func Hosts(text string) ([]string, error) {
 	return hosts, nil
 }
 
+// Servers reads Hosts that a client can call, and so no wildcard.
+func Servers(text string) ([]string, error) {
+	hosts, err := Hosts(text)
+	if i := slices.IndexFunc(hosts, func(host string) bool { return strings.HasPrefix(host, "*") }); i >= 0 {
+		return nil, fmt.Errorf("%s is a wildcard, which no client can call", quote(hosts[i]))
+	}
+	return hosts, err
+}
+
 // Domain reads a DNS domain. It comes back in lower case, with no outer dots.
 func Domain(text string) (string, error) {
 	items, err := List(text)

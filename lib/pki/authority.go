@@ -36,7 +36,7 @@ const (
 )
 
 // ErrUnproved is a request whose signature is wrong.
-var ErrUnproved = errors.New("not signed by its own key")
+var ErrUnproved = errors.New("the request is not signed by its own key")
 
 // Authority is a certificate authority.
 type Authority struct {
@@ -112,7 +112,7 @@ func (a Authority) certify(old PEM, id Identity, public crypto.PublicKey, now ti
 		return old, nil
 	}
 	if err := prove(); err != nil {
-		return "", fmt.Errorf("the request of %s is %w", id.Name, ErrUnproved)
+		return "", ErrUnproved
 	}
 	key, err := a.Key.Key()
 	if err != nil {

@@ -40,7 +40,7 @@ type Registry struct {
 type Mirror string
 
 var (
-	hostPattern   = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]{0,200}[a-z0-9])?(:\d{1,5})?$`)
+	hostPattern   = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:\d{1,5})?$`)
 	mirrorPattern = regexp.MustCompile(`^(https?)://([^/]+)((?:/[a-z0-9][a-z0-9._-]*)*)$`)
 	secretPattern = regexp.MustCompile(`^secret:(//[0-9a-f-]{36}/)?[0-9a-v]{20}$`)
 )
@@ -53,15 +53,20 @@ func (m Mirror) parts() (scheme, host, path string) {
 	return parts[1], parts[2], parts[3]
 }
 
+func isHost(text string) bool {
+	const longest = 208 // It is part of a file's name.
+	return len(text) <= longest && hostPattern.MatchString(text)
+}
+
 // Validate implements the check that stored.Decode runs. What passes is safe in
 // a file's name and between TOML's quotes.
 func (s Set) Validate() error {
 	for _, host := range slices.Sorted(maps.Keys(s)) {
-		if !hostPattern.MatchString(host) {
+		if !isHost(host) {
 			return notHost(host)
 		}
 		for _, mirror := range s[host].Mirrors {
-			if _, at, _ := mirror.parts(); !hostPattern.MatchString(at) {
+			if _, at, _ := mirror.parts(); !isHost(at) {
 				return notHost(string(mirror))
 			}
 		}

@@ -5,12 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
-	"text/tabwriter"
 	"time"
 
 	"leadline/lib/kube"
+	"leadline/lib/table"
 )
 
 // Limits are how long a Test tries before it gives up.
@@ -87,20 +86,17 @@ func (r Report) Err() error {
 
 // String returns the steps as a table.
 func (r Report) String() string {
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	var rows table.Table
 	for _, step := range r.Steps {
-		fmt.Fprintf(table, "%s\t%s", step.Name, step.Verdict())
+		row := []string{step.Name, step.Verdict()}
 		if !errors.Is(step.Err, errNotRun) {
-			fmt.Fprintf(table, "\t%.1fs", step.Took.Seconds())
-			if step.Err != nil {
-				fmt.Fprintf(table, "\t%v", step.Err)
+			if row = append(row, fmt.Sprintf("%.1fs", step.Took.Seconds())); step.Err != nil {
+				row = append(row, step.Err.Error())
 			}
 		}
-		fmt.Fprintln(table)
+		rows.Add(row...)
 	}
-	_ = table.Flush() // A Builder cannot fail.
-	return text.String()
+	return rows.String()
 }
 
 type step struct {

@@ -5,15 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/canonical/pebble/client"
 
 	"leadline/lib/disk"
 	"leadline/lib/patience"
+	"leadline/lib/systemd"
 )
 
 const (
@@ -79,7 +78,7 @@ func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 	if err != nil {
 		return err
 	}
-	if err := run(ctx, "systemctl", "enable", "--now", unitName); err != nil {
+	if err := systemd.Control(ctx, "enable", "--now", unitName); err != nil {
 		return err
 	}
 	if !patience.New(5*time.Second).Until(ctx, func() bool { return p.answers(ctx) }) {
@@ -106,7 +105,7 @@ func (p Pebble) persistJournal(ctx context.Context) error {
 	if err := os.MkdirAll(folder, disk.Executable); err != nil {
 		return err
 	}
-	return run(ctx, "journalctl", "--flush")
+	return systemd.FlushJournal(ctx)
 }
 
 // Retire implements Daemon.
@@ -115,18 +114,9 @@ func (p Pebble) Retire(ctx context.Context) error {
 		return nil
 	}
 	return errors.Join(
-		run(ctx, "systemctl", "disable", "--now", unitName),
+		systemd.Control(ctx, "disable", "--now", unitName),
 		disk.Remove(p.Paths.Host(unitPath)),
-		run(ctx, "systemctl", "daemon-reload"),
+		systemd.Control(ctx, "daemon-reload"),
 		os.RemoveAll(p.Paths.Pebble()),
 		os.RemoveAll(p.Paths.Shared("bin")))
-}
-
-func run(ctx context.Context, program string, args ...string) error {
-	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
-	defer cancel()
-	if output, err := exec.CommandContext(ctx, program, args...).CombinedOutput(); err != nil {
-		return fmt.Errorf("cannot run %s %s: %w: %s", program, args[0], err, strings.TrimSpace(string(output)))
-	}
-	return nil
 }

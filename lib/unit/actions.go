@@ -8,11 +8,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"leadline/lib/disk"
 	"leadline/lib/juju"
 	"leadline/lib/supervisor"
+	"leadline/lib/table"
 )
 
 // Action is what `juju run` does. An error fails the action with its text.
@@ -90,15 +90,12 @@ func checkNetwork(ctx context.Context, u *Unit) (juju.Results, error) {
 	if err != nil {
 		return nil, err
 	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "FROM\tTO\tADDRESS\tPORT\tRESULT")
+	rows := table.Table{{"FROM", "TO", "ADDRESS", "PORT", "RESULT"}}
 	for _, p := range probes {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", p.From, p.To, p.Addr, p.Port, strings.TrimSuffix(p.Result+": "+p.Detail, ": "))
+		rows.Add(p.From, p.To, p.Addr.String(), p.Port, strings.TrimSuffix(p.Result+": "+p.Detail, ": "))
 	}
 	data, err := json.Marshal(probes)
-	err = errors.Join(err, table.Flush())
-	return juju.Results{"table": text.String(), "json": string(data)}, err
+	return juju.Results{"table": rows.String(), "json": string(data)}, err
 }
 
 func (u *Unit) firewallMark() string { return u.Paths.State("open-firewall") }

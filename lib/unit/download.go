@@ -1,17 +1,14 @@
 package unit
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"os"
-	"os/exec"
-	"time"
 
 	"leadline/lib/disk"
 	"leadline/lib/duty"
 	"leadline/lib/layout"
 	"leadline/lib/stored"
+	"leadline/lib/systemd"
 )
 
 // Fetcher is the process that carries out a duty.FetchPlan.
@@ -55,21 +52,12 @@ type transientFetcher struct{ paths layout.Paths }
 func (f transientFetcher) name() string { return f.paths.Role.Charm() + "-fetch.service" }
 
 func (f transientFetcher) Running(ctx context.Context) bool {
-	return systemd(ctx, "systemctl", "is-active", "--quiet", f.name()) == nil
+	return systemd.Active(ctx, f.name())
 }
 
 func (f transientFetcher) Start(ctx context.Context) error {
-	_ = systemd(ctx, "systemctl", "stop", f.name()) // There may be none.
-	return systemd(ctx, "systemd-run", "--quiet", "--collect", "--unit="+f.name(), "--description=Leadline's downloads",
+	_ = systemd.Control(ctx, "stop", f.name()) // There may be none.
+	return systemd.Transient(ctx, f.name(), "--description=Leadline's downloads",
 		"--property=Restart=on-failure", "--property=RestartSec=5",
 		f.paths.Agent(), "--role="+string(f.paths.Role), "--fetch")
-}
-
-func systemd(ctx context.Context, program string, args ...string) error {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	if output, err := exec.CommandContext(ctx, program, args...).CombinedOutput(); err != nil {
-		return fmt.Errorf("cannot run %s: %w: %s", program, err, bytes.TrimSpace(output))
-	}
-	return nil
 }

@@ -115,6 +115,9 @@ func (u *Unit) Attached(ctx context.Context) (*payload.Payload, error) {
 		return nil, err
 	}
 	if found {
+		if u.Payload != nil && u.Payload.ID == known.ID {
+			return u.Payload, nil
+		}
 		if p, err := u.Store().Open(known.ID); err == nil {
 			return p, nil
 		}

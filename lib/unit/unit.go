@@ -106,17 +106,17 @@ func New(role layout.Role, hook *juju.Hook, machine Machine) *Unit {
 func Main(role layout.Role, charm func(*Unit) Charm) {
 	// A hook is over in a moment, and most then need no collection at all.
 	debug.SetGCPercent(800)
-	paths := layout.Paths{Root: "/", Role: role}
+	ctx, paths := context.Background(), layout.Paths{Root: "/", Role: role}
 	u := New(role, juju.NewHook(juju.ReadEnv(os.Getenv), juju.NewSocket(os.Getenv)), Machine{
 		Root:     paths.Root,
-		Daemon:   supervisor.Pebble{Paths: paths},
+		Daemon:   supervisor.Begin(ctx, supervisor.Pebble{Paths: paths}, supervisor.HealthChecks(paths)),
 		Agent:    duty.Client{Socket: paths.AgentSocket()},
 		Firewall: &hostFirewall{},
 		Fetcher:  transientFetcher{paths},
 		Now:      time.Now,
 		Patience: patience.New(patience.PerHook),
 	})
-	if err := u.Run(context.Background(), charm(u)); err != nil {
+	if err := u.Run(ctx, charm(u)); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -68,14 +67,11 @@ func readRoll(ctx context.Context, ties unit.Ties) (roll, error) {
 
 // changeRoll is for actions.
 func (u *Upgrader) changeRoll(ctx context.Context, change func(*roll) error) error {
-	leader, leaderErr := u.IsLeader(ctx)
 	ties, tiesErr := u.Ties(ctx, u.Endpoints)
 	r, rollErr := readRoll(ctx, ties)
-	switch err := errors.Join(leaderErr, tiesErr, rollErr); {
+	switch err := cmp.Or(u.NeedLeader(ctx), tiesErr, rollErr); {
 	case err != nil:
 		return err
-	case !leader:
-		return fmt.Errorf("run this on the leader: juju run %s/leader %s", u.Unit.Unit.Application(), u.Action)
 	case len(ties.Peers) == 0:
 		return errors.New("the application's units have not met yet")
 	}

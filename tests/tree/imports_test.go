@@ -51,7 +51,7 @@ func TestTheLowerPartsKnowOnlyJujuAndLinux(t *testing.T) {
 	lower := []string{
 		"lib/diagnose", "lib/disk", "lib/duty", "lib/findings", "lib/firewall", "lib/flags", "lib/host", "lib/juju",
 		"lib/layout", "lib/matrix", "lib/model", "lib/options", "lib/patience", "lib/payload", "lib/pki", "lib/probe",
-		"lib/reason", "lib/redact", "lib/rolling", "lib/stored", "lib/supervisor", "lib/unit",
+		"lib/reason", "lib/redact", "lib/rolling", "lib/stored", "lib/supervisor", "lib/systemd", "lib/table", "lib/unit",
 	}
 	upper := append(cloudSDKs(), "k8s.io", "go.etcd.io", "github.com/flannel-io")
 	imports := map[string][]string{}
