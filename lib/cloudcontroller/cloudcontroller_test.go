@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,6 +73,12 @@ func TestALeaseShowsARivalUntilItEnds(t *testing.T) {
 	}
 	if err := (pods{}).rival(t.Context(), client, now.Add(time.Minute)); err != nil {
 		t.Errorf("a minute later: %v", err)
+	}
+	if err := client.Tracker().Add(&appsv1.DaemonSet{ObjectMeta: named()}); err != nil {
+		t.Fatal(err)
+	}
+	if err := (pods{}).rival(t.Context(), client, now); err != nil {
+		t.Errorf("between two pods of our own: %v", err)
 	}
 }
 

@@ -69,6 +69,10 @@ func (p pods) rival(ctx context.Context, client kubernetes.Interface, now time.T
 	if len(p.ours) > 0 {
 		return nil
 	}
+	// Between two pods of our own, the lease is still the last one's.
+	if _, err := client.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{}); err == nil {
+		return nil
+	}
 	lease, err := client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, leaseName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
@@ -80,7 +84,7 @@ func (p pods) rival(ctx context.Context, client kubernetes.Interface, now time.T
 	case lease.Spec.RenewTime == nil || now.Sub(lease.Spec.RenewTime.Time) > leaseEnds:
 		return nil
 	}
-	// The holder is a node's name and a random suffix. Our own last pod's lease runs out by itself.
+	// The holder is a node's name and a random suffix. That of a controller which we have just withdrawn runs out by itself.
 	holder, _, _ := strings.Cut(*lease.Spec.HolderIdentity, "_")
 	return reason.Blocked(CodeRival, "another cloud controller runs on %s", holder).WithFix(fix).WithDetail("it holds lease kube-system/%s", leaseName)
 }

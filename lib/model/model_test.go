@@ -124,6 +124,7 @@ func TestFind(t *testing.T) {
 		{Options{Model: "work:one"}, "", "work:ops/one u3"},
 		{Options{Model: "one", Controller: "work"}, "", "work:ops/one u3"},
 		{Options{}, "work:one", "work:ops/one u3"},
+		{Options{Controller: "home"}, "work:one", "home:admin/one u1"},
 		{Options{Model: "one"}, "guest/two", "home:admin/one u1"},
 		{Options{DataDir: dir}, "work:one", "home:admin/one u1"},
 		{Options{Model: "work:"}, "", "work has no current one"},

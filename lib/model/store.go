@@ -64,7 +64,12 @@ func findTarget(options Options) (*target, error) {
 	}
 	name, fallback := options.Model, options.Controller
 	if options.DataDir == "" {
-		name, fallback = cmp.Or(name, os.Getenv(osenv.JujuModelEnvKey)), cmp.Or(fallback, os.Getenv(osenv.JujuControllerEnvKey))
+		usual := os.Getenv(osenv.JujuModelEnvKey)
+		// A controller that was asked for outranks another in the environment.
+		if controller, _, named := strings.Cut(usual, ":"); !named || fallback == "" || fallback == controller {
+			name = cmp.Or(name, usual)
+		}
+		fallback = cmp.Or(fallback, os.Getenv(osenv.JujuControllerEnvKey))
 	}
 	t := &target{store: store, controller: fallback, model: name, dial: options.Dial}
 	if controller, model, ok := strings.Cut(name, ":"); ok {

@@ -22,6 +22,8 @@ import (
 const (
 	callTimeout   = 10 * time.Second
 	changeTimeout = 30 * time.Second
+	// lastRun is how far back a log speaks of a program that keeps exiting, and not of an earlier life.
+	lastRun = 2 * time.Minute
 )
 
 // Pebble is the Daemon on a real machine: one Pebble, shared by the machine's
@@ -199,7 +201,9 @@ func (Pebble) Objection(ctx context.Context, process Process) string {
 func (p Pebble) LastError(ctx context.Context, name string) string {
 	lines, _ := call(ctx, p, callTimeout, func(c *client.Client) (lines []string, err error) {
 		err = c.Logs(&client.LogsOptions{Services: []string{name}, N: 400, WriteLog: func(entry client.LogEntry) error {
-			lines = append(lines, entry.Message)
+			if time.Since(entry.Time) < lastRun {
+				lines = append(lines, entry.Message)
+			}
 			return nil
 		}})
 		return lines, err

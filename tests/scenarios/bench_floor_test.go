@@ -62,7 +62,7 @@ func deployFloor(c *cluster) (deploy, addUnit time.Duration) {
 		c.on(0, plainOpening+fmt.Sprintf(plainWait, machine))
 	}
 
-	began := time.Now()
+	began := startClock()
 	c.deploy("kubernetes-core", "--overlay", overlay)
 	c.waitFor("the empty charms", settleLimit, active(master, worker0, "etcd/0"))
 	start(0, plainControlPlane)
@@ -72,7 +72,7 @@ func deployFloor(c *cluster) (deploy, addUnit time.Duration) {
 	deploy = time.Since(began)
 
 	machine := c.addMachine()
-	began = time.Now()
+	began = startClock()
 	c.juju("add-unit", "kubernetes-worker", "--to", machine.String())
 	c.waitFor("the empty charm", settleLimit, active(workerUnit(1)))
 	start(machine, plainNode)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -23,15 +24,16 @@ func BenchmarkDeploy(b *testing.B) {
 		b.ReportMetric(addFloor.Seconds(), "s/unit-floor")
 
 		c := fresh(b, 2)
-		began := time.Now()
+		began := startClock()
 		c.deploy("kubernetes-core")
+		b.ReportMetric(time.Since(began).Seconds(), "s/upload")
 		c.waitFor("all active", settleLimit, active(master, worker0, "etcd/0"))
 		b.ReportMetric(time.Since(began).Seconds(), "s/deploy")
 
 		machine := c.addMachine()
 		c.waitActive()
 		before := c.hooksOf(worker0)
-		began = time.Now()
+		began = startClock()
 		c.juju("add-unit", "kubernetes-worker", "--to", machine.String())
 		c.waitFor("the new node ready", settleLimit, active(workerUnit(1)))
 		b.ReportMetric(time.Since(began).Seconds(), "s/unit")
@@ -39,6 +41,12 @@ func BenchmarkDeploy(b *testing.B) {
 		b.ReportMetric(float64(c.hooksOf(worker0)-before), "hooks-on-others")
 		b.ReportMetric(c.gateTime(machine), "s/gate")
 	}
+}
+
+// startClock first lets the disk catch up, so that no run pays for what the one before wrote.
+func startClock() time.Time {
+	syscall.Sync()
+	return time.Now()
 }
 
 // hooksOf counts a unit's hooks so far, with those that its agent asked for.
@@ -103,7 +111,7 @@ func BenchmarkManyWorkers(b *testing.B) {
 		for machine := range lab.ID(workers) {
 			machines = append(machines, (machine + 1).String())
 		}
-		began := time.Now()
+		began := startClock()
 		c.deploy("kubernetes-core")
 		c.juju("add-unit", "kubernetes-worker", "-n", fmt.Sprint(workers-1), "--to", strings.Join(machines[1:], ","))
 		c.waitFor("all active", 4*settleLimit, allOf(active(), unitIs(master, model.Active, fmt.Sprintf("%d of %[1]d workers ready", workers))))
