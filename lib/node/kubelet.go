@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -97,7 +96,7 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 	}
 	node, err := client.CoreV1().Nodes().Get(ctx, n.Member.Node, metav1.GetOptions{})
 	if err != nil {
-		return fmt.Errorf("cannot read node %s: %w", n.Member.Node, err)
+		return reason.Waiting(CodeNodeNotReady, "the API does not say whether node %s is ready", n.Member.Node).WithDetail("%v", err)
 	}
 	switch ready := kube.Condition(node, corev1.NodeReady); ready.Status {
 	case corev1.ConditionTrue:
