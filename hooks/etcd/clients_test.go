@@ -129,15 +129,17 @@ func TestMalformedRequestIsNamed(t *testing.T) {
 	}
 	forged, _ := pem.Decode([]byte(honest))
 	forged.Bytes[len(forged.Bytes)-1]++
-	for _, request := range []pki.PEM{"nonsense", pki.PEM(pem.EncodeToMemory(forged))} {
-		w, units := cluster(t, 1)
-		bad := w.relate("bad")
-		jujutest.Put(bad.relation, bad.Name, etcdrel.RequestKey, etcdrel.Request{CSR: request})
-		master := w.relate("master").ask(etcdrel.Request{})
-		units[0].WantStatus(juju.Blocked, "relation data of bad/0 is malformed")
-		if access := master.access(); access.Cert == "" || access.Cause != nil {
-			t.Errorf("the other client has %+v", access)
-		}
+	for name, request := range map[string]pki.PEM{"nonsense": "nonsense", "forged": pki.PEM(pem.EncodeToMemory(forged))} {
+		t.Run(name, func(t *testing.T) {
+			w, units := cluster(t, 1)
+			bad := w.relate("bad")
+			jujutest.Put(bad.relation, bad.Name, etcdrel.RequestKey, etcdrel.Request{CSR: request})
+			master := w.relate("master").ask(etcdrel.Request{})
+			units[0].WantStatus(juju.Blocked, "relation data of bad/0 is malformed")
+			if access := master.access(); access.Cert == "" || access.Cause != nil {
+				t.Errorf("the other client has %+v", access)
+			}
+		})
 	}
 }
 
