@@ -45,7 +45,7 @@ func verdicts(i *integrator.Integrator) string {
 		if v.Doubt != nil {
 			result, rule = "unknown", fmt.Sprintf("perhaps %s, else %s", v.Doubt.Name, rule)
 		}
-		rows.Add(result, flow, v.Traffic.String(), i.Names(v.From), i.Names(v.To), fmt.Sprint(v.Direction), rule)
+		rows.Add(result, flow, v.Traffic.String(), i.Names(v.From), i.Names(v.To), string(v.Direction), rule)
 	}
 	return rows.String()
 }

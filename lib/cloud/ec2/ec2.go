@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -50,13 +51,24 @@ func Open(_ context.Context, credentials cloud.Credentials, owner cloud.Owner) (
 		return nil, err
 	}
 	options := sdk.Options{
-		Region: credentials.Region, HTTPClient: client, Retryer: aws.NopRetryer{},
+		Region: credentials.Region, HTTPClient: plainBodies{client}, Retryer: aws.NopRetryer{},
 		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return key, nil }),
 	}
 	if credentials.Endpoint != "" {
 		options.BaseEndpoint = &credentials.Endpoint
 	}
 	return &provider{client: sdk.New(options), key: key, region: credentials.Region, owner: owner}, nil
+}
+
+// plainBodies hides the WriteTo of the SDK's request bodies. It fails once a quick
+// answer has closed the body, on which net/http drops the connection under that answer.
+type plainBodies struct{ client *http.Client }
+
+func (p plainBodies) Do(request *http.Request) (*http.Response, error) {
+	if request.ContentLength > 0 {
+		request.Body = struct{ io.ReadCloser }{request.Body}
+	}
+	return p.client.Do(request)
 }
 
 // call makes a request. An error with one of the harmless codes gives an empty reply.
