@@ -49,7 +49,7 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "partners.reachable", Step: m.ProvePartners, Needs: flags.Of("overlay.running")},
 			{Name: "cni.available", Step: m.ProvePods, Needs: flags.Of("runtime.running", "partners.reachable")},
 			{Name: "node.started", Step: m.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled"),
-				Gate: flags.Of("host.ready", "network.reachable", "cni.available"), Started: m.Started(node.Kubelet)},
+				Gate: flags.Of("host.ready", "master.available", "network.reachable", "cni.available"), Started: m.Started(node.Kubelet)},
 			{Name: "node.ready", Step: m.AwaitReady, Needs: flags.Of("node.started")},
 			{Name: "policy.enforced", Step: m.EnforcePolicy, Needs: flags.Of("node.ready")},
 
