@@ -30,7 +30,7 @@ func testCharm(t *testing.T, program string, files map[string]string) charmSpec 
 	return charmSpec{
 		name: "etcd", version: "v1-dirty", arch: archNamed(t, runtime.GOARCH),
 		source:   writeFiles(t, t.TempDir(), source),
-		programs: writeFiles(t, t.TempDir(), map[string]string{"hooks/etcd": program + "hook", "cmd/leadline-agent": program + "agent"}),
+		programs: writeFiles(t, t.TempDir(), map[string]string{"cmd/dispatch": program, "hooks/etcd": program + "hook", "cmd/leadline-agent": program + "agent"}),
 	}
 }
 
@@ -58,15 +58,17 @@ func TestPackCharm(t *testing.T) {
 		archive, err := zip.OpenReader(path)
 		must(t, err)
 		defer archive.Close()
-		hook, err := fs.ReadFile(archive, "dispatch")
+		dispatch, err := fs.ReadFile(archive, "dispatch")
 		must(t, err)
-		if info, err := fs.Stat(archive, "dispatch"); err != nil || info.Mode() != 0o755 || string(hook) != program+"hook" {
+		if info, err := fs.Stat(archive, "dispatch"); err != nil || info.Mode() != 0o755 || string(dispatch) != program {
 			t.Errorf("dispatch is not the program: %v, %v", info, err)
 		}
-		agent, err := fs.ReadFile(archive, "bin/leadline-agent.zst")
-		must(t, err)
-		if agent, err = zstd.DecodeTo(nil, agent); string(agent) != program+"agent" {
-			t.Errorf("the agent is not the program: %v", err)
+		for name, want := range map[string]string{"bin/hook.zst": program + "hook", "bin/leadline-agent.zst": program + "agent"} {
+			got, err := fs.ReadFile(archive, name)
+			must(t, err)
+			if got, err = zstd.DecodeTo(nil, got); string(got) != want {
+				t.Errorf("%s is not the program: %v", name, err)
+			}
 		}
 		if texts, err := fs.ReadFile(archive, "licenses.txt"); err != nil || !strings.Contains(string(texts), "The Go Authors") {
 			t.Errorf("Go's licence is missing: %v", err)

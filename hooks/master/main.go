@@ -44,12 +44,13 @@ func charm(u *unit.Unit) unit.Charm {
 
 			{Name: "network.reachable", Step: m.reachAPI, Needs: flags.Of("api.running"), Gate: flags.Of("api.announced"), Started: m.Enrolled},
 			{Name: "node.enrolled", Step: m.Enrol, Needs: flags.Of("cluster.founded"), Gate: flags.Of("network.reachable"), Started: m.Enrolled},
-			{Name: "runtime.running", Step: m.RunRuntime, Needs: flags.Of("agent.running", "node.enrolled")},
+			{Name: "runtime.running", Step: m.RunRuntime, Needs: flags.Of("agent.running", "cluster.founded")},
 			{Name: "overlay.running", Step: m.RunOverlay, Needs: flags.Of("agent.running", "node.enrolled")},
 			{Name: "partners.reachable", Step: m.ProvePartners, Needs: flags.Of("overlay.running")},
-			{Name: "cni.available", Step: m.ProvePods, Needs: flags.Of("runtime.running", "partners.reachable")},
+			{Name: "cni.available", Step: m.ProvePods, Needs: flags.Of("partners.reachable")},
+			{Name: "images.loaded", Step: m.AwaitImages, Needs: flags.Of("runtime.running", "node.enrolled")},
 			{Name: "node.started", Step: m.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled"),
-				Gate: flags.Of("host.ready", "master.available", "network.reachable", "cni.available"), Started: m.Started(node.Kubelet)},
+				Gate: flags.Of("host.ready", "master.available", "network.reachable", "cni.available", "images.loaded"), Started: m.Started(node.Kubelet)},
 			{Name: "node.ready", Step: m.AwaitReady, Needs: flags.Of("node.started")},
 			{Name: "policy.enforced", Step: m.EnforcePolicy, Needs: flags.Of("node.ready")},
 

@@ -7,6 +7,7 @@ import (
 	"leadline/lib/control"
 	"leadline/lib/controlplane"
 	"leadline/lib/flags"
+	"leadline/lib/juju"
 	"leadline/lib/reason"
 	"leadline/lib/supervisor"
 )
@@ -48,27 +49,24 @@ func (m *master) describeCluster(ctx context.Context) error {
 			return err
 		}
 	}
-	if len(m.workerRelations) == 0 {
-		_, err := m.credentialsExist(ctx)
-		return err
-	}
+	var secret juju.SecretID
 	for _, relation := range m.workerRelations {
 		cluster := m.Cluster
 		published, _, err := control.ClusterKey.Read(ctx, relation.Ours())
 		if err != nil {
 			return err
 		}
-		// Juju commits a grant before relation data, so a secret that is named there has been granted.
+		// Juju commits a secret and its grant before relation data, so one that is named there has been granted.
 		if cluster.Secret = published.Secret; cluster.Secret == "" {
-			if exist, err := m.credentialsExist(ctx); !exist {
+			if secret == "" {
+				if secret, err = m.workersSecret(ctx); err != nil {
+					return err
+				}
+			}
+			if err := relation.Grant(ctx, secret); err != nil {
 				return err
 			}
-			if cluster.Secret, err = controlplane.CredentialsSecret.ID(ctx, m.Hook); err != nil {
-				return err
-			}
-			if err := relation.Grant(ctx, cluster.Secret); err != nil {
-				return err
-			}
+			cluster.Secret = secret
 		}
 		if err := control.ClusterKey.Write(ctx, relation.Ours(), cluster); err != nil {
 			return err
@@ -77,12 +75,13 @@ func (m *master) describeCluster(ctx context.Context) error {
 	return nil
 }
 
-// credentialsExist makes the workers' secret if there is none, which a later hook can then grant.
-func (m *master) credentialsExist(ctx context.Context) (bool, error) {
-	_, exists, err := controlplane.CredentialsSecret.Read(ctx, m.Hook)
-	if err == nil && !exists {
-		m.Retry()
-		_, err = controlplane.CredentialsSecret.Create(ctx, m.Hook, m.Credentials)
+// workersSecret returns the secret with the workers' credentials, which it makes if there is none.
+func (m *master) workersSecret(ctx context.Context) (juju.SecretID, error) {
+	switch _, exists, err := controlplane.CredentialsSecret.Read(ctx, m.Hook); {
+	case err != nil:
+		return "", err
+	case exists:
+		return controlplane.CredentialsSecret.ID(ctx, m.Hook)
 	}
-	return exists, err
+	return controlplane.CredentialsSecret.Create(ctx, m.Hook, m.Credentials)
 }

@@ -36,13 +36,14 @@ type Agent struct {
 	routes *pathWatch
 	health guarded[map[string]bool]
 	node   guarded[*nodeWatch]
+	images guarded[*imageWatch]
 	policy policyWatch
 	asked  guarded[time.Time]
 
 	// mu guards the plan and the tasks that carry it out.
-	mu                                                    sync.Mutex
-	plan                                                  duty.Plan
-	standIns, balancer, nodeTask, policyTask, metricsTask task
+	mu                                                               sync.Mutex
+	plan                                                             duty.Plan
+	standIns, balancer, imageTask, nodeTask, policyTask, metricsTask task
 }
 
 // New returns the agent of the unit whose files are at paths.
@@ -120,6 +121,11 @@ func (a *Agent) adopt(ctx context.Context) error {
 	if _, wanted := plan.Paths[duty.APIGroup]; wanted && !a.balancer.started() {
 		a.balancer.replace(ctx, (&balancer{address: duty.Balancer, backends: a.routes.apiServers}).run)
 	}
+	if !slices.Equal(old.Images, plan.Images) {
+		watch := &imageWatch{paths: a.paths}
+		a.images.set(watch)
+		a.imageTask.replace(ctx, func(ctx context.Context) { repeat(ctx, func() time.Duration { return watch.keep(ctx, plan.Images) }) })
+	}
 	if old.Node != plan.Node {
 		watch := newNodeWatch(a.paths, plan.Node, a.routes.apiReady)
 		a.node.set(watch)
@@ -142,6 +148,9 @@ func (a *Agent) currentPlan() duty.Plan {
 
 func (a *Agent) report() duty.Report {
 	report := duty.Report{Host: a.host.faults.get(), Paths: a.routes.observations(), Healthy: maps.Clone(a.health.get()), Policy: a.policy.report()}
+	if images := a.images.get(); images != nil {
+		report.Images = images.loaded.get()
+	}
 	if node := a.node.get(); node != nil {
 		report.Node = node.report()
 	}

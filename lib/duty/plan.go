@@ -22,9 +22,18 @@ type Plan struct {
 	StandIns []StandIn `json:"stand-ins,omitempty"`
 	// Paths are the servers to probe, by the name of their group.
 	Paths   map[string][]probe.Target `json:"paths,omitempty"`
+	Images  []Image                   `json:"images,omitempty"`
 	Node    Node                      `json:"node,omitzero"`
 	Policy  Policy                    `json:"policy,omitzero"`
 	Metrics Metrics                   `json:"metrics,omitzero"`
+}
+
+// Image is one to keep in containerd.
+type Image struct {
+	Ref  string `json:"ref"`
+	File string `json:"file"`
+	// SHA256 is that of the file.
+	SHA256 string `json:"sha256"`
 }
 
 // MetricsPath is where the agent serves its own metrics.

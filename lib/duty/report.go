@@ -15,8 +15,10 @@ type Report struct {
 	Paths map[string][]probe.Observation `json:"paths,omitempty"`
 	// Healthy says which of the unit's programs pass their health check.
 	Healthy map[string]bool `json:"healthy,omitempty"`
-	Node    NodeReport      `json:"node,omitzero"`
-	Policy  PolicyReport    `json:"policy,omitzero"`
+	// Images is whether containerd has the plan's images.
+	Images Check        `json:"images,omitzero"`
+	Node   NodeReport   `json:"node,omitzero"`
+	Policy PolicyReport `json:"policy,omitzero"`
 }
 
 // PolicyReport is whether the cluster has a NetworkPolicy, and what keeps this node from enforcing it.

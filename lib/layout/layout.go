@@ -17,10 +17,6 @@ const (
 // Charm returns the name of the role's charm.
 func (r Role) Charm() string { return "leadline-" + string(r) }
 
-// PackedAgent is the agent's place in a charm. It is compressed because Juju's
-// controller unzips each charm and zips it again, at a cost for every byte.
-const PackedAgent = "bin/leadline-agent.zst"
-
 // Paths locates one unit's files.
 type Paths struct {
 	// Root is the machine's root folder, "/" outside tests.

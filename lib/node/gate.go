@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -60,8 +61,8 @@ func (n *Node) trust() error {
 	return disk.Write(n.tls().CA, []byte(n.Cluster.CA), disk.Public)
 }
 
-// RunOverlay is the step that has the agent bring up flannel, and stand in for
-// kubelet on its port.
+// RunOverlay is the step that has the agent bring up flannel and stand in for kubelet
+// on its port. Meanwhile it starts kube-proxy, through which the gate reaches a Service.
 func (n *Node) RunOverlay(ctx context.Context) error {
 	if err := n.installPlugins(); err != nil {
 		return err
@@ -79,7 +80,8 @@ func (n *Node) RunOverlay(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return n.verdict(ctx, "starting the overlay, once the Node has its subnet", func(r duty.NodeReport) duty.Check { return r.Overlay })
+	proxying := n.runProxy(ctx)
+	return cmp.Or(n.verdict(ctx, "starting the overlay, once the Node has its subnet", func(r duty.NodeReport) duty.Check { return r.Overlay }), proxying)
 }
 
 // ProvePartners is the step that reports on the overlay's UDP, both ways and at

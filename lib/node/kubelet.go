@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 
+	"leadline/lib/containerd"
 	"leadline/lib/disk"
 	"leadline/lib/duty"
 	"leadline/lib/kube"
@@ -67,7 +68,7 @@ func (n *Node) kubeletConfig() kubeletv1beta1.KubeletConfiguration {
 		Authorization:            kubeletv1beta1.KubeletAuthorization{Mode: kubeletv1beta1.KubeletAuthorizationModeWebhook},
 		TLSCertFile:              tls.Cert,
 		TLSPrivateKeyFile:        tls.Key,
-		ContainerRuntimeEndpoint: "unix://" + containerdSocket,
+		ContainerRuntimeEndpoint: "unix://" + containerd.Socket,
 		CgroupDriver:             n.machine().CgroupDriver(),
 		ClusterDNS:               []string{n.Cluster.DNSService().String()},
 		ClusterDomain:            n.Cluster.Domain,

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"leadline/lib/containerd"
 	"leadline/lib/drain"
 	"leadline/lib/firewall"
 	"leadline/lib/ipset"
@@ -59,24 +60,20 @@ func (n *Node) Clean(ctx context.Context) error {
 	err := n.Services.Stop(ctx, Kubelet, Proxy)
 	if n.Services.Started(Containerd) {
 		err = errors.Join(err,
-			n.endContainers(ctx),
+			containerd.Client{Paths: n.Paths}.EndContainers(ctx),
 			n.Services.Stop(ctx, Containerd),
 			// A shim outlives containerd, and one that was still starting has no task to end it.
 			n.machine().Kill(n.Paths.State(), "containerd-shim-runc-v2"),
-			n.empty(kubeletRoot, containerdRoot, containerdState, "/var/log/pods", "/var/log/containers", "/var/lib/cni"),
+			n.empty(containerd.Root, containerd.State))
+	}
+	if n.Enrolled() {
+		err = errors.Join(err,
+			n.empty(kubeletRoot, "/var/log/pods", "/var/log/containers", "/var/lib/cni"),
 			n.removeNamespaces(),
 			firewall.RemoveKubernetes(ctx),
 			ipset.Prune(func(string) bool { return false }))
 	}
 	return errors.Join(err, podnet.Remove(n.Paths), n.removePlugins(), registry.Remove(n.Paths))
-}
-
-func (n *Node) endContainers(ctx context.Context) error {
-	tasks, err := n.ctr(ctx, "tasks", "list", "--quiet")
-	if err == nil && len(tasks) > 0 {
-		_, err = n.ctr(ctx, append([]string{"tasks", "delete", "--force"}, tasks...)...)
-	}
-	return err
 }
 
 // empty deletes what is in folders, but only once nothing is mounted there: a

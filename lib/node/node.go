@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"leadline/lib/cloudrel"
+	"leadline/lib/containerd"
 	"leadline/lib/control"
 	"leadline/lib/duty"
 	"leadline/lib/enrol"
@@ -27,7 +28,7 @@ import (
 
 // The node's programs.
 const (
-	Containerd = "containerd"
+	Containerd = unit.Runtime
 	Proxy      = "kube-proxy"
 	Kubelet    = "kubelet"
 )
@@ -119,7 +120,7 @@ func (n *Node) HostDuty() duty.Host {
 	const kubeletHealth, proxyMetrics, proxyHealth = 10248, 10249, 10256
 	d := duty.Host{
 		Ports:      []uint16{kube.KubeletPort, kubeletHealth, proxyMetrics, proxyHealth, netip.MustParseAddrPort(duty.Balancer).Port()},
-		Disks:      []string{n.Paths.Host(containerdRoot), n.Paths.Host(kubeletRoot)},
+		Disks:      []string{n.Paths.Host(containerd.Root), n.Paths.Host(kubeletRoot)},
 		Rivals:     []string{Containerd, Kubelet, Proxy, "k3s", "rke2", "kubelite"},
 		Kubernetes: n.Member.Version,
 		Sysctls:    n.Settings.sysctls,

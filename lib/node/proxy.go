@@ -1,6 +1,8 @@
 package node
 
 import (
+	"context"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	proxyv1alpha1 "k8s.io/kube-proxy/config/v1alpha1"
 
@@ -9,7 +11,7 @@ import (
 	"leadline/lib/supervisor"
 )
 
-func (n *Node) kubeProxy() (supervisor.Service, error) {
+func (n *Node) runProxy(ctx context.Context) error {
 	config := proxyv1alpha1.KubeProxyConfiguration{
 		TypeMeta:         metav1.TypeMeta{APIVersion: proxyv1alpha1.SchemeGroupVersion.String(), Kind: "KubeProxyConfiguration"},
 		Mode:             "iptables",
@@ -25,12 +27,14 @@ func (n *Node) kubeProxy() (supervisor.Service, error) {
 		config.Conntrack.MaxPerCore = new(int32(0))
 	}
 	file, override, err := supervisor.Overlay(n.Paths.Config("kube-proxy.json"), config, "proxy-extra-config", n.Settings.proxyConfig)
-
+	if err != nil {
+		return err
+	}
 	service := n.Service(Proxy)
 	service.Args = options.Args{{Name: "config", Value: file.Path}}
 	service.Files = []supervisor.File{file}
 	service.Inputs = []string{n.tls().Cert}
 	service.Overrides = []supervisor.Override{override, {Option: "proxy-extra-args", Args: n.Settings.proxyArgs}}
 	service.Health = supervisor.Health{URL: "http://127.0.0.1:10256/livez"}
-	return service, err
+	return n.Services.Ensure(ctx, service)
 }

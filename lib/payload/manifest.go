@@ -87,6 +87,15 @@ func (m Manifest) Image(name string) (Image, bool) {
 	return m.Images[i], true
 }
 
+// Sum returns the SHA-256 of the file at a path, or "" if there is none.
+func (m Manifest) Sum(path string) string {
+	i := slices.IndexFunc(m.Files, func(file File) bool { return file.Path == path })
+	if i < 0 {
+		return ""
+	}
+	return m.Files[i].SHA256
+}
+
 // Validate checks that the manifest is complete and names nothing outside its folder.
 func (m Manifest) Validate() error {
 	if m.Charm == "" || m.Arch == "" || len(m.Files) == 0 {

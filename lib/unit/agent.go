@@ -7,12 +7,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/klauspost/compress/zstd"
-
 	"leadline/lib/disk"
 	"leadline/lib/duty"
-	"leadline/lib/layout"
 	"leadline/lib/options"
+	"leadline/lib/packed"
 	"leadline/lib/reason"
 	"leadline/lib/stored"
 	"leadline/lib/supervisor"
@@ -48,7 +46,7 @@ func (u *Unit) RunAgent(ctx context.Context) error {
 // installAgent unpacks the agent from the charm's folder, which Juju rewrites on
 // a refresh. Size and date stand for its content, which is too long to sum each hook.
 func (u *Unit) installAgent() (revision string, err error) {
-	source, target := filepath.Join(u.CharmDir, layout.PackedAgent), u.Paths.Agent()
+	source, target := filepath.Join(u.CharmDir, packed.Agent), u.Paths.Agent()
 	want, err := os.Stat(source)
 	if err != nil {
 		return "", err
@@ -57,13 +55,9 @@ func (u *Unit) installAgent() (revision string, err error) {
 	if have, err := os.Stat(target); err == nil && have.ModTime().Equal(want.ModTime()) {
 		return revision, nil
 	}
-	packed, err := os.ReadFile(source)
+	program, err := packed.Read(source)
 	if err != nil {
 		return "", err
-	}
-	program, err := zstd.DecodeTo(nil, packed)
-	if err != nil {
-		return "", fmt.Errorf("cannot unpack %s: %w", source, err)
 	}
 	if err := disk.Write(target, program, disk.Executable); err != nil {
 		return "", err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"runtime"
-	"slices"
 
 	"leadline/lib/catalog"
 	"leadline/lib/disk"
@@ -61,8 +60,16 @@ func (u *Unit) InstallFrom(ctx context.Context, offer func(context.Context) (*pa
 	return reason.Note(CodeUpgradeReady, "upgrade ready: payload %s", next)
 }
 
-// InService reports whether anything but the agent has been started from the payload.
-func (u *Unit) InService() bool { return u.Payload != nil && len(supervisor.HealthChecks(u.Paths)) > 1 }
+// Runtime is the service that runs containers, of which it has none until kubelet starts.
+const Runtime = "containerd"
+
+// InService reports whether anything has been started that a change of payload would disturb.
+func (u *Unit) InService() bool {
+	services := supervisor.HealthChecks(u.Paths)
+	delete(services, u.agentName())
+	delete(services, Runtime)
+	return u.Payload != nil && len(services) > 0
+}
 
 // Activate makes a payload the one that programs start from. The one before it
 // stays in the store, to go back to.
@@ -147,9 +154,7 @@ func (u *Unit) fetch(ctx context.Context) (*payload.Payload, error) {
 func (u *Unit) Service(program string) supervisor.Service {
 	service := supervisor.Service{Name: program, Program: u.Paths.Program(program)}
 	service.Release = u.Payload.Versions[string(catalog.ComponentOf(u.Payload.Charm))]
-	if i := slices.IndexFunc(u.Payload.Files, func(f payload.File) bool { return f.Path == "bin/"+program }); i >= 0 {
-		service.Revision = u.Payload.Files[i].SHA256
-	}
+	service.Revision = u.Payload.Sum("bin/" + program)
 	return service
 }
 

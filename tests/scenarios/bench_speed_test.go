@@ -55,11 +55,11 @@ func (c *cluster) hooksOf(unit string) int {
 }
 
 // gateTime returns the seconds that a new worker's gate took, by when it wrote its files. The way to
-// the API is proved between the first two. The rest is proved after the runtime and the overlay, and before kubelet.
+// the API is proved between the first two. The rest is proved after the overlay, and before kubelet.
 func (c *cluster) gateTime(machine lab.ID) float64 {
 	at := c.numbers(machine, `cd /etc/leadline/worker
-		stat --format=%.3Y pki/ca.crt node.kubeconfig /var/lib/leadline/worker/images.json /etc/cni/net.d/10-leadline.conflist kubelet.json`)
-	return at[1] - at[0] + at[4] - max(at[2], at[3])
+		stat --format=%.3Y pki/ca.crt node.kubeconfig /etc/cni/net.d/10-leadline.conflist kubelet.json`)
+	return at[1] - at[0] + at[3] - at[2]
 }
 
 // BenchmarkSettledHook compares an update-status that has nothing to do with one hook command.

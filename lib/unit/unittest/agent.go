@@ -62,6 +62,7 @@ func (a *Agent) report() duty.Report {
 	for name := range daemon.checks() {
 		report.Healthy[name] = daemon.Healthy(name)
 	}
+	report.Images.Known = len(plan.Images) > 0
 	if plan.Node.Name != "" {
 		report.Node = duty.NodeReport{Overlay: duty.Found(), Partners: duty.Found(), Pods: duty.Found(), Ready: daemon.Healthy("kubelet")}
 	}
