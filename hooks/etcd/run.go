@@ -25,7 +25,9 @@ func (m *member) runEtcd(ctx context.Context) error {
 	err := m.ensure(ctx)
 	if founding && !m.origin.Founding && err == nil {
 		// Once more as an existing member, which makes no empty cluster should its disk go missing.
-		err = m.ensure(ctx)
+		if err = m.stopEtcd(ctx); err == nil {
+			err = m.ensure(ctx)
+		}
 	}
 	return err
 }
@@ -69,9 +71,10 @@ func (m *member) permitRestart(ctx context.Context) error {
 
 func (m *member) service() supervisor.Service {
 	everywhere := etcdrel.Member{Addr: netip.IPv4Unspecified(), Port: m.seat.Port, PeerPort: m.seat.PeerPort}
-	files, state := m.TLS(memberName), "existing"
+	files, state, initial, heartbeat, election := m.TLS(memberName), "existing", m.origin.Initial, m.settings.Heartbeat, m.settings.Election
 	if m.origin.Founding {
-		state = "new"
+		// A founder is alone for this one run, and has nobody to wait for before it elects itself.
+		state, initial, heartbeat, election = "new", etcdadmin.NameOf(m.name)+"="+m.seat.PeerURL(), 10, 50
 	}
 	service := m.Service(etcdnode.Service)
 	service.Args = options.Args{
@@ -93,16 +96,12 @@ func (m *member) service() supervisor.Service {
 		{Name: "peer-client-cert-auth", Value: "true"},
 		{Name: "peer-cert-allowed-cn", Value: memberName},
 
-		{Name: "heartbeat-interval", Value: strconv.Itoa(m.settings.Heartbeat)},
-		{Name: "election-timeout", Value: strconv.Itoa(m.settings.Election)},
+		{Name: "heartbeat-interval", Value: strconv.Itoa(heartbeat)},
+		{Name: "election-timeout", Value: strconv.Itoa(election)},
 		{Name: "snapshot-count", Value: strconv.Itoa(m.settings.SnapshotCount)},
 		{Name: "quota-backend-bytes", Value: strconv.FormatUint(m.settings.Quota, 10)},
 		{Name: "watch-progress-notify-interval", Value: "5s"},
 		{Name: "feature-gates", Value: "InitialCorruptCheck=true"},
-	}
-	initial := m.origin.Initial
-	if m.origin.Founding {
-		initial = etcdadmin.NameOf(m.name) + "=" + m.seat.PeerURL()
 	}
 	service.StartArgs = options.Args{{Name: "initial-cluster", Value: initial}, {Name: "initial-cluster-token", Value: m.Token(m.generation)}}
 	service.Overrides = []supervisor.Override{{Option: "etcd-extra-args", Args: m.settings.ExtraArgs}}

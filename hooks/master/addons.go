@@ -25,6 +25,9 @@ func (m *master) runDNS(ctx context.Context) error {
 	if err := m.sets.Apply(ctx, set); err != nil {
 		return err
 	}
+	if m.Starting {
+		m.Patience.Until(ctx, func() bool { return m.census.ServesNow(ctx, coredns.System()) })
+	}
 	return coredns.Available(ctx, m.census)
 }
 

@@ -52,8 +52,8 @@ func (m *master) awaitAPI(ctx context.Context) error {
 	return nil
 }
 
-// announceAPI puts off the start of this machine's own node until the workers have been
-// told that the API is ready, which takes the end of a hook. Then all nodes start together.
+// announceAPI hurries the hook that first finds the API ready, since the workers hear of
+// that only when it ends. What it starts from here on is left to come up by itself.
 func (m *master) announceAPI(ctx context.Context) error {
 	if m.Enrolled() {
 		return nil
@@ -64,6 +64,7 @@ func (m *master) announceAPI(ctx context.Context) error {
 			return err
 		}
 		if !told.Listening || told.Cause != nil {
+			m.Patience.Forgo()
 			return reason.Working(CodeFounding, "telling the workers that the API is ready")
 		}
 	}

@@ -49,6 +49,7 @@ func (n *Node) RunKubelet(ctx context.Context) error {
 	if _, err := n.Assign(ctx, func(plan *duty.Plan) { plan.StandIns = nil }); err != nil {
 		return err
 	}
+	n.Starting = !n.Services.Started(Kubelet)
 	return n.Services.Ensure(ctx, service)
 }
 
@@ -87,7 +88,7 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 	if !n.apiReachable {
 		return reason.Waiting(CodeNodeNotReady, "kubelet cannot report to the API")
 	}
-	report, err := n.Report(ctx)
+	report, err := n.Await(ctx, func(r duty.Report) bool { return r.Node.Ready || !n.Starting })
 	if err != nil || report.Node.Ready {
 		return err
 	}

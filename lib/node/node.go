@@ -53,6 +53,9 @@ type Node struct {
 	Member control.Member
 	Others []netip.Addr
 
+	// Starting is set in the hook that first starts kubelet, which waits a little for what follows from that.
+	Starting bool
+
 	apiReachable bool
 }
 

@@ -3,6 +3,7 @@ package workload
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -50,25 +51,34 @@ func (c *Census) take(ctx context.Context) error {
 	return err
 }
 
-// Examine looks at the pods of one of the Systems. Those on their way out do not count.
+// Examine looks at the pods of one of the Systems.
 func (c *Census) Examine(ctx context.Context, s System) (Standing, error) {
 	var standing Standing
 	if err := c.take(ctx); err != nil {
 		return standing, fmt.Errorf("cannot list the pods of %s: %w", s.Name, err)
 	}
-	for _, pod := range c.pods.Items {
-		switch {
-		case pod.Namespace != s.Namespace || pod.Labels[appLabel] != s.Labels()[appLabel]:
-		case pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
-		case Ready(&pod):
+	for _, pod := range c.podsOf(s) {
+		if Ready(&pod) {
 			standing.Serving = true
-		default:
-			if obstacle := Diagnose(ctx, c.Client, &pod); standing.Culprit == nil || obstacle.Trouble > standing.Trouble {
-				standing.Obstacle, standing.Culprit = obstacle, &pod
-			}
+		} else if obstacle := Diagnose(ctx, c.Client, &pod); standing.Culprit == nil || obstacle.Trouble > standing.Trouble {
+			standing.Obstacle, standing.Culprit = obstacle, &pod
 		}
 	}
 	return standing, nil
+}
+
+// podsOf leaves out those on their way out.
+func (c *Census) podsOf(s System) []corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(c.pods.Items), func(pod corev1.Pod) bool {
+		leaving := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+		return leaving || pod.Namespace != s.Namespace || pod.Labels[appLabel] != s.Labels()[appLabel]
+	})
+}
+
+// ServesNow takes the list anew, and reports whether a pod of the System is ready.
+func (c *Census) ServesNow(ctx context.Context, s System) bool {
+	c.pods = nil
+	return c.take(ctx) == nil && slices.ContainsFunc(c.podsOf(s), func(pod corev1.Pod) bool { return Ready(&pod) })
 }
 
 // Available returns nil if a pod is ready, and otherwise a note: the cluster works without.
