@@ -71,7 +71,7 @@ reference: $(PACK)
 tools: $(PACK) compiler lab-packages
 	@$(PACK) tools -kubernetes-version '$(KUBERNETES_VERSION)' build/tools
 
-$(CHARMS): build/charms/leadline-%$(SUFFIX).charm: $(PROGRAMS)/hooks/% $(PROGRAMS)/cmd/dispatch $(PROGRAMS)/cmd/leadline-agent $(PACK)
+$(CHARMS): build/charms/leadline-%$(SUFFIX).charm: $(PROGRAMS)/hooks/% $(PROGRAMS)/cmd/dispatch $(PACK)
 	@$(PACK) charm -arch $(ARCH) -programs $(PROGRAMS) -version '$(VERSION)' -out $@ $*
 
 $(ARCH_PAYLOADS): $(PAYLOAD_DIR)/%-$(ARCH).tar.zst: $(PROGRAMS)/cmd/pause $(PROGRAMS)/cmd/smoke $(PROGRAMS)/cmd/volume $(PACK) compiler

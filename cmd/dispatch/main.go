@@ -1,5 +1,5 @@
 // Command dispatch is what Juju first runs of a new or refreshed charm. It puts
-// the charm's packed hook in its own place and runs it, so later hooks start at once.
+// the charm's packed program in its own place and runs it, so later hooks start at once.
 package main
 
 import (
@@ -24,7 +24,7 @@ func becomeHook() error {
 	if err != nil {
 		return err
 	}
-	hook, err := packed.Read(filepath.Join(filepath.Dir(path), packed.Hook))
+	hook, err := packed.Read(filepath.Join(filepath.Dir(path), packed.Program))
 	if err != nil {
 		return err
 	}

@@ -6,17 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/juju/charm/v12"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/sync/errgroup"
 
 	"leadline/lib/disk"
-	"leadline/lib/layout"
 	"leadline/lib/packed"
 	"leadline/lib/payload"
 )
@@ -34,23 +31,11 @@ type charmSpec struct {
 	arch     architecture
 }
 
-// entries maps each program's place in the charm to the file that it is made of.
-func (s charmSpec) entries() map[string]string {
-	entries := map[string]string{
-		dispatchPath: filepath.Join(s.programs, "cmd", "dispatch"),
-		packed.Hook:  filepath.Join(s.programs, "hooks", s.name),
-	}
-	// The integrator runs no programs to watch over.
-	if s.name != string(layout.Integrator) {
-		entries[packed.Agent] = filepath.Join(s.programs, "cmd", "leadline-agent")
-	}
-	return entries
-}
-
-func (s charmSpec) packedPrograms() []string { return slices.Sorted(maps.Values(s.entries())) }
+func (s charmSpec) dispatch() string { return filepath.Join(s.programs, "cmd", "dispatch") }
+func (s charmSpec) program() string  { return filepath.Join(s.programs, "hooks", s.name) }
 
 func packCharm(ctx context.Context, s charmSpec, path string) error {
-	in := inputs{words: []string{s.version, s.arch.name}, paths: append(s.packedPrograms(), s.source)}
+	in := inputs{words: []string{s.version, s.arch.name}, paths: []string{s.dispatch(), s.program(), s.source}}
 	if err := refresh(path, in, func(out *os.File) error { return s.write(ctx, out) }); err != nil {
 		return fmt.Errorf("cannot pack %s: %w", s.source, err)
 	}
@@ -68,9 +53,7 @@ func (s charmSpec) write(ctx context.Context, out *os.File) error {
 	}
 	var group errgroup.Group
 	group.Go(func() error { return s.stageDescription(ctx, stage) })
-	for name, program := range s.entries() {
-		group.Go(func() error { return s.stageProgram(stage, name, program) })
-	}
+	group.Go(func() error { return s.stagePrograms(stage) })
 	if err := group.Wait(); err != nil {
 		return err
 	}
@@ -89,29 +72,33 @@ func (s charmSpec) stageDescription(ctx context.Context, stage string) error {
 	if err != nil {
 		return err
 	}
-	licenses, err := licenseTexts(ctx, s.packedPrograms()...)
+	licenses, err := licenseTexts(ctx, s.dispatch(), s.program())
 	for name, content := range map[string][]byte{"manifest.yaml": manifest, "version": []byte(s.version), "licenses.txt": licenses} {
 		err = cmp.Or(err, os.WriteFile(filepath.Join(stage, name), content, disk.Public))
 	}
 	return err
 }
 
-func (s charmSpec) stageProgram(stage, name, source string) error {
-	path := filepath.Join(stage, name)
-	if disk.Exists(path) {
-		return fmt.Errorf("%s is made by the build: remove it from the charm's folder", name)
+func (s charmSpec) stagePrograms(stage string) error {
+	for _, name := range []string{dispatchPath, packed.Program} {
+		if disk.Exists(filepath.Join(stage, name)) {
+			return fmt.Errorf("%s is made by the build: remove it from the charm's folder", name)
+		}
 	}
-	program, err := s.arch.read(source)
+	dispatch, err := s.arch.read(s.dispatch())
 	if err != nil {
 		return err
 	}
-	if name == dispatchPath {
-		return disk.Write(path, program, disk.Executable)
+	program, err := s.arch.read(s.program())
+	if err != nil {
+		return err
 	}
 	if program, err = packed.Pack(program); err != nil {
 		return err
 	}
-	return disk.Write(path, program, disk.Public)
+	return errors.Join(
+		disk.Write(filepath.Join(stage, dispatchPath), dispatch, disk.Executable),
+		disk.Write(filepath.Join(stage, packed.Program), program, disk.Public))
 }
 
 // manifest lists the charm's own bases, or else the usual ones, for the one

@@ -30,7 +30,7 @@ func testCharm(t *testing.T, program string, files map[string]string) charmSpec 
 	return charmSpec{
 		name: "etcd", version: "v1-dirty", arch: archNamed(t, runtime.GOARCH),
 		source:   writeFiles(t, t.TempDir(), source),
-		programs: writeFiles(t, t.TempDir(), map[string]string{"cmd/dispatch": program, "hooks/etcd": program + "hook", "cmd/leadline-agent": program + "agent"}),
+		programs: writeFiles(t, t.TempDir(), map[string]string{"cmd/dispatch": program, "hooks/etcd": program + "hook"}),
 	}
 }
 
@@ -63,12 +63,10 @@ func TestPackCharm(t *testing.T) {
 		if info, err := fs.Stat(archive, "dispatch"); err != nil || info.Mode() != 0o755 || string(dispatch) != program {
 			t.Errorf("dispatch is not the program: %v, %v", info, err)
 		}
-		for name, want := range map[string]string{"bin/hook.zst": program + "hook", "bin/leadline-agent.zst": program + "agent"} {
-			got, err := fs.ReadFile(archive, name)
-			must(t, err)
-			if got, err = zstd.DecodeTo(nil, got); string(got) != want {
-				t.Errorf("%s is not the program: %v", name, err)
-			}
+		hook, err := fs.ReadFile(archive, "bin/leadline.zst")
+		must(t, err)
+		if hook, err = zstd.DecodeTo(nil, hook); string(hook) != program+"hook" {
+			t.Errorf("the charm's program is not packed: %v", err)
 		}
 		if texts, err := fs.ReadFile(archive, "licenses.txt"); err != nil || !strings.Contains(string(texts), "The Go Authors") {
 			t.Errorf("Go's licence is missing: %v", err)

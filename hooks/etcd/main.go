@@ -5,6 +5,7 @@ package main
 import (
 	actions "leadline/actions/etcd"
 	"leadline/actions/upgrades"
+	"leadline/lib/agent"
 	"leadline/lib/etcdnode"
 	"leadline/lib/flags"
 	"leadline/lib/layout"
@@ -13,7 +14,11 @@ import (
 )
 
 func main() {
-	unit.Main(layout.Etcd, func(u *unit.Unit) unit.Charm { return charm(etcdnode.New(u)) })
+	if agent.Called() {
+		agent.Main(layout.Etcd, nil)
+	} else {
+		unit.Main(layout.Etcd, func(u *unit.Unit) unit.Charm { return charm(etcdnode.New(u)) })
+	}
 }
 
 func charm(node etcdnode.Node) unit.Charm {

@@ -5,16 +5,24 @@ package main
 import (
 	actions "leadline/actions/master"
 	"leadline/actions/upgrades"
+	"leadline/lib/agent"
 	"leadline/lib/control"
 	"leadline/lib/controlplane"
 	"leadline/lib/flags"
 	"leadline/lib/layout"
 	"leadline/lib/node"
+	"leadline/lib/nodeagent"
 	"leadline/lib/supply"
 	"leadline/lib/unit"
 )
 
-func main() { unit.Main(layout.Master, charm) }
+func main() {
+	if agent.Called() {
+		nodeagent.Main(layout.Master)
+	} else {
+		unit.Main(layout.Master, charm)
+	}
+}
 
 func charm(u *unit.Unit) unit.Charm {
 	m := newMaster(u)

@@ -5,14 +5,22 @@ package main
 import (
 	"leadline/actions/upgrades"
 	actions "leadline/actions/worker"
+	"leadline/lib/agent"
 	"leadline/lib/flags"
 	"leadline/lib/layout"
 	"leadline/lib/node"
+	"leadline/lib/nodeagent"
 	"leadline/lib/supply"
 	"leadline/lib/unit"
 )
 
-func main() { unit.Main(layout.Worker, charm) }
+func main() {
+	if agent.Called() {
+		nodeagent.Main(layout.Worker)
+	} else {
+		unit.Main(layout.Worker, charm)
+	}
+}
 
 func charm(u *unit.Unit) unit.Charm {
 	w := &worker{node.Node{Unit: u}}

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"reflect"
 	"slices"
@@ -19,38 +20,66 @@ import (
 	"leadline/lib/disk"
 	"leadline/lib/duty"
 	"leadline/lib/layout"
+	"leadline/lib/loop"
 	"leadline/lib/stored"
 )
 
-const (
-	// calmPause is the time between checks while all is well, and busyPause while it is not.
-	calmPause = 5 * time.Second
-	busyPause = time.Second
-)
+// Node is the part of an agent that only masters and workers have. It is
+// apart so that etcd's charm links nothing of Kubernetes.
+type Node interface {
+	// Adopt starts anew each of its duties that has changed.
+	Adopt(ctx context.Context, old, plan duty.Plan)
+	// Report adds its findings.
+	Report(*duty.Report)
+	// Members returns the addresses of the cluster's nodes.
+	Members() []netip.Addr
+	// Probes returns its part of a survey.
+	Probes(duty.Plan) []Probe
+}
+
+// NoNode is the Node of a unit that runs none.
+type NoNode struct{}
+
+// Adopt implements Node.
+func (NoNode) Adopt(context.Context, duty.Plan, duty.Plan) {}
+
+// Report implements Node.
+func (NoNode) Report(*duty.Report) {}
+
+// Members implements Node.
+func (NoNode) Members() []netip.Addr { return nil }
+
+// Probes implements Node.
+func (NoNode) Probes(duty.Plan) []Probe { return nil }
 
 // Agent is one unit's agent.
 type Agent struct {
+	// Node may be replaced before Run.
+	Node  Node
 	paths layout.Paths
 
 	host   *hostWatch
 	routes *pathWatch
-	health guarded[map[string]bool]
-	node   guarded[*nodeWatch]
-	images guarded[*imageWatch]
-	policy policyWatch
-	asked  guarded[time.Time]
+	health loop.Guarded[map[string]bool]
+	asked  loop.Guarded[time.Time]
 
 	// mu guards the plan and the tasks that carry it out.
-	mu                                                               sync.Mutex
-	plan                                                             duty.Plan
-	standIns, balancer, imageTask, nodeTask, policyTask, metricsTask task
+	mu                              sync.Mutex
+	plan                            duty.Plan
+	standIns, balancer, metricsTask loop.Task
 }
 
 // New returns the agent of the unit whose files are at paths.
 func New(paths layout.Paths) *Agent {
-	a := &Agent{paths: paths, routes: newPathWatch(), policy: policyWatch{paths: paths}}
-	a.host = newHostWatch(paths, a.overlayMembers)
+	a := &Agent{Node: NoNode{}, paths: paths, routes: newPathWatch()}
+	a.host = newHostWatch(paths, func() []netip.Addr { return a.Node.Members() })
 	return a
+}
+
+// APIReady reports whether an API server was ready when last probed.
+func (a *Agent) APIReady() bool {
+	ready, _ := a.routes.apiServers()
+	return len(ready) > 0
 }
 
 // Run works until ctx ends.
@@ -68,13 +97,13 @@ func (a *Agent) Run(ctx context.Context) error {
 	if err := os.Chmod(a.paths.AgentSocket(), disk.Private); err != nil {
 		return err
 	}
-	go repeat(ctx, func() time.Duration { a.host.check(ctx); return calmPause })
-	go repeat(ctx, func() time.Duration { return a.checkHealth(ctx) })
-	go (&waker{paths: a.paths, report: a.report, wake: a.wakeCharm, asked: a.asked.get}).run(ctx)
+	go loop.Repeat(ctx, func() time.Duration { a.host.check(ctx); return loop.Calm })
+	go loop.Repeat(ctx, func() time.Duration { return a.checkHealth(ctx) })
+	go (&waker{paths: a.paths, report: a.report, wake: a.wakeCharm, asked: a.asked.Get}).run(ctx)
 
 	mux := http.NewServeMux()
 	mux.Handle(duty.ReportRoute, serve(ctx, a, func(context.Context) duty.Report {
-		a.asked.set(time.Now())
+		a.asked.Set(time.Now())
 		return a.report()
 	}))
 	mux.Handle(duty.SurveyRoute, serve(ctx, a, a.survey))
@@ -116,27 +145,15 @@ func (a *Agent) adopt(ctx context.Context) error {
 	}
 	a.routes.assign(ctx, plan.Paths)
 	if !slices.Equal(old.StandIns, plan.StandIns) {
-		a.standIns.replace(ctx, func(ctx context.Context) { standIn(ctx, plan.StandIns) })
+		a.standIns.Replace(ctx, func(ctx context.Context) { standIn(ctx, plan.StandIns) })
 	}
-	if _, wanted := plan.Paths[duty.APIGroup]; wanted && !a.balancer.started() {
-		a.balancer.replace(ctx, (&balancer{address: duty.Balancer, backends: a.routes.apiServers}).run)
-	}
-	if !slices.Equal(old.Images, plan.Images) {
-		watch := &imageWatch{paths: a.paths}
-		a.images.set(watch)
-		a.imageTask.replace(ctx, func(ctx context.Context) { repeat(ctx, func() time.Duration { return watch.keep(ctx, plan.Images) }) })
-	}
-	if old.Node != plan.Node {
-		watch := newNodeWatch(a.paths, plan.Node, a.routes.apiReady)
-		a.node.set(watch)
-		a.nodeTask.replace(ctx, watch.run)
+	if _, wanted := plan.Paths[duty.APIGroup]; wanted && !a.balancer.Started() {
+		a.balancer.Replace(ctx, (&balancer{address: duty.Balancer, backends: a.routes.apiServers}).run)
 	}
 	if !reflect.DeepEqual(old.Metrics, plan.Metrics) {
-		a.metricsTask.replace(ctx, func(ctx context.Context) { a.serveMetrics(ctx, plan.Metrics) })
+		a.metricsTask.Replace(ctx, func(ctx context.Context) { a.serveMetrics(ctx, plan.Metrics) })
 	}
-	if old.Policy != plan.Policy {
-		a.policyTask.replace(ctx, func(ctx context.Context) { a.policy.run(ctx, plan.Policy) })
-	}
+	a.Node.Adopt(ctx, old, plan)
 	return nil
 }
 
@@ -147,12 +164,7 @@ func (a *Agent) currentPlan() duty.Plan {
 }
 
 func (a *Agent) report() duty.Report {
-	report := duty.Report{Host: a.host.faults.get(), Paths: a.routes.observations(), Healthy: maps.Clone(a.health.get()), Policy: a.policy.report()}
-	if images := a.images.get(); images != nil {
-		report.Images = images.loaded.get()
-	}
-	if node := a.node.get(); node != nil {
-		report.Node = node.report()
-	}
+	report := duty.Report{Host: a.host.faults.Get(), Paths: a.routes.observations(), Healthy: maps.Clone(a.health.Get())}
+	a.Node.Report(&report)
 	return report
 }

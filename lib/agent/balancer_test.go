@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"leadline/lib/duty"
+	"leadline/lib/loop"
 	"leadline/lib/patience"
 	"leadline/lib/probe"
 )
@@ -81,13 +82,13 @@ func ask(t *testing.T, at netip.AddrPort) string {
 func TestBalancer(t *testing.T) {
 	type servers = []netip.AddrPort
 	a, b, off := backend(t, "a"), backend(t, "b"), dead(t)
-	var backends guarded[[2]servers]
+	var backends loop.Guarded[[2]servers]
 	holder, at := loopback(t)
-	var running task
-	running.replace(t.Context(), (&balancer{address: at.String(), backends: func() (ready, others servers) {
-		return slices.Clone(backends.get()[0]), backends.get()[1]
+	var running loop.Task
+	running.Replace(t.Context(), (&balancer{address: at.String(), backends: func() (ready, others servers) {
+		return slices.Clone(backends.Get()[0]), backends.Get()[1]
 	}}).run)
-	defer running.stop()
+	defer running.Stop()
 	_ = holder.Close() // It takes its port as soon as another program lets go.
 
 	for name, c := range map[string]struct {
@@ -100,7 +101,7 @@ func TestBalancer(t *testing.T) {
 		"any is better than none":   {nil, servers{off, b}, []string{"b"}},
 		"with none it hangs up":     {servers{off}, nil, []string{""}},
 	} {
-		backends.set([2]servers{c.ready, c.others})
+		backends.Set([2]servers{c.ready, c.others})
 		answered := map[string]bool{}
 		for range 40 {
 			answered[ask(t, at)] = true

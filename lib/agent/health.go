@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"leadline/lib/loop"
 	"leadline/lib/supervisor"
 )
 
@@ -15,6 +16,6 @@ func (a *Agent) checkHealth(ctx context.Context) time.Duration {
 		healthy[name] = check.Passes(ctx)
 		calm = calm && healthy[name]
 	}
-	a.health.set(healthy)
-	return pause(calm)
+	a.health.Set(healthy)
+	return loop.Pause(calm)
 }

@@ -10,6 +10,7 @@ import (
 	"leadline/lib/firewall"
 	"leadline/lib/host"
 	"leadline/lib/layout"
+	"leadline/lib/loop"
 	"leadline/lib/podnet"
 	"leadline/lib/reason"
 )
@@ -20,7 +21,7 @@ type hostWatch struct {
 	machine host.Machine
 	// nodes returns the addresses of the cluster's other nodes.
 	nodes  func() []netip.Addr
-	faults guarded[[]*reason.Reason]
+	faults loop.Guarded[[]*reason.Reason]
 
 	mu       sync.Mutex
 	duty     duty.Host
@@ -69,7 +70,7 @@ func (h *hostWatch) check(ctx context.Context) {
 			faults = append(faults, reason.Of(err))
 		}
 	}
-	h.faults.set(faults)
+	h.faults.Set(faults)
 }
 
 // rules returns the charm's own firewall rules, with or without the openings.
@@ -104,16 +105,4 @@ func (h *hostWatch) openings(context.Context) []string {
 	defer h.mu.Unlock()
 	own := h.rules(true)
 	return firewall.Own{Name: own.Name, Open: own.Open}.Describe()
-}
-
-func (a *Agent) overlayMembers() []netip.Addr {
-	watch := a.node.get()
-	if watch == nil {
-		return nil
-	}
-	var addrs []netip.Addr
-	for _, node := range watch.nodes.all() {
-		addrs = append(addrs, node.Addr, node.Lease.Addr)
-	}
-	return addrs
 }

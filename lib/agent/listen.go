@@ -11,24 +11,25 @@ import (
 	"time"
 
 	"leadline/lib/duty"
+	"leadline/lib/loop"
 	"leadline/lib/probe"
 )
 
 // listen hands each connection on a TCP address to handle until ctx ends. While
 // another program holds the port it keeps trying: the host check names that one.
 func listen(ctx context.Context, address string, handle func(*net.TCPConn)) {
-	repeat(ctx, func() time.Duration {
+	loop.Repeat(ctx, func() time.Duration {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp4", address)
 		if err != nil {
 			slog.Debug("cannot listen", "address", address, "error", err)
-			return busyPause
+			return loop.Busy
 		}
 		defer listener.Close()
 		defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 		for {
 			conn, err := listener.(*net.TCPListener).AcceptTCP()
 			if err != nil {
-				return busyPause
+				return loop.Busy
 			}
 			go func() {
 				defer conn.Close()

@@ -13,6 +13,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"leadline/lib/duty"
+	"leadline/lib/loop"
 	"leadline/lib/probe"
 	"leadline/lib/reason"
 	"leadline/lib/stored"
@@ -35,7 +36,7 @@ func (a *Agent) serveMetrics(ctx context.Context, metrics duty.Metrics) {
 	}
 	server := &http.Server{Addr: metrics.Address, Handler: mux, ReadHeaderTimeout: time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
-	repeat(ctx, func() time.Duration {
+	loop.Repeat(ctx, func() time.Duration {
 		if err := server.ListenAndServe(); ctx.Err() == nil {
 			slog.Warn("cannot serve metrics", "error", err)
 		}

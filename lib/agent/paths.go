@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"leadline/lib/duty"
+	"leadline/lib/loop"
 	"leadline/lib/probe"
 )
 
@@ -23,7 +24,7 @@ type path struct {
 	target probe.Target
 	cancel context.CancelFunc
 	// verdict is steady; latest is not.
-	verdict, latest guarded[probe.Observation]
+	verdict, latest loop.Guarded[probe.Observation]
 }
 
 func newPathWatch() *pathWatch { return &pathWatch{groups: map[string][]*path{}} }
@@ -56,19 +57,19 @@ func watchPath(ctx context.Context, target probe.Target) *path {
 	p := &path{target: target}
 	ctx, p.cancel = context.WithCancel(ctx)
 	var steady probe.Steady[probe.Observation]
-	go repeat(ctx, func() time.Duration {
+	go loop.Repeat(ctx, func() time.Duration {
 		seen := probe.Probe(ctx, target)
 		good := seen.Outcome == probe.OK && (seen.Ready || target.Path == "")
 		if steady.Value.Outcome == probe.Refused && seen.Outcome != probe.Refused {
 			steady = probe.Steady[probe.Observation]{} // A server has started, which is no chance event.
 		}
 		steady.Observe(seen, good)
-		if steady.Value.Outcome != p.verdict.get().Outcome && ctx.Err() == nil {
+		if steady.Value.Outcome != p.verdict.Get().Outcome && ctx.Err() == nil {
 			slog.Info("probe", "to", target.Unit, "address", target.AddrPort(), "outcome", steady.Value.Outcome)
 		}
-		p.latest.set(seen)
-		p.verdict.set(steady.Value)
-		return pause(good && steady.Settled())
+		p.latest.Set(seen)
+		p.verdict.Set(steady.Value)
+		return loop.Pause(good && steady.Settled())
 	})
 	return p
 }
@@ -79,7 +80,7 @@ func (w *pathWatch) observations() map[string][]probe.Observation {
 	observations := map[string][]probe.Observation{}
 	for group, paths := range w.groups {
 		for _, p := range paths {
-			observations[group] = append(observations[group], p.verdict.get())
+			observations[group] = append(observations[group], p.verdict.Get())
 		}
 	}
 	return observations
@@ -90,16 +91,11 @@ func (w *pathWatch) apiServers() (ready, others []netip.AddrPort) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, p := range w.groups[duty.APIGroup] {
-		if p.latest.get().Ready {
+		if p.latest.Get().Ready {
 			ready = append(ready, p.target.AddrPort())
 		} else {
 			others = append(others, p.target.AddrPort())
 		}
 	}
 	return ready, others
-}
-
-func (w *pathWatch) apiReady() bool {
-	ready, _ := w.apiServers()
-	return len(ready) > 0
 }

@@ -12,6 +12,7 @@ import (
 	"leadline/lib/duty"
 	"leadline/lib/juju"
 	"leadline/lib/layout"
+	"leadline/lib/loop"
 	"leadline/lib/stored"
 )
 
@@ -42,7 +43,7 @@ type waker struct {
 }
 
 func (w *waker) run(ctx context.Context) {
-	repeat(ctx, func() time.Duration {
+	loop.Repeat(ctx, func() time.Duration {
 		report := w.report()
 		if !w.owed && reflect.DeepEqual(report, w.told) && !w.due(time.Now()) {
 			return lookInterval

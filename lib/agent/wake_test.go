@@ -11,6 +11,7 @@ import (
 
 	"leadline/lib/duty"
 	"leadline/lib/layout"
+	"leadline/lib/loop"
 	"leadline/lib/stored"
 )
 
@@ -18,19 +19,19 @@ import (
 type charm struct {
 	t      *testing.T
 	paths  layout.Paths
-	report guarded[duty.Report]
+	report loop.Guarded[duty.Report]
 	// hook, if set, is what the next wakes do.
-	hook  guarded[func() error]
-	wakes guarded[[]time.Time]
-	asked guarded[time.Time]
+	hook  loop.Guarded[func() error]
+	wakes loop.Guarded[[]time.Time]
+	asked loop.Guarded[time.Time]
 }
 
 func withWaker(t *testing.T, test func(*charm)) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &charm{t: t, paths: layout.Paths{Root: t.TempDir(), Role: layout.Worker}}
-		go (&waker{paths: c.paths, report: c.report.get, asked: c.asked.get, wake: func(context.Context) error {
-			c.wakes.set(append(c.wakes.get(), time.Now()))
-			if hook := c.hook.get(); hook != nil {
+		go (&waker{paths: c.paths, report: c.report.Get, asked: c.asked.Get, wake: func(context.Context) error {
+			c.wakes.Set(append(c.wakes.Get(), time.Now()))
+			if hook := c.hook.Get(); hook != nil {
 				return hook()
 			}
 			return nil
@@ -49,10 +50,10 @@ func (c *charm) leave(verdict duty.Verdict) {
 // during lets time pass, and returns how long after the one before each wake came.
 func (c *charm) during(d time.Duration) (pauses []time.Duration) {
 	last := time.Now()
-	c.wakes.set(nil)
+	c.wakes.Set(nil)
 	time.Sleep(d)
 	synctest.Wait()
-	for _, at := range c.wakes.get() {
+	for _, at := range c.wakes.Get() {
 		pauses, last = append(pauses, at.Sub(last)), at
 	}
 	return pauses
@@ -70,7 +71,7 @@ func TestWakerWakesOnceForEachChange(t *testing.T) {
 		c.leave(duty.Verdict{})
 		c.wantWakes(time.Minute, 0)
 		for _, healthy := range []bool{true, false} {
-			c.report.set(duty.Report{Healthy: map[string]bool{"kubelet": healthy}})
+			c.report.Set(duty.Report{Healthy: map[string]bool{"kubelet": healthy}})
 			c.wantWakes(lookInterval, 1)
 			c.wantWakes(time.Minute, 0)
 		}
@@ -95,7 +96,7 @@ func TestJujusOwnHooksPutOffARetry(t *testing.T) {
 	withWaker(t, func(c *charm) {
 		c.leave(duty.Verdict{Retry: true})
 		for range 10 {
-			c.asked.set(time.Now())
+			c.asked.Set(time.Now())
 			c.wantWakes(lookInterval, 0)
 		}
 		c.wantWakes(5*time.Second, 1)
@@ -114,10 +115,10 @@ func TestWakerKeepsAnAppointment(t *testing.T) {
 
 func TestChangeIsKeptUntilTheControllerIsBack(t *testing.T) {
 	withWaker(t, func(c *charm) {
-		c.hook.set(func() error { return errors.New("no controller") })
-		c.report.set(duty.Report{Node: duty.NodeReport{Ready: true}})
+		c.hook.Set(func() error { return errors.New("no controller") })
+		c.report.Set(duty.Report{Node: duty.NodeReport{Ready: true}})
 		c.wantWakes(2*mostRetry, 4)
-		c.hook.set(nil)
+		c.hook.Set(nil)
 		c.wantWakes(time.Minute, 1)
 	})
 }
@@ -125,9 +126,9 @@ func TestChangeIsKeptUntilTheControllerIsBack(t *testing.T) {
 // A hook leaves its verdict before Juju commits its relation data.
 func TestHookThatDiesAfterItsVerdictRunsAgain(t *testing.T) {
 	withWaker(t, func(c *charm) {
-		c.hook.set(func() error {
+		c.hook.Set(func() error {
 			c.leave(duty.Verdict{})
-			c.hook.set(nil)
+			c.hook.Set(nil)
 			return errors.New("killed")
 		})
 		c.leave(duty.Verdict{Retry: true})

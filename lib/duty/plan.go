@@ -13,6 +13,19 @@ import (
 	"leadline/lib/probe"
 )
 
+// Job is what the agent's program is started for.
+type Job string
+
+// Flag returns the argument that selects the job.
+func (j Job) Flag() string { return "--job=" + string(j) }
+
+const (
+	// Serve carries out the Plan.
+	Serve Job = "serve"
+	// Fetch carries out the FetchPlan, and ends when there is nothing more to fetch.
+	Fetch Job = "fetch"
+)
+
 // Plan is the agent's duties. Each belongs to one flag, and stays as it is in a
 // hook where that flag's step does not run.
 type Plan struct {

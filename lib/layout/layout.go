@@ -17,6 +17,9 @@ const (
 // Charm returns the name of the role's charm.
 func (r Role) Charm() string { return "leadline-" + string(r) }
 
+// AgentName is the name under which a charm's program is the agent.
+const AgentName = "leadline-agent"
+
 // Paths locates one unit's files.
 type Paths struct {
 	// Root is the machine's root folder, "/" outside tests.
@@ -57,7 +60,7 @@ func (p Paths) Payloads() string { return p.State("payloads") }
 func (p Paths) Program(name string) string { return p.State("payloads", "current", "bin", name) }
 
 // Agent returns the path of the unit's copy of the agent.
-func (p Paths) Agent() string { return p.State("bin", "leadline-agent") }
+func (p Paths) Agent() string { return p.State("bin", AgentName) }
 
 // AgentSocket returns where the unit's agent listens.
 func (p Paths) AgentSocket() string { return p.State("agent.sock") }

@@ -1,4 +1,4 @@
-// Package packed is how a charm carries its programs: compressed, because Juju's
+// Package packed is how a charm carries its program: compressed, because Juju's
 // controller unzips each charm and zips it again, at a cost for every byte.
 package packed
 
@@ -9,11 +9,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// The programs' places in a charm.
-const (
-	Hook  = "bin/hook.zst"
-	Agent = "bin/leadline-agent.zst"
-)
+// Program is its place in a charm.
+const Program = "bin/leadline.zst"
 
 // Pack returns a program as a charm holds it.
 func Pack(program []byte) ([]byte, error) {

@@ -18,8 +18,8 @@ import (
 
 func (u *Unit) agentName() string { return string(u.Paths.Role) + "-agent" }
 
-// RunAgent is the step that starts Pebble and the unit's agent. The agent comes
-// with the charm, so the two always agree on their formats.
+// RunAgent is the step that starts Pebble and the unit's agent. The agent is this
+// very program under another name, so the two always agree on their formats.
 func (u *Unit) RunAgent(ctx context.Context) error {
 	if err := u.Daemon.Boot(ctx, u.Payload.Bin("pebble")); err != nil {
 		return err
@@ -38,7 +38,7 @@ func (u *Unit) RunAgent(ctx context.Context) error {
 		Name:     u.agentName(),
 		Program:  u.Paths.Agent(),
 		Revision: revision,
-		Args:     options.Args{{Name: "role", Value: string(u.Paths.Role)}},
+		Args:     options.Args{{Name: "job", Value: string(duty.Serve)}},
 		Health:   supervisor.Health{Socket: u.Paths.AgentSocket()},
 	})
 }
@@ -46,7 +46,7 @@ func (u *Unit) RunAgent(ctx context.Context) error {
 // installAgent unpacks the agent from the charm's folder, which Juju rewrites on
 // a refresh. Size and date stand for its content, which is too long to sum each hook.
 func (u *Unit) installAgent() (revision string, err error) {
-	source, target := filepath.Join(u.CharmDir, packed.Agent), u.Paths.Agent()
+	source, target := filepath.Join(u.CharmDir, packed.Program), u.Paths.Agent()
 	want, err := os.Stat(source)
 	if err != nil {
 		return "", err

@@ -59,5 +59,5 @@ func (f transientFetcher) Start(ctx context.Context) error {
 	_ = systemd.Control(ctx, "stop", f.name()) // There may be none.
 	return systemd.Transient(ctx, f.name(), "--description=Leadline's downloads",
 		"--property=Restart=on-failure", "--property=RestartSec=5",
-		f.paths.Agent(), "--role="+string(f.paths.Role), "--fetch")
+		f.paths.Agent(), duty.Fetch.Flag())
 }

@@ -107,7 +107,12 @@ func Main(role layout.Role, charm func(*Unit) Charm) {
 	// A hook is over in a moment, and most then need no collection at all.
 	debug.SetGCPercent(800)
 	ctx, paths := context.Background(), layout.Paths{Root: "/", Role: role}
-	u := New(role, juju.NewHook(juju.ReadEnv(os.Getenv), juju.NewSocket(os.Getenv)), Machine{
+	env := juju.ReadEnv(os.Getenv)
+	if env.Unit == "" {
+		fmt.Fprintln(os.Stderr, "this is a Juju charm, and runs only as a unit's hook or action")
+		os.Exit(1)
+	}
+	u := New(role, juju.NewHook(env, juju.NewSocket(os.Getenv)), Machine{
 		Root:     paths.Root,
 		Daemon:   supervisor.Begin(ctx, supervisor.Pebble{Paths: paths}, supervisor.HealthChecks(paths)),
 		Agent:    duty.Client{Socket: paths.AgentSocket()},

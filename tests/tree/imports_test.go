@@ -49,8 +49,8 @@ func TestImportsPointOneWay(t *testing.T) {
 
 func TestTheLowerPartsKnowOnlyJujuAndLinux(t *testing.T) {
 	lower := []string{
-		"lib/diagnose", "lib/disk", "lib/duty", "lib/findings", "lib/firewall", "lib/flags", "lib/host", "lib/juju",
-		"lib/layout", "lib/matrix", "lib/model", "lib/options", "lib/patience", "lib/payload", "lib/pki", "lib/probe",
+		"lib/agent", "lib/diagnose", "lib/disk", "lib/duty", "lib/findings", "lib/firewall", "lib/flags", "lib/host", "lib/juju",
+		"lib/layout", "lib/loop", "lib/matrix", "lib/model", "lib/options", "lib/packed", "lib/patience", "lib/payload", "lib/pki", "lib/probe",
 		"lib/reason", "lib/redact", "lib/rolling", "lib/stored", "lib/supervisor", "lib/systemd", "lib/table", "lib/unit",
 	}
 	upper := append(cloudSDKs(), "k8s.io", "go.etcd.io", "github.com/flannel-io")
@@ -115,8 +115,11 @@ func TestWhatEachProgramLinks(t *testing.T) {
 		if !within(program, "cmd/juju-leadline", "cmd/lab", "cmd/pack") {
 			banned = append(banned, "github.com/juju/juju", "lib/juju/jujutest", "lib/unit/unittest", "testing")
 		}
-		if within(program, "hooks", "cmd/leadline-agent") && program != "hooks/cloud-integrator" {
+		if within(program, "hooks") && program != "hooks/cloud-integrator" {
 			banned = append(banned, cloudSDKs()...)
+		}
+		if within(program, "hooks/etcd", "cmd/dispatch") {
+			banned = append(banned, "k8s.io/client-go")
 		}
 		packages := linked(t, program)
 		if at := slices.IndexFunc(packages, func(pkg string) bool { return within(pkg, banned...) }); at >= 0 {

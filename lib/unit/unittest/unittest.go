@@ -124,7 +124,7 @@ func (a *Application) AddUnitTo(machine *jujutest.Machine) *Unit {
 
 // ShipAgent puts an agent in the unit's charm, as a refresh does.
 func (u *Unit) ShipAgent(content string) {
-	if err := disk.Write(filepath.Join(u.CharmDir, packed.Agent), zstd.EncodeTo(nil, []byte(content)), disk.Public); err != nil {
+	if err := disk.Write(filepath.Join(u.CharmDir, packed.Program), zstd.EncodeTo(nil, []byte(content)), disk.Public); err != nil {
 		u.model.t.Fatal(err)
 	}
 }

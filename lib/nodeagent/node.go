@@ -1,4 +1,4 @@
-package agent
+package nodeagent
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 	"leadline/lib/duty"
 	"leadline/lib/kube"
 	"leadline/lib/layout"
+	"leadline/lib/loop"
 	"leadline/lib/mesh"
 	"leadline/lib/reason"
 	"leadline/lib/stored"
@@ -27,9 +28,9 @@ type nodeWatch struct {
 	apiReady func() bool
 	nodes    *nodeList
 
-	overlay guarded[duty.Check]
-	mesh    guarded[mesh.Outcome]
-	pods    guarded[duty.Check]
+	overlay loop.Guarded[duty.Check]
+	mesh    loop.Guarded[mesh.Outcome]
+	pods    loop.Guarded[duty.Check]
 	// Each loop has a signal that cuts its pause short.
 	overlayDue, meshDue, podsDue, viewDue chan struct{}
 }
@@ -38,8 +39,8 @@ func newNodeWatch(paths layout.Paths, node duty.Node, apiReady func() bool) *nod
 	signal := func() chan struct{} { return make(chan struct{}, 1) }
 	w := &nodeWatch{paths: paths, duty: node, apiReady: apiReady, overlayDue: signal(), meshDue: signal(), podsDue: signal(), viewDue: signal()}
 	w.nodes = &nodeList{byName: map[string]mesh.Node{}, changed: func() {
-		nudge(w.overlayDue)
-		nudge(w.meshDue)
+		loop.Nudge(w.overlayDue)
+		loop.Nudge(w.meshDue)
 	}}
 	return w
 }
@@ -47,14 +48,14 @@ func newNodeWatch(paths layout.Paths, node duty.Node, apiReady func() bool) *nod
 func (w *nodeWatch) self() mesh.Node { return w.nodes.get(w.duty.Name) }
 
 func (w *nodeWatch) overlayUp() bool {
-	check := w.overlay.get()
+	check := w.overlay.Get()
 	return check.Known && len(check.Causes) == 0
 }
 
 func (w *nodeWatch) run(ctx context.Context) {
 	client, err := kube.Open(w.duty.Kubeconfig, 0, nil)
 	if err != nil {
-		w.overlay.set(duty.Found(reason.Of(err)))
+		w.overlay.Set(duty.Found(reason.Of(err)))
 		return
 	}
 	var loops sync.WaitGroup
@@ -68,7 +69,7 @@ func (w *nodeWatch) run(ctx context.Context) {
 
 func (w *nodeWatch) report() duty.NodeReport {
 	self := w.self()
-	report := duty.NodeReport{Overlay: w.overlay.get(), Partners: w.mesh.get().Check, Pods: w.pods.get(), Ready: self.Ready, Order: self.Order}
+	report := duty.NodeReport{Overlay: w.overlay.Get(), Partners: w.mesh.Get().Check, Pods: w.pods.Get(), Ready: self.Ready, Order: self.Order}
 	if self.Master {
 		for _, node := range w.nodes.all() {
 			if node.Started && !node.Ready {
@@ -84,38 +85,38 @@ func (w *nodeWatch) provePartners(ctx context.Context) {
 	// However many Nodes change, rounds are at least this far apart.
 	const leastPause = 200 * time.Millisecond
 	rounds := mesh.New(w.duty, w.nodes.all)
-	var responder task
-	defer responder.stop()
+	var responder loop.Task
+	defer responder.Stop()
 	var answering mesh.Node
-	repeatOr(ctx, w.meshDue, func() time.Duration {
+	loop.RepeatOr(ctx, w.meshDue, func() time.Duration {
 		self := w.self()
 		if !w.overlayUp() || !self.Leased() {
-			return busyPause
+			return loop.Busy
 		}
 		if self.EchoAddr() != answering.EchoAddr() {
 			conn, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(self.EchoAddr()))
 			if err != nil {
-				w.mesh.set(mesh.Outcome{Check: duty.Found(reason.Of(err))})
-				return busyPause
+				w.mesh.Set(mesh.Outcome{Check: duty.Found(reason.Of(err))})
+				return loop.Busy
 			}
 			answering = self
-			responder.replace(ctx, func(ctx context.Context) {
+			responder.Replace(ctx, func(ctx context.Context) {
 				context.AfterFunc(ctx, func() { _ = conn.Close() })
 				rounds.Respond(ctx, conn)
 			})
 		}
 		rest := time.After(leastPause)
 		outcome := rounds.Round(ctx, self)
-		w.mesh.set(outcome)
-		nudge(w.viewDue)
-		if !w.pods.get().Known {
-			nudge(w.podsDue)
+		w.mesh.Set(outcome)
+		loop.Nudge(w.viewDue)
+		if !w.pods.Get().Known {
+			loop.Nudge(w.podsDue)
 		}
 		<-rest
 		if !outcome.Check.Known {
 			return 0
 		}
-		return pause(outcome.Calm)
+		return loop.Pause(outcome.Calm)
 	})
 }
 
@@ -124,14 +125,14 @@ func (w *nodeWatch) publishView(ctx context.Context, client *kube.Client) {
 	type metadata struct {
 		Annotations map[string]*string `json:"annotations"`
 	}
-	repeatOr(ctx, w.viewDue, func() time.Duration {
-		want, wantErr := stored.Encode(w.mesh.get().View)
+	loop.RepeatOr(ctx, w.viewDue, func() time.Duration {
+		want, wantErr := stored.Encode(w.mesh.Get().View)
 		have, haveErr := stored.Encode(w.self().View)
 		if wantErr != nil || haveErr != nil || bytes.Equal(want, have) {
 			return time.Hour
 		}
 		annotation := new(string(want))
-		if view := w.mesh.get().View; len(view.Complaints)+len(view.Answers) == 0 {
+		if view := w.mesh.Get().View; len(view.Complaints)+len(view.Answers) == 0 {
 			annotation = nil
 		}
 		patch, err := json.Marshal(map[string]metadata{"metadata": {map[string]*string{mesh.ViewAnnotation: annotation}}})

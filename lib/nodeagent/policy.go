@@ -1,4 +1,4 @@
-package agent
+package nodeagent
 
 import (
 	"bufio"
@@ -20,12 +20,15 @@ import (
 	"leadline/lib/ipset"
 	"leadline/lib/kube"
 	"leadline/lib/layout"
+	"leadline/lib/loop"
 	"leadline/lib/netpolicy"
 	"leadline/lib/stored"
 )
 
-// EnforcePolicy is the agent's program in the process that policyWatch starts.
-func EnforcePolicy(ctx context.Context, paths layout.Paths) error {
+// policyJob is that of the process that policyWatch starts.
+const policyJob duty.Job = "policy"
+
+func enforcePolicy(ctx context.Context, paths layout.Paths) error {
 	plan, _, err := stored.Load[duty.Plan](duty.PlanFile(paths))
 	if err != nil {
 		return err
@@ -37,23 +40,23 @@ func EnforcePolicy(ctx context.Context, paths layout.Paths) error {
 // cluster with none pays nothing for it.
 type policyWatch struct {
 	paths   layout.Paths
-	exists  guarded[bool]
-	failure guarded[string]
+	exists  loop.Guarded[bool]
+	failure loop.Guarded[string]
 }
 
 func (w *policyWatch) report() duty.PolicyReport {
-	return duty.PolicyReport{Exists: w.exists.get(), Failure: w.failure.get()}
+	return duty.PolicyReport{Exists: w.exists.Get(), Failure: w.failure.Get()}
 }
 
 func (w *policyWatch) run(ctx context.Context, policy duty.Policy) {
 	client, err := kube.Open(policy.Kubeconfig, 0, nil)
 	if err != nil {
-		w.failure.set(err.Error())
+		w.failure.Set(err.Error())
 		return
 	}
 	changed := make(chan struct{}, 1)
 	policies := netpolicy.Policies(client)
-	notice := func(any) { nudge(changed) }
+	notice := func(any) { loop.Nudge(changed) }
 	// It fails only on an informer that has stopped.
 	_, _ = policies.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notice, DeleteFunc: notice})
 	go policies.RunWithContext(ctx)
@@ -61,20 +64,22 @@ func (w *policyWatch) run(ctx context.Context, policy duty.Policy) {
 	if !cache.WaitForCacheSync(ctx.Done(), policies.HasSynced) {
 		return
 	}
-	var engine task
-	defer engine.stop()
-	repeatOr(ctx, changed, func() time.Duration {
-		w.exists.set(len(policies.GetStore().ListKeys()) > 0)
-		switch wanted := w.exists.get() && policy.Enforce; {
-		case wanted && !engine.started():
-			engine.replace(ctx, func(ctx context.Context) { repeat(ctx, func() time.Duration { w.runEngine(ctx); return calmPause }) })
+	var engine loop.Task
+	defer engine.Stop()
+	loop.RepeatOr(ctx, changed, func() time.Duration {
+		w.exists.Set(len(policies.GetStore().ListKeys()) > 0)
+		switch wanted := w.exists.Get() && policy.Enforce; {
+		case wanted && !engine.Started():
+			engine.Replace(ctx, func(ctx context.Context) {
+				loop.Repeat(ctx, func() time.Duration { w.runEngine(ctx); return loop.Calm })
+			})
 		case !wanted:
-			engine.stop()
-			engine = task{}
-			w.failure.set("")
+			engine.Stop()
+			engine = loop.Task{}
+			w.failure.Set("")
 			if err := w.lift(ctx); err != nil {
 				slog.Warn("cannot remove the rules of network policies", "error", err)
-				return calmPause
+				return loop.Calm
 			}
 		}
 		return time.Hour
@@ -95,7 +100,8 @@ func (w *policyWatch) lift(ctx context.Context) error {
 }
 
 func (w *policyWatch) runEngine(ctx context.Context) {
-	engine := exec.CommandContext(ctx, "/proc/self/exe", "-role", string(w.paths.Role), "-policy")
+	engine := exec.CommandContext(ctx, "/proc/self/exe", policyJob.Flag())
+	engine.Args[0] = layout.AgentName
 	engine.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	output, err := engine.StdoutPipe()
 	engine.Stderr = engine.Stdout
@@ -103,20 +109,20 @@ func (w *policyWatch) runEngine(ctx context.Context) {
 		err = engine.Start()
 	}
 	if err != nil {
-		w.failure.set(err.Error())
+		w.failure.Set(err.Error())
 		return
 	}
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		line := lines.Text()
 		if line == netpolicy.Synced {
-			w.failure.set("")
+			w.failure.Set("")
 			continue
 		}
 		// The first failure stands, since the text of the next differs by the chains' names alone.
-		w.failure.set(cmp.Or(w.failure.get(), netpolicy.Failure(line)))
+		w.failure.Set(cmp.Or(w.failure.Get(), netpolicy.Failure(line)))
 		fmt.Fprintln(os.Stderr, line)
 	}
 	if err := engine.Wait(); ctx.Err() == nil {
-		w.failure.set(cmp.Or(w.failure.get(), fmt.Sprint("its engine ended: ", err)))
+		w.failure.Set(cmp.Or(w.failure.Get(), fmt.Sprint("its engine ended: ", err)))
 	}
 }

@@ -1,4 +1,4 @@
-package agent
+package nodeagent
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"leadline/lib/duty"
 	"leadline/lib/firewall"
 	"leadline/lib/kube"
+	"leadline/lib/loop"
 	"leadline/lib/mesh"
 	"leadline/lib/podnet"
 	"leadline/lib/probe"
@@ -38,27 +39,27 @@ func (w *nodeWatch) provePods(ctx context.Context) {
 	check := podCheck{nodeWatch: w}
 	defer check.detach(ctx)
 	var failingSince, lastOutage time.Time
-	repeatOr(ctx, w.podsDue, func() time.Duration {
-		if !w.apiReady() && w.pods.get().Known {
+	loop.RepeatOr(ctx, w.podsDue, func() time.Duration {
+		if !w.apiReady() && w.pods.Get().Known {
 			lastOutage = time.Now()
 		}
-		if !w.overlayUp() || !w.mesh.get().Check.Known || !w.apiReady() {
+		if !w.overlayUp() || !w.mesh.Get().Check.Known || !w.apiReady() {
 			failingSince = time.Time{} // Whatever failed now would be a symptom.
-			return busyPause
+			return loop.Busy
 		}
 		cause := check.try(ctx, !failingSince.IsZero())
 		switch {
 		case cause == nil:
 			failingSince = time.Time{}
-			w.pods.set(duty.Found())
-			return calmPause
+			w.pods.Set(duty.Found())
+			return loop.Calm
 		case failingSince.IsZero():
 			failingSince = time.Now()
 		case time.Since(failingSince) > podGrace && time.Since(lastOutage) > outageGrace:
-			w.pods.set(duty.Found(cause))
-			return busyPause
+			w.pods.Set(duty.Found(cause))
+			return loop.Busy
 		}
-		return busyPause / 4
+		return loop.Busy / 4
 	})
 }
 
@@ -79,7 +80,7 @@ func (c *podCheck) try(ctx context.Context, failing bool) *reason.Reason {
 	if err != nil {
 		return reason.Blocked(diagnose.CodePodNetwork, "the CNI cannot attach a pod (%v)", err).WithFix("check %s", podnet.ConfigFolder).WithDetail("%v", err)
 	}
-	if partners := c.mesh.get().Reached; len(partners) > 0 && !c.reachesAny(ctx, partners) {
+	if partners := c.mesh.Get().Reached; len(partners) > 0 && !c.reachesAny(ctx, partners) {
 		return c.blame(ctx, partners[0].Gateway(), "a pod cannot reach "+partners[0].Unit+", though this machine can", "check what filters forwarded traffic")
 	}
 	if !c.reachesService(ctx) {

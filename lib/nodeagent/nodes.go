@@ -1,4 +1,4 @@
-package agent
+package nodeagent
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"leadline/lib/kube"
+	"leadline/lib/loop"
 	"leadline/lib/mesh"
 )
 
@@ -30,16 +31,16 @@ type nodeList struct {
 // follow watches until ctx ends. After an outage it starts afresh, since an
 // informer would go on backing off for up to a minute.
 func (l *nodeList) follow(ctx context.Context, client *kube.Client, apiReady func() bool) {
-	var informer task
-	defer informer.stop()
+	var informer loop.Task
+	defer informer.Stop()
 	wasReady := false
-	repeat(ctx, func() time.Duration {
+	loop.Repeat(ctx, func() time.Duration {
 		ready := apiReady()
 		if ready && !wasReady {
-			informer.replace(ctx, func(ctx context.Context) { l.watch(ctx, client) })
+			informer.Replace(ctx, func(ctx context.Context) { l.watch(ctx, client) })
 		}
 		wasReady = ready
-		return lookInterval
+		return loop.Busy / 2
 	})
 }
 

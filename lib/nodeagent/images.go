@@ -1,4 +1,4 @@
-package agent
+package nodeagent
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"leadline/lib/containerd"
 	"leadline/lib/duty"
 	"leadline/lib/layout"
+	"leadline/lib/loop"
 	"leadline/lib/reason"
 	"leadline/lib/supervisor"
 )
@@ -20,7 +21,7 @@ const imagePause = 30 * time.Second
 // imageWatch keeps the payload's images in containerd, since no registry has them.
 type imageWatch struct {
 	paths  layout.Paths
-	loaded guarded[duty.Check]
+	loaded loop.Guarded[duty.Check]
 	// failing is whether the last try failed. A first failure may be containerd's restart.
 	failing bool
 }
@@ -28,20 +29,20 @@ type imageWatch struct {
 func (w *imageWatch) keep(ctx context.Context, images []duty.Image) time.Duration {
 	if !(supervisor.Health{Socket: w.paths.Host(containerd.Socket)}).Passes(ctx) {
 		w.failing = false // The hook tells why containerd is away.
-		return busyPause
+		return loop.Busy
 	}
 	err := containerd.Client{Paths: w.paths}.Load(ctx, images)
 	again := w.failing
 	switch w.failing = err != nil; {
 	case err == nil:
-		w.loaded.set(duty.Found())
+		w.loaded.Set(duty.Found())
 		return imagePause
 	case !again:
-		return busyPause
-	case len(w.loaded.get().Causes) == 0:
+		return loop.Busy
+	case len(w.loaded.Get().Causes) == 0:
 		// The first text stands: each holds new temporary names, and would wake the charm.
 		cause := reason.Blocked(CodeImagesMissing, "cannot import the payload's images: %v", err).WithFix("see `pebble logs containerd`")
-		w.loaded.set(duty.Found(cause.WithDetail("%v", err)))
+		w.loaded.Set(duty.Found(cause.WithDetail("%v", err)))
 	}
-	return calmPause
+	return loop.Calm
 }

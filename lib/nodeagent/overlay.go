@@ -1,4 +1,4 @@
-package agent
+package nodeagent
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"leadline/lib/duty"
+	"leadline/lib/loop"
 	"leadline/lib/mesh"
 	"leadline/lib/overlay"
 	"leadline/lib/reason"
@@ -24,14 +25,14 @@ func (w *nodeWatch) keepOverlay(ctx context.Context) {
 	stop := func() {}
 	defer func() { stop() }()
 
-	repeatOr(ctx, w.overlayDue, func() time.Duration {
+	loop.RepeatOr(ctx, w.overlayDue, func() time.Duration {
 		self := w.self()
 		want := overlay.Overlay{Node: w.duty, Paths: w.paths, Subnet: self.Lease.Subnet}
 		if !want.Subnet.IsValid() {
 			if full := w.rangeFull(); self.Name != "" && full != nil {
-				w.overlay.set(duty.Found(full))
+				w.overlay.Set(duty.Found(full))
 			}
-			return busyPause
+			return loop.Busy
 		}
 		if running == want {
 			damage := running.Inspect(w.leases())
@@ -40,13 +41,13 @@ func (w *nodeWatch) keepOverlay(ctx context.Context) {
 					slog.Warn("cannot mend the bridge", "error", err)
 				}
 				brokenSince = time.Time{}
-				return calmPause
+				return loop.Calm
 			}
 			if brokenSince.IsZero() {
 				brokenSince = time.Now()
 			}
 			if time.Since(brokenSince) < settle {
-				return busyPause
+				return loop.Busy
 			}
 			slog.Info("repairing the overlay", "damage", damage)
 		}
@@ -57,10 +58,10 @@ func (w *nodeWatch) keepOverlay(ctx context.Context) {
 		if err != nil {
 			running = overlay.Overlay{}
 		}
-		w.overlay.set(duty.Found(reason.Of(err)))
-		nudge(w.meshDue)
-		nudge(w.podsDue)
-		return pause(err == nil)
+		w.overlay.Set(duty.Found(reason.Of(err)))
+		loop.Nudge(w.meshDue)
+		loop.Nudge(w.podsDue)
+		return loop.Pause(err == nil)
 	})
 }
 

@@ -1,0 +1,82 @@
+// Package nodeagent is what the agent does on a master or a worker: it keeps the
+// images, runs and proves the pod network, and enforces network policies.
+package nodeagent
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"leadline/lib/agent"
+	"leadline/lib/duty"
+	"leadline/lib/layout"
+	"leadline/lib/loop"
+	"leadline/lib/mesh"
+)
+
+// Main is agent.Main for a node.
+func Main(role layout.Role) {
+	agent.Main(role, agent.Jobs{
+		duty.Serve: func(ctx context.Context, paths layout.Paths) error {
+			a := agent.New(paths)
+			a.Node = &duties{paths: paths, apiReady: a.APIReady, policy: policyWatch{paths: paths}}
+			return a.Run(ctx)
+		},
+		policyJob: enforcePolicy,
+	})
+}
+
+// duties implements agent.Node.
+type duties struct {
+	paths    layout.Paths
+	apiReady func() bool
+
+	images loop.Guarded[*imageWatch]
+	node   loop.Guarded[*nodeWatch]
+	policy policyWatch
+
+	imageTask, nodeTask, policyTask loop.Task
+}
+
+func (d *duties) Adopt(ctx context.Context, old, plan duty.Plan) {
+	if !slices.Equal(old.Images, plan.Images) {
+		watch := &imageWatch{paths: d.paths}
+		d.images.Set(watch)
+		d.imageTask.Replace(ctx, func(ctx context.Context) {
+			loop.Repeat(ctx, func() time.Duration { return watch.keep(ctx, plan.Images) })
+		})
+	}
+	if old.Node != plan.Node {
+		watch := newNodeWatch(d.paths, plan.Node, d.apiReady)
+		d.node.Set(watch)
+		d.nodeTask.Replace(ctx, watch.run)
+	}
+	if old.Policy != plan.Policy {
+		d.policyTask.Replace(ctx, func(ctx context.Context) { d.policy.run(ctx, plan.Policy) })
+	}
+}
+
+func (d *duties) Report(report *duty.Report) {
+	report.Policy = d.policy.report()
+	if images := d.images.Get(); images != nil {
+		report.Images = images.loaded.Get()
+	}
+	if node := d.node.Get(); node != nil {
+		report.Node = node.report()
+	}
+}
+
+func (d *duties) Members() (addrs []netip.Addr) {
+	for _, node := range d.nodes() {
+		addrs = append(addrs, node.Addr, node.Lease.Addr)
+	}
+	return addrs
+}
+
+func (d *duties) nodes() []mesh.Node {
+	if watch := d.node.Get(); watch != nil {
+		return watch.nodes.all()
+	}
+	return nil
+}
