@@ -3,6 +3,7 @@ package nodeagent
 import (
 	"context"
 	"log/slog"
+	"net/netip"
 	"time"
 
 	"leadline/lib/duty"
@@ -15,7 +16,7 @@ import (
 // CodePodRangeFull is a pod range with no subnet left for this node.
 const CodePodRangeFull reason.Code = "cidr-full"
 
-// keepOverlay starts flannel once the Node has its subnet, and again whenever
+// keepOverlay starts flannel once the Node exists, and again whenever
 // something that flannel put in the kernel has gone.
 func (w *nodeWatch) keepOverlay(ctx context.Context) {
 	// flannel needs a moment to take up a new node's lease.
@@ -27,14 +28,10 @@ func (w *nodeWatch) keepOverlay(ctx context.Context) {
 
 	loop.RepeatOr(ctx, w.overlayDue, func() time.Duration {
 		self := w.self()
-		want := overlay.Overlay{Node: w.duty, Paths: w.paths, Subnet: self.Lease.Subnet}
-		if !want.Subnet.IsValid() {
-			if full := w.rangeFull(); self.Name != "" && full != nil {
-				w.overlay.Set(duty.Found(full))
-			}
+		if self.Name == "" {
 			return loop.Busy
 		}
-		if running == want {
+		if running.Subnet.IsValid() && running.Subnet == self.Lease.Subnet {
 			damage := running.Inspect(w.leases())
 			if damage == nil {
 				if err := running.MendBridge(); err != nil {
@@ -53,8 +50,8 @@ func (w *nodeWatch) keepOverlay(ctx context.Context) {
 		}
 		stop()
 		session, cancel := context.WithCancel(ctx)
-		stop, running, brokenSince = cancel, want, time.Time{}
-		err := want.Start(session)
+		stop, running, brokenSince = cancel, overlay.Overlay{Node: w.duty, Paths: w.paths}, time.Time{}
+		err := running.Start(session, w.awaitSubnet)
 		if err != nil {
 			running = overlay.Overlay{}
 		}
@@ -63,6 +60,22 @@ func (w *nodeWatch) keepOverlay(ctx context.Context) {
 		loop.Nudge(w.podsDue)
 		return loop.Pause(err == nil)
 	})
+}
+
+// awaitSubnet returns once the controller manager has given the Node one, or ctx has ended.
+func (w *nodeWatch) awaitSubnet(ctx context.Context) (subnet netip.Prefix) {
+	ctx, found := context.WithCancel(ctx)
+	defer found()
+	loop.RepeatOr(ctx, w.overlayDue, func() time.Duration {
+		self := w.self()
+		if subnet = self.Lease.Subnet; subnet.IsValid() {
+			found()
+		} else if full := w.rangeFull(); self.Name != "" && full != nil {
+			w.overlay.Set(duty.Found(full))
+		}
+		return loop.Busy
+	})
+	return subnet
 }
 
 func (w *nodeWatch) leases() []overlay.Lease {

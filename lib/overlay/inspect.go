@@ -21,7 +21,7 @@ type Lease struct {
 
 // Inspect returns what is missing from the overlay's state in the kernel.
 // flannel restores a deleted device and nothing else; a new Start restores all.
-func (o Overlay) Inspect(leases []Lease) error {
+func (o *Overlay) Inspect(leases []Lease) error {
 	link, err := netlink.LinkByName(podnet.Device)
 	if err != nil {
 		return fmt.Errorf("%s is gone", podnet.Device)
@@ -66,7 +66,7 @@ func set[T any](items []T, ip func(T) net.IP) map[netip.Addr]bool {
 
 // MendBridge restores the route to this node's own pods, which the kernel adds
 // only when the bridge gets its address.
-func (o Overlay) MendBridge() error {
+func (o *Overlay) MendBridge() error {
 	link, err := netlink.LinkByName(podnet.Bridge)
 	if err != nil {
 		return nil //nolint:nilerr // The first pod makes the bridge.

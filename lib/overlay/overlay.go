@@ -14,6 +14,7 @@ import (
 
 	"github.com/flannel-io/flannel/pkg/backend"
 	"github.com/flannel-io/flannel/pkg/backend/vxlan"
+	"github.com/flannel-io/flannel/pkg/subnet"
 	flannelkube "github.com/flannel-io/flannel/pkg/subnet/kube"
 	"github.com/vishvananda/netlink"
 
@@ -31,13 +32,14 @@ const AnnotationPrefix = "flannel.alpha.coreos.com"
 type Overlay struct {
 	Node  duty.Node
 	Paths layout.Paths
-	// Subnet is the node's share of the pod range.
+	// Subnet is the node's share of the pod range, which Start fills in.
 	Subnet netip.Prefix
 }
 
 // Start brings up the overlay, which then follows the other nodes until ctx
 // ends. The device and its routes stay after that, so pods notice no restart.
-func (o Overlay) Start(ctx context.Context) error {
+// It awaits the subnet only once flannel has spent its second on reading the Nodes.
+func (o *Overlay) Start(ctx context.Context, awaitSubnet func(context.Context) netip.Prefix) error {
 	device, mtu, err := o.underlay()
 	if err != nil {
 		return err
@@ -45,7 +47,12 @@ func (o Overlay) Start(ctx context.Context) error {
 	if err := (host.Machine{Root: o.Paths.Root}).CheckVXLANPort(o.Node.VXLANPort, podnet.Device); err != nil {
 		return err
 	}
-	network, err := o.register(ctx, device, mtu)
+	store, err := o.openStore(ctx, mtu)
+	if err != nil {
+		return fmt.Errorf("cannot start flannel: %w", err)
+	}
+	o.Subnet = awaitSubnet(ctx)
+	network, err := o.register(ctx, store, device)
 	if err != nil {
 		return fmt.Errorf("cannot start flannel: %w", err)
 	}
@@ -63,7 +70,7 @@ func (o Overlay) Start(ctx context.Context) error {
 }
 
 // underlay returns the interface that carries the tunnels, and the largest packet to send on it.
-func (o Overlay) underlay() (*net.Interface, int, error) {
+func (o *Overlay) underlay() (*net.Interface, int, error) {
 	device, err := host.InterfaceOf(o.Node.Overlay)
 	if err != nil {
 		return nil, 0, err
@@ -85,23 +92,23 @@ type flannelBackend struct {
 	MTU  int
 }
 
-func (o Overlay) register(ctx context.Context, device *net.Interface, mtu int) (backend.Network, error) {
+func (o *Overlay) openStore(ctx context.Context, mtu int) (subnet.Manager, error) {
 	// flannel takes its settings only from a file and its node's name only from the environment.
 	file := o.Paths.Config("flannel.json")
 	data, err := json.Marshal(flannelConfig{o.Node.PodRange, flannelBackend{Type: "vxlan", Port: o.Node.VXLANPort, MTU: mtu}})
 	if err := errors.Join(err, disk.Write(file, data, disk.Private), os.Setenv("NODE_NAME", o.Node.Name)); err != nil {
 		return nil, err
 	}
-	manager, err := flannelkube.NewSubnetManager(ctx, "", o.Node.Kubeconfig, AnnotationPrefix, file, false)
-	if err != nil {
-		return nil, err
-	}
-	config, err := manager.GetNetworkConfig(ctx)
+	return flannelkube.NewSubnetManager(ctx, "", o.Node.Kubeconfig, AnnotationPrefix, file, false)
+}
+
+func (o *Overlay) register(ctx context.Context, store subnet.Manager, device *net.Interface) (backend.Network, error) {
+	config, err := store.GetNetworkConfig(ctx)
 	if err != nil {
 		return nil, err
 	}
 	addr := net.IP(o.Node.Overlay.AsSlice())
-	tunnels, err := vxlan.New(manager, &backend.ExternalInterface{Iface: device, IfaceName: device.Name, IfaceAddr: addr, ExtAddr: addr})
+	tunnels, err := vxlan.New(store, &backend.ExternalInterface{Iface: device, IfaceName: device.Name, IfaceAddr: addr, ExtAddr: addr})
 	if err != nil {
 		return nil, err
 	}
