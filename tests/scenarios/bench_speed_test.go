@@ -11,36 +11,50 @@ import (
 	"syscall"
 	"testing"
 	"time"
+	"maps"
 
 	"leadline/lib/model"
 	"leadline/tests/lab"
 )
 
 // BenchmarkDeploy runs from `juju deploy`, uploads included, to all units active, and then adds a worker.
+// Each figure is the median of several rounds, since one run in two meets a stall of a shared host's disk.
 func BenchmarkDeploy(b *testing.B) {
+	const rounds = 5
 	for b.Loop() {
-		deployFloor, addFloor := deployFloor(fresh(b, 2))
-		b.ReportMetric(deployFloor.Seconds(), "s/deploy-floor")
-		b.ReportMetric(addFloor.Seconds(), "s/unit-floor")
-
-		c := fresh(b, 2)
-		began := startClock()
-		c.deploy("kubernetes-core")
-		b.ReportMetric(time.Since(began).Seconds(), "s/upload")
-		c.waitFor("all active", settleLimit, active(master, worker0, "etcd/0"))
-		b.ReportMetric(time.Since(began).Seconds(), "s/deploy")
-
-		machine := c.addMachine()
-		c.waitActive()
-		before := c.hooksOf(worker0)
-		began = startClock()
-		c.juju("add-unit", "kubernetes-worker", "--to", machine.String())
-		c.waitFor("the new node ready", settleLimit, active(workerUnit(1)))
-		b.ReportMetric(time.Since(began).Seconds(), "s/unit")
-		c.waitActive()
-		b.ReportMetric(float64(c.hooksOf(worker0)-before), "hooks-on-others")
-		b.ReportMetric(c.gateTime(machine), "s/gate")
+		figures := map[string][]float64{}
+		note := func(unit string, value float64) { figures[unit] = append(figures[unit], value) }
+		for range rounds {
+			floor := deployFloor(fresh(b, 2))
+			note("s/nodes-floor", floor.nodes.Seconds())
+			note("s/deploy-floor", floor.deploy.Seconds())
+			note("s/unit-floor", floor.addUnit.Seconds())
+			timeDeploy(fresh(b, 2), note)
+		}
+		for _, unit := range slices.Sorted(maps.Keys(figures)) {
+			fmt.Printf("%s %.1f\n", unit, figures[unit]) // A benchmark's log is cut after ten lines.
+			b.ReportMetric(median(figures[unit]), unit)
+		}
 	}
+}
+
+func timeDeploy(c *cluster, note func(unit string, value float64)) {
+	began := startClock()
+	c.deploy("kubernetes-core")
+	note("s/upload", time.Since(began).Seconds())
+	c.waitFor("all active", settleLimit, active(master, worker0, "etcd/0"))
+	note("s/deploy", time.Since(began).Seconds())
+
+	machine := c.addMachine()
+	c.waitActive()
+	before := c.hooksOf(worker0)
+	began = startClock()
+	c.juju("add-unit", "kubernetes-worker", "--to", machine.String())
+	c.waitFor("the new node ready", settleLimit, active(workerUnit(1)))
+	note("s/unit", time.Since(began).Seconds())
+	c.waitActive()
+	note("hooks-on-others", float64(c.hooksOf(worker0)-before))
+	note("s/gate", c.gateTime(machine))
 }
 
 // startClock first lets the disk catch up, so that no run pays for what the one before wrote.
