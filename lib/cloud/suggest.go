@@ -18,8 +18,11 @@ type Shortfall struct {
 
 // Name is what to call the rule or group that makes up the shortfall.
 func (s Shortfall) Name() string {
-	if s.Outside {
+	switch {
+	case s.Outside && s.Direction == Ingress:
 		return "kubernetes-node-ports"
+	case s.Outside:
+		return "kubernetes-node-ports-" + string(s.Direction)
 	}
 	return "kubernetes-" + string(s.Direction)
 }
