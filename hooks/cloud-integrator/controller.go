@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"maps"
+	"strings"
 
 	"leadline/lib/cloud"
 	"leadline/lib/cloudrel"
@@ -60,7 +61,7 @@ func (s *steps) prepareController(ctx context.Context) error {
 	if offer.Secret, err = s.keepConfiguration(ctx, controller.Files); err != nil {
 		return err
 	}
-	offer.CA, s.controller = controller.CA, &offer
+	offer.CA, s.controller = strings.Join(s.Credentials.CACertificates, "\n"), &offer
 	if unserved := s.Audit.Unserved(); len(unserved) > 0 && !controller.OpensNodePorts && controller.Note == nil {
 		return reason.Note(CodeNodePortsClosed, "load balancers cannot reach %s", unserved[0].Traffic).WithFix("see audit-firewall")
 	}

@@ -28,8 +28,6 @@ type Node struct {
 type Controller struct {
 	// Files are its configuration, by name. They hold credentials.
 	Files map[string]string
-	// CA is the certificates that it must trust, if any.
-	CA string
 	// Changes give the nodes the tags that it looks for.
 	Changes []Change
 	// OpensNodePorts is whether it lets its own load balancers through the firewall.

@@ -2,6 +2,7 @@ package cloudcontroller
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
+	"leadline/lib/cloudrel"
 	"leadline/lib/kube"
 )
 
@@ -100,6 +102,28 @@ E2 node_controller.go:244] error syncing 'b': forbidden, requeuing
 	for node, want := range map[string]string{"a": "no such VM", "b": "forbidden", "c": ""} {
 		if got := lastComplaint(log, node); got != want {
 			t.Errorf("%s: got %q, want %q", node, got, want)
+		}
+	}
+}
+
+func TestAPrivateCAIsWhereTheControllerLooks(t *testing.T) {
+	for ca, want := range map[string][]corev1.EnvVar{"": nil, "PEM": {{Name: "SSL_CERT_DIR", Value: cloudrel.ConfigFolder}}} {
+		set, err := Manager{Controller: cloudrel.Controller{Cloud: "opennebula", CA: ca}, Kubernetes: "1.34.3"}.Set()
+		if err != nil {
+			t.Fatal(err)
+		}
+		var file string
+		var env []corev1.EnvVar
+		for _, object := range set.Typed {
+			switch object := object.(type) {
+			case *corev1.Secret:
+				file = string(object.Data[cloudrel.CAFile])
+			case *appsv1.DaemonSet:
+				env = object.Spec.Template.Spec.Containers[0].Env
+			}
+		}
+		if file != ca || !slices.Equal(env, want) {
+			t.Errorf("with the CA %q, the file holds %q and the environment %v", ca, file, env)
 		}
 	}
 }

@@ -158,5 +158,9 @@ func (m Manager) container(f flavour) corev1.Container {
 	if f.keyVariable != "" {
 		container.Env = []corev1.EnvVar{{Name: f.keyVariable, Value: path.Join(cloudrel.ConfigFolder, cloudrel.KeyFile)}}
 	}
+	if m.CA != "" {
+		// Go then trusts the certificates there, and still the image's bundle.
+		container.Env = append(container.Env, corev1.EnvVar{Name: "SSL_CERT_DIR", Value: cloudrel.ConfigFolder})
+	}
 	return container
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"path"
 	"strconv"
-	"strings"
 
 	"github.com/gophercloud/gophercloud/v2"
 
@@ -26,5 +25,5 @@ func (s *site) Controller(_ context.Context, cluster cloud.Cluster) (cloud.Contr
 		"application-credential-id", account.ApplicationCredentialID, "application-credential-secret", account.ApplicationCredentialSecret,
 		"ca-file", caFile, "tls-insecure", strconv.FormatBool(s.credentials.SkipVerify),
 	) + cloud.Section("LoadBalancer", "manage-security-groups", "true", "floating-network-id", cluster.BalancerNetwork)
-	return cloud.Controller{OpensNodePorts: true, CA: strings.Join(s.credentials.CACertificates, "\n"), Files: map[string]string{cloudrel.ConfigFile: config}}, nil
+	return cloud.Controller{OpensNodePorts: true, Files: map[string]string{cloudrel.ConfigFile: config}}, nil
 }
