@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/minio/minio-go/v7"
+
 	"leadline/lib/etcdbackup/backuptest"
 )
 
@@ -116,6 +118,14 @@ func TestParseLocation(t *testing.T) {
 	} {
 		if _, err := ParseLocation(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestABusyStoreHasNotRefused(t *testing.T) {
+	for status, want := range map[int]bool{301: true, 403: true, 404: true, 408: false, 429: false, 503: false} {
+		if Refused(fmt.Errorf("cannot upload: %w", minio.ErrorResponse{StatusCode: status})) != want {
+			t.Errorf("%d counts as a refusal: want %t", status, want)
 		}
 	}
 }

@@ -102,7 +102,8 @@ func (b Bucket) URL(name string) string { return "s3://" + path.Join(b.at.Bucket
 // Refused reports whether err is the store's own "no", which no retry changes.
 func Refused(err error) bool {
 	reply, ok := errors.AsType[minio.ErrorResponse](err)
-	return ok && reply.StatusCode >= http.StatusMultipleChoices && reply.StatusCode < http.StatusInternalServerError
+	later := reply.StatusCode == http.StatusRequestTimeout || reply.StatusCode == http.StatusTooManyRequests
+	return ok && !later && reply.StatusCode >= http.StatusMultipleChoices && reply.StatusCode < http.StatusInternalServerError
 }
 
 // List returns the snapshots here and in the folders below, oldest first.
