@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"text/tabwriter"
 
+	"leadline/lib/table"
 	"leadline/tests/lab"
 )
 
@@ -166,11 +166,12 @@ func parseFault(flags *flag.FlagSet, args []string) (command, error) {
 }
 
 func listFaults(out io.Writer) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	var faults table.Table
 	for _, fault := range lab.Faults() {
-		fmt.Fprintf(table, "%s\t%s\n", fault.Usage(), fault.Summary)
+		faults.Add(fault.Usage(), fault.Summary)
 	}
-	return table.Flush()
+	_, err := io.WriteString(out, faults.String())
+	return err
 }
 
 func addMachine(ctx context.Context, l *lab.Lab) error {

@@ -7,10 +7,10 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"leadline/lib/catalog"
 	"leadline/lib/fetch"
+	"leadline/lib/table"
 )
 
 // publish checks every file before it uploads any. Bounds holds the charm versions that they suit.
@@ -79,8 +79,7 @@ func list(c catalog.Catalog, out io.Writer) error {
 		_, err := fmt.Fprintln(out, "no catalog has been published there")
 		return err
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "catalog %s\nCOMPONENT\tRELEASE\tCHARMS\tPAYLOADS\tWITHDRAWN\n", c.Edition)
+	releases := table.Table{{"COMPONENT", "RELEASE", "CHARMS", "PAYLOADS", "WITHDRAWN"}}
 	for _, r := range c.Releases {
 		charms := "any"
 		if r.MinCharm != "" || r.MaxCharm != "" {
@@ -90,7 +89,8 @@ func list(c catalog.Catalog, out io.Writer) error {
 		for _, a := range r.Payloads {
 			payloads = append(payloads, strings.TrimPrefix(a.Charm, "leadline-")+"-"+a.Arch)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", r.Component, r, charms, strings.Join(payloads, " "), r.Withdrawn)
+		releases.Add(string(r.Component), r.String(), charms, strings.Join(payloads, " "), r.Withdrawn)
 	}
-	return table.Flush()
+	_, err := fmt.Fprintf(out, "catalog %s\n%s", c.Edition, &releases)
+	return err
 }
