@@ -3,6 +3,7 @@ package juju
 import (
 	"context"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -53,6 +54,8 @@ func (r Relation) early(ctx context.Context, joined []UnitName) (units []UnitNam
 	}
 	slices.SortFunc(expected, UnitName.Compare)
 	for _, name := range expected {
+		// No hook tells of its changes yet, so no memo of its data holds.
+		_ = os.Remove(string(r.Unit(name).memo()))
 		if content, _ := r.Unit(name).Get(ctx); slices.ContainsFunc(slices.Collect(maps.Values(content)), stored.Wraps) {
 			units, h.ahead = append(units, name), true
 		}

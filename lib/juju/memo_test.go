@@ -58,6 +58,23 @@ func TestMemosLastUntilJujuTellsOfAChange(t *testing.T) {
 	}
 }
 
+func TestAUnitThatHasYetToJoinIsReadAfresh(t *testing.T) {
+	f, folder := setUp(t), t.TempDir()
+	var seen string
+	f.store.Program = func(ctx context.Context, _ *jujutest.Unit, h *juju.Hook) error {
+		kept := h.KeepMemos(folder, "db")
+		notes, err := noteKey.ReadAll(ctx, only(ctx, t, h, "db"))
+		seen = fmt.Sprint(notes)
+		return errors.Join(kept, err)
+	}
+	early := f.client.Application.AddUnit()
+	for _, note := range []string{"one", "two"} {
+		jujutest.Put(f.db, early.Name, noteKey, note)
+		check(t, f.leader.Fire("update-status").Err)
+		equal(t, seen, "[{client/1 "+note+"}]")
+	}
+}
+
 func TestANewRelationShowsOurUnitsBeforeTheyJoin(t *testing.T) {
 	f, folder := setUp(t), t.TempDir()
 	var seen string
