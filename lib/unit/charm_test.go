@@ -95,6 +95,7 @@ func newServer(u *unit.Unit) unit.Charm {
 func newClient(u *unit.Unit) unit.Charm {
 	c := &charm{Unit: u}
 	return c.with("kubelet",
+		flags.Flag{Name: "runtime.running", Step: c.runRuntime, Needs: flags.Of("agent.running")},
 		flags.Flag{Name: "network.reachable", Step: c.reach, Needs: flags.Of("agent.running")},
 		flags.Flag{
 			Name: "kubelet.started", Step: c.run("kubelet"), Needs: flags.Of("options.valid", "agent.running"),
@@ -105,6 +106,10 @@ func newClient(u *unit.Unit) unit.Charm {
 func (c *charm) readOptions(ctx context.Context) (err error) {
 	c.settings, err = unit.ReadSettings[rawOptions](ctx, c.Unit)
 	return err
+}
+
+func (c *charm) runRuntime(ctx context.Context) error {
+	return c.Services.Ensure(ctx, c.Service(unit.Runtime))
 }
 
 func (c *charm) checkHost(ctx context.Context) error {

@@ -123,7 +123,7 @@ func TestSecondNodeOnAMachineBlocksAndHarmsNothing(t *testing.T) {
 			c.Model.Model.Settle()
 			first.Wake()
 			changed := slices.DeleteFunc(first.ChangedSince(before), func(path string) bool { return filepath.Base(path) == "verdict.json" })
-			if running := first.Daemon.Running(); len(changed) > 0 || len(running) != 2 {
+			if running := first.Daemon.Running(); len(changed) > 0 || len(running) != 3 {
 				t.Errorf("changed %v, running %v", changed, running)
 			}
 		})

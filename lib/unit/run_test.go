@@ -25,7 +25,7 @@ import (
 
 func TestDeploymentComesUpAndSettles(t *testing.T) {
 	c := running(t)
-	if diff := cmp.Diff([]string{"kubelet", "worker-agent"}, c.client.Daemon.Running()); diff != "" {
+	if diff := cmp.Diff([]string{"containerd", "kubelet", "worker-agent"}, c.client.Daemon.Running()); diff != "" {
 		t.Error(diff)
 	}
 	if c.client.Version != "1.34.3" || c.clients.Status != c.client.Status {

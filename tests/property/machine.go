@@ -13,6 +13,7 @@ import (
 	"leadline/lib/kube"
 	"leadline/lib/layout"
 	"leadline/lib/node"
+	"leadline/lib/nodeagent"
 	"leadline/lib/pki"
 	"leadline/lib/podnet"
 	"leadline/lib/probe"
@@ -29,6 +30,7 @@ const (
 	cutOff        fault = "no traffic to others"
 	overlayLost   fault = "an overlay that drops its packets"
 	podsCutOff    fault = "a broken pod network"
+	imagesRefused fault = "a runtime that takes no image"
 	noVerdict     fault = "probes that do not end"
 	serverHanging fault = "a server that hangs"
 )
@@ -37,8 +39,8 @@ const (
 func faultsOf(role layout.Role) []fault {
 	return map[layout.Role][]fault{
 		layout.Etcd:   {diskFull, serverHanging},
-		layout.Master: {diskFull, cutOff, overlayLost, podsCutOff, noVerdict, serverHanging},
-		layout.Worker: {diskFull, cutOff, overlayLost, podsCutOff, noVerdict},
+		layout.Master: {diskFull, cutOff, overlayLost, podsCutOff, imagesRefused, noVerdict, serverHanging},
+		layout.Worker: {diskFull, cutOff, overlayLost, podsCutOff, imagesRefused, noVerdict},
 	}[role]
 }
 
@@ -116,6 +118,8 @@ func (w *world) inspect(u *unittest.Unit, plan duty.Plan, report *duty.Report) {
 		report.Node.Partners = duty.Found(found(diagnose.CodeOverlayFiltered))
 	case podsCutOff:
 		report.Node.Pods = duty.Found(found(diagnose.CodePodNetwork))
+	case imagesRefused:
+		report.Images = duty.Found(found(nodeagent.CodeImagesMissing))
 	case noVerdict:
 		report.Node.Partners = duty.Check{}
 	}

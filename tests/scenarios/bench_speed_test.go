@@ -5,13 +5,13 @@ package scenarios
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
-	"maps"
 
 	"leadline/lib/model"
 	"leadline/tests/lab"
