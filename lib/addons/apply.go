@@ -102,7 +102,7 @@ func (a applier) pass(ctx context.Context, tasks []*task) {
 		a.forgetKinds()
 		var group errgroup.Group
 		group.SetLimit(atOnce)
-		missing := map[string]bool{}
+		missing := map[string]error{}
 		for _, t := range tasks {
 			if t.ref().stage() != current || silent.Load() {
 				continue
@@ -112,10 +112,12 @@ func (a applier) pass(ctx context.Context, tasks []*task) {
 				group.Go(func() error { settle(t, a.send(ctx, collection, t)); return nil })
 			} else if kind := t.GroupVersionKind().String(); err != nil {
 				settle(t, err)
-			} else if !missing[kind] {
+			} else {
 				// The first of a kind speaks for all.
-				missing[kind] = true
-				settle(t, a.whyMissing(ctx, t.ref()))
+				if missing[kind] == nil {
+					missing[kind] = a.whyMissing(ctx, t.ref())
+				}
+				settle(t, missing[kind])
 			}
 		}
 		_ = group.Wait() // Each task holds its own error.

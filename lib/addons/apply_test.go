@@ -122,40 +122,6 @@ func TestInventoryOutlivesItsLabel(t *testing.T) {
 	s.wantKeys(t, "configmaps/default/new")
 }
 
-func TestPrunesOnlyWhatTheSetMade(t *testing.T) {
-	s := newServer(t)
-	theirs := func(name string) {
-		if err := ApplyOnce(t.Context(), s.client, new(patience.Budget), setOf(t, configMap(name)).Objects); err != nil {
-			t.Fatal(err)
-		}
-	}
-	theirs("adopted")
-	s.apply(t, configMap("adopted"), configMap("dropped"), configMap("kept"), configMap("replaced"), widget, crd, shop)
-	s.delete("configmaps/default/replaced")
-	theirs("replaced")
-
-	s.apply(t, configMap("kept, namespace: default"))
-	s.wantKeys(t, "configmaps/default/adopted", "configmaps/default/kept", "configmaps/default/replaced")
-	if s.apply(t); len(s.objects) != 2 {
-		t.Errorf("an empty Set left %v", s.objects)
-	}
-	s.reads, s.writes = 0, 0
-	if s.apply(t); s.reads != 1 || s.writes != 0 {
-		t.Errorf("an empty Set made %d reads and %d writes, want 1 and 0", s.reads, s.writes)
-	}
-}
-
-func TestFailedApplyPrunesNothingAndForgetsNothing(t *testing.T) {
-	s := newServer(t)
-	s.apply(t, configMap("old"))
-	if s.try(t, configMap("half-way"), widget, "{apiVersion: v1, kind: Binding, metadata: {name: b}}") == nil {
-		t.Fatal("a Widget was applied with no CRD")
-	}
-	s.wantKeys(t, "configmaps/default/half-way", "configmaps/default/old")
-	s.apply(t, configMap("old"))
-	s.wantKeys(t, "configmaps/default/old")
-}
-
 func TestWhatWillNeverApplyIsBlockedAtOnce(t *testing.T) {
 	for _, test := range []struct {
 		manifest string
@@ -163,6 +129,7 @@ func TestWhatWillNeverApplyIsBlockedAtOnce(t *testing.T) {
 		want     string
 	}{
 		{widget, CodeUnknownKind, "Widget shop/w: no CRD defines this kind in example.com/v1: add its CRD"},
+		{"[" + widget + ", " + strings.Replace(widget, "name: w", "name: x", 1) + "]", CodeUnknownKind, "Widget shop/w: no CRD"},
 		{"{apiVersion: policy/v1beta1, kind: PodSecurityPolicy, metadata: {name: a}}", CodeUnknownKind, "policy/v1beta1 has no such kind"},
 		{"{apiVersion: extensions/v1beta1, kind: Ingress, metadata: {name: a}}", CodeVersionGone, "extensions/v1beta1 is not served: use networking.k8s.io/v1"},
 		{"[" + crd + ", {apiVersion: example.com/v2, kind: Widget, metadata: {name: a}}]", CodeVersionGone, "use example.com/v1"},

@@ -14,13 +14,8 @@ import (
 	"strings"
 )
 
-const (
-	// Resource is the name of the master's Juju resource.
-	Resource = "addons"
-	// Filename is what the charm calls the resource's file. Juju refuses an upload
-	// with another extension, so a tar file goes by this name too.
-	Filename = "addons.yaml"
-)
+// Resource is the name of the master's Juju resource.
+const Resource = "addons"
 
 // ReadArchive reads a manifest, or a tar file of manifests, either of them plain
 // or compressed with gzip. An empty file holds no objects.

@@ -168,7 +168,7 @@ func gzipped(t testing.TB, text string) string {
 
 func TestReadArchive(t *testing.T) {
 	read := func(content string) ([]Object, error) {
-		file := filepath.Join(t.TempDir(), Filename)
+		file := filepath.Join(t.TempDir(), "addons.yaml")
 		if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -2,12 +2,14 @@ package addons
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -32,6 +34,8 @@ type server struct {
 	objects map[string]*unstructured.Unstructured
 	// refusals answer every write of an object.
 	refusals map[string]*apierrors.StatusError
+	// beforeDelete, if set, sees each request to delete, and may refuse it.
+	beforeDelete func(key string) *apierrors.StatusError
 	// slowCRD is how many more times a CRD is applied before it is established.
 	slowCRD       int
 	reads, writes int
@@ -53,10 +57,11 @@ func (s *server) served() map[string][]metav1.APIResource {
 		return metav1.APIResource{Name: name, Kind: kind, Namespaced: namespaced, Verbs: []string{"patch"}}
 	}
 	served := map[string][]metav1.APIResource{
-		"v1":                      {resource("namespaces", "Namespace", false), resource("configmaps", "ConfigMap", true), {Name: "bindings", Kind: "Binding"}},
-		"batch/v1":                {resource("jobs", "Job", true)},
-		"networking.k8s.io/v1":    {resource("ingresses/status", "Ingress", true), resource("ingresses", "Ingress", true)},
-		"apiextensions.k8s.io/v1": {resource("customresourcedefinitions", crdKind, false)},
+		"v1":                              {resource("namespaces", "Namespace", false), resource("configmaps", "ConfigMap", true), {Name: "bindings", Kind: "Binding"}},
+		"batch/v1":                        {resource("jobs", "Job", true)},
+		"networking.k8s.io/v1":            {resource("ingresses/status", "Ingress", true), resource("ingresses", "Ingress", true)},
+		"admissionregistration.k8s.io/v1": {resource("validatingwebhookconfigurations", "ValidatingWebhookConfiguration", false)},
+		"apiextensions.k8s.io/v1":         {resource("customresourcedefinitions", crdKind, false)},
 	}
 	if crd := s.objects[widgetCRD]; crd != nil && crd.Object["status"] != nil {
 		served["example.com/v1"] = []metav1.APIResource{resource("widgets", "Widget", true)}
@@ -126,6 +131,29 @@ func (s *server) answer(r *http.Request) any {
 		return notFound(parts[0], parts[1])
 	}
 	if r.Method == http.MethodDelete {
+		return s.answerDelete(r, key)
+	}
+	return object
+}
+
+func conflict(key string) *apierrors.StatusError {
+	return apierrors.NewConflict(schema.GroupResource{}, key, errors.New("it has changed"))
+}
+
+func (s *server) answerDelete(r *http.Request, key string) any {
+	if s.beforeDelete != nil {
+		if refusal := s.beforeDelete(key); refusal != nil {
+			return refusal
+		}
+	}
+	object, options := s.objects[key], metav1.DeleteOptions{Preconditions: &metav1.Preconditions{}}
+	_ = json.NewDecoder(r.Body).Decode(&options)
+	switch must := options.Preconditions; {
+	case must.UID != nil && *must.UID != object.GetUID(), must.ResourceVersion != nil && *must.ResourceVersion != object.GetResourceVersion():
+		return conflict(key)
+	case len(object.GetFinalizers()) > 0:
+		object.SetDeletionTimestamp(new(metav1.Now()))
+	default:
 		s.delete(key)
 	}
 	return object
@@ -160,12 +188,15 @@ func (s *server) write(r *http.Request, resource, namespace string) any {
 	object.SetUID(types.UID(fmt.Sprintf("%s#%d", key, s.writes)))
 	if old := s.objects[key]; old != nil && r.Method == http.MethodPost {
 		return apierrors.NewAlreadyExists(schema.GroupResource{Resource: resource}, object.GetName())
+	} else if version := object.GetResourceVersion(); old != nil && version != "" && version != old.GetResourceVersion() {
+		return conflict(key)
 	} else if old != nil {
 		object.SetUID(old.GetUID())
 		object.SetDeletionTimestamp(old.GetDeletionTimestamp())
 	} else if r.Method == http.MethodPut {
 		return notFound(resource, object.GetName())
 	}
+	object.SetResourceVersion(strconv.Itoa(s.writes))
 	if key == widgetCRD {
 		if s.slowCRD--; s.slowCRD < 0 {
 			object.Object["status"] = map[string]any{"conditions": []any{map[string]any{"type": "Established", "status": "True"}}}

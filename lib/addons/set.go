@@ -1,7 +1,6 @@
 package addons
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -9,15 +8,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"leadline/lib/kube"
 	"leadline/lib/patience"
-	"leadline/lib/reason"
 )
 
 // Set is a group of objects that is kept applied as a whole.
@@ -87,7 +82,7 @@ func (k *Keeper) replace(ctx context.Context, book *ledger, last inventory, obje
 	if err != nil {
 		return err
 	}
-	if err := a.prune(ctx, stale, live); err != nil {
+	if err := (pruner{applier: a, stale: stale, keep: live}).prune(ctx, k.Patience); err != nil {
 		return err
 	}
 	witnessed, err := book.witness(ctx, live)
@@ -129,42 +124,4 @@ func (s Set) digest() (string, error) {
 		fmt.Fprintf(hash, "%T %d %s", object, len(data), data)
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil)), nil
-}
-
-// prune deletes in the reverse of the order of applying.
-func (a applier) prune(ctx context.Context, stale []ref, keep []*unstructured.Unstructured) error {
-	slices.SortStableFunc(stale, func(a, b ref) int { return cmp.Compare(b.stage(), a.stage()) })
-	for _, r := range stale {
-		if err := a.discard(ctx, r, keep); err != nil && !apierrors.IsNotFound(err) {
-			return judge(r, err).WithDetail("cannot prune %s: %v", r, err)
-		}
-	}
-	return nil
-}
-
-func (a applier) discard(ctx context.Context, r ref, keep []*unstructured.Unstructured) error {
-	collection, err := a.locate(ctx, r)
-	if collection == nil && err == nil {
-		collection, err = a.relocate(ctx, &r)
-	}
-	if collection == nil {
-		// Nothing was made of a kind that is unknown, or that cannot be applied.
-		if cause := reason.Of(err); cause != nil && cause.Code == CodeRefused {
-			return nil
-		}
-		return err
-	}
-	old, err := collection.Get(ctx, r.Name, metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
-	// The same object may still be listed, under another API version or spelling.
-	kept := slices.ContainsFunc(keep, func(live *unstructured.Unstructured) bool { return live.GetUID() == old.GetUID() })
-	if kept || old.GetAnnotations()[madeBy] != a.set {
-		return nil
-	}
-	return collection.Delete(ctx, r.Name, metav1.DeleteOptions{
-		Preconditions:     metav1.NewUIDPreconditions(string(old.GetUID())),
-		PropagationPolicy: new(metav1.DeletePropagationBackground),
-	})
 }

@@ -21,8 +21,6 @@ import (
 	"leadline/lib/model"
 )
 
-const actingMaster = "kubernetes-master/0"
-
 // backwardsManifest has a resource before its CRD, and both before their namespace.
 func backwardsManifest(name string) string {
 	return strings.ReplaceAll(`apiVersion: NAME.example.com/v1
@@ -50,20 +48,13 @@ func configMapManifest(name string) string {
 	return "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}}\n"
 }
 
-func wantPart(t *testing.T, got, part string) {
-	t.Helper()
-	if !strings.Contains(got, part) {
-		t.Errorf("got %q, want %q in it", got, part)
-	}
-}
-
 func TestCoreUsersAndNamespaces(t *testing.T) {
 	c := core(t)
-	c.run(actingMaster, "namespace-create", "name=team")
-	wantPart(t, c.run(actingMaster, "namespace-list")["namespaces"], "team")
+	c.run(master, "namespace-create", "name=team")
+	c.wantIn(c.run(master, "namespace-list")["namespaces"], "team")
 
-	created := c.run(actingMaster, "user-create", "name=al@example.com", "role=cluster-admin", "namespace=team")
-	wantPart(t, c.run(actingMaster, "user-list")["users"], "al@example.com")
+	created := c.run(master, "user-create", "name=al@example.com", "role=cluster-admin", "namespace=team")
+	c.wantIn(c.run(master, "user-list")["users"], "al@example.com")
 	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(created["kubeconfig"]))
 	c.must(err)
 	admin := c.restConfig()
@@ -79,10 +70,10 @@ func TestCoreUsersAndNamespaces(t *testing.T) {
 		t.Errorf("outside its namespace the user got %v", err)
 	}
 
-	c.run(actingMaster, "user-delete", "name=al@example.com")
-	wantPart(t, c.runFails(actingMaster, "namespace-delete", "name=kube-system"), "the cluster itself uses it")
-	c.run(actingMaster, "namespace-delete", "name=team")
-	if left := c.run(actingMaster, "namespace-list")["namespaces"]; strings.Contains(left, "team") {
+	c.run(master, "user-delete", "name=al@example.com")
+	c.wantIn(c.runFails(master, "namespace-delete", "name=kube-system"), "the cluster itself uses it")
+	c.run(master, "namespace-delete", "name=team")
+	if left := c.run(master, "namespace-list")["namespaces"]; strings.Contains(left, "team") {
 		t.Errorf("the namespaces are still %s", left)
 	}
 	c.eventually("the end of the token", 20*time.Second, func() error {
@@ -100,16 +91,16 @@ func TestCoreApplyManifest(t *testing.T) {
 		return err
 	})
 	broken := backwardsManifest("once") + "---\nkind: [\n"
-	wantPart(t, c.runFails(actingMaster, "apply-manifest", "json="+strconv.Quote(broken)), "json, document 4, line 20")
+	c.wantIn(c.runFails(master, "apply-manifest", "json="+strconv.Quote(broken)), "json, document 4, line 20")
 	if made := c.kubectl("get", "--ignore-not-found", "namespace/once"); made != "" {
 		t.Errorf("a manifest with an error made %s", made)
 	}
 
-	c.run(actingMaster, "apply-manifest", "json="+strconv.Quote(backwardsManifest("once")))
-	wantPart(t, c.kubectl("get", "--raw", "/apis/once.example.com/v1/namespaces/once/widgets/first"), `"size":3`)
+	c.run(master, "apply-manifest", "json="+strconv.Quote(backwardsManifest("once")))
+	c.wantIn(c.kubectl("get", "--raw", "/apis/once.example.com/v1/namespaces/once/widgets/first"), `"size":3`)
 
 	// Unquoted, as in Charmed Kubernetes' examples, the parameter arrives as an object.
-	wantPart(t, c.runFails(actingMaster, "apply-manifest", `json={"apiVersion": "batch/v1beta1", "kind": "CronJob", "metadata": {"name": "a"}}`),
+	c.wantIn(c.runFails(master, "apply-manifest", `json={"apiVersion": "batch/v1beta1", "kind": "CronJob", "metadata": {"name": "a"}}`),
 		"batch/v1beta1 is not served: use batch/v1")
 }
 
@@ -145,16 +136,27 @@ func TestCoreAddonsResource(t *testing.T) {
 	})
 
 	attachAddons(configMapManifest("kept") + "---\nkind: Pod\n")
-	c.waitStatus(actingMaster, model.Blocked, time.Minute, "addons.yaml, document 2, line 4: no apiVersion")
+	c.waitStatus(master, model.Blocked, time.Minute, "addons.yaml, document 2, line 4: no apiVersion")
 	c.must(holds("dropped kept theirs"))
 
+	withoutNamespace, _, _ := strings.Cut(backwardsManifest("kept"), "---\napiVersion: v1\nkind: Namespace")
+	attachAddons(withoutNamespace + configMapManifest("dropped") + configMapManifest("kept") + configMapManifest("theirs"))
+	c.waitStatus(master, model.Blocked, time.Minute, "deleting Namespace kept would delete Widget kept/first")
+
+	// The test stands in for the operator that clears a finalizer.
+	finalize := func(names string) {
+		c.kubectl("patch", "--namespace=kept", "widgets.kept.example.com/first", "--type=merge", `--patch={"metadata":{"finalizers":[`+names+`]}}`)
+	}
+	finalize(`"example.com/tidy"`)
 	attachAddons(configMapManifest("kept"))
+	c.waitStatus(master, model.Waiting, time.Minute, "Widget kept/first is being deleted, and waits for the finalizer example.com/tidy")
+	finalize("")
 	c.eventually("pruning", time.Minute, func() error { return holds("kept theirs") })
 	c.waitActive()
 
 	c.must(configMaps.Delete(t.Context(), "kept", metav1.DeleteOptions{}))
 	c.eventually("the return of what was deleted", time.Minute, func() error {
-		c.run(actingMaster, "explain")
+		c.run(master, "explain")
 		return holds("kept theirs")
 	})
 
