@@ -79,6 +79,7 @@ func (s *supplier) choose(ctx context.Context) error {
 		return err
 	}
 	if s.endpoints.Masters != "" {
+		s.unrelated = len(ties.Masters) == 0
 		return s.followMasters(ctx, ties.Masters)
 	}
 	raw, err := juju.Config[rawOptions](ctx, s.Hook)

@@ -40,8 +40,10 @@ type supplier struct {
 	choice choice
 	// watching is set on the leader, whose fetcher keeps the catalog.
 	watching bool
-	download catalog.Archive
-	remarks  []*reason.Reason
+	// unrelated is set on a worker that has no masters to follow.
+	unrelated bool
+	download  catalog.Archive
+	remarks   []*reason.Reason
 }
 
 // Step returns the step that sets the unit's Payload and its Candidate.
@@ -73,7 +75,9 @@ func (s *supplier) install(ctx context.Context) error {
 
 func (s *supplier) offer(ctx context.Context) (*payload.Payload, error) {
 	attached := s.Attached
-	if s.choice.inForce() {
+	// The payload may be from the catalog of masters that are gone, which a later flag says.
+	orphaned := s.unrelated && s.Payload != nil
+	if s.choice.inForce() || orphaned {
 		attached = s.AttachedIfAny
 	}
 	p, err := attached(ctx)
@@ -86,6 +90,9 @@ func (s *supplier) offer(ctx context.Context) (*payload.Payload, error) {
 			s.remarks = append(s.remarks, reason.Note(CodeOverridden, "the attached payload overrides channel %s", channel))
 		}
 		return p, nil
+	}
+	if orphaned {
+		return s.Payload, nil
 	}
 	p, err = s.fromCatalog(ctx)
 	cause := reason.Of(err)

@@ -49,6 +49,7 @@ type cluster struct {
 	server           *fetchtest.Server
 	masters, workers *unittest.Application
 	master, worker   *unittest.Unit
+	control          *jujutest.Relation
 }
 
 // deploy returns a cluster with a catalog of 1.33.4 and no resources, before any hook.
@@ -62,7 +63,7 @@ func deploy(t *testing.T) *cluster {
 	c.masters.Attach("payload", "")
 	c.workers.Attach("payload", "")
 	c.master, c.worker = c.masters.AddUnit(), c.workers.AddUnit()
-	c.Integrate(c.masters.Application, c.workers.Application)
+	c.control = c.Integrate(c.masters.Application, c.workers.Application)
 	c.publish("1.33.4")
 	c.login(c.masters.Application, c.workers.Application)
 	return c
@@ -183,6 +184,13 @@ func TestNewReleaseMovesNothingAndNewUnitsMatchTheCluster(t *testing.T) {
 	if c.wantAll("1.33.4", "serving"); c.worker.Status.Message != "serving" || c.worker.Daemon.Starts("kubelet") != 1 {
 		t.Errorf("the worker is %v, and has restarted or has a remark", c.worker.Status)
 	}
+}
+
+func TestAWorkerThatLosesItsMastersKeepsTheirPayload(t *testing.T) {
+	c := running(t)
+	c.control.Remove()
+	c.fetch()
+	c.wantAll("1.33.4", "serving")
 }
 
 func TestWithdrawnRelease(t *testing.T) {
