@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -50,10 +51,12 @@ func (o operator) snapshot(ctx context.Context, local etcdadmin.Client) (juju.Re
 		return results, err
 	}
 	url, err := o.Copy(ctx, settings, snapshot.Path)
-	if err != nil {
+	if url == "" {
 		return results, fmt.Errorf("the snapshot is saved, but not copied: %w", err)
 	}
-	results["s3"] = url
+	if results["s3"] = url; err != nil {
+		results["warning"] = strings.TrimSpace(results["warning"] + "\nold snapshots cannot be deleted from " + err.Error())
+	}
 	return results, nil
 }
 

@@ -3,6 +3,7 @@ package etcdnode
 import (
 	"context"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"leadline/lib/etcdbackup"
@@ -40,6 +41,7 @@ func (n Node) Bucket(ctx context.Context, settings Settings) (etcdbackup.Bucket,
 }
 
 // Copy puts a snapshot in this cluster's folder of the S3 store, and returns its URL.
+// That comes with an error too, if only the deletion of older snapshots has failed.
 func (n Node) Copy(ctx context.Context, settings Settings, file string) (string, error) {
 	bucket, err := n.Bucket(ctx, settings)
 	if err != nil {
@@ -47,11 +49,15 @@ func (n Node) Copy(ctx context.Context, settings Settings, file string) (string,
 	}
 	bucket = bucket.Under(n.Lineage())
 	// A listing finds out quickly that the store is down, where an upload would hang.
-	if _, err := bucket.List(ctx); err != nil {
+	there, err := bucket.List(ctx)
+	if err != nil {
 		return "", err
 	}
-	if err := bucket.Put(ctx, file); err != nil {
-		return "", err
+	name := filepath.Base(file)
+	if !slices.ContainsFunc(there, func(entry etcdbackup.Entry) bool { return entry.Name == name }) {
+		if err := bucket.Put(ctx, file); err != nil {
+			return "", err
+		}
 	}
-	return bucket.URL(filepath.Base(file)), bucket.Prune(ctx, settings.SnapshotRetention, n.Now())
+	return bucket.URL(name), bucket.Prune(ctx, settings.SnapshotRetention, n.Now())
 }

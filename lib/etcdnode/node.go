@@ -53,7 +53,7 @@ type Memory struct {
 	Generation etcdpeers.Generation `json:"generation,omitzero"`
 	// Member is the last that it ran.
 	Member etcdadmin.ID `json:"member,omitempty"`
-	// Copied is the URL of the last scheduled snapshot that it copied to the S3 store.
+	// Copied is the S3 store and the name of the last scheduled snapshot that it copied there.
 	Copied string `json:"copied,omitempty"`
 }
 

@@ -6,6 +6,7 @@ import (
 	"math"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/dustin/go-humanize"
 
@@ -101,7 +102,7 @@ func parseInterval(text string) (time.Duration, error) {
 		return 0, nil
 	}
 	scale := time.Duration(1)
-	if days, ok := strings.CutSuffix(word, "d"); ok {
+	if days, ok := strings.CutSuffix(word, "d"); ok && !strings.ContainsFunc(days, unicode.IsLetter) {
 		word, scale = days+"h", day
 	}
 	interval, err := time.ParseDuration(word)

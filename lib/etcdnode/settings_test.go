@@ -34,6 +34,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		`option quota: "lots" is not a size`:              func(o *Options) { o.Quota = "lots" },
 		"option quota: 8 B is not from":                   func(o *Options) { o.Quota = "8" },
 		`option snapshot-interval: "1s" is not from`:      func(o *Options) { o.SnapshotInterval = "1s" },
+		`option snapshot-interval: "12h1d" is not a time`: func(o *Options) { o.SnapshotInterval = "12h1d" },
 		"option snapshot-retention: 0":                    func(o *Options) { o.SnapshotRetention = 0 },
 		"option etcd-extra-args: --force-new-cluster":     func(o *Options) { o.ExtraArgs = "--force-new-cluster" },
 		"option etcd-extra-args: --peer-cert-allowed-cn ": func(o *Options) { o.ExtraArgs = "peer_cert_allowed_cn=x" },
