@@ -95,7 +95,7 @@ func cloudRepairIsKilledAndPurged(c *cluster, cloud *lab.Cloud) {
 	c.waitActive()
 	made := rules()[len(before):]
 	if len(made) != 1 || slices.ContainsFunc(made[0].Allowed, func(p gce.Ports) bool { return len(p.Ports) == 0 }) {
-		c.t.Errorf("want one rule, for some ports only, got %+v", made)
+		c.t.Fatalf("want one rule, for some ports only, got %+v", made)
 	}
 
 	c.wantIn(c.run(integrator, "purge", "dry-run=true")["changes"], "delete rule "+made[0].Name)

@@ -3,6 +3,7 @@
 package scenarios
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -22,11 +23,13 @@ func (c *cluster) configure(application string, settings ...string) {
 		name, _, _ := strings.Cut(setting, "=")
 		names = append(names, name)
 	}
-	c.t.Cleanup(func() {
+	c.cleanup(func(context.Context) error {
 		if _, err := c.tryExec("", "juju", "config", application, "--reset", strings.Join(names, ",")); err != nil {
-			c.spoil()
-			c.t.Error(err)
+			return err
 		}
+		// One hook with the old values, so that the next scenario does not take the cluster for settled before any has run.
+		_, err := c.tryExec("", "juju", "exec", "--application", application, "--", "JUJU_DISPATCH_PATH=hooks/update-status", "./dispatch")
+		return err
 	})
 }
 

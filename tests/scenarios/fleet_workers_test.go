@@ -37,9 +37,7 @@ spec:
 
 func (c *cluster) runGuarded(nodeSelector string) {
 	c.t.Helper()
-	_, err := c.tryExec(fmt.Sprintf(guarded, nodeSelector, c.smokeImage()), "kubectl", "apply", "--filename=-")
-	c.must(err)
-	c.t.Cleanup(func() { _, _ = c.tryKubectl("delete", "deployment,pdb", "guarded", "--wait=false") })
+	c.apply(fmt.Sprintf(guarded, nodeSelector, c.smokeImage()))
 	c.kubectl("rollout", "status", "deployment/guarded", "--timeout=2m")
 }
 

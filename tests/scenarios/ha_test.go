@@ -83,8 +83,8 @@ func TestHARestartsOneMasterAtATime(t *testing.T) {
 	c.run("kubernetes-master/1", "restart")
 	c.waitReplaced(1, "kube-scheduler", scheduler)
 	stop()
-	if mostDown > 1 {
-		t.Errorf("%d API servers were down at once", mostDown)
+	if mostDown != 1 {
+		t.Errorf("%d API servers were seen down at once, want 1", mostDown)
 	}
 }
 
