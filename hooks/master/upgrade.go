@@ -24,7 +24,7 @@ func (m *master) upgrader() *upgrade.Upgrader {
 		Unit:      m.Unit,
 		Endpoints: unit.Endpoints{Peers: controlplane.PeerEndpoint, Workers: control.Endpoint},
 		Program:   controlplane.APIServer,
-		Vital:     flags.Of("api.running", "master.available", "controllers.running", "runtime.running", "images.loaded", "cni.available", "node.started", "node.ready"),
+		Vital:     flags.Of("api.running", "master.available", "controllers.running", "runtime.running", "overlay.running", "images.loaded", "cni.available", "node.started", "node.ready"),
 		Confirm:   node.Upgradable{Unit: m.Unit}.Confirm,
 		Snapshot: func(ctx context.Context, roll upgrade.RollID) (string, error) {
 			if m.etcd.Foreign() {

@@ -53,6 +53,10 @@ func (m *master) keep(ctx context.Context, system workload.System, wanted bool, 
 	if !wanted {
 		return m.sets.Apply(ctx, set)
 	}
+	if m.Starting {
+		m.Retry() // Nothing waits for these, so they do not hold up the hook that makes the master active.
+		return reason.Note(code, "%s has no pod yet", system.Name)
+	}
 	image, err := m.imageOf(ctx, system)
 	if err != nil {
 		return err

@@ -17,7 +17,7 @@ func (w *worker) upgrader() *upgrade.Upgrader {
 		Unit:      w.Unit,
 		Endpoints: unit.Endpoints{Masters: control.Endpoint},
 		Program:   node.Kubelet,
-		Vital:     flags.Of("runtime.running", "images.loaded", "cni.available", "worker.started", "node.ready"),
+		Vital:     flags.Of("runtime.running", "overlay.running", "images.loaded", "cni.available", "worker.started", "node.ready"),
 		Confirm:   self.Confirm,
 		Node:      self,
 	}

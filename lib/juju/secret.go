@@ -20,7 +20,8 @@ type SecretID string
 // Secret is the label of a typed, versioned secret that this application owns.
 //
 // Juju commits a secret when the hook ends, and files are written at once. So
-// look one up before making it, and use it only from the next hook on.
+// look one up before making it, and write its value to no file until the next
+// hook. It may be granted at once.
 type Secret[T any] string
 
 // Read returns the latest value, and whether the secret exists.

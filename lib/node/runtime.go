@@ -35,7 +35,7 @@ SystemdCgroup = %t
 `
 
 // RunRuntime is the step that runs containerd, and has the agent load the payload's
-// images. That needs no cluster, so it is done while the API is still on its way.
+// images. It needs only the cluster's ranges, so it runs while the API is still on its way.
 func (n *Node) RunRuntime(ctx context.Context) error {
 	if err := n.InstallTool(n.Paths.Program("ctr"), map[string]string{"CONTAINERD_NAMESPACE": containerd.Namespace}); err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/flannel-io/flannel/pkg/backend"
 	"github.com/flannel-io/flannel/pkg/backend/vxlan"
@@ -22,6 +23,7 @@ import (
 	"leadline/lib/duty"
 	"leadline/lib/host"
 	"leadline/lib/layout"
+	"leadline/lib/patience"
 	"leadline/lib/podnet"
 )
 
@@ -52,7 +54,12 @@ func (o *Overlay) Start(ctx context.Context, awaitSubnet func(context.Context) n
 		return fmt.Errorf("cannot start flannel: %w", err)
 	}
 	o.Subnet = awaitSubnet(ctx)
-	network, err := o.register(ctx, store, device)
+	// flannel's watch of the Node may hear of the subnet a moment after the caller's.
+	var network backend.Network
+	patience.New(time.Second).Until(ctx, func() bool {
+		network, err = o.register(ctx, store, device)
+		return err == nil
+	})
 	if err != nil {
 		return fmt.Errorf("cannot start flannel: %w", err)
 	}

@@ -115,7 +115,7 @@ func TestSecondNodeOnAMachineBlocksAndHarmsNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := running(t)
 			first := host(c)
-			before := first.Files()
+			before, ran := first.Files(), first.Daemon.Running()
 			second := c.clients.AddUnitTo(first.Machine)
 			c.Model.Model.Settle()
 			second.WantStatus(juju.Blocked, string(first.Name)+" already runs the same programs on this machine")
@@ -123,7 +123,7 @@ func TestSecondNodeOnAMachineBlocksAndHarmsNothing(t *testing.T) {
 			c.Model.Model.Settle()
 			first.Wake()
 			changed := slices.DeleteFunc(first.ChangedSince(before), func(path string) bool { return filepath.Base(path) == "verdict.json" })
-			if running := first.Daemon.Running(); len(changed) > 0 || len(running) != 3 {
+			if running := first.Daemon.Running(); len(changed) > 0 || !slices.Equal(running, ran) {
 				t.Errorf("changed %v, running %v", changed, running)
 			}
 		})
