@@ -79,9 +79,13 @@ func (o operator) restore(ctx context.Context, _ *unit.Unit) (juju.Results, erro
 	if want := typed(params.SHA256); want != "" && !strings.EqualFold(want, snapshot.SHA256) {
 		return nil, fmt.Errorf("nothing was changed: the file's sum is %s, not %s", snapshot.SHA256, want)
 	}
-	if snapshot.Lineage != o.Lineage() && !params.Foreign && !s.empty(ctx) {
+	lineage, err := o.Lineage()
+	if err != nil {
+		return nil, err
+	}
+	if snapshot.Lineage != lineage && !params.Foreign && !s.empty(ctx) {
 		return nil, fmt.Errorf("nothing was changed: the snapshot is of %s, and this is %s: add foreign=true if you mean it",
-			cmp.Or(snapshot.Lineage, "a cluster that this charm never ran"), o.Lineage())
+			cmp.Or(snapshot.Lineage, "a cluster that this charm never ran"), lineage)
 	}
 	return s.stage(ctx, etcddata.Seed{File: snapshot.Path}, snapshot.Contents)
 }
@@ -144,6 +148,8 @@ func (s site) stopSurvivor(ctx context.Context) error {
 	if origin, _, err := s.store.Origin(); err != nil || origin.Generation != s.generation || !s.store.Written() {
 		return cmp.Or(err, errors.New("this unit has no current data: run rebuild on a member, or restore a snapshot"))
 	}
+	var newest etcdadmin.Member
+	var theirs int64
 	for _, r := range s.survey(ctx, s.cluster.Roster(s.generation)) {
 		if r.err != nil {
 			continue
@@ -151,11 +157,30 @@ func (s site) stopSurvivor(ctx context.Context) error {
 		if _, err := ask(ctx, s.operator, r.member, etcdadmin.Client.Roster); err == nil {
 			return fmt.Errorf("%s has quorum, so there is nothing to rebuild", r.member)
 		}
-		if s.revision > 0 && r.status.Revision > s.revision {
-			return fmt.Errorf("%s has newer data (revision %d, against %d here): run rebuild there", r.member, r.status.Revision, s.revision)
+		if r.status.Revision > theirs {
+			newest, theirs = r.member, r.status.Revision
 		}
 	}
+	ours, err := s.ownRevision(ctx)
+	if err != nil {
+		return err
+	}
+	if theirs > ours {
+		return fmt.Errorf("%s has newer data (revision %d, against %d here): run rebuild there", newest, theirs, ours)
+	}
 	return s.Services.Stop(ctx, etcdnode.Service)
+}
+
+// ownRevision reads that of a silent member from its database, for which it must be stopped.
+func (s site) ownRevision(ctx context.Context) (int64, error) {
+	if s.revision > 0 {
+		return s.revision, nil
+	}
+	if err := s.Services.Stop(ctx, etcdnode.Service); err != nil {
+		return 0, err
+	}
+	contents, err := etcdbackup.Inspect(s.store.Database(""))
+	return contents.Revision, err
 }
 
 func (s site) stage(ctx context.Context, seed etcddata.Seed, contents etcdbackup.Contents) (juju.Results, error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"time"
@@ -39,13 +40,16 @@ func (m *member) keepSnapshots(ctx context.Context) error {
 	if at.Host == "" || m.status.Leader != m.status.ID || m.memory.Copied == target {
 		return nil
 	}
-	_, err = m.Copy(ctx, m.settings, folder.Path(newest.Name))
+	url, err := m.Copy(ctx, m.settings, folder.Path(newest.Name))
 	switch {
 	case err == nil:
 		m.memory.Copied = target
 		return m.Remember(m.memory)
 	case hasCode(err, etcdnode.CodeS3Credentials):
 		return err
+	case url != "":
+		m.WakeAt(m.Now().Add(retryAfter))
+		return reason.Note(CodeCopyFailed, "old snapshots cannot be deleted from %v", err).WithDetail("%v", err)
 	case etcdbackup.Refused(err):
 		return reason.Blocked(CodeCopyFailed, "snapshots are refused by %v", err).WithFix("check s3-url and s3-credentials").WithDetail("%v", err)
 	default:
@@ -56,11 +60,14 @@ func (m *member) keepSnapshots(ctx context.Context) error {
 
 // signData has the data say whose it is, so that restore knows another cluster's snapshot.
 func (m *member) signData(ctx context.Context) error {
-	signed, err := m.local.Get(ctx, etcdbackup.LineageKey)
-	if err != nil || signed == m.Lineage() {
+	lineage, err := m.Lineage()
+	if err != nil {
 		return err
 	}
-	return m.local.Put(ctx, etcdbackup.LineageKey, m.Lineage())
+	if signed, err := m.local.Get(ctx, etcdbackup.LineageKey); err != nil || signed == lineage {
+		return err
+	}
+	return m.local.Put(ctx, etcdbackup.LineageKey, lineage)
 }
 
 func (m *member) takeIfDue(ctx context.Context, folder etcdbackup.Folder) (etcdbackup.Entry, error) {
@@ -70,8 +77,6 @@ func (m *member) takeIfDue(ctx context.Context, folder etcdbackup.Folder) (etcdb
 			newest, err = folder.Newest(etcdbackup.Scheduled, m.Now())
 		}
 	}
-	if err != nil {
-		return newest, err
-	}
-	return newest, folder.Prune(m.settings.SnapshotRetention, m.Now())
+	// Also after a failure, which may be for lack of the room that this makes.
+	return newest, cmp.Or(err, folder.Prune(m.settings.SnapshotRetention, m.Now()))
 }

@@ -47,7 +47,11 @@ func (n Node) Copy(ctx context.Context, settings Settings, file string) (string,
 	if err != nil {
 		return "", err
 	}
-	bucket = bucket.Under(n.Lineage())
+	lineage, err := n.Lineage()
+	if err != nil {
+		return "", err
+	}
+	bucket = bucket.Under(lineage)
 	// A listing finds out quickly that the store is down, where an upload would hang.
 	there, err := bucket.List(ctx)
 	if err != nil {

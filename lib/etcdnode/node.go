@@ -4,9 +4,11 @@ package etcdnode
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 	"strconv"
 
@@ -207,6 +209,8 @@ func ClientIdentity(name string, epoch int) pki.Identity {
 }
 
 // Lineage names this application among all others, in every snapshot that it takes.
-func (n Node) Lineage() string {
-	return fmt.Sprintf("%s-%s-%.8s", n.Model, n.Hook.Unit.Application(), n.ModelUUID)
+// Its CA tells it from an earlier one of the same name, whose backups it must not prune.
+func (n Node) Lineage() (string, error) {
+	ca, err := os.ReadFile(n.AdminTLS().CA)
+	return fmt.Sprintf("%s-%s-%.4x", n.Model, n.Hook.Unit.Application(), sha256.Sum256(ca)), err
 }
