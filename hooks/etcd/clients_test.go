@@ -13,6 +13,7 @@ import (
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
 	"leadline/lib/pki"
+	"leadline/lib/reason"
 	"leadline/lib/unit/unittest"
 )
 
@@ -81,8 +82,8 @@ func TestClientsFollowTheMembers(t *testing.T) {
 	w.add()
 	w.add()
 	w.Settle()
-	if access := master.access(); len(access.Members) != 1 || access.Cause != nil {
-		t.Errorf("with a learner the client has %+v, %v", access.Members, access.Cause)
+	if access := master.access(); len(access.Members) != 1 || causeOf(access) != nil {
+		t.Errorf("with a learner the client has %+v, %v", access.Members, causeOf(access))
 	}
 	w.learnersLag = false
 	w.Settle()
@@ -136,7 +137,7 @@ func TestMalformedRequestIsNamed(t *testing.T) {
 			jujutest.Put(bad.relation, bad.Name, etcdrel.RequestKey, etcdrel.Request{CSR: request})
 			master := w.relate("master").ask(etcdrel.Request{})
 			units[0].WantStatus(juju.Blocked, "relation data of bad/0 is malformed")
-			if access := master.access(); access.Cert == "" || access.Cause != nil {
+			if access := master.access(); access.Cert == "" || causeOf(access) != nil {
 				t.Errorf("the other client has %+v", access)
 			}
 		})
@@ -178,3 +179,6 @@ func TestAuthorityNearItsEndShows(t *testing.T) {
 	w.Settle()
 	units[0].WantStatus(juju.Active, "the CA of etcd ends on")
 }
+
+// causeOf returns why no member serves.
+func causeOf(access etcdrel.Access) *reason.Reason { return access.Trouble(access.Members).Value }

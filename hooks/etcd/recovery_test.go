@@ -19,6 +19,7 @@ import (
 	"leadline/lib/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
+	"leadline/lib/layout"
 	"leadline/lib/unit/unittest"
 )
 
@@ -118,8 +119,21 @@ func TestLostQuorumIsRebuilt(t *testing.T) {
 	w.Settle()
 	units[2].WantStatus(juju.Blocked, "quorum is lost without etcd/0, etcd/1: bring them back, or juju run etcd/2 rebuild")
 
+	access := master.access()
+	if trouble := access.Trouble(access.Members[2:]); trouble.Unit != units[2].Name || trouble.Value.Code != CodeQuorumLost {
+		t.Errorf("a client that reaches only the survivor is told %v", trouble)
+	}
+
+	// A payload that waits for an upgrade must go on waiting while etcd is stopped.
+	w.etcd.Attach("payload", unittest.Payload(t, layout.Etcd, map[string]string{"etcd": "3.6.99"}))
+	w.Settle()
 	w.flush(units[2])
 	w.act(units[2], "rebuild", nil)
+	w.Settle()
+	if units[2].Version != "3.6.17" {
+		t.Errorf("the rebuild has started etcd %s", units[2].Version)
+	}
+	w.etcd.Attach("payload", unittest.Payload(t, layout.Etcd, nil))
 	w.Settle()
 	w.wantMembers(units[2])
 	if members := master.access().Members; len(members) != 1 || members[0].Unit != units[2].Name {
@@ -130,6 +144,29 @@ func TestLostQuorumIsRebuilt(t *testing.T) {
 	clear(w.off)
 	w.Settle()
 	w.wantMembers(units...)
+}
+
+func TestASilentMemberWithOldDataDoesNotRebuild(t *testing.T) {
+	w, units := cluster(t, 3)
+	w.flush(units[1])
+	w.raftOf(units[2]).put("later", "yes")
+	w.off[units[0]], w.servers[units[1]].raft = true, nil
+	w.actFails(units[1], "rebuild", nil, "etcd/2 has newer data")
+}
+
+func TestAnApplicationThatIsDeployedAgainHasAnotherLineage(t *testing.T) {
+	var lineages [2]string
+	t.Run("twice", func(t *testing.T) {
+		for i, name := range []string{"first", "again"} {
+			t.Run(name, func(t *testing.T) {
+				w, units := cluster(t, 1)
+				lineages[i] = w.raftOf(units[0]).get(etcdbackup.LineageKey)
+			})
+		}
+	})
+	if lineages[0] == lineages[1] {
+		t.Errorf("both are %q, and would prune each other's copies", lineages[0])
+	}
 }
 
 func TestLostDataIsNeverReplacedByNothing(t *testing.T) {
@@ -143,8 +180,8 @@ func TestLostDataIsNeverReplacedByNothing(t *testing.T) {
 	heir := w.wire(w.etcd.AddUnitTo(units[0].Machine))
 	w.Settle()
 	heir.WantStatus(juju.Blocked, "no unit has etcd's data any more: juju run etcd/1 restore file=SNAPSHOT")
-	if access := master.access(); access.Cause == nil || access.Cause.Code != CodeDataLost || len(w.aside(heir)) != 1 {
-		t.Errorf("the client is told %v, and %v is aside", access.Cause, w.aside(heir))
+	if cause := causeOf(master.access()); cause == nil || cause.Code != CodeDataLost || len(w.aside(heir)) != 1 {
+		t.Errorf("the client is told %v, and %v is aside", cause, w.aside(heir))
 	}
 	w.act(heir, "restore", jujutest.Values{"file": final.Name})
 	w.Settle()
@@ -187,6 +224,15 @@ func TestSnapshotsAreScheduledAndPruned(t *testing.T) {
 	if scheduled := etcdbackup.Only(etcdbackup.Scheduled, entries); len(scheduled) != 2 || !scheduled[1].Taken.Equal(w.Now) || !disk.Exists(manual) {
 		t.Errorf("the snapshots are %v", entries)
 	}
+
+	// With no room for another, a lower retention must still make some.
+	w.Now, w.raftOf(units[0]).size = w.Now.Add(6*time.Hour), 1<<60
+	w.etcd.Configure(jujutest.Values{"snapshot-retention": 1})
+	w.Settle()
+	units[0].WantStatus(juju.Active, "no scheduled snapshot")
+	if entries, err = etcdbackup.Folder(storeOf(units[0]).Snapshots()).List(); len(etcdbackup.Only(etcdbackup.Scheduled, entries)) != 1 {
+		t.Errorf("the snapshots are %v: %v", entries, err)
+	}
 }
 
 func TestStoreFaultsShowAndStopNothing(t *testing.T) {
@@ -206,7 +252,7 @@ func TestStoreFaultsShowAndStopNothing(t *testing.T) {
 		w.etcd.Configure(step.options)
 		w.Settle()
 		units[0].WantStatus(juju.Blocked, step.want)
-		if cause := master.access().Cause; cause != nil {
+		if cause := causeOf(master.access()); cause != nil {
 			t.Errorf("the client is told %v", cause)
 		}
 	}

@@ -62,10 +62,7 @@ func (m *master) readEtcd(ctx context.Context) error {
 		return err
 	}
 
-	var pointer *reason.Reason
-	if cause := m.etcd.Cause; cause != nil {
-		pointer = reason.Waiting(CodeEtcdUnavailable, "%s is %s: %s", m.etcd.From, cause.Level, cause.Summary).WithDetail("%v", cause)
-	}
+	pointer := m.etcdTrouble(m.etcd.Members)
 	if len(m.etcd.Members) == 0 || m.etcd.Cert == "" {
 		return cmp.Or(pointer, reason.Waiting(CodeEtcdUnavailable, "etcd has yet to offer a member and sign this master's certificate"))
 	}
@@ -73,6 +70,15 @@ func (m *master) readEtcd(ctx context.Context) error {
 		return err
 	}
 	return flags.Usable(cmp.Or(pointer.Err(), pki.CheckExpiry("certificate for etcd", m.etcd.Cert, m.Now())))
+}
+
+// etcdTrouble points at etcd's own cause, unless one of these members serves.
+func (m *master) etcdTrouble(members []etcdrel.Member) *reason.Reason {
+	trouble := m.etcd.Trouble(members)
+	if cause := trouble.Value; cause != nil {
+		return reason.Waiting(CodeEtcdUnavailable, "%s is %s: %s", trouble.Unit, cause.Level, cause.Summary).WithDetail("%v", cause)
+	}
+	return nil
 }
 
 func (m *master) reachEtcd(ctx context.Context) error {
@@ -87,12 +93,17 @@ func (m *master) reachEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for i := range paths {
+	var reached []etcdrel.Member
+	for i, member := range m.etcd.Members {
 		if paths[i].PeerMute = m.etcd.Foreign(); paths[i].Seen.Outcome == probe.OK {
-			m.etcdReached = append(m.etcdReached, m.etcd.Members[i].URL())
+			reached, m.etcdReached = append(reached, member), append(m.etcdReached, member.URL())
 		}
 	}
-	return m.AnyOf(paths)
+	err = m.AnyOf(paths)
+	if cause := reason.Of(err); cause == nil || cause.Level == reason.LevelNote {
+		return cmp.Or(flags.Usable(m.etcdTrouble(reached).Err()), err)
+	}
+	return err
 }
 
 // etcdList is the members that the API server was last given.

@@ -26,9 +26,24 @@ type Access struct {
 	Generation string
 	// Changing is whether members are still joining, or moving to another port.
 	Changing bool
-	// Cause is why no member serves, in the words of the unit From.
-	Cause *reason.Reason
-	From  juju.UnitName
+	// troubles are why each unit that does not serve does not, oldest first.
+	troubles []juju.From[*reason.Reason]
+}
+
+// Trouble returns the gravest of the units' causes, or nil if one of these members says that it serves.
+// A member that is off goes on saying so, and therefore a caller that knows gives only those that answer.
+func (a Access) Trouble(members []Member) (gravest juju.From[*reason.Reason]) {
+	for _, member := range members {
+		if !slices.ContainsFunc(a.troubles, func(t juju.From[*reason.Reason]) bool { return t.Unit == member.Unit }) {
+			return gravest
+		}
+	}
+	for _, trouble := range a.troubles {
+		if graver(trouble.Value, gravest.Value) {
+			gravest = trouble
+		}
+	}
+	return gravest
 }
 
 // Foreign reports whether etcd is run by another charm than Leadline's.
@@ -66,7 +81,6 @@ func access(unit juju.UnitName, request Request, offers []juju.From[Offer]) Acce
 	}
 	var a Access
 	var chosen *x509.Certificate
-	serves := false
 	for _, from := range offers {
 		offer := from.Value
 		if a.CA == "" {
@@ -78,16 +92,12 @@ func access(unit juju.UnitName, request Request, offers []juju.From[Offer]) Acce
 		if offer.Member != nil && offer.Generation == generation {
 			a.Members = append(a.Members, *offer.Member)
 			a.Generation = strconv.Itoa(generation)
-			serves = serves || offer.Cause == nil
 		}
-		if graver(offer.Cause, a.Cause) {
-			a.Cause, a.From = offer.Cause, from.Unit
+		if offer.Cause != nil {
+			a.troubles = append(a.troubles, juju.From[*reason.Reason]{Unit: from.Unit, Value: offer.Cause})
 		}
 	}
 	a.Changing = len(a.Members) < len(offers) || slices.ContainsFunc(a.Members, func(m Member) bool { return m.Port != a.Members[0].Port })
-	if serves {
-		a.Cause, a.From = nil, ""
-	}
 	return a
 }
 

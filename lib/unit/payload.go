@@ -63,12 +63,25 @@ func (u *Unit) InstallFrom(ctx context.Context, offer func(context.Context) (*pa
 // Runtime is the service that runs containers, of which it has none until kubelet starts.
 const Runtime = "containerd"
 
-// InService reports whether anything has been started that a change of payload would disturb.
+// InService reports whether anything has ever been started that a change of payload would disturb.
 func (u *Unit) InService() bool {
+	if u.Payload == nil || disk.Exists(u.serviceMark()) {
+		return u.Payload != nil
+	}
 	services := supervisor.HealthChecks(u.Paths)
 	delete(services, u.agentName())
 	delete(services, Runtime)
-	return u.Payload != nil && len(services) > 0
+	return len(services) > 0
+}
+
+// serviceMark keeps a unit in service while its program is stopped, as for a restore.
+func (u *Unit) serviceMark() string { return u.Paths.State("in-service") }
+
+func (u *Unit) markService() error {
+	if !u.InService() {
+		return nil
+	}
+	return disk.Write(u.serviceMark(), nil, disk.Private)
 }
 
 // Activate makes a payload the one that programs start from. The one before it

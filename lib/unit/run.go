@@ -89,7 +89,7 @@ func (u *Unit) record(ctx context.Context, verdict duty.Verdict) error {
 			return err
 		}
 	}
-	return stored.Save(u.Paths.Verdict(), verdict)
+	return cmp.Or(stored.Save(u.Paths.Verdict(), verdict), u.markService())
 }
 
 func statusOf(cause *reason.Reason) juju.Status {

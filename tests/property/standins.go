@@ -105,7 +105,7 @@ func (m *master) useEtcd(ctx context.Context) error {
 		return err
 	}
 	access, err := etcdrel.Read(ctx, u.Hook, relations[0])
-	if err != nil || len(access.Members) == 0 || access.Cause != nil || pki.CheckExpiry("certificate", access.Cert, u.Now()) != nil {
+	if err != nil || len(access.Members) == 0 || access.Trouble(access.Members).Value != nil || pki.CheckExpiry("certificate", access.Cert, u.Now()) != nil {
 		return reason.Waiting(codeStandIn, "etcd does not serve this master")
 	}
 	return nil

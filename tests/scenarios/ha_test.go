@@ -157,3 +157,14 @@ func TestHALosesTheLeadersMachine(t *testing.T) {
 	c.wantReadyNodes("machine-0", "machine-1", "machine-2", "machine-3", "machine-4")
 	c.waitActive()
 }
+
+func TestHAMastersNameLostQuorum(t *testing.T) {
+	c := ha(t)
+	c.powerOff(0)
+	c.powerOff(1)
+	c.waitStatus("etcd/2", model.Blocked, unhurried, "quorum is lost without etcd/0, etcd/1")
+	c.waitStatus("kubernetes-master/2", model.Waiting, unhurried, "etcd/2 is blocked: quorum is lost")
+	c.powerOn(0)
+	c.powerOn(1)
+	c.waitActive()
+}
