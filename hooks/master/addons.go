@@ -12,7 +12,7 @@ func (m *master) runDNS(ctx context.Context) error {
 	if !m.leader {
 		return nil
 	}
-	image, err := m.imageOf(ctx, coredns.System())
+	image, err := m.imageOf(ctx, coredns.System().Name, coredns.System().ImageInUse)
 	if err != nil {
 		return err
 	}

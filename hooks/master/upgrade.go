@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/client-go/kubernetes"
+
 	"leadline/lib/control"
 	"leadline/lib/controlplane"
 	"leadline/lib/enrol"
@@ -16,7 +18,6 @@ import (
 	"leadline/lib/preflight"
 	"leadline/lib/unit"
 	"leadline/lib/upgrade"
-	"leadline/lib/workload"
 )
 
 func (m *master) upgrader() *upgrade.Upgrader {
@@ -32,8 +33,9 @@ func (m *master) upgrader() *upgrade.Upgrader {
 			}
 			return upgrade.AskSnapshot(ctx, m.etcdRelation, roll)
 		},
-		Tell:   m.tellWorker,
-		Doubts: m.doubts,
+		Withdraw: func(ctx context.Context) error { return upgrade.WithdrawRequest(ctx, m.etcdRelation) },
+		Tell:     m.tellWorker,
+		Doubts:   m.doubts,
 	}
 }
 
@@ -60,21 +62,22 @@ func (m *master) doubts(ctx context.Context, plan upgrade.Plan) ([]string, error
 		return nil, err
 	}
 	removed, removedErr := preflight.RemovedAPIs(ctx, client, plan.Version)
-	var budgets []string
-	if plan.Drains() {
-		budgets, err = preflight.Budgets(ctx, client)
+	if !plan.Drains() {
+		return append(doubts, removed...), removedErr
 	}
-	return slices.Concat(doubts, removed, budgets), errors.Join(removedErr, err)
+	budgets, budgetsErr := preflight.Budgets(ctx, client)
+	orphans, orphansErr := preflight.Orphans(ctx, client)
+	return slices.Concat(doubts, removed, budgets, orphans), errors.Join(removedErr, budgetsErr, orphansErr)
 }
 
-// imageOf keeps a workload on its image while the nodes run different releases.
-// The image comes in the payload, so a node that has yet to upgrade lacks the new one.
-func (m *master) imageOf(ctx context.Context, system workload.System) (string, error) {
-	if slices.ContainsFunc(m.others, func(other enrol.Applicant) bool { return other.Version != m.Member.Version }) {
-		if image, err := system.ImageInUse(ctx, m.client); image != "" || err != nil {
-			return image, err
+// imageOf returns the payload's image of this name. While a node that has yet to
+// upgrade has another build of it, the workload stays on the one in use.
+func (m *master) imageOf(ctx context.Context, name string, inUse func(context.Context, kubernetes.Interface) (string, error)) (string, error) {
+	image, _ := m.Payload.Image(name)
+	if slices.ContainsFunc(m.others, func(other enrol.Applicant) bool { return other.HasOtherBuild(image.Ref) }) {
+		if ref, err := inUse(ctx, m.client); ref != "" || err != nil {
+			return ref, err
 		}
 	}
-	image, _ := m.Payload.Image(system.Name)
 	return image.Ref, nil
 }

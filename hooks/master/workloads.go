@@ -19,9 +19,12 @@ func (m *master) runStorage(ctx context.Context) error {
 	if !m.leader {
 		return nil
 	}
-	helper, _ := m.Payload.Image(localstorage.Helper)
 	running := m.keep(ctx, localstorage.System(), m.plane.Settings.LocalStorage, localstorage.CodeUnavailable, func(image string) ([]runtime.Object, error) {
-		return localstorage.Provisioner{Image: image, HelperImage: helper.Ref, Taints: m.taintKeys()}.Objects()
+		helper, err := m.imageOf(ctx, localstorage.Helper, localstorage.HelperInUse)
+		if err != nil {
+			return nil, err
+		}
+		return localstorage.Provisioner{Image: image, HelperImage: helper, Taints: m.taintKeys()}.Objects()
 	})
 	nodes := []string{m.Member.Node}
 	for _, other := range m.others {
@@ -57,7 +60,7 @@ func (m *master) keep(ctx context.Context, system workload.System, wanted bool, 
 		m.Retry() // Nothing waits for these, so they do not hold up the hook that makes the master active.
 		return reason.Note(code, "%s has no pod yet", system.Name)
 	}
-	image, err := m.imageOf(ctx, system)
+	image, err := m.imageOf(ctx, system.Name, system.ImageInUse)
 	if err != nil {
 		return err
 	}

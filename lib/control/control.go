@@ -8,6 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"path"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -113,8 +116,17 @@ type Member struct {
 	Taints  []options.Taint   `json:"taints,omitempty"`
 	// Version is the Kubernetes release that its kubelet runs, or will.
 	Version string `json:"version"`
+	// Images are those in its payload, as NAME:TAG.
+	Images []string `json:"images,omitempty"`
 	// Cause is why the unit is not active.
 	Cause *reason.Reason `json:"cause,omitempty"`
+}
+
+// HasOtherBuild reports whether the node has an image under another tag.
+func (m Member) HasOtherBuild(ref string) bool {
+	ref = path.Base(ref)
+	name, _, _ := strings.Cut(ref, ":")
+	return slices.ContainsFunc(m.Images, func(own string) bool { return own != ref && strings.HasPrefix(own, name+":") })
 }
 
 // Validate implements the check that stored.Decode runs.

@@ -54,7 +54,7 @@ func Cordon(ctx context.Context, client kubernetes.Interface, node string, on bo
 
 // Step evicts what it can and does not wait. It returns the pods that are still
 // on the node, as namespace/name; those that are only stopping cause no error.
-// It leaves alone, and leaves out, DaemonSets' pods, mirror pods and finished ones.
+// It leaves out each that Stays.
 func Step(ctx context.Context, client kubernetes.Interface, node string) (left []string, err error) {
 	list, err := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
@@ -62,7 +62,7 @@ func Step(ctx context.Context, client kubernetes.Interface, node string) (left [
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the pods of node %s: %w", node, err)
 	}
-	pods := slices.DeleteFunc(list.Items, stays)
+	pods := slices.DeleteFunc(list.Items, Stays)
 	outcomes := make([]error, len(pods))
 	ctx, cancel := context.WithTimeout(ctx, evictionTime)
 	defer cancel()
@@ -118,11 +118,16 @@ func expired(ctx context.Context) bool {
 	return ctx.Err() != nil || bounded && time.Until(deadline) < interval/10
 }
 
-func stays(pod corev1.Pod) bool {
+// Stays reports whether a drain leaves a pod alone, because it has finished or would come straight back.
+func Stays(pod corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOf(&pod)
-	return mirror || owner != nil && owner.Kind == "DaemonSet" ||
+	return mirror || owner != nil && (owner.Kind == "DaemonSet" || slices.ContainsFunc(pod.Spec.Tolerations, toleratesCordon)) ||
 		pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func toleratesCordon(t corev1.Toleration) bool {
+	return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule) && t.Value == ""
 }
 
 func evict(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {

@@ -55,8 +55,14 @@ func overBudget() error {
 
 func TestStepEvictsOnlyWhatShouldGo(t *testing.T) {
 	var evicted []string
+	tolerating := func(name string, toleration corev1.Toleration) *corev1.Pod {
+		p := pod(metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Controller: new(true)}}}, corev1.PodRunning)
+		p.Spec.Tolerations = []corev1.Toleration{toleration}
+		return p
+	}
 	client := node(t, func(pod string) error { evicted = append(evicted, pod); return nil },
-		running("web"),
+		tolerating("web", corev1.Toleration{Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists}),
+		tolerating("anywhere", corev1.Toleration{Operator: corev1.TolerationOpExists}),
 		pod(metav1.ObjectMeta{Name: "stopping", DeletionTimestamp: new(metav1.Now())}, corev1.PodRunning),
 		pod(metav1.ObjectMeta{Name: "done"}, corev1.PodSucceeded),
 		pod(metav1.ObjectMeta{Name: "failed"}, corev1.PodFailed),

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -30,7 +31,8 @@ const (
 	// CodeStranded is volumes whose node has been removed.
 	CodeStranded reason.Code = "volumes-stranded"
 
-	class = "local-path"
+	class      = "local-path"
+	helperFlag = "--helper-image="
 )
 
 // System returns where it runs. It creates pods, so it has a namespace with no other account to borrow.
@@ -56,7 +58,7 @@ func (p Provisioner) Objects() ([]runtime.Object, error) {
 	container := corev1.Container{
 		Image: p.Image,
 		Args: []string{
-			"start", "--config=" + folder + "/config.json", "--helper-pod-file=" + folder + "/helperPod.yaml", "--helper-image=" + p.HelperImage,
+			"start", "--config=" + folder + "/config.json", "--helper-pod-file=" + folder + "/helperPod.yaml", helperFlag + p.HelperImage,
 			"--namespace=" + system.Namespace, "--configmap-name=" + Name, "--service-account-name=default",
 		},
 		VolumeMounts: []corev1.VolumeMount{{Name: "config", MountPath: folder, ReadOnly: true}},
@@ -71,6 +73,17 @@ func (p Provisioner) Objects() ([]runtime.Object, error) {
 			Provisioner: "rancher.io/local-path", VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
 		},
 	), nil
+}
+
+// HelperInUse returns the HelperImage that was last applied, or "".
+func HelperInUse(ctx context.Context, client kubernetes.Interface) (string, error) {
+	container, err := System().Container(ctx, client)
+	for _, arg := range container.Args {
+		if image, found := strings.CutPrefix(arg, helperFlag); found {
+			return image, nil
+		}
+	}
+	return "", err
 }
 
 // helperPod runs as root, since a volume's files may be anyone's.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/netip"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -113,6 +114,9 @@ func (n *Node) Identify(ctx context.Context) error {
 	n.Member = control.Member{
 		Node: name, Addr: binding.Addr, Overlay: overlay.Addr, Request: request,
 		Labels: labels, Taints: n.Settings.taints, Version: n.Payload.Versions["kubernetes"],
+	}
+	for _, image := range n.Payload.Images {
+		n.Member.Images = append(n.Member.Images, path.Base(image.Ref))
 	}
 	return nil
 }

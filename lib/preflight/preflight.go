@@ -3,16 +3,19 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"leadline/lib/catalog"
+	"leadline/lib/drain"
 	"leadline/lib/kube"
 )
 
@@ -44,6 +47,23 @@ func Budgets(ctx context.Context, client kubernetes.Interface) ([]string, error)
 		}
 	}
 	return found, nil
+}
+
+// Orphans finds the pods on workers that no controller would make again after a drain.
+func Orphans(ctx context.Context, client kubernetes.Interface) ([]string, error) {
+	workers, workersErr := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "!" + kube.ControlPlaneLabel})
+	pods, podsErr := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Running", ResourceVersion: kube.Recent})
+	if err := cmp.Or(workersErr, podsErr); err != nil {
+		return nil, fmt.Errorf("cannot list the workers' pods: %w", err)
+	}
+	orphans := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
+		return metav1.GetControllerOf(&pod) != nil || pod.DeletionTimestamp != nil || drain.Stays(pod) ||
+			!slices.ContainsFunc(workers.Items, func(node corev1.Node) bool { return node.Name == pod.Spec.NodeName })
+	})
+	if len(orphans) == 0 {
+		return nil, nil
+	}
+	return []string{fmt.Sprintf("pods with no controller would not come back from a drain: %s/%s (%d in all)", orphans[0].Namespace, orphans[0].Name, len(orphans))}, nil
 }
 
 var label = regexp.MustCompile(`(\w+)="([^"]*)"`)

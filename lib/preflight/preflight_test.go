@@ -21,6 +21,10 @@ func TestFindings(t *testing.T) {
 			{"metadata": {"namespace": "a", "name": "tight"}, "status": {"currentHealthy": 1}},
 			{"metadata": {"namespace": "a", "name": "roomy"}, "status": {"currentHealthy": 2, "disruptionsAllowed": 1}},
 			{"metadata": {"namespace": "a", "name": "unused"}}]}`,
+		"/api/v1/pods": `{"items": [
+			{"metadata": {"namespace": "a", "name": "owned", "ownerReferences": [{"controller": true}]}, "spec": {"nodeName": "up"}},
+			{"metadata": {"namespace": "a", "name": "elsewhere"}, "spec": {"nodeName": "master"}},
+			{"metadata": {"namespace": "a", "name": "bare"}, "spec": {"nodeName": "up"}}]}`,
 		"/metrics": `# HELP apiserver_requested_deprecated_apis [STABLE] Gauge of deprecated APIs
 apiserver_requested_deprecated_apis{group="",removed_release="",resource="endpoints",subresource="",version="v1"} 1
 apiserver_requested_deprecated_apis{group="flowcontrol.apiserver.k8s.io",removed_release="1.32",resource="flowschemas",subresource="",version="v1beta3"} 1
@@ -46,5 +50,6 @@ apiserver_requested_deprecated_apis{group="networking.k8s.io",removed_release="1
 	}
 	want("node off is not ready")(Nodes(t.Context(), client))
 	want("disruption budget a/tight lets no pod be evicted")(Budgets(t.Context(), client))
+	want("pods with no controller would not come back from a drain: a/bare (1 in all)")(Orphans(t.Context(), client))
 	want("a client uses flowschemas of flowcontrol.apiserver.k8s.io/v1beta3, which 1.32 removes")(RemovedAPIs(t.Context(), client, "1.32.0"))
 }

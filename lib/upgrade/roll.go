@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"leadline/lib/catalog"
 	"leadline/lib/juju"
@@ -47,6 +48,8 @@ type roll struct {
 	NeedsSnapshot bool `json:"needs-snapshot,omitempty"`
 	// Turn holds the units that may upgrade now.
 	Turn []juju.UnitName `json:"turn,omitempty"`
+	// Since is when Turn last changed.
+	Since time.Time `json:"since,omitzero"`
 }
 
 // Request is what an operator asks of a roll.
@@ -151,7 +154,12 @@ func (u *Upgrader) lead(ctx context.Context, ties unit.Ties, mine Standing) erro
 	if err != nil || old.ID == 0 {
 		return err
 	}
-	if leader, err := u.IsLeader(ctx); err != nil || !leader {
+	leader, err := u.IsLeader(ctx)
+	needsSnapshot := leader && old.State == rolling && old.NeedsSnapshot
+	if err == nil && !needsSnapshot && u.Withdraw != nil {
+		err = u.Withdraw(ctx)
+	}
+	if err != nil || !leader {
 		return err
 	}
 	fleet, err := u.fleet(ctx, ties, mine)
@@ -159,7 +167,7 @@ func (u *Upgrader) lead(ctx context.Context, ties unit.Ties, mine Standing) erro
 		return err
 	}
 	r := old
-	if r.State == rolling && r.NeedsSnapshot {
+	if needsSnapshot {
 		where, err := u.Snapshot(ctx, r.ID)
 		if err != nil {
 			return err
@@ -172,7 +180,20 @@ func (u *Upgrader) lead(ctx context.Context, ties unit.Ties, mine Standing) erro
 	if slices.Contains(r.Turn, u.Unit.Unit) {
 		u.Retry()
 	}
-	return cmp.Or(rollKey.Write(ctx, ties.Peers[0].Ours(), r), untold, progress)
+	if !slices.Equal(r.Turn, old.Turn) {
+		r.Since = u.Now()
+	}
+	return cmp.Or(rollKey.Write(ctx, ties.Peers[0].Ours(), r), untold, r.overdue(u.Now()), progress)
+}
+
+// overdue names a unit that has outlasted the limits which it would enforce itself, were it running.
+func (r roll) overdue(now time.Time) error {
+	const slack = 5 * time.Minute
+	limit := r.Limits.Drain + 2*r.Limits.Trial + slack
+	if len(r.Turn) == 0 || now.Sub(r.Since) <= limit {
+		return nil
+	}
+	return reason.Blocked(CodeHalted, "upgrade held at %s: no outcome in %s", r.Turn[0], limit).WithFix("start its machine or remove the unit")
 }
 
 // tell repeats each order until its worker has taken it up. A worker whose

@@ -44,13 +44,21 @@ func AskSnapshot(ctx context.Context, etcd juju.Relation, id RollID) (string, er
 		switch a := answer.Value; {
 		case a.Roll != id:
 		case a.Failure == "":
-			return fmt.Sprintf("%s on %s", a.Path, answer.Unit), snapshotRequestKey.Clear(ctx, etcd.Mine())
+			return fmt.Sprintf("%s on %s", a.Path, answer.Unit), WithdrawRequest(ctx, etcd)
 		default:
 			failure = NoSnapshot(fmt.Sprintf("%s: %s", answer.Unit, a.Failure))
 		}
 	}
 	return "", cmp.Or(err, snapshotRequestKey.Write(ctx, etcd.Mine(), id), failure.Err(),
 		reason.Working(CodeNoSnapshot, "upgrading: etcd is taking a snapshot").Err())
+}
+
+// WithdrawRequest is a master's Upgrader.Withdraw.
+func WithdrawRequest(ctx context.Context, etcd juju.Relation) error {
+	if etcd.ID == "" {
+		return nil
+	}
+	return snapshotRequestKey.Clear(ctx, etcd.Mine())
 }
 
 // AnswerSnapshots has take save one snapshot for each roll that a client asks about.

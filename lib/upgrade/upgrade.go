@@ -48,6 +48,8 @@ type Upgrader struct {
 
 	// Snapshot returns where the snapshot for a roll is, or why it is not there yet.
 	Snapshot func(context.Context, RollID) (string, error)
+	// Withdraw takes back what Snapshot has asked another unit for.
+	Withdraw func(context.Context) error
 	// Tell gives a worker its order, or takes it away with "".
 	Tell func(ctx context.Context, worker juju.UnitName, order string) error
 	// Doubts lists what else speaks against a plan.

@@ -199,6 +199,30 @@ func TestRollWaitsForItsSnapshotAndForHealthyMasters(t *testing.T) {
 	w.wantAll(newRelease, "serving")
 }
 
+func TestAFailedSnapshotIsNoLongerAskedForAfterAPause(t *testing.T) {
+	w := ready(t, 1, 0)
+	w.snapshotErr = upgrade.NoSnapshot("the disk is full")
+	w.act("master/0", "upgrade-cluster", nil)
+	asked := w.asking
+	if w.act("master/0", "pause-upgrade", nil); !asked || w.asking {
+		t.Errorf("asked for before the pause: %t, and after it: %t", asked, w.asking)
+	}
+}
+
+func TestASilentWorkerIsNamedAndTheRollGoesOnWithoutIt(t *testing.T) {
+	w := ready(t, 1, 2)
+	w.nodes["worker/0"].deaf = true
+	w.act("master/0", "upgrade-cluster", jujutest.Values{"drain": false, "timeout": "1m"})
+	w.pass(6 * time.Minute)
+	w.Unit("master/0").WantStatus(juju.Maintenance, "2 to go: worker/0")
+	w.pass(2 * time.Minute)
+	w.Unit("master/0").WantStatus(juju.Blocked, "upgrade held at worker/0: no outcome in 7m0s: start its machine or remove the unit")
+	w.Unit("worker/0").Remove()
+	w.Settle()
+	w.pass(time.Minute)
+	w.wantAll(newRelease, "serving")
+}
+
 func TestTimeThatAMachineWasOffDoesNotCount(t *testing.T) {
 	w := ready(t, 1, 0)
 	w.nodes["master/0"].broken = newRelease

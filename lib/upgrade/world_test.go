@@ -37,6 +37,8 @@ type world struct {
 	snapshots []upgrade.RollID
 	// snapshotErr, if set, fails each snapshot.
 	snapshotErr error
+	// asking is whether a snapshot is asked for.
+	asking bool
 	// mostCordoned is the most nodes that were cordoned at once.
 	mostCordoned int
 }
@@ -48,13 +50,21 @@ type node struct {
 	order    string
 	cordoned bool
 	pods     []string
+	// deaf is set on one that no order reaches.
+	deaf bool
 	// held, if set, keeps the pods.
 	held error
 	// runs is the version that the program was last started as, and broken one with which it exits.
 	runs, broken string
 }
 
-func (n *node) Order(context.Context) (string, error)  { return n.order, nil }
+func (n *node) Order(context.Context) (string, error) {
+	if n.deaf {
+		return "", nil
+	}
+	return n.order, nil
+}
+
 func (n *node) Cordoned(context.Context) (bool, error) { return n.cordoned, nil }
 
 func (n *node) Cordon(_ context.Context, on bool) error {
@@ -81,6 +91,7 @@ func (n *node) Evict(context.Context) ([]string, error) {
 func (w *world) charm(program string, endpoints unit.Endpoints) func(*unit.Unit) unit.Charm {
 	return func(u *unit.Unit) unit.Charm {
 		upgrader := &upgrade.Upgrader{Unit: u, Endpoints: endpoints, Program: program, Vital: flags.Of("running"), Snapshot: w.snapshot}
+		upgrader.Withdraw = func(context.Context) error { w.asking = false; return nil }
 		upgrader.Tell = func(_ context.Context, worker juju.UnitName, order string) error {
 			w.nodes[worker].order = order
 			return nil
@@ -119,7 +130,7 @@ func metMasters(u *unit.Unit) error {
 }
 
 func (w *world) snapshot(_ context.Context, id upgrade.RollID) (string, error) {
-	if w.snapshotErr != nil {
+	if w.asking = w.snapshotErr != nil; w.asking {
 		return "", w.snapshotErr
 	}
 	if len(w.starts) > 0 && len(w.snapshots) == 0 {

@@ -82,19 +82,25 @@ func (s System) OnMaster(taints []string, container corev1.Container, volumes ..
 	}}
 }
 
-// ImageInUse returns the image that the Deployment was last given, and "" before it exists.
-func (s System) ImageInUse(ctx context.Context, client kubernetes.Interface) (string, error) {
+// Container returns the Deployment's as it was last applied, and the zero value before it exists.
+func (s System) Container(ctx context.Context, client kubernetes.Interface) (corev1.Container, error) {
 	deployment, err := client.AppsV1().Deployments(s.Namespace).Get(ctx, s.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return "", nil
+		return corev1.Container{}, nil
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot read the Deployment of %s: %w", s.Name, err)
+		return corev1.Container{}, fmt.Errorf("cannot read the Deployment of %s: %w", s.Name, err)
 	}
 	for _, container := range deployment.Spec.Template.Spec.Containers {
 		if container.Name == s.Name {
-			return container.Image, nil
+			return container, nil
 		}
 	}
-	return "", nil
+	return corev1.Container{}, nil
+}
+
+// ImageInUse returns that Container's image.
+func (s System) ImageInUse(ctx context.Context, client kubernetes.Interface) (string, error) {
+	container, err := s.Container(ctx, client)
+	return container.Image, err
 }

@@ -48,6 +48,7 @@ type crowd struct {
 func (c crowd) publish(u *jujutest.Unit, enrolled bool) {
 	addr := u.Machine.Addresses[0].Addr
 	member := control.Member{Node: "machine-" + u.Machine.ID, Addr: addr, Overlay: addr, Request: c.request, Version: "1.34.3"}
+	member.Images = []string{"coredns:test", "pause:test", "smoke:test", "volume:test"}
 	if !enrolled {
 		member.Cause = enrol.Pending(member.Node)
 	}

@@ -43,8 +43,8 @@ func TestCoreMachines(t *testing.T) {
 func TestCoreImportsADeletedImageAgain(t *testing.T) {
 	c := core(t)
 	// One loses its name, and the other its content.
-	c.on(1, `ctr images delete $(ctr images list --quiet 'name~=/smoke:')
-		ctr content delete $(ctr images list 'name~=/volume:' | awk '/volume/ {print $3}')`)
+	c.wantIn(c.on(1, `ctr images delete $(ctr images list --quiet | grep /smoke:)`), "/smoke:")
+	c.wantIn(c.on(1, `ctr content delete $(ctr images list | awk '/\/volume:/ {print $3}')`), "sha256:")
 	c.eventually("both images whole again", unhurried, func() error {
 		_, err := c.tryOn(1, `[ $(ctr images check --quiet | grep -cE '/(smoke|volume):') = 2 ]`)
 		return err
