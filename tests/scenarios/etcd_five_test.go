@@ -37,7 +37,8 @@ func TestEtcdOfFiveOnStorage(t *testing.T) {
 		return contains(line, err, "--etcd-servers="+strings.Join(urls, ",")+"\n")
 	})
 	c.waitActive()
-	if restarts := starts() - before; restarts > 2 {
+	// A list stands until three of it are silent: two that have moved and one that is restarting, at the least.
+	if restarts := starts() - before; restarts > 3 {
 		t.Errorf("the API server was restarted %v times", restarts)
 	}
 	c.wantIn(c.juju("status", "etcd/4"), "12379/tcp")
