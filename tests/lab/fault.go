@@ -135,10 +135,7 @@ func (l *Lab) cause(ctx context.Context, s *state, fault activeFault) error {
 	if err != nil {
 		return err
 	}
-	earlier := slices.IndexFunc(s.Faults, func(a activeFault) bool {
-		return a.Name == fault.Name && a.Target.Program == fault.Target.Program && slices.Equal(a.Target.Machines, fault.Target.Machines)
-	})
-	if earlier >= 0 {
+	if earlier := slices.IndexFunc(s.Faults, fault.same); earlier >= 0 {
 		if !f.volatile {
 			return nil
 		}
@@ -156,6 +153,10 @@ func (l *Lab) cause(ctx context.Context, s *state, fault activeFault) error {
 	return l.filterFaults(ctx, s)
 }
 
+func (a activeFault) same(b activeFault) bool {
+	return a.Name == b.Name && a.Target.Program == b.Target.Program && slices.Equal(a.Target.Machines, b.Target.Machines)
+}
+
 // Heal undoes every fault, newest first. One that cannot be undone stays on the list.
 func (l *Lab) Heal(ctx context.Context) error { return l.HealOnly(ctx) }
 
@@ -163,19 +164,18 @@ func (l *Lab) Heal(ctx context.Context) error { return l.HealOnly(ctx) }
 func (l *Lab) HealOnly(ctx context.Context, names ...string) error {
 	return l.change(ctx, func(s *state) error {
 		var failures []error
-		var left []activeFault
-		for len(s.Faults) > 0 {
-			last := len(s.Faults) - 1
-			fault := s.Faults[last]
-			s.Faults = s.Faults[:last]
-			if len(names) > 0 && !slices.Contains(names, fault.Name) {
-				left = slices.Insert(left, 0, fault)
-			} else if err := l.undo(ctx, s, fault); err != nil {
-				left = slices.Insert(left, 0, fault)
+		for _, fault := range slices.Backward(slices.Clone(s.Faults)) {
+			// Healing may boot a machine, which reads the list and ends that machine's volatile faults.
+			at := slices.IndexFunc(s.Faults, fault.same)
+			if at < 0 || len(names) > 0 && !slices.Contains(names, fault.Name) {
+				continue
+			}
+			s.Faults = slices.Delete(s.Faults, at, at+1)
+			if err := l.undo(ctx, s, fault); err != nil {
+				s.Faults = slices.Insert(s.Faults, min(at, len(s.Faults)), fault)
 				failures = append(failures, fmt.Errorf("cannot heal %s: %w", fault.Name, err))
 			}
 		}
-		s.Faults = left
 		return errors.Join(append(failures, l.filterFaults(ctx, s))...)
 	})
 }
