@@ -1,15 +1,19 @@
 package supervisor
 
 import (
+	"encoding/json"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
+	"github.com/canonical/pebble/client"
 	"github.com/canonical/x-go/strutil/shlex"
 	"go.yaml.in/yaml/v3"
 
@@ -33,6 +37,32 @@ func TestLastError(t *testing.T) {
 		if got := lastError(strings.Split(log, "\n")); got != want {
 			t.Errorf("%q: got %q, want %q", log, got, want)
 		}
+	}
+}
+
+func TestAnErrorOfAnEarlierRunExplainsNoCrash(t *testing.T) {
+	t.Chdir(t.TempDir()) // A socket's path has room for only about a hundred bytes.
+	p := Pebble{Paths: layout.Paths{Root: "."}}
+	socket := p.Paths.Pebble(".pebble.socket")
+	if err := os.MkdirAll(filepath.Dir(socket), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", socket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := &httptest.Server{Listener: listener, Config: &http.Server{ReadHeaderTimeout: time.Minute}}
+	server.Config.Handler = http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) {
+		for _, entry := range []client.LogEntry{
+			{Time: time.Now().Add(-time.Hour), Message: "Error: mended long ago"}, {Time: time.Now(), Message: "out of memory"},
+		} {
+			_ = json.NewEncoder(reply).Encode(entry)
+		}
+	})
+	server.Start()
+	defer server.Close()
+	if got := p.LastError(t.Context(), "kubelet"); got != "out of memory" {
+		t.Errorf("got %q", got)
 	}
 }
 

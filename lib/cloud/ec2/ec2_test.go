@@ -2,7 +2,12 @@ package ec2
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
 
 	"leadline/lib/cloud"
 	"leadline/lib/cloudrel"
@@ -98,5 +103,25 @@ func TestFollowingAnOperatorsRuleOpensOnlyItsProtocol(t *testing.T) {
 	b.Follow()
 	if again := b.Follow(); len(again) > 0 || b.Reaches(1, 2, cloud.Port(cloud.TCP, 8080)) {
 		t.Errorf("following again made %v, and the cloud holds %s", again, region.State())
+	}
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+// net/http drains a body that it has sent, and by then a quick answer may have had the SDK close it.
+func TestABodyThatTheSDKHasClosedDrainsWithoutError(t *testing.T) {
+	var sent io.Reader
+	client := plainBodies{&http.Client{Transport: roundTripper(func(request *http.Request) (*http.Response, error) {
+		sent = request.Body
+		return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+	})}}
+	api := sdk.New(sdk.Options{Region: "lab-1", BaseEndpoint: new("http://127.0.0.1:1"), HTTPClient: client, Credentials: aws.AnonymousCredentials{}})
+	if _, err := api.DescribeInstances(t.Context(), nil); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := io.Copy(io.Discard, sent); err != nil {
+		t.Error(err)
 	}
 }
