@@ -25,7 +25,7 @@ export KUBERNETES_DIR
 GO_BUILD := go build -ldflags '-s -w'
 TEST_TAGS := scenario,soak
 # Each of these takes a cluster of its own through several minutes.
-LONG_SCENARIOS := ^Test(Etcd|HA|Releases)
+LONG_SCENARIOS := ^Test(Etcd|HA|Releases|Long)
 # These start no goroutine, and a second build of their SDKs for the race detector would take minutes.
 SDK_PACKAGES := /(cloud/ec2|cloud/gce|hooks/cloud-integrator)$$
 
