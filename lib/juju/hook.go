@@ -20,8 +20,10 @@ type Hook struct {
 	units map[string][]UnitName
 	// memos is the folder of what is kept from hook to hook, or "" if nothing is.
 	memos string
-	crowd string
-	ahead bool
+	// lastGood is the folder of the last good relation values, or "" if none are kept.
+	lastGood string
+	crowd    string
+	ahead    bool
 }
 
 // NewHook returns the hook that env describes.

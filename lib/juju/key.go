@@ -16,12 +16,41 @@ type Key[T any] string
 
 // Read returns the value in a bag, and whether there is one. A value that is
 // malformed or too new gives a reason that names the bag's owner.
+//
+// With any error comes the last good value that this unit saw there, if it saw one.
+// A unit that finds its own value malformed, or a leader its application's, puts that back.
 func (k Key[T]) Read(ctx context.Context, bag Bag) (value T, found bool, err error) {
+	kept := bag.lastGood(string(k))
 	content, err := bag.Get(ctx)
-	if err != nil || content[string(k)] == "" {
-		return value, false, err
+	if err == nil {
+		text := content[string(k)]
+		if value, found, err = k.decode(bag, text); err == nil {
+			kept.keep(text)
+			return value, found, nil
+		}
 	}
-	value, err = stored.Decode[T](sourcePrefix+bag.owner, []byte(content[string(k)]))
+	text := kept.text()
+	value, found, _ = k.decode(bag, text)
+	if found && stored.Damaged(err) && bag.writable(ctx) {
+		err = bag.Set(ctx, map[string]string{string(k): text})
+	}
+	return value, found, err
+}
+
+// Recall is Read for a value of the caller's own, which it can work out again: one that
+// is malformed, with no last good one, counts as missing. The next Write replaces it.
+func (k Key[T]) Recall(ctx context.Context, bag Bag) (value T, found bool, err error) {
+	if value, found, err = k.Read(ctx, bag); stored.Damaged(err) {
+		return value, found, nil
+	}
+	return value, found, err
+}
+
+func (k Key[T]) decode(bag Bag, text string) (value T, found bool, err error) {
+	if text == "" {
+		return value, false, nil
+	}
+	value, err = stored.Decode[T](sourcePrefix+bag.owner, []byte(text))
 	return value, err == nil, err
 }
 
@@ -37,18 +66,27 @@ func (k Key[T]) Write(ctx context.Context, bag Bag, value T) error {
 	if err != nil {
 		return err
 	}
-	if content, err := bag.Get(ctx); err != nil || content[string(k)] == string(data) {
-		return err
-	}
-	if _, _, err := k.Read(ctx, bag); stored.TooNew(err) {
-		return err
-	}
-	return bag.Set(ctx, map[string]string{string(k): string(data)})
+	return k.replace(ctx, bag, string(data))
 }
 
-// Clear removes the value from a bag.
-func (k Key[T]) Clear(ctx context.Context, bag Bag) error {
-	return bag.Set(ctx, map[string]string{string(k): ""})
+// Clear removes the value from a bag, unless it is of a newer format.
+func (k Key[T]) Clear(ctx context.Context, bag Bag) error { return k.replace(ctx, bag, "") }
+
+func (k Key[T]) replace(ctx context.Context, bag Bag, text string) error {
+	content, err := bag.Get(ctx)
+	if err != nil {
+		return err
+	}
+	if old := content[string(k)]; old != text {
+		if _, _, err := k.decode(bag, old); stored.TooNew(err) {
+			return err
+		}
+		if err := bag.Set(ctx, map[string]string{string(k): text}); err != nil {
+			return err
+		}
+	}
+	bag.lastGood(string(k)).keep(text)
+	return nil
 }
 
 // From is a value with the unit that published it.
@@ -58,7 +96,7 @@ type From[T any] struct {
 }
 
 // ReadAll returns the values of the other side's units, oldest unit first. One
-// unit's bad data does not hide the rest: they come with the first error.
+// unit's bad data does not hide the rest: they come, with its last good value, beside the first error.
 func (k Key[T]) ReadAll(ctx context.Context, relations ...Relation) ([]From[T], error) {
 	var values []From[T]
 	var first error

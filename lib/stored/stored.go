@@ -82,6 +82,20 @@ func TooNew(err error) bool {
 	return err != nil && reason.Of(err).Code == CodeFormatTooNew
 }
 
+// Damaged reports whether err is about data that does not decode.
+func Damaged(err error) bool {
+	return err != nil && reason.Of(err).Code == CodeMalformed
+}
+
+// Recall is Load for a file whose content the caller can work out again: a damaged
+// one counts as missing, and the next Save replaces it. A newer format is still an error.
+func Recall[T any](path string) (value T, found bool, err error) {
+	if value, found, err = Load[T](path); Damaged(err) {
+		return value, false, nil
+	}
+	return value, found, err
+}
+
 // Load reads the file at path. A missing file gives the zero value and false.
 func Load[T any](path string) (value T, found bool, err error) {
 	data, err := os.ReadFile(path)

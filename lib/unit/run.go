@@ -24,6 +24,7 @@ func (u *Unit) Run(ctx context.Context, charm Charm) error {
 	if err := u.KeepMemos(filepath.Join(u.agentFolder(u.Unit), "leadline-memos"), charm.Crowd); err != nil {
 		u.Log(ctx, "this hook asks Juju for everything: %v", err)
 	}
+	u.KeepLastGood(filepath.Join(u.agentFolder(u.Unit), "leadline-last-good"))
 	if u.Action != "" {
 		return u.act(ctx, charm)
 	}
