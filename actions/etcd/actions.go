@@ -27,7 +27,8 @@ func Actions(node etcdnode.Node) map[string]unit.Action {
 		"defrag":                     {Run: o.withMember(o.defrag)},
 		"alarm-list":                 {Run: o.withMember(o.listAlarms)},
 		"alarm-disarm":               {Run: o.withMember(o.disarm), Reconcile: true},
-		"package-client-credentials": {Run: o.withMember(o.packageCredentials)},
+		"package-client-credentials": {Run: o.withMember(o.packageCredentials), Reconcile: true},
+		"revoke-client-credentials":  {Run: o.revokeCredentials, Reconcile: true},
 		"rotate-certificates":        {Run: o.rotateCertificates, Reconcile: true},
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"leadline/lib/etcdnode"
 	"leadline/lib/etcdpeers"
 	"leadline/lib/juju"
+	"leadline/lib/pki"
 	"leadline/lib/unit"
 )
 
@@ -47,8 +49,15 @@ func (o operator) packageCredentials(ctx context.Context, local etcdadmin.Client
 	for _, voter := range roster.Voters() {
 		urls = append(urls, voter.ClientURL)
 	}
-	cert, key, err := authority.Issue(etcdnode.ClientIdentity("operator", 0), o.Now())
+	credential := etcdpeers.Credential{ID: strings.ToLower(rand.Text()[:8]), Expires: o.Now().Add(pki.Life).UTC().Truncate(time.Second)}
+	cert, key, err := authority.Issue(etcdnode.ClientIdentity(credential.User(), 0), o.Now())
 	if err != nil {
+		return nil, err
+	}
+	if err := o.record(ctx, credential); err != nil {
+		return nil, err
+	}
+	if err := local.AddUser(ctx, credential.User(), etcdadmin.Root); err != nil {
 		return nil, err
 	}
 	environment := fmt.Sprintf("export ETCDCTL_ENDPOINTS=%s\nexport ETCDCTL_CACERT=\"$PWD/ca.crt\"\n"+
@@ -63,7 +72,66 @@ func (o operator) packageCredentials(ctx context.Context, local etcdadmin.Client
 	if err := disk.Write(path, archive, disk.Private); err != nil {
 		return nil, err
 	}
-	return juju.Results{"path": path, "fetch": fmt.Sprintf("juju scp %s:%s .", o.Hook.Unit, path)}, giveToFolderOwner(path)
+	return juju.Results{"id": credential.ID, "path": path, "fetch": fmt.Sprintf("juju scp %s:%s .", o.Hook.Unit, path)}, giveToFolderOwner(path)
+}
+
+// record tells the peers of credentials. Any unit may, since all take the union of what they hear.
+func (o operator) record(ctx context.Context, credentials ...etcdpeers.Credential) error {
+	cluster, err := o.Cluster(ctx)
+	if err != nil {
+		return err
+	}
+	me := cluster.Peers[o.Hook.Unit]
+	me.Credentials = append(me.Credentials, credentials...)
+	return etcdpeers.PeerKey.Write(ctx, cluster.Relation.Mine(), me)
+}
+
+// revokeCredentials needs no quorum: what it cannot delete now, the leader does.
+func (o operator) revokeCredentials(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
+	params, paramsErr := juju.Params[struct {
+		ID string `json:"id"`
+	}](ctx, o.Hook)
+	cluster, clusterErr := o.Cluster(ctx)
+	if err := errors.Join(paramsErr, clusterErr); err != nil {
+		return nil, err
+	}
+	id := strings.ToLower(typed(params.ID))
+	var revoked []etcdpeers.Credential
+	var valid []string
+	for _, credential := range cluster.Credentials(cluster.Access, o.Now()) {
+		if id == "all" || id == credential.ID {
+			credential.Revoked = true
+			revoked = append(revoked, credential)
+		} else if !credential.Revoked {
+			valid = append(valid, credential.ID)
+		}
+	}
+	results := juju.Results{"valid": cmp.Or(strings.Join(valid, ", "), "none")}
+	if len(revoked) == 0 {
+		return results, fmt.Errorf("no credential has the id %.40q: give one of those that are valid, or all", id)
+	}
+	if err := o.record(ctx, revoked...); err != nil {
+		return nil, err
+	}
+	results["outcome"] = "revoked; the members restart one at a time, which ends the watches that are open"
+	if err := o.deleteUsers(ctx, revoked); err != nil {
+		results["outcome"] = fmt.Sprintf("revoked as soon as a member serves; this one does not: %v", err)
+	}
+	return results, nil
+}
+
+func (o operator) deleteUsers(ctx context.Context, credentials []etcdpeers.Credential) error {
+	local, err := o.Local()
+	if err != nil {
+		return err
+	}
+	defer local.Close()
+	for _, credential := range credentials {
+		if err := local.DeleteUser(ctx, credential.User()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 type packed struct{ name, content string }

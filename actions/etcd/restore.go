@@ -20,10 +20,6 @@ import (
 	"leadline/lib/unit"
 )
 
-// leap puts a new generation's first revision beyond any that a client can have
-// seen, so that every watch fails and every cache is filled again.
-const leap = 1_000_000_000
-
 // site is what restore and rebuild both need. They only stage the new data: the
 // flags swap it in, and the other units follow the higher generation.
 type site struct {
@@ -34,6 +30,8 @@ type site struct {
 	generation etcdpeers.Generation
 	// revision is the member's own, if it answers.
 	revision int64
+	// rebuilds is set when the other members are taken for lost.
+	rebuilds bool
 }
 
 func (o operator) site(ctx context.Context) (site, error) {
@@ -108,15 +106,19 @@ func (s site) open(ctx context.Context, file string) (snapshot etcdbackup.Snapsh
 	return snapshot, true, err
 }
 
-// empty reports whether the cluster is known to hold no key but the charm's own.
+// empty reports whether the cluster is yet to be born, or is known to hold no key but the charm's own.
 func (s site) empty(ctx context.Context) bool {
-	keys, err := ask(ctx, s.operator, s.self(), etcdadmin.Client.CountKeys)
+	if !s.cluster.Charter.Born && !s.store.Occupied() && len(s.cluster.Holders(s.generation)) == 0 {
+		return true
+	}
+	keys, err := ask(ctx, s.operator, s.self(), func(member etcdadmin.Client, ctx context.Context) (int64, error) { return member.CountKeys(ctx, "") })
 	return err == nil && keys <= 1
 }
 
 func (o operator) rebuild(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
 	params, err := juju.Params[struct {
-		From string `json:"from"`
+		From  string `json:"from"`
+		Force bool   `json:"force"`
 	}](ctx, o.Hook)
 	if err != nil {
 		return nil, err
@@ -126,10 +128,13 @@ func (o operator) rebuild(ctx context.Context, _ *unit.Unit) (juju.Results, erro
 		return nil, err
 	}
 	from := typed(params.From)
-	if from == "" {
-		err = s.stopSurvivor(ctx)
-	} else if aside, listErr := s.store.ListAside(); !slices.Contains(aside, filepath.Base(from)) {
+	switch aside, listErr := s.store.ListAside(); {
+	case from != "" && !slices.Contains(aside, filepath.Base(from)):
 		err = cmp.Or(listErr, fmt.Errorf("no data was put aside as %q: see list-snapshots", from))
+	case from == "" && params.Force && s.store.Written():
+		err = s.Services.Stop(ctx, etcdnode.Service)
+	case from == "":
+		s.rebuilds, err = true, s.stopSurvivor(ctx)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("nothing was changed: %w", err)
@@ -143,8 +148,11 @@ func (o operator) rebuild(ctx context.Context, _ *unit.Unit) (juju.Results, erro
 }
 
 // stopSurvivor stops etcd, so that its database is whole, once it is clear that
-// no member has quorum and none that answers has newer data.
+// no member that answers, itself or over Juju, has quorum or newer data.
 func (s site) stopSurvivor(ctx context.Context) error {
+	if holdout := s.cluster.Holdout(s.generation); holdout != "" {
+		return fmt.Errorf("%s and %s hold different data: add force=true on the one whose data is to stay", holdout, s.generation.Founder)
+	}
 	if origin, _, err := s.store.Origin(); err != nil || origin.Generation != s.generation || !s.store.Written() {
 		return cmp.Or(err, errors.New("this unit has no current data: run rebuild on a member, or restore a snapshot"))
 	}
@@ -166,7 +174,10 @@ func (s site) stopSurvivor(ctx context.Context) error {
 		return err
 	}
 	if theirs > ours {
-		return fmt.Errorf("%s has newer data (revision %d, against %d here): run rebuild there", newest, theirs, ours)
+		return etcdpeers.NewerData(newest.String(), theirs, ours)
+	}
+	if err := s.cluster.Objection(s.Hook.Unit, ours); err != nil {
+		return err
 	}
 	return s.Services.Stop(ctx, etcdnode.Service)
 }
@@ -189,15 +200,32 @@ func (s site) stage(ctx context.Context, seed etcddata.Seed, contents etcdbackup
 		return nil, err
 	}
 	next := etcdpeers.Generation{
-		Number: s.generation.Number + 1, Founder: s.Hook.Unit, Floor: max(s.generation.Floor, s.revision, contents.Revision) + leap,
+		Number: s.generation.Number + 1, Founder: s.Hook.Unit, Floor: max(s.generation.Floor, s.revision, contents.Revision) + etcdpeers.Leap,
 	}
 	seed.Name, seed.PeerURL, seed.Token, seed.Bump = s.self().Name, seat.PeerURL(), s.Token(next), next.Floor-contents.Revision
-	origin := etcddata.Origin{Unit: s.Hook.Unit, ModelUUID: s.ModelUUID, Generation: next, Initial: seed.Name + "=" + seed.PeerURL, Written: true}
+	origin := etcddata.Origin{Unit: s.Hook.Unit, ModelUUID: s.ModelUUID, Generation: next, Initial: seed.Name + "=" + seed.PeerURL, Written: true, Rebuilt: s.rebuilds}
+	seed.Users = s.users()
 	if err := s.store.Stage(origin, func(dataDir string) error { return s.Unpack(ctx, seed, dataDir) }); err != nil {
 		return nil, fmt.Errorf("nothing was changed: %w", err)
 	}
+	outcome := "this member starts again with that data, and the others join it; the status shows progress"
+	if s.rebuilds && len(s.cluster.Awaited(s.Hook.Unit, s.Now())) > 0 {
+		outcome = fmt.Sprintf("unless another member says within %s that it has quorum or newer data, %s", etcdpeers.Silence, outcome)
+	}
 	return juju.Results{
 		"revision": strconv.FormatInt(contents.Revision, 10), "keys": strconv.Itoa(contents.Keys), "old-data": s.store.Aside(),
-		"outcome": "this member starts again with that data, and the others join it; the status shows progress",
+		"outcome": outcome,
 	}, nil
+}
+
+// users returns today's, whatever the data had. A foreign charm that had Kubernetes'
+// keys starts with no user: the leader decides anew, by whose data this turns out to be.
+func (s site) users() etcdadmin.Users {
+	users := s.cluster.Staff(s.cluster.Access, s.Now())
+	for user, role := range s.cluster.Access.Users {
+		if client := etcdpeers.ClientOf(user); client != "" && (role == etcdadmin.Guest || client.Application() == s.cluster.Access.Owner) {
+			users[user] = role
+		}
+	}
+	return users
 }

@@ -56,9 +56,13 @@ restore:
   additionalProperties: false
 rebuild:
   description: >-
-    After quorum is lost for good, start the cluster again from this member's data. The other units join it again, and
-    keep their old data aside.
+    After quorum is lost for good, start the cluster again from this member's data. The others are asked over Juju first,
+    and nothing changes if one has quorum or newer data. They join it again, and keep their old data aside.
   params:
+    force:
+      type: boolean
+      description: Ask nobody, and have even members with quorum put their data aside. This ends a split.
+      default: false
     from:
       type: string
       description: Use earlier data instead, by the name that list-snapshots shows. This also undoes a restore.
@@ -90,7 +94,17 @@ alarm-disarm:
 package-client-credentials:
   description: >-
     Write a new client key and certificate, the CA and settings for etcdctl to /home/ubuntu/etcd_credentials.tar.gz.
-    They give full access for a year, and cannot be revoked.
+    They give full access for a year, or until revoke-client-credentials is given the id that this returns.
+  additionalProperties: false
+revoke-client-credentials:
+  description: >-
+    Take back what package-client-credentials gave. No restore undoes it. The members restart one at a time, which ends
+    the watches that are open.
+  params:
+    id:
+      type: string
+      description: The id of one package, unnumbered for all that came without an id, or all.
+  required: [id]
   additionalProperties: false
 rotate-certificates:
   description: Issue the certificates of every member and related client again now. No member restarts.

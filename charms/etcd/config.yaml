@@ -44,7 +44,13 @@ options:
     type: int
     default: 8
     description: >-
-      How many scheduled snapshots to keep on each member and in the S3 store. Others are never deleted.
+      How many of the newest scheduled snapshots to keep on each member and in the S3 store. Others are never deleted.
+  snapshot-days:
+    type: int
+    default: 14
+    description: >-
+      For how many days to keep each day's last scheduled snapshot as well. On a disk that is short of space the
+      snapshots give way to etcd.
   s3-url:
     type: string
     default: ""

@@ -21,7 +21,7 @@ peers:
 storage:
   data:
     type: filesystem
-    description: Holds the data and the snapshots in place of /var/lib/etcd. Attach it when the unit is added.
+    description: Holds the data and the snapshots in place of /var/lib/etcd, and outlives the unit. Attach it when the unit is added.
     minimum-size: 1G
     multiple:
       range: 0-1

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"leadline/lib/disk"
+	"leadline/lib/etcdadmin"
 	"leadline/lib/etcdnode"
 	"leadline/lib/flags"
 	"leadline/lib/pki"
@@ -62,5 +63,17 @@ func (m *member) issueCertificates(context.Context) error {
 	return errors.Join(
 		disk.Write(server.CA, []byte(m.authority.Cert), disk.Public),
 		m.authority.Ensure(server.Cert, server.Key, identity, m.Now()),
-		m.authority.Ensure(admin.Cert, admin.Key, etcdnode.ClientIdentity(string(m.name), m.me.Epoch), m.Now()))
+		m.authority.Ensure(admin.Cert, admin.Key, etcdnode.ClientIdentity(etcdadmin.RootUser, m.me.Epoch), m.Now()),
+		m.store.ShareWithEtcd(server.Key))
+}
+
+// ownEpoch returns that of the member's certificate, which outlives the unit's peer data.
+func (m *member) ownEpoch() int {
+	issued, _ := pki.Read(m.Paths.Cert(memberName))
+	cert, err := issued.Certificate()
+	if err != nil {
+		return 0
+	}
+	epoch, _ := strconv.Atoi(cert.Subject.SerialNumber)
+	return epoch
 }

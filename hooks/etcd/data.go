@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"os"
 	"slices"
+	"strings"
 
 	"leadline/lib/etcdadmin"
 	"leadline/lib/etcddata"
@@ -26,6 +28,12 @@ func (m *member) readData(ctx context.Context) (err error) {
 	if m.memory, err = m.Recall(); err != nil {
 		return err
 	}
+	if m.memory.Seat.Port == 0 {
+		m.memory.Evictions = m.cluster.Access.Evictions
+		if m.Services.Started(etcdnode.Service) {
+			m.memory.Seat = m.me.Seat // The peers were told what the unit has forgotten.
+		}
+	}
 	var attached []string
 	if m.store, attached, err = m.Store(ctx); err != nil {
 		return err
@@ -34,13 +42,10 @@ func (m *member) readData(ctx context.Context) (err error) {
 	switch {
 	case onStorage && m.Event == "data-storage-detaching":
 		return m.vacateStorage(ctx)
-	case onStorage && !m.store.Occupied() && !slices.Contains(attached, m.store.Dir):
+	case onStorage && (!m.store.Occupied() && !slices.Contains(attached, m.store.Dir) || m.memory.Mounted && m.mounts().lack(m.store.Dir)):
 		return reason.Blocked(CodeStorageMissing, "the storage with etcd's data is not at %s", m.store.Dir).WithFix("attach and mount it")
 	case m.store.Staged():
-		if err := m.putAside(ctx, "a restore replaces it"); err != nil {
-			return err
-		}
-		if err := m.store.Adopt(); err != nil {
+		if err := m.adoptStaged(ctx); err != nil {
 			return err
 		}
 	}
@@ -58,14 +63,23 @@ func (m *member) readData(ctx context.Context) (err error) {
 }
 
 func (m *member) judgeData(ctx context.Context) error {
-	origin, _, err := m.store.Origin()
+	origin, recorded, err := m.store.Origin()
 	if err != nil {
 		return err
 	}
-	mine := origin.Unit == m.name && origin.ModelUUID == m.ModelUUID
+	if !recorded {
+		origin = m.guessOrigin()
+	}
+	mine := m.Owns(origin)
 	m.generation = etcdpeers.Latest(m.cluster.Generation(m.cluster.Charter), m.memory.Generation)
 	if mine {
 		m.generation = etcdpeers.Latest(m.generation, origin.Generation)
+	}
+	if origin.Rebuilt && mine && origin.Generation == m.generation || m.view().Rebuilt(m.generation) {
+		m.me.Rebuilt = m.generation
+	}
+	if mine && origin.Generation != m.generation && m.store.Written() && m.defies(ctx, origin, m.generation) {
+		origin.Defies, m.generation = m.generation, origin.Generation
 	}
 	roster := m.knownRoster()
 	_, listed := roster.Member(origin.Member)
@@ -87,6 +101,23 @@ func (m *member) judgeData(ctx context.Context) error {
 	return nil
 }
 
+// guessOrigin stands in for a record that is lost. The unit's memory, and what it has told its
+// peers, both begin and end with the unit, so data that either knows of is its own.
+func (m *member) guessOrigin() etcddata.Origin {
+	origin := etcddata.Origin{Unit: m.name, ModelUUID: m.ModelUUID, Initial: etcdadmin.NameOf(m.name) + "=" + m.seat.PeerURL(), Written: true, Defies: m.me.Defies}
+	switch {
+	case !m.store.Written():
+		return etcddata.Origin{}
+	case m.memory.Dir == m.store.Dir && m.memory.Generation.Number > 0:
+		origin.Generation, origin.Member = m.memory.Generation, m.memory.Member
+	case m.me.HasData:
+		origin.Generation = m.me.Generation
+	default:
+		return etcddata.Origin{}
+	}
+	return origin
+}
+
 func (m *member) putAside(ctx context.Context, why string) error {
 	if err := m.stopEtcd(ctx); err != nil {
 		return err
@@ -101,12 +132,12 @@ func (m *member) putAside(ctx context.Context, why string) error {
 
 // noteData brings the records on disk, and what the peers are told, up to date with the data.
 func (m *member) noteData() error {
-	m.me.HasData, m.me.Abandoned = m.hasData() && m.store.Written(), 0
+	m.me.HasData, m.me.Abandoned, m.me.Defies = m.hasData() && m.store.Written(), 0, m.origin.Defies
 	if !m.hasData() {
 		m.me.Abandoned = m.memory.Member
 		return nil
 	}
-	m.memory.Dir = m.store.Dir
+	m.memory.Dir, m.memory.Mounted = m.store.Dir, m.memory.Mounted || m.store.Dir != m.DefaultDir() && slices.Contains(m.mounts(), m.store.Dir)
 	if m.me.HasData {
 		m.tellGeneration()
 		m.origin.Written, m.origin.Founding = true, false
@@ -134,9 +165,27 @@ func (m *member) vacateStorage(ctx context.Context) error {
 	if err := m.putAside(ctx, "its storage is being detached"); err != nil {
 		return err
 	}
-	m.memory.Dir, m.me.HasData = "", false
+	m.memory.Dir, m.memory.Mounted, m.me.HasData = "", false, false
 	if err := m.Remember(m.memory); err != nil {
 		return err
 	}
 	return reason.Working(CodeStorageMissing, "etcd's storage is being detached")
+}
+
+// mountPoints is empty when they cannot be read.
+type mountPoints []string
+
+func (points mountPoints) lack(dir string) bool {
+	return len(points) > 0 && !slices.Contains(points, dir)
+}
+
+func (m *member) mounts() (points mountPoints) {
+	const mountPoint = 4
+	table, _ := os.ReadFile(m.Paths.Host("/proc/self/mountinfo"))
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.Fields(line); len(fields) > mountPoint {
+			points = append(points, fields[mountPoint])
+		}
+	}
+	return points
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"slices"
+	"strings"
 
 	"leadline/lib/etcdadmin"
 	"leadline/lib/etcdbackup/backuptest"
@@ -27,6 +29,7 @@ type raft struct {
 	history  []backuptest.Write
 	alarms   []etcdadmin.Alarm
 	size     int64
+	auth     etcdadmin.Auth
 }
 
 func (r *raft) roster() etcdadmin.Roster {
@@ -47,7 +50,7 @@ func (r *raft) add(peerURL string, learner bool) etcdadmin.ID {
 // up returns the voters that run.
 func (r *raft) up() (ids []etcdadmin.ID) {
 	for u := range r.world.servers {
-		if s := r.world.serverOf(u); s != nil && s.raft == r && !r.members[r.at(s.id)].Learner {
+		if s := r.world.serverOf(u); s != nil && s.raft == r && !r.world.isCut(u) && !r.members[r.at(s.id)].Learner {
 			ids = append(ids, s.id)
 		}
 	}
@@ -87,15 +90,23 @@ type client struct {
 	from, to *unittest.Unit
 }
 
+// server returns nil if the call does not get there.
+func (c client) server() *server {
+	if c.world.parted(c.from, c.to) {
+		return nil
+	}
+	return c.world.serverOf(c.to)
+}
+
 // voter runs a call that needs quorum.
 func (c client) voter(call func(*raft) error) error {
-	s := c.world.serverOf(c.to)
+	s := c.server()
 	switch {
 	case s == nil:
 		return errSilent
 	case s.raft.members[s.raft.at(s.id)].Learner:
 		return errLearner
-	case s.raft.elect() == 0:
+	case s.raft.elect() == 0 || c.world.isCut(c.to):
 		return errNoQuorum
 	}
 	return call(s.raft)
@@ -113,11 +124,14 @@ func (c client) change(name string, call func(*raft) error) error {
 func (client) Close() error { return nil }
 
 func (c client) Status(context.Context) (etcdadmin.Status, error) {
-	s := c.world.serverOf(c.to)
+	s := c.server()
 	if s == nil {
 		return etcdadmin.Status{}, errSilent
 	}
 	r := s.raft
+	if c.world.isCut(c.to) {
+		return etcdadmin.Status{ID: s.id, Revision: c.world.cut[c.to].revision}, nil
+	}
 	return etcdadmin.Status{
 		ID: s.id, Leader: r.elect(), Learner: r.members[r.at(s.id)].Learner, Version: "3.6.17",
 		Revision: r.revision, Index: r.index, Size: r.size, InUse: r.size / 2, Quota: s.quota,
@@ -213,7 +227,40 @@ func (c client) Put(_ context.Context, key, value string) error {
 	return c.change("put", func(r *raft) error { r.put(key, value); return nil })
 }
 
-func (c client) CountKeys(context.Context) (count int64, err error) {
-	err = c.voter(func(r *raft) error { count = int64(len(r.history)); return nil })
+func (c client) CountKeys(_ context.Context, prefixes ...string) (count int64, err error) {
+	err = c.voter(func(r *raft) error {
+		for _, write := range r.history {
+			if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(write.Key, prefix) }) {
+				count++
+			}
+		}
+		return nil
+	})
 	return count, err
+}
+
+func (c client) Auth(context.Context) (auth etcdadmin.Auth, err error) {
+	err = c.voter(func(r *raft) error {
+		auth = etcdadmin.Auth{Enabled: r.auth.Enabled, Users: maps.Clone(r.auth.Users)}
+		return nil
+	})
+	return auth, err
+}
+
+func (c client) AddUser(_ context.Context, name string, role etcdadmin.Role) error {
+	return c.change("add "+name, func(r *raft) error { r.auth.Users[name] = role; return nil })
+}
+
+func (c client) DeleteUser(_ context.Context, name string) error {
+	return c.change("delete "+name, func(r *raft) error { delete(r.auth.Users, name); return nil })
+}
+
+func (c client) EnableAuth(context.Context) error {
+	return c.change("enable auth", func(r *raft) error {
+		if r.auth.Users[etcdadmin.RootUser] != etcdadmin.Root {
+			return errors.New("etcdserver: root user does not exist")
+		}
+		r.auth.Enabled = true
+		return nil
+	})
 }

@@ -7,8 +7,8 @@ import (
 
 	"leadline/lib/disk"
 	"leadline/lib/etcdnode"
+	"leadline/lib/etcdpeers"
 	"leadline/lib/etcdrel"
-	"leadline/lib/juju"
 	"leadline/lib/pki"
 	"leadline/lib/stored"
 )
@@ -18,27 +18,22 @@ import (
 // unit has run a hook for it, so silence at first means nothing.
 const requestGrace = 2 * time.Minute
 
-// serveForeign gives the legacy reply on relations that have stayed silent.
-func (m *member) serveForeign(ctx context.Context, silent []juju.Relation) error {
+// timeSilence takes the clients that have stayed silent for foreign ones.
+func (m *member) timeSilence(clients []relative) error {
 	file := m.Paths.State("silent-clients.json")
-	earlier, _, err := stored.Load[map[string]time.Time](file)
+	earlier, _, err := stored.Recall[map[string]time.Time](file)
 	if err != nil {
 		return err
 	}
 	since := map[string]time.Time{}
-	for _, relation := range silent {
-		units, err := relation.Units(ctx)
-		if err != nil {
-			return err
-		}
-		if len(units) == 0 {
+	for i, client := range clients {
+		if client.asks || client.foreign || len(client.units) == 0 {
 			continue
 		}
-		since[relation.ID] = cmp.Or(earlier[relation.ID], m.Now())
-		if due := since[relation.ID].Add(requestGrace); m.Now().Before(due) {
+		since[client.relation.ID] = cmp.Or(earlier[client.relation.ID], m.Now())
+		due := since[client.relation.ID].Add(requestGrace)
+		if clients[i].foreign = !m.Now().Before(due); !clients[i].foreign {
 			m.WakeAt(due)
-		} else if err := m.replyLegacy(ctx, relation, units[0].Application()); err != nil {
-			return err
 		}
 	}
 	if len(since) == 0 {
@@ -47,22 +42,19 @@ func (m *member) serveForeign(ctx context.Context, silent []juju.Relation) error
 	return stored.Save(file, since)
 }
 
-func (m *member) replyLegacy(ctx context.Context, relation juju.Relation, application string) error {
+func (m *member) replyLegacy(ctx context.Context, client relative) (err error) {
 	if m.authority.Cert == "" || m.Payload == nil || !m.votes(m.name) {
 		return nil
 	}
-	reply := etcdrel.Legacy{CA: m.authority.Cert, Version: m.Payload.Versions["etcd"]}
+	reply := client.legacy
+	reply.CA, reply.Version = m.authority.Cert, m.Payload.Versions["etcd"]
 	view := m.view()
 	for _, name := range view.Holders(m.generation) {
 		if peer := view.Peers[name]; m.votes(name) {
 			reply.Members = append(reply.Members, etcdrel.Member{Addr: cmp.Or(peer.Front, peer.Seat.Addr), Port: peer.Seat.Port})
 		}
 	}
-	var err error
-	if reply.Cert, reply.Key, err = etcdrel.ReadLegacy(ctx, relation.Mine()); err != nil {
-		return err
-	}
-	if reply.Key == "" {
+	if _, unusable := reply.Key.Key(); unusable != nil {
 		if reply.Key, err = pki.NewKey(); err != nil {
 			return err
 		}
@@ -71,8 +63,8 @@ func (m *member) replyLegacy(ctx context.Context, relation juju.Relation, applic
 	if err != nil {
 		return err
 	}
-	if reply.Cert, err = m.authority.Certify(reply.Cert, etcdnode.ClientIdentity(application, m.me.Epoch), key.Public(), m.Now()); err != nil {
+	if reply.Cert, err = m.authority.Certify(reply.Cert, etcdnode.ClientIdentity(etcdpeers.UserOf(client.application), m.me.Epoch), key.Public(), m.Now()); err != nil {
 		return err
 	}
-	return reply.Write(ctx, relation.Mine())
+	return reply.Write(ctx, client.relation.Mine())
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"leadline/lib/etcdadmin"
+	"leadline/lib/etcdbackup"
 	"leadline/lib/etcddata"
 	"leadline/lib/etcdnode"
 	"leadline/lib/juju"
@@ -28,6 +29,9 @@ func (m *member) admit(ctx context.Context) error {
 	origin := etcddata.Origin{Unit: m.name, ModelUUID: m.ModelUUID, Generation: m.generation}
 	// The charter is the one that Juju has committed, so there is never a second founder.
 	if charter := m.cluster.Charter; !charter.Born && charter.Generation == m.generation && m.generation.Founder == m.name && m.memory.Generation != m.generation {
+		if err := m.checkHeirloom(); err != nil {
+			return err
+		}
 		origin.Founding, origin.Initial = true, etcdadmin.NameOf(m.name)+"="+m.seat.PeerURL()
 		return m.takePlace(origin)
 	}
@@ -79,7 +83,25 @@ func (m *member) whyNoCluster() error {
 			return reason.Waiting(CodeJoining, "no unit that has joined the cluster relation has etcd's data; others are yet to join")
 		}
 	}
-	return reason.Blocked(CodeDataLost, "no unit has etcd's data any more").WithFix("juju run %s restore file=SNAPSHOT", m.name).
+	return m.wayBack(reason.Blocked(CodeDataLost, "no unit has etcd's data any more"))
+}
+
+// checkHeirloom keeps a new application from starting empty on storage that was attached for its data.
+func (m *member) checkHeirloom() error {
+	aside, err := m.store.ListAside()
+	if err != nil || len(aside) == 0 || m.store.Dir == m.DefaultDir() {
+		return err
+	}
+	return m.wayBack(reason.Blocked(CodeDataLost, "the storage holds an earlier etcd's data"))
+}
+
+// wayBack names the last member's final snapshot, if nothing here is newer.
+func (m *member) wayBack(cause *reason.Reason) error {
+	var example string
+	if entries, _ := etcdbackup.Folder(m.store.Snapshots()).List(); len(entries) > 0 && entries[len(entries)-1].Kind == etcdbackup.Final {
+		example = ", such as " + entries[len(entries)-1].Name
+	}
+	return cause.WithFix("juju run %s restore file=SNAPSHOT%s", m.name, example).
 		WithDetail("Snapshots are in %s, and earlier data for the rebuild action in %s.", m.store.Snapshots(), m.store.Aside())
 }
 

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"slices"
 
+	"leadline/lib/duty"
 	"leadline/lib/etcdadmin"
 	"leadline/lib/etcdbackup"
 	"leadline/lib/etcddata"
 	"leadline/lib/etcdnode"
 	"leadline/lib/flags"
 	"leadline/lib/juju"
+	"leadline/lib/probe"
 )
 
 // leavePatience multiplies a hook's usual wait: a member that stops while it is
@@ -45,10 +47,15 @@ func (m *member) withdraw(ctx context.Context, refuge etcddata.Store) error {
 		return err
 	}
 	d := departure{member: m, local: local, id: memory.Member, goal: goal}
-	m.Patience.Times(leavePatience).Until(ctx, func() bool {
+	done := func() bool {
 		err = d.try(ctx)
 		return err == nil || errors.Is(err, errLast)
-	})
+	}
+	// A member that only restarts is back before this runs out.
+	if !m.Patience.Times(1).Until(ctx, done) {
+		d.evicts = true
+		m.Patience.Times(leavePatience).Until(ctx, done)
+	}
 	if err == nil {
 		return nil
 	}
@@ -66,6 +73,8 @@ type departure struct {
 	goal   juju.Goal
 	// heirs are the members that stay.
 	heirs []etcdadmin.Member
+	// evicts is set once the voters that are down have had their time to come back.
+	evicts bool
 }
 
 func (d *departure) try(ctx context.Context) error {
@@ -82,9 +91,16 @@ func (d *departure) try(ctx context.Context) error {
 		unit, exists := d.goal.Units[other.Unit()]
 		return other.ID == d.id || !exists || unit.Dying()
 	})
-	if len(d.heirs) == 0 {
+	absent := d.absent(ctx, roster)
+	present := slices.DeleteFunc(slices.Clone(d.heirs), func(heir etcdadmin.Member) bool { return slices.Contains(absent, heir) })
+	if len(d.heirs) == 0 || len(present) == 0 && d.evicts {
 		return errLast
 	}
+	me, _ := roster.Member(d.id)
+	if first := roster.FirstToGo(me, absent); first != me || len(present) == 0 {
+		return d.evict(ctx, first)
+	}
+	d.heirs = present
 	voters := slices.DeleteFunc(slices.Clone(d.heirs), func(heir etcdadmin.Member) bool { return heir.Learner })
 	if len(voters) == 0 {
 		if err := d.local.Promote(ctx, d.heirs[0].ID); err != nil {
@@ -99,6 +115,40 @@ func (d *departure) try(ctx context.Context) error {
 		}
 	}
 	return d.local.Remove(ctx, d.id)
+}
+
+// absent returns the other voters that answer on neither port. A firewall may close the clients' alone.
+func (d *departure) absent(ctx context.Context, roster etcdadmin.Roster) []etcdadmin.Member {
+	silent := slices.DeleteFunc(roster.Voters(), func(voter etcdadmin.Member) bool { return voter.ID == d.id || d.answers(ctx, voter) })
+	if len(silent) == 0 {
+		return nil
+	}
+	probes, _ := d.member.Agent.Survey(ctx) // Without it, etcd itself still refuses a removal that would cost quorum.
+	return slices.DeleteFunc(silent, func(voter etcdadmin.Member) bool {
+		return slices.ContainsFunc(probes, func(p duty.Probe) bool { return p.To == string(voter.Unit()) && p.Result == probe.OK.String() })
+	})
+}
+
+func (d *departure) answers(ctx context.Context, voter etcdadmin.Member) bool {
+	client, err := d.member.Connect(voter)
+	if err != nil {
+		return false
+	}
+	defer client.Close()
+	_, err = client.Status(ctx)
+	return err == nil
+}
+
+// evict removes a voter that is down, and tries again. Should it come back, it joins as a new member.
+func (d *departure) evict(ctx context.Context, voter etcdadmin.Member) error {
+	if !d.evicts {
+		return errors.New("the others would have no quorum")
+	}
+	if err := d.local.Remove(ctx, voter.ID); err != nil {
+		return err
+	}
+	d.member.Log(ctx, "removed %s first: it is down, and the others would have had no quorum", voter)
+	return d.try(ctx)
 }
 
 // removeThroughHeir is for a member that does not answer, which may be because

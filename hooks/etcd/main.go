@@ -6,6 +6,7 @@ import (
 	actions "leadline/actions/etcd"
 	"leadline/actions/upgrades"
 	"leadline/lib/agent"
+	"leadline/lib/duty"
 	"leadline/lib/etcdnode"
 	"leadline/lib/flags"
 	"leadline/lib/layout"
@@ -15,7 +16,7 @@ import (
 
 func main() {
 	if agent.Called() {
-		agent.Main(layout.Etcd, nil)
+		agent.Main(layout.Etcd, agent.Jobs{duty.Serve: serve})
 	} else {
 		unit.Main(layout.Etcd, func(u *unit.Unit) unit.Charm { return charm(etcdnode.New(u)) })
 	}
@@ -34,6 +35,7 @@ func charm(node etcdnode.Node) unit.Charm {
 			{Name: "peers.known", Step: m.readPeers, Needs: flags.Of("options.valid")},
 			{Name: "cloud.known", Step: m.cloud.Read},
 			{Name: "data.current", Step: m.readData, Needs: flags.Of("agent.running", "peers.known")},
+			{Name: "data.agreed", Step: m.checkAgreement, Needs: flags.Of("data.current")},
 			{Name: "host.ready", Step: m.checkHost, Needs: flags.Of("data.current")},
 			{Name: "ca.available", Step: m.readAuthority, Needs: flags.Of("peers.known")},
 			{Name: "certificates.issued", Step: m.issueCertificates, Needs: flags.Of("data.current", "ca.available")},
@@ -44,6 +46,7 @@ func charm(node etcdnode.Node) unit.Charm {
 			{Name: "quorum.held", Step: m.checkQuorum, Needs: flags.Of("etcd.running")},
 			{Name: "members.current", Step: m.changeMembers, Needs: flags.Of("quorum.held")},
 			{Name: "alarms.clear", Step: m.checkAlarms, Needs: flags.Of("quorum.held")},
+			{Name: "access.granted", Step: m.grantAccess, Needs: flags.Of("peers.known")},
 			{Name: "clients.known", Step: m.readClients},
 			{Name: "snapshots.current", Step: m.keepSnapshots, Needs: flags.Of("alarms.clear")},
 			{Name: "snapshots.given", Step: m.answerSnapshots, Needs: flags.Of("quorum.held")},

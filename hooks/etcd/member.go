@@ -46,6 +46,8 @@ type member struct {
 	// origin is the zero value while the unit is no member.
 	origin     etcddata.Origin
 	generation etcdpeers.Generation
+	// awaited are the members whose answer a staged rebuild waits for.
+	awaited []juju.UnitName
 
 	// local, status and roster are set once the member has answered with quorum.
 	local  etcdadmin.Client
@@ -76,7 +78,8 @@ func (m *member) readPeers(ctx context.Context) error {
 		return err
 	}
 	m.cluster, m.me = cluster, cluster.Peers[m.name]
-	m.me.Front, m.me.Epoch, m.me.Candidate = m.front.Addr, cluster.Epoch(), false
+	m.me.Front, m.me.Epoch, m.me.Candidate = m.front.Addr, max(cluster.Epoch(), m.ownEpoch()), false
+	m.me.Credentials = cluster.Credentials(cluster.Access, m.Now())
 	return nil
 }
 
@@ -94,7 +97,13 @@ func (m *member) checkHost(ctx context.Context) error {
 	for _, peer := range m.view().Peers {
 		members = append(members, peer.Seat.Addr)
 	}
-	requests, _ := m.Requests(ctx) // readClients names a client whose data is bad.
+	requests, unknown := m.Requests(ctx) // readClients names a client whose data is bad.
+	if unknown != nil {
+		// Whoever cannot be read keeps its way through the firewall.
+		if _, err := m.Assign(ctx, func(plan *duty.Plan) { members = append(members, plan.Host.Members...) }); err != nil {
+			return err
+		}
+	}
 	for _, request := range requests {
 		members = append(members, request.Value.Addr)
 	}

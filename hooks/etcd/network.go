@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"leadline/lib/diagnose"
 	"leadline/lib/duty"
@@ -89,4 +90,12 @@ func (m *member) absentVoters(roster etcdadmin.Roster) []etcdadmin.Member {
 		}
 	}
 	return absent
+}
+
+// unreachableVoters returns those whose machines give no answer at all, as one that only restarts would.
+func (m *member) unreachableVoters() []etcdadmin.Member {
+	return slices.DeleteFunc(m.absentVoters(m.roster), func(voter etcdadmin.Member) bool {
+		path, probed := m.paths[voter.Unit()]
+		return !probed || path.Seen.Outcome == probe.OK || path.Seen.Outcome == probe.Refused
+	})
 }

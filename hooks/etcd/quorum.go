@@ -71,6 +71,9 @@ func (m *member) whyNoQuorum(symptom error) error {
 	case len(absent) == 0 || len(roster.Voters())-len(absent) >= roster.Quorum():
 		return reason.Waiting(CodeNoLeader, "etcd runs and does not serve yet: %v", symptom).WithDetail("see `pebble logs etcd`")
 	}
+	if serving := m.servingWithout(); len(serving) > 0 {
+		return reason.Blocked(CodeCutOff, "cut off from %s, where etcd has quorum", join(serving)).WithFix("mend the network, or remove this unit").WithDetail("%v", symptom)
+	}
 	fix := "bring them back, or juju run %s rebuild"
 	if !slices.ContainsFunc(absent, func(voter etcdadmin.Member) bool { return !m.cluster.Gone(voter.Unit()) }) {
 		fix = "juju run %s rebuild"
@@ -98,6 +101,9 @@ func (m *member) changeMembers(ctx context.Context) error {
 	}
 	if change, due := m.view().Next(m.generation, m.roster); due {
 		m.Retry()
+		if change.Verb == etcdpeers.Remove {
+			change.Member = m.roster.FirstToGo(change.Member, m.unreachableVoters())
+		}
 		// etcd refuses for some seconds after a member has connected, and while a learner is behind.
 		if err := m.apply(ctx, change); err != nil {
 			return reason.Note(CodeMembersChanging, "about to %s", change).WithDetail("%v", err)

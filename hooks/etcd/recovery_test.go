@@ -3,19 +3,17 @@ package main
 import (
 	"archive/tar"
 	"compress/gzip"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"leadline/lib/disk"
 	"leadline/lib/etcdadmin"
 	"leadline/lib/etcdbackup"
 	"leadline/lib/etcdbackup/backuptest"
+	"leadline/lib/etcdpeers"
 	"leadline/lib/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
@@ -79,7 +77,7 @@ func TestRestoreRefusesAndChangesNothing(t *testing.T) {
 		"cut short":                    {"file": write(whole[:len(whole)-4096])},
 		"not an etcd snapshot":         {"file": write([]byte("<html>"))},
 		"no such file":                 {"file": "absent.db"},
-		"is not a file":                {"file": ""},
+		"is not a file":                {"file": t.TempDir()},
 		"s3-url is not set":            {"file": "s3://bucket/a.db"},
 		"the file's sum is":            {"file": write(whole), "sha256": "00", "foreign": true},
 		"the snapshot is of elsewhere": {"file": write(whole)},
@@ -129,7 +127,8 @@ func TestLostQuorumIsRebuilt(t *testing.T) {
 	w.Settle()
 	w.flush(units[2])
 	w.act(units[2], "rebuild", nil)
-	w.Settle()
+	units[2].WantStatus(juju.Maintenance, "asking etcd/0, etcd/1 over Juju")
+	w.pass(etcdpeers.Silence)
 	if units[2].Version != "3.6.17" {
 		t.Errorf("the rebuild has started etcd %s", units[2].Version)
 	}
@@ -140,7 +139,7 @@ func TestLostQuorumIsRebuilt(t *testing.T) {
 		t.Errorf("the client has %+v", members)
 	}
 
-	// The two that come back have a quorum of their own, and must give it up.
+	// The two that come back have a quorum of their own, and no write that the rebuild lacks.
 	clear(w.off)
 	w.Settle()
 	w.wantMembers(units...)
@@ -179,7 +178,7 @@ func TestLostDataIsNeverReplacedByNothing(t *testing.T) {
 
 	heir := w.wire(w.etcd.AddUnitTo(units[0].Machine))
 	w.Settle()
-	heir.WantStatus(juju.Blocked, "no unit has etcd's data any more: juju run etcd/1 restore file=SNAPSHOT")
+	heir.WantStatus(juju.Blocked, "no unit has etcd's data any more: juju run etcd/1 restore file=SNAPSHOT, such as "+final.Name)
 	if cause := causeOf(master.access()); cause == nil || cause.Code != CodeDataLost || len(w.aside(heir)) != 1 {
 		t.Errorf("the client is told %v, and %v is aside", cause, w.aside(heir))
 	}
@@ -209,56 +208,6 @@ func TestNoSpace(t *testing.T) {
 	w.Settle()
 	w.wantMembers(units...)
 	w.wantIn(w.act(units[1], "health", nil)["members"], "leader", "follower")
-}
-
-func TestSnapshotsAreScheduledAndPruned(t *testing.T) {
-	w, units := cluster(t, 1)
-	w.etcd.Configure(jujutest.Values{"snapshot-retention": 2})
-	manual := w.act(units[0], "snapshot", nil)["path"]
-	for range 4 {
-		w.Now = w.Now.Add(6 * time.Hour)
-		w.Settle()
-	}
-	entries, err := etcdbackup.Folder(storeOf(units[0]).Snapshots()).List()
-	w.must(err)
-	if scheduled := etcdbackup.Only(etcdbackup.Scheduled, entries); len(scheduled) != 2 || !scheduled[1].Taken.Equal(w.Now) || !disk.Exists(manual) {
-		t.Errorf("the snapshots are %v", entries)
-	}
-
-	// With no room for another, a lower retention must still make some.
-	w.Now, w.raftOf(units[0]).size = w.Now.Add(6*time.Hour), 1<<60
-	w.etcd.Configure(jujutest.Values{"snapshot-retention": 1})
-	w.Settle()
-	units[0].WantStatus(juju.Active, "no scheduled snapshot")
-	if entries, err = etcdbackup.Folder(storeOf(units[0]).Snapshots()).List(); len(etcdbackup.Only(etcdbackup.Scheduled, entries)) != 1 {
-		t.Errorf("the snapshots are %v: %v", entries, err)
-	}
-}
-
-func TestStoreFaultsShowAndStopNothing(t *testing.T) {
-	store := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) { reply.WriteHeader(http.StatusForbidden) }))
-	defer store.Close()
-	w, units := cluster(t, 1)
-	master := w.relate("master").ask(etcdrel.Request{KeysExported: true})
-	fields := map[string]string{"access-key": "a", "secret-key": "b"}
-	for _, step := range []struct {
-		options jujutest.Values
-		want    string
-	}{
-		{jujutest.Values{"s3-url": store.URL + "/backups", "s3-region": "here"}, "option s3-url needs credentials"},
-		{jujutest.Values{"s3-credentials": string(w.AddSecret(fields).ID)}, "juju grant-secret"},
-		{jujutest.Values{"s3-credentials": string(w.AddSecret(fields, w.etcd.Application).ID)}, "snapshots are refused by 127.0.0.1"},
-	} {
-		w.etcd.Configure(step.options)
-		w.Settle()
-		units[0].WantStatus(juju.Blocked, step.want)
-		if cause := causeOf(master.access()); cause != nil {
-			t.Errorf("the client is told %v", cause)
-		}
-	}
-	if run := units[0].Act("snapshot", nil); !strings.Contains(run.Failure, "saved, but not copied") || !disk.Exists(run.Results["path"]) || run.Results["warning"] != "" {
-		t.Errorf("got %v, %q", run.Results, run.Failure)
-	}
 }
 
 func TestPackagedCredentials(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 )
 
 func (m *member) runEtcd(ctx context.Context) error {
-	if err := errors.Join(m.standIn(ctx), m.SetPorts(ctx, juju.TCP(m.seat.Port))); err != nil {
+	if err := errors.Join(m.standIn(ctx), m.SetPorts(ctx, juju.TCP(m.seat.Port)), m.installLauncher(), m.restartOnEviction()); err != nil {
 		return err
 	}
 	founding := m.origin.Founding
@@ -77,6 +77,7 @@ func (m *member) service() supervisor.Service {
 		state, initial, heartbeat, election = "new", etcdadmin.NameOf(m.name)+"="+m.seat.PeerURL(), 10, 50
 	}
 	service := m.Service(etcdnode.Service)
+	service.Program = m.launcher()
 	service.Args = options.Args{
 		{Name: "name", Value: etcdadmin.NameOf(m.name)},
 		{Name: "data-dir", Value: m.store.DataDir()},
@@ -105,7 +106,7 @@ func (m *member) service() supervisor.Service {
 	}
 	service.StartArgs = options.Args{{Name: "initial-cluster", Value: initial}, {Name: "initial-cluster-token", Value: m.Token(m.generation)}}
 	service.Overrides = []supervisor.Override{{Option: "etcd-extra-args", Args: m.settings.ExtraArgs}}
-	service.Health = supervisor.Health{URL: etcdnode.LocalURL(m.seat) + "/health", TLS: m.AdminTLS()}
+	service.Health = supervisor.Health{URL: etcdnode.LocalURL(m.seat) + etcdnode.HealthPath, TLS: m.AdminTLS()}
 	return service
 }
 

@@ -28,9 +28,9 @@ func (m *member) upgrader() *upgrade.Upgrader {
 	}
 }
 
-// answerSnapshots takes the one that a master asks for before it upgrades.
+// answerSnapshots takes the one that the master asks for before it upgrades. No other client can fill the disk with them.
 func (m *member) answerSnapshots(ctx context.Context) error {
-	clients, err := m.Relations(ctx, etcdnode.ClientEndpoint)
+	clients, err := m.ownersRelations(ctx)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"leadline/lib/etcdnode"
+	"leadline/lib/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
 	"leadline/lib/layout"
@@ -71,9 +72,12 @@ func TestMasterGetsOneSnapshotForARoll(t *testing.T) {
 		}
 		return err
 	})
-	masters.AddUnit()
-	w.Integrate(masters, w.etcd.Application)
+	master := consumer{Unit: masters.AddUnit(), w: w, relation: w.Integrate(masters, w.etcd.Application)}
 	w.Settle()
+	if taken := manualSnapshots(units[0]); len(taken) > 0 {
+		t.Errorf("etcd took %v for a charm that has no cluster in it", taken)
+	}
+	master.ask(etcdrel.Request{})
 	if taken := manualSnapshots(units[0]); len(taken) != 1 || where != taken[0]+" on etcd/0" {
 		t.Errorf("etcd took %v, and the master heard of %q", taken, where)
 	}

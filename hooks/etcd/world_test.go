@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"leadline/lib/disk"
 	"leadline/lib/duty"
@@ -17,6 +18,7 @@ import (
 	"leadline/lib/etcdbackup/backuptest"
 	"leadline/lib/etcddata"
 	"leadline/lib/etcdnode"
+	"leadline/lib/etcdpeers"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
 	"leadline/lib/layout"
@@ -42,7 +44,9 @@ type world struct {
 	calls []string
 
 	// off are the units whose machines are.
-	off         map[*unittest.Unit]bool
+	off map[*unittest.Unit]bool
+	// cut are the members that are cut off from all others, each with its cluster as it was then.
+	cut         map[*unittest.Unit]raft
 	drops       func(from *unittest.Unit, to probe.Target) bool
 	learnersLag bool
 }
@@ -56,7 +60,7 @@ type server struct {
 
 func newWorld(t *testing.T) *world {
 	t.Parallel()
-	w := &world{Model: unittest.NewModel(t), t: t, servers: map[*unittest.Unit]*server{}, off: map[*unittest.Unit]bool{}}
+	w := &world{Model: unittest.NewModel(t), t: t, servers: map[*unittest.Unit]*server{}, off: map[*unittest.Unit]bool{}, cut: map[*unittest.Unit]raft{}}
 	w.etcd = w.Deploy("etcd", layout.Etcd, jujutest.ReadCharm(t, "../../charms/etcd"), func(u *unit.Unit) unit.Charm {
 		from := w.Unit(u.Unit)
 		return charm(etcdnode.Node{Unit: u, Unpack: w.unpack, Dial: func(url string, _ pki.Files) (etcdadmin.Client, error) {
@@ -105,7 +109,7 @@ func (w *world) wire(u *unittest.Unit) *unittest.Unit {
 		return ""
 	}
 	u.Daemon.Unhealthy = func(p supervisor.Process) bool {
-		return p.Name == etcdnode.Service && (w.raftOf(u).elect() == 0 || len(w.raftOf(u).alarms) > 0)
+		return p.Name == etcdnode.Service && (w.raftOf(u).elect() == 0 || w.isCut(u) || len(w.raftOf(u).alarms) > 0)
 	}
 	u.Agent.Sees = func(target probe.Target) probe.Observation { return w.probe(u, target) }
 	return u
@@ -115,7 +119,7 @@ func (w *world) probe(from *unittest.Unit, target probe.Target) probe.Observatio
 	to := w.Unit(juju.UnitName(target.Unit))
 	process, _ := to.Daemon.Process(etcdnode.Service)
 	switch {
-	case w.off[to] || to.Gone() || to.Machine.Addresses[0].Addr != target.Addr:
+	case w.off[to] || w.parted(from, to) || to.Gone() || to.Machine.Addresses[0].Addr != target.Addr:
 		return probe.Observation{Outcome: probe.Timeout}
 	case w.drops != nil && w.drops(from, target):
 		return probe.Observation{Outcome: probe.Timeout, HostAnswers: true}
@@ -124,6 +128,32 @@ func (w *world) probe(from *unittest.Unit, target probe.Target) probe.Observatio
 		return probe.Observation{Outcome: probe.OK}
 	}
 	return probe.Observation{Outcome: probe.Refused}
+}
+
+// cutOff parts a member from the others, as a switch would. Juju still reaches it.
+func (w *world) cutOff(u *unittest.Unit) {
+	w.flush(u)
+	w.cut[u] = *w.raftOf(u)
+}
+
+// isCut reports whether the unit runs a member that is parted from the rest of its cluster.
+func (w *world) isCut(u *unittest.Unit) bool {
+	was, cut := w.cut[u]
+	return cut && was.at(w.servers[u].id) >= 0
+}
+
+func (w *world) parted(a, b *unittest.Unit) bool {
+	_, aCut := w.cut[a]
+	_, bCut := w.cut[b]
+	return a != b && (aCut || bCut)
+}
+
+// pass lets time go by, a few seconds at a time.
+func (w *world) pass(total time.Duration) {
+	for end := w.Now.Add(total); w.Now.Before(end); {
+		w.Now = w.Now.Add(etcdpeers.Renewal)
+		w.Settle()
+	}
 }
 
 func flag(p supervisor.Process, name string) string {
@@ -175,7 +205,7 @@ func (w *world) start(u *unittest.Unit, p supervisor.Process) *server {
 }
 
 func (w *world) newRaft() *raft {
-	w.rafts = append(w.rafts, &raft{world: w, size: 20 << 10})
+	w.rafts = append(w.rafts, &raft{world: w, size: 20 << 10, auth: etcdadmin.Auth{Users: etcdadmin.Users{}}})
 	return w.rafts[len(w.rafts)-1]
 }
 
@@ -184,6 +214,7 @@ func (w *world) unpack(_ context.Context, seed etcddata.Seed, dataDir string) (e
 	if r.history, err = backuptest.History(seed.File); err != nil {
 		return err
 	}
+	r.auth = etcdadmin.Auth{Enabled: true, Users: seed.Users}
 	r.revision = r.history[len(r.history)-1].Revision + seed.Bump
 	return w.writeWAL(dataDir, r, r.add(seed.PeerURL, false))
 }

@@ -53,6 +53,9 @@ func (s Status) Role() string {
 	}
 }
 
+// HasQuorum reports whether the member votes and knows of a leader, which it soon forgets without quorum.
+func (s Status) HasQuorum() bool { return s.Leader != 0 && !s.Learner }
+
 // NoSpace is the alarm of a member that has reached its quota.
 const NoSpace = "NOSPACE"
 
@@ -87,7 +90,14 @@ type Client interface {
 	// Get returns "" for a key that does not exist.
 	Get(ctx context.Context, key string) (string, error)
 	Put(ctx context.Context, key, value string) error
-	CountKeys(context.Context) (int64, error)
+	// CountKeys returns how many begin with one of the prefixes.
+	CountKeys(ctx context.Context, prefixes ...string) (int64, error)
+
+	Auth(context.Context) (Auth, error)
+	// AddUser and DeleteUser succeed if it is so already.
+	AddUser(ctx context.Context, name string, role Role) error
+	DeleteUser(ctx context.Context, name string) error
+	EnableAuth(context.Context) error
 }
 
 // Dialer returns a Client for the member at a URL.
@@ -282,12 +292,15 @@ func (c client) Put(ctx context.Context, key, value string) error {
 	})
 }
 
-func (c client) CountKeys(ctx context.Context) (int64, error) {
-	reply, err := call(ctx, callTimeout, "count the keys", func(ctx context.Context) (*clientv3.GetResponse, error) {
-		return c.etcd.Get(ctx, "", clientv3.WithPrefix(), clientv3.WithCountOnly())
+func (c client) CountKeys(ctx context.Context, prefixes ...string) (int64, error) {
+	return call(ctx, callTimeout, "count the keys", func(ctx context.Context) (count int64, err error) {
+		for _, prefix := range prefixes {
+			reply, err := c.etcd.Get(ctx, prefix, clientv3.WithPrefix(), clientv3.WithCountOnly())
+			if err != nil {
+				return 0, err
+			}
+			count += reply.Count
+		}
+		return count, nil
 	})
-	if err != nil {
-		return 0, err
-	}
-	return reply.Count, nil
 }

@@ -79,3 +79,13 @@ func (r Roster) Voters() []Member {
 
 // Quorum returns how many voters must be up.
 func (r Roster) Quorum() int { return len(r.Voters())/2 + 1 }
+
+// FirstToGo returns the member to remove next on the way to removing one. That is one
+// of the absent voters for as long as the rest would be left without quorum.
+func (r Roster) FirstToGo(leaver Member, absent []Member) Member {
+	absent = slices.DeleteFunc(slices.Clone(absent), func(m Member) bool { return m.ID == leaver.ID })
+	if rest := len(r.Voters()) - 1; !leaver.Learner && len(absent) > 0 && rest-len(absent) <= rest/2 {
+		return absent[0]
+	}
+	return leaver
+}

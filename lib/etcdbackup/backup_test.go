@@ -70,7 +70,7 @@ func TestPruneDeletesOnlyOldScheduledSnapshots(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if err := folder.Prune(2, now); err != nil {
+	if err := folder.Prune(Retention{Newest: 2}, now); err != nil {
 		t.Fatal(err)
 	}
 	files, _ := os.ReadDir(string(folder))
@@ -89,7 +89,7 @@ func TestSnapshotsFromTheFutureDisplaceNone(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if err := folder.Prune(1, now); err != nil {
+	if err := folder.Prune(Retention{Newest: 1}, now); err != nil {
 		t.Fatal(err)
 	}
 	if left, err := folder.List(); err != nil || len(left) != 2 || !left[0].Taken.Equal(now) {

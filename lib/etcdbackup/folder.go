@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"golang.org/x/sys/unix"
 
 	"leadline/lib/disk"
 	"leadline/lib/etcdadmin"
@@ -67,11 +66,6 @@ func Only(kind Kind, entries []Entry) []Entry {
 	return slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return e.Kind != kind })
 }
 
-func expired(entries []Entry, keep int, now time.Time) []Entry {
-	scheduled := slices.DeleteFunc(Only(Scheduled, entries), func(e Entry) bool { return e.inFuture(now) })
-	return scheduled[:max(len(scheduled)-keep, 0)]
-}
-
 // Folder holds snapshots.
 type Folder string
 
@@ -117,11 +111,15 @@ func (f Folder) Take(ctx context.Context, member etcdadmin.Client, kind Kind, no
 	for disk.Exists(f.Path(nameOf(kind, now))) {
 		now = now.Add(time.Second)
 	}
-	return f.receive(nameOf(kind, now), status.Size, func(file *os.File) error { return member.Snapshot(ctx, file) })
+	need := status.Size
+	if kind != Final { // After that one etcd stops.
+		need += headroom
+	}
+	return f.receive(nameOf(kind, now), need, func(file *os.File) error { return member.Snapshot(ctx, file) })
 }
 
-func (f Folder) receive(name string, size int64, fill func(*os.File) error) (Snapshot, error) {
-	if err := f.makeRoom(size); err != nil {
+func (f Folder) receive(name string, need int64, fill func(*os.File) error) (Snapshot, error) {
+	if err := f.checkRoom(need); err != nil {
 		return Snapshot{}, err
 	}
 	file, err := os.CreateTemp(string(f), partial)
@@ -140,22 +138,30 @@ func (f Folder) receive(name string, size int64, fill func(*os.File) error) (Sna
 	return snapshot, os.Rename(file.Name(), snapshot.Path)
 }
 
-func (f Folder) makeRoom(size int64) error {
-	var usage unix.Statfs_t
-	if err := errors.Join(os.MkdirAll(string(f), 0o700), unix.Statfs(string(f), &usage)); err != nil {
+// Make creates the folder, for root alone.
+func (f Folder) Make() error {
+	if err := os.MkdirAll(string(f), 0o700); err != nil {
 		return fmt.Errorf("cannot use %s: %w", f, err)
-	}
-	if free, need := usage.Bavail*uint64(usage.Frsize), uint64(size)+headroom; usage.Blocks > 0 && free < need {
-		return fmt.Errorf("%s has %s free and needs %s", f, humanize.IBytes(free), humanize.IBytes(need))
 	}
 	return nil
 }
 
-// Prune deletes all but the newest scheduled snapshots, and what a killed hook
-// left half written. Those dated in the future stay, and take no other's place.
-func (f Folder) Prune(keep int, now time.Time) error {
+func (f Folder) checkRoom(need int64) error {
+	if err := f.Make(); err != nil {
+		return err
+	}
+	free, err := f.Free()
+	if err == nil && free < need {
+		return fmt.Errorf("%s has %s free and needs %s", f, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(need)))
+	}
+	return err
+}
+
+// Prune deletes the scheduled snapshots that are not to be kept, and what a killed
+// program left half written. Those dated in the future stay, and take no other's place.
+func (f Folder) Prune(keep Retention, now time.Time) error {
 	entries, err := f.List()
-	for _, entry := range expired(entries, keep, now) {
+	for _, entry := range keep.expired(entries, now) {
 		err = errors.Join(err, disk.Remove(f.Path(entry.Name)))
 	}
 	files, _ := os.ReadDir(string(f)) // List has told of a failure.

@@ -17,11 +17,18 @@ import (
 	"go.etcd.io/bbolt"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"google.golang.org/protobuf/proto"
+
+	"leadline/lib/etcdadmin"
 )
 
 // LineageKey is the key under which a cluster keeps its own name, so that each
 // of its snapshots says whose it is.
 const LineageKey = "/leadline/etcd/lineage"
+
+// MasterMarks returns the beginnings of keys that only a Leadline master's Kubernetes has.
+func MasterMarks() []string {
+	return []string{"/leadline/cluster/", etcdadmin.KubernetesPrefix + "namespaces/leadline-enrolment"}
+}
 
 // Contents is what a database holds.
 type Contents struct {

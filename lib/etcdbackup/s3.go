@@ -152,18 +152,18 @@ func (b Bucket) Get(ctx context.Context, object string, into Folder) (Snapshot, 
 		return Snapshot{}, fmt.Errorf("cannot fetch %s: %w", object, b.failure(err))
 	}
 	// Under another name, so that it passes for none of this cluster's own.
-	return into.receive("fetched-"+path.Base(key), info.Size, func(file *os.File) error {
+	return into.receive("fetched-"+path.Base(key), info.Size+headroom, func(file *os.File) error {
 		_, err := io.Copy(file, content)
 		return b.failure(err)
 	})
 }
 
-// Prune deletes all but the newest scheduled snapshots, as Folder.Prune does.
-func (b Bucket) Prune(ctx context.Context, keep int, now time.Time) error {
+// Prune deletes scheduled snapshots as Folder.Prune does.
+func (b Bucket) Prune(ctx context.Context, keep Retention, now time.Time) error {
 	entries, err := b.List(ctx)
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	for _, entry := range expired(entries, keep, now) {
+	for _, entry := range keep.expired(entries, now) {
 		err = cmp.Or(err, b.failure(b.client.RemoveObject(ctx, b.at.Bucket, b.key(entry.Name), minio.RemoveObjectOptions{})))
 	}
 	return err

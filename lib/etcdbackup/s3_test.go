@@ -45,7 +45,7 @@ func TestABucketLosesOnlyOldScheduledSnapshots(t *testing.T) {
 
 	bucket, err := Open(Location{Host: server.Listener.Addr().String(), Plain: true, Bucket: "backups", Prefix: "ours", Region: "here"}, "key", "secret", juju.Proxy{})
 	if err == nil {
-		err = bucket.Prune(t.Context(), 1, now)
+		err = bucket.Prune(t.Context(), Retention{Newest: 1}, now)
 	}
 	server.Close() // It waits for the handlers.
 	if err != nil || !slices.Equal(store.deleted, []string{old}) {

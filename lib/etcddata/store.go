@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"leadline/lib/disk"
 	"leadline/lib/etcdadmin"
 	"leadline/lib/etcdpeers"
@@ -40,6 +42,10 @@ type Origin struct {
 	Since uint64 `json:"since,omitempty"`
 	// Written is set once etcd has made its files.
 	Written bool `json:"written,omitempty"`
+	// Rebuilt is set for a survivor's data, which replaces only that of members without quorum.
+	Rebuilt bool `json:"rebuilt,omitempty"`
+	// Defies is a rebuild for which the data was not given up.
+	Defies etcdpeers.Generation `json:"defies,omitzero"`
 }
 
 // Store is the folder that holds a member's data, earlier data and snapshots.
@@ -77,8 +83,10 @@ func (s Store) Database(aside string) string {
 	if aside != "" {
 		folder = filepath.Join(s.Aside(), filepath.Base(aside))
 	}
-	return filepath.Join(folder, dataFolder, "member", "snap", "db")
+	return databaseIn(filepath.Join(folder, dataFolder))
 }
+
+func databaseIn(dataDir string) string { return filepath.Join(dataDir, "member", "snap", "db") }
 
 // Written reports whether etcd has made its log.
 func (s Store) Written() bool { return disk.Exists(filepath.Join(s.DataDir(), "member", "wal")) }
@@ -86,9 +94,14 @@ func (s Store) Written() bool { return disk.Exists(filepath.Join(s.DataDir(), "m
 // Occupied reports whether there is current data, whosever it is.
 func (s Store) Occupied() bool { return disk.Exists(s.current()) }
 
-// Origin returns whose the current data is.
+// Origin returns whose the current data is, and false if the record is missing or damaged.
 func (s Store) Origin() (Origin, bool, error) {
-	return stored.Load[Origin](filepath.Join(s.current(), originFile))
+	return stored.Recall[Origin](filepath.Join(s.current(), originFile))
+}
+
+// StagedOrigin is Origin for the data that waits to replace the current.
+func (s Store) StagedOrigin() (Origin, bool, error) {
+	return stored.Recall[Origin](filepath.Join(s.incoming(), originFile))
 }
 
 // SetOrigin records whose the current data is.
@@ -136,6 +149,9 @@ func (s Store) Stage(origin Origin, fill func(dataDir string) error) error {
 // Staged reports whether data waits to replace the current.
 func (s Store) Staged() bool { return disk.Exists(s.incoming()) }
 
+// Unstage drops the staged data, which is only ever a copy.
+func (s Store) Unstage() error { return os.RemoveAll(s.incoming()) }
+
 // Adopt makes the staged data current, once the old has been put aside.
 func (s Store) Adopt() error { return s.rename(s.incoming(), s.current()) }
 
@@ -148,4 +164,13 @@ func (s Store) rename(from, to string) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// ShareWithEtcd gives a file to the user that etcd runs as, which is the owner of its data.
+func (s Store) ShareWithEtcd(path string) error {
+	var data, file unix.Stat_t
+	if errors.Join(unix.Stat(s.DataDir(), &data), unix.Stat(path, &file)) != nil || data.Uid == file.Uid {
+		return nil //nolint:nilerr // With no data yet, etcd's start does it.
+	}
+	return os.Lchown(path, int(data.Uid), int(data.Gid))
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"leadline/lib/etcdadmin"
 	"leadline/lib/reason"
 )
 
@@ -25,6 +26,8 @@ type Seed struct {
 	// Bump is added to the revision, and all before that counts as compacted, so
 	// that no client can resume a watch from what it had cached.
 	Bump int64
+	// Users replace those in the file, so that no right comes back with it.
+	Users etcdadmin.Users
 }
 
 // Unpacker makes a data folder from a seed.
@@ -47,7 +50,7 @@ func Etcdutl(program string) Unpacker {
 		command.Env = []string{"PATH=" + os.Getenv("PATH")}
 		output, err := command.CombinedOutput()
 		if err == nil {
-			return nil
+			return replaceUsers(databaseIn(dataDir), seed.Users)
 		}
 		lines := strings.Split(strings.TrimSpace(string(output)), "\n")
 		return fmt.Errorf("cannot unpack %s: %w: %s", seed.File, err, reason.Cut(lines[len(lines)-1], 2*reason.MaxLine))

@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"leadline/lib/etcdadmin"
 	"leadline/lib/etcddata"
@@ -20,6 +21,7 @@ import (
 	"leadline/lib/pki"
 	"leadline/lib/reason"
 	"leadline/lib/stored"
+	"leadline/lib/supervisor"
 	"leadline/lib/unit"
 )
 
@@ -55,15 +57,17 @@ type Memory struct {
 	Generation etcdpeers.Generation `json:"generation,omitzero"`
 	// Member is the last that it ran.
 	Member etcdadmin.ID `json:"member,omitempty"`
-	// Copied is the S3 store and the name of the last scheduled snapshot that it copied there.
-	Copied string `json:"copied,omitempty"`
+	// Mounted is whether Dir is a file system of its own, which a reboot may leave unmounted.
+	Mounted bool `json:"mounted,omitempty"`
+	// Evictions is the leader's count as of the member's last restart for one.
+	Evictions int `json:"evictions,omitempty"`
 }
 
 func (n Node) memoryFile() string { return n.Paths.State("member.json") }
 
-// Recall returns the unit's Memory.
+// Recall returns the unit's Memory, or none if the file is damaged. The next hook works it out again.
 func (n Node) Recall() (Memory, error) {
-	memory, _, err := stored.Load[Memory](n.memoryFile())
+	memory, _, err := stored.Recall[Memory](n.memoryFile())
 	return memory, err
 }
 
@@ -80,14 +84,25 @@ func (n Node) Store(ctx context.Context) (store etcddata.Store, attached []strin
 	if attached, err = n.Storage(ctx, "data"); err != nil {
 		return store, nil, err
 	}
+	ownDisk := etcddata.Store{Dir: n.DefaultDir()}
 	switch {
 	case memory.Dir != "":
 		return etcddata.Store{Dir: memory.Dir}, attached, nil
-	case len(attached) > 0:
+	case len(attached) > 0 && !n.hasDataIn(ownDisk):
 		return etcddata.Store{Dir: attached[0]}, attached, nil
 	default:
-		return etcddata.Store{Dir: n.DefaultDir()}, nil, nil
+		return ownDisk, attached, nil
 	}
+}
+
+func (n Node) hasDataIn(store etcddata.Store) bool {
+	origin, recorded, _ := store.Origin()
+	return n.Owns(origin) || !recorded && store.Written() && n.Services.Started(Service)
+}
+
+// Owns reports whether some data is this unit's.
+func (n Node) Owns(origin etcddata.Origin) bool {
+	return origin.Unit == n.Hook.Unit && origin.ModelUUID == n.ModelUUID
 }
 
 // DefaultDir returns where the data is kept without Juju storage.
@@ -122,14 +137,27 @@ func LocalURL(seat etcdrel.Member) string {
 
 // Local connects to the unit's own member.
 func (n Node) Local() (etcdadmin.Client, error) {
-	memory, err := n.Recall()
+	url, err := n.localURL()
 	if err != nil {
 		return nil, err
 	}
-	if !n.Services.Started(Service) || memory.Seat.Port == 0 {
-		return nil, errors.New("etcd does not run on this unit: its status says why")
+	return n.Dial(url, n.AdminTLS())
+}
+
+// HealthPath is where a member says whether it serves.
+const HealthPath = "/health"
+
+func (n Node) localURL() (string, error) {
+	memory, err := n.Recall()
+	switch {
+	case err != nil:
+		return "", err
+	case !n.Services.Started(Service):
+		return "", errors.New("etcd does not run on this unit: its status says why")
+	case memory.Seat.Port == 0:
+		return strings.TrimSuffix(supervisor.HealthChecks(n.Paths)[Service].URL, HealthPath), nil
 	}
-	return n.Dial(LocalURL(memory.Seat), n.AdminTLS())
+	return LocalURL(memory.Seat), nil
 }
 
 // Connect connects to any member, and to the unit's own without leaving the machine.
@@ -149,6 +177,7 @@ type Cluster struct {
 	etcdpeers.View
 	Relation juju.Relation
 	Charter  etcdpeers.Charter
+	Access   etcdpeers.Access
 }
 
 // Cluster reads the peer relation.
@@ -163,17 +192,26 @@ func (n Node) Cluster(ctx context.Context) (Cluster, error) {
 	c := Cluster{Relation: relations[0], View: etcdpeers.View{Peers: map[juju.UnitName]etcdpeers.Peer{}}}
 	goal, goalErr := n.Goal(ctx)
 	others, othersErr := etcdpeers.PeerKey.ReadAll(ctx, c.Relation)
-	mine, _, mineErr := etcdpeers.PeerKey.Read(ctx, c.Relation.Mine())
-	if mineErr != nil && reason.Of(mineErr).Code == stored.CodeMalformed {
-		mineErr = nil // The unit writes it afresh, which nobody else could.
-	}
+	mine, _, mineErr := etcdpeers.PeerKey.Recall(ctx, c.Relation.Mine())
+	access, _, accessErr := etcdpeers.AccessKey.Read(ctx, c.Relation.Ours())
 	charter, _, charterErr := etcdpeers.CharterKey.Read(ctx, c.Relation.Ours())
-	if err := errors.Join(goalErr, othersErr, mineErr, charterErr); err != nil {
-		return Cluster{}, err
-	}
-	c.Goal, c.Charter, c.Peers[n.Hook.Unit] = goal.Units, charter, mine
+	c.Goal, c.Charter, c.Access, c.Peers[n.Hook.Unit] = goal.Units, charter, access, mine
 	for _, other := range others {
 		c.Peers[other.Unit] = other.Value
+	}
+	// The leader works out again what it has no good copy of. The others wait for that.
+	if stored.Damaged(charterErr) || stored.Damaged(accessErr) {
+		if leader, _ := n.IsLeader(ctx); leader {
+			if stored.Damaged(charterErr) {
+				c.Charter, charterErr = c.Recharter(), nil
+			}
+			if stored.Damaged(accessErr) {
+				accessErr = nil
+			}
+		}
+	}
+	if err := errors.Join(goalErr, othersErr, mineErr, charterErr, accessErr); err != nil {
+		return Cluster{}, err
 	}
 	return c, nil
 }
@@ -204,8 +242,8 @@ func (n Node) Token(generation etcdpeers.Generation) string {
 
 // ClientIdentity returns the identity of one of etcd's clients. It names no
 // host, so it cannot pass for a member.
-func ClientIdentity(name string, epoch int) pki.Identity {
-	return pki.Identity{Name: "client:" + name, Client: true, Epoch: strconv.Itoa(epoch)}
+func ClientIdentity(user string, epoch int) pki.Identity {
+	return pki.Identity{Name: user, Client: true, Epoch: strconv.Itoa(epoch)}
 }
 
 // Lineage names this application among all others, in every snapshot that it takes.

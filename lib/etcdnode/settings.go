@@ -28,6 +28,7 @@ type Options struct {
 	ExtraArgs         string        `json:"etcd-extra-args"`
 	SnapshotInterval  string        `json:"snapshot-interval"`
 	SnapshotRetention int           `json:"snapshot-retention"`
+	SnapshotDays      int           `json:"snapshot-days"`
 	S3URL             string        `json:"s3-url"`
 	S3Region          string        `json:"s3-region"`
 	S3Credentials     juju.SecretID `json:"s3-credentials"`
@@ -43,8 +44,8 @@ type Settings struct {
 	ExtraArgs           options.Args
 
 	// SnapshotInterval is 0 when no snapshots are scheduled.
-	SnapshotInterval  time.Duration
-	SnapshotRetention int
+	SnapshotInterval time.Duration
+	Retention        etcdbackup.Retention
 	// S3 is the zero value when snapshots are not copied.
 	S3            etcdbackup.Location
 	S3Credentials juju.SecretID
@@ -68,10 +69,12 @@ func (o Options) Parse() (Settings, error) {
 			"peer-trusted-ca-file", "peer-client-*", "peer-auto-tls",
 			"heartbeat-interval", "election-timeout", "snapshot-count", "quota-backend-bytes"),
 
-		SnapshotInterval:  unit.Option(&p, "snapshot-interval", o.SnapshotInterval, parseInterval),
-		SnapshotRetention: p.Between("snapshot-retention", o.SnapshotRetention, 1, 1000),
-		S3:                unit.Option(&p, "s3-url", o.S3URL, etcdbackup.ParseLocation),
-		S3Credentials:     o.S3Credentials,
+		SnapshotInterval: unit.Option(&p, "snapshot-interval", o.SnapshotInterval, parseInterval),
+		Retention: etcdbackup.Retention{
+			Newest: p.Between("snapshot-retention", o.SnapshotRetention, 1, 1000), Days: p.Between("snapshot-days", o.SnapshotDays, 0, 1000),
+		},
+		S3:            unit.Option(&p, "s3-url", o.S3URL, etcdbackup.ParseLocation),
+		S3Credentials: o.S3Credentials,
 	}
 	s.S3.Region = strings.ToLower(trim(o.S3Region))
 	if o.Port == o.ManagementPort {

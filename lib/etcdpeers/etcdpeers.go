@@ -34,6 +34,13 @@ type Generation struct {
 	Floor int64 `json:"floor,omitempty"`
 }
 
+// Leap puts a new generation's first revision beyond any that a client can have
+// seen, so that every watch fails and every cache is filled again.
+const Leap = 1_000_000_000
+
+// Base returns the revision from which the generation leapt.
+func (g Generation) Base() int64 { return g.Floor - Leap }
+
 // Compare orders generations. The founder decides between two simultaneous restores.
 func (g Generation) Compare(other Generation) int {
 	return cmp.Or(cmp.Compare(g.Number, other.Number), g.Founder.Compare(other.Founder))
@@ -73,6 +80,15 @@ type Peer struct {
 	// Roster is the member list as it last read it.
 	Roster etcdadmin.Roster `json:"roster,omitzero"`
 
+	// Call is set while it has lost quorum, and Answers are its own to the others' calls.
+	Call    RollCall                 `json:"call,omitzero"`
+	Answers map[juju.UnitName]Answer `json:"answers,omitempty"`
+	// Rebuilt is the last generation that it knows to come of a rebuild, and Defies one for which it keeps its data.
+	Rebuilt Generation `json:"rebuilt,omitzero"`
+	Defies  Generation `json:"defies,omitzero"`
+
+	// Credentials are those that it has packaged, revoked or heard of.
+	Credentials []Credential `json:"credentials,omitempty"`
 	// Epoch is raised to have every certificate issued again.
 	Epoch int `json:"epoch,omitempty"`
 	// Cause is why it does not serve.
@@ -164,4 +180,11 @@ func (v View) Amend(charter Charter, leader juju.UnitName) Charter {
 		return Charter{Generation: Generation{Number: charter.Generation.Number + 1, Founder: leader}}
 	}
 	return charter
+}
+
+// Recharter returns a charter in place of one that is lost. It takes the cluster
+// for unborn only if every unit says that it never was in one.
+func (v View) Recharter() Charter {
+	latest := v.Generation(Charter{})
+	return Charter{Generation: latest, Born: latest.Number > 0 || len(v.Peers) < len(v.Goal)}
 }

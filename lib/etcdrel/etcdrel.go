@@ -69,6 +69,8 @@ type Offer struct {
 	Generation int `json:"generation,omitempty"`
 	// Cause is why the unit does not serve.
 	Cause *reason.Reason `json:"cause,omitempty"`
+	// Denial is why the certificates do not open Kubernetes' keys. It is the Cause too.
+	Denial *reason.Reason `json:"denial,omitempty"`
 }
 
 // Validate implements the check that stored.Decode runs.

@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
+	"leadline/lib/flags"
 	"leadline/lib/juju"
 	"leadline/lib/options"
 	"leadline/lib/pki"
-	"leadline/lib/stored"
 )
 
 // Legacy is the reply of Canonical's interface, for a charm that sends no request.
@@ -38,13 +38,15 @@ func (l Legacy) Write(ctx context.Context, bag juju.Bag) error {
 	})
 }
 
-// foreignAccess reads the legacy replies of another charm's units. The oldest one's credentials count.
+// foreignAccess reads the legacy replies of another charm's units. The oldest one's credentials count,
+// and one whose reply is malformed hides no other's.
 func foreignAccess(ctx context.Context, relation juju.Relation) (Access, error) {
 	units, err := relation.Units(ctx)
 	if err != nil {
 		return Access{}, err
 	}
 	var a Access
+	var malformed error
 	owners := map[string]juju.UnitName{}
 	for _, unit := range units {
 		content, err := relation.Unit(unit).Get(ctx)
@@ -54,7 +56,7 @@ func foreignAccess(ctx context.Context, relation juju.Relation) (Access, error) 
 		owners[content["ingress-address"]] = unit
 		reply, err := parseLegacy(unit, content)
 		if err != nil {
-			return Access{}, stored.Malformed("relation data of "+string(unit), err)
+			malformed = cmp.Or(malformed, juju.Malformed(unit, err))
 		}
 		if a.Key == "" {
 			a.CA, a.Cert, a.Key = reply.CA, reply.Cert, reply.Key
@@ -66,7 +68,11 @@ func foreignAccess(ctx context.Context, relation juju.Relation) (Access, error) 
 	}
 	slices.SortStableFunc(a.Members, func(a, b Member) int { return cmp.Compare(a.URL(), b.URL()) })
 	a.Members = slices.CompactFunc(a.Members, func(a, b Member) bool { return a.URL() == b.URL() })
-	return a, nil
+	if malformed != nil && len(a.Members) == 0 {
+		return Access{}, malformed
+	}
+	a.Changing = malformed != nil
+	return a, flags.Usable(malformed)
 }
 
 // parseLegacy returns the zero reply until the bag has all of one.
@@ -94,8 +100,8 @@ func parseLegacy(unit juju.UnitName, content map[string]string) (Legacy, error) 
 	return reply, nil
 }
 
-// ReadLegacy returns the credentials that Write put in a bag.
-func ReadLegacy(ctx context.Context, bag juju.Bag) (cert, key pki.PEM, err error) {
+// ReadLegacy returns the certificate and the key that Write put in a bag.
+func ReadLegacy(ctx context.Context, bag juju.Bag) (Legacy, error) {
 	content, err := bag.Get(ctx)
-	return pki.PEM(content["client_cert"]), pki.PEM(content["client_key"]), err
+	return Legacy{Cert: pki.PEM(content["client_cert"]), Key: pki.PEM(content["client_key"])}, err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"leadline/lib/flags"
 	"leadline/lib/juju"
 	"leadline/lib/pki"
 	"leadline/lib/reason"
@@ -56,20 +57,32 @@ func Ask(ctx context.Context, relation juju.Relation, request Request) error {
 	return RequestKey.Write(ctx, relation.Mine(), request)
 }
 
-// Read returns what etcd's units offer to this one.
+// Read returns what etcd's units offer to this one. One unit's bad data hides no other's:
+// the error is then flags.Usable, and the Access has that unit's last good offer if there was one.
 func Read(ctx context.Context, h *juju.Hook, relation juju.Relation) (Access, error) {
 	mine, _, err := RequestKey.Read(ctx, relation.Mine())
 	if err != nil {
 		return Access{}, err
 	}
 	offers, err := OfferKey.ReadAll(ctx, relation)
-	if err != nil {
-		return Access{}, err
-	}
 	if len(offers) == 0 {
+		if err != nil {
+			return Access{}, err
+		}
 		return foreignAccess(ctx, relation)
 	}
-	return access(h.Unit, mine, offers), nil
+	// A unit that is off goes on denying what the others have since granted.
+	if !slices.ContainsFunc(offers, func(o juju.From[Offer]) bool { return o.Value.Denial == nil && o.Value.Certs[h.Unit] != "" }) {
+		if i := slices.IndexFunc(offers, func(o juju.From[Offer]) bool { return o.Value.Denial != nil }); i >= 0 {
+			return Access{}, offers[i].Value.Denial
+		}
+	}
+	a := access(h.Unit, mine, offers)
+	if err != nil && (len(a.Members) == 0 || a.Cert == "") {
+		return Access{}, err
+	}
+	a.Changing = a.Changing || err != nil
+	return a, flags.Usable(err)
 }
 
 func access(unit juju.UnitName, request Request, offers []juju.From[Offer]) Access {

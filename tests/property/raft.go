@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,6 +25,7 @@ type raft struct {
 	leader etcdadmin.ID
 	lastID etcdadmin.ID
 	keys   map[string]string
+	auth   etcdadmin.Auth
 }
 
 func flagOf(p supervisor.Process, name string) string {
@@ -76,7 +78,7 @@ func (r *raft) advance() {
 				r.t.Errorf("%s founds a second etcd cluster", u.Name)
 			}
 			r.add(peerURL, false)
-			r.leader, r.keys = r.lastID, map[string]string{}
+			r.leader, r.keys, r.auth = r.lastID, map[string]string{}, etcdadmin.Auth{Users: etcdadmin.Users{}}
 		}
 		place := r.find(func(m etcdadmin.Member) bool { return m.PeerURL == peerURL && m.Name == "" })
 		if fresh && place != nil && r.listedBy(flagOf(p, "initial-cluster")) {
@@ -178,7 +180,11 @@ func (c etcdClient) Status(context.Context) (etcdadmin.Status, error) {
 	if up := r.up(); len(up) >= r.roster.Quorum() && !slices.Contains(up, r.leader) {
 		r.leader = up[0]
 	}
-	return etcdadmin.Status{ID: member.ID, Leader: r.leader, Learner: member.Learner, Index: r.roster.Index}, nil
+	status := etcdadmin.Status{ID: member.ID, Learner: member.Learner, Index: r.roster.Index}
+	if len(r.up()) >= r.roster.Quorum() {
+		status.Leader = r.leader
+	}
+	return status, nil
 }
 
 func (c etcdClient) Roster(context.Context) (etcdadmin.Roster, error) {
@@ -223,3 +229,19 @@ func (c etcdClient) Put(_ context.Context, key, value string) error {
 }
 
 func (etcdClient) Snapshot(context.Context, io.Writer) error { return errors.ErrUnsupported }
+
+func (c etcdClient) Auth(context.Context) (etcdadmin.Auth, error) {
+	return etcdadmin.Auth{Enabled: c.raft.auth.Enabled, Users: maps.Clone(c.raft.auth.Users)}, c.failure()
+}
+
+func (c etcdClient) AddUser(_ context.Context, name string, role etcdadmin.Role) error {
+	return c.change("add the user "+name, true, func() { c.raft.auth.Users[name] = role })
+}
+
+func (c etcdClient) DeleteUser(_ context.Context, name string) error {
+	return c.change("delete the user "+name, true, func() { delete(c.raft.auth.Users, name) })
+}
+
+func (c etcdClient) EnableAuth(context.Context) error {
+	return c.change("enable authentication", c.raft.auth.Users[etcdadmin.RootUser] == etcdadmin.Root, func() { c.raft.auth.Enabled = true })
+}

@@ -1,0 +1,167 @@
+package main
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"leadline/lib/etcdadmin"
+	"leadline/lib/etcdnode"
+	"leadline/lib/etcdpeers"
+	"leadline/lib/etcdrel"
+	"leadline/lib/juju"
+	"leadline/lib/juju/jujutest"
+	"leadline/lib/pki"
+	"leadline/lib/unit/unittest"
+)
+
+// roleOf returns what etcd lets a user do: everything, while it asks for none.
+func (w *world) roleOf(u *unittest.Unit, user string) etcdadmin.Role {
+	if auth := w.raftOf(u).auth; auth.Enabled {
+		return auth.Users[user]
+	}
+	return etcdadmin.Root
+}
+
+func (w *world) wantRoles(u *unittest.Unit, want etcdadmin.Users) {
+	w.t.Helper()
+	for user, role := range want {
+		if got := w.roleOf(u, user); got != role {
+			w.t.Errorf("%s has the role %q, want %q", user, got, role)
+		}
+	}
+}
+
+// relateForeign returns a client that has been sent the legacy reply.
+func (w *world) relateForeign(name string) consumer {
+	c := w.relate(name)
+	w.Now = w.Now.Add(requestGrace)
+	w.Settle()
+	if cert := parse(w.t, pki.PEM(c.relation.Data("etcd/0")["client_cert"])); cert.Subject.CommonName != etcdpeers.UserOf(name) {
+		w.t.Fatalf("the certificate is of %s", cert.Subject)
+	}
+	return c
+}
+
+func (c consumer) denial() error {
+	return c.Exec(func(ctx context.Context, hook *juju.Hook) error {
+		relations, err := hook.Relations(ctx, "etcd")
+		if err == nil {
+			_, err = etcdrel.Read(ctx, hook, relations[0])
+		}
+		return err
+	}).Err
+}
+
+func (c consumer) part() {
+	c.relation.Remove()
+	c.w.Settle()
+}
+
+func TestOnlyTheFirstMasterHasKubernetesKeys(t *testing.T) {
+	w, units := cluster(t, 3)
+	u := units[0]
+	early := w.relate("early")
+	master := w.relate("master").ask(etcdrel.Request{})
+	w.raftOf(u).put("/leadline/cluster/id", "one")
+	early.ask(etcdrel.Request{})
+	calico := w.relateForeign("calico")
+	w.relateForeign("operator")
+	w.wantRoles(u, etcdadmin.Users{
+		"client:master/0": etcdadmin.Root, "client:early/0": etcdadmin.Guest, "client:calico": etcdadmin.Guest, etcdpeers.UserOf("operator"): etcdadmin.Guest,
+		certificate(t, units[2], "admin").Subject.CommonName: etcdadmin.Root,
+	})
+	if err := early.denial(); err == nil || !strings.Contains(err.Error(), "etcd holds the cluster of master: relate early to an etcd of its own") {
+		t.Errorf("the second master is told %v", err)
+	}
+	u.WantSettled()
+
+	early.part()
+	starts := units[1].Daemon.Starts(etcdnode.Service)
+	master.part()
+	w.wantRoles(u, etcdadmin.Users{"client:master/0": "", "client:early/0": "", "client:calico": etcdadmin.Guest})
+	if now := units[1].Daemon.Starts(etcdnode.Service); now != starts+1 {
+		t.Errorf("%d restarts end the old master's watches", now-starts)
+	}
+	if again := w.relate("again").ask(etcdrel.Request{}); again.access().Cert == "" {
+		t.Error("the next master is not served")
+	}
+	calico.part()
+	w.wantRoles(u, etcdadmin.Users{"client:again/0": etcdadmin.Root, "client:calico": ""})
+	w.wantMembers(units...)
+}
+
+func TestAForeignKubernetesKeepsItsKeysToItself(t *testing.T) {
+	w, units := cluster(t, 1)
+	w.relateForeign("control-plane")
+	w.raftOf(units[0]).put("/registry/namespaces/default", "theirs")
+	w.relateForeign("later")
+	master := w.relate("master").ask(etcdrel.Request{})
+	want := etcdadmin.Users{"client:control-plane": etcdadmin.Root, "client:later": etcdadmin.Guest, "client:master/0": etcdadmin.Guest}
+	w.wantRoles(units[0], want)
+	if master.denial() == nil {
+		t.Error("the master is not told")
+	}
+	w.act(units[0], "restore", jujutest.Values{"file": w.act(units[0], "snapshot", nil)["path"]})
+	w.Settle()
+	w.wantRoles(units[0], want)
+}
+
+func TestAMasterTakesTheUnusedKeysFromAForeignCharm(t *testing.T) {
+	w, units := cluster(t, 1)
+	w.relateForeign("calico")
+	starts := units[0].Daemon.Starts(etcdnode.Service)
+	w.relate("master").ask(etcdrel.Request{})
+	w.wantRoles(units[0], etcdadmin.Users{"client:calico": etcdadmin.Guest, "client:master/0": etcdadmin.Root})
+	if units[0].Daemon.Starts(etcdnode.Service) == starts {
+		t.Error("a watch that calico has open goes on")
+	}
+}
+
+func TestAClusterWithoutUsersGainsThemAndLocksNobodyOut(t *testing.T) {
+	w, units := cluster(t, 3)
+	master := w.relate("master").ask(etcdrel.Request{})
+	w.relateForeign("calico")
+	before, r := master.access().Cert, w.raftOf(units[0])
+	for after := 1; ; after++ {
+		r.auth = etcdadmin.Auth{Users: etcdadmin.Users{}}
+		w.etcd.Peers(etcdpeers.Endpoint).Set("etcd", map[string]string{string(etcdpeers.AccessKey): ""})
+		units[0].KillNext(jujutest.Kill{After: after})
+		killed := units[0].Wake().Killed()
+		w.wantRoles(units[0], etcdadmin.Users{"client:master/0": etcdadmin.Root, "client:etcd/2": etcdadmin.Root, "client:operator": etcdadmin.Root})
+		if !killed {
+			break
+		}
+	}
+	units[0].KillNext(jujutest.Kill{})
+	w.Settle()
+	w.wantRoles(units[0], etcdadmin.Users{"client:calico": etcdadmin.Guest})
+	if master.access().Cert != before {
+		t.Error("the master has a new certificate, which restarts its API server")
+	}
+}
+
+func TestARevocationOutlivesARestore(t *testing.T) {
+	w, units := cluster(t, 3)
+	first, second := w.act(units[1], "package-client-credentials", nil)["id"], w.act(units[2], "package-client-credentials", nil)["id"]
+	w.Settle()
+	w.wantRoles(units[0], etcdadmin.Users{"operator:" + first: etcdadmin.Root})
+	taken := w.act(units[2], "snapshot", nil)
+
+	w.actFails(units[2], "revoke-client-credentials", jujutest.Values{"id": "nonsense"}, "no credential has the id")
+	starts := units[0].Daemon.Starts(etcdnode.Service)
+	w.wantIn(w.act(units[2], "revoke-client-credentials", jujutest.Values{"id": first})["valid"], second)
+	want := etcdadmin.Users{"operator:" + first: "", "operator:" + second: etcdadmin.Root}
+	w.wantRoles(units[0], want)
+	w.Settle()
+	if units[0].Daemon.Starts(etcdnode.Service) != starts+1 {
+		t.Error("a watch that is open goes on")
+	}
+
+	w.act(units[2], "restore", jujutest.Values{"file": taken["path"]})
+	w.wantRoles(units[2], want)
+	w.Settle()
+	w.act(units[0], "revoke-client-credentials", jujutest.Values{"id": "all"})
+	w.Settle()
+	w.wantRoles(units[1], etcdadmin.Users{"operator:" + first: "", "operator:" + second: "", "client:operator": ""})
+}
