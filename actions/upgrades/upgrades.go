@@ -39,16 +39,17 @@ type operator struct{ *upgrade.Upgrader }
 
 // params are those of all the actions. Juju fills in the defaults of the ones that an action declares.
 type params struct {
-	Drain        bool     `json:"drain"`
-	DrainTimeout duration `json:"drain-timeout"`
-	Timeout      duration `json:"timeout"`
-	BatchSize    int      `json:"batch-size"`
-	Snapshot     bool     `json:"snapshot"`
-	Force        bool     `json:"force"`
+	Drain              bool     `json:"drain"`
+	DrainTimeout       duration `json:"drain-timeout"`
+	Timeout            duration `json:"timeout"`
+	BatchSize          int      `json:"batch-size"`
+	Snapshot           bool     `json:"snapshot"`
+	Force              bool     `json:"force"`
+	DeleteEmptyDirData bool     `json:"delete-emptydir-data"`
 }
 
 func (p params) limits() upgrade.Limits {
-	limits := upgrade.Limits{Trial: time.Duration(p.Timeout)}
+	limits := upgrade.Limits{Trial: time.Duration(p.Timeout), Force: p.Force, DeleteEmptyDirData: p.DeleteEmptyDirData}
 	if p.Drain {
 		limits.Drain = time.Duration(p.DrainTimeout)
 	}
@@ -91,22 +92,24 @@ func (o operator) check(ctx context.Context, _ params) (juju.Results, error) {
 	results := describe(plan)
 	if problems := slices.Concat(plan.Obstacles, plan.Doubts); len(problems) > 0 {
 		results["obstacles"] = strings.Join(problems, "\n") + "\n"
-		return results, plan.Refusal(false)
+		return results, plan.Refusal()
 	}
 	results["outcome"] = fmt.Sprintf("nothing stands in the way of %s", plan.Version)
 	return results, nil
 }
 
 func (o operator) upgrade(ctx context.Context, p params) (juju.Results, error) {
-	version, err := o.Start(ctx, p.limits(), p.Force)
+	plan, err := o.Start(ctx, p.limits())
 	if err != nil {
 		return nil, err
 	}
-	return juju.Results{"outcome": fmt.Sprintf("this unit is going to %s; the status shows progress", version)}, nil
+	results := pinned(plan)
+	results["outcome"] = fmt.Sprintf("this unit is going to %s; the status shows progress", plan.Version)
+	return results, nil
 }
 
 func (o operator) upgradeCluster(ctx context.Context, p params) (juju.Results, error) {
-	plan, err := o.StartRoll(ctx, upgrade.Request{Limits: p.limits(), BatchSize: p.BatchSize, Snapshot: p.Snapshot, Force: p.Force})
+	plan, err := o.StartRoll(ctx, upgrade.Request{Limits: p.limits(), BatchSize: p.BatchSize, Snapshot: p.Snapshot})
 	if err != nil {
 		return nil, err
 	}
@@ -130,5 +133,14 @@ func describe(plan upgrade.Plan) juju.Results {
 	for _, m := range plan.Stays {
 		rows.Add(string(m.Unit), string(cmp.Or(m.Running, "-")), "stays")
 	}
-	return juju.Results{"plan": rows.String()}
+	results := pinned(plan)
+	results["plan"] = rows.String()
+	return results
+}
+
+func pinned(plan upgrade.Plan) juju.Results {
+	if len(plan.Pinned) == 0 {
+		return juju.Results{}
+	}
+	return juju.Results{"pinned": "down while their node is drained, since they have a local volume: " + strings.Join(plan.Pinned, ", ")}
 }

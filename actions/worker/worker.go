@@ -3,7 +3,9 @@ package worker
 
 import (
 	"context"
+	"strings"
 
+	"leadline/lib/drain"
 	"leadline/lib/juju"
 	"leadline/lib/node"
 	"leadline/lib/unit"
@@ -18,10 +20,19 @@ func Actions() map[string]unit.Action {
 }
 
 func pause(ctx context.Context, u *unit.Unit) (juju.Results, error) {
-	if err := node.Pause(ctx, u); err != nil {
+	consent, err := juju.Params[drain.Consent](ctx, u.Hook)
+	if err != nil {
 		return nil, err
 	}
-	return juju.Results{"outcome": "cordoned; the status shows the drain"}, nil
+	pinned, err := node.Pause(ctx, u, consent)
+	if err != nil {
+		return nil, err
+	}
+	results := juju.Results{"outcome": "cordoned; the status shows the drain"}
+	if len(pinned) > 0 {
+		results["pinned"] = "down until resume, since they have a local volume: " + strings.Join(pinned, ", ")
+	}
+	return results, nil
 }
 
 func resume(ctx context.Context, u *unit.Unit) (juju.Results, error) {

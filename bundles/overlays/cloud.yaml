@@ -1,5 +1,12 @@
 # Adds the cloud integrator to either bundle. Deploy with --trust, or name credentials in its options.
+# A cloud destroys a machine with its last unit, so etcd's data and the local volumes go on storage, which outlives it.
 applications:
+  etcd:
+    storage: {data: 20G}
+  kubernetes-master:
+    storage: {volumes: 5G}
+  kubernetes-worker:
+    storage: {volumes: 20G}
   cloud-integrator:
     charm: ../../build/charms/leadline-cloud-integrator.charm
     num_units: 1

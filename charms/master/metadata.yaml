@@ -23,6 +23,13 @@ peers:
     interface: leadline-masters
 extra-bindings:
   overlay:
+storage:
+  volumes:
+    type: filesystem
+    description: Holds the node's local volumes in place of the machine's own disk, so that they can outlive the unit.
+    minimum-size: 1G
+    multiple:
+      range: 0-1
 resources:
   payload:
     type: file

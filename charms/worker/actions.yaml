@@ -20,7 +20,18 @@ open-firewall:
       default: false
   additionalProperties: false
 pause:
-  description: Cordon the node and drain it as disruption budgets allow. The status shows progress.
+  description: >-
+    Cordon the node and drain it as disruption budgets allow. The status shows progress. It refuses if a pod or its
+    data would be lost.
+  params:
+    delete-emptydir-data:
+      type: boolean
+      description: Let the drain evict pods that have an emptyDir, whose data is then lost.
+      default: false
+    force:
+      type: boolean
+      description: Also delete pods that have no controller, which do not come back, and pods that have an emptyDir.
+      default: false
   additionalProperties: false
 resume:
   description: Let pods onto a paused node again.
@@ -45,8 +56,14 @@ upgrade:
       type: [string, integer]
       description: How long a unit may take to become healthy before it goes back, in seconds or as in 5m.
       default: 5m
+    delete-emptydir-data:
+      type: boolean
+      description: Let the drain evict pods that have an emptyDir, whose data is then lost.
+      default: false
     force:
       type: boolean
-      description: Go ahead in spite of what pre-upgrade-check finds unhealthy. The rules for versions still hold.
+      description: >-
+        Go ahead in spite of what pre-upgrade-check finds, and let the drain delete pods that have no controller or
+        have an emptyDir. The rules for versions still hold.
       default: false
   additionalProperties: false

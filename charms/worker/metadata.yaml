@@ -18,6 +18,13 @@ requires:
     optional: true
 extra-bindings:
   overlay:
+storage:
+  volumes:
+    type: filesystem
+    description: Holds the node's local volumes in place of the machine's own disk, so that they can outlive the unit.
+    minimum-size: 1G
+    multiple:
+      range: 0-1
 resources:
   payload:
     type: file

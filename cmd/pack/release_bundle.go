@@ -45,7 +45,9 @@ func (r release) layBundles(stage string, links map[string]string) error {
 
 // retarget edits one bundle, from which top leads to the top of the release.
 func (r release) retarget(bundle mapping, top string, links map[string]string) {
-	for _, application := range bundle.get("applications").values() {
+	// An overlay names no charm for an application that it only adds to.
+	applications := slices.DeleteFunc(bundle.get("applications").values(), func(a mapping) bool { return a.get("charm").Node == nil })
+	for _, application := range applications {
 		charm := strings.TrimSuffix(filepath.Base(application.get("charm").text()), ".charm")
 		built, name := charm+".charm", fmt.Sprintf("charms/%s-%s-%s.charm", charm, r.version, r.arch.name)
 		if !r.arch.isHost() {
@@ -64,7 +66,7 @@ func (r release) retarget(bundle mapping, top string, links map[string]string) {
 		}
 	}
 	// Unless told otherwise, Juju asks for amd64.
-	for _, placed := range slices.Concat(bundle.get("applications").values(), bundle.get("machines").values()) {
+	for _, placed := range slices.Concat(applications, bundle.get("machines").values()) {
 		placed.set("constraints", strings.TrimSpace(placed.get("constraints").text()+" arch="+r.arch.name))
 	}
 }

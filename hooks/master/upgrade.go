@@ -35,7 +35,7 @@ func (m *master) upgrader() *upgrade.Upgrader {
 		},
 		Withdraw: func(ctx context.Context) error { return upgrade.WithdrawRequest(ctx, m.etcdRelation) },
 		Tell:     m.tellWorker,
-		Doubts:   m.doubts,
+		Examine:  m.examine,
 	}
 }
 
@@ -52,22 +52,24 @@ func (m *master) tellWorker(ctx context.Context, worker juju.UnitName, order str
 	return node.Instruct(ctx, client, m.others[i].Node, order)
 }
 
-func (m *master) doubts(ctx context.Context, plan upgrade.Plan) ([]string, error) {
+func (m *master) examine(ctx context.Context, plan upgrade.Plan) (upgrade.Findings, error) {
 	client, err := kube.Admin(m.Paths, m.Transport)
 	if err != nil {
-		return nil, err
+		return upgrade.Findings{}, err
 	}
-	doubts, err := preflight.Nodes(ctx, client)
+	unready, err := preflight.Nodes(ctx, client)
 	if err != nil {
-		return nil, err
+		return upgrade.Findings{}, err
 	}
 	removed, removedErr := preflight.RemovedAPIs(ctx, client, plan.Version)
 	if !plan.Drains() {
-		return append(doubts, removed...), removedErr
+		return upgrade.Findings{Doubts: append(unready, removed...)}, removedErr
 	}
 	budgets, budgetsErr := preflight.Budgets(ctx, client)
-	orphans, orphansErr := preflight.Orphans(ctx, client)
-	return slices.Concat(doubts, removed, budgets, orphans), errors.Join(removedErr, budgetsErr, orphansErr)
+	pods, podsErr := preflight.Evicted(ctx, client)
+	found, drainErr := preflight.Drain(ctx, client, pods, plan.Limits)
+	found.Doubts = slices.Concat(unready, removed, budgets, found.Doubts)
+	return found, errors.Join(removedErr, budgetsErr, podsErr, drainErr)
 }
 
 // imageOf returns the payload's image of this name. While a node that has yet to

@@ -19,18 +19,13 @@ func (m *master) runStorage(ctx context.Context) error {
 	if !m.leader {
 		return nil
 	}
-	running := m.keep(ctx, localstorage.System(), m.plane.Settings.LocalStorage, localstorage.CodeUnavailable, func(image string) ([]runtime.Object, error) {
+	return m.keep(ctx, localstorage.System(), m.plane.Settings.LocalStorage, localstorage.CodeUnavailable, func(image string) ([]runtime.Object, error) {
 		helper, err := m.imageOf(ctx, localstorage.Helper, localstorage.HelperInUse)
 		if err != nil {
 			return nil, err
 		}
 		return localstorage.Provisioner{Image: image, HelperImage: helper, Taints: m.taintKeys()}.Objects()
 	})
-	nodes := []string{m.Member.Node}
-	for _, other := range m.others {
-		nodes = append(nodes, other.Node)
-	}
-	return cmp.Or(running, localstorage.Stranded(ctx, m.client, nodes))
 }
 
 func (m *master) runMetrics(ctx context.Context) error {

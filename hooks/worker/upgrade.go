@@ -20,6 +20,7 @@ func (w *worker) upgrader() *upgrade.Upgrader {
 		Vital:     flags.Of("runtime.running", "overlay.running", "images.loaded", "cni.available", "worker.started", "node.ready"),
 		Confirm:   self.Confirm,
 		Node:      self,
+		Examine:   self.Examine,
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"leadline/lib/localstorage"
 	"leadline/lib/reason"
 )
 
@@ -52,17 +53,24 @@ func Cordon(ctx context.Context, client kubernetes.Interface, node string, on bo
 	return nil
 }
 
-// Step evicts what it can and does not wait. It returns the pods that are still
-// on the node, as namespace/name; those that are only stopping cause no error.
-// It leaves out each that Stays.
-func Step(ctx context.Context, client kubernetes.Interface, node string) (left []string, err error) {
+// Pods returns those that a drain of the node is about: all but each that Stays.
+func Pods(ctx context.Context, client kubernetes.Interface, node string) ([]corev1.Pod, error) {
 	list, err := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the pods of node %s: %w", node, err)
 	}
-	pods := slices.DeleteFunc(list.Items, Stays)
+	return slices.DeleteFunc(list.Items, Stays), nil
+}
+
+// Step evicts what it can and does not wait. It returns the pods that are still
+// there, as namespace/name; those that are only stopping cause no error. While
+// one pod would lose more than the consent allows, it evicts none.
+func Step(ctx context.Context, client kubernetes.Interface, pods []corev1.Pod, consent Consent) (left []string, err error) {
+	if losses := consent.Losses(pods); len(losses) > 0 {
+		return Names(pods), losses[0]
+	}
 	outcomes := make([]error, len(pods))
 	ctx, cancel := context.WithTimeout(ctx, evictionTime)
 	defer cancel()
@@ -80,7 +88,7 @@ func Step(ctx context.Context, client kubernetes.Interface, node string) (left [
 		if apierrors.IsNotFound(outcomes[i]) {
 			continue
 		}
-		name := pod.Namespace + "/" + pod.Name
+		name := nameOf(pod)
 		left = append(left, name)
 		if why := explain(name, outcomes[i]); why != nil && (cause == nil || why.Level == reason.LevelBlocked) {
 			cause = why.WithDetail("%s: %v", name, outcomes[i])
@@ -89,11 +97,15 @@ func Step(ctx context.Context, client kubernetes.Interface, node string) (left [
 	return left, cause.Err()
 }
 
-// Run repeats Step until the node is empty. When ctx ends first, its error says what held the drain.
-func Run(ctx context.Context, client kubernetes.Interface, node string) error {
+// Run repeats Step until list returns no pod. When ctx ends first, its error says what held the drain.
+func Run(ctx context.Context, client kubernetes.Interface, list func(context.Context) ([]corev1.Pod, error), consent Consent) error {
 	var cause error
 	for {
-		left, err := Step(ctx, client, node)
+		var left []string
+		pods, err := list(ctx)
+		if err == nil {
+			left, err = Step(ctx, client, pods, consent)
+		}
 		switch {
 		case err == nil && len(left) == 0:
 			return nil
@@ -118,11 +130,11 @@ func expired(ctx context.Context) bool {
 	return ctx.Err() != nil || bounded && time.Until(deadline) < interval/10
 }
 
-// Stays reports whether a drain leaves a pod alone, because it has finished or would come straight back.
+// Stays reports whether a drain leaves a pod alone, because it has finished, is about to, or would come straight back.
 func Stays(pod corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOf(&pod)
-	return mirror || owner != nil && (owner.Kind == "DaemonSet" || slices.ContainsFunc(pod.Spec.Tolerations, toleratesCordon)) ||
+	return mirror || localstorage.IsHelper(pod) || owner != nil && (owner.Kind == "DaemonSet" || slices.ContainsFunc(pod.Spec.Tolerations, toleratesCordon)) ||
 		pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 

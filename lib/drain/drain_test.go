@@ -23,7 +23,21 @@ func pod(meta metav1.ObjectMeta, phase corev1.PodPhase) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{NodeName: "n1"}, Status: corev1.PodStatus{Phase: phase}}
 }
 
-func running(name string) *corev1.Pod { return pod(metav1.ObjectMeta{Name: name}, corev1.PodRunning) }
+func running(name string) *corev1.Pod {
+	return pod(metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Controller: new(true)}}}, corev1.PodRunning)
+}
+
+func step(ctx context.Context, client *fake.Clientset, consent Consent) ([]string, error) {
+	pods, err := Pods(ctx, client, "n1")
+	if err != nil {
+		return nil, err
+	}
+	return Step(ctx, client, pods, consent)
+}
+
+func run(ctx context.Context, client *fake.Clientset) error {
+	return Run(ctx, client, func(ctx context.Context) ([]corev1.Pod, error) { return Pods(ctx, client, "n1") }, Consent{})
+}
 
 // node is a client with a node's rights, whose evictions delete the pod unless answer refuses.
 func node(t *testing.T, answer func(pod string) error, pods ...runtime.Object) *fake.Clientset {
@@ -56,7 +70,7 @@ func overBudget() error {
 func TestStepEvictsOnlyWhatShouldGo(t *testing.T) {
 	var evicted []string
 	tolerating := func(name string, toleration corev1.Toleration) *corev1.Pod {
-		p := pod(metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Controller: new(true)}}}, corev1.PodRunning)
+		p := running(name)
 		p.Spec.Tolerations = []corev1.Toleration{toleration}
 		return p
 	}
@@ -68,7 +82,7 @@ func TestStepEvictsOnlyWhatShouldGo(t *testing.T) {
 		pod(metav1.ObjectMeta{Name: "failed"}, corev1.PodFailed),
 		pod(metav1.ObjectMeta{Name: "mirror", Annotations: map[string]string{corev1.MirrorPodAnnotationKey: "x"}}, corev1.PodRunning),
 		pod(metav1.ObjectMeta{Name: "daemon", OwnerReferences: []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}}, corev1.PodRunning))
-	left, err := Step(t.Context(), client, "n1")
+	left, err := step(t.Context(), client, Consent{})
 	if diff := cmp.Diff([][]string{{"web"}, {"shop/stopping", "shop/web"}}, [][]string{evicted, left}); diff != "" || err != nil {
 		t.Error(diff, err)
 	}
@@ -84,7 +98,7 @@ func TestStepSaysWhatRefuses(t *testing.T) {
 		client := node(t, func(pod string) error {
 			return map[string]error{"db": refusal, "gone": apierrors.NewNotFound(corev1.Resource("pods"), pod)}[pod]
 		}, running("db"), running("gone"))
-		left, err := Step(t.Context(), client, "n1")
+		left, err := step(t.Context(), client, Consent{})
 		if cause := reason.Of(err); cause == nil || string(cause.Level)+": "+cause.Line() != want || strings.Join(left, " ") != "shop/db" {
 			t.Errorf("got %v and %v, want shop/db and %q", left, err, want)
 		}
@@ -94,7 +108,7 @@ func TestStepSaysWhatRefuses(t *testing.T) {
 func TestRunWaitsForTheBudget(t *testing.T) {
 	refusals := []error{overBudget(), nil}
 	client := node(t, func(string) (err error) { err, refusals = refusals[0], refusals[1:]; return err }, running("db"))
-	if err := Run(t.Context(), client, "n1"); err != nil || len(refusals) > 0 {
+	if err := run(t.Context(), client); err != nil || len(refusals) > 0 {
 		t.Errorf("got %v with %d answers unused", err, len(refusals))
 	}
 }
@@ -110,7 +124,7 @@ func TestRunKeepsTheCauseWhenTimeRunsOut(t *testing.T) {
 		cancel()
 		return ctx.Err()
 	}, running("db"))
-	if cause := reason.Of(Run(ctx, client, "n1")); cause == nil || cause.Code != CodeBudget {
+	if cause := reason.Of(run(ctx, client)); cause == nil || cause.Code != CodeBudget {
 		t.Errorf("got %v, want the budget", cause)
 	}
 }

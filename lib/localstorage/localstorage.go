@@ -28,8 +28,6 @@ const (
 	Helper = "volume"
 	// CodeUnavailable is a provisioner that has no ready pod.
 	CodeUnavailable reason.Code = "storage-unavailable"
-	// CodeStranded is volumes whose node has been removed.
-	CodeStranded reason.Code = "volumes-stranded"
 
 	class      = "local-path"
 	helperFlag = "--helper-image="
@@ -69,7 +67,8 @@ func (p Provisioner) Objects() ([]runtime.Object, error) {
 			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: Name}},
 		}}),
 		&storagev1.StorageClass{
-			ObjectMeta:  metav1.ObjectMeta{Name: class, Annotations: map[string]string{kube.DefaultClassAnnotation: "true"}},
+			// kubelet makes no folder for a volume of type local, so one whose data is gone does not mount.
+			ObjectMeta:  metav1.ObjectMeta{Name: class, Annotations: map[string]string{kube.DefaultClassAnnotation: "true", "defaultVolumeType": "local"}},
 			Provisioner: "rancher.io/local-path", VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
 		},
 	), nil
@@ -84,6 +83,11 @@ func HelperInUse(ctx context.Context, client kubernetes.Interface) (string, erro
 		}
 	}
 	return "", err
+}
+
+// IsHelper reports whether a pod is one that makes or deletes a volume's folder, and then ends.
+func IsHelper(pod corev1.Pod) bool {
+	return pod.Namespace == System().Namespace && strings.HasPrefix(pod.Name, Helper+"-")
 }
 
 // helperPod runs as root, since a volume's files may be anyone's.
@@ -119,24 +123,4 @@ func access() []runtime.Object {
 		}},
 		system.Bind(role, role),
 	}
-}
-
-// Stranded returns a note if local volumes belong to a node other than these.
-func Stranded(ctx context.Context, client kubernetes.Interface, nodes []string) error {
-	const nodeAnnotation = "local.path.provisioner/selected-node"
-	volumes, err := client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{ResourceVersion: kube.Recent})
-	if err != nil {
-		return fmt.Errorf("cannot list the volumes: %w", err)
-	}
-	var gone, names []string
-	for _, volume := range volumes.Items {
-		if node := volume.Annotations[nodeAnnotation]; node != "" && !slices.Contains(nodes, node) {
-			gone, names = append(gone, node), append(names, volume.Name+" on "+node)
-		}
-	}
-	if len(gone) == 0 {
-		return nil
-	}
-	slices.Sort(names)
-	return reason.Note(CodeStranded, "removed node %s still holds local volumes, in %s", slices.Min(gone), kube.VolumeFolder).WithDetail("%q", names)
 }

@@ -17,6 +17,7 @@ import (
 	"leadline/lib/ipset"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
+	"leadline/lib/localstorage"
 	"leadline/lib/podnet"
 	"leadline/lib/registry"
 )
@@ -30,15 +31,14 @@ func (n *Node) Leave(ctx context.Context) error {
 		return nil
 	}
 	if volumes, _ := os.ReadDir(n.Paths.Host(kube.VolumeFolder)); len(volumes) > 0 {
-		message := "leaving the cluster; its local volumes stay in " + kube.VolumeFolder
+		message := "leaving the cluster; its local volumes are in " + kube.VolumeFolder + ", and last as long as this machine"
+		if (localstorage.Folder{Root: n.Root}).OnStorage() {
+			message = "leaving the cluster; its local volumes stay on its storage"
+		}
 		n.Log(ctx, "%s", message)
 		_ = n.SetStatus(ctx, juju.Status{State: juju.Maintenance, Message: message}) // The master says so too.
 	}
-	name, err := Name(n.Unit)
-	if err != nil {
-		return err
-	}
-	client, err := Client(n.Unit)
+	client, name, err := connect(n.Unit)
 	if err != nil {
 		return err
 	}
@@ -48,8 +48,10 @@ func (n *Node) Leave(ctx context.Context) error {
 	}
 	draining, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
+	pods := func(ctx context.Context) ([]corev1.Pod, error) { return drain.Pods(ctx, client, name) }
 	return errors.Join(
-		drain.Run(draining, client, name),
+		// No charm can refuse a removal, so every pod ends with the node. An eviction lets it end well.
+		drain.Run(draining, client, pods, drain.Consent{Force: true}),
 		n.Services.Stop(ctx, Kubelet),
 		client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Delete(ctx, name, metav1.DeleteOptions{}))
 }

@@ -15,8 +15,10 @@ import (
 	"leadline/lib/disk"
 	"leadline/lib/drain"
 	"leadline/lib/kube"
+	"leadline/lib/preflight"
 	"leadline/lib/reason"
 	"leadline/lib/unit"
+	"leadline/lib/upgrade"
 )
 
 // Upgradable is a unit's Node as package upgrade handles it.
@@ -53,17 +55,28 @@ func (n Upgradable) Cordoned(ctx context.Context) (bool, error) {
 
 // Cordon implements upgrade.Node. A node that was paused meanwhile stays cordoned.
 func (n Upgradable) Cordon(ctx context.Context, on bool) error {
-	_, _, err := cordon(ctx, n.Unit, on || disk.Exists(pauseMark(n.Unit)))
-	return err
+	return cordon(ctx, n.Unit, on || disk.Exists(pauseMark(n.Unit)))
 }
 
 // Evict implements upgrade.Node.
-func (n Upgradable) Evict(ctx context.Context) ([]string, error) {
-	client, node, err := n.get(ctx)
+func (n Upgradable) Evict(ctx context.Context, limits upgrade.Limits) ([]string, error) {
+	client, pods, err := evictable(ctx, n.Unit)
 	if err != nil {
 		return nil, err
 	}
-	return drain.Step(ctx, client, node.Name)
+	return drain.Step(ctx, client, pods, preflight.Consent(limits))
+}
+
+// Examine says what the drain of a plan would do to this node's pods.
+func (n Upgradable) Examine(ctx context.Context, plan upgrade.Plan) (upgrade.Findings, error) {
+	if !plan.Drains() || !n.Unit.Services.Started(Kubelet) {
+		return upgrade.Findings{}, nil
+	}
+	client, pods, err := evictable(ctx, n.Unit)
+	if err != nil {
+		return upgrade.Findings{}, err
+	}
+	return preflight.Drain(ctx, client, pods, plan.Limits)
 }
 
 // Confirm returns nil once the new kubelet has reported. Until then the Node is ready by the old one's word.
@@ -79,11 +92,7 @@ func (n Upgradable) Confirm(ctx context.Context, version catalog.Version) error 
 }
 
 func (n Upgradable) get(ctx context.Context) (*kube.Client, *corev1.Node, error) {
-	name, err := Name(n.Unit)
-	if err != nil {
-		return nil, nil, err
-	}
-	client, err := Client(n.Unit)
+	client, name, err := connect(n.Unit)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -17,6 +17,7 @@ import (
 	"leadline/lib/catalog"
 	"leadline/lib/drain"
 	"leadline/lib/kube"
+	"leadline/lib/upgrade"
 )
 
 // Nodes finds those that are not ready. A machine that is off cannot say so itself.
@@ -49,21 +50,31 @@ func Budgets(ctx context.Context, client kubernetes.Interface) ([]string, error)
 	return found, nil
 }
 
-// Orphans finds the pods on workers that no controller would make again after a drain.
-func Orphans(ctx context.Context, client kubernetes.Interface) ([]string, error) {
+// Evicted returns the pods that draining every worker would evict.
+func Evicted(ctx context.Context, client kubernetes.Interface) ([]corev1.Pod, error) {
 	workers, workersErr := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "!" + kube.ControlPlaneLabel})
-	pods, podsErr := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Running", ResourceVersion: kube.Recent})
+	pods, podsErr := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
 	if err := cmp.Or(workersErr, podsErr); err != nil {
 		return nil, fmt.Errorf("cannot list the workers' pods: %w", err)
 	}
-	orphans := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
-		return metav1.GetControllerOf(&pod) != nil || pod.DeletionTimestamp != nil || drain.Stays(pod) ||
-			!slices.ContainsFunc(workers.Items, func(node corev1.Node) bool { return node.Name == pod.Spec.NodeName })
-	})
-	if len(orphans) == 0 {
-		return nil, nil
+	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
+		return drain.Stays(pod) || !slices.ContainsFunc(workers.Items, func(node corev1.Node) bool { return node.Name == pod.Spec.NodeName })
+	}), nil
+}
+
+// Drain finds what evicting these pods would destroy without consent, and which of them could run nowhere else.
+func Drain(ctx context.Context, client kubernetes.Interface, pods []corev1.Pod, limits upgrade.Limits) (found upgrade.Findings, err error) {
+	for _, loss := range Consent(limits).Losses(pods) {
+		found.Doubts = append(found.Doubts, loss.Error())
 	}
-	return []string{fmt.Sprintf("pods with no controller would not come back from a drain: %s/%s (%d in all)", orphans[0].Namespace, orphans[0].Name, len(orphans))}, nil
+	pinned, err := drain.Pinned(ctx, client, pods)
+	found.Pinned = drain.Names(pinned)
+	return found, err
+}
+
+// Consent returns what the operator lets an upgrade's drain destroy.
+func Consent(limits upgrade.Limits) drain.Consent {
+	return drain.Consent{Force: limits.Force, DeleteEmptyDirData: limits.DeleteEmptyDirData}
 }
 
 var label = regexp.MustCompile(`(\w+)="([^"]*)"`)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"leadline/lib/kube"
+	"leadline/lib/upgrade"
 )
 
 func TestFindings(t *testing.T) {
@@ -50,6 +51,11 @@ apiserver_requested_deprecated_apis{group="networking.k8s.io",removed_release="1
 	}
 	want("node off is not ready")(Nodes(t.Context(), client))
 	want("disruption budget a/tight lets no pod be evicted")(Budgets(t.Context(), client))
-	want("pods with no controller would not come back from a drain: a/bare (1 in all)")(Orphans(t.Context(), client))
+	pods, err := Evicted(t.Context(), client)
+	if err != nil {
+		t.Fatal(err)
+	}
+	found, err := Drain(t.Context(), client, pods, upgrade.Limits{DeleteEmptyDirData: true})
+	want("no controller would bring back a/bare")(found.Doubts, err)
 	want("a client uses flowschemas of flowcontrol.apiserver.k8s.io/v1beta3, which 1.32 removes")(RemovedAPIs(t.Context(), client, "1.32.0"))
 }

@@ -28,6 +28,9 @@ type Limits struct {
 	Drain time.Duration `json:"drain,omitempty"`
 	// Trial is how long the new release may take to become healthy.
 	Trial time.Duration `json:"trial"`
+	// Force lets the drain delete any pod, and DeleteEmptyDirData one that has an emptyDir.
+	Force              bool `json:"force,omitempty"`
+	DeleteEmptyDirData bool `json:"delete-emptydir-data,omitempty"`
 }
 
 type phase string
@@ -180,7 +183,7 @@ func (u *Upgrader) evict(ctx context.Context, m *memory) (left []string, err err
 			return nil, err
 		}
 	}
-	return u.Node.Evict(ctx)
+	return u.Node.Evict(ctx, m.Attempt.Limits)
 }
 
 // judge moves an attempt on by the unit's health, and returns what it waits for.

@@ -16,19 +16,28 @@ type Plan struct {
 	Limits  Limits
 	// Moves are the units that go to Version, in order. Stays are the others.
 	Moves, Stays Fleet
-	// Obstacles cannot be overridden, and Doubts can.
-	Obstacles, Doubts []string
+	// Obstacles cannot be overridden.
+	Obstacles []string
+	Findings
+}
+
+// Findings are what an operator should know before an upgrade.
+type Findings struct {
+	// Doubts stop it unless it is forced.
+	Doubts []string
+	// Pinned are the pods that a local volume keeps from running while their node is drained.
+	Pinned []string
 }
 
 // Drains reports whether any node would be drained.
 func (p Plan) Drains() bool { return p.Limits.Drain > 0 && slices.ContainsFunc(p.Moves, isWorker) }
 
 // Refusal returns all that stands in the way, as an action's failure.
-func (p Plan) Refusal(force bool) error {
+func (p Plan) Refusal() error {
 	switch {
 	case len(p.Obstacles) > 0:
 		return errors.New(strings.Join(slices.Concat(p.Obstacles, p.Doubts), "; "))
-	case len(p.Doubts) > 0 && !force:
+	case len(p.Doubts) > 0 && !p.Limits.Force:
 		return errors.New(strings.Join(p.Doubts, "; ") + " (force=true upgrades all the same)")
 	}
 	return nil
@@ -53,9 +62,9 @@ func (u *Upgrader) Plan(ctx context.Context, everyone bool, limits Limits) (Plan
 	if plan.Limits = limits; roll.State == rolling {
 		plan.Obstacles = slices.Insert(plan.Obstacles, 0, fmt.Sprintf("the cluster is being upgraded to %s; pause-upgrade stops that", roll.Version))
 	}
-	if u.Doubts != nil && len(plan.Moves) > 0 {
-		doubts, err := u.Doubts(ctx, plan)
-		if plan.Doubts = append(plan.Doubts, doubts...); err != nil {
+	if u.Examine != nil && len(plan.Moves) > 0 {
+		found, err := u.Examine(ctx, plan)
+		if plan.Doubts, plan.Pinned = append(plan.Doubts, found.Doubts...), found.Pinned; err != nil {
 			plan.Doubts = append(plan.Doubts, err.Error())
 		}
 	}

@@ -56,8 +56,8 @@ type roll struct {
 type Request struct {
 	Limits Limits
 	// BatchSize is how many workers upgrade at once.
-	BatchSize       int
-	Snapshot, Force bool
+	BatchSize int
+	Snapshot  bool
 }
 
 func readRoll(ctx context.Context, ties unit.Ties) (roll, error) {
@@ -92,9 +92,9 @@ func (u *Upgrader) StartRoll(ctx context.Context, request Request) (plan Plan, e
 		}
 		*r = roll{
 			order: order{ID: max(r.ID+1, RollID(u.Now().Unix())), Version: plan.Version, Limits: request.Limits},
-			State: rolling, BatchSize: max(request.BatchSize, 1), Force: request.Force, NeedsSnapshot: request.Snapshot,
+			State: rolling, BatchSize: max(request.BatchSize, 1), Force: request.Limits.Force, NeedsSnapshot: request.Snapshot,
 		}
-		return plan.Refusal(request.Force)
+		return plan.Refusal()
 	})
 	return plan, err
 }

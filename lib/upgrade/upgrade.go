@@ -52,8 +52,8 @@ type Upgrader struct {
 	Withdraw func(context.Context) error
 	// Tell gives a worker its order, or takes it away with "".
 	Tell func(ctx context.Context, worker juju.UnitName, order string) error
-	// Doubts lists what else speaks against a plan.
-	Doubts func(context.Context, Plan) ([]string, error)
+	// Examine looks at what a plan would mean for the cluster.
+	Examine func(context.Context, Plan) (Findings, error)
 }
 
 // Node is a worker's Node.
@@ -62,8 +62,8 @@ type Node interface {
 	Order(context.Context) (string, error)
 	Cordoned(context.Context) (bool, error)
 	Cordon(ctx context.Context, on bool) error
-	// Evict evicts what it can, and returns the pods that are left.
-	Evict(context.Context) ([]string, error)
+	// Evict evicts what it can within the limits, and returns the pods that are left.
+	Evict(context.Context, Limits) ([]string, error)
 }
 
 // memory is what a unit keeps from hook to hook, and for its actions.
@@ -152,24 +152,24 @@ func (u *Upgrader) assess(m *memory, well bool) {
 	m.Standing = s
 }
 
-// Start begins an attempt on this unit alone, and returns the version that it goes to.
-func (u *Upgrader) Start(ctx context.Context, limits Limits, force bool) (catalog.Version, error) {
+// Start begins an attempt on this unit alone.
+func (u *Upgrader) Start(ctx context.Context, limits Limits) (Plan, error) {
 	plan, err := u.Plan(ctx, false, limits)
 	if err != nil {
-		return "", err
+		return plan, err
 	}
-	if err := plan.Refusal(force); err != nil {
-		return "", err
+	if err := plan.Refusal(); err != nil {
+		return plan, err
 	}
 	m, err := u.recall()
 	if err != nil {
-		return "", err
+		return plan, err
 	}
 	current, currentErr := u.Store().Current()
 	candidate, candidateErr := u.Store().Open(m.Candidate)
 	if err := errors.Join(currentErr, candidateErr); err != nil || current == nil {
-		return "", errors.Join(errors.New("a payload is missing from the store"), err)
+		return plan, errors.Join(errors.New("a payload is missing from the store"), err)
 	}
 	m.Attempt = u.newAttempt(current, candidate, limits, 0)
-	return plan.Version, u.remember(m)
+	return plan, u.remember(m)
 }

@@ -158,6 +158,20 @@ func TestDrainThatTimesOutChangesNothing(t *testing.T) {
 	}
 }
 
+func TestOnlyTheOperatorsConsentReachesTheDrain(t *testing.T) {
+	for name, want := range map[string]upgrade.Limits{"none": {}, "force": {Force: true}, "emptyDir": {DeleteEmptyDirData: true}} {
+		t.Run(name, func(t *testing.T) {
+			w := ready(t, 1, 1)
+			w.act("master/0", "upgrade-cluster", jujutest.Values{"force": want.Force, "delete-emptydir-data": want.DeleteEmptyDirData})
+			w.pass(time.Minute)
+			want.Drain, want.Trial = 10*time.Minute, 5*time.Minute
+			if got := w.nodes["worker/0"].limits; got != want {
+				t.Errorf("the worker drained with %+v, want %+v", got, want)
+			}
+		})
+	}
+}
+
 func TestOperatorsCordonStays(t *testing.T) {
 	w := ready(t, 1, 1)
 	w.nodes["worker/0"].cordoned = true

@@ -54,6 +54,8 @@ type node struct {
 	deaf bool
 	// held, if set, keeps the pods.
 	held error
+	// limits are those of the last eviction.
+	limits upgrade.Limits
 	// runs is the version that the program was last started as, and broken one with which it exits.
 	runs, broken string
 }
@@ -80,7 +82,8 @@ func (n *node) Cordon(_ context.Context, on bool) error {
 	return nil
 }
 
-func (n *node) Evict(context.Context) ([]string, error) {
+func (n *node) Evict(_ context.Context, limits upgrade.Limits) ([]string, error) {
+	n.limits = limits
 	left := n.pods
 	if n.held == nil && n.cordoned {
 		n.pods = nil
