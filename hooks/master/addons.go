@@ -36,13 +36,25 @@ func (m *master) applyAddons(ctx context.Context) error {
 	if !m.leader {
 		return nil
 	}
-	file, err := m.KeptResource(ctx, addons.Resource)
-	if err != nil || file == "" {
+	set, attached, err := readAddons(ctx, m.KeptResource)
+	// The copy on this machine may be old, or cut short by a power cut, and what it lacks would be deleted.
+	if attached && (err != nil || !m.sets.Settled(ctx, set)) {
+		set, attached, err = readAddons(ctx, m.Resource)
+	}
+	if err != nil || !attached {
 		return err
+	}
+	return m.sets.Apply(ctx, set)
+}
+
+func readAddons(ctx context.Context, fetch func(context.Context, string) (string, error)) (set addons.Set, attached bool, err error) {
+	file, err := fetch(ctx, addons.Resource)
+	if err != nil || file == "" {
+		return set, false, err
 	}
 	objects, err := addons.ReadArchive(file)
-	if err != nil {
-		return err
-	}
-	return m.sets.Apply(ctx, addons.Set{Name: addons.Resource, Objects: objects})
+	return addons.Set{Name: addons.Resource, Objects: objects}, true, err
 }
+
+// noteSpared comes after every step that applies a set.
+func (m *master) noteSpared(context.Context) error { return m.sets.Spared() }

@@ -26,6 +26,8 @@ const (
 	// madeBy is the annotation by which a Set knows what it created. An object
 	// that was there before never gets it, and so is never pruned.
 	madeBy = kube.Prefix + "made-by"
+	// fieldManager is the server's name for whoever applies. A Set adds its own name.
+	fieldManager = "leadline"
 	// atOnce is how many objects are sent at a time.
 	atOnce = 8
 )
@@ -128,7 +130,7 @@ func (a applier) send(ctx context.Context, collection dynamic.ResourceInterface,
 	object := t.DeepCopy()
 	// The request's path holds the namespace, where the kind has one.
 	object.SetNamespace("")
-	manager := "leadline"
+	manager := fieldManager
 	if a.set != "" {
 		manager += "-" + a.set
 		old, err := collection.Get(ctx, t.GetName(), metav1.GetOptions{})

@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
@@ -44,49 +45,90 @@ func connect(client *kube.Client) (*cluster, error) {
 
 func (c *cluster) forgetKinds() { c.kinds = map[schema.GroupVersion][]metav1.APIResource{} }
 
-// locate returns the collection that holds r, and nil if the server has none at r's version.
-func (c *cluster) locate(ctx context.Context, r ref) (dynamic.ResourceInterface, error) {
-	version := r.kind().GroupVersion()
-	resources, known := c.kinds[version]
-	if !known {
-		root := "/apis"
-		if version.Group == "" {
-			root = "/api"
-		}
-		var list metav1.APIResourceList
-		err := c.discovery.Get().AbsPath(root, version.String()).MaxRetries(0).Do(ctx).Into(&list)
-		if apierrors.IsServiceUnavailable(err) {
-			return nil, reason.Waiting(CodePending, "%s waits for the API %s to be available", r, version)
-		} else if err != nil && !apierrors.IsNotFound(err) {
-			return nil, err
-		}
-		resources, c.kinds[version] = list.APIResources, list.APIResources
+// resourcesOf returns what the server has under an API version, which is nothing if it has no such version.
+func (c *cluster) resourcesOf(ctx context.Context, version schema.GroupVersion) ([]metav1.APIResource, error) {
+	if resources, known := c.kinds[version]; known {
+		return resources, nil
 	}
-	for _, resource := range resources {
-		if resource.Kind != r.Kind || strings.Contains(resource.Name, "/") {
-			continue
-		}
-		if !slices.Contains(resource.Verbs, "patch") {
-			return nil, reason.Blocked(CodeRefused, "%s is of a kind that cannot be applied", r).WithFix("remove it")
-		}
-		collection := c.objects.Resource(version.WithResource(resource.Name))
-		if resource.Namespaced {
-			return collection.Namespace(cmp.Or(r.Namespace, metav1.NamespaceDefault)), nil
-		}
-		return collection, nil
+	root := "/apis"
+	if version.Group == "" {
+		root = "/api"
 	}
-	return nil, nil
+	var list metav1.APIResourceList
+	err := c.discovery.Get().AbsPath(root, version.String()).MaxRetries(0).Do(ctx).Into(&list)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	c.kinds[version] = slices.DeleteFunc(list.APIResources, func(r metav1.APIResource) bool { return strings.Contains(r.Name, "/") })
+	return c.kinds[version], nil
 }
 
-// relocate looks for r's kind under other API versions, and changes r to the one that it finds.
-func (c *cluster) relocate(ctx context.Context, r *ref) (dynamic.ResourceInterface, error) {
+// resourceOf returns nil if the server does not have r's kind at r's version.
+func (c *cluster) resourceOf(ctx context.Context, r ref) (*metav1.APIResource, error) {
+	version := r.kind().GroupVersion()
+	resources, err := c.resourcesOf(ctx, version)
+	if apierrors.IsServiceUnavailable(err) {
+		return nil, reason.Waiting(CodePending, "%s waits for the API %s to be available", r, version)
+	}
+	if i := slices.IndexFunc(resources, func(resource metav1.APIResource) bool { return resource.Kind == r.Kind }); i >= 0 {
+		return &resources[i], nil
+	}
+	return nil, err
+}
+
+// locate returns the collection that holds r, and nil if the server has none at r's version.
+func (c *cluster) locate(ctx context.Context, r ref) (dynamic.ResourceInterface, error) {
+	resource, err := c.resourceOf(ctx, r)
+	if resource == nil {
+		return nil, err
+	}
+	if !slices.Contains(resource.Verbs, "patch") {
+		return nil, reason.Blocked(CodeRefused, "%s is of a kind that cannot be applied", r).WithFix("remove it")
+	}
+	collection := c.objects.Resource(r.kind().GroupVersion().WithResource(resource.Name))
+	if resource.Namespaced {
+		return collection.Namespace(cmp.Or(r.Namespace, metav1.NamespaceDefault)), nil
+	}
+	return collection, nil
+}
+
+// fetch returns an object with its collection, under whichever API version has it.
+// The object is nil if there is none, and so is the collection if the kind is unknown.
+func (c *cluster) fetch(ctx context.Context, r ref) (*unstructured.Unstructured, dynamic.ResourceInterface, error) {
+	collection, err := c.locate(ctx, r)
+	if collection == nil && err == nil {
+		collection, err = c.relocate(ctx, &r)
+	}
+	if cause := reason.Of(err); cause != nil && cause.Code == CodeRefused {
+		return nil, nil, nil // Nothing was made of a kind that cannot be applied.
+	}
+	if collection == nil {
+		return nil, nil, err
+	}
+	object, err := collection.Get(ctx, r.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, collection, nil
+	}
+	return object, collection, err
+}
+
+// groups returns all of the server's API groups.
+func (c *cluster) groups(ctx context.Context) ([]metav1.APIGroup, error) {
 	var list metav1.APIGroupList
 	if err := c.discovery.Get().AbsPath("/apis").Do(ctx).Into(&list); err != nil {
 		return nil, err
 	}
+	return append(list.Groups, metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: "v1", Version: "v1"}}}), nil
+}
+
+// relocate looks for r's kind under other API versions, and changes r to the one that it finds.
+func (c *cluster) relocate(ctx context.Context, r *ref) (dynamic.ResourceInterface, error) {
+	groups, err := c.groups(ctx)
+	if err != nil {
+		return nil, err
+	}
 	own := r.kind().Group
-	core := metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: "v1"}}}
-	for _, group := range append(list.Groups, core) {
+	for _, group := range groups {
 		// Built-in kinds have moved between groups, as Ingress did.
 		if group.Name != own && (!scheme.Scheme.IsGroupRegistered(own) || !scheme.Scheme.IsGroupRegistered(group.Name)) {
 			continue

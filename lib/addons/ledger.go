@@ -31,6 +31,8 @@ type inventory struct {
 	Objects []ref `json:"objects"`
 	// Witnessed is the number of owners of each namespace's witness.
 	Witnessed map[string]int `json:"witnessed,omitempty"`
+	// Spared are no longer in the Set, and only a person deletes them.
+	Spared []spared `json:"spared,omitempty"`
 }
 
 // ledger keeps one Set's inventory and witnesses, which are ConfigMaps.
@@ -74,16 +76,21 @@ func (l *ledger) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: name, Labels: map[string]string{ledgerLabel: l.set}}
 }
 
+// inventory works a damaged one out again from the witnesses. What they do not name is never pruned.
 func (l *ledger) inventory() (inventory, error) {
-	if l.stored == nil || l.stored.Data[inventoryKey] == "" {
+	if l.stored == nil {
 		return inventory{}, nil
 	}
 	last, err := stored.Decode[inventory]("the inventory of "+l.set, []byte(l.stored.Data[inventoryKey]))
-	if err != nil && !stored.TooNew(err) {
-		return last, reason.Blocked(CodeInvalid, "an add-on inventory is damaged").
-			WithFix("kubectl -n kube-system delete configmap %s", l.name()).WithDetail("%v", err)
+	if !stored.Damaged(err) {
+		return last, err
 	}
-	return last, err
+	for _, witness := range l.witnesses {
+		for _, owner := range witness.OwnerReferences {
+			last.Objects = append(last.Objects, ownerRef(witness.Namespace, owner))
+		}
+	}
+	return last, nil
 }
 
 func (l *ledger) save(ctx context.Context, next inventory) error {

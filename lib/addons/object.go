@@ -110,6 +110,11 @@ func (o Object) ref() ref {
 	return ref{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
 }
 
+// ownerRef finds an owner of an object in a namespace. Where its kind has no namespaces, that is ignored.
+func ownerRef(namespace string, owner metav1.OwnerReference) ref {
+	return ref{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: namespace, Name: owner.Name}
+}
+
 func (r ref) kind() schema.GroupVersionKind {
 	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind)
 }

@@ -8,22 +8,28 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/dynamic"
+	"k8s.io/apimachinery/pkg/types"
 
 	"leadline/lib/patience"
 	"leadline/lib/reason"
 )
 
-// pruner deletes what a Set has made and no longer lists.
+// pruner deletes what a Set has made and no longer lists, unless data would go with it.
 type pruner struct {
 	applier
 	stale []ref
 	// keep are the objects that it lists, as the server holds them.
 	keep []*unstructured.Unstructured
+	// spared are the stale objects that it has left in place.
+	spared []spared
+	// deleted are those that it has deleted.
+	deleted []types.UID
+	// dependents names, for each object whose deletion would cascade to data, that data. It is nil until it is needed.
+	dependents map[types.UID]ref
 }
 
 // prune goes in the reverse of the order of applying.
-func (p pruner) prune(ctx context.Context, budget *patience.Budget) error {
+func (p *pruner) prune(ctx context.Context, budget *patience.Budget) error {
 	// An operator must outlive its custom resources, or none would clear their finalizers.
 	var lingering *unstructured.Unstructured
 	var err error
@@ -47,7 +53,7 @@ func (p pruner) prune(ctx context.Context, budget *patience.Budget) error {
 }
 
 // pruneStage returns one of the objects that a finalizer holds back, if there is any.
-func (p pruner) pruneStage(ctx context.Context, current stage) (lingering *unstructured.Unstructured, err error) {
+func (p *pruner) pruneStage(ctx context.Context, current stage) (lingering *unstructured.Unstructured, err error) {
 	for _, r := range p.stale {
 		if r.stage() != current {
 			continue
@@ -63,43 +69,41 @@ func (p pruner) pruneStage(ctx context.Context, current stage) (lingering *unstr
 }
 
 // discard returns the object as it was, or nil if it is none to delete.
-func (p pruner) discard(ctx context.Context, r ref) (*unstructured.Unstructured, error) {
-	collection, err := p.collectionOf(ctx, r)
-	if collection == nil {
-		return nil, err
-	}
-	old, err := collection.Get(ctx, r.Name, metav1.GetOptions{})
-	if err != nil {
+func (p *pruner) discard(ctx context.Context, r ref) (*unstructured.Unstructured, error) {
+	old, collection, err := p.fetch(ctx, r)
+	if old == nil || err != nil {
 		return nil, err
 	}
 	// The same object may still be listed, under another API version or spelling.
-	kept := slices.ContainsFunc(p.keep, func(live *unstructured.Unstructured) bool { return live.GetUID() == old.GetUID() })
-	if kept || old.GetAnnotations()[madeBy] != p.set {
+	if listed(p.keep, old.GetUID()) || old.GetAnnotations()[madeBy] != p.set || slices.ContainsFunc(p.spared, func(s spared) bool { return s.UID == old.GetUID() }) {
 		return nil, nil
 	}
 	if err := p.checkUnused(r, old); err != nil || old.GetDeletionTimestamp() != nil {
 		return old, err
 	}
-	return old, collection.Delete(ctx, r.Name, metav1.DeleteOptions{
+	switch why, err := p.whyToSpare(ctx, old); {
+	case err != nil:
+		return nil, reason.Waiting(CodePending, "%s stays until it is known what it holds: %v", r, err)
+	case why != "":
+		p.spared = append(p.spared, spared{ref: Object{Unstructured: old}.ref(), UID: old.GetUID(), Why: why})
+		return nil, nil
+	}
+	err = collection.Delete(ctx, r.Name, metav1.DeleteOptions{
 		Preconditions:     metav1.NewUIDPreconditions(string(old.GetUID())),
 		PropagationPolicy: new(metav1.DeletePropagationBackground),
 	})
+	if err == nil {
+		p.deleted = append(p.deleted, old.GetUID())
+	}
+	return old, err
 }
 
-// collectionOf returns nil for a kind that is unknown or cannot be applied, of which nothing was made.
-func (p pruner) collectionOf(ctx context.Context, r ref) (dynamic.ResourceInterface, error) {
-	collection, err := p.locate(ctx, r)
-	if collection == nil && err == nil {
-		collection, err = p.relocate(ctx, &r)
-	}
-	if cause := reason.Of(err); cause != nil && cause.Code == CodeRefused {
-		return nil, nil
-	}
-	return collection, err
+func listed(live []*unstructured.Unstructured, uid types.UID) bool {
+	return slices.ContainsFunc(live, func(object *unstructured.Unstructured) bool { return object.GetUID() == uid })
 }
 
 // checkUnused refuses a namespace or a CRD whose deletion would take along an object that is still listed.
-func (p pruner) checkUnused(r ref, old *unstructured.Unstructured) error {
+func (p *pruner) checkUnused(r ref, old *unstructured.Unstructured) error {
 	if r.stage() != stageFoundation {
 		return nil
 	}

@@ -14,6 +14,8 @@ import (
 const (
 	// CodeInvalid is a manifest that cannot be read. Nothing of it is applied.
 	CodeInvalid reason.Code = "addon-invalid"
+	// CodeKept is an object that has left the add-ons and stays, since data would go with it.
+	CodeKept reason.Code = "addon-kept"
 	// CodePending is a resource that the cluster cannot take yet.
 	CodePending reason.Code = "addon-pending"
 	// CodeRefused is a resource that the cluster will not take as it is.

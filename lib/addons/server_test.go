@@ -34,6 +34,8 @@ type server struct {
 	objects map[string]*unstructured.Unstructured
 	// refusals answer every write of an object.
 	refusals map[string]*apierrors.StatusError
+	// failing is a path at which every read fails.
+	failing string
 	// beforeDelete, if set, sees each request to delete, and may refuse it.
 	beforeDelete func(key string) *apierrors.StatusError
 	// slowCRD is how many more times a CRD is applied before it is established.
@@ -54,10 +56,15 @@ func newServer(t *testing.T) *server {
 
 func (s *server) served() map[string][]metav1.APIResource {
 	resource := func(name, kind string, namespaced bool) metav1.APIResource {
-		return metav1.APIResource{Name: name, Kind: kind, Namespaced: namespaced, Verbs: []string{"patch"}}
+		return metav1.APIResource{Name: name, Kind: kind, Namespaced: namespaced, Verbs: []string{"patch", "list", "delete"}}
 	}
 	served := map[string][]metav1.APIResource{
-		"v1":                              {resource("namespaces", "Namespace", false), resource("configmaps", "ConfigMap", true), {Name: "bindings", Kind: "Binding"}},
+		"v1": {
+			resource("namespaces", "Namespace", false), resource("configmaps", "ConfigMap", true), {Name: "bindings", Kind: "Binding"},
+			resource("secrets", "Secret", true), resource("pods", "Pod", true),
+			resource("persistentvolumeclaims", "PersistentVolumeClaim", true), resource("persistentvolumes", "PersistentVolume", false),
+		},
+		"apps/v1":                         {resource("statefulsets", "StatefulSet", true)},
 		"batch/v1":                        {resource("jobs", "Job", true)},
 		"networking.k8s.io/v1":            {resource("ingresses/status", "Ingress", true), resource("ingresses", "Ingress", true)},
 		"admissionregistration.k8s.io/v1": {resource("validatingwebhookconfigurations", "ValidatingWebhookConfiguration", false)},
@@ -93,11 +100,14 @@ func notFound(resource, name string) *apierrors.StatusError {
 }
 
 func (s *server) answer(r *http.Request) any {
+	if r.URL.Path == s.failing {
+		return apierrors.NewServiceUnavailable("no answer")
+	}
 	if r.URL.Path == "/apis" {
 		var list metav1.APIGroupList
 		for version := range s.served() {
-			if group, _, named := strings.Cut(version, "/"); named {
-				list.Groups = append(list.Groups, metav1.APIGroup{Name: group, Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: version}}})
+			if group, short, named := strings.Cut(version, "/"); named {
+				list.Groups = append(list.Groups, metav1.APIGroup{Name: group, Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: version, Version: short}}})
 			}
 		}
 		return list
@@ -117,7 +127,7 @@ func (s *server) answer(r *http.Request) any {
 	case len(parts) == 0:
 		return metav1.APIResourceList{APIResources: resources}
 	case len(parts) == 1 && r.Method == http.MethodGet:
-		return s.list(parts[0], r.URL.Query().Get("labelSelector"))
+		return s.list(parts[0], namespace, r.URL.Query().Get("labelSelector"))
 	case r.Header.Get("Content-Type") == string(types.MergePatchType):
 		var patch metav1.PartialObjectMetadata
 		_ = json.NewDecoder(r.Body).Decode(&patch)
@@ -159,13 +169,13 @@ func (s *server) answerDelete(r *http.Request, key string) any {
 	return object
 }
 
-func (s *server) list(resource, selector string) any {
+func (s *server) list(resource, namespace, selector string) any {
 	list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMapList"}}
-	if resource != "configmaps" {
+	if selector == "" {
 		list.SetGroupVersionKind(metav1.SchemeGroupVersion.WithKind("PartialObjectMetadataList"))
 	}
 	for key, object := range s.objects {
-		if strings.HasPrefix(key, resource+"/") && (selector == "" || object.GetLabels()[selector] != "") {
+		if strings.HasPrefix(key, resource+"/") && (namespace == "" || object.GetNamespace() == namespace) && (selector == "" || object.GetLabels()[selector] != "") {
 			list.Items = append(list.Items, *object)
 		}
 	}
@@ -209,12 +219,15 @@ func (s *server) write(r *http.Request, resource, namespace string) any {
 func (s *server) delete(key string) {
 	uid := s.objects[key].GetUID()
 	delete(s.objects, key)
-	for key, dependent := range s.objects {
+	for other, dependent := range s.objects {
+		if key == "namespaces//"+dependent.GetNamespace() || key == widgetCRD && dependent.GetKind() == "Widget" {
+			delete(s.objects, other)
+		}
 		owners := dependent.GetOwnerReferences()
 		if left := slices.DeleteFunc(slices.Clone(owners), func(owner metav1.OwnerReference) bool { return owner.UID == uid }); len(left) > 0 {
 			dependent.SetOwnerReferences(left)
-		} else if len(owners) > 0 {
-			delete(s.objects, key)
+		} else if len(owners) > 0 && s.objects[other] != nil {
+			s.delete(other)
 		}
 	}
 }

@@ -31,68 +31,93 @@ type Keeper struct {
 	Patience *patience.Budget
 	// ledgers are those of all Sets, or nil if they have not been read since the last change.
 	ledgers *corev1.ConfigMapList
+	// spared is what each Set has left in place.
+	spared map[string][]spared
 }
 
 // Apply makes the cluster hold the Set, and then deletes what the Set made
-// earlier and no longer lists.
+// earlier and no longer lists. What holds data stays, and Spared names it.
 func (k *Keeper) Apply(ctx context.Context, set Set) error {
-	if problems := validation.IsDNS1123Label(set.Name); len(problems) > 0 {
-		return fmt.Errorf("cannot name add-ons %q: %s", set.Name, problems[0])
-	}
-	digest, err := set.digest()
+	book, last, settled, err := k.compare(ctx, set)
 	if err != nil {
 		return err
 	}
-	book, err := k.open(ctx, set.Name)
-	if err != nil {
-		return err
-	}
-	last, err := book.inventory()
-	if err != nil {
-		return err
-	}
-	if len(set.Objects)+len(set.Typed) == 0 && book.stored == nil || last.Digest == digest && book.intact(last) {
+	if settled && len(last.Spared) == 0 {
 		return nil
-	}
-	k.ledgers = nil
-	objects, err := set.arranged()
-	if err != nil {
-		return err
-	}
-	return k.replace(ctx, book, last, objects, digest)
-}
-
-// replace takes the cluster from an inventory to these objects.
-func (k *Keeper) replace(ctx context.Context, book *ledger, last inventory, objects []Object, digest string) error {
-	wanted := make([]ref, len(objects))
-	for i, object := range objects {
-		wanted[i] = object.ref()
-	}
-	stale := slices.DeleteFunc(last.Objects, func(r ref) bool { return slices.Contains(wanted, r) })
-	// Recorded first, so that a hook killed half way leaves nothing untracked.
-	if err := book.save(ctx, inventory{Objects: slices.Concat(wanted, stale)}); err != nil {
-		return err
 	}
 	c, err := connect(k.Client)
 	if err != nil {
 		return err
 	}
-	a := applier{cluster: c, set: book.set}
-	live, err := a.apply(ctx, k.Patience, objects)
-	if err != nil {
-		return err
+	next := last
+	if !settled {
+		k.ledgers = nil
+		if next, err = k.replace(ctx, applier{cluster: c, set: set.Name}, book, last, set); err != nil {
+			return err
+		}
 	}
-	if err := (pruner{applier: a, stale: stale, keep: live}).prune(ctx, k.Patience); err != nil {
-		return err
+	next.Spared = c.stillSpared(ctx, set.Name, next.Spared)
+	k.noteSpared(set.Name, next.Spared)
+	if settled && len(next.Spared) == len(last.Spared) {
+		return nil
 	}
-	witnessed, err := book.witness(ctx, live)
-	if err != nil {
-		return err
-	}
-	if len(objects) == 0 {
+	k.ledgers = nil
+	if len(next.Objects)+len(next.Spared) == 0 {
 		return book.remove(ctx)
 	}
-	return book.save(ctx, inventory{Digest: digest, Objects: wanted, Witnessed: witnessed})
+	return book.save(ctx, next)
+}
+
+// Settled reports whether Apply would apply and delete nothing.
+func (k *Keeper) Settled(ctx context.Context, set Set) bool {
+	_, _, settled, err := k.compare(ctx, set)
+	return settled && err == nil
+}
+
+func (k *Keeper) compare(ctx context.Context, set Set) (book *ledger, last inventory, settled bool, err error) {
+	if problems := validation.IsDNS1123Label(set.Name); len(problems) > 0 {
+		return nil, last, false, fmt.Errorf("cannot name add-ons %q: %s", set.Name, problems[0])
+	}
+	digest, err := set.digest()
+	if err != nil {
+		return nil, last, false, err
+	}
+	if book, err = k.open(ctx, set.Name); err != nil {
+		return nil, last, false, err
+	}
+	last, err = book.inventory()
+	return book, last, len(set.Objects)+len(set.Typed) == 0 && book.stored == nil || last.Digest == digest && book.intact(last), err
+}
+
+// replace takes the cluster from an inventory to the Set, and returns the inventory to save.
+func (k *Keeper) replace(ctx context.Context, a applier, book *ledger, last inventory, set Set) (next inventory, err error) {
+	objects, err := set.arranged()
+	if err != nil {
+		return next, err
+	}
+	next.Objects = make([]ref, len(objects))
+	for i, object := range objects {
+		next.Objects[i] = object.ref()
+	}
+	stale := slices.DeleteFunc(last.Objects, func(r ref) bool { return slices.Contains(next.Objects, r) })
+	// Recorded first, so that a hook killed half way leaves nothing untracked.
+	if err := book.save(ctx, inventory{Objects: slices.Concat(next.Objects, stale), Spared: last.Spared}); err != nil {
+		return next, err
+	}
+	live, err := a.apply(ctx, k.Patience, objects)
+	if err != nil {
+		return next, err
+	}
+	p := pruner{applier: a, stale: stale, keep: live, spared: slices.DeleteFunc(last.Spared, func(s spared) bool { return listed(live, s.UID) })}
+	if err := p.prune(ctx, k.Patience); err != nil {
+		return next, err
+	}
+	next.Spared = p.spared
+	if next.Witnessed, err = book.witness(ctx, live); err != nil {
+		return next, err
+	}
+	next.Digest, err = set.digest()
+	return next, err
 }
 
 func (s Set) arranged() ([]Object, error) {
