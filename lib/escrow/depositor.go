@@ -1,0 +1,80 @@
+package escrow
+
+import (
+	"cmp"
+	"context"
+
+	"leadline/lib/juju"
+	"leadline/lib/stored"
+)
+
+// Deposit is a parcel on its way from the leading master to its holders.
+type Deposit struct {
+	// Secret is the masters' own, through which it travels.
+	Secret  juju.Secret[Parcel]
+	Cluster string
+	// Pack returns the parcel's content. It is called once in the application's life.
+	Pack func() (string, error)
+}
+
+// Offer asks the applications on some relations to keep the parcel, and reports whether any does.
+func (d Deposit) Offer(ctx context.Context, hook *juju.Hook, relations ...juju.Relation) (kept bool, err error) {
+	var secret juju.SecretID
+	for _, relation := range relations {
+		asked, _, err := requestKey.Read(ctx, relation.Ours())
+		if stored.TooNew(err) {
+			return kept, err
+		}
+		// Juju commits a grant before relation data, so a secret that is named there has been granted.
+		if asked.Deposit.Cluster != d.Cluster {
+			if secret == "" {
+				if secret, err = d.secretID(ctx, hook); err != nil {
+					return kept, err
+				}
+			}
+			asked.Deposit = slip{Cluster: d.Cluster, Secret: secret}
+			if err := relation.Grant(ctx, secret); err != nil {
+				return kept, err
+			}
+			if err := requestKey.Write(ctx, relation.Ours(), asked); err != nil {
+				return kept, err
+			}
+		}
+		given, _, err := theirs(ctx, receiptKey, relation)
+		if err != nil {
+			return kept, err
+		}
+		kept = kept || given.For == asked
+	}
+	return kept, nil
+}
+
+func (d Deposit) secretID(ctx context.Context, hook *juju.Hook) (juju.SecretID, error) {
+	switch _, exists, err := d.Secret.Read(ctx, hook); {
+	case err != nil:
+		return "", err
+	case exists:
+		return d.Secret.ID(ctx, hook)
+	}
+	content, err := d.Pack()
+	if err != nil {
+		return "", err
+	}
+	return d.Secret.Create(ctx, hook, Parcel{Cluster: d.Cluster, Content: content})
+}
+
+// Claim asks the applications on some relations for the parcels that they keep, and
+// returns those that have come. One holder's failure does not hide the others' parcels.
+func Claim(ctx context.Context, hook *juju.Hook, relations ...juju.Relation) (parcels []Parcel, first error) {
+	for _, relation := range relations {
+		given, _, err := theirs(ctx, receiptKey, relation)
+		first = cmp.Or(first, err, requestKey.Write(ctx, relation.Ours(), request{}))
+		for _, kept := range given.Kept {
+			parcel, err := open(ctx, hook, kept)
+			if first = cmp.Or(first, err); err == nil {
+				parcels = append(parcels, parcel)
+			}
+		}
+	}
+	return parcels, first
+}
