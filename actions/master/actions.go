@@ -9,18 +9,26 @@ import (
 	"leadline/lib/unit"
 )
 
-// Actions are the actions that work through the Kubernetes API alone.
+// Actions are the actions for those who use the cluster.
 func Actions() map[string]unit.Action {
 	return map[string]unit.Action{
 		"smoke-test":       asAdmin(smokeTest),
-		"user-create":      asAdmin(userCreate),
+		"get-kubeconfig":   {Run: getKubeconfig, Reconcile: true},
+		"user-create":      enforced(asAdmin(userCreate)),
+		"user-resume":      enforced(asAdmin(userResume)),
 		"user-list":        asAdmin(userList),
-		"user-delete":      asAdmin(userDelete),
+		"user-delete":      enforced(asAdmin(userDelete)),
 		"namespace-create": asAdmin(namespaceCreate),
 		"namespace-list":   asAdmin(namespaceList),
 		"namespace-delete": asAdmin(namespaceDelete),
 		"apply-manifest":   asAdmin(applyManifest),
 	}
+}
+
+// enforced marks an action that changes who is let in, which the flags carry out.
+func enforced(action unit.Action) unit.Action {
+	action.Reconcile = true
+	return action
 }
 
 // asAdmin hands an action its parameters and the master's own client.

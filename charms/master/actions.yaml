@@ -20,7 +20,16 @@ open-firewall:
       default: false
   additionalProperties: false
 get-kubeconfig:
-  description: Return an administrator's kubeconfig, good for a year. Its names are unique to the model.
+  description: >-
+    Return an administrator's kubeconfig, good for a year or until user-delete. It reads its key from a Juju secret, and so
+    works for the model's administrators only. For one that needs no Juju, use juju leadline kubeconfig.
+  params:
+    name:
+      type: string
+      description: Who it is for. The audit log shows it.
+    recipient:
+      type: string
+      description: An age public key. The result is then `sealed`, a whole kubeconfig for that key alone, and Juju keeps no secret.
   additionalProperties: false
 restart:
   description: Restart this master's API server, controller manager and scheduler, when no other master is restarting.
@@ -45,8 +54,9 @@ smoke-test:
   parallel: true
   additionalProperties: false
 user-create:
-  description: Create a user and return a kubeconfig for it. The token in it is shown only this once.
-  parallel: true
+  description: >-
+    Create a user and return a kubeconfig for it, which reads its token from a Juju secret. For one to give away, use juju
+    leadline kubeconfig --user.
   params:
     name:
       type: string
@@ -63,15 +73,25 @@ user-create:
       default: 365
       minimum: 1
       maximum: 36500
+    recipient:
+      type: string
+      description: An age public key. The result is then `sealed`, a whole kubeconfig for that key alone, and Juju keeps no secret.
   required: [name]
   additionalProperties: false
 user-list:
-  description: List the users that user-create made.
+  description: List the users that user-create made, and the administrators' kubeconfigs.
   parallel: true
   additionalProperties: false
 user-delete:
-  description: Delete a user. Its token stops working within 10 seconds.
-  parallel: true
+  description: Delete a user, or revoke an administrator's kubeconfig. It stops working within 10 seconds, and no restore brings it back.
+  params:
+    name:
+      type: string
+      description: The name, as user-list shows it.
+  required: [name]
+  additionalProperties: false
+user-resume:
+  description: Let a user in again who was suspended after a restore. Make sure first that it was not deleted after the snapshot.
   params:
     name:
       type: string

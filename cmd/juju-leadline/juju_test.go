@@ -13,9 +13,12 @@ import (
 	"time"
 
 	"github.com/juju/cmd/v3"
+	"k8s.io/client-go/tools/clientcmd/api"
 
 	"leadline/lib/duty"
 	"leadline/lib/flags"
+	"leadline/lib/handover"
+	"leadline/lib/kube"
 	"leadline/lib/model"
 	"leadline/lib/reason"
 )
@@ -110,8 +113,14 @@ func (m *fakeModel) answer(ctx context.Context, units []string, values func(unit
 	return results
 }
 
-func (m *fakeModel) RunActionOn(ctx context.Context, units []string, name string, _ model.Params) []model.Result {
+func (m *fakeModel) RunActionOn(ctx context.Context, units []string, name string, params model.Params) []model.Result {
 	return m.answer(ctx, units, func(unit string) map[string]string {
+		if recipient, ok := params[handover.Param].(string); ok {
+			who := fmt.Sprint(name, ":", params["name"])
+			kubeconfig, _ := kube.Kubeconfig(m.name, api.Cluster{Server: "https://" + m.name}, api.AuthInfo{Token: who})
+			sealed, _ := handover.Recipient(recipient).Seal(kubeconfig)
+			return map[string]string{handover.Result: sealed, "username": who}
+		}
 		cause := m.causeOf(unit)
 		if name == "check-network" {
 			probe := duty.Probe{From: unit, To: "master/0", Port: "6443/tcp", Result: "ok", Detail: m.chatter}
@@ -137,6 +146,8 @@ func (m *fakeModel) Exec(ctx context.Context, units []string, _ string) []model.
 func (m *fakeModel) Log(context.Context, uint, ...string) ([]model.LogLine, error) {
 	return []model.LogLine{{Entity: "unit-master-0", Message: m.chatter}}, nil
 }
+
+func (*fakeModel) User() string { return "al" }
 
 func (*fakeModel) Close() error { return nil }
 

@@ -38,5 +38,6 @@ func newPlugin(models models) cmd.Command {
 	plugin.Register(&matrixCommand{inquiry{target: target}})
 	plugin.Register(&waitCommand{target: target})
 	plugin.Register(&collectCommand{target: target})
+	plugin.Register(&kubeconfigCommand{target: target})
 	return plugin
 }

@@ -24,6 +24,7 @@ type models interface {
 // client is what the plugin uses of a *model.Client.
 type client interface {
 	Model() model.Model
+	User() string
 	Status(context.Context) (model.Status, error)
 	Watch(context.Context) iter.Seq2[model.Status, error]
 	RunActionOn(ctx context.Context, units []string, name string, params model.Params) []model.Result

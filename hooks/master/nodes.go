@@ -1,19 +1,50 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
+	"leadline/lib/access"
 	"leadline/lib/addons"
+	"leadline/lib/controlplane"
 	"leadline/lib/enrol"
+	"leadline/lib/flags"
 	"leadline/lib/juju"
 	"leadline/lib/pki"
+	"leadline/lib/reason"
 )
 
-// registerNodes, on the leader, sets the API up for nodes and enrols every one.
+// registerNodes has the leader settle who is in the cluster, and every master hang up on the nodes that are not.
 func (m *master) registerNodes(ctx context.Context) error {
-	if !m.leader {
-		return nil
+	book, err := controlplane.OpenAccess(ctx, m.Unit)
+	if book == nil {
+		return flags.Usable(err)
 	}
+	if !m.leader {
+		return m.disconnectRemoved(ctx, book.Removals)
+	}
+	if book.Settled && m.nodeConcerned() != "" && !m.noted() {
+		return cmp.Or(m.enrolNodes(ctx, &book.Ledger), m.applyAccess(ctx, book))
+	}
+	cluster := m.accessCluster()
+	accounts, reviewErr := book.Review(ctx, cluster)
+	if !book.Settled {
+		return reviewErr // Enrolment would wipe out what the ledger has yet to take over.
+	}
+	return cmp.Or(m.enrolNodes(ctx, &book.Ledger), m.applyAccess(ctx, book), book.SaveCopy(ctx, cluster),
+		m.disconnectRemoved(ctx, book.Removals), reviewErr, book.Advice(accounts))
+}
+
+// noted reports whether the last hook had something to say about users, which this one must not drop.
+func (m *master) noted() bool {
+	return slices.ContainsFunc(m.Last.Flags.Notes(), func(note *reason.Reason) bool {
+		return note.Code == access.CodeExposed || note.Code == access.CodeSuspended
+	})
+}
+
+// enrolNodes sets the API up for nodes and enrols every one.
+func (m *master) enrolNodes(ctx context.Context, ledger *access.Ledger) error {
 	policy := append(enrol.Policy(m.Credentials.Token), enrol.PolicyReaders(m.Cluster.NetworkPolicy)...)
 	if err := m.sets.Apply(ctx, addons.Set{Name: "enrolment", Typed: policy}); err != nil {
 		return err
@@ -27,7 +58,8 @@ func (m *master) registerNodes(ctx context.Context) error {
 		hosts = append(hosts, server.Value.Addr.String())
 	}
 	again, err := enrol.Registry{
-		Client: m.client, CA: m.plane.Keys.CA, Cluster: m.Cluster, APIHosts: hosts, Now: m.Now(), Exists: m.Stays, Only: m.nodeConcerned(),
+		Client: m.client, CA: m.plane.Keys.CA, Cluster: m.Cluster, APIHosts: hosts, Now: m.Now(), Only: m.nodeConcerned(),
+		Model: m.ModelUUID, Goal: m.Goal, Ledger: ledger,
 		Admitted: func(unit juju.UnitName, cert pki.PEM) {
 			if unit == me.Unit {
 				m.Signed = cert

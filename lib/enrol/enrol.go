@@ -5,6 +5,7 @@ package enrol
 
 import (
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -40,11 +41,17 @@ const (
 // record is what the master keeps about a node, out of the node's own reach.
 type record struct {
 	Unit juju.UnitName `json:"unit"`
-	Cert pki.PEM       `json:"cert,omitempty"`
+	// Model is the UUID of the unit's model. It is empty if Cert names no access.Holder.
+	Model string  `json:"model,omitempty"`
+	Cert  pki.PEM `json:"cert,omitempty"`
 	// Refusal is why there is no certificate.
 	Refusal *reason.Reason `json:"refusal,omitempty"`
-	// Departed is set while the unit is gone and its heartbeat is not.
+	// Departed is set while the unit is giving the name up.
 	Departed bool `json:"departed,omitempty"`
+	// Dying is when the unit was first seen being removed.
+	Dying time.Time `json:"dying,omitzero"`
+	// Silent is since when a node whose unit cannot be seen has had no heartbeat.
+	Silent time.Time `json:"silent,omitzero"`
 	// Labels and Taints are those that the unit's options put on the Node.
 	Labels []string        `json:"labels,omitempty"`
 	Taints []options.Taint `json:"taints,omitempty"`

@@ -51,7 +51,7 @@ func Policy(token string) []runtime.Object {
 		bind("leadline:kubelet-api", "system:kubelet-api-admin", kube.KubeletClientGroup),
 		bind("leadline:admins", "cluster-admin", kube.AdminGroup),
 
-		// A certificate cannot be revoked, but that of a removed unit can be kept from bringing its Node back.
+		// A Node that an administrator has deleted stays away until its unit asks for it.
 		&admissionv1.ValidatingAdmissionPolicy{
 			ObjectMeta: metav1.ObjectMeta{Name: onlyMasters},
 			Spec: admissionv1.ValidatingAdmissionPolicySpec{

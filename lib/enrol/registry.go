@@ -18,15 +18,13 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 
+	"leadline/lib/access"
 	"leadline/lib/control"
 	"leadline/lib/juju"
 	"leadline/lib/pki"
 	"leadline/lib/reason"
 	"leadline/lib/stored"
 )
-
-// heartbeatEnds is when a kubelet's lease counts as ended, as it does for Kubernetes.
-const heartbeatEnds = 40 * time.Second
 
 // Applicant is a unit that wants to be a node.
 type Applicant struct {
@@ -42,8 +40,13 @@ type Registry struct {
 	Cluster control.Cluster
 	// APIHosts are the addresses of the API, whose certificate no worker may rival.
 	APIHosts []string
-	// Exists reports whether a unit is in the model and staying.
+	// Exists is used in place of Goal and Ledger by a caller that has neither.
 	Exists func(context.Context, juju.UnitName) (bool, error)
+	// Model is the model's UUID, and Goal tells which units are in it.
+	Model string
+	Goal  func(context.Context) (juju.Goal, error)
+	// Ledger is told of each node that is shut out or let in again. The caller saves it.
+	Ledger *access.Ledger
 	Now    time.Time
 	// Only, if set, names the one Node to look at.
 	Only string
@@ -54,6 +57,10 @@ type Registry struct {
 // Sync makes the cluster's Nodes those of the applicants. It reports whether a
 // departed unit's Node is still there, so that it is worth calling again soon.
 func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool, err error) {
+	if r.Ledger == nil {
+		r.Ledger = &access.Ledger{}
+		r.Goal = func(context.Context) (juju.Goal, error) { return juju.Goal{}, nil }
+	}
 	var which metav1.ListOptions
 	if r.Only != "" {
 		which.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, r.Only).String()
@@ -78,6 +85,8 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 		wanted[applicant.Unit] = applicant.Node
 	}
 
+	// One node's trouble does not keep the others out.
+	var trouble error
 	records := map[string]record{}
 	for i := range entries.Items {
 		name := entries.Items[i].Name
@@ -88,28 +97,19 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 		if err != nil {
 			return false, err
 		}
-		node, applied := wanted[known.Unit]
-		stays := node == name
-		if !applied {
-			if stays, err = r.Exists(ctx, known.Unit); err != nil {
-				return false, err
-			}
-		}
-		if !stays {
-			gone, err := r.retire(ctx, name, known)
-			if err != nil {
-				return false, err
-			}
-			if gone {
+		if node, applied := wanted[known.Unit]; node != name {
+			claimed := slices.ContainsFunc(applicants, func(a Applicant) bool { return a.Node == name })
+			fate, err := r.retire(ctx, absentee{record: known, name: name, node: nodes[name], renamed: applied, claimed: claimed})
+			trouble = cmp.Or(trouble, err)
+			if fate == gone {
 				delete(nodes, name)
 				continue
 			}
-			again = true
+			again = again || fate == undecided
 		}
 		records[name] = known
 	}
 
-	// One node's trouble does not keep the others out.
 	holders := map[netip.Addr]juju.UnitName{}
 	for _, applicant := range applicants {
 		known, bound := records[applicant.Node]
@@ -119,10 +119,10 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 		records[applicant.Node] = record{Unit: applicant.Unit}
 		holders[applicant.Addr] = cmp.Or(holders[applicant.Addr], applicant.Unit)
 		if r.Only == "" || r.Only == applicant.Node {
-			err = cmp.Or(err, r.admit(ctx, applicant, known, nodes[applicant.Node], r.refusal(applicant, holders[applicant.Addr])))
+			trouble = cmp.Or(trouble, r.admit(ctx, applicant, known, nodes[applicant.Node], r.refusal(applicant, holders[applicant.Addr])))
 		}
 	}
-	return again, err
+	return again, trouble
 }
 
 // refusal keeps a node from getting a serving certificate for another's address.
@@ -138,6 +138,13 @@ func (r Registry) refusal(applicant Applicant, holder juju.UnitName) *reason.Rea
 }
 
 func (r Registry) admit(ctx context.Context, applicant Applicant, known record, node *corev1.Node, refusal *reason.Reason) error {
+	holder := access.HolderOf(r.Model, applicant.Unit)
+	if r.Ledger.Removed(holder) {
+		if place, err := r.locate(ctx, applicant.Unit, applicant.Master); err != nil || place != present {
+			return err
+		}
+		r.Ledger.Readmit(holder)
+	}
 	if refusal != nil {
 		refused := known
 		refused.Unit, refused.Cert, refused.Refusal = applicant.Unit, "", refusal
@@ -145,7 +152,7 @@ func (r Registry) admit(ctx context.Context, applicant Applicant, known record, 
 	}
 	// One certificate serves as the kubelet's, and as the client's of all the node's programs.
 	identity := pki.Identity{
-		Name: UserPrefix + applicant.Node, Groups: []string{nodesGroup},
+		Name: UserPrefix + applicant.Node, Groups: []string{nodesGroup, string(holder)},
 		Hosts: []string{applicant.Addr.String()}, Client: true, Epoch: strconv.Itoa(r.Cluster.Epoch),
 	}
 	cert, err := r.CA.Sign(known.Cert, identity, applicant.Request, r.Now)
@@ -154,7 +161,10 @@ func (r Registry) admit(ctx context.Context, applicant Applicant, known record, 
 	} else if err != nil {
 		return err
 	}
-	want := record{Unit: applicant.Unit, Cert: cert, Labels: slices.Sorted(maps.Keys(applicant.Labels)), Taints: applicant.Taints}
+	if known.Model == "" && !pki.SameKey(known.Cert, cert) {
+		r.Ledger.Forget(identity.Name) // Another machine had this name, in the model that the data came from.
+	}
+	want := record{Unit: applicant.Unit, Model: r.Model, Cert: cert, Labels: slices.Sorted(maps.Keys(applicant.Labels)), Taints: applicant.Taints}
 	// The name, labels and taints are claimed first, so that none is ever left without a record.
 	claimed := known
 	claimed.Unit, claimed.Labels, claimed.Taints = want.Unit, union(known.Labels, want.Labels), union(known.Taints, want.Taints)
@@ -190,27 +200,6 @@ func (r Registry) save(ctx context.Context, name string, known, want record) err
 		return fmt.Errorf("cannot record node %s: %w", name, err)
 	}
 	return nil
-}
-
-// retire deletes the Node of a unit that is gone, once its heartbeat has ended.
-// Until then it may be draining, or be alive with only its relation removed.
-func (r Registry) retire(ctx context.Context, name string, known record) (gone bool, err error) {
-	lease, err := r.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, name, metav1.GetOptions{})
-	if err == nil && lease.Spec.RenewTime != nil && r.Now.Sub(lease.Spec.RenewTime.Time) < heartbeatEnds {
-		departed := known
-		departed.Departed = true
-		return false, r.save(ctx, name, known, departed)
-	}
-	if err = ignoreMissing(err); err == nil {
-		err = ignoreMissing(r.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}))
-	}
-	if err == nil {
-		err = ignoreMissing(r.Client.CoreV1().ConfigMaps(Namespace).Delete(ctx, name, metav1.DeleteOptions{}))
-	}
-	if err != nil {
-		return false, fmt.Errorf("cannot delete node %s: %w", name, err)
-	}
-	return true, nil
 }
 
 func union[T comparable](old, more []T) []T {

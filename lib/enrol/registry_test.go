@@ -13,13 +13,13 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
+	"leadline/lib/access"
 	"leadline/lib/control"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
@@ -38,32 +38,39 @@ func must[T any](value T, err error) T {
 
 type cluster struct {
 	Registry
-	t    *testing.T
-	api  *fake.Clientset
-	gone map[juju.UnitName]bool
+	t   *testing.T
+	api *fake.Clientset
+	// goal is the master's goal state.
+	goal juju.Goal
 }
 
 func setUp(t *testing.T) *cluster {
-	c := &cluster{t: t, api: fake.NewSimpleClientset(), gone: map[juju.UnitName]bool{}}
+	c := &cluster{t: t, api: fake.NewSimpleClientset()}
+	c.goal.Relations = map[string]map[juju.UnitName]juju.GoalUnit{control.Endpoint: {"worker": {}}}
 	now := time.Now()
 	c.Registry = Registry{
 		Client: c.api, CA: must(pki.NewAuthority("test", now)), APIHosts: []string{"10.77.0.11"}, Now: now,
 		Cluster: control.Cluster{Identity: control.Identity{ServiceRange: netip.MustParsePrefix("10.96.0.0/16")}},
-		Exists:  func(_ context.Context, unit juju.UnitName) (bool, error) { return !c.gone[unit], nil },
+		Model:   "model-1", Ledger: &access.Ledger{}, Goal: func(context.Context) (juju.Goal, error) { return c.goal, nil },
 	}
 	return c
 }
 
 func (c *cluster) applicant(unit juju.UnitName, node, address string) Applicant {
+	c.related()[unit] = juju.GoalUnit{}
 	request := must(pki.EnsureRequest(filepath.Join(c.t.TempDir(), "key")))
 	return Applicant{Unit: unit, Member: control.Member{Node: node, Addr: netip.MustParseAddr(address), Request: request}}
 }
 
-// sync also checks that a second Sync writes nothing.
+func (c *cluster) related() map[juju.UnitName]juju.GoalUnit {
+	return c.goal.Relations[control.Endpoint]
+}
+
+// sync runs as many hooks as a removal takes, and checks that one more writes nothing.
 func (c *cluster) sync(applicants ...Applicant) (again bool) {
 	c.t.Helper()
 	c.Now = c.Now.Add(time.Second)
-	for range 2 {
+	for range 3 {
 		c.api.ClearActions()
 		again = must(c.Sync(c.t.Context(), applicants))
 	}
@@ -107,7 +114,7 @@ func TestCertificateIsForTheNodeAlone(t *testing.T) {
 	c.sync(worker)
 	c.wantNodes("one=worker/0")
 	cert := must(c.cert(worker).Certificate())
-	if cert.Subject.CommonName != "system:node:one" || !slices.Equal(cert.Subject.Organization, []string{"system:nodes"}) ||
+	if cert.Subject.CommonName != "system:node:one" || !slices.Equal(slices.Sorted(slices.Values(cert.Subject.Organization)), []string{"leadline:unit:model-1:worker/0", "system:nodes"}) ||
 		len(cert.DNSNames) > 0 || len(cert.IPAddresses) != 1 || cert.VerifyHostname("10.77.0.12") != nil {
 		t.Errorf("it is for %s at %v %v", cert.Subject, cert.DNSNames, cert.IPAddresses)
 	}
@@ -148,10 +155,8 @@ func TestNameStaysWithItsUnitUntilItsHeartbeatEnds(t *testing.T) {
 	c.sync(second)
 	c.wantNodes("twin=worker/1")
 
-	must(c.api.CoordinationV1().Leases(corev1.NamespaceNodeLease).Create(t.Context(), &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: "twin"}, Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(c.Now))},
-	}, metav1.CreateOptions{}))
-	c.gone[first.Unit] = true
+	c.beat("twin")
+	c.related()[first.Unit] = juju.GoalUnit{Status: "dying"}
 	if again := c.sync(second); !again {
 		t.Error("the master would not look again")
 	}
@@ -174,7 +179,7 @@ func TestOnlyItsOwnNodesAreRetired(t *testing.T) {
 	worker.Node = "renamed"
 	c.sync(worker)
 	c.wantNodes("foreign=", "renamed=worker/0")
-	c.gone[worker.Unit] = true
+	delete(c.related(), worker.Unit)
 	c.sync()
 	c.wantNodes("foreign=")
 	c.wantRefused(worker, reason.LevelWaiting, "has yet to sign")

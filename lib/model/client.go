@@ -61,6 +61,9 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 // Model returns the model that the client is connected to.
 func (c *Client) Model() Model { return c.model }
 
+// User returns the name of the Juju user who is logged in.
+func (c *Client) User() string { return c.api.AuthTag().Id() }
+
 type connection struct {
 	api    api.Connection
 	relays []*relay

@@ -3,6 +3,7 @@
 package pki
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -115,4 +116,11 @@ func Certifies(cert PEM, keyPath string) bool {
 	key, keyErr := keyPEM.Key()
 	parsed, certErr := cert.Certificate()
 	return keyErr == nil && certErr == nil && key.PublicKey.Equal(parsed.PublicKey)
+}
+
+// SameKey reports whether two certificates are for one key.
+func SameKey(a, b PEM) bool {
+	first, firstErr := a.Certificate()
+	second, secondErr := b.Certificate()
+	return firstErr == nil && secondErr == nil && bytes.Equal(first.RawSubjectPublicKeyInfo, second.RawSubjectPublicKeyInfo)
 }

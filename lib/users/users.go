@@ -1,5 +1,5 @@
 // Package users gives people access to a cluster that can be taken away again.
-// A user is a ServiceAccount: its tokens die with it, as no certificate would.
+// A user is a ServiceAccount, whose tokens die with it.
 package users
 
 import (
@@ -25,9 +25,14 @@ import (
 const (
 	// Namespace holds the users' ServiceAccounts.
 	Namespace = "leadline-users"
+	// SubjectPrefix begins what RBAC and the audit log call a user.
+	SubjectPrefix = "system:serviceaccount:" + Namespace + ":"
 	// mark labels a user's bindings with its account, and annotates the account with its name.
 	mark = kube.Prefix + "user"
 )
+
+// ErrNoUser is a name that the cluster does not know.
+var ErrNoUser = errors.New("there is no user")
 
 // User is a valid name, whether or not the cluster has such a user.
 type User struct {
@@ -47,7 +52,7 @@ func Named(typed string) (User, error) {
 }
 
 // Subject is what RBAC and the audit log call the user.
-func (u User) Subject() string { return "system:serviceaccount:" + Namespace + ":" + u.account }
+func (u User) Subject() string { return SubjectPrefix + u.account }
 
 func (u User) binding() string { return "leadline:user:" + u.account }
 
@@ -60,9 +65,16 @@ type Access struct {
 	For       time.Duration
 }
 
+// Token is a user's credential.
+type Token struct {
+	authenticationv1.TokenRequestStatus
+	// UID is that of the account, and differs each time that the user is created.
+	UID string
+}
+
 // Create makes the user and returns its token, which is kept nowhere. A failure leaves no user behind.
-func (u User) Create(ctx context.Context, client kubernetes.Interface, access Access) (authenticationv1.TokenRequestStatus, error) {
-	var none authenticationv1.TokenRequestStatus
+func (u User) Create(ctx context.Context, client kubernetes.Interface, access Access) (Token, error) {
+	var none Token
 	if u.account == "default" {
 		return none, errors.New("cannot create user default: Kubernetes keeps that name for itself")
 	}
@@ -75,7 +87,7 @@ func (u User) Create(ctx context.Context, client kubernetes.Interface, access Ac
 	}
 	accounts := client.CoreV1().ServiceAccounts(Namespace)
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: u.account, Annotations: map[string]string{mark: u.Name}}}
-	if _, err := accounts.Create(ctx, account, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+	if account, err = accounts.Create(ctx, account, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
 		return none, fmt.Errorf("user %s exists already, as %s: delete it first for a new token", u.Name, u.Subject())
 	} else if err != nil {
 		return none, fmt.Errorf("cannot create user %s: %w", u.Name, err)
@@ -88,7 +100,7 @@ func (u User) Create(ctx context.Context, client kubernetes.Interface, access Ac
 	if err != nil {
 		return none, errors.Join(fmt.Errorf("cannot create user %s: %w", u.Name, err), u.Delete(ctx, client))
 	}
-	return token.Status, nil
+	return Token{TokenRequestStatus: token.Status, UID: string(account.UID)}, nil
 }
 
 // check catches a mistyped role, to which Kubernetes would bind without a word.
@@ -127,7 +139,7 @@ func (u User) Delete(ctx context.Context, client kubernetes.Interface) error {
 	accounts := client.CoreV1().ServiceAccounts(Namespace)
 	account, err := accounts.Get(ctx, u.account, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && account.Annotations[mark] != u.Name {
-		return fmt.Errorf("there is no user %s", u.Name)
+		return fmt.Errorf("%w %s", ErrNoUser, u.Name)
 	}
 	// The account goes last, so that a Delete that was cut short can be repeated.
 	if err == nil {
@@ -157,18 +169,24 @@ func (u User) unbind(ctx context.Context, client kubernetes.Interface) error {
 	return err
 }
 
-// List returns the users' names, sorted.
-func List(ctx context.Context, client kubernetes.Interface) ([]string, error) {
+// Account is a user that exists.
+type Account struct {
+	User
+	UID string
+}
+
+// List returns the users, sorted by name.
+func List(ctx context.Context, client kubernetes.Interface) ([]Account, error) {
 	accounts, err := client.CoreV1().ServiceAccounts(Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the users: %w", err)
 	}
-	var names []string
+	var found []Account
 	for _, account := range accounts.Items {
 		if name := account.Annotations[mark]; name != "" {
-			names = append(names, name)
+			found = append(found, Account{User: User{Name: name, account: account.Name}, UID: string(account.UID)})
 		}
 	}
-	slices.Sort(names)
-	return names, nil
+	slices.SortFunc(found, func(a, b Account) int { return strings.Compare(a.Name, b.Name) })
+	return found, nil
 }

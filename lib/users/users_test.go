@@ -32,11 +32,15 @@ func newClient() *fake.Clientset {
 // state lists the users, and then what each binding grants.
 func state(t *testing.T, client *fake.Clientset) string {
 	t.Helper()
-	found, err := List(t.Context(), client)
+	accounts, err := List(t.Context(), client)
 	narrow, narrowErr := client.RbacV1().RoleBindings("").List(t.Context(), metav1.ListOptions{})
 	wide, wideErr := client.RbacV1().ClusterRoleBindings().List(t.Context(), metav1.ListOptions{})
 	if err != nil || narrowErr != nil || wideErr != nil {
 		t.Fatal(err, narrowErr, wideErr)
+	}
+	var found []string
+	for _, account := range accounts {
+		found = append(found, account.Name)
 	}
 	for _, binding := range narrow.Items {
 		found = append(found, fmt.Sprint(binding.Subjects[0].Name, " may ", binding.RoleRef.Name, " ", binding.Namespace))

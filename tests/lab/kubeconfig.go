@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"leadline/lib/disk"
+	"leadline/lib/handover"
 	"leadline/lib/model"
 )
 
@@ -102,7 +104,7 @@ func (l *Lab) tryKubeconfig(ctx context.Context, file string) error {
 		return err
 	}
 	defer response.Body.Close()
-	if response.StatusCode == http.StatusUnauthorized {
+	if response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden {
 		return errors.New(response.Status)
 	}
 	return nil
@@ -124,15 +126,20 @@ func (l *Lab) fetchKubeconfig(ctx context.Context, file string, limit time.Durat
 	if !ok {
 		return fmt.Errorf("model %s has no leading unit of leadline-master: deploy a bundle first", client.Model().Name)
 	}
-	result, err := client.RunAction(ctx, master.Name, "get-kubeconfig", nil)
+	kubeconfig, err := handover.Receive(func(recipient handover.Recipient) (string, error) {
+		result, err := client.RunAction(ctx, master.Name, "get-kubeconfig", model.Params{"name": "lab", handover.Param: string(recipient)})
+		return result.Values[handover.Result], err
+	})
+	// The scenarios also deploy the first release, whose action takes no parameters.
+	if err != nil && strings.Contains(err.Error(), "additional property") {
+		var result model.Result
+		result, err = client.RunAction(ctx, master.Name, "get-kubeconfig", nil)
+		kubeconfig = []byte(result.Values["kubeconfig"])
+	}
 	if err != nil {
 		return err
 	}
-	kubeconfig := result.Values["kubeconfig"]
-	if kubeconfig == "" {
-		return fmt.Errorf("get-kubeconfig on %s returned none", master.Name)
-	}
-	return disk.Write(file, []byte(kubeconfig), disk.Private)
+	return disk.Write(file, kubeconfig, disk.Private)
 }
 
 func leadingMaster(status model.Status) (model.Unit, bool) {

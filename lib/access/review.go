@@ -1,0 +1,176 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/lib/pki"
+	"leadline/lib/reason"
+	"leadline/lib/stored"
+	"leadline/lib/users"
+)
+
+const (
+	// CodeExposed is a credential that Juju's task history holds in clear.
+	CodeExposed reason.Code = "credential-exposed"
+	// CodeSuspended is a user who is in etcd's data and not in the ledger.
+	CodeSuspended reason.Code = "user-suspended"
+)
+
+const (
+	// OldAdmins is the name of all certificates that get-kubeconfig once returned in clear.
+	OldAdmins = "old-admins"
+	// oldAdminsID is the name in each of them.
+	oldAdminsID = "admin"
+	// oldAdminsGrace is the time that their holders have to fetch another.
+	oldAdminsGrace = 7 * 24 * time.Hour
+
+	copyName, copyField = "leadline-access", "ledger"
+)
+
+// Cluster is the data that the leader holds the ledger against.
+type Cluster struct {
+	Client kubernetes.Interface
+	// Era changes with each restore of etcd. It is empty if etcd does not tell of those.
+	Era string
+	// PlainNodes returns the user names of the nodes whose certificates name no Holder.
+	PlainNodes func(context.Context) ([]string, error)
+}
+
+// ledgerCopy is kept in etcd for the next master application, whose peer data will be new.
+type ledgerCopy struct {
+	Ledger
+	Model string `json:"model"`
+	Era   string `json:"era"`
+}
+
+// Review brings the ledger and the users' accounts in line, on the leader. It returns the accounts that remain.
+func (b *Book) Review(ctx context.Context, c Cluster) ([]users.Account, error) {
+	accounts, err := users.List(ctx, c.Client)
+	if err != nil {
+		return nil, err
+	}
+	if !b.Settled {
+		if err := b.settle(ctx, c, accounts); err != nil {
+			return nil, err
+		}
+	}
+	for i, grant := range b.Grants {
+		switch {
+		case grant.Kind != Token || grant.Revoked:
+		case slices.ContainsFunc(accounts, func(a users.Account) bool { return a.UID == grant.ID }):
+			b.Grants[i].Era = c.Era
+		case grant.Era == c.Era:
+			// No restore took the account, so someone has deleted it.
+			b.Grants[i].Revoked = true
+		}
+	}
+	var remain []users.Account
+	for _, account := range accounts {
+		if grant, _ := b.Find(account.UID); grant.Revoked {
+			err = cmp.Or(err, account.Delete(ctx, c.Client))
+		} else {
+			remain = append(remain, account)
+		}
+	}
+	return remain, err
+}
+
+// settle takes over what was handed out before this ledger began. It lets no person
+// in on the word of restored data, which knows nothing of later revocations.
+func (b *Book) settle(ctx context.Context, c Cluster, accounts []users.Account) error {
+	kept, found, err := readCopy(ctx, c.Client)
+	if err != nil {
+		return err
+	}
+	if kept.Model == b.hook.ModelUUID {
+		current := c.Era != "" && kept.Era == c.Era
+		b.merge(slices.DeleteFunc(kept.Grants, func(g Grant) bool { return !current && !g.Revoked && g.Kind != PlainNode })...)
+		for _, removal := range kept.Removals {
+			b.Remove(removal)
+		}
+	}
+	if !found {
+		nodes, err := c.PlainNodes(ctx)
+		if err != nil {
+			return err
+		}
+		for _, name := range nodes {
+			b.merge(Grant{Kind: PlainNode, ID: name, Ends: b.now.Add(pki.Life)})
+		}
+	}
+	if !found && b.Inherited {
+		b.merge(Grant{Kind: Admin, ID: oldAdminsID, Name: OldAdmins, Ends: b.now.Add(oldAdminsGrace), Exposed: true})
+		for _, account := range accounts {
+			b.merge(Grant{Kind: Token, ID: account.UID, Name: account.Name, Exposed: true})
+		}
+	}
+	b.Settled, b.Inherited, b.Lost = true, false, false
+	return nil
+}
+
+func readCopy(ctx context.Context, client kubernetes.Interface) (kept ledgerCopy, found bool, err error) {
+	entry, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, copyName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return kept, false, nil
+	} else if err != nil {
+		return kept, false, fmt.Errorf("cannot read ConfigMap %s: %w", copyName, err)
+	}
+	if kept, err = stored.Decode[ledgerCopy]("ConfigMap "+copyName, []byte(entry.Data[copyField])); stored.Damaged(err) {
+		return ledgerCopy{}, false, nil
+	}
+	return kept, true, err
+}
+
+// SaveCopy leaves a settled ledger in etcd.
+func (b *Book) SaveCopy(ctx context.Context, c Cluster) error {
+	data, err := stored.Encode(ledgerCopy{Ledger: b.Ledger, Model: b.hook.ModelUUID, Era: c.Era})
+	if err != nil || !b.Settled {
+		return err
+	}
+	entries := c.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
+	want := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: copyName}, Data: map[string]string{copyField: string(data)}}
+	entry, err := entries.Get(ctx, copyName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		_, err = entries.Create(ctx, want, metav1.CreateOptions{})
+	} else if err == nil && entry.Data[copyField] != string(data) {
+		_, err = entries.Update(ctx, want, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("cannot save ConfigMap %s: %w", copyName, err)
+	}
+	return nil
+}
+
+// Suspended returns the accounts of which the ledger knows nothing.
+func (l *Ledger) Suspended(accounts []users.Account) []users.Account {
+	return slices.DeleteFunc(slices.Clone(accounts), func(a users.Account) bool {
+		_, known := l.Find(a.UID)
+		return known
+	})
+}
+
+// Advice returns a note of what the operator has yet to do, if anything.
+func (b *Book) Advice(accounts []users.Account) error {
+	if suspended := b.Suspended(accounts); len(suspended) > 0 {
+		return reason.Note(CodeSuspended, "restored user %s is suspended", suspended[0].Name).WithFix("run user-resume or user-delete")
+	}
+	for _, grant := range slices.Concat(b.Live(Admin, b.now), b.Live(Token, b.now)) {
+		switch {
+		case !grant.Exposed:
+		case grant.Kind == Admin:
+			return reason.Note(CodeExposed, "old admin kubeconfigs end on %s", grant.Ends.UTC().Format(time.DateOnly)).WithFix("juju leadline kubeconfig")
+		default:
+			return reason.Note(CodeExposed, "Juju's tasks show the token of %s", grant.Name).WithFix("run user-delete, then user-create")
+		}
+	}
+	return nil
+}
