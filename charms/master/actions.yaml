@@ -174,9 +174,15 @@ upgrade-cluster:
       type: [string, integer]
       description: How long a unit may take to become healthy before it goes back, in seconds or as in 5m.
       default: 5m
+    delete-emptydir-data:
+      type: boolean
+      description: Let the drain evict pods that have an emptyDir, whose data is then lost.
+      default: false
     force:
       type: boolean
-      description: Go ahead in spite of what pre-upgrade-check finds unhealthy. The rules for versions still hold.
+      description: >-
+        Go ahead in spite of what pre-upgrade-check finds, and let the drain delete pods that have no controller or
+        have an emptyDir. The rules for versions still hold.
       default: false
   additionalProperties: false
 pause-upgrade:
