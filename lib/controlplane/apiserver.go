@@ -91,10 +91,10 @@ func (p Plane) APIServer(etcdURLs []string, etcd pki.Files, generation string) (
 		"audit-policy-file", audit.Path,
 		"audit-log-path", paths.Host("/var/log/kubernetes/audit.log"),
 		"audit-log-maxsize", "100",
-		"audit-log-maxbackup", "5",
 		"shutdown-send-retry-after", "true",
 		"profiling", "false",
 	)
+	service.Args = append(service.Args, benchmarkArgs()...)
 	service.Overrides = []supervisor.Override{authenticationOverride, {Option: "api-extra-args", Args: settings.apiArgs}}
 	if settings.authorization != defaultAuthorization {
 		service.Overrides = append(service.Overrides, supervisor.Override{Option: "authorization-mode", Args: args("authorization-mode", settings.authorization)})
