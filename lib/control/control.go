@@ -118,6 +118,8 @@ type Member struct {
 	Version string `json:"version"`
 	// Images are those in its payload, as NAME:TAG.
 	Images []string `json:"images,omitempty"`
+	// ReadsDirectory is whether it enforces NetworkPolicy without the right to list all pods.
+	ReadsDirectory bool `json:"reads-directory,omitempty"`
 	// Cause is why the unit is not active.
 	Cause *reason.Reason `json:"cause,omitempty"`
 }

@@ -23,6 +23,8 @@ type Report struct {
 
 // PolicyReport is whether the cluster has a NetworkPolicy, and what keeps this node from enforcing it.
 type PolicyReport struct {
+	// Pending is set until the agent has found out.
+	Pending bool   `json:"pending,omitempty"`
 	Exists  bool   `json:"exists,omitempty"`
 	Failure string `json:"failure,omitempty"`
 }
