@@ -57,7 +57,7 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "partners.reachable", Step: m.ProvePartners, Needs: flags.Of("overlay.running")},
 			{Name: "cni.available", Step: m.ProvePods, Needs: flags.Of("partners.reachable")},
 			{Name: "images.loaded", Step: m.AwaitImages, Needs: flags.Of("runtime.running", "node.enrolled")},
-			{Name: "node.started", Step: m.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled"),
+			{Name: "node.started", Step: m.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled", "cloud.known"),
 				Gate: flags.Of("host.ready", "master.available", "network.reachable", "cni.available", "images.loaded"), Started: m.Started(node.Kubelet)},
 			{Name: "node.ready", Step: m.AwaitReady, Needs: flags.Of("node.started")},
 			{Name: "policy.enforced", Step: m.EnforcePolicy, Needs: flags.Of("node.ready")},
