@@ -13,6 +13,7 @@ import (
 	"leadline/lib/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
+	"leadline/lib/localstorage"
 	"leadline/lib/node"
 	"leadline/lib/probe"
 	"leadline/lib/rolling"
@@ -45,6 +46,8 @@ type master struct {
 	sets    *addons.Keeper
 	census  *workload.Census
 	summary string
+
+	volumes localstorage.Warden
 }
 
 func newMaster(u *unit.Unit) *master {

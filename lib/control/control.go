@@ -120,6 +120,8 @@ type Member struct {
 	Images []string `json:"images,omitempty"`
 	// ReadsDirectory is whether it enforces NetworkPolicy without the right to list all pods.
 	ReadsDirectory bool `json:"reads-directory,omitempty"`
+	// Volumes is nil while the unit cannot tell which local volumes it holds.
+	Volumes *Volumes `json:"volumes,omitempty"`
 	// Cause is why the unit is not active.
 	Cause *reason.Reason `json:"cause,omitempty"`
 }

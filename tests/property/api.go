@@ -174,6 +174,7 @@ func (s *apiServer) list(resource schema.GroupVersionResource, namespace, byLabe
 		return !labelled.Matches(labels.Set(object.GetLabels())) || !named.Matches(fields.Set{metav1.ObjectNameField: object.GetName()})
 	})
 	s.listed += len(items)
+	list.GetObjectKind().SetGroupVersionKind(resource.GroupVersion().WithKind(s.kinds[resource].Kind + "List"))
 	return list, meta.SetList(list, items)
 }
 
