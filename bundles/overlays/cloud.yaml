@@ -2,11 +2,11 @@
 # A cloud destroys a machine with its last unit, so etcd's data and the local volumes go on storage, which outlives it.
 applications:
   etcd:
-    storage: {data: 20G}
+    storage: {data: 10G}
   kubernetes-master:
     storage: {volumes: 5G}
   kubernetes-worker:
-    storage: {volumes: 20G}
+    storage: {volumes: 10G}
   cloud-integrator:
     charm: ../../build/charms/leadline-cloud-integrator.charm
     num_units: 1

@@ -106,7 +106,7 @@ func removeAndRedeploy(c *cluster, name string) {
 	})
 	c.wantIn(c.kubectl("get", "pods", "--selector=app=guarded"), "Pending")
 	wantClean(c)
-	c.waitStatus(master, model.Active, unhurried, "removed node "+name+" still holds local volumes")
+	c.waitStatus(master, model.Active, unhurried, "claim default/data-keeper-0 is on removed node "+name)
 	c.wantIn(c.on(1, "cat /var/lib/local-path/*/word"), "fathom")
 
 	c.wantIn(c.on(1, strings.ReplaceAll(asWorker, workerPKI, "/root/old-pki")+c.registration(name)), "only a master registers a node")
