@@ -28,6 +28,9 @@ func TestReleaseBundlesPointIntoTheRelease(t *testing.T) {
 			}
 		}
 		_, linked := links["payloads/etcd-v1-arm64.tar.zst"]
+		if strings.Contains(string(text), "charms/.-") {
+			t.Errorf("an application that an overlay only adds to was given a charm:\n%s", text)
+		}
 		if strings.Contains(string(text), "build/") || linked != (payloads != "") || strings.Contains(string(text), "resources") != linked {
 			t.Errorf("with payloads in %q it links %v, and writes:\n%s", payloads, links, text)
 		}

@@ -38,6 +38,11 @@ func TestCorePrunesNoData(t *testing.T) {
 	c.kubectl("wait", "--for=jsonpath={.metadata.ownerReferences[0].kind}=StatefulSet", "pvc/data-keeper-0")
 	c.kubectl("--namespace=stall", "create", "secret", "generic", "mine", "--from-literal=word=fathom")
 
+	// A power cut can leave the unit's copy of the resource empty.
+	c.on(0, "truncate --no-create --size=0 /var/lib/juju/agents/unit-kubernetes-master-0/resources/addons/addons.yaml")
+	c.updateStatus(master)
+	c.kubectl("--namespace=stall", "get", "configmap/made")
+
 	attach("")
 	c.waitStatus(master, model.Active, unhurried, "kept 3 add-ons that hold data: kubectl")
 	c.wantIn(c.run(master, "explain")["flags"], "Namespace stall holds Secret stall/mine: kubectl delete ns stall",
