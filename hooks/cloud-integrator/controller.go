@@ -9,6 +9,7 @@ import (
 	"leadline/lib/cloudrel"
 	"leadline/lib/juju"
 	"leadline/lib/reason"
+	"leadline/lib/stored"
 )
 
 const (
@@ -71,13 +72,17 @@ func (s *steps) prepareController(ctx context.Context) error {
 // keepConfiguration makes the secret hold these files. With none, it only empties one that exists.
 func (s *steps) keepConfiguration(ctx context.Context, files map[string]string) (juju.SecretID, error) {
 	kept, exists, err := configurationSecret.Read(ctx, s.Hook)
+	damaged := stored.Damaged(err)
+	if damaged {
+		exists, err = true, nil
+	}
 	wanted := cloudrel.Configuration{Files: files, Revision: kept.Revision + 1}
 	switch {
 	case err != nil || !exists && len(files) == 0:
 		return "", err
 	case !exists:
 		return configurationSecret.Create(ctx, s.Hook, wanted)
-	case !maps.Equal(kept.Files, files):
+	case damaged || !maps.Equal(kept.Files, files):
 		if err := configurationSecret.Update(ctx, s.Hook, wanted); err != nil {
 			return "", err
 		}

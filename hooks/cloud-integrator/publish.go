@@ -10,6 +10,7 @@ import (
 	"leadline/lib/flags"
 	"leadline/lib/juju"
 	"leadline/lib/reason"
+	"leadline/lib/stored"
 )
 
 // publish tells the members how this hook came out, and arranges to look again
@@ -42,7 +43,7 @@ func (s *steps) offer(ctx context.Context, withdrawn bool) error {
 	controllers := map[string]*cloudrel.Controller{}
 	for _, relation := range s.Roster.Relations {
 		controller, err := s.controllerFor(ctx, relation)
-		if err != nil {
+		if err != nil && (!withdrawn || !stored.Damaged(err)) {
 			return err
 		}
 		if controller != nil && !withdrawn {
@@ -65,7 +66,7 @@ func (s *steps) offer(ctx context.Context, withdrawn bool) error {
 // controllerFor returns this hook's controller if the relation is the masters', or else the one offered there before.
 func (s *steps) controllerFor(ctx context.Context, relation juju.Relation) (*cloudrel.Controller, error) {
 	before, _, err := cloudrel.OfferKey.Read(ctx, relation.Ours())
-	if err != nil || s.controller == nil {
+	if s.controller == nil || err != nil && !stored.Damaged(err) {
 		return before.Controller, err
 	}
 	application, err := relation.RemoteApplication(ctx)

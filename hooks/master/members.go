@@ -6,19 +6,23 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"leadline/lib/control"
 	"leadline/lib/controlplane"
 	"leadline/lib/enrol"
+	"leadline/lib/etcdrel"
 	"leadline/lib/flags"
 	"leadline/lib/options"
 	"leadline/lib/reason"
+	"leadline/lib/stored"
 )
 
 // readMembers reads the other masters and the workers. One unit's bad data
 // blocks, and keeps none of the others from being served.
 func (m *master) readMembers(ctx context.Context) error {
-	var err error
+	var err, sharedErr error
+	m.MembersUnknown = true
 	if m.leader, err = m.IsLeader(ctx); err != nil {
 		return err
 	}
@@ -31,8 +35,8 @@ func (m *master) readMembers(ctx context.Context) error {
 	}
 	if len(peerRelations) > 0 {
 		m.peers = peerRelations[0]
-		if m.plane.Shared, _, err = controlplane.SharedKey.Read(ctx, m.peers.Ours()); err != nil {
-			return err
+		if sharedErr = m.readShared(ctx); !flags.Serves(sharedErr) {
+			return sharedErr
 		}
 	}
 	servers, serversErr := control.ServerKey.ReadAll(ctx, peerRelations...)
@@ -42,11 +46,45 @@ func (m *master) readMembers(ctx context.Context) error {
 	for i, from := range slices.Concat(masters, workers) {
 		m.others = append(m.others, enrol.Applicant{Unit: from.Unit, Member: from.Value, Master: i < len(masters)})
 	}
-	err = cmp.Or(serversErr, mastersErr, workersErr)
-	if _, named := errors.AsType[*reason.Reason](err); named {
-		return flags.Usable(err)
+	if err := m.KeepServers(ctx); err != nil {
+		return err
 	}
-	return err
+	err = cmp.Or(serversErr, mastersErr, workersErr)
+	m.MembersUnknown = err != nil
+	if _, named := errors.AsType[*reason.Reason](err); named {
+		err = flags.Usable(err)
+	}
+	return cmp.Or(err, sharedErr)
+}
+
+// readShared reads what the leader tells its peers. If that is lost, with no last good
+// copy, this master's own request to etcd repeats it, and the leader writes it anew.
+func (m *master) readShared(ctx context.Context) error {
+	shared, found, unread := controlplane.SharedKey.Read(ctx, m.peers.Ours())
+	if m.plane.Shared = shared; found {
+		return flags.Usable(unread)
+	}
+	relations, err := m.Relations(ctx, "etcd")
+	if err != nil {
+		return err
+	}
+	var asked etcdrel.Request
+	for _, relation := range relations {
+		if asked, _, err = etcdrel.RequestKey.Recall(ctx, relation.Mine()); err != nil {
+			return err
+		}
+	}
+	epoch, err := strconv.Atoi(asked.Epoch)
+	if err != nil && stored.Damaged(unread) {
+		return reason.Of(unread).WithFix("see data-malformed in docs/troubleshooting.md")
+	} else if err != nil {
+		return unread
+	}
+	m.plane.Shared = controlplane.Shared{Epoch: epoch, KeysExported: asked.KeysExported, CloudController: unread != nil}
+	if m.leader && stored.Damaged(unread) {
+		return nil
+	}
+	return flags.Usable(unread)
 }
 
 // countWorkers sums the workers up for the status.

@@ -3,18 +3,21 @@ package main
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"leadline/lib/control"
 	"leadline/lib/controlplane"
+	"leadline/lib/enrol"
 	"leadline/lib/flags"
 	"leadline/lib/juju"
 	"leadline/lib/reason"
+	"leadline/lib/stored"
 	"leadline/lib/supervisor"
 )
 
 // publish tells the other masters and the workers how this hook came out.
 func (m *master) publish(ctx context.Context, report flags.Report, cause *reason.Reason) error {
-	server := control.Server{Addr: m.Member.Addr, Others: m.Others, Listening: m.Services.Started(controlplane.APIServer) && m.Member.Addr.IsValid()}
+	server := control.Server{Addr: m.Member.Addr, Others: m.Others, Listening: m.Services.Started(controlplane.APIServer)}
 	if down := report.CauseOf("master.available"); down != nil {
 		// A running API server is tried whatever etcd does, so its reason may be a symptom.
 		server.Cause = cmp.Or(report.CauseOf("etcd.available"), report.CauseOf("etcd.reachable"), down).Brief()
@@ -24,7 +27,7 @@ func (m *master) publish(ctx context.Context, report flags.Report, cause *reason
 	}
 	var err error
 	for _, relation := range m.relations() {
-		err = cmp.Or(err, control.ServerKey.Write(ctx, relation.Mine(), server))
+		err = cmp.Or(err, describeServer(ctx, relation, server))
 	}
 	if m.peers.ID != "" && m.Member.Node != "" {
 		m.Member.Cause = cause.Brief()
@@ -41,6 +44,18 @@ func (m *master) publish(ctx context.Context, report flags.Report, cause *reason
 	return cmp.Or(err, m.turn.Settle(ctx, controllers == nil || controllers.Code == supervisor.CodeOptionRejected))
 }
 
+// describeServer keeps to the address that was given before, if this hook could not learn it.
+func describeServer(ctx context.Context, relation juju.Relation, server control.Server) error {
+	if !server.Addr.IsValid() {
+		told, _, err := control.ServerKey.Recall(ctx, relation.Mine())
+		if err != nil {
+			return err
+		}
+		server.Addr, server.Others, server.Listening = told.Addr, told.Others, server.Listening && told.Addr.IsValid()
+	}
+	return control.ServerKey.Write(ctx, relation.Mine(), server)
+}
+
 func (m *master) describeCluster(ctx context.Context) error {
 	if m.peers.ID != "" {
 		shared := m.plane.Shared
@@ -50,9 +65,15 @@ func (m *master) describeCluster(ctx context.Context) error {
 		}
 	}
 	var secret juju.SecretID
+	// The leader reads the workers' secret only when one of them says that something is malformed.
+	if slices.ContainsFunc(m.others, func(other enrol.Applicant) bool { return stored.Damaged(other.Cause.Err()) }) {
+		if _, err := m.workersSecret(ctx); err != nil {
+			return err
+		}
+	}
 	for _, relation := range m.workerRelations {
 		cluster := m.Cluster
-		published, _, err := control.ClusterKey.Read(ctx, relation.Ours())
+		published, _, err := control.ClusterKey.Recall(ctx, relation.Ours())
 		if err != nil {
 			return err
 		}
@@ -75,9 +96,14 @@ func (m *master) describeCluster(ctx context.Context) error {
 	return nil
 }
 
-// workersSecret returns the secret with the workers' credentials, which it makes if there is none.
+// workersSecret returns the secret with the workers' credentials, which it makes if there is none, and mends if it is malformed.
 func (m *master) workersSecret(ctx context.Context) (juju.SecretID, error) {
 	switch _, exists, err := controlplane.CredentialsSecret.Read(ctx, m.Hook); {
+	case stored.Damaged(err):
+		if err := controlplane.CredentialsSecret.Update(ctx, m.Hook, m.Credentials); err != nil {
+			return "", err
+		}
+		return controlplane.CredentialsSecret.ID(ctx, m.Hook)
 	case err != nil:
 		return "", err
 	case exists:

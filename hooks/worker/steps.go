@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -23,7 +24,9 @@ func (w *worker) readOptions(ctx context.Context) (err error) {
 	return err
 }
 
+// readCluster reads the masters' data. What cannot be read blocks, while its last good value and the other masters serve.
 func (w *worker) readCluster(ctx context.Context) error {
+	w.MembersUnknown = true
 	relations, err := w.Require(ctx, control.Endpoint, "kubernetes-master")
 	if err != nil {
 		return err
@@ -33,15 +36,20 @@ func (w *worker) readCluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if w.Servers, err = control.ServerKey.ReadAll(ctx, w.Relation); err != nil {
+	var serversErr error
+	w.Servers, serversErr = control.ServerKey.ReadAll(ctx, w.Relation)
+	if err := w.KeepServers(ctx); err != nil {
 		return err
 	}
-	cluster, found, err := control.ClusterKey.Read(ctx, w.Relation.Application(masters))
+	w.MembersUnknown = serversErr != nil || len(w.Servers) == 0
+	cluster, found, clusterErr := control.ClusterKey.Read(ctx, w.Relation.Application(masters))
 	if found {
 		w.Credentials, found, err = juju.ReadGranted[control.Credentials](ctx, w.Hook, cluster.Secret)
 		w.Cluster = cluster
 	}
-	if err != nil || found {
+	if err = cmp.Or(err, clusterErr, serversErr); found {
+		return flags.Usable(err)
+	} else if err != nil {
 		return err
 	}
 	if cause := w.mastersCause(); cause != nil {

@@ -21,7 +21,6 @@ import (
 	"leadline/lib/duty"
 	"leadline/lib/layout"
 	"leadline/lib/loop"
-	"leadline/lib/stored"
 )
 
 // Node is the part of an agent that only masters and workers have. It is
@@ -97,7 +96,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	if err := os.Chmod(a.paths.AgentSocket(), disk.Private); err != nil {
 		return err
 	}
-	go loop.Repeat(ctx, func() time.Duration { a.host.check(ctx); return loop.Calm })
+	go loop.Repeat(ctx, func() time.Duration { a.mendPlan(); a.host.check(ctx); return loop.Calm })
 	go loop.Repeat(ctx, func() time.Duration { return a.checkHealth(ctx) })
 	go (&waker{paths: a.paths, report: a.report, wake: a.wakeCharm, asked: a.asked.Get}).run(ctx)
 
@@ -133,7 +132,7 @@ func serve[T any](ctx context.Context, a *Agent, answer func(context.Context) T)
 func (a *Agent) adopt(ctx context.Context) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	plan, _, err := stored.Load[duty.Plan](duty.PlanFile(a.paths))
+	plan, err := a.loadPlan()
 	if err != nil {
 		return err
 	}

@@ -67,7 +67,9 @@ func (w *waker) due(now time.Time) bool {
 	// The file is written only when the verdict changes.
 	if !info.ModTime().Equal(w.since) {
 		w.since = info.ModTime()
-		w.verdict, _, _ = stored.Load[duty.Verdict](w.paths.Verdict())
+		if w.verdict, _, err = stored.Load[duty.Verdict](w.paths.Verdict()); stored.Damaged(err) {
+			w.verdict.Retry = true // It may have asked, and the hook writes it anew.
+		}
 	}
 	rested := min(now.Sub(w.lastWake), now.Sub(w.since).Abs())
 	if w.verdict.Retry && min(rested, now.Sub(w.asked())) >= min(max(now.Sub(w.since)/2, leastRetry), mostRetry) {

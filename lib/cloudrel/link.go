@@ -1,8 +1,8 @@
 package cloudrel
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -22,7 +22,8 @@ type Link struct {
 	relations []juju.Relation
 }
 
-// Read is the step that reads the integrator's offer. Bad data blocks, and holds nothing back.
+// Read is the step that reads the integrator's offer. While that cannot be read the last good
+// one serves. With none, the flags that need this step do not run.
 func (l *Link) Read(ctx context.Context) (err error) {
 	if l.relations, err = l.Hook.Relations(ctx, Endpoint); err != nil || len(l.relations) == 0 {
 		return err
@@ -31,8 +32,8 @@ func (l *Link) Read(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	l.Offer, _, err = OfferKey.Read(ctx, l.relations[0].Application(integrator))
-	if _, named := errors.AsType[*reason.Reason](err); named {
+	var found bool
+	if l.Offer, found, err = OfferKey.Read(ctx, l.relations[0].Application(integrator)); found {
 		return flags.Usable(err)
 	}
 	return err
@@ -45,6 +46,11 @@ func (l *Link) Consult(ctx context.Context, member Member, cause *reason.Reason)
 	if len(l.relations) == 0 || len(member.Listens) == 0 || member.Validate() != nil {
 		return cause
 	}
+	if cause != nil {
+		said, _, _ := MemberKey.Read(ctx, l.relations[0].Mine()) // Write tells of what is wrong with it.
+		member.Cluster = cmp.Or(member.Cluster, said.Cluster)
+		member.Listens, member.Calls = filledIn(member.Listens, said.Listens), filledIn(member.Calls, said.Calls)
+	}
 	member.Hostname, _ = os.Hostname() // The address alone finds most machines.
 	member.MACs = hardwareAddresses(member.Addresses())
 	if silence(cause) {
@@ -54,6 +60,14 @@ func (l *Link) Consult(ctx context.Context, member Member, cause *reason.Reason)
 		return reason.Of(err)
 	}
 	return l.Offer.Explain(member, cause)
+}
+
+// filledIn adds the earlier flows of each purpose that a hook has not got to, and keeps their order.
+func filledIn(flows, earlier []Flow) []Flow {
+	filled := slices.DeleteFunc(slices.Clone(earlier), func(old Flow) bool {
+		return !slices.Contains(flows, old) && slices.ContainsFunc(flows, func(flow Flow) bool { return flow.Purpose == old.Purpose })
+	})
+	return append(filled, slices.DeleteFunc(slices.Clone(flows), func(flow Flow) bool { return slices.Contains(earlier, flow) })...)
 }
 
 func hardwareAddresses(addrs []netip.Addr) map[netip.Addr]string {

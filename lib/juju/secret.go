@@ -6,13 +6,25 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
+	"leadline/lib/reason"
 	"leadline/lib/stored"
 )
 
 // secretField holds a Secret's value, which Juju limits to 8 KiB.
 const secretField = "value"
+
+// CodeSecretUnavailable is a secret that Juju or its back end fails to give.
+const CodeSecretUnavailable reason.Code = "secret-unavailable"
+
+// These are the controller's own answers. A back end that is away, sealed or being drained says
+// "not found" and "permission denied" too, of a revision, of itself, or amid other words.
+var (
+	noSuchSecret = regexp.MustCompile(`(^|: )(secret|secret with label|consumer label) "[^"]*" not found$`)
+	notGranted   = regexp.MustCompile(`^permission denied$|is not allowed to read this secret$`)
+)
 
 // SecretID is a secret's URI.
 type SecretID string
@@ -73,10 +85,14 @@ func (h *Hook) UserSecret(ctx context.Context, id SecretID) (map[string]string, 
 
 func (h *Hook) secretFields(ctx context.Context, selector ...string) (map[string]string, error) {
 	fields, err := query[map[string]string](ctx, h, "secret-get", append([]string{"--refresh"}, selector...)...)
-	if saidAny(err, "not found", "permission denied", "not allowed") {
+	failure, failed := errors.AsType[*CommandError](err)
+	switch {
+	case !failed:
+		return fields, err
+	case noSuchSecret.MatchString(failure.Stderr), selector[0] != "--label" && notGranted.MatchString(failure.Stderr):
 		return nil, nil
 	}
-	return fields, err
+	return nil, reason.Waiting(CodeSecretUnavailable, "Juju cannot read secret %s just now: %s", selector[1], failure.Stderr).WithDetail("%v", err)
 }
 
 func readSecret[T any](ctx context.Context, h *Hook, name string, selector ...string) (value T, found bool, err error) {

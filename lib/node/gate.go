@@ -55,10 +55,18 @@ func (n *Node) trust() error {
 	if err != nil {
 		return err
 	}
-	if known != n.Cluster.CA && n.Enrolled() {
+	if known != n.Cluster.CA && n.Enrolled() && !n.signedByCluster() {
 		return reason.Blocked(CodeAnotherCluster, "this node belongs to another cluster").WithFix("replace the unit, or relate it to its own master again")
 	}
 	return disk.Write(n.tls().CA, []byte(n.Cluster.CA), disk.Public)
+}
+
+// signedByCluster tells a damaged copy of the cluster's CA from another's CA.
+func (n *Node) signedByCluster() bool {
+	pem, _ := pki.Read(n.tls().Cert)
+	cert, certErr := pem.Certificate()
+	ca, caErr := n.Cluster.CA.Certificate()
+	return certErr == nil && caErr == nil && cert.CheckSignatureFrom(ca) == nil
 }
 
 // RunOverlay is the step that has the agent bring up flannel and stand in for kubelet

@@ -46,7 +46,9 @@ type Node struct {
 	// Servers are the masters, and Relation is where to complain about them.
 	Servers  []juju.From[control.Server]
 	Relation juju.Relation
-	Cloud    cloudrel.Link
+	// MembersUnknown is set if some of the cluster's other units could not be read.
+	MembersUnknown bool
+	Cloud          cloudrel.Link
 	// Signed is the leading master's own certificate, which it need not fetch.
 	Signed pki.PEM
 
@@ -122,7 +124,7 @@ func (n *Node) Identify(ctx context.Context) error {
 }
 
 // HostDuty returns what any node checks and keeps up on its machine. The
-// cluster's part is left out while the cluster is unknown.
+// cluster's part is left to CheckHost while the cluster is unknown.
 func (n *Node) HostDuty() duty.Host {
 	const kubeletHealth, proxyMetrics, proxyHealth = 10248, 10249, 10256
 	d := duty.Host{

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path"
@@ -21,8 +22,30 @@ type plugins struct {
 
 func (n *Node) pluginsFile() string { return n.Paths.State("cni-plugins.json") }
 
-func (n *Node) installPlugins() error {
+// ourPlugins reads the record. In place of a damaged one it counts the files that are the same as the payload's.
+func (n *Node) ourPlugins() (plugins, error) {
 	ours, _, err := stored.Load[plugins](n.pluginsFile())
+	if !stored.Damaged(err) {
+		return ours, err
+	}
+	active, err := n.Store().Current()
+	if active == nil {
+		return ours, err
+	}
+	ours.Payload = active.ID
+	for _, file := range active.Files {
+		if folder, name := path.Split(file.Path); path.Clean(folder) == payload.CNIDir {
+			packed, err := os.ReadFile(filepath.Join(active.Dir, file.Path))
+			if placed, _ := os.ReadFile(n.Paths.Host(podnet.PluginFolder, name)); err == nil && bytes.Equal(placed, packed) {
+				ours.Names = append(ours.Names, name)
+			}
+		}
+	}
+	return ours, nil
+}
+
+func (n *Node) installPlugins() error {
+	ours, err := n.ourPlugins()
 	if err != nil {
 		return err
 	}
@@ -62,7 +85,7 @@ func place(target, source string) error {
 }
 
 func (n *Node) removePlugins() error {
-	ours, _, err := stored.Load[plugins](n.pluginsFile())
+	ours, err := n.ourPlugins()
 	for _, name := range ours.Names {
 		err = errors.Join(err, disk.Remove(n.Paths.Host(podnet.PluginFolder, name)))
 	}

@@ -1,7 +1,6 @@
 package payload
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -67,22 +66,21 @@ func (s Store) unpack(ctx context.Context, archive string) (*Payload, error) {
 		return nil, refuse(CodeWrongArch, "payload is for %s, not %s", m.Arch, s.Arch)
 	}
 	p := s.payload(sum(r.encoded), r.manifest)
-	if intact(p, r.encoded) {
-		return p, nil
+	if intact(p) {
+		return p, disk.Write(filepath.Join(p.Dir, ManifestName), r.encoded, disk.Public)
 	}
 	return p, errors.Join(s.install(ctx, r, p), s.sweep())
 }
 
 // intact looks at sizes and modes only, since sums would take seconds.
-func intact(p *Payload, manifest []byte) bool {
+func intact(p *Payload) bool {
 	for _, file := range p.Files {
 		info, err := os.Lstat(filepath.Join(p.Dir, file.Path))
 		if err != nil || info.Size() != file.Size || info.Mode() != file.Mode {
 			return false
 		}
 	}
-	kept, err := os.ReadFile(filepath.Join(p.Dir, ManifestName))
-	return err == nil && bytes.Equal(kept, manifest)
+	return disk.Exists(p.Dir)
 }
 
 func (s Store) install(ctx context.Context, r *reader, p *Payload) error {

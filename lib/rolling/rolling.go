@@ -80,9 +80,12 @@ func (t *Turn) Settle(ctx context.Context, healthy bool) error {
 		mine.Open = false
 	}
 	if mine.Ticket > 0 {
-		if err := requestKey.Write(ctx, peers.Mine(), mine); err != nil {
-			return err
-		}
+		err = requestKey.Write(ctx, peers.Mine(), mine)
+	} else {
+		err = requestKey.Clear(ctx, peers.Mine())
+	}
+	if err != nil {
+		return err
 	}
 	if leader, err := t.Hook.IsLeader(ctx); err != nil || !leader {
 		return err
@@ -91,11 +94,11 @@ func (t *Turn) Settle(ctx context.Context, healthy bool) error {
 }
 
 func read(ctx context.Context, peers juju.Relation) (request, grant, error) {
-	mine, _, err := requestKey.Read(ctx, peers.Mine())
+	mine, _, err := requestKey.Recall(ctx, peers.Mine())
 	if err != nil {
 		return request{}, grant{}, err
 	}
-	granted, _, err := grantKey.Read(ctx, peers.Ours())
+	granted, _, err := grantKey.Recall(ctx, peers.Ours())
 	return mine, granted, err
 }
 

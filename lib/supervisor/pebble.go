@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/canonical/pebble/client"
+	"github.com/canonical/x-go/strutil/shlex"
 	"go.yaml.in/yaml/v3"
 
 	"leadline/lib/disk"
@@ -163,11 +164,34 @@ func quote(words []string) string {
 	return strings.Join(quoted, " ")
 }
 
-// State implements Daemon.
-func (p Pebble) State(ctx context.Context, name string) (State, error) {
-	services, err := call(ctx, p, callTimeout, func(c *client.Client) ([]*client.ServiceInfo, error) {
+func (p Pebble) info(ctx context.Context, name string) ([]*client.ServiceInfo, error) {
+	return call(ctx, p, callTimeout, func(c *client.Client) ([]*client.ServiceInfo, error) {
 		return c.Services(&client.ServicesOptions{Names: []string{name}})
 	})
+}
+
+// Started implements Daemon.
+func (p Pebble) Started(ctx context.Context, name string) (Process, time.Time, error) {
+	services, err := p.info(ctx, name)
+	if err != nil || len(services) == 0 || services[0].Current != client.StatusActive {
+		return Process{}, time.Time{}, err
+	}
+	data, err := call(ctx, p, callTimeout, func(c *client.Client) ([]byte, error) { return c.PlanBytes(&client.PlanOptions{}) })
+	if err != nil {
+		return Process{}, time.Time{}, err
+	}
+	var plan layer
+	if err := yaml.Unmarshal(data, &plan); err != nil {
+		return Process{}, time.Time{}, fmt.Errorf("cannot read Pebble's plan: %w", err)
+	}
+	service := plan.Services[name]
+	command, err := shlex.Split(service.Command)
+	return Process{Name: name, Command: command, Env: service.Environment}, services[0].CurrentSince, err
+}
+
+// State implements Daemon.
+func (p Pebble) State(ctx context.Context, name string) (State, error) {
+	services, err := p.info(ctx, name)
 	switch {
 	case err != nil || len(services) == 0:
 		return Stopped, err

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"leadline/lib/layout"
 	"leadline/lib/stored"
@@ -22,6 +23,8 @@ type record struct {
 	// Relapsed is set from an exit until the program is next healthy, so that one
 	// which dies slowly does not pass for starting in between.
 	Relapsed bool `json:"relapsed,omitempty"`
+	// FailingSince is when a program that awaits its turn began to fail every health check.
+	FailingSince time.Time `json:"failing-since,omitzero"`
 	// Running are the overrides that the program was started with.
 	Running []Override `json:"running,omitempty"`
 	// Good are the last with which it was healthy.

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"reflect"
 	"slices"
@@ -38,7 +39,7 @@ type Service struct {
 	// Overrides are the operator's settings, which the program may reject.
 	Overrides []Override
 	Health    Health
-	// Permit, if set, is asked before a healthy program is restarted.
+	// Permit, if set, is asked before a program is restarted, unless that is down.
 	Permit func(context.Context) error
 }
 
@@ -74,6 +75,11 @@ type Process struct {
 	Name    string
 	Command []string
 	Env     map[string]string
+}
+
+// extends reports whether p is the other process with so many arguments more.
+func (p Process) extends(other Process, more int) bool {
+	return len(p.Command) == len(other.Command)+more && slices.Equal(p.Command[:len(other.Command)], other.Command) && maps.Equal(p.Env, other.Env)
 }
 
 // overrides returns those that say something, in a form that compares equal to

@@ -38,6 +38,8 @@ type Daemon interface {
 	Stop(ctx context.Context, names ...string) error
 	// State says how a process is doing.
 	State(ctx context.Context, name string) (State, error)
+	// Started returns a process as it was last started, and when. Both are zero unless it runs.
+	Started(ctx context.Context, name string) (Process, time.Time, error)
 	// Passes runs a health check.
 	Passes(ctx context.Context, health Health) bool
 	// Objection is what a program says against its arguments, without starting.
@@ -64,6 +66,7 @@ type Supervisor struct {
 	Daemon   Daemon
 	Paths    layout.Paths
 	Patience *patience.Budget
+	Now      func() time.Time
 }
 
 // job is one service during Ensure.
@@ -83,11 +86,10 @@ type job struct {
 func (s *Supervisor) Ensure(ctx context.Context, services ...Service) error {
 	jobs := make([]*job, len(services))
 	for i, service := range services {
-		r, _, err := stored.Load[record](recordFile(s.Paths, service.Name))
-		if err != nil {
+		var err error
+		if jobs[i], err = s.load(ctx, service); err != nil {
 			return err
 		}
-		jobs[i] = &job{Service: service, record: r}
 		if err := s.prepare(ctx, jobs[i]); err != nil {
 			return err
 		}
@@ -117,8 +119,12 @@ func (s *Supervisor) prepare(ctx context.Context, j *job) error {
 		overrides = j.Good
 	}
 	process, files, sum, err := j.render(overrides)
-	if err != nil || sum == j.Sum {
+	if err != nil {
 		return err
+	}
+	if sum == j.Sum {
+		j.FailingSince = time.Time{}
+		return write(files) // The program would not come back from a reboot without them.
 	}
 	if !reflect.DeepEqual(overrides, j.Good) && overrides != nil {
 		if objection := s.Daemon.Objection(ctx, process); objection != "" {
@@ -126,19 +132,26 @@ func (s *Supervisor) prepare(ctx context.Context, j *job) error {
 			return s.prepare(ctx, j)
 		}
 	}
-	if j.Sum != "" && j.Permit != nil && s.Daemon.Passes(ctx, j.record.Health) {
-		if j.deferred = j.Permit(ctx); j.deferred != nil {
-			return nil //nolint:nilerr // The job reports its turn later, and the others go on.
-		}
+	if j.deferred = s.permit(ctx, j); j.deferred != nil {
+		return nil //nolint:nilerr // The job reports its turn later, and the others go on.
+	}
+	if err := write(files); err != nil {
+		return err
 	}
 	j.nextFiles = nil
 	for _, file := range files {
 		j.nextFiles = append(j.nextFiles, file.Path)
+	}
+	j.process, j.nextSum, j.next = &process, sum, overrides
+	return nil
+}
+
+func write(files []File) error {
+	for _, file := range files {
 		if err := disk.Write(file.Path, []byte(file.Content), disk.Private); err != nil {
 			return err
 		}
 	}
-	j.process, j.nextSum, j.next = &process, sum, overrides
 	return nil
 }
 
@@ -159,7 +172,7 @@ func (s *Supervisor) restart(ctx context.Context, jobs ...*job) (restarted bool,
 		if j.process != nil {
 			j.Sum, j.Running, j.record.Health = j.nextSum, j.next, j.Service.Health
 			j.Command, j.Shown, j.StartedAs = j.process.Command, j.nextFiles, j.Release
-			j.process, j.Relapsed = nil, false
+			j.process, j.Relapsed, j.FailingSince = nil, false, time.Time{}
 			err = errors.Join(err, stored.Save(recordFile(s.Paths, j.Name), j.record))
 		}
 	}
@@ -188,10 +201,12 @@ func (s *Supervisor) judge(ctx context.Context, j *job, wait bool) error {
 	}
 	switch {
 	case healthy:
-		j.Good, j.Blamed, j.Relapsed = j.Running, j.Complaint != "", false
+		j.Good, j.Blamed, j.Relapsed, j.FailingSince = j.Running, j.Complaint != "", false, time.Time{}
 		return nil
 	case err != nil:
 		return err
+	case state == Running && !j.Relapsed && j.deferred != nil:
+		return nil // What it waits for is its turn.
 	case state == Running && !j.Relapsed:
 		return reason.Waiting(CodeStarting, "%s runs and is not healthy yet", j.Name).WithDetail("see `pebble logs %s`", j.Name)
 	case state == Stopped && !wait:
@@ -244,8 +259,8 @@ func (s *Supervisor) ChangedAt(name string) time.Time {
 func (s *Supervisor) Outdate(services ...string) error {
 	for _, name := range services {
 		r, found, err := stored.Load[record](recordFile(s.Paths, name))
-		if found {
-			r.Sum = "outdated"
+		if found || stored.Damaged(err) {
+			r.Sum = outdated
 			err = stored.Save(recordFile(s.Paths, name), r)
 		}
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"leadline/lib/disk"
 	"leadline/lib/flags"
@@ -23,14 +24,16 @@ const name = "kubelet"
 // fixture is one service on a machine with a fake Pebble.
 type fixture struct {
 	*unittest.Unit
+	model   *unittest.Model
 	t       *testing.T
 	service supervisor.Service
 }
 
 func setUp(t *testing.T) *fixture {
 	t.Parallel()
-	u := unittest.NewModel(t).Deploy("app", layout.Worker, jujutest.ParseCharm(t, "name: app\n", "", ""), nil).AddUnit()
-	return &fixture{Unit: u, t: t, service: supervisor.Service{
+	model := unittest.NewModel(t)
+	u := model.Deploy("app", layout.Worker, jujutest.ParseCharm(t, "name: app\n", "", ""), nil).AddUnit()
+	return &fixture{Unit: u, model: model, t: t, service: supervisor.Service{
 		Name: name, Program: os.Args[0], Args: options.Args{{Name: "v", Value: "1"}},
 		Files:  []supervisor.File{{Path: u.Paths.Config("config"), Content: "ours"}},
 		Inputs: []string{u.Paths.Cert("node")},
@@ -189,16 +192,93 @@ func TestOptionIsNotBlamedForACrashWithoutIt(t *testing.T) {
 	f.wantArgs("--v=1", "--innocent")
 }
 
-func TestOnlyAHealthyProgramWaitsForItsPermit(t *testing.T) {
+// refused returns a service that runs, has new settings, and is refused its turn.
+func refused(t *testing.T) *fixture {
 	f := setUp(t)
 	f.service.Permit = func(context.Context) error { return reason.Waiting("not-yet", "another restarts") }
 	_ = f.want("", 1)
 	f.service.Files[0].Content = "new"
-	if err := f.want("not-yet", 1); !flags.Serves(err) || !disk.Holds(f.service.Files[0].Path, []byte("ours"), disk.Private) {
-		t.Errorf("a program that waits must go on serving from its old files, got %v", err)
+	return f
+}
+
+func (f *fixture) slow(slow bool) {
+	f.Daemon.Unhealthy = func(supervisor.Process) bool { return slow && f.Daemon.Starts(name) == 1 }
+}
+
+func TestAProgramThatRunsWaitsForItsPermitHoweverSlow(t *testing.T) {
+	f := refused(t)
+	for _, slow := range []bool{false, true, false, true, false} {
+		f.slow(slow)
+		if err := f.want("not-yet", 1); !flags.Serves(err) || !disk.Holds(f.service.Files[0].Path, []byte("ours"), disk.Private) {
+			t.Errorf("a program that waits must go on serving from its old files, got %v", err)
+		}
+		f.model.Now = f.model.Now.Add(time.Hour)
 	}
-	f.Daemon.Unhealthy = func(supervisor.Process) bool { return f.Daemon.Starts(name) == 1 }
-	_ = f.want("", 2)
+}
+
+func TestAProgramThatIsDownNeedsNoPermit(t *testing.T) {
+	for how, fell := range map[string]func(*fixture){
+		"stopped": func(f *fixture) { _ = f.Daemon.Stop(f.t.Context(), name) },
+		"exiting": func(f *fixture) {
+			f.Daemon.Exits = func(supervisor.Process) string { return strings.Repeat("broken", 2-f.Daemon.Starts(name)) }
+		},
+		"hung": func(f *fixture) {
+			f.slow(true)
+			_ = f.want("not-yet", 1)
+			f.model.Now = f.model.Now.Add(supervisor.DownAfter - time.Second)
+			_ = f.want("not-yet", 1)
+			f.model.Now = f.model.Now.Add(time.Second)
+		},
+	} {
+		t.Run(how, func(t *testing.T) {
+			f := refused(t)
+			fell(f)
+			_ = f.want("", 2)
+		})
+	}
+}
+
+func TestDamagedRecordIsWorkedOutFromWhatRuns(t *testing.T) {
+	for what, c := range map[string]struct {
+		change func(*fixture)
+		code   reason.Code
+		starts int
+	}{
+		"nothing":        {func(*fixture) {}, "", 1},
+		"start argument": {func(f *fixture) { f.service.StartArgs[0].Value = "b" }, "", 1},
+		"argument":       {func(f *fixture) { f.service.Args[0].Value = "2" }, "not-yet", 1},
+		"override":       {func(f *fixture) { f.service.Overrides = nil }, "not-yet", 1},
+		"environment":    {func(f *fixture) { f.service.Env = map[string]string{"A": "b"} }, "not-yet", 1},
+		"file":           {func(f *fixture) { f.service.Files[0].Content = "new" }, "not-yet", 1},
+		"stop by hand":   {func(f *fixture) { _ = f.Daemon.Stop(f.t.Context(), name) }, "", 2},
+	} {
+		t.Run(what, func(t *testing.T) {
+			f := setUp(t)
+			f.service.Permit = func(context.Context) error { return reason.Waiting("not-yet", "another restarts") }
+			f.service.StartArgs = options.Args{{Name: "initial", Value: "a"}}
+			f.override("more")
+			_ = f.want("", 1)
+			if err := os.Truncate(f.Paths.State("services", name+".json"), 0); err != nil {
+				t.Fatal(err)
+			}
+			c.change(f)
+			for range 2 {
+				_ = f.want(c.code, c.starts)
+			}
+		})
+	}
+}
+
+func TestDamagedFileIsPutBackWithoutARestart(t *testing.T) {
+	f := setUp(t)
+	_ = f.want("", 1)
+	path := f.service.Files[0].Path
+	if err := os.Truncate(path, 0); err != nil {
+		t.Fatal(err)
+	}
+	if _ = f.want("", 1); !disk.Holds(path, []byte("ours"), disk.Private) {
+		t.Error("the program would not start again")
+	}
 }
 
 func TestKillAfterAStartOrAStopLosesNothing(t *testing.T) {

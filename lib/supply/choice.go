@@ -92,7 +92,9 @@ func (s *supplier) choose(ctx context.Context) error {
 	}
 	var published choice
 	for _, peers := range ties.Peers {
-		if published, _, err = choiceKey.Read(ctx, peers.Ours()); err != nil {
+		// The leader chooses afresh in place of a malformed choice.
+		if published, _, err = choiceKey.Read(ctx, peers.Ours()); err != nil && (!leader || !stored.Damaged(err)) {
+			s.choice = published
 			return err
 		}
 	}

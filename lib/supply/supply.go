@@ -14,6 +14,7 @@ import (
 	"leadline/lib/disk"
 	"leadline/lib/duty"
 	"leadline/lib/flags"
+	"leadline/lib/juju"
 	"leadline/lib/payload"
 	"leadline/lib/reason"
 	"leadline/lib/registry"
@@ -156,10 +157,13 @@ func (s *supplier) direct(ctx context.Context) error {
 		return s.StopFetching()
 	}
 	// A secret that cannot be read is in the status already.
-	if login, err := registry.ReadLogin(ctx, s.Hook, s.choice.Secret); err == nil {
+	switch login, err := registry.ReadLogin(ctx, s.Hook, s.choice.Secret); {
+	case err == nil:
 		if plan.Login, plan.Download = login, s.download; s.watching {
 			plan.Watch = s.choice.Channel
 		}
+	case reason.Of(err).Code == juju.CodeSecretUnavailable && disk.Exists(s.files().Plan()):
+		return nil // The fetcher goes on with the login that it has.
 	}
 	return s.Fetch(ctx, plan)
 }

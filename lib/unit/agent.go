@@ -31,7 +31,7 @@ func (u *Unit) RunAgent(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := u.editPlan(func(plan *duty.Plan) { plan.Unit = u.Unit }); err != nil {
+	if err := u.editPlan(ctx, func(plan *duty.Plan) { plan.Unit = u.Unit }); err != nil {
 		return err
 	}
 	return u.Services.Ensure(ctx, supervisor.Service{
@@ -73,12 +73,26 @@ type briefing struct {
 	report *duty.Report
 }
 
-func (u *Unit) editPlan(edit func(*duty.Plan)) (err error) {
-	b, file := &u.briefing, duty.PlanFile(u.Paths)
-	if b.saved == nil {
-		if b.plan, _, err = stored.Load[duty.Plan](file); err != nil {
-			return err
-		}
+// Plan returns the agent's plan as it stands, which is not to be changed but through Assign.
+func (u *Unit) Plan(ctx context.Context) (duty.Plan, error) {
+	if u.briefing.saved != nil {
+		return u.briefing.plan, nil
+	}
+	file := duty.PlanFile(u.Paths)
+	plan, _, err := stored.LoadOrSpare[duty.Plan](file)
+	if !stored.Damaged(err) {
+		return plan, err
+	}
+	// An agent that runs puts back the plan that it has. For any other, the steps write it anew.
+	_, _ = u.Agent.Report(ctx)
+	plan, _, err = stored.Recall[duty.Plan](file)
+	return plan, err
+}
+
+func (u *Unit) editPlan(ctx context.Context, edit func(*duty.Plan)) (err error) {
+	b := &u.briefing
+	if b.plan, err = u.Plan(ctx); err != nil {
+		return err
 	}
 	edit(&b.plan)
 	encoded, err := stored.Encode(b.plan)
@@ -86,7 +100,7 @@ func (u *Unit) editPlan(edit func(*duty.Plan)) (err error) {
 		return err
 	}
 	b.saved, b.report = nil, nil
-	if err := stored.Save(file, b.plan); err != nil {
+	if err := stored.SaveWithSpare(duty.PlanFile(u.Paths), b.plan); err != nil {
 		return err
 	}
 	b.saved = encoded
@@ -108,7 +122,7 @@ func (u *Unit) Report(ctx context.Context) (duty.Report, error) {
 
 // Assign changes the agent's plan. The agent has taken it up on return.
 func (u *Unit) Assign(ctx context.Context, edit func(*duty.Plan)) (duty.Report, error) {
-	if err := u.editPlan(edit); err != nil {
+	if err := u.editPlan(ctx, edit); err != nil {
 		return duty.Report{}, err
 	}
 	return u.Report(ctx)

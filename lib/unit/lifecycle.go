@@ -10,37 +10,27 @@ import (
 	"leadline/lib/juju"
 	"leadline/lib/layout"
 	"leadline/lib/reason"
-	"leadline/lib/stored"
 )
 
 // CodeMachineTaken is a machine on which another unit runs the same programs.
 const CodeMachineTaken reason.Code = "machine-taken"
 
-// tenant says whose a role's folders are.
-type tenant struct {
-	Unit      juju.UnitName `json:"unit"`
-	ModelUUID string        `json:"model-uuid"`
-	// Left is set once the charm's Leave has run.
-	Left bool `json:"left,omitempty"`
-}
-
-func tenantFile(paths layout.Paths) string { return paths.State("unit.json") }
-
-func (u *Unit) is(t tenant) bool { return t.Unit == u.Unit && t.ModelUUID == u.ModelUUID }
-
 // claim takes the role's folders for this unit. It first clears away what a
 // unit that was removed by force has left in them.
 func (u *Unit) claim(ctx context.Context, charm Charm) error {
-	owner, found, err := stored.Load[tenant](tenantFile(u.Paths))
-	if err != nil || u.is(owner) {
+	owner, found, err := u.tenantOf(u.Paths.Role)
+	if err != nil {
 		return err
+	}
+	if u.is(owner) {
+		return u.saveTenant(owner)
 	}
 	if found && owner.ModelUUID == u.ModelUUID && disk.Exists(u.agentFolder(owner.Unit)) {
 		return machineTaken(owner.Unit)
 	}
 	// Masters and workers are both nodes, and a machine is one node.
 	if rival, ok := map[layout.Role]layout.Role{layout.Master: layout.Worker, layout.Worker: layout.Master}[u.Paths.Role]; ok {
-		if other, taken, _ := stored.Load[tenant](tenantFile(layout.Paths{Root: u.Root, Role: rival})); taken {
+		if other, taken, _ := u.tenantOf(rival); taken {
 			return machineTaken(other.Unit)
 		}
 	}
@@ -49,7 +39,7 @@ func (u *Unit) claim(ctx context.Context, charm Charm) error {
 			u.Log(ctx, "cannot clear all that %s left: %v", owner.Unit, err)
 		}
 	}
-	return stored.Save(tenantFile(u.Paths), tenant{Unit: u.Unit, ModelUUID: u.ModelUUID})
+	return u.saveTenant(u.me())
 }
 
 func machineTaken(by juju.UnitName) error {
@@ -79,14 +69,14 @@ func (u *Unit) leavingMark() string { return u.agentFolder(u.Unit) + "/leadline-
 // never go away.
 func (u *Unit) leave(ctx context.Context, charm Charm) {
 	err := disk.Write(u.leavingMark(), nil, disk.Private)
-	owner, _, loadErr := stored.Load[tenant](tenantFile(u.Paths))
+	owner, _, loadErr := u.tenantOf(u.Paths.Role)
 	if loadErr != nil || !u.is(owner) {
 		return
 	}
 	if !owner.Left && charm.Leave != nil {
 		err = errors.Join(err, u.SetStatus(ctx, juju.Status{State: juju.Maintenance, Message: "leaving the cluster"}), charm.Leave(ctx))
 		owner.Left = true
-		err = errors.Join(err, stored.Save(tenantFile(u.Paths), owner))
+		err = errors.Join(err, u.saveTenant(owner))
 	}
 	if u.Event == "stop" || u.Event == "remove" {
 		err = errors.Join(err, u.clean(ctx, charm))
@@ -111,5 +101,6 @@ func (u *Unit) clean(ctx context.Context, charm Charm) error {
 		u.Firewall.Remove(ctx, u.Paths.Role),
 		u.removeTools(),
 		os.RemoveAll(u.Paths.Config()),
-		os.RemoveAll(u.Paths.State()))
+		os.RemoveAll(u.Paths.State()),
+		disk.Remove(u.tenancyCopy(u.Unit, u.Paths.Role)))
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -161,4 +162,48 @@ func TestOperatorsOwnToolIsLeftAlone(t *testing.T) {
 	if content, err := os.ReadFile(path); string(content) != "mine" {
 		t.Errorf("the file holds %q (%v)", content, err)
 	}
+}
+
+// empty cuts every state file of a unit that matches a pattern to nothing.
+func empty(t *testing.T, u *unittest.Unit, patterns ...string) {
+	t.Helper()
+	for _, pattern := range patterns {
+		paths, _ := filepath.Glob(u.Paths.State(pattern))
+		if len(paths) == 0 {
+			t.Fatalf("there is no %s", pattern)
+		}
+		for _, path := range paths {
+			if err := os.Truncate(path, 0); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+}
+
+func TestRemovalCleansUpWithEmptiedFiles(t *testing.T) {
+	c := running(t)
+	empty(t, c.client, "*.json*", "services/*")
+	c.client.Remove()
+	c.Settle()
+	wantClean(t, c.client)
+}
+
+func TestEmptiedFilesAreWorkedOutAgainAllAtOnce(t *testing.T) {
+	c := running(t)
+	plan := c.client.Plan()
+	empty(t, c.client, "*.json*", "services/*", "resources/*", "payloads/current/manifest.json")
+	c.client.Wake()
+	c.client.WantStatus(juju.Active, "ready")
+	if starts := c.client.Daemon.Starts("kubelet"); starts != 1 || !reflect.DeepEqual(plan, c.client.Plan()) {
+		t.Errorf("kubelet was started %d times, and the plan is %+v", starts, c.client.Plan())
+	}
+	c.client.WantSettled()
+}
+
+func TestSecondUnitDoesNotTakeFoldersWhoseFilesAreEmptied(t *testing.T) {
+	c := running(t)
+	empty(t, c.client, "*.json*")
+	second := c.clients.AddUnitTo(c.client.Machine)
+	second.Step()
+	second.WantStatus(juju.Blocked, string(c.client.Name)+" already runs")
 }

@@ -38,10 +38,19 @@ func (u *Unit) InstallPayload(ctx context.Context) error { return u.InstallFrom(
 // while the unit is not in service, and after that becomes u.Candidate.
 func (u *Unit) InstallFrom(ctx context.Context, offer func(context.Context) (*payload.Payload, error)) error {
 	var err error
-	if u.Payload, err = u.Store().Current(); err != nil {
+	u.Payload, err = u.Store().Current()
+	damaged := stored.Damaged(err)
+	if err != nil && !damaged {
 		return err
 	}
 	offered, err := offer(ctx)
+	// Unpacking the same payload again has mended its manifest.
+	if damaged && err == nil {
+		if u.Payload, err = u.Store().Current(); stored.Damaged(err) {
+			return reason.Blocked(stored.CodeMalformed, "the manifest of the payload that runs is malformed").
+				WithFix("attach that payload again").WithDetail("%v", err)
+		}
+	}
 	switch {
 	case err != nil && u.Payload != nil:
 		return flags.Usable(err)
@@ -103,13 +112,14 @@ func (u *Unit) previousFile() string { return u.Paths.State("previous-payload.js
 
 // Unpack puts an archive in the store, in place of any earlier candidate.
 func (u *Unit) Unpack(ctx context.Context, archive string) (*payload.Payload, error) {
-	previous, _, err := stored.Load[string](u.previousFile())
-	if err != nil {
-		return nil, err
+	previous, _, unknown := stored.Load[string](u.previousFile())
+	if unknown != nil && !stored.Damaged(unknown) {
+		return nil, unknown
 	}
 	p, err := u.Store().Unpack(ctx, archive)
-	if err != nil {
-		return nil, err
+	// Any of them may be the one to go back to, until the next upgrade says which.
+	if err != nil || stored.Damaged(unknown) {
+		return p, err
 	}
 	return p, u.Store().Prune(p.ID, previous)
 }
@@ -130,7 +140,7 @@ func (u *Unit) AttachedIfAny(ctx context.Context) (*payload.Payload, error) {
 // Attached returns the payload that the resource holds, unpacked.
 func (u *Unit) Attached(ctx context.Context) (*payload.Payload, error) {
 	memo := u.resourceMemo(payload.Resource)
-	known, found, err := stored.Load[attachment](memo)
+	known, found, err := stored.Recall[attachment](memo)
 	if err != nil {
 		return nil, err
 	}

@@ -80,7 +80,7 @@ func (u *Unit) complain(ctx context.Context, relation juju.Relation, paths []dia
 	if relation.ID == "" {
 		return nil
 	}
-	earlier, _, err := complaintsKey.Read(ctx, relation.Mine())
+	earlier, _, err := complaintsKey.Recall(ctx, relation.Mine())
 	if err != nil {
 		return err
 	}
@@ -91,10 +91,8 @@ func (u *Unit) complain(ctx context.Context, relation juju.Relation, paths []dia
 		if path.Seen.Outcome == probe.OK || path.Seen.Outcome == probe.Unknown || peer == u.Unit {
 			continue
 		}
-		theirs, _, err := testimonyKey.Read(ctx, relation.Unit(peer))
-		if err != nil {
-			return err
-		}
+		// Without its testimony the cause is less exact, and the other paths count as ever.
+		theirs, _, _ := testimonyKey.Read(ctx, relation.Unit(peer))
 		mine := complaint{Unit: peer, From: route.Source, To: path.Target.AddrPort(), Roll: theirs.Roll}
 		if j := slices.IndexFunc(earlier, func(c complaint) bool { return c.Unit == peer }); j >= 0 {
 			mine.Roll = earlier[j].Roll
@@ -141,7 +139,7 @@ func (u *Unit) AnyOf(paths []diagnose.Path) error {
 func (u *Unit) Testify(ctx context.Context, relations ...juju.Relation) error {
 	var causes []*reason.Reason
 	for _, relation := range relations {
-		said, _, err := testimonyKey.Read(ctx, relation.Mine())
+		said, _, err := testimonyKey.Recall(ctx, relation.Mine())
 		if err != nil {
 			return err
 		}
@@ -164,9 +162,12 @@ func (u *Unit) Testify(ctx context.Context, relations ...juju.Relation) error {
 			}
 		}
 		if said.Roll > 0 {
-			if err := testimonyKey.Write(ctx, relation.Mine(), said); err != nil {
-				return err
-			}
+			err = testimonyKey.Write(ctx, relation.Mine(), said)
+		} else {
+			err = testimonyKey.Clear(ctx, relation.Mine())
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return u.Gravest(causes[:min(len(causes), 1)]...)

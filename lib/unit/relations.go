@@ -62,13 +62,13 @@ func (u *Unit) Bind(ctx context.Context, endpoint string) (Binding, error) {
 			WithFix("juju bind %s SPACE", u.Unit.Application())
 	}
 	file := u.Paths.State("bindings", endpoint+".json")
-	inUse, _, err := stored.Load[netip.Addr](file)
-	if err != nil {
+	inUse, _, err := stored.LoadOrSpare[netip.Addr](file)
+	if err != nil && !stored.Damaged(err) {
 		return Binding{}, err
 	}
 	chosen := max(slices.Index(addrs, inUse), 0)
 	binding := Binding{Addr: addrs[chosen], Others: slices.Concat(addrs[:chosen], addrs[chosen+1:])}
-	return binding, stored.Save(file, binding.Addr)
+	return binding, stored.SaveWithSpare(file, binding.Addr)
 }
 
 // virtual reports whether a device leads only to containers.

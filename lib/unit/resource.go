@@ -31,7 +31,7 @@ func (u *Unit) forgetResources() error {
 
 // KeptResource returns the path of a resource, or "" if none is attached.
 func (u *Unit) KeptResource(ctx context.Context, name string) (string, error) {
-	path, known, err := stored.Load[string](u.resourceMemo(name))
+	path, known, err := stored.Recall[string](u.resourceMemo(name))
 	if err != nil || known && (path == "" || disk.Exists(path)) {
 		return path, err
 	}

@@ -43,12 +43,12 @@ func ReadSettings[O Options[S], S any](ctx context.Context, u *Unit) (S, error) 
 	}
 	settings, bad := parse[O, S](u, current)
 	if bad == nil {
-		if err := stored.Save(file, current); err != nil {
+		if err := stored.SaveWithSpare(file, current); err != nil {
 			return none, err
 		}
 		return settings, u.ignoring()
 	}
-	if good, found, _ := stored.Load[O](file); found {
+	if good, found, _ := stored.LoadOrSpare[O](file); found {
 		if settings, err = parse[O, S](u, good); err == nil {
 			return settings, flags.Usable(bad)
 		}

@@ -98,7 +98,7 @@ func New(role layout.Role, hook *juju.Hook, machine Machine) *Unit {
 	paths := layout.Paths{Root: machine.Root, Role: role}
 	return &Unit{
 		Hook: hook, Machine: machine, Paths: paths,
-		Services: &supervisor.Supervisor{Daemon: machine.Daemon, Paths: paths, Patience: machine.Patience},
+		Services: &supervisor.Supervisor{Daemon: machine.Daemon, Paths: paths, Patience: machine.Patience, Now: machine.Now},
 	}
 }
 

@@ -103,7 +103,7 @@ func (r runner) Run(_ context.Context, cmd juju.Command) ([]byte, error) {
 }
 
 func (s *session) dispatch(cmd juju.Command) ([]byte, error) {
-	for _, name := range []string{cmd.Name, "*"} {
+	for _, name := range []string{cmd.Name + " " + strings.Join(cmd.Args, " "), cmd.Name, "*"} {
 		if message, failing := s.unit.Failing[name]; failing {
 			return nil, errors.New(message)
 		}

@@ -181,7 +181,7 @@ type Unit struct {
 	Ports []juju.PortRange
 	// Log holds the lines written with juju-log.
 	Log []string
-	// Failing makes hook commands fail: it maps a name, or "*" for all, to the message.
+	// Failing makes hook commands fail: it maps a name, a whole command line, or "*" for all, to the message.
 	Failing map[string]string
 
 	model            *Model

@@ -73,6 +73,11 @@ func (a *Application) Peers(endpoint string) *Relation {
 	return a.model.relations[i]
 }
 
+// String names the relation's two ends.
+func (r *Relation) String() string {
+	return r.ends[0].application.Name + ":" + r.ends[0].endpoint + " " + r.ends[1].application.Name + ":" + r.ends[1].endpoint
+}
+
 // Remove is `juju remove-relation`.
 func (r *Relation) Remove() { r.removed = true }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"leadline/lib/disk"
 	"leadline/lib/supervisor"
@@ -34,6 +35,7 @@ type Daemon struct {
 type process struct {
 	supervisor.Process
 	starts  int
+	since   time.Time
 	stopped bool
 }
 
@@ -77,7 +79,7 @@ func (d *Daemon) Restart(_ context.Context, processes ...supervisor.Process) err
 		if !disk.Exists(p.Command[0]) {
 			return errors.New("cannot start " + p.Name + ": there is no " + p.Command[0])
 		}
-		d.processes[p.Name] = &process{Process: p, starts: d.Starts(p.Name) + 1}
+		d.processes[p.Name] = &process{Process: p, starts: d.Starts(p.Name) + 1, since: time.Now()}
 		if d.OnStart != nil {
 			d.OnStart(p)
 		}
@@ -107,6 +109,14 @@ func (d *Daemon) State(_ context.Context, name string) (supervisor.State, error)
 	return d.state(name), d.Err
 }
 
+// Started implements supervisor.Daemon.
+func (d *Daemon) Started(_ context.Context, name string) (supervisor.Process, time.Time, error) {
+	if d.state(name) != supervisor.Running {
+		return supervisor.Process{}, time.Time{}, d.Err
+	}
+	return d.processes[name].Process, d.processes[name].since, d.Err
+}
+
 func (d *Daemon) state(name string) supervisor.State {
 	switch p, running := d.Process(name); {
 	case !running:
@@ -134,7 +144,7 @@ func (d *Daemon) Passes(_ context.Context, health supervisor.Health) bool {
 }
 
 func (d *Daemon) checks() map[string]supervisor.Health {
-	if d.known == nil {
+	if len(d.known) != len(d.Running()) {
 		d.known = supervisor.HealthChecks(d.unit.Paths)
 	}
 	return d.known

@@ -95,6 +95,13 @@ func (u *Unit) ChangedSince(before Files) []string {
 	return slices.Sorted(maps.Keys(changed))
 }
 
+// ForgetLastGood deletes the unit's copies of relation values, which an earlier charm did not keep.
+func (u *Unit) ForgetLastGood() {
+	if err := os.RemoveAll(filepath.Join(u.agentFolder(), "leadline-last-good")); err != nil {
+		u.model.t.Fatal(err)
+	}
+}
+
 // clearAway removes the agent folders of the units that are gone, as Juju does.
 func (m *Model) clearAway() {
 	for _, u := range m.units {

@@ -1,0 +1,31 @@
+package juju_test
+
+import (
+	"context"
+	"testing"
+
+	"leadline/lib/juju"
+	"leadline/lib/juju/jujutest"
+	"leadline/lib/reason"
+)
+
+func TestOnlyTheControllersWordMakesASecretMissing(t *testing.T) {
+	u := jujutest.NewModel(t).Deploy("app", jujutest.ParseCharm(t, "name: app\n", "", ""), nil).AddUnit()
+	for message, missing := range map[string]bool{
+		`consumer label "keys" not found`:         true,
+		`secret "secret:c0" not found`:            true,
+		`secret backend "4f1c" not found`:         false,
+		`secret revision "c0-1" not found`:        false,
+		"permission denied":                       false,
+		"Code: 403. Errors:\n* permission denied": false,
+	} {
+		u.Failing = map[string]string{"secret-get": message}
+		err := u.Exec(func(ctx context.Context, h *juju.Hook) error {
+			_, _, err := juju.Secret[string]("keys").Read(ctx, h)
+			return err
+		}).Err
+		if missing != (err == nil) || err != nil && reason.Of(err).Code != juju.CodeSecretUnavailable {
+			t.Errorf("%q gives %v", message, err)
+		}
+	}
+}

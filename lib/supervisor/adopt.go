@@ -1,0 +1,69 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"leadline/lib/disk"
+	"leadline/lib/stored"
+)
+
+// outdated is a record's sum that no settings have.
+const outdated = "outdated"
+
+// load returns a service's job. It writes a damaged record anew from what runs.
+func (s *Supervisor) load(ctx context.Context, service Service) (*job, error) {
+	file := recordFile(s.Paths, service.Name)
+	r, _, err := stored.Load[record](file)
+	if stored.Damaged(err) {
+		if r, err = s.adopt(ctx, service); err == nil {
+			err = stored.Save(file, r)
+		}
+	}
+	r.Health = cmp.Or(r.Health, service.Health)
+	return &job{Service: service, record: r}, err
+}
+
+// adopt returns the record of a program that runs just as the service describes it, or else an outdated one.
+func (s *Supervisor) adopt(ctx context.Context, service Service) (record, error) {
+	overrides := service.overrides()
+	want, files, sum, err := service.render(overrides)
+	if err != nil {
+		return record{}, err
+	}
+	want.Command = want.Command[:len(want.Command)-len(service.StartArgs.Strings())]
+	have, since, err := s.Daemon.Started(ctx, service.Name)
+	if err != nil {
+		return record{}, err
+	}
+	r := record{Sum: sum, Health: service.Health, StartedAs: service.Release, Command: have.Command, Running: overrides}
+	same := have.extends(want, len(service.StartArgs.Strings()))
+	for _, file := range files {
+		r.Shown = append(r.Shown, file.Path)
+		same = same && disk.Holds(file.Path, []byte(file.Content), disk.Private)
+	}
+	read := append([]string{service.Program}, service.Inputs...)
+	if payloads := s.Paths.Payloads(); strings.HasPrefix(service.Program, payloads) {
+		read = append(read, filepath.Join(payloads, "current"))
+	}
+	if !same || slices.ContainsFunc(read, func(path string) bool { return changedAfter(path, since) }) {
+		return record{Sum: outdated, Health: service.Health, Command: have.Command}, nil
+	}
+	return r, nil
+}
+
+// changedAfter goes by the time that the kernel keeps, since the agent's file bears the date of its charm.
+func changedAfter(path string, since time.Time) bool {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return false
+	}
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && time.Unix(stat.Ctim.Unix()).After(since)
+}

@@ -1,0 +1,68 @@
+package unit
+
+import (
+	"cmp"
+	"errors"
+	"path/filepath"
+
+	"leadline/lib/duty"
+	"leadline/lib/juju"
+	"leadline/lib/layout"
+	"leadline/lib/stored"
+)
+
+// tenant says whose a role's folders are.
+type tenant struct {
+	Unit      juju.UnitName `json:"unit"`
+	ModelUUID string        `json:"model-uuid"`
+	// Left is set once the charm's Leave has run.
+	Left bool `json:"left,omitempty"`
+}
+
+// Validate implements the check that stored.Decode runs.
+func (t tenant) Validate() error {
+	if t.Unit == "" || t.ModelUUID == "" {
+		return errors.New("no unit, or no model")
+	}
+	return nil
+}
+
+func (u *Unit) me() tenant { return tenant{Unit: u.Unit, ModelUUID: u.ModelUUID} }
+
+func (u *Unit) is(t tenant) bool { return t.Unit == u.Unit && t.ModelUUID == u.ModelUUID }
+
+// tenancyCopy is in a unit's own folder, which Juju deletes with the unit.
+func (u *Unit) tenancyCopy(of juju.UnitName, role layout.Role) string {
+	return filepath.Join(u.agentFolder(of), "leadline-"+string(role)+".json")
+}
+
+func (u *Unit) saveTenant(t tenant) error {
+	if err := stored.Save(duty.TenantFile(u.Paths), t); err != nil {
+		return err
+	}
+	return stored.Save(u.tenancyCopy(u.Unit, u.Paths.Role), t)
+}
+
+// tenantOf returns whose a role's folders are. If their own file does not say,
+// the tenant's copy does, or else the unit that the agent works for.
+func (u *Unit) tenantOf(role layout.Role) (owner tenant, found bool, err error) {
+	paths := layout.Paths{Root: u.Root, Role: role}
+	owner, found, err = stored.Load[tenant](duty.TenantFile(paths))
+	damaged := stored.Damaged(err)
+	if found || err != nil && !damaged {
+		return owner, found, err
+	}
+	copies, _ := filepath.Glob(u.tenancyCopy("*", role)) // The pattern is well formed.
+	for _, path := range copies {
+		if owner, found, _ = stored.Load[tenant](path); found {
+			return owner, true, nil
+		}
+	}
+	if !damaged {
+		return owner, false, nil
+	}
+	// With no sign of another they are this unit's, and so nothing in them is cleared away.
+	plan, _, _ := stored.LoadOrSpare[duty.Plan](duty.PlanFile(paths))
+	owner = tenant{Unit: cmp.Or(plan.Unit, u.Unit), ModelUUID: u.ModelUUID}
+	return owner, role == u.Paths.Role || !u.is(owner), nil
+}
