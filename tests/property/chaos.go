@@ -66,6 +66,7 @@ func play(w *world, seed uint64) {
 		w.converge()
 		c.wantOptions()
 	}
+	c.endureSome()
 	w.wantNoLeak()
 }
 

@@ -37,18 +37,37 @@ func Seeds(t *testing.T, charms Charms, seeds uint64) {
 	}
 }
 
-// Mishaps takes a running cluster through bad data, data from a later charm,
-// and years without power. It must come out of each as it went in.
+// Mishaps takes a running cluster through inputs that cannot be read, bad data, data from
+// a later charm, and years without power. It must come out of each as it went in.
 func Mishaps(t *testing.T, charms Charms) {
 	t.Parallel()
-	w := running(t, charms)
-	for _, a := range w.subjects() {
-		w.spoilRelationData(a)
-		w.outdateCharm(a)
-	}
-	w.converge()
-	w.outliveCertificates()
-	w.wantNoLeak()
+	t.Run("unreadable", func(t *testing.T) {
+		t.Parallel()
+		w := running(t, charms)
+		w.addUnit(w.masters)
+		w.offerCloud()
+		if w.masters.real { // An epoch that is not 0 shows when it is taken for 0.
+			w.Unit(w.masters.Leader().Name).Act("rotate-certificates", nil)
+			w.converge()
+		}
+		for _, a := range w.subjects() {
+			w.endureAll(a)
+		}
+		if w.workers.real {
+			w.loseMasters()
+		}
+	})
+	t.Run("named", func(t *testing.T) {
+		t.Parallel()
+		w := running(t, charms)
+		for _, a := range w.subjects() {
+			w.spoilRelationData(a)
+			w.outdateCharm(a)
+		}
+		w.converge()
+		w.outliveCertificates()
+		w.wantNoLeak()
+	})
 }
 
 // relationsOf returns the relations of an application, each with the application on its other side.
@@ -109,6 +128,9 @@ func (w *world) spoilRelationData(a *application) {
 	for relation, other := range w.relationsOf(a) {
 		remote := string(slices.MaxFunc(w.staying(other), func(a, b *unittest.Unit) int { return a.Name.Compare(b.Name) }).Name)
 		for _, owner := range []string{remote, other.Name} {
+			if owner == a.Name {
+				continue // The leader mends what is its own.
+			}
 			for _, key := range ourKeys(relation.Data(owner)) {
 				for _, bad := range []string{"\x00 no JSON", format1 + `"data":[7]}`, format2 + `"data":{}}`} {
 					// Some values are read only when they matter, as in an upgrade.

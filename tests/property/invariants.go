@@ -32,7 +32,7 @@ func (w *world) afterHook(a *application, u *unittest.Unit, event string, ended 
 	if u.Dying() {
 		return
 	}
-	if ended {
+	if ended && len(u.Failing) == 0 {
 		w.wantReason(u)
 	}
 	for _, program := range []string{node.Kubelet, node.Containerd, node.Proxy, controlplane.APIServer} {

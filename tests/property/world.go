@@ -45,6 +45,8 @@ type world struct {
 	etcd, masters, workers *application
 	// relations are those between applications, once they are made.
 	relations []*jujutest.Relation
+	// clouds are those with the integrator, if there is one.
+	clouds map[*application]*jujutest.Relation
 
 	api    *apiServer
 	raft   *raft

@@ -1,0 +1,195 @@
+package property
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"leadline/lib/cloudrel"
+	"leadline/lib/disk"
+	"leadline/lib/juju"
+	"leadline/lib/juju/jujutest"
+	"leadline/lib/stored"
+	"leadline/lib/unit/unittest"
+)
+
+// mishap is one of a unit's inputs that cannot be read.
+type mishap struct {
+	what string
+	// strike brings it about, and returns what ends it.
+	strike func() (undo func())
+	// spoilt is the value that it strikes, if any.
+	spoilt value
+	// mended, if set, says whether the unit has put it right, as it must unless its status says how.
+	mended func() bool
+}
+
+// mishapsOf returns every one that can befall a settled unit, in a fixed order.
+func (w *world) mishapsOf(a *application, u *unittest.Unit) []mishap {
+	return slices.Concat(w.valueMishaps(a, u), w.secretMishaps(a), commandMishaps(u), fileMishaps(u))
+}
+
+func (w *world) valueMishaps(a *application, u *unittest.Unit) (mishaps []mishap) {
+	owners := []string{integrator}
+	for _, other := range w.applications() {
+		units := w.staying(other)
+		owners = append(owners, other.Name, string(units[0].Name), string(units[len(units)-1].Name))
+	}
+	own := w.ownValues(a, u)
+	for _, v := range w.valuesOf(a, slices.Compact(owners)...) {
+		good := v.text()
+		for _, c := range []struct {
+			how, text string
+			forgotten bool
+		}{
+			{"is malformed", "\x00 no JSON", false},
+			{"is too new", format2 + `"data":{}}`, false},
+			{"is malformed, with no last good copy", format1 + `"data":[7]}`, true},
+		} {
+			m := mishap{what: fmt.Sprint(v, " ", c.how), spoilt: v, strike: func() func() {
+				if v.set(c.text); c.forgotten {
+					u.ForgetLastGood()
+				}
+				return func() { v.set(good) }
+			}}
+			if slices.Contains(own, v) && !strings.HasPrefix(c.text, format2) {
+				m.mended = func() bool { return v.text() == good || c.forgotten && v.text() != c.text }
+			}
+			mishaps = append(mishaps, m)
+		}
+	}
+	return mishaps
+}
+
+func (w *world) secretMishaps(a *application) (mishaps []mishap) {
+	for _, secret := range w.Secrets {
+		if secret.Owner != a.Application.Application && (a != w.workers || secret.Owner != w.masters.Application.Application) {
+			continue
+		}
+		good := secret.Fields()
+		mishaps = append(mishaps, mishap{what: "secret " + secret.Label + " is malformed", strike: func() func() {
+			secret.Update(map[string]string{"value": "{"})
+			return func() { secret.Update(good) }
+		}})
+	}
+	return mishaps
+}
+
+// commandMishaps fails each question that a hook asks, and has the secrets' back end fail in the words that Juju passes on.
+func commandMishaps(u *unittest.Unit) (mishaps []mishap) {
+	fail := func(command, message string) {
+		mishaps = append(mishaps, mishap{what: command + " fails with " + message, strike: func() func() {
+			u.Failing = map[string]string{command: message}
+			return func() { u.Failing = nil }
+		}})
+	}
+	asked := map[string]bool{}
+	for _, command := range u.Fire("start").Commands {
+		// A hook that cannot set its status fails, and Juju runs it again.
+		asked[command.Name+" "+strings.Join(command.Args, " ")] = !strings.HasPrefix(command.Name, "status-")
+	}
+	for _, command := range slices.Sorted(maps.Keys(asked)) {
+		if asked[command] {
+			fail(command, "connection is shut down")
+		}
+	}
+	fail("secret-get", `secret backend "vault" not found`)
+	fail("secret-get", `secret revision "c0-1" not found`)
+	fail("secret-get", "getting secret \"c0-1\": Error making API request.\nCode: 403. Errors:\n\n* permission denied")
+	return mishaps
+}
+
+func fileMishaps(u *unittest.Unit) (mishaps []mishap) {
+	files := u.Files()
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		path := filepath.Join(u.Paths.Root, name)
+		if files[name].Mode()&fs.ModeSymlink != 0 {
+			continue
+		}
+		good := must(os.ReadFile(path))
+		if !bytes.HasPrefix(good, []byte(format1)) {
+			continue
+		}
+		for _, bad := range [][]byte{nil, good[:len(good)/2]} {
+			mishaps = append(mishaps, mishap{
+				what: fmt.Sprintf("%s is cut to %d bytes", name, len(bad)),
+				strike: func() func() {
+					must(0, os.WriteFile(path, bad, disk.Private))
+					return func() { must(0, disk.Write(path, good, files[name].Mode())) }
+				},
+				mended: func() bool {
+					_, _, err := stored.Load[any](path)
+					return err == nil
+				},
+			})
+		}
+	}
+	return mishaps
+}
+
+// endure holds that a mishap stops, restarts and withdraws nothing, while it lasts or when it ends.
+func (w *world) endure(a *application, u *unittest.Unit, m mishap) {
+	w.t.Helper()
+	w.tell("for %s, %s", u.Name, m.what)
+	published := slices.DeleteFunc(w.ownValues(a, u), func(v value) bool { return v == m.spoilt })
+	before := footprintOf(u, published)
+	undo := m.strike()
+	w.wantInForce(u, m.what, published, before)
+	cause := u.Verdict().Flags.Cause()
+	if m.mended != nil && (!m.mended() || u.Status.State != juju.Active) && (cause == nil || cause.Fix == "") {
+		w.t.Errorf("when %s, %s does not work it out again, and is %s: %s", m.what, u.Name, u.Status.State, u.Status.Message)
+	}
+	undo()
+	w.wantInForce(u, "no longer "+m.what, published, before)
+}
+
+// endureAll takes an application's leader through every mishap, and another unit through every third.
+func (w *world) endureAll(a *application) {
+	for _, u := range w.staying(a) {
+		for i, m := range w.mishapsOf(a, u) {
+			if u.IsLeader() || i%3 == 0 {
+				w.endure(a, u, m)
+			}
+		}
+		w.converge()
+	}
+}
+
+// endureSome takes some unit of a settled model through a few mishaps.
+func (c *chaos) endureSome() {
+	a := pick(c, c.subjects())
+	u := pick(c, c.staying(a))
+	mishaps := c.mishapsOf(a, u)
+	for range 3 {
+		c.endure(a, u, pick(c, mishaps))
+	}
+	c.converge()
+}
+
+const integrator = "cloud-integrator"
+
+// offerCloud relates an integrator that runs no hooks, and has said that the cluster has a cloud controller manager.
+func (w *world) offerCloud() {
+	cloud := w.Model.Model.Deploy(integrator, jujutest.ReadCharm(w.t, "../../charms/"+integrator), nil)
+	cloud.AddUnit()
+	w.clouds = map[*application]*jujutest.Relation{}
+	for _, a := range w.subjects() {
+		w.clouds[a] = w.Integrate(a.Application.Application, cloud)
+		jujutest.Put(w.clouds[a], integrator, cloudrel.OfferKey, cloudrel.Offer{Managed: true})
+	}
+	w.converge()
+}
+
+// loseMasters holds that workers whose relation is removed keep their way to every master, and their firewall rules.
+func (w *world) loseMasters() {
+	w.tell("the workers' relation is removed")
+	w.relations[1].Remove()
+	for _, u := range w.staying(w.workers) {
+		w.wantInForce(u, "the relation is removed", nil, footprintOf(u, nil))
+	}
+}
