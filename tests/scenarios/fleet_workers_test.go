@@ -109,7 +109,7 @@ func removeAndRedeploy(c *cluster, name string) {
 	c.waitStatus(master, model.Active, unhurried, "claim default/data-keeper-0 is on removed node "+name)
 	c.wantIn(c.on(1, "cat /var/lib/local-path/*/word"), "fathom")
 
-	c.wantIn(c.on(1, strings.ReplaceAll(asWorker, workerPKI, "/root/old-pki")+c.registration(name)), "only a master registers a node")
+	c.wantIn(c.on(1, strings.ReplaceAll(asWorker, workerPKI, "/root/old-pki")+c.registration(name)), "this credential is revoked")
 
 	c.juju("add-unit", "gpu", "--to", "1")
 	c.waitStatus("gpu/1", model.Active, unhurried)
