@@ -10,6 +10,7 @@ import (
 
 	"leadline/lib/etcdnode"
 	"leadline/lib/etcdpeers"
+	"leadline/lib/etcdrel"
 	"leadline/lib/firewall"
 	"leadline/lib/host"
 	"leadline/lib/juju"
@@ -222,9 +223,14 @@ func TestStorage(t *testing.T) {
 
 func TestMalformedPeerDataStopsNothing(t *testing.T) {
 	w, units := cluster(t, 3)
+	master := w.relate("master").ask(etcdrel.Request{})
+	offered := master.relation.Data("etcd/0")["offer"]
 	w.etcd.Peers(etcdpeers.Endpoint).Set("etcd/2", map[string]string{"peer": `{"format":1,"data":{"listening":true}}`})
 	units[0].Wake()
 	units[0].WantStatus(juju.Blocked, "relation data of etcd/2 is malformed")
+	if now := master.relation.Data("etcd/0")["offer"]; now != offered {
+		t.Errorf("the offer has become %s", now)
+	}
 	units[2].Wake()
 	w.Settle()
 	w.wantMembers(units...)

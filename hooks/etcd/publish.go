@@ -18,6 +18,9 @@ func (m *member) publish(ctx context.Context, report flags.Report, cause *reason
 	m.me.Cause = report.CauseOf("alarms.clear").Brief()
 	if report.CauseOf("quorum.held") != nil {
 		m.me.Cause = cause.Brief()
+		if m.servesUnasked(ctx) {
+			m.me.Cause = nil
+		}
 	}
 	err := m.serveClients(ctx, m.me.Cause)
 	if m.cluster.Relation.ID == "" {
@@ -29,6 +32,15 @@ func (m *member) publish(ctx context.Context, report flags.Report, cause *reason
 		etcdpeers.PeerKey.Write(ctx, m.cluster.Relation.Mine(), m.me),
 		m.amendCharter(ctx),
 		m.turn.Settle(ctx, report.CauseOf("quorum.held") == nil && report.CauseOf("members.current") == nil))
+}
+
+// servesUnasked reports whether the member serves although this hook, for want of some input, never got to ask it.
+func (m *member) servesUnasked(ctx context.Context) bool {
+	if m.local != nil {
+		return false
+	}
+	status, err := m.ownStatus(ctx)
+	return err == nil && status.HasQuorum()
 }
 
 func (m *member) amendCharter(ctx context.Context) error {
