@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"leadline/lib/escrow"
 	"leadline/lib/etcdadmin"
 	"leadline/lib/etcdbackup"
 	"leadline/lib/etcdnode"
@@ -191,6 +192,15 @@ func (m *member) restartOnEviction() error {
 	}
 	m.memory.Evictions = evictions
 	return nil
+}
+
+// holdKeys keeps the master's keys for as long as this application keeps its data. No other client is asked, or told.
+func (m *member) holdKeys(ctx context.Context) error {
+	relations, err := m.ownersRelations(ctx)
+	if err != nil {
+		return err
+	}
+	return escrow.Hold(ctx, m.Hook, relations...)
 }
 
 // ownersRelations returns the relation of the application that owns Kubernetes' keys, if there is one.

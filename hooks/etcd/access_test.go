@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"net/netip"
 	"strings"
 	"testing"
 
+	"leadline/lib/escrow"
 	"leadline/lib/etcdadmin"
 	"leadline/lib/etcdnode"
 	"leadline/lib/etcdpeers"
@@ -43,14 +45,23 @@ func (w *world) relateForeign(name string) consumer {
 	return c
 }
 
-func (c consumer) denial() error {
-	return c.Exec(func(ctx context.Context, hook *juju.Hook) error {
+// on runs a hook of the consumer's.
+func (c consumer) on(do func(context.Context, *juju.Hook, juju.Relation) error) {
+	c.w.must(c.Exec(func(ctx context.Context, hook *juju.Hook) error {
 		relations, err := hook.Relations(ctx, "etcd")
-		if err == nil {
-			_, err = etcdrel.Read(ctx, hook, relations[0])
+		if err != nil {
+			return err
 		}
-		return err
-	}).Err
+		return do(ctx, hook, relations[0])
+	}).Err)
+}
+
+func (c consumer) denial() (denial error) {
+	c.on(func(ctx context.Context, hook *juju.Hook, relation juju.Relation) error {
+		_, denial = etcdrel.Read(ctx, hook, relation)
+		return nil
+	})
+	return denial
 }
 
 func (c consumer) part() {
@@ -76,10 +87,9 @@ func TestOnlyTheFirstMasterHasKubernetesKeys(t *testing.T) {
 	}
 	u.WantSettled()
 
-	early.part()
 	starts := units[1].Daemon.Starts(etcdnode.Service)
 	master.part()
-	w.wantRoles(u, etcdadmin.Users{"client:master/0": "", "client:early/0": "", "client:calico": etcdadmin.Guest})
+	w.wantRoles(u, etcdadmin.Users{"client:master/0": "", "client:early/0": etcdadmin.Guest, "client:calico": etcdadmin.Guest})
 	if now := units[1].Daemon.Starts(etcdnode.Service); now != starts+1 {
 		t.Errorf("%d restarts end the old master's watches", now-starts)
 	}
@@ -87,8 +97,38 @@ func TestOnlyTheFirstMasterHasKubernetesKeys(t *testing.T) {
 		t.Error("the next master is not served")
 	}
 	calico.part()
-	w.wantRoles(u, etcdadmin.Users{"client:again/0": etcdadmin.Root, "client:calico": ""})
+	early.part()
+	w.wantRoles(u, etcdadmin.Users{"client:again/0": etcdadmin.Root, "client:calico": "", "client:early/0": ""})
 	w.wantMembers(units...)
+}
+
+func TestAWaitingMasterTakesOverAndOnlyThenGetsTheKeys(t *testing.T) {
+	w, units := cluster(t, 1)
+	first := w.relate("first").ask(etcdrel.Request{})
+	second := w.relate("second").ask(etcdrel.Request{Addr: netip.MustParseAddr("10.77.0.50")})
+	claim := func() (parcels []escrow.Parcel) {
+		for range 2 {
+			second.on(func(ctx context.Context, hook *juju.Hook, relation juju.Relation) (err error) {
+				parcels, err = escrow.Claim(ctx, hook, relation)
+				return err
+			})
+			w.Settle()
+		}
+		return parcels
+	}
+	first.on(func(ctx context.Context, hook *juju.Hook, relation juju.Relation) error {
+		_, err := escrow.Deposit{Secret: "parcel", Cluster: "one", Pack: func() (string, error) { return "keys", nil }}.Offer(ctx, hook, relation)
+		return err
+	})
+	w.Settle()
+	if parcels := claim(); len(parcels) > 0 {
+		t.Errorf("beside the owner it gets %v", parcels)
+	}
+	first.part()
+	w.wantRoles(units[0], etcdadmin.Users{"client:first/0": "", "client:second/0": etcdadmin.Root})
+	if parcels := claim(); len(parcels) != 1 || parcels[0].Content != "keys" || second.denial() != nil {
+		t.Errorf("as the owner it gets %v, and %v", parcels, second.denial())
+	}
 }
 
 func TestAForeignKubernetesKeepsItsKeysToItself(t *testing.T) {

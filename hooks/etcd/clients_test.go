@@ -41,13 +41,10 @@ func (c consumer) ask(request etcdrel.Request) consumer {
 }
 
 func (c consumer) access() (access etcdrel.Access) {
-	c.w.must(c.Exec(func(ctx context.Context, hook *juju.Hook) error {
-		relations, err := hook.Relations(ctx, "etcd")
-		if err == nil {
-			access, err = etcdrel.Read(ctx, hook, relations[0])
-		}
+	c.on(func(ctx context.Context, hook *juju.Hook, relation juju.Relation) (err error) {
+		access, err = etcdrel.Read(ctx, hook, relation)
 		return err
-	}).Err)
+	})
 	return access
 }
 

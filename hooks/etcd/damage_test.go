@@ -67,16 +67,12 @@ func TestABadOfferHidesNoGoodOne(t *testing.T) {
 	w, _ := cluster(t, 3)
 	master := w.relate("master").ask(etcdrel.Request{})
 	master.relation.Set("etcd/0", map[string]string{"offer": "{"})
-	w.must(master.Exec(func(ctx context.Context, hook *juju.Hook) error {
-		relations, err := hook.Relations(ctx, "etcd")
-		if err != nil {
-			return err
-		}
-		if access, err := etcdrel.Read(ctx, hook, relations[0]); err == nil || !flags.Serves(err) || len(access.Members) < 2 || access.Cert == "" {
+	master.on(func(ctx context.Context, hook *juju.Hook, relation juju.Relation) error {
+		if access, err := etcdrel.Read(ctx, hook, relation); err == nil || !flags.Serves(err) || len(access.Members) < 2 || access.Cert == "" {
 			t.Errorf("got %+v, %v", access.Members, err)
 		}
 		return nil
-	}).Err)
+	})
 }
 
 // onStorage returns the only member, on storage that is a file system of its own.

@@ -47,6 +47,7 @@ func charm(node etcdnode.Node) unit.Charm {
 			{Name: "members.current", Step: m.changeMembers, Needs: flags.Of("quorum.held")},
 			{Name: "alarms.clear", Step: m.checkAlarms, Needs: flags.Of("quorum.held")},
 			{Name: "access.granted", Step: m.grantAccess, Needs: flags.Of("peers.known")},
+			{Name: "keys.held", Step: m.holdKeys, Needs: flags.Of("access.granted")},
 			{Name: "clients.known", Step: m.readClients},
 			{Name: "snapshots.current", Step: m.keepSnapshots, Needs: flags.Of("alarms.clear")},
 			{Name: "snapshots.given", Step: m.answerSnapshots, Needs: flags.Of("quorum.held")},

@@ -94,14 +94,14 @@ func (r related) lingering() bool {
 }
 
 // firstMaster returns the application that has asked properly and was related first, or "".
-// One that was told to wait comes after any that was not.
+// One that was denied comes after any that was not, and only if it gives its address, as a master does.
 func (r related) firstMaster() string {
 	var waiting string
 	for _, client := range r.relations {
 		switch proved := len(client.offer.Certs) > 0 || slices.ContainsFunc(client.requests, signed); {
 		case proved && client.offer.Denial == nil:
 			return client.application
-		case proved:
+		case proved && slices.ContainsFunc(client.requests, func(r juju.From[etcdrel.Request]) bool { return r.Value.Addr.IsValid() }):
 			waiting = cmp.Or(waiting, client.application)
 		}
 	}
