@@ -13,7 +13,6 @@ import (
 // Operations returns the actions that concern the control plane itself.
 func Operations() map[string]unit.Action {
 	return map[string]unit.Action{
-		"get-kubeconfig":      {Run: getKubeconfig},
 		"restart":             {Run: restart, Reconcile: true},
 		"rotate-certificates": {Run: rotateCertificates, Reconcile: true},
 		"export-keys":         {Run: exportKeys, Reconcile: true},

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"leadline/lib/access"
 	"leadline/lib/addons"
 	"leadline/lib/control"
 	"leadline/lib/controlplane"
@@ -79,14 +80,16 @@ func (w *world) standInEtcd() func(*unit.Unit) unit.Charm {
 // master is a control plane whose keys exist from the start, on a machine that is no node.
 type master struct {
 	controlplane.Plane
+	ledger *access.Ledger
 }
 
 func (w *world) standInMaster() func(*unit.Unit) unit.Charm {
 	keys := must(controlplane.NewKeys(control.Identity{
 		Name: "test", PodRange: netip.MustParsePrefix("10.244.0.0/16"), NodeMask: 24, ServiceRange: netip.MustParsePrefix("10.96.0.0/16"), Domain: "cluster.local",
 	}, w.Now))
+	ledger := &access.Ledger{}
 	return func(u *unit.Unit) unit.Charm {
-		m := &master{Plane: controlplane.Plane{Unit: u, Keys: keys, Addr: address(w.Unit(u.Unit))}}
+		m := &master{ledger: ledger, Plane: controlplane.Plane{Unit: u, Keys: keys, Addr: address(w.Unit(u.Unit))}}
 		return chain(u, m.publish, m.useEtcd, m.runAPI, m.enrolWorkers)
 	}
 }
@@ -133,7 +136,10 @@ func (m *master) enrolWorkers(ctx context.Context) error {
 	for _, worker := range workers {
 		applicants = append(applicants, enrol.Applicant{Unit: worker.Unit, Member: worker.Value})
 	}
-	_, err = enrol.Registry{Client: client, CA: m.Keys.CA, Cluster: m.cluster(), Now: u.Now(), Exists: u.Stays}.Sync(ctx, applicants)
+	again, err := enrol.Registry{Client: client, CA: m.Keys.CA, Cluster: m.cluster(), Now: u.Now(), Model: u.ModelUUID, Goal: u.Goal, Ledger: m.ledger}.Sync(ctx, applicants)
+	if again {
+		u.Retry()
+	}
 	return err
 }
 
