@@ -7,15 +7,17 @@ import (
 
 	"leadline/lib/controlplane"
 	"leadline/lib/juju"
+	"leadline/lib/ownership"
 	"leadline/lib/unit"
 )
 
 // Operations returns the actions that concern the control plane itself.
-func Operations() map[string]unit.Action {
+func Operations(dial ownership.Dialer) map[string]unit.Action {
 	return map[string]unit.Action{
 		"restart":             {Run: restart, Reconcile: true},
 		"rotate-certificates": {Run: rotateCertificates, Reconcile: true},
 		"export-keys":         {Run: exportKeys, Reconcile: true},
+		"start-afresh":        {Run: afresh{dial}.start, Reconcile: true},
 	}
 }
 

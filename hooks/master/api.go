@@ -24,6 +24,9 @@ import (
 const CodeAPINotReady reason.Code = "api-not-ready"
 
 func (m *master) runAPI(ctx context.Context) error {
+	if !m.dataIsOurs {
+		return nil // The one that runs goes on as it is.
+	}
 	urls, err := m.etcdServers()
 	if err != nil {
 		return err

@@ -58,18 +58,19 @@ func (m *master) readEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if m.etcd, err = etcdrel.Read(ctx, m.Hook, m.etcdRelation); err != nil {
-		return err
+	var badOffer error
+	if m.etcd, badOffer = etcdrel.Read(ctx, m.Hook, m.etcdRelation); !flags.Serves(badOffer) {
+		return badOffer
 	}
 
 	pointer := m.etcdTrouble(m.etcd.Members)
 	if len(m.etcd.Members) == 0 || m.etcd.Cert == "" {
-		return cmp.Or(pointer, reason.Waiting(CodeEtcdUnavailable, "etcd has yet to offer a member and sign this master's certificate"))
+		return cmp.Or(reason.Of(badOffer), pointer, reason.Waiting(CodeEtcdUnavailable, "etcd has yet to offer a member and sign this master's certificate"))
 	}
 	if err := m.saveEtcdFiles(); err != nil {
 		return err
 	}
-	return flags.Usable(cmp.Or(pointer.Err(), pki.CheckExpiry("certificate for etcd", m.etcd.Cert, m.Now())))
+	return flags.Usable(cmp.Or(badOffer, pointer.Err(), pki.CheckExpiry("certificate for etcd", m.etcd.Cert, m.Now())))
 }
 
 // etcdTrouble points at etcd's own cause, unless one of these members serves.
@@ -116,7 +117,7 @@ type etcdList struct {
 // while etcd is changing, the last list stands for as long as most of it answers.
 func (m *master) etcdServers() ([]string, error) {
 	file := m.Paths.State("etcd-servers.json")
-	last, _, err := stored.Load[etcdList](file)
+	last, _, err := stored.Recall[etcdList](file)
 	if err != nil {
 		return nil, err
 	}
@@ -124,9 +125,13 @@ func (m *master) etcdServers() ([]string, error) {
 	if m.etcd.Changing && last.Generation == m.etcd.Generation && 2*len(silent) < len(last.URLs) {
 		return last.URLs, nil
 	}
-	list := etcdList{Generation: m.etcd.Generation}
-	for _, member := range m.etcd.Members {
-		list.URLs = append(list.URLs, member.URL())
-	}
+	list := etcdList{Generation: m.etcd.Generation, URLs: m.etcdURLs()}
 	return list.URLs, stored.Save(file, list)
+}
+
+func (m *master) etcdURLs() (urls []string) {
+	for _, member := range m.etcd.Members {
+		urls = append(urls, member.URL())
+	}
+	return urls
 }

@@ -9,6 +9,7 @@ import (
 	"leadline/lib/controlplane"
 	"leadline/lib/flags"
 	"leadline/lib/options"
+	"leadline/lib/ownership"
 	"leadline/lib/pki"
 	"leadline/lib/reason"
 )
@@ -18,14 +19,14 @@ const CodeFounding reason.Code = "founding"
 
 func (m *master) founded() bool { return controlplane.Issued(m.Unit) }
 
-// found reads the cluster's keys, which the first leader makes.
+// found reads the cluster's keys, which the first leader makes or takes over.
 func (m *master) found(ctx context.Context) error {
 	keys, exists, err := controlplane.KeysSecret.Read(ctx, m.Hook)
 	switch {
 	case err != nil:
 		return err
 	case !exists && m.founded():
-		return reason.Blocked(CodeFounding, "Juju's secret %s is gone", controlplane.KeysSecret).WithFix("restore the cluster in a new model")
+		return reason.Blocked(CodeFounding, "Juju's secret %s is gone", controlplane.KeysSecret).WithFix("remove this application and deploy it again")
 	case !exists && m.leader:
 		return m.makeKeys(ctx)
 	case !exists:
@@ -42,24 +43,46 @@ func (m *master) found(ctx context.Context) error {
 
 // makeKeys leaves them unused until the next hook, when Juju has committed them.
 func (m *master) makeKeys(ctx context.Context) error {
-	keys, err := m.newKeys(ctx)
+	source := m.keysForData
+	if m.plane.Settings.RestoreKeys != "" {
+		source = m.importKeys
+	}
+	keys, err := source(ctx)
 	if err != nil {
 		return err
 	}
 	if _, err := controlplane.KeysSecret.Create(ctx, m.Hook, keys); err != nil {
 		return err
 	}
-	return reason.Working(CodeFounding, "making the cluster's keys")
+	return reason.Working(CodeFounding, "saving the cluster's keys")
 }
 
-func (m *master) newKeys(ctx context.Context) (controlplane.Keys, error) {
+// keysForData returns those of the cluster that etcd holds, and founds one only if it holds none.
+func (m *master) keysForData(ctx context.Context) (controlplane.Keys, error) {
+	store, err := m.openEtcd(ctx)
+	if err != nil {
+		return controlplane.Keys{}, err
+	}
+	defer store.Close()
+	switch inUse, err := ownership.InUse(ctx, store); {
+	case err != nil:
+		return controlplane.Keys{}, unread(err)
+	case inUse:
+		return m.reclaimKeys(ctx, store)
+	}
+	identity := m.plane.Settings.Identity
+	identity.Name = cmp.Or(identity.Name, fmt.Sprintf("%.40s-%.8s", m.Model, m.ModelUUID))
+	keys, err := controlplane.NewKeys(identity, m.Now())
+	if err != nil {
+		return keys, err
+	}
+	// Should this hook be killed, the next replaces a mark that has neither keys nor data.
+	return keys, unread(keys.Mark().Write(ctx, store))
+}
+
+func (m *master) importKeys(ctx context.Context) (controlplane.Keys, error) {
 	const option = "restore-keys"
 	settings := m.plane.Settings
-	if settings.RestoreKeys == "" {
-		identity := settings.Identity
-		identity.Name = cmp.Or(identity.Name, fmt.Sprintf("%.40s-%.8s", m.Model, m.ModelUUID))
-		return controlplane.NewKeys(identity, m.Now())
-	}
 	fields, err := m.UserSecret(ctx, settings.RestoreKeys)
 	if err != nil {
 		return controlplane.Keys{}, err

@@ -12,6 +12,7 @@ import (
 	"leadline/lib/layout"
 	"leadline/lib/node"
 	"leadline/lib/nodeagent"
+	"leadline/lib/ownership"
 	"leadline/lib/supply"
 	"leadline/lib/unit"
 )
@@ -20,12 +21,12 @@ func main() {
 	if agent.Called() {
 		nodeagent.Main(layout.Master)
 	} else {
-		unit.Main(layout.Master, charm)
+		unit.Main(layout.Master, func(u *unit.Unit) unit.Charm { return charm(u, ownership.Dial) })
 	}
 }
 
-func charm(u *unit.Unit) unit.Charm {
-	m := newMaster(u)
+func charm(u *unit.Unit, dial ownership.Dialer) unit.Charm {
+	m := newMaster(u, dial)
 	upgrader := m.upgrader()
 	return unit.Charm{
 		Graph: flags.Graph{
@@ -38,12 +39,14 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "members.known", Step: m.readMembers},
 			{Name: "cloud.known", Step: m.ReadCloud},
 			{Name: "host.ready", Step: m.checkHost, Needs: flags.Of("agent.running", "node.named")},
-			{Name: "cluster.founded", Step: m.found, Needs: flags.Of("node.named", "members.known"), Gate: flags.Of("host.ready"), Started: m.founded},
-			{Name: "certificates.issued", Step: m.issueCertificates, Needs: flags.Of("cluster.founded")},
-			{Name: "etcd.available", Step: m.readEtcd},
+			{Name: "etcd.available", Step: m.readEtcd, Needs: flags.Of("members.known")},
 			{Name: "etcd.reachable", Step: m.reachEtcd, Needs: flags.Of("agent.running", "etcd.available")},
+			{Name: "cluster.founded", Step: m.found, Needs: flags.Of("node.named", "members.known"),
+				Gate: flags.Of("host.ready", "etcd.reachable"), Started: m.founded},
+			{Name: "certificates.issued", Step: m.issueCertificates, Needs: flags.Of("cluster.founded")},
+			{Name: "data.own", Step: m.checkData, Needs: flags.Of("cluster.founded", "etcd.available")},
 			{Name: "access.enforced", Step: m.enforceAccess, Needs: flags.Of("options.valid")},
-			{Name: "api.running", Step: m.runAPI, Needs: flags.Of("access.enforced", "agent.running", "certificates.issued", "etcd.available"),
+			{Name: "api.running", Step: m.runAPI, Needs: flags.Of("access.enforced", "agent.running", "certificates.issued", "data.own"),
 				Gate: flags.Of("version.fits", "host.ready", "etcd.reachable"), Started: m.Started(controlplane.APIServer)},
 			{Name: "master.available", Step: m.awaitAPI, Needs: flags.Of("api.running")},
 			{Name: "api.open", Step: m.testify, Needs: flags.Of("master.available")},
@@ -76,8 +79,9 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "metrics.available", Step: m.runMetrics, Needs: flags.Of("master.available", "node.ready")},
 			{Name: "addons.pruned", Step: m.noteSpared, Needs: flags.Of("master.available")},
 			{Name: "volumes.found", Step: m.findVolumes, Needs: flags.Of("volumes.guarded")},
+			{Name: "keys.kept", Step: m.depositKeys, Needs: flags.Of("cluster.founded", "etcd.available")},
 		},
-		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), upgrades.ClusterActions(upgrader), actions.Actions(), actions.Operations()),
+		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), upgrades.ClusterActions(upgrader), actions.Actions(), actions.Operations(dial)),
 		Crowd:   control.Endpoint,
 		Summary: func() string { return m.summary },
 		Version: u.VersionOf("kubernetes", controlplane.APIServer),

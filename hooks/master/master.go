@@ -15,6 +15,7 @@ import (
 	"leadline/lib/kube"
 	"leadline/lib/localstorage"
 	"leadline/lib/node"
+	"leadline/lib/ownership"
 	"leadline/lib/probe"
 	"leadline/lib/rolling"
 	"leadline/lib/unit"
@@ -40,6 +41,9 @@ type master struct {
 	etcdReached []string
 	// etcdSource is the address from which this master calls etcd.
 	etcdSource netip.Addr
+	dial       ownership.Dialer
+	// dataIsOurs is set once etcd has shown this hook the cluster's own data.
+	dataIsOurs bool
 
 	// These three are there once the API is ready.
 	client  *kube.Client
@@ -50,11 +54,12 @@ type master struct {
 	volumes localstorage.Warden
 }
 
-func newMaster(u *unit.Unit) *master {
+func newMaster(u *unit.Unit, dial ownership.Dialer) *master {
 	return &master{
 		Node:  node.Node{Unit: u},
 		plane: controlplane.Plane{Unit: u},
 		turn:  rolling.Turn{Hook: u.Hook, Endpoint: controlplane.PeerEndpoint},
+		dial:  dial,
 	}
 }
 

@@ -9,5 +9,5 @@ import (
 )
 
 func TestSoakModelSeeds(t *testing.T) {
-	property.Seeds(t, property.Charms{Master: charm}, property.SoakSeeds)
+	property.Seeds(t, property.Charms{Master: property.MasterCharm(charm)}, property.SoakSeeds)
 }

@@ -7,13 +7,17 @@ import (
 	"leadline/tests/property"
 )
 
-func TestModelSeeds(t *testing.T) { property.Seeds(t, property.Charms{Master: charm}, 2) }
+func TestModelSeeds(t *testing.T) {
+	property.Seeds(t, property.Charms{Master: property.MasterCharm(charm)}, 2)
+}
 
-func TestModelMishaps(t *testing.T) { property.Mishaps(t, property.Charms{Master: charm}) }
+func TestModelMishaps(t *testing.T) {
+	property.Mishaps(t, property.Charms{Master: property.MasterCharm(charm)})
+}
 
 func TestANewWorkerCostsTheSameAmongMany(t *testing.T) {
 	t.Parallel()
-	few, many := property.Grow(t, charm, 10), property.Grow(t, charm, 60)
+	few, many := property.Grow(t, property.MasterCharm(charm), 10), property.Grow(t, property.MasterCharm(charm), 60)
 	if few.Counts != many.Counts || many.WorkersRead != 1 || many.HooksElsewhere != 0 {
 		t.Errorf("among 10 workers it costs %+v, and among 60 %+v", few.Counts, many.Counts)
 	}
@@ -23,7 +27,7 @@ func BenchmarkNewWorker(b *testing.B) {
 	for _, workers := range []int{10, 100, 1000} {
 		b.Run(strconv.Itoa(workers), func(b *testing.B) {
 			for b.Loop() {
-				cost := property.Grow(b, charm, workers)
+				cost := property.Grow(b, property.MasterCharm(charm), workers)
 				b.ReportMetric(0, "ns/op")
 				b.ReportMetric(float64(cost.Time.Milliseconds())/float64(cost.Hooks), "ms/hook")
 				b.ReportMetric(float64(cost.Commands)/float64(cost.Hooks), "commands/hook")

@@ -27,6 +27,8 @@ const (
 
 // Keys are all that makes a cluster itself, apart from etcd's data.
 type Keys struct {
+	// ID is read through ClusterID.
+	ID             string           `json:"id,omitempty"`
 	Identity       control.Identity `json:"identity"`
 	CA             pki.Authority    `json:"ca"`
 	FrontProxy     pki.Authority    `json:"front-proxy"`
@@ -57,7 +59,7 @@ func NewKeys(identity control.Identity, now time.Time) (Keys, error) {
 	// A bootstrap token is six characters, a dot, and sixteen.
 	token := strings.ToLower(rand.Text()[:6] + "." + rand.Text()[:16])
 	return Keys{
-		Identity: identity, CA: ca, FrontProxy: frontProxy, ServiceAccount: serviceAccount,
+		ID: strings.ToLower(rand.Text()), Identity: identity, CA: ca, FrontProxy: frontProxy, ServiceAccount: serviceAccount,
 		Encryption:  base64.StdEncoding.EncodeToString(encryption),
 		Credentials: control.Credentials{Token: token, ProbeKey: rand.Text()},
 	}, errors.Join(caErr, proxyErr, keyErr, randErr)

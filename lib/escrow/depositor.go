@@ -78,3 +78,9 @@ func Claim(ctx context.Context, hook *juju.Hook, relations ...juju.Relation) (pa
 	}
 	return parcels, first
 }
+
+// Answered reports whether the application on a relation has answered a Claim, with parcels or without.
+func Answered(ctx context.Context, relation juju.Relation) bool {
+	given, found, _ := theirs(ctx, receiptKey, relation)
+	return found && given.For == request{}
+}

@@ -29,6 +29,9 @@ import (
 	"leadline/lib/unit/unittest"
 )
 
+// systemNamespaceKey is in etcd as soon as an API server has run on it.
+const systemNamespaceKey = "/registry/namespaces/kube-system"
+
 // apiClient is one unit's way to the Kubernetes API.
 type apiClient struct {
 	*world
@@ -79,6 +82,8 @@ type apiServer struct {
 	// mu lets one request at a time see the world.
 	mu      sync.Mutex
 	objects clienttesting.ObjectTracker
+	// keys are those in etcd that a master reads for itself.
+	keys map[string]string
 	// listed counts the objects that lists have returned.
 	listed int
 	kinds  map[schema.GroupVersionResource]schema.GroupVersionKind
@@ -87,6 +92,7 @@ type apiServer struct {
 func newAPIServer() *apiServer {
 	s := &apiServer{
 		objects: clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder()),
+		keys:    map[string]string{},
 		kinds:   map[schema.GroupVersionResource]schema.GroupVersionKind{},
 	}
 	for kind := range scheme.Scheme.AllKnownTypes() {
@@ -118,6 +124,7 @@ func (s *apiServer) nodes() map[juju.UnitName]corev1.Node {
 }
 
 func (s *apiServer) serve(r *http.Request) (runtime.Object, error) {
+	s.keys[systemNamespaceKey] = metav1.NamespaceSystem
 	if r.URL.Path == "/readyz" {
 		return &metav1.Status{Status: metav1.StatusSuccess}, nil
 	}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"cmp"
+	"context"
+
+	"leadline/lib/controlplane"
+	"leadline/lib/flags"
+	"leadline/lib/layout"
+	"leadline/lib/ownership"
+	"leadline/lib/reason"
+	"leadline/lib/supervisor"
+)
+
+const (
+	// CodeDataEmpty is an etcd that has none of the cluster's data.
+	CodeDataEmpty reason.Code = "data-empty"
+	// CodeDataForeign is an etcd that holds another cluster's data.
+	CodeDataForeign reason.Code = "data-foreign"
+)
+
+// openEtcd connects to one of the members that answer.
+func (m *master) openEtcd(ctx context.Context) (ownership.Store, error) {
+	store, err := ownership.Etcd{URLs: m.etcdReached, TLS: m.etcdFiles()}.Open(ctx, m.dial)
+	return store, unread(err)
+}
+
+// unread is the reason for a call to etcd that failed.
+func unread(err error) error {
+	if cause := reason.Of(err); cause != nil && cause.Code == reason.Unexpected {
+		return reason.Waiting(CodeEtcdUnavailable, "cannot tell whose data etcd holds: %v", err).WithDetail("%v", err)
+	}
+	return err
+}
+
+// checkData lets the API server run on the cluster's own data alone. While etcd
+// does not say whose it is, the API server is neither started nor stopped.
+func (m *master) checkData(ctx context.Context) error {
+	verdict, mark, err := m.judgeData(ctx)
+	err = cmp.Or(err, ownership.Watch{Cluster: m.plane.Keys.Owner(), Etcd: ownership.Etcd{URLs: m.etcdURLs(), TLS: m.etcdFiles()}}.Save(m.Paths))
+	switch m.dataIsOurs = verdict.Ours(); {
+	case verdict.Wrong():
+		return cmp.Or(halt(ctx, m.Services), wrongData(verdict, mark).Err())
+	case m.dataIsOurs || m.Services.Started(controlplane.APIServer):
+		return flags.Usable(err)
+	default:
+		return err
+	}
+}
+
+func (m *master) judgeData(ctx context.Context) (ownership.Verdict, ownership.Mark, error) {
+	store, err := m.openEtcd(ctx)
+	if err != nil {
+		return ownership.Unknown, ownership.Mark{}, err
+	}
+	defer store.Close()
+	verdict, mark, err := m.plane.Keys.Owner().Judge(ctx, store)
+	if verdict == ownership.Unmarked {
+		err = m.plane.Keys.Mark().Write(ctx, store)
+	}
+	return verdict, mark, unread(err)
+}
+
+func wrongData(verdict ownership.Verdict, mark ownership.Mark) *reason.Reason {
+	if verdict == ownership.Empty {
+		return reason.Blocked(CodeDataEmpty, "etcd has none of this cluster's data").
+			WithFix("relate the etcd that has it, restore a snapshot, or run start-afresh")
+	}
+	return reason.Blocked(CodeDataForeign, "etcd holds %s", whose(mark)).WithFix("relate this cluster's own etcd, or restore its snapshot")
+}
+
+func whose(mark ownership.Mark) string {
+	if mark.Name == "" {
+		return "another cluster's data"
+	}
+	return "another cluster, " + mark.Name
+}
+
+// halt stops the control plane. Pods go on running.
+func halt(ctx context.Context, services *supervisor.Supervisor) error {
+	var running []string
+	for _, program := range []string{controlplane.APIServer, controlplane.ControllerManager, controlplane.Scheduler} {
+		if services.Started(program) {
+			running = append(running, program)
+		}
+	}
+	if len(running) == 0 {
+		return nil
+	}
+	return services.Stop(ctx, running...)
+}
+
+// guardData is the agent's part of checkData. A halt changes the agent's report, which wakes the charm.
+func guardData(ctx context.Context, paths layout.Paths) {
+	services := &supervisor.Supervisor{Daemon: supervisor.Pebble{Paths: paths}, Paths: paths}
+	guard := ownership.Guard{Paths: paths, Dial: ownership.Dial, Halt: func(ctx context.Context) error { return halt(ctx, services) }}
+	guard.Run(ctx)
+}

@@ -1,0 +1,60 @@
+package controlplane
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+
+	"leadline/lib/escrow"
+	"leadline/lib/juju"
+	"leadline/lib/ownership"
+	"leadline/lib/stored"
+)
+
+// The secrets through which the keys travel to those who keep a copy.
+const (
+	plainDeposit  juju.Secret[escrow.Parcel] = "keys-deposit"
+	sealedDeposit juju.Secret[escrow.Parcel] = "sealed-keys-deposit"
+)
+
+// ClusterID returns the cluster's identity. Keys that were stored without one get
+// it from the encryption key, so that they and every export of them agree.
+func (k Keys) ClusterID() string { return cmp.Or(k.ID, k.derive("identity")[:26]) }
+
+func (k Keys) derive(purpose string) string {
+	sum := sha256.Sum256([]byte(purpose + " " + k.Encryption))
+	return hex.EncodeToString(sum[:])
+}
+
+// Mark returns what the cluster's data carries.
+func (k Keys) Mark() ownership.Mark {
+	return ownership.Mark{ID: k.ClusterID(), Name: k.Identity.Name, Passphrase: k.derive("deposit")}
+}
+
+// Owner returns what the cluster's data is known by.
+func (k Keys) Owner() ownership.Cluster {
+	tokenID, _, _ := strings.Cut(k.Credentials.Token, ".")
+	return ownership.Cluster{ID: k.ClusterID(), CA: k.CA.Cert, TokenID: tokenID}
+}
+
+// Deposit returns the keys for etcd to keep, which can read and write all else already.
+func (k Keys) Deposit() escrow.Deposit {
+	return escrow.Deposit{Secret: plainDeposit, Cluster: k.ClusterID(), Pack: func() (string, error) {
+		data, err := stored.Encode(k)
+		return string(data), err
+	}}
+}
+
+// SealedDeposit returns them for workers to keep, under the passphrase in the Mark, which no worker can read.
+func (k Keys) SealedDeposit() escrow.Deposit {
+	return escrow.Deposit{Secret: sealedDeposit, Cluster: k.ClusterID(), Pack: func() (string, error) { return k.Export(k.Mark().Passphrase) }}
+}
+
+// Unpack returns the keys in a parcel of either kind. A sealed one opens only with its cluster's mark.
+func Unpack(parcel escrow.Parcel, mark ownership.Mark) (Keys, error) {
+	if stored.Wraps(parcel.Content) {
+		return stored.Decode[Keys]("the copy of the keys", []byte(parcel.Content))
+	}
+	return Import(parcel.Content, mark.Passphrase)
+}
