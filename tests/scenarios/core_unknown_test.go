@@ -1,0 +1,144 @@
+//go:build scenario
+
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/lib/model"
+	"leadline/tests/lab"
+)
+
+// stateFiles lists those of every unit on a machine, without their spares.
+const stateFiles = "find /var/lib/leadline -name '*.json' -not -path '*/images/*'"
+
+// programs returns the process ids of all that the core cluster's units run.
+func (c *cluster) programs() string {
+	c.t.Helper()
+	const list = "pgrep -l -x 'etcd|kube.*|containerd|leadline-agent|smoke'"
+	return c.on(0, list) + "\n" + c.on(1, list)
+}
+
+func (c *cluster) wantPrograms(before string) {
+	c.t.Helper()
+	if now := c.programs(); now != before {
+		c.t.Errorf("the programs were\n%s\nand are\n%s", before, now)
+	}
+}
+
+// setClusterValue replaces what the leading master tells the workers.
+func (c *cluster) setClusterValue(text string) {
+	c.t.Helper()
+	c.juju("exec", "--unit", master, "--", fmt.Sprintf("relation-set -r $(relation-ids kube-control) --app cluster='%s'", text))
+}
+
+func (c *cluster) clusterValue() string {
+	c.t.Helper()
+	return c.juju("exec", "--unit", master, "--", "relation-get -r $(relation-ids kube-control) --app cluster kubernetes-master")
+}
+
+func TestCoreWorksLostStateOutAgain(t *testing.T) {
+	c := labCore(t)
+	before, cluster := c.programs(), c.clusterValue()
+	c.setClusterValue("garbled")
+	for machine := range lab.ID(2) {
+		c.on(machine, stateFiles+" -exec truncate --size 0 {} +")
+	}
+	for _, unit := range c.status().Units() {
+		c.updateStatus(unit.Name)
+	}
+	c.waitActive()
+	if empty := c.on(0, stateFiles+" -empty") + c.on(1, stateFiles+" -empty"); empty != "" {
+		t.Errorf("these stay empty:\n%s", empty)
+	}
+	if now := c.clusterValue(); now != cluster {
+		t.Errorf("the leader's value was %s, and is %s", cluster, now)
+	}
+	c.wantPrograms(before)
+}
+
+// TestLongUnknownIsNeverEmpty runs behind a host firewall, where a rule that is withdrawn stops pod traffic.
+func TestLongUnknownIsNeverEmpty(t *testing.T) {
+	c := labCore(t)
+	c.spoil()
+	c.servePod("near", "machine-0")
+	c.servePod("far", "machine-1")
+	c.fault("host-firewall", 1)
+	c.run(worker0, "open-firewall")
+	c.waitAnswer("near", "far")
+	const listRules = "iptables-save | grep -- '-A LEADLINE'"
+	rules, before, cluster := c.on(1, listRules), c.programs(), c.clusterValue()
+	c.wantIn(rules, "4789")
+	wantInForce := func(status string) {
+		t.Helper()
+		c.waitStatus(worker0, model.Blocked, unhurried, status)
+		if now := c.on(1, listRules); now != rules {
+			t.Errorf("with %q the rules are\n%s\nand were\n%s", status, now, rules)
+		}
+		c.waitAnswer("near", "far")
+		c.wantPrograms(before)
+	}
+
+	c.setClusterValue(`{"format":2,"data":{}}`)
+	wantInForce("has format 2")
+	c.setClusterValue(strings.TrimSpace(cluster))
+	c.juju("remove-relation", "kubernetes-master", "kubernetes-worker")
+	wantInForce("relation is missing")
+	c.eventually("the relation made again", unhurried, func() error {
+		_, err := c.tryExec("", "juju", "integrate", "kubernetes-master", "kubernetes-worker")
+		return err
+	})
+	c.waitActive()
+	c.wantPrograms(before)
+
+	c.on(1, "truncate --size 0 /var/lib/leadline/worker/plan.json; sync")
+	c.powerOff(1)
+	c.powerOn(1)
+	c.waitAnswer("near", "far")
+	c.waitActive()
+
+	c.on(1, "truncate --size 0 /var/lib/leadline/worker/unit.json")
+	c.kubectl("delete", "pod", "far", "--now")
+	c.juju("remove-unit", "--no-prompt", worker0)
+	c.waitFor("the unit gone", settleLimit, unitGone(worker0))
+	wantClean(c)
+}
+
+// TestHASlowMastersTakeTurns freezes the API servers, which then fail their checks as slow ones do, and still accept connections.
+func TestHASlowMastersTakeTurns(t *testing.T) {
+	c := ha(t)
+	var clients []kubernetes.Interface
+	for machine := range lab.ID(masters) {
+		clients = append(clients, c.clientOf(machine))
+	}
+	for machine := range lab.ID(masters) {
+		c.on(machine, "kill -STOP "+c.pids(machine, "kube-apiserver"))
+	}
+	mostDown := 0
+	stop := c.steadily(func(ctx context.Context) {
+		down := 0
+		for _, client := range clients {
+			brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+			if err := client.Discovery().RESTClient().Get().AbsPath("/livez/ping").Do(brief).Error(); err != nil && strings.Contains(err.Error(), "refused") {
+				down++
+			}
+			cancel()
+		}
+		mostDown = max(mostDown, down)
+	})
+	c.juju("config", "kubernetes-master", "api-extra-args=event-ttl=3h")
+	for machine := range lab.ID(masters) {
+		c.waitArgs(machine, "kube-apiserver", "--event-ttl=3h")
+	}
+	c.waitActive()
+	stop()
+	if mostDown > 1 {
+		t.Errorf("%d API servers were seen down at once, want 1", mostDown)
+	}
+}
