@@ -22,7 +22,7 @@ open-firewall:
 get-kubeconfig:
   description: >-
     Return an administrator's kubeconfig, good for a year or until user-delete. It reads its key from a Juju secret, and so
-    works for the model's administrators only. For one that needs no Juju, use juju leadline kubeconfig.
+    works for the model's administrators only. For one that needs no Juju, use juju-leadline kubeconfig.
   params:
     name:
       type: string
@@ -55,8 +55,8 @@ smoke-test:
   additionalProperties: false
 user-create:
   description: >-
-    Create a user and return a kubeconfig for it, which reads its token from a Juju secret. For one to give away, use juju
-    leadline kubeconfig --user.
+    Create a user and return a kubeconfig for it, which reads its token from a Juju secret. For one to give away, use
+    juju-leadline kubeconfig --user.
   params:
     name:
       type: string

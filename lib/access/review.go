@@ -167,7 +167,7 @@ func (b *Book) Advice(accounts []users.Account) error {
 		switch {
 		case !grant.Exposed:
 		case grant.Kind == Admin:
-			return reason.Note(CodeExposed, "old admin kubeconfigs end on %s", grant.Ends.UTC().Format(time.DateOnly)).WithFix("juju leadline kubeconfig")
+			return reason.Note(CodeExposed, "old admin kubeconfigs end on %s", grant.Ends.UTC().Format(time.DateOnly)).WithFix("juju-leadline kubeconfig")
 		default:
 			return reason.Note(CodeExposed, "Juju's tasks show the token of %s", grant.Name).WithFix("run user-delete, then user-create")
 		}

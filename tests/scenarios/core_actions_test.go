@@ -15,8 +15,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"leadline/lib/model"
 )
@@ -53,14 +51,9 @@ func TestCoreUsersAndNamespaces(t *testing.T) {
 	c.run(master, "namespace-create", "name=team")
 	c.wantIn(c.run(master, "namespace-list")["namespaces"], "team")
 
-	created := c.run(master, "user-create", "name=al@example.com", "role=cluster-admin", "namespace=team")
+	file, _ := c.fetchKubeconfig("--user=al@example.com", "--role=cluster-admin", "--namespace=team")
 	c.wantIn(c.run(master, "user-list")["users"], "al@example.com")
-	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(created["kubeconfig"]))
-	c.must(err)
-	admin := c.restConfig()
-	config.Dial, config.Proxy, config.Timeout = admin.Dial, admin.Proxy, admin.Timeout
-	user, err := kubernetes.NewForConfig(config)
-	c.must(err)
+	user := c.clientWith(file, 0)
 	listPods := func(namespace string) error {
 		_, err := user.CoreV1().Pods(namespace).List(t.Context(), metav1.ListOptions{})
 		return err
