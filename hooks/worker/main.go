@@ -47,12 +47,8 @@ func charm(u *unit.Unit) unit.Charm {
 			{Name: "partners.reachable", Step: w.ProvePartners, Needs: flags.Of("overlay.running")},
 			{Name: "cni.available", Step: w.ProvePods, Needs: flags.Of("partners.reachable")},
 			{Name: "images.loaded", Step: w.AwaitImages, Needs: flags.Of("runtime.running", "node.enrolled")},
-<<<<<<< ours
-			{Name: "worker.started", Step: w.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled", "cloud.known"),
-=======
 			{Name: "volumes.placed", Step: w.PlaceVolumes, Needs: flags.Of("node.named")},
-			{Name: "worker.started", Step: w.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled"),
->>>>>>> theirs
+			{Name: "worker.started", Step: w.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled", "cloud.known"),
 				Gate: flags.Of("version.fits", "host.ready", "master.available", "network.reachable", "cni.available", "images.loaded"), Started: w.Started(node.Kubelet)},
 			{Name: "node.ready", Step: w.AwaitReady, Needs: flags.Of("worker.started")},
 			{Name: "policy.enforced", Step: w.EnforcePolicy, Needs: flags.Of("node.ready")},
