@@ -64,7 +64,7 @@ func readRoll(ctx context.Context, ties unit.Ties) (roll, error) {
 	if len(ties.Peers) == 0 {
 		return roll{}, nil
 	}
-	r, _, err := rollKey.Read(ctx, ties.Peers[0].Ours())
+	r, _, err := rollKey.Recall(ctx, ties.Peers[0].Ours())
 	return r, err
 }
 

@@ -66,7 +66,7 @@ func AnswerSnapshots(ctx context.Context, clients []juju.Relation, take func(con
 	var failure *reason.Reason
 	for _, client := range clients {
 		requests, requestsErr := snapshotRequestKey.ReadAll(ctx, client)
-		answer, _, answerErr := snapshotAnswerKey.Read(ctx, client.Mine())
+		answer, _, answerErr := snapshotAnswerKey.Recall(ctx, client.Mine())
 		if err := errors.Join(requestsErr, answerErr); err != nil {
 			return err
 		}

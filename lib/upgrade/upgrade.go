@@ -77,11 +77,14 @@ type memory struct {
 func (u *Upgrader) memoryFile() string { return u.Paths.State("upgrade.json") }
 
 func (u *Upgrader) recall() (memory, error) {
-	m, _, err := stored.Load[memory](u.memoryFile())
+	m, _, err := stored.LoadOrSpare[memory](u.memoryFile())
+	if stored.Damaged(err) {
+		return m, nil // Review works the standing out again, and the active payload stays.
+	}
 	return m, err
 }
 
-func (u *Upgrader) remember(m memory) error { return stored.Save(u.memoryFile(), m) }
+func (u *Upgrader) remember(m memory) error { return stored.SaveWithSpare(u.memoryFile(), m) }
 
 // CheckSkew is the step that holds back a new unit whose payload does not fit.
 func (u *Upgrader) CheckSkew(ctx context.Context) error {
