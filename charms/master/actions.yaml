@@ -47,6 +47,11 @@ export-keys:
       description: The URI of a Juju secret, granted to this application, whose field passphrase has 12 characters or more.
   required: [secret]
   additionalProperties: false
+start-afresh:
+  description: >-
+    Give up the cluster's data, and start again with the same keys on an etcd that is empty. The nodes then end all their
+    pods. It deletes nothing in any etcd, and refuses one that holds a cluster.
+  additionalProperties: false
 smoke-test:
   description: >-
     Try the cluster with real pods on different nodes: exec, logs, pod to pod, a Service, DNS and a NodePort.

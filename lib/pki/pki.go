@@ -67,13 +67,13 @@ func Read(path string) (PEM, error) {
 	return PEM(data), err
 }
 
-// EnsureKey returns the key at path, which it makes if there is none.
+// EnsureKey returns the key at path, which it makes if there is none that can be used.
 func EnsureKey(path string) (*ecdsa.PrivateKey, error) {
 	key, err := Read(path)
 	if err != nil {
 		return nil, err
 	}
-	if key == "" {
+	if _, unusable := key.Key(); unusable != nil {
 		if key, err = NewKey(); err != nil {
 			return nil, err
 		}
