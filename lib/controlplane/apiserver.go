@@ -65,7 +65,7 @@ func (p Plane) APIServer(etcdURLs []string, etcd pki.Files, generation string) (
 		"client-ca-file", paths.Cert(clusterCA),
 		"authentication-config", authentication.Path,
 		"enable-bootstrap-token-auth", "true",
-		"authorization-mode", defaultAuthorization,
+		"authorization-config", p.authorizationFile(Settings{authorization: defaultAuthorization}),
 		"enable-admission-plugins", "NodeRestriction",
 		"allow-privileged", strconv.FormatBool(settings.privileged),
 		"service-cluster-ip-range", id.ServiceRange.String(),
@@ -95,9 +95,9 @@ func (p Plane) APIServer(etcdURLs []string, etcd pki.Files, generation string) (
 		"profiling", "false",
 	)
 	service.Args = append(service.Args, benchmarkArgs()...)
-	service.Overrides = []supervisor.Override{authenticationOverride, {Option: "api-extra-args", Args: settings.apiArgs}}
+	service.Overrides = []supervisor.Override{authenticationOverride, {Option: "api-extra-args", Args: settings.extraAPIArgs()}}
 	if settings.authorization != defaultAuthorization {
-		service.Overrides = append(service.Overrides, supervisor.Override{Option: "authorization-mode", Args: args("authorization-mode", settings.authorization)})
+		service.Overrides = append(service.Overrides, supervisor.Override{Option: "authorization-mode", Args: args("authorization-config", p.authorizationFile(settings))})
 	}
 	// The order of a policy's rules is its meaning, so one cannot be merged with another.
 	if len(settings.auditPolicy) > 0 {

@@ -59,7 +59,6 @@ func TestOptionsReachThePrograms(t *testing.T) {
 		{func(o *Options) { o.Domain = "Example.Org." }, []string{"--service-account-issuer=https://kubernetes.default.svc.example.org"}},
 		{func(o *Options) { o.AllowPrivileged = "False\n" }, []string{"--allow-privileged=false"}},
 		{func(o *Options) { o.AllowPrivileged = "auto" }, []string{"--allow-privileged=true"}},
-		{func(o *Options) { o.AuthorizationMode = "node rbac,\nWEBHOOK" }, []string{"--authorization-mode=Node,RBAC,Webhook"}},
 		{func(o *Options) { o.APIArgs = "v=2 --event-ttl=1h\r\n--max-requests-inflight 800 watch-cache" },
 			[]string{"--v=2", "--event-ttl=1h", "--max-requests-inflight=800", "--watch-cache"}},
 		{func(o *Options) { o.APIArgs = "runtime-config=batch/v1=true,apps/v1=true" }, []string{"--runtime-config=batch/v1=true,apps/v1=true"}},

@@ -40,8 +40,6 @@ type Registry struct {
 	Cluster control.Cluster
 	// APIHosts are the addresses of the API, whose certificate no worker may rival.
 	APIHosts []string
-	// Exists is used in place of Goal and Ledger by a caller that has neither.
-	Exists func(context.Context, juju.UnitName) (bool, error)
 	// Model is the model's UUID, and Goal tells which units are in it.
 	Model string
 	Goal  func(context.Context) (juju.Goal, error)
@@ -57,10 +55,6 @@ type Registry struct {
 // Sync makes the cluster's Nodes those of the applicants. It reports whether a
 // departed unit's Node is still there, so that it is worth calling again soon.
 func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool, err error) {
-	if r.Ledger == nil {
-		r.Ledger = &access.Ledger{}
-		r.Goal = func(context.Context) (juju.Goal, error) { return juju.Goal{}, nil }
-	}
 	var which metav1.ListOptions
 	if r.Only != "" {
 		which.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, r.Only).String()
