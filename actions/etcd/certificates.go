@@ -17,7 +17,6 @@ import (
 	"leadline/lib/etcdnode"
 	"leadline/lib/etcdpeers"
 	"leadline/lib/juju"
-	"leadline/lib/pki"
 	"leadline/lib/unit"
 )
 
@@ -49,7 +48,7 @@ func (o operator) packageCredentials(ctx context.Context, local etcdadmin.Client
 	for _, voter := range roster.Voters() {
 		urls = append(urls, voter.ClientURL)
 	}
-	credential := etcdpeers.Credential{ID: strings.ToLower(rand.Text()[:8]), Expires: o.Now().Add(pki.Life).UTC().Truncate(time.Second)}
+	credential := etcdpeers.NewCredential("c"+strings.ToLower(rand.Text()[:7]), o.Now()) // The letter keeps YAML from reading a number.
 	cert, key, err := authority.Issue(etcdnode.ClientIdentity(credential.User(), 0), o.Now())
 	if err != nil {
 		return nil, err

@@ -78,7 +78,14 @@ func (m *member) enforce(ctx context.Context, access *etcdpeers.Access, clients 
 		}
 	}
 	want := clients.users(have.Users, append(keepers, access.Owner))
+	deleted := access.Heed(have, m.Now())
+	access.Credentials = m.view().Credentials(*access, m.Now())
 	maps.Copy(want, m.view().Staff(*access, m.Now()))
+	// A user that was not revoked after all is back with the next hook.
+	for _, user := range deleted {
+		delete(want, user)
+		m.Retry()
+	}
 	if err := etcdadmin.Enforce(ctx, voter, have, want); err != nil {
 		return err
 	}

@@ -205,3 +205,18 @@ func TestARevocationOutlivesARestore(t *testing.T) {
 	w.Settle()
 	w.wantRoles(units[1], etcdadmin.Users{"operator:" + first: "", "operator:" + second: "", "client:operator": ""})
 }
+
+func TestTheLeaderDoesNotUndoAnActionThatItHasYetToHearOf(t *testing.T) {
+	w, units := cluster(t, 1)
+	u, users := units[0], w.raftOf(units[0]).auth.Users
+	starts := u.Daemon.Starts(etcdnode.Service)
+	users["operator:fresh"] = etcdadmin.Root
+	u.Wake()
+	w.Settle()
+	if users["operator:fresh"] == "" || u.Daemon.Starts(etcdnode.Service) != starts {
+		t.Errorf("a new credential leaves the users %v", users)
+	}
+	delete(users, "operator:fresh")
+	u.Wake()
+	w.wantRoles(u, etcdadmin.Users{"operator:fresh": ""})
+}

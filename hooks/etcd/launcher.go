@@ -11,9 +11,10 @@ import (
 const launchScript = `#!/bin/sh
 # Starts etcd as its own user, and only once its data is there.
 set -e
-user=etcd
+etcd='%s' user=etcd
 for argument; do
 	case $argument in
+	--version) exec "$etcd" "$@" ;;
 	--data-dir=*) data=${argument#*=} ;;
 	--key-file=*) key=${argument#*=} ;;
 	# The operator's own files may be root's alone.
@@ -31,7 +32,7 @@ mkdir -p "$data"
 chmod 700 "$data"
 chmod a+x "$current" "${current%%/*}"
 chown -hR etcd:etcd "$data" "$key"
-exec setpriv --reuid=$user --regid=$user --clear-groups --inh-caps=+net_bind_service --ambient-caps=+net_bind_service '%s' "$@"
+exec setpriv --reuid=$user --regid=$user --clear-groups --inh-caps=+net_bind_service --ambient-caps=+net_bind_service "$etcd" "$@"
 `
 
 func (m *member) launcher() string { return m.Paths.State("bin", "start-etcd") }

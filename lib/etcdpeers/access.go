@@ -9,6 +9,7 @@ import (
 
 	"leadline/lib/etcdadmin"
 	"leadline/lib/juju"
+	"leadline/lib/pki"
 )
 
 // AccessKey is in the application's data.
@@ -27,7 +28,10 @@ type Access struct {
 	Evictions int `json:"evictions,omitempty"`
 }
 
-const clientPrefix = "client:"
+const (
+	clientPrefix = "client:"
+	personPrefix = "operator:"
+)
 
 // UserOf returns the user of a unit that has sent a request, or of an application that sends none.
 func UserOf[Name ~string](client Name) string {
@@ -61,7 +65,28 @@ func (c Credential) User() string {
 	if c.ID == Unnumbered().ID {
 		return clientPrefix + "operator"
 	}
-	return "operator:" + c.ID
+	return personPrefix + c.ID
+}
+
+// NewCredential returns one that is packaged now.
+func NewCredential(id string, now time.Time) Credential {
+	return Credential{ID: id, Expires: now.Add(pki.Life).UTC().Truncate(time.Second)}
+}
+
+// Heed takes in what an action on another unit has done to etcd's users, and Juju has yet to tell
+// of. It adopts a credential that is new in etcd, and returns the users of those that are gone.
+func (a *Access) Heed(have etcdadmin.Auth, now time.Time) (deleted []string) {
+	for user := range have.Users {
+		if id, packaged := strings.CutPrefix(user, personPrefix); packaged && a.Users[user] == "" {
+			a.Credentials = append(a.Credentials, NewCredential(id, now))
+		}
+	}
+	for _, credential := range a.Credentials {
+		if user := credential.User(); have.Enabled && a.Users[user] != "" && have.Users[user] == "" {
+			deleted = append(deleted, user)
+		}
+	}
+	return deleted
 }
 
 // Credentials returns all that any unit knows of, by ID. A revocation is final, and never forgotten.
@@ -72,11 +97,14 @@ func (v View) Credentials(access Access, now time.Time) []Credential {
 	}
 	byID := map[string]Credential{}
 	for _, credential := range all {
-		current := credential.Expires.IsZero() || now.Before(credential.Expires)
-		if credential.Revoked || current && !byID[credential.ID].Revoked {
-			byID[credential.ID] = credential
+		known := byID[credential.ID]
+		if known.Expires.After(credential.Expires) {
+			credential.Expires = known.Expires
 		}
+		credential.Revoked = credential.Revoked || known.Revoked
+		byID[credential.ID] = credential
 	}
+	maps.DeleteFunc(byID, func(_ string, c Credential) bool { return !c.Revoked && !c.Expires.IsZero() && now.After(c.Expires) })
 	return slices.SortedFunc(maps.Values(byID), func(a, b Credential) int { return cmp.Compare(a.ID, b.ID) })
 }
 

@@ -75,7 +75,7 @@ func etcdRevokesForGood(c *cluster) {
 	unpack("/root/valid")
 	c.eventually("a read before the revocation", unhurried, func() error { out, err := read("/root/revoked"); return contains(out, err, "yes") })
 	taken := c.run("etcd/1", "snapshot")
-	c.run("etcd/2", "revoke-client-credentials", "id='"+revoked+"'")
+	c.run("etcd/2", "revoke-client-credentials", "id="+revoked)
 	wantOnlyValid()
 
 	c.run("etcd/1", "restore", "file="+taken["path"])
