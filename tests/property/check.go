@@ -183,7 +183,11 @@ func (w *world) outdateCharm(a *application) {
 			secret.Update(map[string]string{"value": format2 + `"data":{}}`})
 			revision := secret.Revision()
 			w.undisturbed(u)
-			if w.wantBlocked(u, tooNew); secret.Revision() != revision {
+			// A deposit is read only until its holder has it.
+			if !strings.HasSuffix(secret.Label, "-deposit") {
+				w.wantBlocked(u, tooNew)
+			}
+			if secret.Revision() != revision {
 				w.t.Errorf("secret %s has a newer format, and was not left alone", secret.Label)
 			}
 			secret.Update(old)
