@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +28,8 @@ func (n *Node) RunKubelet(ctx context.Context) error {
 	if err := disk.Write(n.resolvConf(), resolvers, disk.Public); err != nil {
 		return err
 	}
-	file, override, err := supervisor.Overlay(n.Paths.Config("kubelet.json"), n.kubeletConfig(), "kubelet-extra-config", n.Settings.kubeletConfig)
+	reserved, unreserved := n.reserve(ctx)
+	file, override, err := supervisor.Overlay(n.kubeletFile(), n.kubeletConfig(reserved), "kubelet-extra-config", n.Settings.kubeletConfig)
 	if err != nil {
 		return err
 	}
@@ -50,14 +52,16 @@ func (n *Node) RunKubelet(ctx context.Context) error {
 		return err
 	}
 	n.Starting = !n.Services.Started(Kubelet)
-	return n.Services.Ensure(ctx, service)
+	return cmp.Or(n.Services.Ensure(ctx, service), unreserved)
 }
 
 // resolvConf lists the machine's resolvers without those on loopback, which a
 // pod cannot reach and through which CoreDNS would loop.
 func (n *Node) resolvConf() string { return n.Paths.Config("resolv.conf") }
 
-func (n *Node) kubeletConfig() kubeletv1beta1.KubeletConfiguration {
+func (n *Node) kubeletFile() string { return n.Paths.Config("kubelet.json") }
+
+func (n *Node) kubeletConfig(reserved reservation) kubeletv1beta1.KubeletConfiguration {
 	tls := n.tls()
 	return kubeletv1beta1.KubeletConfiguration{
 		TypeMeta: metav1.TypeMeta{APIVersion: kubeletv1beta1.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"},
@@ -75,6 +79,11 @@ func (n *Node) kubeletConfig() kubeletv1beta1.KubeletConfiguration {
 		ClusterDomain:            n.Cluster.Domain,
 		ResolverConfig:           new(n.resolvConf()),
 		FailSwapOn:               new(false),
+		SystemReserved:           reserved.config(),
+		PodPidsLimit:             new(podProcesses(n.machine().Size())),
+		// Pods that others depend on, such as the DNS, stop in the last third.
+		ShutdownGracePeriod:             metav1.Duration{Duration: supervisor.ShutdownDelay},
+		ShutdownGracePeriodCriticalPods: metav1.Duration{Duration: supervisor.ShutdownDelay / 3},
 		// Sizes, since kubelet's percentages evict from a large disk that has room to spare.
 		EvictionHard: map[string]string{
 			"memory.available": "100Mi", "nodefs.available": "1Gi", "imagefs.available": "1Gi",

@@ -56,6 +56,9 @@ func (o Options) Parse() (Settings, error) {
 	return s, p.Err()
 }
 
+// Taints returns those that the options give the Node.
+func (s Settings) Taints() []options.Taint { return s.taints }
+
 func parseLabels(text string) (map[string]string, error) {
 	labels, err := options.Labels(text)
 	if _, claimed := labels[kube.ControlPlaneLabel]; claimed {

@@ -58,11 +58,17 @@ exit 0
 `
 )
 
+// ShutdownDelay is how long a machine waits for its pods to stop. Ubuntu's own settings allow no more.
+const ShutdownDelay = 30 * time.Second
+
+// logindPath sorts early, so that an operator's or kubelet's longer delay wins.
+const logindPath = "/etc/systemd/logind.conf.d/10-leadline.conf"
+
 // Boot implements Daemon. The first unit on a machine brings Pebble's binary.
 func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 	binary, sweep := p.Paths.Shared("bin", "pebble"), p.Paths.Shared("bin", "sweep")
 	unit := fmt.Appendf(nil, unitFile, binary, sweep)
-	if disk.Holds(p.Paths.Host(unitPath), unit, disk.Public) && disk.Holds(sweep, []byte(sweepScript), disk.Executable) && p.answers(ctx) {
+	if disk.Holds(p.Paths.Host(unitPath), unit, disk.Private) && disk.Holds(sweep, []byte(sweepScript), disk.Executable) && p.answers(ctx) {
 		return nil
 	}
 	if !disk.Exists(binary) {
@@ -73,7 +79,8 @@ func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 	err := errors.Join(
 		os.MkdirAll(p.Paths.Pebble("layers"), disk.Executable),
 		disk.Write(sweep, []byte(sweepScript), disk.Executable),
-		disk.Write(p.Paths.Host(unitPath), unit, disk.Public),
+		disk.Write(p.Paths.Host(unitPath), unit, disk.Private),
+		p.delayShutdown(ctx),
 		p.persistJournal(ctx))
 	if err != nil {
 		return err
@@ -85,6 +92,17 @@ func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 		return errors.New("cannot start Pebble: see `journalctl -u leadline`")
 	}
 	return nil
+}
+
+// delayShutdown lets kubelet hold a shutdown up. kubelet would set this itself, but it
+// reads the value back before logind has reloaded it, and then gives up for good.
+func (p Pebble) delayShutdown(ctx context.Context) error {
+	const logind = "systemd-logind.service"
+	config := fmt.Appendf(nil, "[Login]\nInhibitDelayMaxSec=%.0f\n", ShutdownDelay.Seconds())
+	if err := disk.Write(p.Paths.Host(logindPath), config, disk.Public); err != nil || !systemd.Active(ctx, logind) {
+		return err
+	}
+	return systemd.Control(ctx, "kill", "--signal=HUP", logind)
 }
 
 func (p Pebble) answers(ctx context.Context) bool {
@@ -116,6 +134,7 @@ func (p Pebble) Retire(ctx context.Context) error {
 	return errors.Join(
 		systemd.Control(ctx, "disable", "--now", unitName),
 		disk.Remove(p.Paths.Host(unitPath)),
+		disk.Remove(p.Paths.Host(logindPath)),
 		systemd.Control(ctx, "daemon-reload"),
 		os.RemoveAll(p.Paths.Pebble()),
 		os.RemoveAll(p.Paths.Shared("bin")))
