@@ -142,7 +142,7 @@ options:
   enable-network-policy:
     type: boolean
     default: true
-    description: Enforce NetworkPolicy on every node. Nodes may then list all pods and namespaces.
+    description: Enforce NetworkPolicy on every node. A node that cannot takes no new pods.
   enable-local-storage:
     type: boolean
     default: true

@@ -4,12 +4,14 @@
 package netpolicy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cloudnativelabs/kube-router/v2/pkg/controllers/netpol"
@@ -19,6 +21,7 @@ import (
 	"github.com/coreos/go-iptables/iptables"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
@@ -58,9 +61,22 @@ func newInformer(client cache.Getter, resource string, kind runtime.Object) cach
 		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 }
 
-// Policies follows the cluster's policies.
-func Policies(client *kube.Client) cache.SharedIndexInformer {
-	return newInformer(client.NetworkingV1().RESTClient(), "networkpolicies", &networkingv1.NetworkPolicy{})
+// trialPod returns a pod that is not there, at an address that no packet has. Its rules
+// show whether the kernel can enforce a policy before the node has taken a real one.
+func trialPod(ctx context.Context, client *kube.Client, name string) (*corev1.Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("cannot read its Node: %w", err)
+	}
+	trial := entry{Namespace: "leadline.local", Name: "trial", Node: name, IP: "127.255.255.254"}
+	for _, address := range node.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP {
+			trial.HostIP = cmp.Or(trial.HostIP, address.Address)
+		}
+	}
+	return trial.pod(), nil
 }
 
 // Enforce keeps the node's rules in step with the cluster until ctx ends, and then leaves them in force.
@@ -73,8 +89,14 @@ func Enforce(ctx context.Context, policy duty.Policy, out io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("cannot run iptables: %w", err)
 	}
+	trial, err := trialPod(ctx, client, policy.Node)
+	if err != nil {
+		return err
+	}
 	core := client.CoreV1().RESTClient()
-	pods, namespaces, policies := newInformer(core, "pods", &corev1.Pod{}), newInformer(core, "namespaces", &corev1.Namespace{}), Policies(client)
+	// The informer of pods never runs: the controller reads only its store, which followPods fills.
+	pods, namespaces := newInformer(core, "pods", &corev1.Pod{}), newInformer(core, "namespaces", &corev1.Namespace{})
+	policies := newInformer(client.NetworkingV1().RESTClient(), "networkpolicies", &networkingv1.NetworkPolicy{})
 	controller, err := netpol.NewNetworkPolicyController(client, &options.KubeRouterConfig{
 		ClusterIPCIDRs: []string{policy.ServiceRange.String()}, NodePortRange: fmt.Sprintf("%d-%d", kube.FirstNodePort, kube.LastNodePort),
 		HostnameOverride: policy.Node, EnableIPv4: true, IPTablesSyncPeriod: repairInterval,
@@ -85,17 +107,28 @@ func Enforce(ctx context.Context, policy duty.Policy, out io.Writer) error {
 		return err
 	}
 	for informer, handler := range map[cache.SharedIndexInformer]cache.ResourceEventHandler{
-		pods: controller.PodEventHandler, namespaces: controller.NamespaceEventHandler, policies: controller.NetworkPolicyEventHandler,
+		namespaces: controller.NamespaceEventHandler, policies: controller.NetworkPolicyEventHandler,
 	} {
 		if _, err := informer.AddEventHandler(handler); err != nil {
 			return err
 		}
 		go informer.RunWithContext(ctx)
 	}
+	var listed atomic.Bool
+	go followPods(ctx, client, policy.Node, func(current []*corev1.Pod) {
+		objects := []any{trial}
+		for _, pod := range current {
+			objects = append(objects, pod)
+		}
+		// It fails only on an object that has no name.
+		_ = pods.GetStore().Replace(objects, "")
+		listed.Store(true)
+		controller.RequestFullSync()
+	})
 	listing, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if !cache.WaitForCacheSync(listing.Done(), pods.HasSynced, namespaces.HasSynced, policies.HasSynced) {
-		return errors.New("cannot list the cluster's pods")
+	if !cache.WaitForCacheSync(listing.Done(), listed.Load, namespaces.HasSynced, policies.HasSynced) {
+		return errors.New("no master's agent lists the cluster's pods")
 	}
 
 	heartbeats := make(chan *healthcheck.ControllerHeartbeat)

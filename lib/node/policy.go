@@ -1,31 +1,72 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"leadline/lib/disk"
 	"leadline/lib/duty"
 	"leadline/lib/kube"
+	"leadline/lib/options"
 	"leadline/lib/reason"
 )
 
 // CodePolicyNotEnforced is a NetworkPolicy that does nothing on this node.
 const CodePolicyNotEnforced reason.Code = "policy-not-enforced"
 
-// EnforcePolicy is the step that has the agent enforce network policies, and says so if one exists in vain.
+// UnprotectedTaint keeps new pods off a node that cannot enforce network policies.
+const UnprotectedTaint = kube.Prefix + string(CodePolicyNotEnforced)
+
+// unprotectedMark keeps that taint through the hooks that cannot tell.
+func (n *Node) unprotectedMark() string { return n.Paths.State("unprotected") }
+
+// taints returns those that the master is to put on the Node.
+func (n *Node) taints() []options.Taint {
+	if !disk.Exists(n.unprotectedMark()) {
+		return n.Settings.taints
+	}
+	return append(slices.Clone(n.Settings.taints), options.Taint{Key: UnprotectedTaint, Effect: string(corev1.TaintEffectNoSchedule)})
+}
+
+// EnforcePolicy is the step that has the agent enforce network policies. If one exists in vain
+// it says so, and the node takes no new pod.
 func (n *Node) EnforcePolicy(ctx context.Context) error {
 	report, err := n.Assign(ctx, func(plan *duty.Plan) {
 		plan.Policy = duty.Policy{
 			Enforce: n.Cluster.NetworkPolicy, Node: n.Member.Node, Kubeconfig: kube.KubeconfigFile(n.Paths, identity), ServiceRange: n.Cluster.ServiceRange,
 		}
 	})
-	switch policy := report.Policy; {
-	case err != nil || !policy.Exists:
-		return err
-	case !n.Cluster.NetworkPolicy:
-		return reason.Note(CodePolicyNotEnforced, "NetworkPolicy is not enforced").WithFix("set enable-network-policy on the master")
-	case policy.Failure != "":
-		return reason.Blocked(CodePolicyNotEnforced, "NetworkPolicy is not enforced: %s", policy.Failure).
-			WithDetail("%s\nIt needs iptables, and a kernel with ipset, physdev and NFLOG; see `pebble logs %s-agent`.", policy.Failure, n.Paths.Role)
+	held := !n.Services.Started(Kubelet) || disk.Exists(n.unprotectedMark())
+	if err == nil && held && n.apiReachable {
+		report, err = n.Await(ctx, func(r duty.Report) bool { return !r.Policy.Pending })
 	}
-	return nil
+	switch policy := report.Policy; {
+	case err != nil, policy.Pending && !held:
+		return err
+	case policy.Pending:
+		return n.Gravest(reason.Waiting(CodePolicyNotEnforced, "trying whether this node can enforce NetworkPolicy"))
+	case policy.Exists && !n.Cluster.NetworkPolicy:
+		return cmp.Or(n.setUnprotected(false), reason.Note(CodePolicyNotEnforced, "NetworkPolicy is not enforced").WithFix("set enable-network-policy on the master").Err())
+	case policy.Exists && policy.Failure != "" && !n.Ignores(CodePolicyNotEnforced):
+		return cmp.Or(n.setUnprotected(true), reason.Blocked(CodePolicyNotEnforced, "NetworkPolicy is not enforced: %s", policy.Failure).
+			WithDetail("%s\nThe node takes no new pods. It needs iptables, and a kernel with ipset, physdev and NFLOG; see `pebble logs %s-agent`.", policy.Failure, n.Paths.Role).Err())
+	}
+	return n.setUnprotected(false)
+}
+
+func (n *Node) setUnprotected(on bool) (err error) {
+	if on == disk.Exists(n.unprotectedMark()) {
+		return nil
+	}
+	if on {
+		err = disk.Write(n.unprotectedMark(), nil, disk.Private)
+	} else {
+		err = disk.Remove(n.unprotectedMark())
+	}
+	n.Member.Taints = n.taints()
+	n.Retry() // A leading master has shaped its own Node earlier in this hook.
+	return err
 }

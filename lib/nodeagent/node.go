@@ -59,7 +59,7 @@ func (w *nodeWatch) run(ctx context.Context) {
 		return
 	}
 	var loops sync.WaitGroup
-	loops.Go(func() { w.nodes.follow(ctx, client, w.apiReady) })
+	loops.Go(func() { withAPI(ctx, w.apiReady, func(ctx context.Context) { w.nodes.watch(ctx, client) }) })
 	loops.Go(func() { w.keepOverlay(ctx) })
 	loops.Go(func() { w.provePartners(ctx) })
 	loops.Go(func() { w.publishView(ctx, client) })

@@ -9,16 +9,20 @@ import (
 	"time"
 
 	"leadline/lib/agent"
+	"leadline/lib/confine"
 	"leadline/lib/duty"
 	"leadline/lib/layout"
 	"leadline/lib/loop"
 	"leadline/lib/mesh"
 )
 
-// Main is agent.Main for a node.
-func Main(role layout.Role) {
+// Main is agent.Main for a node. The charm's own work runs beside the node's, until its context ends.
+func Main(role layout.Role, own ...func(context.Context, layout.Paths)) {
 	agent.Main(role, agent.Jobs{
 		duty.Serve: func(ctx context.Context, paths layout.Paths) error {
+			for _, work := range own {
+				go work(ctx, paths)
+			}
 			a := agent.New(paths)
 			a.Node = &duties{paths: paths, apiReady: a.APIReady, policy: policyWatch{paths: paths}}
 			return a.Run(ctx)
@@ -36,7 +40,7 @@ type duties struct {
 	node   loop.Guarded[*nodeWatch]
 	policy policyWatch
 
-	imageTask, nodeTask, policyTask loop.Task
+	imageTask, nodeTask, policyTask, markTask loop.Task
 }
 
 func (d *duties) Adopt(ctx context.Context, old, plan duty.Plan) {
@@ -53,7 +57,19 @@ func (d *duties) Adopt(ctx context.Context, old, plan duty.Plan) {
 		d.nodeTask.Replace(ctx, watch.run)
 	}
 	if old.Policy != plan.Policy {
-		d.policyTask.Replace(ctx, func(ctx context.Context) { d.policy.run(ctx, plan.Policy) })
+		d.policyTask.Replace(ctx, func(ctx context.Context) {
+			withAPI(ctx, d.apiReady, func(ctx context.Context) { d.policy.run(ctx, plan.Policy) })
+		})
+	}
+	if !d.markTask.Started() {
+		d.markTask.Replace(ctx, func(ctx context.Context) { withAPI(ctx, d.apiReady, d.markAccounts) })
+	}
+}
+
+// markAccounts, on a master, confines the ServiceAccounts that confined users can act as.
+func (d *duties) markAccounts(ctx context.Context) {
+	if admin := adminClient(d.paths); admin != nil {
+		confine.Mark(ctx, admin)
 	}
 }
 

@@ -7,14 +7,12 @@ import (
 	"reflect"
 	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/tools/cache"
 
 	"leadline/lib/kube"
-	"leadline/lib/loop"
 	"leadline/lib/mesh"
 )
 
@@ -26,22 +24,6 @@ type nodeList struct {
 	mu     sync.Mutex
 	byName map[string]mesh.Node
 	sorted []mesh.Node
-}
-
-// follow watches until ctx ends. After an outage it starts afresh, since an
-// informer would go on backing off for up to a minute.
-func (l *nodeList) follow(ctx context.Context, client *kube.Client, apiReady func() bool) {
-	var informer loop.Task
-	defer informer.Stop()
-	wasReady := false
-	loop.Repeat(ctx, func() time.Duration {
-		ready := apiReady()
-		if ready && !wasReady {
-			informer.Replace(ctx, func(ctx context.Context) { l.watch(ctx, client) })
-		}
-		wasReady = ready
-		return loop.Busy / 2
-	})
 }
 
 func (l *nodeList) watch(ctx context.Context, client *kube.Client) {

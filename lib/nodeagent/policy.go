@@ -9,10 +9,11 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"sync"
 	"syscall"
 	"time"
 
-	"k8s.io/client-go/tools/cache"
+	networkingv1 "k8s.io/api/networking/v1"
 
 	"leadline/lib/disk"
 	"leadline/lib/duty"
@@ -39,44 +40,52 @@ func enforcePolicy(ctx context.Context, paths layout.Paths) error {
 // policyWatch runs the policy engine for as long as a policy exists, so that a
 // cluster with none pays nothing for it.
 type policyWatch struct {
-	paths   layout.Paths
-	exists  loop.Guarded[bool]
+	paths  layout.Paths
+	exists loop.Guarded[bool]
+	// tried is set once the engine has passed or failed, or was found to have no work.
+	tried   loop.Guarded[bool]
 	failure loop.Guarded[string]
 }
 
 func (w *policyWatch) report() duty.PolicyReport {
-	return duty.PolicyReport{Exists: w.exists.Get(), Failure: w.failure.Get()}
+	return duty.PolicyReport{Pending: !w.tried.Get(), Exists: w.exists.Get(), Failure: w.failure.Get()}
+}
+
+// conclude records what keeps policies from being enforced, or "".
+func (w *policyWatch) conclude(failure string) {
+	w.failure.Set(failure)
+	w.tried.Set(true)
 }
 
 func (w *policyWatch) run(ctx context.Context, policy duty.Policy) {
 	client, err := kube.Open(policy.Kubeconfig, 0, nil)
 	if err != nil {
-		w.failure.Set(err.Error())
+		w.conclude(err.Error())
 		return
 	}
 	changed := make(chan struct{}, 1)
-	policies := netpolicy.Policies(client)
-	notice := func(any) { loop.Nudge(changed) }
-	// It fails only on an informer that has stopped.
-	_, _ = policies.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notice, DeleteFunc: notice})
-	go policies.RunWithContext(ctx)
-	// Until the API has answered, the rules in the kernel stay as they are.
-	if !cache.WaitForCacheSync(ctx.Done(), policies.HasSynced) {
-		return
+	policies, err := kube.Follow(ctx, client.NetworkingV1().NetworkPolicies(""), kube.Selection[*networkingv1.NetworkPolicy]{Changed: changed})
+	if err != nil {
+		return // Until the API has answered, the rules in the kernel stay as they are.
 	}
 	var engine loop.Task
 	defer engine.Stop()
 	loop.RepeatOr(ctx, changed, func() time.Duration {
-		w.exists.Set(len(policies.GetStore().ListKeys()) > 0)
+		w.exists.Set(len(policies.All()) > 0)
 		switch wanted := w.exists.Get() && policy.Enforce; {
 		case wanted && !engine.Started():
 			engine.Replace(ctx, func(ctx context.Context) {
-				loop.Repeat(ctx, func() time.Duration { w.runEngine(ctx); return loop.Calm })
+				var loops sync.WaitGroup
+				loops.Go(func() { loop.Repeat(ctx, func() time.Duration { w.runEngine(ctx); return loop.Calm }) })
+				if admin := adminClient(w.paths); admin != nil {
+					netpolicy.Publish(ctx, admin, policy.Node)
+				}
+				loops.Wait()
 			})
 		case !wanted:
 			engine.Stop()
 			engine = loop.Task{}
-			w.failure.Set("")
+			w.conclude("")
 			if err := w.lift(ctx); err != nil {
 				slog.Warn("cannot remove the rules of network policies", "error", err)
 				return loop.Calm
@@ -96,6 +105,11 @@ func (w *policyWatch) lift(ctx context.Context) error {
 	if err := firewall.RemovePolicy(ctx); err != nil {
 		return err
 	}
+	if admin := adminClient(w.paths); admin != nil {
+		if err := netpolicy.Withdraw(ctx, admin); err != nil {
+			return err
+		}
+	}
 	return errors.Join(ipset.Prune(func(string) bool { return false }), disk.Remove(w.mark()))
 }
 
@@ -109,20 +123,22 @@ func (w *policyWatch) runEngine(ctx context.Context) {
 		err = engine.Start()
 	}
 	if err != nil {
-		w.failure.Set(err.Error())
+		w.conclude(err.Error())
 		return
 	}
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		line := lines.Text()
 		if line == netpolicy.Synced {
-			w.failure.Set("")
+			w.conclude("")
 			continue
 		}
 		// The first failure stands, since the text of the next differs by the chains' names alone.
-		w.failure.Set(cmp.Or(w.failure.Get(), netpolicy.Failure(line)))
+		if failure := netpolicy.Failure(line); failure != "" {
+			w.conclude(cmp.Or(w.failure.Get(), failure))
+		}
 		fmt.Fprintln(os.Stderr, line)
 	}
 	if err := engine.Wait(); ctx.Err() == nil {
-		w.failure.Set(cmp.Or(w.failure.Get(), fmt.Sprint("its engine ended: ", err)))
+		w.conclude(cmp.Or(w.failure.Get(), fmt.Sprint("its engine ended: ", err)))
 	}
 }

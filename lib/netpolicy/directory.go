@@ -1,0 +1,75 @@
+package netpolicy
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"leadline/lib/kube"
+	"leadline/lib/stored"
+)
+
+// The directory tells nodes what a policy can select of other nodes' pods, and nothing more of them.
+// It is a ConfigMap for each pod, which the masters keep while a policy exists.
+const (
+	// entryLabel is on all that the masters put there.
+	entryLabel = kube.Prefix + "directory"
+	entryField = "pod"
+	// whole names the ConfigMap that is there once every pod has been listed. It sorts, and so is deleted, first.
+	whole = "complete"
+)
+
+// entry is one pod in the directory.
+type entry struct {
+	Namespace string                 `json:"namespace"`
+	Name      string                 `json:"name"`
+	Labels    map[string]string      `json:"labels,omitempty"`
+	Node      string                 `json:"node"`
+	HostIP    string                 `json:"node-address"`
+	IP        string                 `json:"address"`
+	Ports     []corev1.ContainerPort `json:"ports,omitempty"`
+}
+
+// entryOf leaves IP empty for a pod that has no address of its own, which no policy touches.
+func entryOf(pod *corev1.Pod) entry {
+	e := entry{Namespace: pod.Namespace, Name: pod.Name, Labels: pod.Labels, Node: pod.Spec.NodeName, HostIP: pod.Status.HostIP}
+	if !pod.Spec.HostNetwork && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		e.IP = pod.Status.PodIP
+	}
+	for _, container := range pod.Spec.Containers {
+		for _, port := range container.Ports {
+			if port.Name != "" {
+				e.Ports = append(e.Ports, corev1.ContainerPort{Name: port.Name, ContainerPort: port.ContainerPort, Protocol: port.Protocol})
+			}
+		}
+	}
+	return e
+}
+
+// pod returns the entry as the controller takes it.
+func (e entry) pod() *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, Name: e.Name, Labels: e.Labels},
+		Spec:       corev1.PodSpec{NodeName: e.Node, Containers: []corev1.Container{{Ports: e.Ports}}},
+		Status:     corev1.PodStatus{HostIP: e.HostIP, PodIP: e.IP, PodIPs: []corev1.PodIP{{IP: e.IP}}},
+	}
+}
+
+// trimPod keeps of a pod what an entry holds.
+func trimPod(pod *corev1.Pod) *corev1.Pod { return entryOf(pod).pod() }
+
+func (e entry) configMap() (*corev1.ConfigMap, error) {
+	data, err := stored.Encode(e)
+	// A namespace and a name together may be too long for a name.
+	sum := sha256.Sum256([]byte(e.Namespace + "/" + e.Name))
+	return directoryItem(fmt.Sprintf("pod-%x", sum[:16]), map[string]string{entryField: string(data)}), err
+}
+
+func directoryItem(name string, data map[string]string) *corev1.ConfigMap {
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: kube.DirectoryNamespace, Name: name, Labels: map[string]string{entryLabel: ""}}, Data: data}
+}
+
+// trimItem drops what the API server adds.
+func trimItem(item *corev1.ConfigMap) *corev1.ConfigMap { return directoryItem(item.Name, item.Data) }

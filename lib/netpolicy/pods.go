@@ -1,0 +1,113 @@
+package netpolicy
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/lib/kube"
+	"leadline/lib/loop"
+	"leadline/lib/stored"
+)
+
+// source returns the cluster's pods, and whether it knows them just now.
+type source func() (pods []*corev1.Pod, known bool)
+
+// followPods calls update with the pods that have an address, whenever they change and until ctx ends.
+// The node's own come from the API, so that their protection never waits for a master's agent.
+func followPods(ctx context.Context, client kubernetes.Interface, node string, update func([]*corev1.Pod)) {
+	changed := make(chan struct{}, 1)
+	var others loop.Guarded[source]
+	go findSource(ctx, client, changed, func(found source) {
+		others.Set(found)
+		loop.Nudge(changed)
+	})
+	// It fails only when ctx ends, and then the loop does not begin.
+	own, _ := kube.Follow(ctx, client.CoreV1().Pods(""), kube.Selection[*corev1.Pod]{
+		Fields: fields.OneTermEqualSelector("spec.nodeName", node).String(), Trim: trimPod, Changed: changed,
+	})
+	var elsewhere, last []*corev1.Pod
+	var begun, told bool
+	loop.RepeatOr(ctx, changed, func() time.Duration {
+		if list := others.Get(); list != nil {
+			if pods, known := list(); known {
+				elsewhere, begun = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node }), true
+			}
+		}
+		pods := slices.DeleteFunc(append(own.All(), elsewhere...), func(pod *corev1.Pod) bool { return pod.Status.PodIP == "" })
+		slices.SortFunc(pods, func(a, b *corev1.Pod) int {
+			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		})
+		if begun && (!told || !reflect.DeepEqual(pods, last)) {
+			update(pods)
+			last, told = pods, true
+			time.Sleep(leastPause)
+		}
+		return time.Hour
+	})
+}
+
+// findSource offers the directory once that is whole. Until then it offers the API's own list of
+// pods, if the node may read that: so it is while the masters' charm is one that keeps no directory.
+func findSource(ctx context.Context, client kubernetes.Interface, changed chan<- struct{}, offer func(source)) {
+	var direct loop.Task
+	defer direct.Stop()
+	for {
+		asking, cancel := context.WithTimeout(ctx, kube.Timeout)
+		_, missing := client.CoreV1().ConfigMaps(kube.DirectoryNamespace).Get(asking, whole, metav1.GetOptions{})
+		if missing != nil && !direct.Started() {
+			if _, refused := client.CoreV1().Pods("").List(asking, metav1.ListOptions{Limit: 1}); refused == nil {
+				direct.Replace(ctx, func(ctx context.Context) {
+					if all, err := kube.Follow(ctx, client.CoreV1().Pods(""), kube.Selection[*corev1.Pod]{Trim: trimPod, Changed: changed}); err == nil {
+						offer(func() ([]*corev1.Pod, bool) { return all.All(), true })
+					}
+				})
+			}
+		}
+		cancel()
+		if missing == nil {
+			break
+		}
+		pause := loop.Busy / 4
+		if direct.Started() {
+			pause = loop.Calm
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+	if items, err := followDirectory(ctx, client, changed); err == nil {
+		direct.Stop()
+		offer(readDirectory(items))
+	}
+}
+
+// readDirectory decodes each entry once.
+func readDirectory(items kube.Mirror[*corev1.ConfigMap]) source {
+	var decoded map[*corev1.ConfigMap]*corev1.Pod
+	return func() (pods []*corev1.Pod, known bool) {
+		before := decoded
+		decoded = map[*corev1.ConfigMap]*corev1.Pod{}
+		for _, item := range items.All() {
+			pod := before[item]
+			if pod == nil {
+				e, err := stored.Decode[entry](item.Name, []byte(item.Data[entryField]))
+				if known = known || item.Name == whole; err != nil {
+					continue // The publisher writes a damaged entry anew.
+				}
+				pod = e.pod()
+			}
+			decoded[item], pods = pod, append(pods, pod)
+		}
+		return pods, known
+	}
+}
