@@ -114,7 +114,7 @@ func (m *masters) snapshot() (restore func()) {
 func (m *masters) wantIn(want ...string) {
 	m.t.Helper()
 	for _, u := range m.app.Units() {
-		got := slices.DeleteFunc([]string{"admin", "admin:cy", "uid-al", "uid-bo"}, func(id string) bool { return !strings.Contains(m.rules[u], `"`+id+`"`) })
+		got := slices.DeleteFunc([]string{"admin", "admin:cy", "uid-al", "uid-bo"}, func(id string) bool { return !strings.Contains(m.rules[u], " "+id+" ") })
 		if !slices.Equal(got, want) || !strings.Contains(m.rules[u], "{users ") || !strings.Contains(m.rules[u], "{admins ") {
 			m.t.Fatalf("%s lets in %q, want %q: %s", u.Name, got, want, m.rules[u])
 		}
@@ -206,7 +206,7 @@ func TestARefreshKeepsTokensAndEndsTheOldCertificates(t *testing.T) {
 	m.deploy("master")
 	m.wantIn("admin", "uid-al")
 	m.wantAdvice("old admin kubeconfigs end on " + m.now.Add(oldAdminsGrace).UTC().Format(time.DateOnly))
-	if rules := m.rules[m.app.Leader()]; !strings.Contains(rules, `"system:node:old"`) {
+	if rules := m.rules[m.app.Leader()]; !strings.Contains(rules, " system:node:old ") {
 		t.Errorf("a node's certificate from before is refused: %s", rules)
 	}
 	m.now = m.now.Add(oldAdminsGrace)

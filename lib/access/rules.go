@@ -42,8 +42,10 @@ func (b *Book) Rules() []Rule {
 	for _, removal := range b.Removals {
 		removed = append(removed, string(removal.Holder))
 	}
-	for i, list := range lists(removed) {
-		rules = append(rules, Rule{"removed-nodes-" + strconv.Itoa(i), []string{hasHolder, "request.groups.exists(g, g in " + list + ")"}})
+	for i, listed := range among("g", removed) {
+		rules = append(rules, Rule{"removed-nodes-" + strconv.Itoa(i), []string{
+			fmt.Sprintf("request.groups.exists(g, g.startsWith(%q) && %s)", holderPrefix, listed),
+		}})
 	}
 	return rules
 }
@@ -54,19 +56,17 @@ func (b *Book) allowList(name string, kind Kind, field string, conditions ...str
 	for _, grant := range b.Live(kind, b.now) {
 		ids = append(ids, grant.ID)
 	}
-	for _, list := range lists(ids) {
-		conditions = append(conditions, "!("+field+" in "+list+")")
+	for _, listed := range among(field, ids) {
+		conditions = append(conditions, "!"+listed)
 	}
 	return Rule{name, conditions}
 }
 
-// lists writes texts as CEL lists. Go's quoting is also CEL's.
-func lists(texts []string) (written []string) {
-	for part := range slices.Chunk(slices.Sorted(slices.Values(texts)), perExpression) {
-		for i, text := range part {
-			part[i] = strconv.QuoteToASCII(text)
-		}
-		written = append(written, "["+strings.Join(part, ", ")+"]")
+// among returns conditions of which one holds if the field is one of the IDs. Each
+// searches a string, since CEL's lists cost every request microseconds for each item.
+func among(field string, ids []string) (conditions []string) {
+	for part := range slices.Chunk(slices.Sorted(slices.Values(ids)), perExpression) {
+		conditions = append(conditions, fmt.Sprintf("%+q.contains(' ' + %s + ' ')", " "+strings.Join(part, " ")+" ", field))
 	}
-	return written
+	return conditions
 }

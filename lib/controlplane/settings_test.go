@@ -125,6 +125,7 @@ func TestBadOptionIsNamedWithItsBadPart(t *testing.T) {
 // A flag that the charm sets is refused in the extra arguments, unless it is listed here as free.
 func TestOwnedFlagsAreRefused(t *testing.T) {
 	free := strings.Fields(`profiling tls-min-version enable-admission-plugins service-account-issuer shutdown-send-retry-after
+		service-account-extend-token-expiration audit-log-maxage
 		audit-log-path audit-log-maxsize audit-log-maxbackup kube-api-qps kube-api-burst cluster-signing-cert-file cluster-signing-key-file
 		requestheader-allowed-names requestheader-username-headers requestheader-group-headers requestheader-extra-headers-prefix`)
 	p := plane(t, func(*Options) {})
