@@ -55,6 +55,7 @@ func charm(u *unit.Unit, dial ownership.Dialer) unit.Charm {
 			{Name: "controllers.running", Step: m.runControllers, Needs: flags.Of("master.available")},
 			{Name: "volumes.placed", Step: m.PlaceVolumes, Needs: flags.Of("node.named")},
 			{Name: "volumes.guarded", Step: m.tendVolumes, Needs: flags.Of("master.available")},
+			{Name: "access.confined", Step: m.confine, Needs: flags.Of("master.available")},
 			{Name: "nodes.registered", Step: m.registerNodes, Needs: flags.Of("master.available", "volumes.guarded")},
 
 			{Name: "node.enrolled", Step: m.Enrol, Needs: flags.Of("cluster.founded"), Gate: flags.Of("network.reachable"), Started: m.Enrolled},
@@ -63,10 +64,10 @@ func charm(u *unit.Unit, dial ownership.Dialer) unit.Charm {
 			{Name: "partners.reachable", Step: m.ProvePartners, Needs: flags.Of("overlay.running")},
 			{Name: "cni.available", Step: m.ProvePods, Needs: flags.Of("partners.reachable")},
 			{Name: "images.loaded", Step: m.AwaitImages, Needs: flags.Of("runtime.running", "node.enrolled")},
+			{Name: "policy.enforced", Step: m.EnforcePolicy, Needs: flags.Of("overlay.running")},
 			{Name: "node.started", Step: m.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled", "cloud.known"),
-				Gate: flags.Of("host.ready", "master.available", "network.reachable", "cni.available", "images.loaded"), Started: m.Started(node.Kubelet)},
+				Gate: flags.Of("host.ready", "master.available", "network.reachable", "cni.available", "images.loaded", "policy.enforced"), Started: m.Started(node.Kubelet)},
 			{Name: "node.ready", Step: m.AwaitReady, Needs: flags.Of("node.started")},
-			{Name: "policy.enforced", Step: m.EnforcePolicy, Needs: flags.Of("node.ready")},
 
 			{Name: "registries.set", Step: m.shareRegistries, Needs: flags.Of("members.known")},
 			{Name: "dns.available", Step: m.runDNS, Needs: flags.Of("master.available")},
