@@ -23,6 +23,7 @@ export GOFLAGS := -buildvcs=false -trimpath
 export CGO_ENABLED := 0
 export KUBERNETES_DIR
 GO_BUILD := go build -ldflags '-s -w'
+FIRST_RELEASE := 3786e60
 TEST_TAGS := scenario,soak
 # Each of these takes a cluster of its own through several minutes.
 LONG_SCENARIOS := ^Test(Etcd|HA|Releases|Long)
@@ -43,7 +44,7 @@ RELEASE_PAYLOADS := $(if $(SUFFIX),$(KUBERNETES_DIR),yes)
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .PHONY: all charms payloads bundles dist release reference tools check lint vet unit props test acceptance soak bench demo demo-firewall \
-	clean compiler lab-packages FORCE
+	first-release clean compiler lab-packages FORCE
 # Go and the packer each know what is up to date, so make always asks them, and keeps what they made.
 .PRECIOUS: $(PROGRAMS)/%
 
@@ -118,7 +119,12 @@ acceptance: charms payloads build/juju-leadline
 	@$(PACK) kubectl -kubernetes-version '$(KUBERNETES_VERSION)' build/tools && mkdir -p build/tmp
 	TMPDIR='$(CURDIR)/build/tmp' go test -tags scenario -vet=off -count=1 -v -timeout 120m -run '^TestCore' ./tests/scenarios/ -model '$(MODEL)'
 
-soak: props
+# The charms and payloads from which every later release must refresh.
+first-release: compiler
+	@test -d build/first-release || { mkdir -p build/first-release.part && git archive $(FIRST_RELEASE) | tar -x -C build/first-release.part && mv build/first-release.part build/first-release; }
+	@$(MAKE) -C build/first-release charms payloads VERSION=$(FIRST_RELEASE)
+
+soak: props first-release
 	go test -tags scenario -vet=off -count=1 -v -timeout 0 -run '$(LONG_SCENARIOS)' ./tests/scenarios/
 	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./tests/scenarios/ ./hooks/...
 

@@ -19,7 +19,7 @@ import (
 
 func main() {
 	if agent.Called() {
-		nodeagent.Main(layout.Master)
+		nodeagent.Main(layout.Master, guardData)
 	} else {
 		unit.Main(layout.Master, func(u *unit.Unit) unit.Charm { return charm(u, ownership.Dial) })
 	}
