@@ -115,7 +115,7 @@ func (n *Node) Identify(ctx context.Context) error {
 	n.Others = binding.Others
 	n.Member = control.Member{
 		Node: name, Addr: binding.Addr, Overlay: overlay.Addr, Request: request,
-		Labels: labels, Taints: n.Settings.taints, Version: n.Payload.Versions["kubernetes"],
+		Labels: labels, Taints: n.taints(), Version: n.Payload.Versions["kubernetes"], ReadsDirectory: true,
 	}
 	for _, image := range n.Payload.Images {
 		n.Member.Images = append(n.Member.Images, path.Base(image.Ref))

@@ -1,0 +1,17 @@
+package main
+
+import (
+	"context"
+
+	"leadline/lib/control"
+	"leadline/lib/escrow"
+)
+
+// holdKeys keeps a sealed copy of the cluster's keys for masters whose etcd is another charm's.
+func (w *worker) holdKeys(ctx context.Context) error {
+	relations, err := w.Relations(ctx, control.Endpoint)
+	if err != nil {
+		return err
+	}
+	return escrow.Hold(ctx, w.Hook, relations...)
+}
