@@ -1,0 +1,129 @@
+//go:build scenario
+
+package scenarios
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"leadline/lib/model"
+	"leadline/tests/lab"
+)
+
+// firstRelease is where `make first-release` builds the charms and payloads that users began with.
+const firstRelease = "./build/first-release"
+
+const refreshPolicy = `apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: keeper}
+spec:
+  podSelector: {matchLabels: {app: keeper}}
+  ingress: [{from: [{podSelector: {matchLabels: {app: friend}}}]}]
+`
+
+// estate is what a user of the first release has.
+type estate struct {
+	// pods has a line for each pod, with its containers' IDs and restarts.
+	pods string
+	// user and admin are kubeconfig files, and snapshot is a path on etcd's machine.
+	user, admin, snapshot string
+}
+
+// TestLongRefreshFromTheFirstRelease has each application go first, and each go last.
+func TestLongRefreshFromTheFirstRelease(t *testing.T) {
+	for _, order := range [][]string{{"etcd", "master", "worker"}, {"master", "worker", "etcd"}, {"worker", "etcd", "master"}} {
+		t.Run(strings.Join(order, "-"), func(t *testing.T) {
+			c := fresh(t, 2)
+			c.juju("deploy", firstRelease+"/bundles/kubernetes-core.yaml", "--map-machines=existing")
+			c.waitActive()
+			had := settleIn(c)
+			for _, role := range order {
+				c.refresh(role)
+				had.wantWhole(c)
+			}
+			c.eventually("the end of the worker's right to list all pods", unhurried, func() error {
+				code, err := c.tryOn(1, asWorker+"https://127.0.0.1:6444/api/v1/pods")
+				return contains(code, err, "403")
+			})
+			c.smokeTest()
+			had.wantRestored(c)
+		})
+	}
+}
+
+func settleIn(c *cluster) (had estate) {
+	c.keepSecret()
+	c.keepWord("machine-1", "fathom")
+	c.servePod("friend", "machine-0")
+	c.servePod("stranger", "machine-0")
+	c.apply(refreshPolicy)
+	had.user = c.tempFile("user", c.run(master, "user-create", "name=al", "role=view")["kubeconfig"])
+	had.admin = c.tempFile("admin", c.run(master, "get-kubeconfig")["kubeconfig"])
+	c.kubectl("wait", "--all-namespaces", "--all", "--for=condition=Available", "--timeout=2m", "deployments")
+	c.waitActive()
+	had.snapshot = c.run("etcd/0", "snapshot")["path"]
+	had.pods = c.runningPods()
+	return had
+}
+
+func (c *cluster) runningPods() string {
+	c.t.Helper()
+	const each = `{.metadata.name} {.status.containerStatuses[*].containerID} {.status.containerStatuses[*].restartCount}{"\n"}`
+	return c.kubectl("get", "pods", "--all-namespaces", "--field-selector=status.phase=Running", "--output=jsonpath={range .items[*]}"+each+"{end}")
+}
+
+// refresh gives one application of the core bundle the charm of this checkout, and waits until that has taken over.
+func (c *cluster) refresh(role string) {
+	c.t.Helper()
+	application, machine := "kubernetes-"+role, lab.ID(0)
+	switch role {
+	case "etcd":
+		application = role
+	case "worker":
+		machine = 1
+	}
+	agent := "pgrep -f /var/lib/leadline/" + role + "/bin/leadline-agent.--job=serv[e]"
+	old := c.on(machine, agent)
+	c.juju("refresh", application, "--path", "./build/charms/leadline-"+role+".charm")
+	c.eventually("the new agent", unhurried, func() error {
+		_, err := c.tryOn(machine, agent+" | grep -vx "+old)
+		return err
+	})
+	c.waitActive()
+}
+
+func (had estate) wantWhole(c *cluster) {
+	c.t.Helper()
+	c.waitAnswer("friend", "keeper-0")
+	address := c.kubectl("get", "pod", "keeper-0", "--output=jsonpath={.status.podIP}")
+	c.eventually("the policy", unhurried, func() error {
+		_, err := c.tryKubectl("exec", "stranger", "--", "/smoke", "get", "http://"+address+":8080")
+		return contains(fmt.Sprint(err), nil, `Get "http`)
+	})
+	c.wantSecret()
+	c.wantIn(c.kubectl("exec", "keeper-0", "--", "/smoke", "read", "/data/word"), "fathom")
+	c.kubectl("wait", "--for=jsonpath={.status.phase}=Bound", "--timeout=1m", "pvc/data-keeper-0")
+	c.waitAdmitted(c.clientWith(had.user, 0))
+	c.waitAdmitted(c.clientWith(had.admin, 0))
+	if now := c.runningPods(); now != had.pods {
+		c.t.Errorf("the pods were\n%s\nand are\n%s", had.pods, now)
+	}
+}
+
+// wantRestored goes back to the first release's snapshot, which has no identity and knows of no revocation.
+func (had estate) wantRestored(c *cluster) {
+	c.t.Helper()
+	c.waitStatus(master, model.Active, unhurried, "old admin kubeconfigs end on")
+	c.run(master, "user-delete", "name=old-admins")
+	c.waitRefused(c.clientWith(had.admin, 0))
+	c.kubectl("delete", "secret", "precious")
+	apiServer := c.pids(0, "kube-apiserver")
+	c.run("etcd/0", "restore", "file="+had.snapshot)
+	c.waitReplaced(0, "kube-apiserver", apiServer)
+	c.waitActive()
+	c.wantSecret()
+	c.wantIn(c.kubectl("exec", "keeper-0", "--", "/smoke", "read", "/data/word"), "fathom")
+	c.waitAdmitted(c.clientWith(had.user, 0))
+	c.waitRefused(c.clientWith(had.admin, 0))
+}
