@@ -4,13 +4,16 @@ package nodeagent
 
 import (
 	"context"
+	"log/slog"
 	"net/netip"
+	"reflect"
 	"slices"
 	"time"
 
 	"leadline/lib/agent"
 	"leadline/lib/confine"
 	"leadline/lib/duty"
+	"leadline/lib/host"
 	"leadline/lib/layout"
 	"leadline/lib/loop"
 	"leadline/lib/mesh"
@@ -40,7 +43,7 @@ type duties struct {
 	node   loop.Guarded[*nodeWatch]
 	policy policyWatch
 
-	imageTask, nodeTask, policyTask, markTask loop.Task
+	imageTask, nodeTask, policyTask, limitTask, markTask loop.Task
 }
 
 func (d *duties) Adopt(ctx context.Context, old, plan duty.Plan) {
@@ -61,9 +64,23 @@ func (d *duties) Adopt(ctx context.Context, old, plan duty.Plan) {
 			withAPI(ctx, d.apiReady, func(ctx context.Context) { d.policy.run(ctx, plan.Policy) })
 		})
 	}
+	if !reflect.DeepEqual(old.Host, plan.Host) {
+		d.limitTask.Replace(ctx, func(ctx context.Context) { d.raiseLimits(ctx, plan.Host.Sysctls) })
+	}
 	if !d.markTask.Started() {
 		d.markTask.Replace(ctx, func(ctx context.Context) { withAPI(ctx, d.apiReady, d.markAccounts) })
 	}
+}
+
+// raiseLimits keeps the kernel's limits high enough for pods. A node works without, so a failure is only logged.
+func (d *duties) raiseLimits(ctx context.Context, chosen map[string]string) {
+	loop.Repeat(ctx, func() time.Duration {
+		if err := (host.Machine{Root: d.paths.Root}).RaiseInotify(chosen); err != nil {
+			slog.Warn("cannot raise the limits of inotify", "error", err)
+			return time.Hour
+		}
+		return loop.Calm
+	})
 }
 
 // markAccounts, on a master, confines the ServiceAccounts that confined users can act as.
