@@ -19,18 +19,24 @@ const (
 	CodeKeysUnkept reason.Code = "keys-unkept"
 )
 
-// depositKeys, on the leader, has etcd keep a copy of the keys. Another charm's
-// etcd cannot, and so the workers keep a sealed one.
+// keepers returns the relations of those who can keep the keys. Another charm's etcd cannot.
+func (m *master) keepers() (etcd, workers []juju.Relation) {
+	if m.etcd.Foreign() {
+		return nil, m.workerRelations
+	}
+	return []juju.Relation{m.etcdRelation}, m.workerRelations
+}
+
+// depositKeys, on the leader, has etcd keep a copy of the keys. The workers keep
+// a sealed one, since etcd's storage and snapshots outlive its application.
 func (m *master) depositKeys(ctx context.Context) error {
 	if !m.leader {
 		return nil
 	}
-	deposit, holders := m.plane.Keys.Deposit(), []juju.Relation{m.etcdRelation}
-	if m.etcd.Foreign() {
-		deposit, holders = m.plane.Keys.SealedDeposit(), m.workerRelations
-	}
-	kept, err := deposit.Offer(ctx, m.Hook, holders...)
-	if err != nil || kept || m.plane.Shared.KeysExported {
+	etcd, workers := m.keepers()
+	plain, plainErr := m.plane.Keys.Deposit().Offer(ctx, m.Hook, etcd...)
+	sealed, sealedErr := m.plane.Keys.SealedDeposit().Offer(ctx, m.Hook, workers...)
+	if err := cmp.Or(plainErr, sealedErr); err != nil || plain || sealed || m.plane.Shared.KeysExported {
 		return err
 	}
 	return reason.Note(CodeKeysUnkept, "only the masters have the keys").WithFix("run export-keys")
@@ -42,7 +48,7 @@ func (m *master) reclaimKeys(ctx context.Context, store ownership.Store) (contro
 	if err != nil {
 		return controlplane.Keys{}, unread(err)
 	}
-	parcels, err := escrow.Claim(ctx, m.Hook, slices.Concat([]juju.Relation{m.etcdRelation}, m.workerRelations)...)
+	parcels, err := escrow.Claim(ctx, m.Hook, slices.Concat(m.keepers())...)
 	for _, parcel := range parcels {
 		keys, unpackErr := controlplane.Unpack(parcel, mark)
 		if unpackErr != nil {
@@ -62,11 +68,14 @@ func (m *master) reclaimKeys(ctx context.Context, store ownership.Store) (contro
 
 func (m *master) keysMissing(ctx context.Context, mark ownership.Mark) error {
 	cluster := cmp.Or(mark.Name, "a cluster")
-	if !m.etcd.Foreign() && !escrow.Answered(ctx, m.etcdRelation) {
-		return reason.Waiting(CodeKeysMissing, "etcd holds %s, and has yet to hand its keys over", cluster).WithFix("refresh etcd if this lasts")
+	for _, keeper := range slices.Concat(m.keepers()) {
+		if !escrow.Answered(ctx, keeper) {
+			application, err := keeper.RemoteApplication(ctx)
+			return cmp.Or(err, reason.Waiting(CodeKeysMissing, "%s has yet to hand over the keys of %s", application, cluster).WithFix("refresh it if this lasts").Err())
+		}
 	}
 	fix := "set restore-keys, or relate an empty etcd"
-	if m.etcd.Foreign() && len(m.workerRelations) == 0 {
+	if len(m.workerRelations) == 0 {
 		fix = "relate its workers, " + fix
 	}
 	return reason.Blocked(CodeKeysMissing, "no keys for %s in etcd", cluster).WithFix("%s", fix)

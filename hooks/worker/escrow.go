@@ -7,7 +7,7 @@ import (
 	"leadline/lib/escrow"
 )
 
-// holdKeys keeps a sealed copy of the cluster's keys for masters whose etcd is another charm's.
+// holdKeys keeps a sealed copy of the cluster's keys, for the masters that come after these.
 func (w *worker) holdKeys(ctx context.Context) error {
 	relations, err := w.Relations(ctx, control.Endpoint)
 	if err != nil {

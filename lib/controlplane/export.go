@@ -15,10 +15,15 @@ import (
 
 // Export returns the keys as an age file under a passphrase, in one line of base64.
 func (k Keys) Export(passphrase string) (string, error) {
-	const shortest = 12
+	const shortest, workFactor = 12, 18
 	if len(passphrase) < shortest {
 		return "", fmt.Errorf("the passphrase must have at least %d characters", shortest)
 	}
+	return k.seal(passphrase, workFactor)
+}
+
+// seal makes each guess at the passphrase cost 2 to the power of workFactor.
+func (k Keys) seal(passphrase string, workFactor int) (string, error) {
 	data, err := stored.Encode(k)
 	if err != nil {
 		return "", err
@@ -27,6 +32,7 @@ func (k Keys) Export(passphrase string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	recipient.SetWorkFactor(workFactor)
 	var sealed bytes.Buffer
 	writer, err := age.Encrypt(&sealed, recipient)
 	if err != nil {

@@ -48,7 +48,8 @@ func (k Keys) Deposit() escrow.Deposit {
 
 // SealedDeposit returns them for workers to keep, under the passphrase in the Mark, which no worker can read.
 func (k Keys) SealedDeposit() escrow.Deposit {
-	return escrow.Deposit{Secret: sealedDeposit, Cluster: k.ClusterID(), Pack: func() (string, error) { return k.Export(k.Mark().Passphrase) }}
+	const workFactor = 1 // The passphrase has 256 bits.
+	return escrow.Deposit{Secret: sealedDeposit, Cluster: k.ClusterID(), Pack: func() (string, error) { return k.seal(k.Mark().Passphrase, workFactor) }}
 }
 
 // Unpack returns the keys in a parcel of either kind. A sealed one opens only with its cluster's mark.
