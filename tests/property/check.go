@@ -63,6 +63,7 @@ func Mishaps(t *testing.T, charms Charms) {
 		for _, a := range w.subjects() {
 			w.spoilRelationData(a)
 			w.outdateCharm(a)
+			w.spoilConfiguration(a)
 		}
 		w.converge()
 		w.outliveCertificates()

@@ -171,6 +171,23 @@ func (c *chaos) endureSome() {
 	c.converge()
 }
 
+// spoilConfiguration holds that a unit comes back by itself from any one garbled key, certificate or
+// configuration file. It may have to restart a program for that.
+func (w *world) spoilConfiguration(a *application) {
+	u := w.Unit(a.Leader().Name)
+	const garbled = "-----BEGIN"
+	for _, name := range slices.Sorted(maps.Keys(u.Files())) {
+		if path := filepath.Join(u.Paths.Root, name); strings.HasPrefix(path, u.Paths.Config()) {
+			w.tell("%s of %s is garbled", name, u.Name)
+			must(0, os.WriteFile(path, []byte(garbled), disk.Private))
+			u.Queue("update-status")
+			if w.Settle(); u.Status.State != juju.Active || string(must(os.ReadFile(path))) == garbled {
+				w.t.Fatalf("%s does not mend %s, and is %s: %s", u.Name, name, u.Status.State, u.Status.Message)
+			}
+		}
+	}
+}
+
 const integrator = "cloud-integrator"
 
 // offerCloud relates an integrator that runs no hooks, and has said that the cluster has a cloud controller manager.
