@@ -75,7 +75,7 @@ func (m *master) keep(ctx context.Context, system workload.System, wanted bool, 
 }
 
 func (m *master) taintKeys() (keys []string) {
-	for _, taint := range m.Member.Taints {
+	for _, taint := range m.Settings.Taints() {
 		keys = append(keys, taint.Key)
 	}
 	return keys

@@ -23,10 +23,13 @@ func TestLongVolumesMountOnlyWithTheirData(t *testing.T) {
 	}
 }
 
-// hostPathIsGuardedInUse has the provisioner make a volume for which kubelet would create the folder.
+// hostPathManifest is keeperManifest with a volume for which kubelet would create the folder.
+func hostPathManifest() string {
+	return strings.Replace(keeperManifest, "metadata: {name: data}", "metadata: {name: data, annotations: {volumeType: hostPath}}", 1)
+}
+
 func hostPathIsGuardedInUse(c *cluster) {
-	c.apply(strings.NewReplacer("kubernetes.io/hostname", "juju-application", "metadata: {name: data}", "metadata: {name: data, annotations: {volumeType: hostPath}}").
-		Replace(fmt.Sprintf(keeperManifest, "kubernetes-worker", c.smokeImage())))
+	c.apply(fmt.Sprintf(strings.Replace(hostPathManifest(), "kubernetes.io/hostname", "juju-application", 1), "kubernetes-worker", c.smokeImage()))
 	c.kubectl("rollout", "status", "statefulset/keeper", "--timeout=2m")
 	c.kubectl("exec", "keeper-0", "--", "/smoke", "write", "/data/word", "fathom")
 	const container = "--output=jsonpath={.status.containerStatuses[0].containerID}"
@@ -55,11 +58,11 @@ func (c *cluster) keeperHome() (lab.ID, string) {
 }
 
 // waitNoMount waits until kubelet has given up a try to start the pod, and checks that it has made no folder.
-func (c *cluster) waitNoMount(machine lab.ID, why string) {
+func (c *cluster) waitNoMount(machine lab.ID, pod string) {
 	c.t.Helper()
 	c.eventually("kubelet's refusal", unhurried, func() error {
-		events, err := c.tryKubectl("events", "--for=pod/keeper-0", "--types=Warning")
-		return contains(events, err, why)
+		events, err := c.tryKubectl("events", "--for=pod/"+pod, "--types=Warning")
+		return contains(events, err, "FailedMount", `for volume "pvc-`)
 	})
 	if made := c.on(machine, "ls /var/lib/local-path/ 2>/dev/null; true"); made != "" {
 		c.t.Errorf("an empty folder was made: %s", made)
@@ -70,7 +73,7 @@ func missingDataDoesNotMount(c *cluster) {
 	machine, worker := c.keeperHome()
 	c.on(machine, "mv /var/lib/local-path/pvc-* /root/")
 	c.kubectl("delete", "pod/keeper-0")
-	c.waitNoMount(machine, "FailedMount")
+	c.waitNoMount(machine, "keeper-0")
 	c.updateStatus(worker)
 	c.waitStatus(master, model.Blocked, unhurried, "no data on "+c.nodeOn(machine)+" for claim default/data-keeper-0: put its folder back")
 
@@ -87,7 +90,7 @@ func unmountedStorageDoesNotMount(c *cluster) {
 	c.powerOff(lab.Controller)
 	c.powerOff(machine)
 	c.powerOn(machine)
-	c.waitNoMount(machine, "FailedMount")
+	c.waitNoMount(machine, "keeper-0")
 	c.powerOn(lab.Controller)
 	c.waitWord("fathom")
 	c.waitFor("the worker's return", settleLimit, active(master, worker))
@@ -114,10 +117,49 @@ func detachedStorageIsLeftAlone(c *cluster) {
 	c.kubectl("delete", "events", "--all")
 	c.juju("detach-storage", "volumes/"+c.on(machine, "ls /var/lib/juju/storage/volumes"))
 	c.waitStatus(master, model.Blocked, unhurried, "no data on "+c.nodeOn(machine))
-	c.waitNoMount(machine, "FailedMount")
+	c.waitNoMount(machine, "keeper-0")
 
 	c.kubectl("delete", "--wait=false", "pvc/data-keeper-0", "pod/keeper-0")
 	c.kubectl("rollout", "status", "statefulset/keeper", "--timeout=2m")
 	c.updateStatus(master)
 	c.waitStatus(master, model.Active, unhurried)
+}
+
+// TestLongVolumesAfterARestoreInANewModel has a volume of each type in the snapshot, and a node of the same name.
+func TestLongVolumesAfterARestoreInANewModel(t *testing.T) {
+	c := labCore(t)
+	c.spoil()
+	create := func(manifest, name string) {
+		c.kubectl("create", "--filename", c.tempFile("set.yaml", fmt.Sprintf(strings.ReplaceAll(manifest, "keeper", name), "machine-1", c.smokeImage())))
+		c.kubectl("rollout", "status", "statefulset/"+name, "--timeout=2m")
+	}
+	create(keeperManifest, "keeper")
+	c.kubectl("exec", "keeper-0", "--", "/smoke", "write", "/data/word", "fathom")
+	c.juju("config", "kubernetes-master", "enable-local-storage=false")
+	c.kubectl("wait", "--for=delete", "--timeout=2m", "namespace/leadline-storage")
+	c.waitWord("fathom")
+	c.juju("config", "kubernetes-master", "enable-local-storage=true")
+
+	saved := backUp(c)
+	create(hostPathManifest(), "elder")
+	c.juju("scp", "etcd/0:"+c.run("etcd/0", "snapshot", "target=/home/ubuntu")["path"], saved.snapshot)
+	t.Log("the snapshot's hostPath is of type", c.kubectl("get", "pv", "--output=jsonpath={..hostPath.type}"))
+	packed := c.on(1, "cd /var/lib/local-path && tar -cz pvc-* | base64 -w0")
+	c.disconnect()
+
+	c = fresh(t, 2)
+	secret := c.addSecret("keys", "keys#file="+saved.keys, "passphrase#file="+saved.passphrase)
+	c.deploy("kubernetes-core", "--overlay", c.tempFile("restore.yaml", "applications: {kubernetes-master: {options: {restore-keys: '"+secret+"'}}}\n"))
+	c.waitFor("etcd", settleLimit, active("etcd/0"))
+	c.juju("scp", saved.snapshot, "etcd/0:snapshot.db")
+	c.run("etcd/0", "restore", "file=/home/ubuntu/snapshot.db")
+	c.juju("grant-secret", "keys", "kubernetes-master")
+	c.waitStatus(master, model.Blocked, settleLimit, "no data on machine-1 for claim default/data-", "(+1)")
+	c.waitNoMount(1, "keeper-0")
+	c.waitNoMount(1, "elder-0")
+
+	c.on(1, "echo "+packed+" | base64 -d | tar -C /var/lib/local-path -xz")
+	c.updateStatus(worker0)
+	c.waitActive()
+	c.waitWord("fathom")
 }
