@@ -17,10 +17,13 @@ import (
 
 	"leadline/lib/disk"
 	"leadline/lib/etcdnode"
+	"leadline/lib/flags"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
 	"leadline/lib/layout"
 	"leadline/lib/pki"
+	"leadline/lib/rolling"
+	"leadline/lib/supervisor"
 	"leadline/lib/unit"
 	"leadline/lib/unit/unittest"
 )
@@ -157,7 +160,16 @@ func (w *world) converge() {
 	for w.integrate() {
 	}
 	w.Settle()
+	if slices.ContainsFunc(w.Units(), awaitsTurn) {
+		w.tell("the programs that wait for each other come to count as down")
+		w.Now = w.Now.Add(supervisor.DownAfter)
+		w.Settle()
+	}
 	w.wantCluster()
+}
+
+func awaitsTurn(u *unittest.Unit) bool {
+	return slices.ContainsFunc(u.Verdict().Flags, func(r flags.Result) bool { return r.Reason != nil && r.Reason.Code == rolling.CodeAwaitingTurn })
 }
 
 func (w *world) tell(format string, args ...any) {
