@@ -126,7 +126,9 @@ namespace-delete:
   required: [name]
   additionalProperties: false
 apply-manifest:
-  description: Apply manifests once, in whatever order they are written. To keep them applied, use the addons resource.
+  description: >-
+    Apply manifests once, in whatever order they are written. Juju shows them to all who may read the model. For a Secret, or
+    to keep them applied, use the addons resource.
   parallel: true
   params:
     json:

@@ -89,6 +89,7 @@ func TestCoreJujuKeepsNoCredentialForItsReaders(t *testing.T) {
 	c := labCore(t)
 	admin := c.run(master, "get-kubeconfig", "name=cy")
 	user := c.run(master, "user-create", "name=bo", "role=view")
+	c.restConfig() // The lab has its own kubeconfig sealed.
 	reader := c.asReader()
 	for name, results := range map[string]map[string]string{admin["username"]: admin, "bo": user} {
 		file := c.tempFile("kubeconfig", results["kubeconfig"])
