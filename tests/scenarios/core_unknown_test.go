@@ -107,7 +107,9 @@ func TestLongUnknownIsNeverEmpty(t *testing.T) {
 	c.kubectl("delete", "pod", "far", "--now")
 	c.juju("remove-unit", "--no-prompt", worker0)
 	c.waitFor("the unit gone", settleLimit, unitGone(worker0))
-	wantClean(c)
+	if left := c.on(1, "pgrep -l 'kubelet|containerd'; ls -d /etc/leadline/worker /var/lib/leadline/worker 2>/dev/null; true"); left != "" {
+		t.Errorf("the worker left on its machine:\n%s", left)
+	}
 }
 
 // TestHASlowMastersTakeTurns freezes the API servers, which then fail their checks as slow ones do, and still accept connections.
