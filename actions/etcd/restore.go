@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -204,12 +205,12 @@ func (s site) stage(ctx context.Context, seed etcddata.Seed, contents etcdbackup
 	}
 	seed.Name, seed.PeerURL, seed.Token, seed.Bump = s.self().Name, seat.PeerURL(), s.Token(next), next.Floor-contents.Revision
 	origin := etcddata.Origin{Unit: s.Hook.Unit, ModelUUID: s.ModelUUID, Generation: next, Initial: seed.Name + "=" + seed.PeerURL, Written: true, Rebuilt: s.rebuilds}
-	seed.Users = s.users()
+	seed.Users = s.users(ctx)
 	if err := s.store.Stage(origin, func(dataDir string) error { return s.Unpack(ctx, seed, dataDir) }); err != nil {
 		return nil, fmt.Errorf("nothing was changed: %w", err)
 	}
 	outcome := "this member starts again with that data, and the others join it; the status shows progress"
-	if s.rebuilds && len(s.cluster.Awaited(s.Hook.Unit, s.Now())) > 0 {
+	if s.rebuilds && len(s.cluster.Awaited(s.Hook.Unit)) > 0 {
 		outcome = fmt.Sprintf("unless another member says within %s that it has quorum or newer data, %s", etcdpeers.Silence, outcome)
 	}
 	return juju.Results{
@@ -220,12 +221,17 @@ func (s site) stage(ctx context.Context, seed etcddata.Seed, contents etcdbackup
 
 // users returns today's, whatever the data had. A foreign charm that had Kubernetes'
 // keys starts with no user: the leader decides anew, by whose data this turns out to be.
-func (s site) users() etcdadmin.Users {
-	users := s.cluster.Staff(s.cluster.Access, s.Now())
-	for user, role := range s.cluster.Access.Users {
-		if client := etcdpeers.ClientOf(user); client != "" && (role == etcdadmin.Guest || client.Application() == s.cluster.Access.Owner) {
+func (s site) users(ctx context.Context) etcdadmin.Users {
+	access := s.cluster.Access
+	users := s.cluster.Staff(access, s.Now())
+	for user, role := range access.Users {
+		if client := etcdpeers.ClientOf(user); client != "" && (role == etcdadmin.Guest || client.Application() == access.Owner) {
 			users[user] = role
 		}
+	}
+	// etcd knows of a revocation before Juju has told this unit.
+	if live, err := ask(ctx, s.operator, s.self(), etcdadmin.Client.Auth); err == nil && live.Enabled {
+		maps.DeleteFunc(users, func(user string, role etcdadmin.Role) bool { return user != etcdadmin.RootUser && live.Users[user] != role })
 	}
 	return users
 }

@@ -74,7 +74,7 @@ func TestOnlyTheFirstMasterHasKubernetesKeys(t *testing.T) {
 	u := units[0]
 	early := w.relate("early")
 	master := w.relate("master").ask(etcdrel.Request{})
-	w.raftOf(u).put("/leadline/cluster/id", "one")
+	w.raftOf(u).put("/registry/leadline-identity", "one")
 	early.ask(etcdrel.Request{})
 	calico := w.relateForeign("calico")
 	w.relateForeign("operator")
@@ -198,8 +198,11 @@ func TestARevocationOutlivesARestore(t *testing.T) {
 		t.Error("a watch that is open goes on")
 	}
 
+	// This one's revocation has reached etcd, and not yet Juju.
+	delete(w.raftOf(units[2]).auth.Users, "client:operator")
 	w.act(units[2], "restore", jujutest.Values{"file": taken["path"]})
 	w.wantRoles(units[2], want)
+	w.wantRoles(units[2], etcdadmin.Users{"client:operator": ""})
 	w.Settle()
 	w.act(units[0], "revoke-client-credentials", jujutest.Values{"id": "all"})
 	w.Settle()

@@ -80,7 +80,7 @@ func (m *member) readPeers(ctx context.Context) error {
 	m.cluster, m.me = cluster, cluster.Peers[m.name]
 	m.me.Front, m.me.Epoch, m.me.Candidate = m.front.Addr, max(cluster.Epoch(), m.ownEpoch()), false
 	m.me.Credentials = cluster.Credentials(cluster.Access, m.Now())
-	return nil
+	return m.closeRollCall()
 }
 
 // view returns the application with this unit as it is now.

@@ -26,8 +26,8 @@ func (m *member) publish(ctx context.Context, report flags.Report, cause *reason
 	if m.cluster.Relation.ID == "" {
 		return err
 	}
-	m.callRoll(report)
 	m.answerRollCalls(ctx)
+	err = cmp.Or(err, m.callRoll(report))
 	return cmp.Or(err,
 		etcdpeers.PeerKey.Write(ctx, m.cluster.Relation.Mine(), m.me),
 		m.amendCharter(ctx),

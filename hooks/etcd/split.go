@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
+	"leadline/lib/disk"
 	"leadline/lib/etcdadmin"
 	"leadline/lib/etcddata"
 	"leadline/lib/etcdnode"
@@ -12,6 +14,7 @@ import (
 	"leadline/lib/flags"
 	"leadline/lib/juju"
 	"leadline/lib/reason"
+	"leadline/lib/stored"
 )
 
 const (
@@ -48,7 +51,7 @@ func (m *member) adoptStaged(ctx context.Context) error {
 			m.Log(ctx, "the rebuild is called off: %v", objection)
 			return m.store.Unstage()
 		}
-		if m.awaited = m.view().Awaited(m.name, m.Now()); len(m.awaited) > 0 {
+		if m.awaited = m.view().Awaited(m.name); len(m.awaited) > 0 {
 			return nil
 		}
 	}
@@ -90,7 +93,7 @@ func (m *member) defies(ctx context.Context, origin etcddata.Origin, later etcdp
 // checkAgreement tells of a rebuild that waits, and of one that has split the cluster.
 func (m *member) checkAgreement(context.Context) error {
 	if len(m.awaited) > 0 {
-		return reason.Working(CodeRebuilding, "rebuild: asking %s over Juju for up to %s whether there is quorum", join(m.awaited), etcdpeers.Silence)
+		return reason.Working(CodeRebuilding, "rebuild: asking %s over Juju whether there is quorum; %s of silence means no", join(m.awaited), etcdpeers.Silence)
 	}
 	view := m.view()
 	latest := view.Generation(m.cluster.Charter)
@@ -110,7 +113,7 @@ func join(units []juju.UnitName) string {
 }
 
 // callRoll asks the other members while this one is without quorum, and again for as long as any answers.
-func (m *member) callRoll(report flags.Report) {
+func (m *member) callRoll(report flags.Report) error {
 	cause, now := report.CauseOf("quorum.held"), m.Now().UTC()
 	lost := len(m.awaited) > 0 || cause != nil && (cause.Code == CodeQuorumLost || cause.Code == CodeCutOff)
 	switch call := m.me.Call; {
@@ -121,6 +124,21 @@ func (m *member) callRoll(report flags.Report) {
 	case len(m.view().Answers(m.name)) > 0 && now.Sub(call.At) >= etcdpeers.Renewal:
 		m.me.Call.At = now
 	}
+	if m.me.Call.Since.IsZero() || m.me.Call.Closed {
+		return disk.Remove(m.busyFile())
+	}
+	return stored.Save(m.busyFile(), now)
+}
+
+// busyFile holds when the last hook ended, while a roll call is open.
+func (m *member) busyFile() string { return m.Paths.State("roll-call.json") }
+
+func (m *member) closeRollCall() error {
+	busyUntil, _, err := stored.Recall[time.Time](m.busyFile())
+	if err == nil {
+		m.me.Call.Close(busyUntil, m.Now())
+	}
+	return err
 }
 
 // answerRollCalls says nothing for a member that does not run, which then counts as off.

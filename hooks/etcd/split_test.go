@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"testing"
+	"time"
 
 	"leadline/lib/etcdpeers"
 	"leadline/lib/juju"
@@ -47,6 +48,17 @@ func TestRebuildIsCalledOffByALateAnswer(t *testing.T) {
 	if len(w.rafts[0].up()) != 2 || storeOf(units[2]).Staged() || len(w.aside(units[2])) > 0 {
 		t.Fatalf("the rebuild went ahead: %v", units[2].Status)
 	}
+	w.wantAcknowledged(units...)
+}
+
+func TestABusyUnitDoesNotTakeUnseenAnswersForSilence(t *testing.T) {
+	w, units := cutCluster(t)
+	w.act(units[2], "rebuild", nil)
+	for range 20 {
+		w.Now = w.Now.Add(2 * time.Second)
+		w.act(units[2], "explain", nil)
+	}
+	w.Settle()
 	w.wantAcknowledged(units...)
 }
 

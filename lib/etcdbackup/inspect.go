@@ -27,7 +27,7 @@ const LineageKey = "/leadline/etcd/lineage"
 
 // MasterMarks returns the beginnings of keys that only a Leadline master's Kubernetes has.
 func MasterMarks() []string {
-	return []string{"/leadline/cluster/", etcdadmin.KubernetesPrefix + "namespaces/leadline-enrolment"}
+	return []string{etcdadmin.KubernetesPrefix + "leadline-identity", etcdadmin.KubernetesPrefix + "namespaces/leadline-enrolment"}
 }
 
 // Contents is what a database holds.

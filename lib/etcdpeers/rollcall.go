@@ -21,6 +21,18 @@ type RollCall struct {
 	// Since is when it was first asked, and At when last.
 	Since time.Time `json:"since"`
 	At    time.Time `json:"at"`
+	// Closed is set once whoever has not answered counts as off.
+	Closed bool `json:"closed,omitempty"`
+}
+
+// Close closes the call if it has stood for long enough. Juju shows a unit a new answer only
+// with that answer's own hook, which waits behind actions and wakes. So the unit must also
+// have been idle, or else the answer may be there unseen.
+func (c *RollCall) Close(busyUntil, now time.Time) {
+	const idle, longest = 3 * time.Second, 10 * Silence
+	if age := now.Sub(c.Since); !c.Since.IsZero() && (age >= Silence && now.Sub(busyUntil) >= idle || age >= longest) {
+		c.Closed = true
+	}
 }
 
 // Answer is what a running member says to a RollCall.
@@ -46,9 +58,9 @@ func (v View) Answers(asker juju.UnitName) []juju.From[Answer] {
 }
 
 // Awaited returns the members that may yet answer a unit's call.
-func (v View) Awaited(asker juju.UnitName, now time.Time) []juju.UnitName {
+func (v View) Awaited(asker juju.UnitName) []juju.UnitName {
 	me, answers := v.Peers[asker], v.Answers(asker)
-	if !me.Call.Since.IsZero() && now.Sub(me.Call.Since).Abs() >= Silence {
+	if me.Call.Closed {
 		return nil
 	}
 	return slices.DeleteFunc(v.Holders(me.Generation), func(unit juju.UnitName) bool {

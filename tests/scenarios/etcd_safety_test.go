@@ -146,7 +146,7 @@ esac`)
 	}
 	for _, command := range []string{
 		"get /registry/namespaces/default", "get --prefix ''", "watch --prefix /registry/", "put /registry/namespaces/guest x",
-		"put /leadline/cluster/guest x", "put compact_rev_key 1", "snapshot save /root/guest.db", "compact 2", "user list",
+		"put /leadline/guest x", "put compact_rev_key 1", "snapshot save /root/guest.db", "compact 2", "user list",
 	} {
 		if out := asGuest(command); !strings.Contains(out, "permission denied") {
 			t.Errorf("etcdctl %s: %.200s", command, out)
