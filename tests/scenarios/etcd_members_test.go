@@ -19,10 +19,7 @@ func TestEtcdLosesNothing(t *testing.T) {
 	c.waitStatus("etcd/0", model.Active, settleLimit, "leader, 1 member, no alarms")
 	c.on(0, "etcdctl put kept yes")
 
-	for _, stage := range []struct {
-		name string
-		run  func(*cluster)
-	}{
+	c.stages(t, []etcdStage{
 		{"grows only over a proved peer port", etcdGrows},
 		{"rolls new options and outlives its quota", etcdFillsUp},
 		{"restores three members from S3", etcdRestoresFromS3},
@@ -30,7 +27,17 @@ func TestEtcdLosesNothing(t *testing.T) {
 		{"follows a new address", etcdMoves},
 		{"serves other clients", etcdServesOthers},
 		{"shrinks", etcdShrinks},
-	} {
+	})
+}
+
+type etcdStage struct {
+	name string
+	run  func(*cluster)
+}
+
+// stages runs each as a subtest, up to the first that fails.
+func (c *cluster) stages(t *testing.T, stages []etcdStage) {
+	for _, stage := range stages {
 		if !t.Run(stage.name, func(t *testing.T) {
 			staged := attach(t)
 			staged.hooksMayDie = c.hooksMayDie

@@ -20,10 +20,13 @@ func TestEtcdOutlivesItsOperator(t *testing.T) {
 	c.waitMembers(0, 1, 2)
 	c.wantIn(c.on(0, "stat -c '%a %U:%G' "+etcdStorage+"/current/data; ps -o user= -C etcd"), "700 etcd:etcd\netcd")
 
-	etcdRefusesToRebuildALoneMember(c)
-	etcdRevokesForGood(c)
-	etcdTakesSnapshotsWithoutJuju(c)
-	etcdLeavesBesideAMemberThatIsOff(c)
+	c.stages(t, []etcdStage{
+		{"refuses to rebuild a lone member", etcdRefusesToRebuildALoneMember},
+		{"revokes for good", etcdRevokesForGood},
+		{"takes snapshots without Juju", etcdTakesSnapshotsWithoutJuju},
+		{"leaves beside a member that is off", etcdLeavesBesideAMemberThatIsOff},
+		{"rebuilds right after a power cut", etcdRebuildsWhenTheOtherIsOff},
+	})
 }
 
 // etcdStorage matches where a machine's one storage is mounted.
@@ -39,8 +42,8 @@ func etcdRefusesToRebuildALoneMember(c *cluster) {
 	result, err := c.tryRun("etcd/2", "rebuild")
 	c.t.Log("the first rebuild:", result.Values, err)
 	c.eventually("the others' answer", unhurried, func() error {
-		result, err := c.tryRun("etcd/2", "explain")
-		return contains(result.Values["flags"], err, "where etcd has quorum")
+		verdict, err := c.tryOn(2, "cat /var/lib/leadline/etcd/verdict.json")
+		return contains(verdict, err, "where etcd has quorum")
 	})
 	c.wantIn(c.runFails("etcd/2", "rebuild"), "nothing was changed", "has quorum")
 	c.heal()
@@ -118,6 +121,16 @@ func etcdLeavesBesideAMemberThatIsOff(c *cluster) {
 	if under := c.on(2, "unshare --mount sh -ec 'umount "+etcdStorage+"; ls -A "+etcdStorage+"'"); under != "" {
 		c.t.Errorf("etcd has written under the mount point: %s", under)
 	}
+}
+
+func etcdRebuildsWhenTheOtherIsOff(c *cluster) {
+	c.powerOff(2)
+	c.eventually("the loss of quorum", unhurried, func() error {
+		out, err := c.tryOn(0, "etcdctl --command-timeout=1s get kept >/dev/null 2>&1 || echo lost")
+		return contains(out, err, "lost")
+	})
+	c.run("etcd/0", "rebuild")
+	c.waitMembers(0)
 }
 
 // TestEtcdKeepsOtherCharmsFromKubernetes relates a charm that asks for a certificate as a master does.
