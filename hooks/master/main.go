@@ -5,6 +5,7 @@ package main
 import (
 	actions "leadline/actions/master"
 	"leadline/actions/upgrades"
+	"leadline/lib/access/refuser"
 	"leadline/lib/agent"
 	"leadline/lib/control"
 	"leadline/lib/controlplane"
@@ -19,7 +20,7 @@ import (
 
 func main() {
 	if agent.Called() {
-		nodeagent.Main(layout.Master, guardData)
+		nodeagent.Main(layout.Master, refuser.Serve, guardData)
 	} else {
 		unit.Main(layout.Master, func(u *unit.Unit) unit.Charm { return charm(u, ownership.Dial) })
 	}
