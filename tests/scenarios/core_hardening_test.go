@@ -5,6 +5,7 @@ package scenarios
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -72,8 +73,8 @@ func TestCoreProtectsTheSystem(t *testing.T) {
 	}
 	uid := c.kubectl("get", "pod/limited", "--output=jsonpath={.metadata.uid}")
 	limit := c.on(1, "find /sys/fs/cgroup/ -path '*pod"+strings.ReplaceAll(uid, "-", "?")+"*' -type d -prune -exec cat {}/pids.max ';' 2>/dev/null || true")
-	if want := fmt.Sprint(*c.kubeletConfig(1, "worker").PodPidsLimit); limit != want {
-		t.Errorf("a pod may have %q processes, want %s", limit, want)
+	if want := c.kubeletConfig(1, "worker").PodPidsLimit; want == nil || limit != fmt.Sprint(*want) {
+		t.Errorf("a pod may have %q processes, which is not kubelet's limit", limit)
 	}
 
 	// The machines share a kernel, whose settings they may not write. This one gets a file of its own.
@@ -128,20 +129,42 @@ func TestLongReservationWaitsForRoom(t *testing.T) {
 	c.waitActive()
 }
 
+// farewellManifest is a pod that leaves a word on its machine when it is asked to stop.
+const farewellManifest = `apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: farewell}
+spec:
+  selector: {matchLabels: {app: farewell}}
+  template:
+    metadata: {labels: {app: farewell}}
+    spec:
+      securityContext: {runAsUser: 0}
+      volumes: [{name: data, hostPath: {path: /var/lib/farewell, type: DirectoryOrCreate}}]
+      containers:
+      - {name: c, image: %q, args: [serve], volumeMounts: [{name: data, mountPath: /data}], lifecycle: {preStop: {exec: {command: [/smoke, write, /data/word, goodbye]}}}}
+`
+
 func TestLongShutdownStopsPodsAndBootRestoresPolicy(t *testing.T) {
 	c := labCore(t)
 	c.apply(openPolicy)
-	c.keepWord("machine-1", "kept")
-	c.servePod("lone", "machine-1")
+	c.apply(fmt.Sprintf(farewellManifest, c.smokeImage()))
+	c.kubectl("rollout", "status", "daemonset/farewell", "--timeout=2m")
 	c.hooksMayDie = true
 	_, _ = c.tryOn(1, "systemctl poweroff") // The shell may not outlast it.
-	c.kubectl("wait", "--for=jsonpath={.status.reason}=Terminated", "--timeout=40s", "pod/lone")
+	c.eventually("the machine's end", unhurried, func() error {
+		if _, off := c.lab.Shell(t.Context(), 1, "true"); off == nil {
+			return errors.New("it is on")
+		}
+		return nil
+	})
 	c.powerOff(1)
 	c.powerOn(1)
-	rules := c.on(1, "until ls /run/netns/cni-* >/dev/null 2>&1; do sleep 0.05; done; timeout 2 sh -c 'until iptables-save | grep KUBE-POD-FW; do sleep 0.05; done' || true")
-	if rules == "" {
+	// The trial pod's rules come with the engine's first pass.
+	if rules := c.on(1, `timeout 120 sh -c 'until ls /run/netns/cni-* >/dev/null 2>&1; do sleep 0.05; done' &&
+		{ timeout 2 sh -c 'until iptables-save | grep KUBE-POD-FW; do sleep 0.05; done' || true; }`); rules == "" {
 		t.Error("2 s after the first pod's network was made, no policy is enforced")
 	}
+	c.wantIn(c.on(1, "cat /var/lib/farewell/word"), "goodbye")
 	c.waitActive()
 }
 
