@@ -231,7 +231,9 @@ func (s site) users(ctx context.Context) etcdadmin.Users {
 	}
 	// etcd knows of a revocation before Juju has told this unit.
 	if live, err := ask(ctx, s.operator, s.self(), etcdadmin.Client.Auth); err == nil && live.Enabled {
-		maps.DeleteFunc(users, func(user string, role etcdadmin.Role) bool { return user != etcdadmin.RootUser && live.Users[user] != role })
+		maps.DeleteFunc(users, func(user string, role etcdadmin.Role) bool {
+			return user != etcdadmin.RootUser && live.Users[user] != role
+		})
 	}
 	return users
 }

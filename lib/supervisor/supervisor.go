@@ -206,7 +206,7 @@ func (s *Supervisor) judge(ctx context.Context, j *job, wait bool) error {
 	case err != nil:
 		return err
 	case state == Running && !j.Relapsed && j.deferred != nil:
-		return nil // What it waits for is its turn.
+		return nil //nolint:nilerr // The job reports that it waits for its turn.
 	case state == Running && !j.Relapsed:
 		return reason.Waiting(CodeStarting, "%s runs and is not healthy yet", j.Name).WithDetail("see `pebble logs %s`", j.Name)
 	case state == Stopped && !wait:
