@@ -16,8 +16,8 @@ import (
 const dataAddons = `apiVersion: v1
 kind: List
 items:
-- {apiVersion: v1, kind: Namespace, metadata: {name: stall}}
-- {apiVersion: v1, kind: ConfigMap, metadata: {name: made, namespace: stall}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: bazaar}}
+- {apiVersion: v1, kind: ConfigMap, metadata: {name: made, namespace: bazaar}}
 - {apiVersion: v1, kind: Namespace, metadata: {name: vacant}}
 - {apiVersion: v1, kind: Service, metadata: {name: made, namespace: vacant}, spec: {selector: {app: made}, ports: [{port: 80}]}}
 - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: made}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
@@ -27,7 +27,7 @@ items:
 func TestCorePrunesNoData(t *testing.T) {
 	c := core(t)
 	c.cleanup(func(context.Context) error {
-		_, err := c.tryKubectl("delete", "--ignore-not-found", "--wait=false", "ns/stall", "pvc/made", "statefulset/keeper")
+		_, err := c.tryKubectl("delete", "--ignore-not-found", "--wait=false", "ns/bazaar", "pvc/made", "statefulset/keeper")
 		return err
 	})
 	attach := func(manifest string) {
@@ -36,30 +36,30 @@ func TestCorePrunesNoData(t *testing.T) {
 	attach(dataAddons + fmt.Sprintf(keeperManifest, "nowhere", c.smokeImage()))
 	c.kubectl("wait", "--for=create", "--timeout=1m", "pod/keeper-0")
 	c.kubectl("wait", "--for=jsonpath={.metadata.ownerReferences[0].kind}=StatefulSet", "pvc/data-keeper-0")
-	c.kubectl("--namespace=stall", "create", "secret", "generic", "mine", "--from-literal=word=fathom")
+	c.kubectl("--namespace=bazaar", "create", "secret", "generic", "mine", "--from-literal=word=fathom")
 
 	// A power cut can leave the unit's copy of the resource empty.
 	c.on(0, "truncate --no-create --size=0 /var/lib/juju/agents/unit-kubernetes-master-0/resources/addons/addons.yaml")
 	c.updateStatus(master)
-	c.kubectl("--namespace=stall", "get", "configmap/made")
+	c.kubectl("--namespace=bazaar", "get", "configmap/made")
 
 	attach("")
 	c.waitStatus(master, model.Active, unhurried, "kept 3 add-ons that hold data: kubectl")
-	c.wantIn(c.run(master, "explain")["flags"], "Namespace stall holds Secret stall/mine: kubectl delete ns stall",
+	c.wantIn(c.run(master, "explain")["flags"], "Namespace bazaar holds Secret bazaar/mine: kubectl delete ns bazaar",
 		"kubectl -n default delete pvc made", "StatefulSet default/keeper owns PersistentVolumeClaim default/data-keeper-0")
-	c.wantIn(c.kubectl("--namespace=stall", "get", "secret/mine", "--output=go-template={{.data.word | base64decode}}"), "fathom")
+	c.wantIn(c.kubectl("--namespace=bazaar", "get", "secret/mine", "--output=go-template={{.data.word | base64decode}}"), "fathom")
 	const leaving = "--output=jsonpath={..metadata.deletionTimestamp}"
-	if when := c.kubectl("get", "ns/stall", "pvc/made", "pvc/data-keeper-0", leaving); when != "" {
+	if when := c.kubectl("get", "ns/bazaar", "pvc/made", "pvc/data-keeper-0", leaving); when != "" {
 		t.Errorf("data is being deleted, since %s", when)
 	}
-	if made := c.kubectl("--namespace=stall", "get", "--ignore-not-found", "configmap/made"); made != "" {
+	if made := c.kubectl("--namespace=bazaar", "get", "--ignore-not-found", "configmap/made"); made != "" {
 		t.Errorf("an add-on with no data stays:\n%s", made)
 	}
 	if phase := c.kubectl("get", "--ignore-not-found", "ns/vacant", "--output=jsonpath={.status.phase}"); phase == "Active" {
 		t.Error("a namespace that held only add-ons stays")
 	}
 
-	c.kubectl("delete", "--wait=false", "ns/stall", "statefulset/keeper")
+	c.kubectl("delete", "--wait=false", "ns/bazaar", "statefulset/keeper")
 	c.updateStatus(master)
 	c.waitStatus(master, model.Active, unhurried, "kept an add-on that holds data: kubectl -n default delete pvc made")
 	c.kubectl("delete", "pvc/made")

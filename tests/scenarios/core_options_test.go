@@ -101,7 +101,8 @@ func TestCoreMasterOptions(t *testing.T) {
 		"allow-privileged=False", "authorization-mode=rbac, node",
 		"audit-policy={apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, resources: [{resources: [limitranges]}]}]}",
 		"extra_sans=k8s.example.test", "loadbalancer-ips=10.77.0.200")
-	c.waitArgs(0, "kube-apiserver", "NodeRestriction,NamespaceExists,PodNodeSelector", "--runtime-config=batch/v1=true", "--allow-privileged=false", "--authorization-mode=RBAC,Node")
+	c.waitArgs(0, "kube-apiserver", "NodeRestriction,NamespaceExists,PodNodeSelector", "--runtime-config=batch/v1=true", "--allow-privileged=false")
+	c.wantIn(c.on(0, `grep -o '"type": "[RN][A-Za-z]*' "$(pgrep -a -x kube-apiserver | grep -o '/etc/[^ ]*/authorization[^ ]*')" | cut -d'"' -f4 | xargs`), "RBAC Node")
 	c.waitArgs(0, "kube-controller-manager", "--v=1")
 	c.waitArgs(0, "kube-scheduler", "--v=1")
 	c.waitActive()
