@@ -33,13 +33,14 @@ func kinds() []kind {
 		of[control.Cluster]("cluster"), of[control.Server]("server"), of[control.Member]("member"), of[control.Credentials]("node-credentials"),
 		of[controlplane.Keys]("cluster-keys"), of[controlplane.Shared]("shared"),
 		of[etcdrel.Request]("request"), of[etcdrel.Offer]("offer"), of[etcdpeers.Charter]("charter"), of[etcdpeers.Peer]("peer"),
-		of[pki.Authority]("etcd-ca"), of[etcdnode.Memory]("etcd-member"), of[etcddata.Origin]("origin"),
+		of[pki.Authority]("etcd-ca"), of[etcddata.Origin]("origin"),
+		of[etcdnode.Memory]("etcd-member", ".copied"), // The S3 store itself says what it has.
 		of[duty.Plan]("plan"), of[duty.Verdict]("verdict"), of[mesh.View]("probes"), of[payload.Manifest]("manifest"),
 	}
 }
 
-func of[T any](name string) kind {
-	return kind{name, func(t *testing.T) { storedtest.Open[T](t, name) }, func(t *testing.T, data []byte) {
+func of[T any](name string, memos ...string) kind {
+	return kind{name, func(t *testing.T) { storedtest.Open[T](t, name, memos...) }, func(t *testing.T, data []byte) {
 		value, err := stored.Decode[T]("etcd/0", data)
 		if err != nil {
 			if cause := reason.Of(err); cause.Level != reason.LevelBlocked || !strings.HasPrefix(cause.Line(), "etcd/0 ") {

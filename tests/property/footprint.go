@@ -96,7 +96,7 @@ func (w *world) wantInForce(u *unittest.Unit, what string, published []value, be
 	u.Queue("config-changed") // It drops the memos of addresses.
 	for len(u.Due()) > 0 {
 		run, _ := u.Step()
-		if run.Err != nil || slices.ContainsFunc(run.Writes, func(write string) bool { return strings.HasPrefix(write, "DELETE ") || write == "secret-add" }) {
+		if run.Err != nil || slices.ContainsFunc(run.Writes, func(write string) bool { return strings.HasPrefix(write, "DELETE ") || write == jujutest.AddSecret }) {
 			w.t.Errorf("when %s, %v", what, run)
 			break
 		}

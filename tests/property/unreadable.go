@@ -98,9 +98,9 @@ func commandMishaps(u *unittest.Unit) (mishaps []mishap) {
 			fail(command, "connection is shut down")
 		}
 	}
-	fail("secret-get", `secret backend "vault" not found`)
-	fail("secret-get", `secret revision "c0-1" not found`)
-	fail("secret-get", "getting secret \"c0-1\": Error making API request.\nCode: 403. Errors:\n\n* permission denied")
+	fail(jujutest.GetSecret, `secret backend "vault" not found`)
+	fail(jujutest.GetSecret, `secret revision "c0-1" not found`)
+	fail(jujutest.GetSecret, "getting secret \"c0-1\": Error making API request.\nCode: 403. Errors:\n\n* permission denied")
 	return mishaps
 }
 

@@ -17,6 +17,12 @@ import (
 // maxArgument is the longest argument that Linux passes to a program.
 const maxArgument = 128<<10 - 1
 
+// The hook commands that tests elsewhere look for, or have fail.
+const (
+	AddSecret = "secret-add"
+	GetSecret = "secret-get"
+)
+
 var errNotLeader = errors.New("this unit is not the leader")
 
 // call is a hook command's parsed arguments, and what it prints.
@@ -73,8 +79,8 @@ func commands() map[string]command {
 		"relation-list":           {run: (*session).relationList, flags: "format= r= app"},
 		"relation-set":            {run: (*session).relationSet, flags: "r= app file=", writes: true},
 		"resource-get":            {run: (*session).resourceGet, least: 1, most: 1},
-		"secret-add":              {run: (*session).secretAdd, flags: "label=", least: 1, most: many, writes: true},
-		"secret-get":              {run: (*session).secretGet, flags: "format= label= refresh peek", most: 1},
+		AddSecret:                 {run: (*session).secretAdd, flags: "label=", least: 1, most: many, writes: true},
+		GetSecret:                 {run: (*session).secretGet, flags: "format= label= refresh peek", most: 1},
 		"secret-grant":            {run: (*session).secretGrant, flags: "r=", least: 1, most: 1},
 		"secret-info-get":         {run: (*session).secretInfoGet, flags: "format= label=", most: 1},
 		"secret-set":              {run: (*session).secretSet, least: 2, most: many, writes: true},

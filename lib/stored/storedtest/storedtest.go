@@ -8,6 +8,7 @@ import (
 	"embed"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"testing"
 
 	"leadline/lib/stored"
@@ -27,7 +28,8 @@ func Sample(t testing.TB, name string) []byte {
 }
 
 // Open decodes a sample, and fails the test if T refuses it or loses any of it.
-func Open[T any](t testing.TB, name string) T {
+// Memos are the paths of values that only saved work, and that T need not keep.
+func Open[T any](t testing.TB, name string, memos ...string) T {
 	t.Helper()
 	sample := Sample(t, name)
 	value, err := stored.Decode[T]("sample "+name, sample)
@@ -40,7 +42,7 @@ func Open[T any](t testing.TB, name string) T {
 	}
 	kept := leaves(t, again)
 	for path, want := range leaves(t, sample) {
-		if kept[path] != want {
+		if kept[path] != want && !slices.Contains(memos, path) {
 			t.Errorf("%T reads %s%s as %q, and format 1 wrote %q", value, name, path, kept[path], want)
 		}
 	}
