@@ -76,7 +76,8 @@ func whose(mark ownership.Mark) string {
 	return "another cluster, " + mark.Name
 }
 
-// halt stops the control plane. Pods go on running.
+// halt ends the control plane at once: an API server that is asked to stop serves its watches for seconds more.
+// Pods go on running.
 func halt(ctx context.Context, services *supervisor.Supervisor) error {
 	var running []string
 	for _, program := range []string{controlplane.APIServer, controlplane.ControllerManager, controlplane.Scheduler} {
@@ -87,7 +88,7 @@ func halt(ctx context.Context, services *supervisor.Supervisor) error {
 	if len(running) == 0 {
 		return nil
 	}
-	return services.Stop(ctx, running...)
+	return services.Kill(ctx, running...)
 }
 
 // guardData is the agent's part of checkData. A halt changes the agent's report, which wakes the charm.

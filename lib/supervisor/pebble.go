@@ -114,6 +114,14 @@ func (p Pebble) Stop(ctx context.Context, names ...string) error {
 	return p.change(ctx, (*client.Client).Stop, names, func() bool { return false })
 }
 
+// Kill implements Daemon.
+func (p Pebble) Kill(ctx context.Context, name string) {
+	// It fails for a process that has ended already, and the Stop that follows tells of any other trouble.
+	_, _ = call(ctx, p, callTimeout, func(c *client.Client) (struct{}, error) {
+		return struct{}{}, c.SendSignal(&client.SendSignalOptions{Signal: "SIGKILL", Services: []string{name}})
+	})
+}
+
 func (p Pebble) addLayer(ctx context.Context, name string, service layerService) ([]byte, error) {
 	data, err := yaml.Marshal(layer{Services: map[string]layerService{name: service}})
 	if err != nil {

@@ -36,6 +36,8 @@ type Daemon interface {
 	Restart(ctx context.Context, processes ...Process) error
 	// Stop ends processes for good.
 	Stop(ctx context.Context, names ...string) error
+	// Kill ends a process at once, if it runs. Without a Stop the daemon soon starts it again.
+	Kill(ctx context.Context, name string)
 	// State says how a process is doing.
 	State(ctx context.Context, name string) (State, error)
 	// Started returns a process as it was last started, and when. Both are zero unless it runs.
@@ -284,6 +286,14 @@ func (s *Supervisor) Stop(ctx context.Context, services ...string) error {
 		err = errors.Join(err, disk.Remove(recordFile(s.Paths, name)))
 	}
 	return err
+}
+
+// Kill is Stop for services that must not finish what they are doing.
+func (s *Supervisor) Kill(ctx context.Context, services ...string) error {
+	for _, name := range services {
+		s.Daemon.Kill(ctx, name)
+	}
+	return s.Stop(ctx, services...)
 }
 
 // Remove ends all of the unit's services, and the daemon after the machine's last.

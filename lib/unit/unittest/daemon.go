@@ -104,6 +104,13 @@ func (d *Daemon) Stop(_ context.Context, names ...string) error {
 	return nil
 }
 
+// Kill implements supervisor.Daemon. The process is back at once, as far as a test can tell.
+func (d *Daemon) Kill(_ context.Context, name string) {
+	if d.state(name) == supervisor.Running {
+		d.unit.Effect("kill " + name)
+	}
+}
+
 // State implements supervisor.Daemon.
 func (d *Daemon) State(_ context.Context, name string) (supervisor.State, error) {
 	return d.state(name), d.Err
