@@ -137,27 +137,6 @@ func TestCoreKubeconfigIsNamedAndRevocable(t *testing.T) {
 	c.wantIn(fmt.Sprint(err), "this credential is revoked")
 }
 
-func TestHAEveryMasterRevokes(t *testing.T) {
-	c := ha(t)
-	var follower string
-	for _, unit := range c.status().Units() {
-		if unit.Charm == "leadline-master" && !unit.Leader {
-			follower = unit.Name
-		}
-	}
-	results := c.run(follower, "get-kubeconfig")
-	c.wantIn(c.kubectl("--kubeconfig", c.tempFile("kubeconfig", results["kubeconfig"]), "auth", "whoami"), results["username"])
-	file, username := c.fetchKubeconfig()
-	for machine := range lab.ID(masters) {
-		c.waitAdmitted(c.clientWith(file, machine))
-	}
-	c.run(follower, "user-delete", "name="+username)
-	c.run(follower, "user-delete", "name="+results["username"])
-	for machine := range lab.ID(masters) {
-		c.waitRefused(c.clientWith(file, machine))
-	}
-}
-
 // nodeReads returns the HTTP status that the first worker's machine gets for a list of Nodes.
 func (c *cluster) nodeReads() string {
 	c.t.Helper()

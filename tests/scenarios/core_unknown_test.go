@@ -3,13 +3,9 @@
 package scenarios
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
-	"time"
-
-	"k8s.io/client-go/kubernetes"
 
 	"leadline/lib/model"
 	"leadline/tests/lab"
@@ -109,38 +105,5 @@ func TestLongUnknownIsNeverEmpty(t *testing.T) {
 	c.waitFor("the unit gone", settleLimit, unitGone(worker0))
 	if left := c.on(1, "pgrep -l 'kubelet|containerd'; ls -d /etc/leadline/worker /var/lib/leadline/worker 2>/dev/null; true"); left != "" {
 		t.Errorf("the worker left on its machine:\n%s", left)
-	}
-}
-
-// TestHASlowMastersTakeTurns freezes the API servers, which then fail their checks as slow ones do, and still accept connections.
-func TestHASlowMastersTakeTurns(t *testing.T) {
-	c := ha(t)
-	var clients []kubernetes.Interface
-	for machine := range lab.ID(masters) {
-		clients = append(clients, c.clientOf(machine))
-	}
-	for machine := range lab.ID(masters) {
-		c.on(machine, "kill -STOP "+c.pids(machine, "kube-apiserver"))
-	}
-	mostDown := 0
-	stop := c.steadily(func(ctx context.Context) {
-		down := 0
-		for _, client := range clients {
-			brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
-			if err := client.Discovery().RESTClient().Get().AbsPath("/livez/ping").Do(brief).Error(); err != nil && strings.Contains(err.Error(), "refused") {
-				down++
-			}
-			cancel()
-		}
-		mostDown = max(mostDown, down)
-	})
-	c.juju("config", "kubernetes-master", "api-extra-args=event-ttl=3h")
-	for machine := range lab.ID(masters) {
-		c.waitArgs(machine, "kube-apiserver", "--event-ttl=3h")
-	}
-	c.waitActive()
-	stop()
-	if mostDown > 1 {
-		t.Errorf("%d API servers were seen down at once, want 1", mostDown)
 	}
 }

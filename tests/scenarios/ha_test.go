@@ -57,34 +57,80 @@ func (c *cluster) steadily(step func(context.Context)) (stop func()) {
 	return stop
 }
 
-func TestHARestartsOneMasterAtATime(t *testing.T) {
-	c := ha(t)
+// countDown watches the API servers. What it returns ends that, and gives the most that were down at once.
+func (c *cluster) countDown(patience time.Duration) (end func() int) {
 	var clients []kubernetes.Interface
 	for machine := range lab.ID(masters) {
 		clients = append(clients, c.clientOf(machine))
 	}
-	mostDown := 0
+	most := 0
 	stop := c.steadily(func(ctx context.Context) {
 		down := 0
 		for _, client := range clients {
 			// A server that is merely slow is not restarting.
-			if err := client.Discovery().RESTClient().Get().AbsPath("/livez/ping").Do(ctx).Error(); err != nil && strings.Contains(err.Error(), "refused") {
+			err := client.Discovery().RESTClient().Get().AbsPath("/livez/ping").Timeout(patience).Do(ctx).Error()
+			if err != nil && strings.Contains(err.Error(), "refused") {
 				down++
 			}
 		}
-		mostDown = max(mostDown, down)
+		most = max(most, down)
 	})
-	c.juju("config", "kubernetes-master", "api-extra-args=event-ttl=2h")
+	return func() int { stop(); return most }
+}
+
+// rollTo changes a flag of the API servers, and waits until all run with it.
+func (c *cluster) rollTo(flag string) {
+	c.t.Helper()
+	c.juju("config", "kubernetes-master", "api-extra-args="+flag)
 	for machine := range lab.ID(masters) {
-		c.waitArgs(machine, "kube-apiserver", "--event-ttl=2h")
+		c.waitArgs(machine, "kube-apiserver", "--"+flag)
 	}
 	c.waitActive()
+}
+
+func TestHARestartsOneMasterAtATime(t *testing.T) {
+	c := ha(t)
+	mostDown := c.countDown(2 * time.Second)
+	c.rollTo("event-ttl=2h")
 	scheduler := c.pids(1, "kube-scheduler")
 	c.run("kubernetes-master/1", "restart")
 	c.waitReplaced(1, "kube-scheduler", scheduler)
-	stop()
-	if mostDown != 1 {
-		t.Errorf("%d API servers were seen down at once, want 1", mostDown)
+	if down := mostDown(); down != 1 {
+		t.Errorf("%d API servers were seen down at once, want 1", down)
+	}
+}
+
+// TestHASlowMastersTakeTurns freezes the API servers, which then fail their checks as slow ones do, and still accept connections.
+func TestHASlowMastersTakeTurns(t *testing.T) {
+	c := ha(t)
+	mostDown := c.countDown(200 * time.Millisecond)
+	for machine := range lab.ID(masters) {
+		c.on(machine, "kill -STOP "+c.pids(machine, "kube-apiserver"))
+	}
+	c.rollTo("event-ttl=3h")
+	if down := mostDown(); down > 1 {
+		t.Errorf("%d API servers were seen down at once, want 1", down)
+	}
+}
+
+func TestHAEveryMasterRevokes(t *testing.T) {
+	c := ha(t)
+	var follower string
+	for _, unit := range c.status().Units() {
+		if unit.Charm == "leadline-master" && !unit.Leader {
+			follower = unit.Name
+		}
+	}
+	results := c.run(follower, "get-kubeconfig")
+	c.wantIn(c.kubectl("--kubeconfig", c.tempFile("kubeconfig", results["kubeconfig"]), "auth", "whoami"), results["username"])
+	file, username := c.fetchKubeconfig()
+	for machine := range lab.ID(masters) {
+		c.waitAdmitted(c.clientWith(file, machine))
+	}
+	c.run(follower, "user-delete", "name="+username)
+	c.run(follower, "user-delete", "name="+results["username"])
+	for machine := range lab.ID(masters) {
+		c.waitRefused(c.clientWith(file, machine))
 	}
 }
 
