@@ -173,7 +173,7 @@ func (c client) Remove(_ context.Context, id etcdadmin.ID) error {
 		if i < 0 {
 			return nil
 		}
-		if up := r.up(); slices.Contains(up, id) && len(up)-1 < (len(r.roster().Voters())-1)/2+1 {
+		if up := r.up(); !c.world.unnoticed && slices.Contains(up, id) && len(up)-1 < (len(r.roster().Voters())-1)/2+1 {
 			return errors.New("etcdserver: unhealthy cluster")
 		}
 		r.members = slices.Delete(r.members, i, i+1)

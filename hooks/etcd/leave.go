@@ -5,14 +5,12 @@ import (
 	"errors"
 	"slices"
 
-	"leadline/lib/duty"
 	"leadline/lib/etcdadmin"
 	"leadline/lib/etcdbackup"
 	"leadline/lib/etcddata"
 	"leadline/lib/etcdnode"
 	"leadline/lib/flags"
 	"leadline/lib/juju"
-	"leadline/lib/probe"
 )
 
 // leavePatience multiplies a hook's usual wait: a member that stops while it is
@@ -91,7 +89,7 @@ func (d *departure) try(ctx context.Context) error {
 		unit, exists := d.goal.Units[other.Unit()]
 		return other.ID == d.id || !exists || unit.Dying()
 	})
-	absent := d.absent(ctx, roster)
+	absent := d.member.silentVoters(ctx, roster, d.id)
 	present := slices.DeleteFunc(slices.Clone(d.heirs), func(heir etcdadmin.Member) bool { return slices.Contains(absent, heir) })
 	if len(d.heirs) == 0 || len(present) == 0 && d.evicts {
 		return errLast
@@ -115,28 +113,6 @@ func (d *departure) try(ctx context.Context) error {
 		}
 	}
 	return d.local.Remove(ctx, d.id)
-}
-
-// absent returns the other voters that answer on neither port. A firewall may close the clients' alone.
-func (d *departure) absent(ctx context.Context, roster etcdadmin.Roster) []etcdadmin.Member {
-	silent := slices.DeleteFunc(roster.Voters(), func(voter etcdadmin.Member) bool { return voter.ID == d.id || d.answers(ctx, voter) })
-	if len(silent) == 0 {
-		return nil
-	}
-	probes, _ := d.member.Agent.Survey(ctx) // Without it, etcd itself still refuses a removal that would cost quorum.
-	return slices.DeleteFunc(silent, func(voter etcdadmin.Member) bool {
-		return slices.ContainsFunc(probes, func(p duty.Probe) bool { return p.To == string(voter.Unit()) && p.Result == probe.OK.String() })
-	})
-}
-
-func (d *departure) answers(ctx context.Context, voter etcdadmin.Member) bool {
-	client, err := d.member.Connect(voter)
-	if err != nil {
-		return false
-	}
-	defer client.Close()
-	_, err = client.Status(ctx)
-	return err == nil
 }
 
 // evict removes a voter that is down, and tries again. Should it come back, it joins as a new member.

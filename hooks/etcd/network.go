@@ -99,3 +99,26 @@ func (m *member) unreachableVoters() []etcdadmin.Member {
 		return !probed || path.Seen.Outcome == probe.OK || path.Seen.Outcome == probe.Refused
 	})
 }
+
+// silentVoters returns the voters, but for some, that answer on neither port at this moment. The agent's
+// report, and etcd's own check of a removal, take seconds to notice. A firewall may close the clients' port alone.
+func (m *member) silentVoters(ctx context.Context, roster etcdadmin.Roster, except ...etcdadmin.ID) []etcdadmin.Member {
+	silent := slices.DeleteFunc(roster.Voters(), func(voter etcdadmin.Member) bool { return slices.Contains(except, voter.ID) || m.answers(ctx, voter) })
+	if len(silent) == 0 {
+		return nil
+	}
+	probes, _ := m.Agent.Survey(ctx) // Without it they all count as silent.
+	return slices.DeleteFunc(silent, func(voter etcdadmin.Member) bool {
+		return slices.ContainsFunc(probes, func(p duty.Probe) bool { return p.To == string(voter.Unit()) && p.Result == probe.OK.String() })
+	})
+}
+
+func (m *member) answers(ctx context.Context, voter etcdadmin.Member) bool {
+	client, err := m.Connect(voter)
+	if err != nil {
+		return false
+	}
+	defer client.Close()
+	_, err = client.Status(ctx)
+	return err == nil
+}

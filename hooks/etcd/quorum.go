@@ -101,8 +101,11 @@ func (m *member) changeMembers(ctx context.Context) error {
 	}
 	if change, due := m.view().Next(m.generation, m.roster); due {
 		m.Retry()
-		if change.Verb == etcdpeers.Remove {
-			change.Member = m.roster.FirstToGo(change.Member, m.unreachableVoters())
+		if leaver := change.Member; change.Verb == etcdpeers.Remove {
+			change.Member = m.roster.FirstToGo(leaver, m.silentVoters(ctx, m.roster, m.status.ID, leaver.ID))
+			if change.Member != leaver && !slices.Contains(m.unreachableVoters(), change.Member) {
+				return reason.Note(CodeMembersChanging, "about to remove %s, once %s answers", leaver, change.Member)
+			}
 		}
 		// etcd refuses for some seconds after a member has connected, and while a learner is behind.
 		if err := m.apply(ctx, change); err != nil {

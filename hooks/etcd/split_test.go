@@ -5,9 +5,11 @@ import (
 	"testing"
 	"time"
 
+	"leadline/lib/duty"
 	"leadline/lib/etcdpeers"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
+	"leadline/lib/probe"
 	"leadline/lib/unit/unittest"
 )
 
@@ -139,5 +141,30 @@ func TestLeavingBesideAMemberThatIsOffKeepsQuorum(t *testing.T) {
 			w.Settle()
 			w.wantMembers(w.Units()...)
 		})
+	}
+}
+
+func TestOneThatStaysRemovesNoLeaverRightAfterAPowerCut(t *testing.T) {
+	w, units := cluster(t, 3)
+	w.off[units[2]], w.unnoticed = true, true
+	units[0].Agent.Edit = func(_ duty.Plan, report *duty.Report) {
+		for i := range report.Paths["peers"] {
+			report.Paths["peers"][i].Outcome = probe.OK // It takes several failed probes to make a fault.
+		}
+	}
+	units[1].Remove()
+	// The leaver has got as far as its first hook, which is slow.
+	w.etcd.Program = muted(w.etcd.Program, func(name juju.UnitName) bool { return name == units[1].Name })
+	for len(units[0].Due()) == 0 {
+		units[1].Step()
+	}
+	for len(units[0].Due()) > 0 {
+		units[0].Step()
+	}
+	units[0].WantStatus(juju.Active, "about to remove etcd/1, once etcd/2 answers")
+	units[0].Agent.Edit = nil
+	units[0].Wake()
+	if r := w.rafts[0]; r.elect() == 0 || len(r.members) != 2 {
+		t.Errorf("want the member that is off removed first, and quorum, among %v", r.members)
 	}
 }

@@ -49,6 +49,8 @@ type world struct {
 	cut         map[*unittest.Unit]raft
 	drops       func(from *unittest.Unit, to probe.Target) bool
 	learnersLag bool
+	// unnoticed has etcd take every member for connected, as it does for some seconds after a power cut.
+	unnoticed bool
 }
 
 // server is etcd as it was last started. Its raft is nil if it could not.
