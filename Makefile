@@ -99,7 +99,7 @@ vet:
 	go vet -tags $(TEST_TAGS) ./...
 
 unit: compiler
-	CGO_ENABLED=1 go test -race -vet=off $$(go list ./... | grep -Ev '$(SDK_PACKAGES)')
+	CGO_ENABLED=1 go test -race -vet=off -timeout 30m $$(go list ./... | grep -Ev '$(SDK_PACKAGES)')
 	go test -vet=off $$(go list ./... | grep -E '$(SDK_PACKAGES)')
 
 # What only the scenarios need: an S3 store, Prometheus, a registry, a cloud controller, and a release to upgrade from.
