@@ -94,6 +94,7 @@ func kernelFaults() []Fault {
 			`mount -t tmpfs -o ro none /proc/sys/net/bridge`,
 			`umount --lazy /proc/sys/net/bridge`),
 		scripted(Fault{Name: "kernel-physdev", Summary: "iptables-restore refuses the physdev match, which NetworkPolicy needs"}, `
+			rm -f /usr/local/sbin/iptables-restore
 			cat >/usr/local/sbin/iptables-restore <<-'END'
 			#!/bin/sh
 			case $* in *--help* | *--version*) exec /usr/sbin/iptables-restore "$@" ;; esac
