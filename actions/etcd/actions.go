@@ -15,7 +15,7 @@ import (
 )
 
 // Actions returns the etcd charm's own actions.
-func Actions(node etcdnode.Node) map[string]unit.Action {
+func Actions(node etcdnode.Local) map[string]unit.Action {
 	o := operator{node}
 	return map[string]unit.Action{
 		"health":                     {Run: o.withMember(o.health)},
@@ -33,12 +33,12 @@ func Actions(node etcdnode.Node) map[string]unit.Action {
 	}
 }
 
-type operator struct{ etcdnode.Node }
+type operator struct{ etcdnode.Local }
 
 // withMember gives an action a connection to the unit's own member.
 func (o operator) withMember(run func(context.Context, etcdadmin.Client) (juju.Results, error)) func(context.Context, *unit.Unit) (juju.Results, error) {
 	return func(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
-		local, err := o.Local()
+		local, err := o.DialLocal()
 		if err != nil {
 			return nil, err
 		}

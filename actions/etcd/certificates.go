@@ -120,7 +120,7 @@ func (o operator) revokeCredentials(ctx context.Context, _ *unit.Unit) (juju.Res
 }
 
 func (o operator) deleteUsers(ctx context.Context, credentials []etcdpeers.Credential) error {
-	local, err := o.Local()
+	local, err := o.DialLocal()
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ import (
 type site struct {
 	operator
 	settings   etcdnode.Settings
-	cluster    etcdnode.Cluster
+	cluster    etcdnode.Peers
 	store      etcddata.Store
 	generation etcdpeers.Generation
 	// revision is the member's own, if it answers.
@@ -43,7 +43,7 @@ func (o operator) site(ctx context.Context) (site, error) {
 	if err := errors.Join(settingsErr, clusterErr, storeErr, memoryErr); err != nil {
 		return site{}, err
 	}
-	s := site{operator: o, settings: settings, cluster: cluster, store: store, generation: etcdpeers.Latest(cluster.Generation(cluster.Charter), memory.Generation)}
+	s := site{operator: o, settings: settings, cluster: cluster, store: store, generation: etcdpeers.Latest(cluster.Generation(cluster.Cluster), memory.Generation)}
 	if s.generation.Number == 0 || !cluster.Peers[o.Hook.Unit].Seat.Addr.IsValid() {
 		return site{}, errors.New("this unit is not set up yet: its status says why")
 	}
@@ -109,7 +109,7 @@ func (s site) open(ctx context.Context, file string) (snapshot etcdbackup.Snapsh
 
 // empty reports whether the cluster is yet to be born, or is known to hold no key but the charm's own.
 func (s site) empty(ctx context.Context) bool {
-	if !s.cluster.Charter.Born && !s.store.Occupied() && len(s.cluster.Holders(s.generation)) == 0 {
+	if !s.cluster.Cluster.Born && !s.store.Occupied() && len(s.cluster.Holders(s.generation)) == 0 {
 		return true
 	}
 	keys, err := ask(ctx, s.operator, s.self(), func(member etcdadmin.Client, ctx context.Context) (int64, error) { return member.CountKeys(ctx, "") })

@@ -38,7 +38,7 @@ func (o operator) health(ctx context.Context, local etcdadmin.Client) (juju.Resu
 	if failure != nil {
 		cluster, err := o.Cluster(ctx)
 		failure = errors.Join(fmt.Errorf("this member has no quorum: %w", failure), err)
-		roster = cluster.Roster(cluster.Generation(cluster.Charter))
+		roster = cluster.Roster(cluster.Generation(cluster.Cluster))
 	} else if alarms, err := describeAlarms(ctx, local, roster); err != nil || alarms != "" {
 		failure = cmp.Or(err, errors.New(alarms))
 	}

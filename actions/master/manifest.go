@@ -16,8 +16,8 @@ import (
 	"leadline/lib/unit"
 )
 
-// manifestPatience is just under the minute for which `juju run` waits by default.
-const manifestPatience = 50 * time.Second
+// manifestTimeout is just under the minute for which `juju run` waits by default.
+const manifestTimeout = 50 * time.Second
 
 type manifestParams struct {
 	// JSON is text, or an object: `juju run` reads a value as YAML unless told not to.
@@ -41,9 +41,9 @@ func applyManifest(ctx context.Context, _ *unit.Unit, client *kube.Client, param
 	if err != nil {
 		return nil, err
 	}
-	if cause := reason.Of(addons.ApplyOnce(ctx, client, patience.New(manifestPatience), objects)); cause != nil {
+	if cause := reason.Of(addons.ApplyOnce(ctx, client, patience.New(manifestTimeout), objects)); cause != nil {
 		if cause.Level == reason.LevelWaiting {
-			cause = cause.WithFix("still so after %s; run the action again", manifestPatience)
+			cause = cause.WithFix("still so after %s; run the action again", manifestTimeout)
 		}
 		return juju.Results{"not-applied": cause.Detail}, cause
 	}

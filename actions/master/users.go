@@ -78,7 +78,7 @@ func userList(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParams
 	return results, nil
 }
 
-func readUsers(ctx context.Context, u *unit.Unit, client *kube.Client) (*access.Book, []users.Account, error) {
+func readUsers(ctx context.Context, u *unit.Unit, client *kube.Client) (*access.Editor, []users.Account, error) {
 	book, err := controlplane.OpenAccess(ctx, u)
 	if book == nil {
 		return nil, nil, err

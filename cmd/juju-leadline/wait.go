@@ -13,8 +13,8 @@ import (
 	"leadline/lib/model"
 )
 
-// usualPatience is longer than the 30 s that a charm may take to notice a fix.
-const usualPatience = 45 * time.Second
+// usualWait is longer than the 30 s that a charm may take to notice a fix.
+const usualWait = 45 * time.Second
 
 type waitCommand struct {
 	cmd.CommandBase
@@ -35,7 +35,7 @@ time is up, it prints what why would and exits with 1.`,
 func (w *waitCommand) SetFlags(f *gnuflag.FlagSet) {
 	w.output.addFlags(f)
 	w.timeout.addFlag(f, "timeout", 30*time.Minute, "How long to wait in all")
-	w.patience.addFlag(f, "patience", usualPatience, "How long a unit may stay blocked or in error")
+	w.patience.addFlag(f, "patience", usualWait, "How long a unit may stay blocked or in error")
 }
 
 func (w *waitCommand) Run(console *cmd.Context) error {

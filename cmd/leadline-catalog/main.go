@@ -86,7 +86,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, out io.
 	}
 }
 
-func openShelf(place, caFile string, getenv func(string) string) (fetch.Shelf, error) {
+func openShelf(place, caFile string, getenv func(string) string) (fetch.Store, error) {
 	if filepath.IsAbs(place) || strings.HasPrefix(place, ".") {
 		return fetch.Folder(place), nil
 	}

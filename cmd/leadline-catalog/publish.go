@@ -14,7 +14,7 @@ import (
 )
 
 // publish checks every file before it uploads any. Bounds holds the charm versions that they suit.
-func publish(ctx context.Context, shelf fetch.Shelf, bounds catalog.Release, files []string, out io.Writer) error {
+func publish(ctx context.Context, shelf fetch.Store, bounds catalog.Release, files []string, out io.Writer) error {
 	var releases []catalog.Release
 	paths := map[catalog.Archive]string{}
 	for _, file := range files {
@@ -54,7 +54,7 @@ func publish(ctx context.Context, shelf fetch.Shelf, bounds catalog.Release, fil
 }
 
 // amend publishes the next edition, if change makes any difference.
-func amend(ctx context.Context, shelf fetch.Shelf, out io.Writer, change func(catalog.Catalog) (catalog.Catalog, error)) error {
+func amend(ctx context.Context, shelf fetch.Store, out io.Writer, change func(catalog.Catalog) (catalog.Catalog, error)) error {
 	current, err := shelf.Current(ctx)
 	if err != nil {
 		return err

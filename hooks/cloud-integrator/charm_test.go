@@ -60,8 +60,8 @@ func newWorld(t *testing.T) *world {
 
 func join(relation *jujutest.Relation, u *jujutest.Unit, cluster string) {
 	addr := u.Machine.Addresses[0].Addr
-	jujutest.Put(relation, u.Name, cloudrel.MemberKey, cloudrel.Member{
-		Node: cloudrel.Node{Name: "machine-" + u.Machine.ID, Addr: addr}, Cluster: cluster,
+	jujutest.Put(relation, u.Name, cloudrel.RequestKey, cloudrel.Request{
+		Node: cloudrel.NodeAddress{Name: "machine-" + u.Machine.ID, Addr: addr}, Cluster: cluster,
 		Listens: []cloudrel.Flow{{Purpose: cloudrel.Overlay, Addr: addr, Ports: cloudrel.UDP(4789)}},
 		Calls:   []cloudrel.Flow{{Purpose: cloudrel.Overlay, Addr: addr}},
 	})

@@ -45,7 +45,7 @@ func (s *steps) prepareController(ctx context.Context) error {
 			cluster.Name, offer.masters = member.Cluster, application
 		}
 		if host := s.Roster.Host(member.Node.Addr); member.Node.Name != "" && s.Audit.Hosts[host].ProviderID != "" {
-			cluster.Nodes = append(cluster.Nodes, cloud.Node{Name: member.Node.Name, Host: host})
+			cluster.Nodes = append(cluster.Nodes, cloud.NodeHost{Name: member.Node.Name, Host: host})
 			offer.ProviderIDs[member.Node.Name] = s.Audit.Hosts[host].ProviderID
 		}
 	}

@@ -29,11 +29,11 @@ func charm(u *unit.Unit, open cloud.Opener, wake alarm) unit.Charm {
 			{Name: "machines.found", Step: s.onLeader(s.checkMachines), Needs: flags.Of("cloud.surveyed")},
 			{Name: "controller.offered", Step: s.onLeader(s.prepareController), Needs: flags.Of("cloud.surveyed")},
 		},
-		Actions: actions.Actions(open),
-		Crowd:   cloudrel.Endpoint,
-		Summary: s.summary,
-		Version: func() string { return "" },
-		Publish: s.publish,
-		Leave:   s.leave,
+		Actions:        actions.Actions(open),
+		CachedEndpoint: cloudrel.Endpoint,
+		Summary:        s.summary,
+		Version:        func() string { return "" },
+		Publish:        s.publish,
+		Leave:          s.leave,
 	}
 }

@@ -37,6 +37,6 @@ func TestWhatCannotBeReadWithdrawsNoController(t *testing.T) {
 	wantKept("its own secret is malformed")
 	w.integrator.WantStatus(juju.Active, "")
 
-	w.workers.Set("worker/0", map[string]string{string(cloudrel.MemberKey): "{"})
+	w.workers.Set("worker/0", map[string]string{string(cloudrel.RequestKey): "{"})
 	wantKept("a worker's data is malformed")
 }

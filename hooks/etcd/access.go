@@ -109,7 +109,7 @@ func demotes(before, after etcdadmin.Users) bool {
 // anyVoter connects to the unit's own member if that has quorum, else to one that says that it serves.
 func (m *member) anyVoter() (etcdadmin.Client, error) {
 	if len(m.roster.Members) > 0 {
-		return m.Local()
+		return m.DialLocal()
 	}
 	for _, voter := range m.knownRoster().Voters() {
 		if peer := m.cluster.Peers[voter.Unit()]; voter.Unit() != m.name && peer.Cause == nil && slices.Contains(m.me.Reaches, peer.PeerPort()) {

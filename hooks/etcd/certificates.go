@@ -31,7 +31,7 @@ func (m *member) readAuthority(ctx context.Context) error {
 		m.authority = authority
 		return flags.Usable(pki.CheckExpiry("CA of etcd", authority.Cert, m.Now()))
 	}
-	if m.cluster.Charter.Born || disk.Exists(m.AdminTLS().CA) {
+	if m.cluster.Cluster.Born || disk.Exists(m.AdminTLS().CA) {
 		return reason.Blocked(CodeFounding, "Juju's secret %s is gone", etcdnode.AuthoritySecret).WithFix("restore a snapshot in a new application")
 	}
 	leader, err := m.IsLeader(ctx)

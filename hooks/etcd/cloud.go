@@ -8,7 +8,7 @@ import (
 )
 
 func (m *member) consultCloud(ctx context.Context, cause *reason.Reason) *reason.Reason {
-	return m.cloud.Consult(ctx, cloudrel.Member{
+	return m.cloud.Consult(ctx, cloudrel.Request{
 		Listens: []cloudrel.Flow{
 			{Purpose: cloudrel.EtcdClients, Addr: m.front.Addr, Ports: cloudrel.TCP(m.seat.Port)},
 			{Purpose: cloudrel.EtcdClients, Addr: m.seat.Addr, Ports: cloudrel.TCP(m.seat.Port)},

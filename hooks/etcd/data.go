@@ -71,7 +71,7 @@ func (m *member) judgeData(ctx context.Context) error {
 		origin = m.guessOrigin()
 	}
 	mine := m.Owns(origin)
-	m.generation = etcdpeers.Latest(m.cluster.Generation(m.cluster.Charter), m.memory.Generation)
+	m.generation = etcdpeers.Latest(m.cluster.Generation(m.cluster.Cluster), m.memory.Generation)
 	if mine {
 		m.generation = etcdpeers.Latest(m.generation, origin.Generation)
 	}

@@ -51,7 +51,7 @@ func (m *member) replyLegacy(ctx context.Context, client relative) (err error) {
 	view := m.view()
 	for _, name := range view.Holders(m.generation) {
 		if peer := view.Peers[name]; m.votes(name) {
-			reply.Members = append(reply.Members, etcdrel.Member{Addr: cmp.Or(peer.Front, peer.Seat.Addr), Port: peer.Seat.Port})
+			reply.Members = append(reply.Members, etcdrel.Server{Addr: cmp.Or(peer.Front, peer.Seat.Addr), Port: peer.Seat.Port})
 		}
 	}
 	if _, unusable := reply.Key.Key(); unusable != nil {

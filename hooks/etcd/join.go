@@ -28,7 +28,7 @@ func (m *member) admit(ctx context.Context) error {
 	}
 	origin := etcddata.Origin{Unit: m.name, ModelUUID: m.ModelUUID, Generation: m.generation}
 	// The charter is the one that Juju has committed, so there is never a second founder.
-	if charter := m.cluster.Charter; !charter.Born && charter.Generation == m.generation && m.generation.Founder == m.name && m.memory.Generation != m.generation {
+	if charter := m.cluster.Cluster; !charter.Born && charter.Generation == m.generation && m.generation.Founder == m.name && m.memory.Generation != m.generation {
 		if err := m.checkHeirloom(); err != nil {
 			return err
 		}
@@ -73,7 +73,7 @@ func (m *member) takePlace(origin etcddata.Origin) error {
 func (m *member) whyNoCluster() error {
 	view, founder := m.view(), m.generation.Founder
 	switch {
-	case founder == "" || !m.cluster.Charter.Born && view.Gone(founder):
+	case founder == "" || !m.cluster.Cluster.Born && view.Gone(founder):
 		return reason.Waiting(CodeFounding, "the leader has yet to choose the first member")
 	case founder != m.name && !view.Gone(founder) && view.Peers[founder].Generation != m.generation:
 		return m.pointAt(founder, reason.Waiting(CodeFounding, "%s has yet to start the cluster", founder))

@@ -13,9 +13,9 @@ import (
 	"leadline/lib/juju"
 )
 
-// leavePatience multiplies a hook's usual wait: a member that stops while it is
+// leaveBudgets multiplies a hook's usual wait: a member that stops while it is
 // listed can cost the others their quorum, and there is no later hook to try in.
-const leavePatience = 5
+const leaveBudgets = 5
 
 // leave takes the member out of the cluster, and only then stops it. Its data stays on the disk.
 func (m *member) leave(ctx context.Context) error {
@@ -31,7 +31,7 @@ func (m *member) withdraw(ctx context.Context, refuge etcddata.Store) error {
 	if !m.Services.Started(etcdnode.Service) {
 		return nil
 	}
-	local, err := m.Local()
+	local, err := m.DialLocal()
 	if err != nil {
 		return err
 	}
@@ -50,9 +50,9 @@ func (m *member) withdraw(ctx context.Context, refuge etcddata.Store) error {
 		return err == nil || errors.Is(err, errLast)
 	}
 	// A member that only restarts is back before this runs out.
-	if !m.Patience.Times(1).Until(ctx, done) {
+	if !m.Wait.Times(1).Until(ctx, done) {
 		d.evicts = true
-		m.Patience.Times(leavePatience).Until(ctx, done)
+		m.Wait.Times(leaveBudgets).Until(ctx, done)
 	}
 	if err == nil {
 		return nil

@@ -22,7 +22,7 @@ func main() {
 	}
 }
 
-func charm(node etcdnode.Node) unit.Charm {
+func charm(node etcdnode.Local) unit.Charm {
 	m := newMember(node)
 	upgrader := m.upgrader()
 	return unit.Charm{

@@ -25,17 +25,17 @@ import (
 
 // member is what the steps of one hook pass to each other.
 type member struct {
-	etcdnode.Node
+	etcdnode.Local
 	name     juju.UnitName
 	settings etcdnode.Settings
 	turn     rolling.Turn
 	cloud    cloudrel.Link
 
-	cluster etcdnode.Cluster
+	cluster etcdnode.Peers
 	// me starts as what the unit last told its peers, so a step that does not run takes nothing back.
 	me etcdpeers.Peer
 	// seat is where the member should listen, and me.Seat where it does.
-	seat etcdrel.Member
+	seat etcdrel.Server
 	// front is the address for clients.
 	front     unit.Binding
 	authority pki.Authority
@@ -55,9 +55,9 @@ type member struct {
 	roster etcdadmin.Roster
 }
 
-func newMember(node etcdnode.Node) *member {
+func newMember(node etcdnode.Local) *member {
 	return &member{
-		Node: node, name: node.Hook.Unit, turn: rolling.Turn{Hook: node.Hook, Endpoint: etcdpeers.Endpoint}, cloud: cloudrel.Link{Hook: node.Hook},
+		Local: node, name: node.Hook.Unit, turn: rolling.Turn{Hook: node.Hook, Endpoint: etcdpeers.Endpoint}, cloud: cloudrel.Link{Hook: node.Hook},
 	}
 }
 
@@ -100,7 +100,7 @@ func (m *member) checkHost(ctx context.Context) error {
 	requests, unknown := m.Requests(ctx) // readClients names a client whose data is bad.
 	if unknown != nil {
 		// Whoever cannot be read keeps its way through the firewall.
-		if _, err := m.Assign(ctx, func(plan *duty.Plan) { members = append(members, plan.Host.Members...) }); err != nil {
+		if _, err := m.UpdatePlan(ctx, func(plan *duty.Plan) { members = append(members, plan.Host.Members...) }); err != nil {
 			return err
 		}
 	}
@@ -111,7 +111,7 @@ func (m *member) checkHost(ctx context.Context) error {
 	slices.SortFunc(members, netip.Addr.Compare)
 
 	ports := slices.Compact(slices.Sorted(slices.Values([]uint16{m.seat.Port, m.seat.PeerPort, m.me.Seat.Port, m.me.Seat.PeerPort})))
-	plan := duty.Host{Ports: ports, Disks: []string{m.store.Dir}, Rivals: []string{etcdnode.Service}, Members: slices.Compact(members)}
+	plan := duty.HostPlan{Ports: ports, Disks: []string{m.store.Dir}, Rivals: []string{etcdnode.Service}, Members: slices.Compact(members)}
 	for _, port := range ports {
 		plan.Inbound = append(plan.Inbound, probe.TCP(port))
 	}

@@ -63,7 +63,7 @@ func (m *member) votes(name juju.UnitName) bool {
 
 // standIn has the agent listen on these ports, and no others, in etcd's place.
 func (m *member) standIn(ctx context.Context, ports ...duty.StandIn) error {
-	_, err := m.Assign(ctx, func(plan *duty.Plan) { plan.StandIns = ports })
+	_, err := m.UpdatePlan(ctx, func(plan *duty.Plan) { plan.StandIns = ports })
 	return err
 }
 
@@ -73,7 +73,7 @@ func (m *member) testify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return m.Testify(ctx, append(clients, m.cluster.Relation)...)
+	return m.AnswerComplaints(ctx, append(clients, m.cluster.Relation)...)
 }
 
 // absentVoters returns the other voters that are removed, off, cut off or without their data.

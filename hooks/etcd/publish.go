@@ -47,5 +47,5 @@ func (m *member) amendCharter(ctx context.Context) error {
 	if leader, err := m.IsLeader(ctx); err != nil || !leader {
 		return err
 	}
-	return etcdpeers.CharterKey.Write(ctx, m.cluster.Relation.Ours(), m.view().Amend(m.cluster.Charter, m.name))
+	return etcdpeers.ClusterKey.Write(ctx, m.cluster.Relation.Ours(), m.view().Amend(m.cluster.Cluster, m.name))
 }

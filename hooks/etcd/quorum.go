@@ -32,7 +32,7 @@ const (
 
 // checkQuorum asks the member for the member list, which it gives only with quorum.
 func (m *member) checkQuorum(ctx context.Context) (err error) {
-	if m.local, err = m.Local(); err != nil {
+	if m.local, err = m.DialLocal(); err != nil {
 		return err
 	}
 	if m.status, err = m.local.Status(ctx); err != nil {

@@ -70,7 +70,7 @@ func (m *member) permitRestart(ctx context.Context) error {
 }
 
 func (m *member) service() supervisor.Service {
-	everywhere := etcdrel.Member{Addr: netip.IPv4Unspecified(), Port: m.seat.Port, PeerPort: m.seat.PeerPort}
+	everywhere := etcdrel.Server{Addr: netip.IPv4Unspecified(), Port: m.seat.Port, PeerPort: m.seat.PeerPort}
 	files, state, initial, heartbeat, election := m.TLS(memberName), "existing", m.origin.Initial, m.settings.Heartbeat, m.settings.Election
 	if m.origin.Founding {
 		// A founder is alone for this one run, and has nobody to wait for before it elects itself.

@@ -28,7 +28,7 @@ const (
 
 // ownStatus asks the unit's member, whatever the flags have come to.
 func (m *member) ownStatus(ctx context.Context) (etcdadmin.Status, error) {
-	local, err := m.Local()
+	local, err := m.DialLocal()
 	if err != nil {
 		return etcdadmin.Status{}, err
 	}
@@ -62,7 +62,7 @@ func (m *member) adoptStaged(ctx context.Context) error {
 }
 
 func (m *member) objectTo(ctx context.Context, rebuild etcdpeers.Generation) error {
-	if m.cluster.Generation(m.cluster.Charter).Number >= rebuild.Number {
+	if m.cluster.Generation(m.cluster.Cluster).Number >= rebuild.Number {
 		return errors.New("another unit was restored or rebuilt first")
 	}
 	if status, err := m.ownStatus(ctx); err == nil && (status.HasQuorum() || status.Revision > rebuild.Base()) {
@@ -83,7 +83,7 @@ func (m *member) defies(ctx context.Context, origin etcddata.Origin, later etcdp
 	}
 	var status etcdadmin.Status
 	// A member that is slow, or in an election, is not one without quorum.
-	m.Patience.Until(ctx, func() bool {
+	m.Wait.Until(ctx, func() bool {
 		status, _ = m.ownStatus(ctx)
 		return status.HasQuorum()
 	})
@@ -96,7 +96,7 @@ func (m *member) checkAgreement(context.Context) error {
 		return reason.Working(CodeRebuilding, "rebuild: asking %s over Juju whether there is quorum; %s of silence means no", join(m.awaited), etcdpeers.Silence)
 	}
 	view := m.view()
-	latest := view.Generation(m.cluster.Charter)
+	latest := view.Generation(m.cluster.Cluster)
 	if holdout := view.Holdout(latest); holdout != "" {
 		return reason.Blocked(CodeSplit, "%s was rebuilt while %s had quorum", latest.Founder, holdout).WithFix("run rebuild force=true on the one whose data is to stay").
 			WithDetail("There are two clusters, and each keeps its data until you choose. The masters use that of %s.", latest.Founder)

@@ -43,7 +43,7 @@ func (m *member) takeSnapshot(ctx context.Context) (path string, err error) {
 	if err != nil {
 		return "", err
 	}
-	local, err := m.Local()
+	local, err := m.DialLocal()
 	if err != nil {
 		return "", err
 	}

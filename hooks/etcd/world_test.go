@@ -65,7 +65,7 @@ func newWorld(t *testing.T) *world {
 	w := &world{Model: unittest.NewModel(t), t: t, servers: map[*unittest.Unit]*server{}, off: map[*unittest.Unit]bool{}, cut: map[*unittest.Unit]raft{}}
 	w.etcd = w.Deploy("etcd", layout.Etcd, jujutest.ReadCharm(t, "../../charms/etcd"), func(u *unit.Unit) unit.Charm {
 		from := w.Unit(u.Unit)
-		return charm(etcdnode.Node{Unit: u, Unpack: w.unpack, Dial: func(url string, _ pki.Files) (etcdadmin.Client, error) {
+		return charm(etcdnode.Local{Unit: u, Unpack: w.unpack, Dial: func(url string, _ pki.Files) (etcdadmin.Client, error) {
 			if strings.Contains(url, etcdnode.Loopback().String()) {
 				return client{w, from, from}, nil
 			}

@@ -44,7 +44,7 @@ func (m *master) enforceAccess(ctx context.Context) error {
 	return err
 }
 
-func (m *master) applyAccess(ctx context.Context, book *access.Book) error {
+func (m *master) applyAccess(ctx context.Context, book *access.Editor) error {
 	if book.Lost {
 		return nil
 	}
@@ -95,7 +95,7 @@ func (m *master) disconnect(ctx context.Context, removal access.Removal) error {
 	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 		Groups: []string{string(removal.Holder)}, NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: "/api"},
 	}}
-	if !m.Patience.Until(ctx, func() bool {
+	if !m.Wait.Until(ctx, func() bool {
 		answer, err := m.client.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 		return err == nil && answer.Status.Denied
 	}) {

@@ -26,7 +26,7 @@ func (m *master) runDNS(ctx context.Context) error {
 		return err
 	}
 	if m.Starting {
-		m.Patience.Until(ctx, func() bool { return m.census.ServesNow(ctx, coredns.System()) })
+		m.Wait.Until(ctx, func() bool { return m.census.ServesNow(ctx, coredns.System()) })
 	}
 	return coredns.Available(ctx, m.census)
 }

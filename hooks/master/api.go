@@ -50,8 +50,8 @@ func (m *master) awaitAPI(ctx context.Context) error {
 	if !client.Ready(ctx) {
 		return reason.Waiting(CodeAPINotReady, "%s runs and is not ready", controlplane.APIServer).WithDetail("see `kubectl get --raw '/readyz?verbose'` on this machine")
 	}
-	m.client, m.sets = client, &addons.Keeper{Client: client, Patience: m.Patience}
-	m.census = &workload.Census{Client: client, Systems: []workload.System{coredns.System(), localstorage.System(), metricsserver.System()}}
+	m.client, m.sets = client, &addons.Keeper{Client: client, Wait: m.Wait}
+	m.census = &workload.Monitor{Client: client, Systems: []workload.System{coredns.System(), localstorage.System(), metricsserver.System()}}
 	return nil
 }
 
@@ -67,7 +67,7 @@ func (m *master) announceAPI(ctx context.Context) error {
 			return err
 		}
 		if !told.Listening || told.Cause != nil {
-			m.Patience.Forgo()
+			m.Wait.Forgo()
 			return reason.Working(CodeFounding, "telling the workers that the API is ready")
 		}
 	}
@@ -83,7 +83,7 @@ func (m *master) offerMetrics(ctx context.Context) error {
 }
 
 // testify answers the units that cannot reach this API server.
-func (m *master) testify(ctx context.Context) error { return m.Testify(ctx, m.relations()...) }
+func (m *master) testify(ctx context.Context) error { return m.AnswerComplaints(ctx, m.relations()...) }
 
 // relations returns those on which this master describes its server.
 func (m *master) relations() []juju.Relation {

@@ -74,7 +74,7 @@ func (m *master) readEtcd(ctx context.Context) error {
 }
 
 // etcdTrouble points at etcd's own cause, unless one of these members serves.
-func (m *master) etcdTrouble(members []etcdrel.Member) *reason.Reason {
+func (m *master) etcdTrouble(members []etcdrel.Server) *reason.Reason {
 	trouble := m.etcd.Trouble(members)
 	if cause := trouble.Value; cause != nil {
 		return reason.Waiting(CodeEtcdUnavailable, "%s is %s: %s", trouble.Unit, cause.Level, cause.Summary).WithDetail("%v", cause)
@@ -94,7 +94,7 @@ func (m *master) reachEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var reached []etcdrel.Member
+	var reached []etcdrel.Server
 	for i, member := range m.etcd.Members {
 		if paths[i].PeerMute = m.etcd.Foreign(); paths[i].Seen.Outcome == probe.OK {
 			reached, m.etcdReached = append(reached, member), append(m.etcdReached, member.URL())

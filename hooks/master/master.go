@@ -48,10 +48,10 @@ type master struct {
 	// These three are there once the API is ready.
 	client  *kube.Client
 	sets    *addons.Keeper
-	census  *workload.Census
+	census  *workload.Monitor
 	summary string
 
-	volumes localstorage.Warden
+	volumes localstorage.Controller
 }
 
 func newMaster(u *unit.Unit, dial ownership.Dialer) *master {
@@ -83,8 +83,8 @@ func (m *master) checkHost(ctx context.Context) error {
 	return m.CheckHost(ctx, m.hostDuty())
 }
 
-func (m *master) hostDuty() duty.Host {
-	host := m.HostDuty()
+func (m *master) hostDuty() duty.HostPlan {
+	host := m.HostPlan()
 	host.Ports = append(host.Ports, kube.APIPort, controlplane.ControllerManagerPort, controlplane.SchedulerPort)
 	host.Rivals = append(host.Rivals, controlplane.APIServer)
 	host.Inbound = append(host.Inbound, probe.TCP(kube.APIPort))

@@ -40,11 +40,11 @@ func (m *master) readMembers(ctx context.Context) error {
 		}
 	}
 	servers, serversErr := control.ServerKey.ReadAll(ctx, peerRelations...)
-	masters, mastersErr := control.MemberKey.ReadAll(ctx, peerRelations...)
-	workers, workersErr := control.MemberKey.ReadAll(ctx, m.workerRelations...)
+	masters, mastersErr := control.RegistrationKey.ReadAll(ctx, peerRelations...)
+	workers, workersErr := control.RegistrationKey.ReadAll(ctx, m.workerRelations...)
 	m.Servers, m.Relation = servers, m.peers
 	for i, from := range slices.Concat(masters, workers) {
-		m.others = append(m.others, enrol.Applicant{Unit: from.Unit, Member: from.Value, Master: i < len(masters)})
+		m.others = append(m.others, enrol.Applicant{Unit: from.Unit, Registration: from.Value, Master: i < len(masters)})
 	}
 	if err := m.KeepServers(ctx); err != nil {
 		return err

@@ -49,7 +49,7 @@ func (m *master) enrolNodes(ctx context.Context, ledger *access.Ledger) error {
 	if err := m.sets.Apply(ctx, addons.Set{Name: "enrolment", Typed: policy}); err != nil {
 		return err
 	}
-	me := enrol.Applicant{Unit: m.Unit.Unit, Member: m.Member, Master: true}
+	me := enrol.Applicant{Unit: m.Unit.Unit, Registration: m.Member, Master: true}
 	me.Cause = m.Last.Flags.Cause()
 	applicants := append([]enrol.Applicant{me}, m.others...)
 

@@ -31,7 +31,7 @@ func (m *master) publish(ctx context.Context, report flags.Report, cause *reason
 	}
 	if m.peers.ID != "" && m.Member.Node != "" {
 		m.Member.Cause = cause.Brief()
-		err = cmp.Or(err, control.MemberKey.Write(ctx, m.peers.Mine(), m.Member))
+		err = cmp.Or(err, control.RegistrationKey.Write(ctx, m.peers.Mine(), m.Member))
 	}
 	if m.leader && m.Cluster.CA != "" {
 		err = cmp.Or(err, m.describeCluster(ctx))

@@ -14,7 +14,7 @@ func (m *master) tendVolumes(ctx context.Context) error {
 	if !m.leader {
 		return nil
 	}
-	m.volumes = localstorage.Warden{Client: m.client, Nodes: map[string]*control.Volumes{m.Member.Node: m.Member.Volumes}}
+	m.volumes = localstorage.Controller{Client: m.client, Nodes: map[string]*control.Volumes{m.Member.Node: m.Member.Volumes}}
 	for _, other := range m.others {
 		m.volumes.Nodes[other.Node] = other.Volumes
 	}

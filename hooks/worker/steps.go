@@ -58,7 +58,7 @@ func (w *worker) readCluster(ctx context.Context) error {
 	return reason.Waiting(CodeMasterUnavailable, "the leader of %s has yet to describe the cluster", masters)
 }
 
-func (w *worker) checkHost(ctx context.Context) error { return w.CheckHost(ctx, w.HostDuty()) }
+func (w *worker) checkHost(ctx context.Context) error { return w.CheckHost(ctx, w.HostPlan()) }
 
 func (w *worker) checkMasters(context.Context) error {
 	listening := false
@@ -99,5 +99,5 @@ func (w *worker) publish(ctx context.Context, _ flags.Report, cause *reason.Reas
 		return nil
 	}
 	w.Member.Cause = cause.Brief()
-	return control.MemberKey.Write(ctx, w.Relation.Mine(), w.Member)
+	return control.RegistrationKey.Write(ctx, w.Relation.Mine(), w.Member)
 }

@@ -50,7 +50,7 @@ func newMasters(t *testing.T) *masters {
 	return &masters{Model: jujutest.NewModel(t), t: t, api: fake.NewSimpleClientset(), era: "1", now: time.Now()}
 }
 
-func (m *masters) open(ctx context.Context, hook *juju.Hook) *Book {
+func (m *masters) open(ctx context.Context, hook *juju.Hook) *Editor {
 	peers := must(hook.Relations(ctx, "cluster"))
 	if len(peers) == 0 {
 		return nil
@@ -225,7 +225,7 @@ func TestTheLeaderMakesADamagedLedgerAnew(t *testing.T) {
 
 func TestGrowthIsBounded(t *testing.T) {
 	now := time.Now()
-	book := Book{hook: &juju.Hook{}, now: now}
+	book := Editor{hook: &juju.Hook{}, now: now}
 	for i := range 1000 {
 		book.merge(Grant{Kind: Token, ID: fmt.Sprint("gone", i), Revoked: true}, Grant{Kind: Admin, ID: fmt.Sprintf("%0265d", i)})
 		book.Remove(Removal{Holder: Holder(fmt.Sprint(i)), At: now.Add(-time.Duration(i%2) * 2 * pki.Life)})

@@ -19,8 +19,8 @@ const (
 	pendingKey juju.Key[[]Grant] = "access-pending"
 )
 
-// Book is the ledger as one hook sees it, with what every master has pending.
-type Book struct {
+// Editor is the ledger as one hook sees it, with what every master has pending.
+type Editor struct {
 	Ledger
 	// Inherited is set in a cluster that has run without a ledger, until it has one.
 	Inherited bool
@@ -35,8 +35,8 @@ type Book struct {
 
 // Open reads the book. It asks founded, which reports whether the cluster has had
 // a leader with its keys, only if there is no ledger. A flags.Usable error comes with a book.
-func Open(ctx context.Context, hook *juju.Hook, peers juju.Relation, now time.Time, founded func() (bool, error)) (*Book, error) {
-	b := &Book{hook: hook, peers: peers, now: now}
+func Open(ctx context.Context, hook *juju.Hook, peers juju.Relation, now time.Time, founded func() (bool, error)) (*Editor, error) {
+	b := &Editor{hook: hook, peers: peers, now: now}
 	leader, err := hook.IsLeader(ctx)
 	if err != nil {
 		return nil, err
@@ -70,13 +70,13 @@ func Open(ctx context.Context, hook *juju.Hook, peers juju.Relation, now time.Ti
 }
 
 // Record grants or revokes a credential, on any master.
-func (b *Book) Record(ctx context.Context, grant Grant) error {
+func (b *Editor) Record(ctx context.Context, grant Grant) error {
 	b.merge(grant)
 	b.pending = append(b.pending, grant)
 	return b.savePending(ctx)
 }
 
-func (b *Book) savePending(ctx context.Context) error {
+func (b *Editor) savePending(ctx context.Context) error {
 	if len(b.pending) == 0 {
 		return pendingKey.Clear(ctx, b.peers.Mine())
 	}
@@ -84,7 +84,7 @@ func (b *Book) savePending(ctx context.Context) error {
 }
 
 // Save tells the other masters. Only the leader writes the ledger itself.
-func (b *Book) Save(ctx context.Context) error {
+func (b *Editor) Save(ctx context.Context) error {
 	leader, err := b.hook.IsLeader(ctx)
 	if err != nil || !leader || b.Inherited || b.Lost {
 		return cmp.Or(err, b.savePending(ctx))

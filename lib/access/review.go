@@ -53,7 +53,7 @@ type ledgerCopy struct {
 }
 
 // Review brings the ledger and the users' accounts in line, on the leader. It returns the accounts that remain.
-func (b *Book) Review(ctx context.Context, c Cluster) ([]users.Account, error) {
+func (b *Editor) Review(ctx context.Context, c Cluster) ([]users.Account, error) {
 	accounts, err := users.List(ctx, c.Client)
 	if err != nil {
 		return nil, err
@@ -86,7 +86,7 @@ func (b *Book) Review(ctx context.Context, c Cluster) ([]users.Account, error) {
 
 // settle takes over what was handed out before this ledger began. It lets no person
 // in on the word of restored data, which knows nothing of later revocations.
-func (b *Book) settle(ctx context.Context, c Cluster, accounts []users.Account) error {
+func (b *Editor) settle(ctx context.Context, c Cluster, accounts []users.Account) error {
 	kept, found, err := readCopy(ctx, c.Client)
 	if err != nil {
 		return err
@@ -131,7 +131,7 @@ func readCopy(ctx context.Context, client kubernetes.Interface) (kept ledgerCopy
 }
 
 // SaveCopy leaves a settled ledger in etcd.
-func (b *Book) SaveCopy(ctx context.Context, c Cluster) error {
+func (b *Editor) SaveCopy(ctx context.Context, c Cluster) error {
 	data, err := stored.Encode(ledgerCopy{Ledger: b.Ledger, Model: b.hook.ModelUUID, Era: c.Era})
 	if err != nil || !b.Settled {
 		return err
@@ -159,7 +159,7 @@ func (l *Ledger) Suspended(accounts []users.Account) []users.Account {
 }
 
 // Advice returns a note of what the operator has yet to do, if anything.
-func (b *Book) Advice(accounts []users.Account) error {
+func (b *Editor) Advice(accounts []users.Account) error {
 	if suspended := b.Suspended(accounts); len(suspended) > 0 {
 		return reason.Note(CodeSuspended, "restored user %s is suspended", suspended[0].Name).WithFix("run user-resume or user-delete")
 	}

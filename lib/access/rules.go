@@ -24,7 +24,7 @@ type Rule struct {
 }
 
 // Rules returns what an API server must refuse.
-func (b *Book) Rules() []Rule {
+func (b *Editor) Rules() []Rule {
 	hasHolder := fmt.Sprintf("request.groups.exists(g, g.startsWith(%q))", holderPrefix)
 	rules := []Rule{{"other-models", []string{
 		hasHolder, fmt.Sprintf("!request.groups.exists(g, g.startsWith(%q))", HolderOf(b.hook.ModelUUID, "")),
@@ -51,7 +51,7 @@ func (b *Book) Rules() []Rule {
 }
 
 // allowList refuses those who meet the conditions, unless field is the ID of a live grant.
-func (b *Book) allowList(name string, kind Kind, field string, conditions ...string) Rule {
+func (b *Editor) allowList(name string, kind Kind, field string, conditions ...string) Rule {
 	var ids []string
 	for _, grant := range b.Live(kind, b.now) {
 		ids = append(ids, grant.ID)

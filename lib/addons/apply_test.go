@@ -41,7 +41,7 @@ func setOf(t *testing.T, documents ...string) Set {
 }
 
 func (s *server) keeper(budget time.Duration) *Keeper {
-	return &Keeper{Client: s.client, Patience: patience.New(budget)}
+	return &Keeper{Client: s.client, Wait: patience.New(budget)}
 }
 
 // try applies with no patience.

@@ -27,8 +27,8 @@ type Set struct {
 // Keeper keeps Sets applied, during one hook. While each is the one last applied
 // and none of it has been deleted, it makes one read for them all, and no write.
 type Keeper struct {
-	Client   *kube.Client
-	Patience *patience.Budget
+	Client *kube.Client
+	Wait   *patience.Budget
 	// ledgers are those of all Sets, or nil if they have not been read since the last change.
 	ledgers *corev1.ConfigMapList
 	// spared is what each Set has left in place.
@@ -104,12 +104,12 @@ func (k *Keeper) replace(ctx context.Context, a applier, book *ledger, last inve
 	if err := book.save(ctx, inventory{Objects: slices.Concat(next.Objects, stale), Spared: last.Spared}); err != nil {
 		return next, err
 	}
-	live, err := a.apply(ctx, k.Patience, objects)
+	live, err := a.apply(ctx, k.Wait, objects)
 	if err != nil {
 		return next, err
 	}
 	p := pruner{applier: a, stale: stale, keep: live, spared: slices.DeleteFunc(last.Spared, func(s spared) bool { return listed(live, s.UID) })}
-	if err := p.prune(ctx, k.Patience); err != nil {
+	if err := p.prune(ctx, k.Wait); err != nil {
 		return next, err
 	}
 	next.Spared = p.spared

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// dialPatience covers one lost SYN.
-	dialPatience = 1500 * time.Millisecond
+	// dialTimeout covers one lost SYN.
+	dialTimeout = 1500 * time.Millisecond
 	// deadAfter ends a connection to a machine that has lost power, so that its
 	// client moves to another long before a Node's heartbeat is missed.
 	deadAfter = 5 * time.Second
@@ -49,7 +49,7 @@ func (b *balancer) run(ctx context.Context) {
 // stumbles none is ready, and any is better than none.
 func (b *balancer) connect(ctx context.Context) *net.TCPConn {
 	dialer := net.Dialer{
-		Timeout:         dialPatience,
+		Timeout:         dialTimeout,
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interval: time.Second, Count: 4},
 		Control: func(_, _ string, raw syscall.RawConn) error {
 			return raw.Control(func(fd uintptr) {

@@ -24,7 +24,7 @@ type hostWatch struct {
 	faults loop.Guarded[[]*reason.Reason]
 
 	mu       sync.Mutex
-	duty     duty.Host
+	duty     duty.HostPlan
 	podRange netip.Prefix
 	ports    *host.PortWatch
 	keeper   *firewall.Keeper
@@ -35,7 +35,7 @@ func newHostWatch(paths layout.Paths, nodes func() []netip.Addr) *hostWatch {
 	return &hostWatch{paths: paths, machine: machine, nodes: nodes, ports: host.NewPortWatch(machine, paths.Shared()), keeper: firewall.NewKeeper()}
 }
 
-func (h *hostWatch) assign(ctx context.Context, d duty.Host, podRange netip.Prefix) {
+func (h *hostWatch) assign(ctx context.Context, d duty.HostPlan, podRange netip.Prefix) {
 	h.mu.Lock()
 	h.duty, h.podRange = d, podRange
 	h.mu.Unlock()

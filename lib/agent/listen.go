@@ -47,7 +47,7 @@ func standIn(ctx context.Context, standIns []duty.StandIn) {
 		listeners.Go(func() {
 			listen(ctx, ":"+strconv.Itoa(int(s.Port)), func(conn *net.TCPConn) {
 				const most = 64 << 10
-				_ = conn.SetDeadline(time.Now().Add(2 * probe.Patience))
+				_ = conn.SetDeadline(time.Now().Add(2 * probe.DialTimeout))
 				var stream io.Reader = conn
 				if config, err := s.TLS.TLS(); err == nil {
 					stream = tls.Server(conn, config)

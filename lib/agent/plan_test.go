@@ -12,7 +12,7 @@ import (
 )
 
 func TestAnEmptiedPlanIsPutBack(t *testing.T) {
-	plan := duty.Plan{Unit: "worker/0", Host: duty.Host{VXLANPort: 4789}}
+	plan := duty.Plan{Unit: "worker/0", Host: duty.HostPlan{VXLANPort: 4789}}
 	for name, c := range map[string]struct {
 		emptied    []string
 		held, want duty.Plan

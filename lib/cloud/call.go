@@ -23,8 +23,8 @@ const (
 	attempts       = 5
 )
 
-// Patiently repeats a call, with growing pauses, while the cloud is busy.
-func Patiently(ctx context.Context, call func() error) error {
+// Retry repeats a call, with growing pauses, while the cloud is busy.
+func Retry(ctx context.Context, call func() error) error {
 	for attempt := 0; ; attempt++ {
 		err := call()
 		if err == nil || reason.Of(err).Code != CodeBusy || attempt == attempts-1 {

@@ -11,15 +11,15 @@ import (
 type Cluster struct {
 	Name string
 	// Nodes are all known to the cloud, and there is at least one. The oldest master comes first.
-	Nodes []Node
+	Nodes []NodeHost
 	// BalancerNetwork, if set, is where Services get their addresses.
 	BalancerNetwork string
 	// RouterTemplate is what OpenNebula makes its load balancer from.
 	RouterTemplate string
 }
 
-// Node is a Kubernetes node with the index of its host.
-type Node struct {
+// NodeHost is a Kubernetes node with the index of its host.
+type NodeHost struct {
 	Name string
 	Host int
 }

@@ -19,8 +19,8 @@ import (
 const Endpoint = "cloud"
 
 const (
-	// MemberKey is in the data of each master, worker and etcd unit.
-	MemberKey juju.Key[Member] = "member"
+	// RequestKey is in the data of each master, worker and etcd unit.
+	RequestKey juju.Key[Request] = "member"
 	// OfferKey is in the integrator's application data.
 	OfferKey juju.Key[Offer] = "offer"
 )
@@ -60,29 +60,29 @@ type Flow struct {
 	Ports Ports `json:"ports,omitzero"`
 }
 
-// Member is what a unit needs of the cloud.
-type Member struct {
+// Request is what a unit needs of the cloud.
+type Request struct {
 	Listens []Flow `json:"listens,omitempty"`
 	Calls   []Flow `json:"calls,omitempty"`
 	// Hostname and MACs tell the machine from another with the same address.
 	Hostname string                `json:"hostname,omitempty"`
 	MACs     map[netip.Addr]string `json:"macs,omitempty"`
 	// Node is set on masters and workers.
-	Node Node `json:"node,omitzero"`
+	Node NodeAddress `json:"node,omitzero"`
 	// Cluster is the cluster's name. A master sets it, to ask for the controller manager.
 	Cluster string `json:"cluster,omitempty"`
 	// Trouble is the probe that fails, if one does. Its change brings a new audit.
 	Trouble string `json:"trouble,omitempty"`
 }
 
-// Node is a unit's Kubernetes node.
-type Node struct {
+// NodeAddress is a unit's Kubernetes node.
+type NodeAddress struct {
 	Name string     `json:"name"`
 	Addr netip.Addr `json:"address"`
 }
 
 // Addresses returns those of the member's flows, each once.
-func (m Member) Addresses() []netip.Addr {
+func (m Request) Addresses() []netip.Addr {
 	var addrs []netip.Addr
 	for _, flow := range slices.Concat(m.Listens, m.Calls) {
 		if !slices.Contains(addrs, flow.Addr) {
@@ -93,12 +93,12 @@ func (m Member) Addresses() []netip.Addr {
 }
 
 // Validate implements the check that stored.Decode runs.
-func (m Member) Validate() error {
+func (m Request) Validate() error {
 	addrs := m.Addresses()
 	if slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !addr.Is4() || !addr.IsGlobalUnicast() }) {
 		return errors.New("a flow has no IPv4 address of a machine")
 	}
-	if m.Node != (Node{}) && !slices.Contains(addrs, m.Node.Addr) {
+	if m.Node != (NodeAddress{}) && !slices.Contains(addrs, m.Node.Addr) {
 		return errors.New("no flow has the node's address")
 	}
 	for _, flow := range m.Listens {

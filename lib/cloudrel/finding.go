@@ -31,7 +31,7 @@ func silence(cause *reason.Reason) bool {
 // Explain returns the cause of the finding that accounts for a member's failed
 // probe, which is one on the same port between the same machines. With none it
 // returns the probe's own cause.
-func (o Offer) Explain(member Member, probe *reason.Reason) *reason.Reason {
+func (o Offer) Explain(member Request, probe *reason.Reason) *reason.Reason {
 	if !silence(probe) {
 		return probe
 	}

@@ -41,13 +41,13 @@ func (l *Link) Read(ctx context.Context) (err error) {
 
 // Consult tells the integrator what the unit needs and what fails. It returns
 // the cause, or the cloud's rule behind it if the integrator has found one.
-func (l *Link) Consult(ctx context.Context, member Member, cause *reason.Reason) *reason.Reason {
+func (l *Link) Consult(ctx context.Context, member Request, cause *reason.Reason) *reason.Reason {
 	// A hook that could not work out its flows takes back none.
 	if len(l.relations) == 0 || len(member.Listens) == 0 || member.Validate() != nil {
 		return cause
 	}
 	if cause != nil {
-		said, _, _ := MemberKey.Read(ctx, l.relations[0].Mine()) // Write tells of what is wrong with it.
+		said, _, _ := RequestKey.Read(ctx, l.relations[0].Mine()) // Write tells of what is wrong with it.
 		member.Cluster = cmp.Or(member.Cluster, said.Cluster)
 		member.Listens, member.Calls = filledIn(member.Listens, said.Listens), filledIn(member.Calls, said.Calls)
 	}
@@ -56,7 +56,7 @@ func (l *Link) Consult(ctx context.Context, member Member, cause *reason.Reason)
 	if silence(cause) {
 		member.Trouble = cause.Summary
 	}
-	if err := MemberKey.Write(ctx, l.relations[0].Mine(), member); err != nil && cause == nil {
+	if err := RequestKey.Write(ctx, l.relations[0].Mine(), member); err != nil && cause == nil {
 		return reason.Of(err)
 	}
 	return l.Offer.Explain(member, cause)

@@ -28,8 +28,8 @@ const (
 	ClusterKey juju.Key[Cluster] = "cluster"
 	// ServerKey is in each master's data, here and among its peers.
 	ServerKey juju.Key[Server] = "server"
-	// MemberKey is in each worker's data, and in each master's among its peers.
-	MemberKey juju.Key[Member] = "member"
+	// RegistrationKey is in each worker's data, and in each master's among its peers.
+	RegistrationKey juju.Key[Registration] = "member"
 )
 
 // Identity is what a cluster is given at its birth and keeps for life.
@@ -106,8 +106,8 @@ func (s Server) Validate() error {
 	return nil
 }
 
-// Member is a unit's wish to be a node, with how it is doing.
-type Member struct {
+// Registration is a unit's wish to be a node, with how it is doing.
+type Registration struct {
 	Node    string            `json:"node"`
 	Addr    netip.Addr        `json:"address"`
 	Overlay netip.Addr        `json:"overlay"`
@@ -127,14 +127,14 @@ type Member struct {
 }
 
 // HasOtherBuild reports whether the node has an image under another tag.
-func (m Member) HasOtherBuild(ref string) bool {
+func (m Registration) HasOtherBuild(ref string) bool {
 	ref = path.Base(ref)
 	name, _, _ := strings.Cut(ref, ":")
 	return slices.ContainsFunc(m.Images, func(own string) bool { return own != ref && strings.HasPrefix(own, name+":") })
 }
 
 // Validate implements the check that stored.Decode runs.
-func (m Member) Validate() error {
+func (m Registration) Validate() error {
 	if len(validation.IsDNS1123Subdomain(m.Node)) > 0 {
 		return fmt.Errorf("%q is no node name", m.Node)
 	}

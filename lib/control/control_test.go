@@ -3,7 +3,7 @@ package control
 import "testing"
 
 func TestOnlyAnotherTagIsAnotherBuild(t *testing.T) {
-	worker := Member{Images: []string{"coredns:1.14.7", "volume:old"}}
+	worker := Registration{Images: []string{"coredns:1.14.7", "volume:old"}}
 	for ref, want := range map[string]bool{
 		"leadline.local/coredns:1.14.7": false, "leadline.local/volume:new": true, "leadline.local/metrics-server:0.8.0": false, "": false,
 	} {

@@ -65,7 +65,7 @@ type matchCondition struct {
 }
 
 // OpenAccess reads who is let in. A flags.Usable error comes with a book.
-func OpenAccess(ctx context.Context, u *unit.Unit) (*access.Book, error) {
+func OpenAccess(ctx context.Context, u *unit.Unit) (*access.Editor, error) {
 	peers, err := u.Relations(ctx, PeerEndpoint)
 	if err != nil || len(peers) == 0 {
 		return nil, cmp.Or(err, ErrNoPeers)

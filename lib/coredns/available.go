@@ -22,7 +22,7 @@ const (
 )
 
 // Available returns nil when a pod answers and none keeps crashing. It does not wait.
-func Available(ctx context.Context, census *workload.Census) error {
+func Available(ctx context.Context, census *workload.Monitor) error {
 	switch standing, err := census.Examine(ctx, System()); {
 	case standing.Trouble == workload.Crashing:
 		return reason.Blocked(CodeCrashing, "CoreDNS %s", standing.Text).

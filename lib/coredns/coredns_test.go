@@ -95,7 +95,7 @@ func TestAvailable(t *testing.T) {
 		"blocked: CoreDNS crashes on n2: loop detected: kubectl -n kube-system logs coredns-x": {ready, pod("coredns-x", "n2", waiting("CrashLoopBackOff"))},
 	} {
 		var got string
-		if cause := reason.Of(Available(t.Context(), &workload.Census{Client: fake.NewSimpleClientset(objects...), Systems: []workload.System{System()}})); cause != nil {
+		if cause := reason.Of(Available(t.Context(), &workload.Monitor{Client: fake.NewSimpleClientset(objects...), Systems: []workload.System{System()}})); cause != nil {
 			got = string(cause.Level) + ": " + cause.Line()
 		}
 		if got != want {

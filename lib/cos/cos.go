@@ -59,7 +59,7 @@ func Offer(ctx context.Context, u *unit.Unit, sources ...duty.MetricsSource) err
 		return err
 	}
 	if len(relations) == 0 {
-		_, err := u.Assign(ctx, func(plan *duty.Plan) { plan.Metrics = duty.Metrics{} })
+		_, err := u.UpdatePlan(ctx, func(plan *duty.Plan) { plan.Metrics = duty.Metrics{} })
 		return err
 	}
 	port := nodePort
@@ -71,7 +71,7 @@ func Offer(ctx context.Context, u *unit.Unit, sources ...duty.MetricsSource) err
 	if err != nil {
 		return err
 	}
-	_, err = u.Assign(ctx, func(plan *duty.Plan) { plan.Metrics = metrics })
+	_, err = u.UpdatePlan(ctx, func(plan *duty.Plan) { plan.Metrics = metrics })
 	for _, relation := range relations {
 		err = errors.Join(err, relation.Mine().Set(ctx, map[string]string{"config": string(text)}))
 	}

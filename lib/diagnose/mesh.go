@@ -30,8 +30,8 @@ func (e Echoes) Good() bool {
 	return e.Carried() && (e.CallBack == probe.OK || e.CallBack == probe.Unknown)
 }
 
-// Testimony is what a partner says, through the API, of echoes that failed.
-type Testimony struct {
+// PartnerReply is what a partner says, through the API, of echoes that failed.
+type PartnerReply struct {
 	// Heard is whether they arrive, so that it is the replies that are lost.
 	Heard bool `json:"heard,omitempty"`
 	// Reaches is whether its own echoes pass to some other node.
@@ -51,8 +51,8 @@ type Partner struct {
 	Seen   Echoes
 	// Heard is whether its own echoes arrive here.
 	Heard bool
-	// Testimony is nil while it has said nothing: it may be off.
-	Testimony *Testimony
+	// Reply is nil while it has said nothing: it may be off.
+	Reply *PartnerReply
 	// Local is the rule on this machine that blocks what failed, if there is one.
 	Local *reason.Reason
 }
@@ -115,7 +115,7 @@ func (m Mesh) spared(p Partner) bool { return m.Master && m.Started && !p.Master
 // for them cannot testify either, since its way to the API is as narrow.
 func (m Mesh) narrow(p Partner) *reason.Reason {
 	here := slices.ContainsFunc(m.Partners, func(other Partner) bool { return other.Seen.Carried() })
-	there := p.Testimony != nil && p.Testimony.Carries
+	there := p.Reply != nil && p.Reply.Carries
 	switch {
 	case here && !there:
 		return reason.Waiting(CodePeerCutOff, "%s takes no packets over %d bytes", p, p.Seen.PathMTU).WithFix("see its status")
@@ -128,7 +128,7 @@ func (m Mesh) narrow(p Partner) *reason.Reason {
 func (m Mesh) lost(p Partner) *reason.Reason {
 	port := probe.UDP(m.Port)
 	reaches := slices.ContainsFunc(m.Partners, func(other Partner) bool { return other.Seen.Pass })
-	switch said := p.Testimony; {
+	switch said := p.Reply; {
 	case said == nil:
 		return reason.Waiting(CodePeerDown, "%s answers neither on %s nor through the API", p, port).WithFix("check that its machine is on")
 	case said.Rule != "":
@@ -145,14 +145,14 @@ func (m Mesh) lost(p Partner) *reason.Reason {
 	}
 	// A master's API port works, or the testimony could not have come.
 	preposition, way := "to", ""
-	if p.Testimony.Heard {
+	if p.Reply.Heard {
 		preposition = "from"
 	}
-	if p.Testimony.Heard != p.Heard {
+	if p.Reply.Heard != p.Heard {
 		way = " one way"
 	}
 	return reason.Blocked(CodeOverlayFiltered, "%s %s %s is dropped%s, TCP works", port, preposition, p, way).WithFix("allow it between all nodes").
-		WithDetail("echoes from here arrive there: %t; its echoes arrive here: %t; 10250/tcp answers: %t", p.Testimony.Heard, p.Heard, p.Seen.TCPWorks)
+		WithDetail("echoes from here arrive there: %t; its echoes arrive here: %t; 10250/tcp answers: %t", p.Reply.Heard, p.Heard, p.Seen.TCPWorks)
 }
 
 func (m Mesh) wrongBinding(p Partner, bound netip.Addr) *reason.Reason {

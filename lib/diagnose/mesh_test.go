@@ -14,11 +14,11 @@ func TestMeshCauses(t *testing.T) {
 		allowUDP             = ", TCP works: allow it between all nodes"
 	)
 	own, other := probe.Route{Source: ip("10.77.0.12"), Interface: "eth0", MTU: 1500}, probe.Route{Source: ip("10.88.0.12"), Interface: "eth1"}
-	master := func(seen Echoes, said *Testimony) Partner {
-		return Partner{Unit: "kubernetes-master/0", Addr: ip("10.77.0.11"), Master: true, Route: own, Seen: seen, Testimony: said}
+	master := func(seen Echoes, said *PartnerReply) Partner {
+		return Partner{Unit: "kubernetes-master/0", Addr: ip("10.77.0.11"), Master: true, Route: own, Seen: seen, Reply: said}
 	}
-	worker := func(seen Echoes, said *Testimony) Partner {
-		return Partner{Unit: "kubernetes-worker/1", Addr: ip("10.77.0.13"), Route: own, Seen: seen, Testimony: said}
+	worker := func(seen Echoes, said *PartnerReply) Partner {
+		return Partner{Unit: "kubernetes-worker/1", Addr: ip("10.77.0.13"), Route: own, Seen: seen, Reply: said}
 	}
 	routed := func(p Partner) Partner { p.Route = other; return p }
 	ruled := func(p Partner) Partner {
@@ -37,42 +37,42 @@ func TestMeshCauses(t *testing.T) {
 		"alone":       {Mesh{Master: true}, nil, ""},
 		"all is well": {joining, []Partner{good, worker(Echoes{Pass: true}, nil)}, ""},
 
-		"UDP is dropped": {joining, []Partner{master(onlyTCP, &Testimony{})},
+		"UDP is dropped": {joining, []Partner{master(onlyTCP, &PartnerReply{})},
 			"blocked [overlay-filtered] 4789/udp to " + theMaster + " is dropped" + allowUDP},
-		"replies are dropped": {started, []Partner{master(onlyTCP, &Testimony{Heard: true})},
+		"replies are dropped": {started, []Partner{master(onlyTCP, &PartnerReply{Heard: true})},
 			"blocked [overlay-filtered] 4789/udp from " + theMaster + " is dropped one way" + allowUDP},
-		"two workers are apart": {started, []Partner{good, worker(lost, &Testimony{Reaches: true})},
+		"two workers are apart": {started, []Partner{good, worker(lost, &PartnerReply{Reaches: true})},
 			"blocked [no-traffic] no traffic between kubernetes-worker/0 and " + theWorker + ": allow internal traffic in the cloud firewall"},
 		"no way back": {joining, []Partner{master(noWayBack, nil)},
 			"blocked [kubelet-port-filtered] 10250/tcp from kubernetes-master/0 fails (the reverse works), so logs and exec would fail: allow it"},
 		"large packets are dropped": {started, []Partner{master(narrow, nil)},
 			"blocked [path-mtu] packets over 1400 bytes to " + theMaster + " are dropped, eth0 has MTU 1500: set option mtu=1400"},
-		"the overlay is bound wrongly": {joining, []Partner{routed(master(onlyTCP, &Testimony{}))},
+		"the overlay is bound wrongly": {joining, []Partner{routed(master(onlyTCP, &PartnerReply{}))},
 			"blocked [wrong-binding] kubernetes-master/0 cannot reach 10.77.0.12, eth1 10.88.0.12 works: juju bind kubernetes-worker SPACE"},
 		"kubelet is bound wrongly": {joining, []Partner{routed(master(noWayBack, nil))},
 			"blocked [wrong-binding] kubernetes-master/0 cannot reach 10.77.0.12, eth1 10.88.0.12 works: juju bind kubernetes-worker SPACE"},
-		"its own rule comes first": {startedMaster, []Partner{ruled(worker(lost, &Testimony{Rule: "theirs"}))}, "blocked [host-firewall] a rule: allow it"},
+		"its own rule comes first": {startedMaster, []Partner{ruled(worker(lost, &PartnerReply{Rule: "theirs"}))}, "blocked [host-firewall] a rule: allow it"},
 
 		"a new node waits for its only master": {joining, []Partner{master(lost, nil)},
 			"waiting [peer-down] " + theMaster + " answers neither on 4789/udp nor through the API: check that its machine is on"},
-		"a new node points at the master's rule": {joining, []Partner{master(lost, &Testimony{Rule: "ufw"})},
+		"a new node points at the master's rule": {joining, []Partner{master(lost, &PartnerReply{Rule: "ufw"})},
 			"waiting [peer-firewall] the firewall on kubernetes-master/0 blocks 4789/udp (ufw): see its status"},
-		"a new node points at a master that is cut off": {joining, []Partner{master(lost, &Testimony{}), worker(Echoes{Pass: true}, nil)},
+		"a new node points at a master that is cut off": {joining, []Partner{master(lost, &PartnerReply{}), worker(Echoes{Pass: true}, nil)},
 			"waiting [peer-cut-off] " + theMaster + " is cut off from the overlay (4789/udp): see its status"},
 
 		"a dead worker holds no new node back":   {joining, []Partner{good, worker(lost, nil)}, ""},
 		"a dead master blames no running node":   {started, []Partner{master(lost, nil)}, ""},
-		"another's rule blames no running node":  {started, []Partner{master(lost, &Testimony{Rule: "ufw"})}, ""},
-		"a node that is cut off blames no other": {started, []Partner{good, worker(onlyTCP, &Testimony{})}, ""},
-		"a master leaves lost UDP to the worker": {startedMaster, []Partner{worker(onlyTCP, &Testimony{})}, ""},
+		"another's rule blames no running node":  {started, []Partner{master(lost, &PartnerReply{Rule: "ufw"})}, ""},
+		"a node that is cut off blames no other": {started, []Partner{good, worker(onlyTCP, &PartnerReply{})}, ""},
+		"a master leaves lost UDP to the worker": {startedMaster, []Partner{worker(onlyTCP, &PartnerReply{})}, ""},
 		"a master leaves the MTU to the worker":  {startedMaster, []Partner{worker(narrow, nil)}, ""},
-		"a narrow worker blames no other":        {started, []Partner{good, worker(narrow, &Testimony{Reaches: true})}, ""},
+		"a narrow worker blames no other":        {started, []Partner{good, worker(narrow, &PartnerReply{Reaches: true})}, ""},
 		"nor does one too narrow to testify":     {started, []Partner{good, worker(narrow, nil)}, ""},
-		"two workers share a narrow path": {started, []Partner{good, worker(narrow, &Testimony{Reaches: true, Carries: true})},
+		"two workers share a narrow path": {started, []Partner{good, worker(narrow, &PartnerReply{Reaches: true, Carries: true})},
 			"blocked [path-mtu] packets over 1400 bytes to " + theWorker + " are dropped, eth0 has MTU 1500: set option mtu=1400"},
-		"a narrow master answers for it": {startedMaster, []Partner{worker(narrow, &Testimony{Reaches: true, Carries: true})},
+		"a narrow master answers for it": {startedMaster, []Partner{worker(narrow, &PartnerReply{Reaches: true, Carries: true})},
 			"blocked [path-mtu] packets over 1400 bytes to " + theWorker + " are dropped, eth0 has MTU 1500: set option mtu=1400"},
-		"a master that is cut off answers for it": {startedMaster, []Partner{worker(onlyTCP, &Testimony{Reaches: true})},
+		"a master that is cut off answers for it": {startedMaster, []Partner{worker(onlyTCP, &PartnerReply{Reaches: true})},
 			"blocked [overlay-filtered] 4789/udp to " + theWorker + " is dropped" + allowUDP},
 	} {
 		m := c.self

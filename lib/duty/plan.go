@@ -30,13 +30,13 @@ const (
 // hook where that flag's step does not run.
 type Plan struct {
 	Unit juju.UnitName `json:"unit"`
-	Host Host          `json:"host,omitzero"`
+	Host HostPlan      `json:"host,omitzero"`
 	// StandIns are ports to listen on until their program starts.
 	StandIns []StandIn `json:"stand-ins,omitempty"`
 	// Paths are the servers to probe, by the name of their group.
 	Paths   map[string][]probe.Target `json:"paths,omitempty"`
 	Images  []Image                   `json:"images,omitempty"`
-	Node    Node                      `json:"node,omitzero"`
+	Node    NodePlan                  `json:"node,omitzero"`
 	Policy  Policy                    `json:"policy,omitzero"`
 	Metrics Metrics                   `json:"metrics,omitzero"`
 }
@@ -82,8 +82,8 @@ const APIGroup = "api"
 // Balancer is where a node's programs reach the Kubernetes API.
 const Balancer = "127.0.0.1:6444"
 
-// Host is what to check on the machine, and what to keep in repair.
-type Host struct {
+// HostPlan is what to check on the machine, and what to keep in repair.
+type HostPlan struct {
 	// Ports are TCP ports that no other program may hold.
 	Ports []uint16 `json:"ports,omitempty"`
 	// Disks are folders that need free space.
@@ -119,8 +119,8 @@ type StandIn struct {
 	TLS  pki.Files `json:"tls,omitzero"`
 }
 
-// Node is what the agent needs to run the overlay and to prove it.
-type Node struct {
+// NodePlan is what the agent needs to run the overlay and to prove it.
+type NodePlan struct {
 	Name       string       `json:"name"`
 	Kubeconfig string       `json:"kubeconfig"`
 	TLS        pki.Files    `json:"tls"`

@@ -21,7 +21,7 @@ func TestNoNodeListsAllPods(t *testing.T) {
 
 func TestUnrefreshed(t *testing.T) {
 	unit := func(name juju.UnitName, node string, refreshed bool) Applicant {
-		return Applicant{Unit: name, Member: control.Member{Node: node, ReadsDirectory: refreshed}}
+		return Applicant{Unit: name, Registration: control.Registration{Node: node, ReadsDirectory: refreshed}}
 	}
 	var known []string
 	for _, step := range []struct {

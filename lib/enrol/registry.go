@@ -28,7 +28,7 @@ import (
 
 // Applicant is a unit that wants to be a node.
 type Applicant struct {
-	control.Member
+	control.Registration
 	Unit   juju.UnitName
 	Master bool
 }

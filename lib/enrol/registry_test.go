@@ -59,7 +59,7 @@ func setUp(t *testing.T) *cluster {
 func (c *cluster) applicant(unit juju.UnitName, node, address string) Applicant {
 	c.related()[unit] = juju.GoalUnit{}
 	request := must(pki.EnsureRequest(filepath.Join(c.t.TempDir(), "key")))
-	return Applicant{Unit: unit, Member: control.Member{Node: node, Addr: netip.MustParseAddr(address), Request: request}}
+	return Applicant{Unit: unit, Registration: control.Registration{Node: node, Addr: netip.MustParseAddr(address), Request: request}}
 }
 
 func (c *cluster) related() map[juju.UnitName]juju.GoalUnit {

@@ -12,7 +12,7 @@ import (
 const CodeS3Credentials reason.Code = "s3-credentials"
 
 // Remote returns the S3 store that the options name.
-func (n Node) Remote(ctx context.Context, settings Settings) (etcdbackup.Remote, error) {
+func (n Local) Remote(ctx context.Context, settings Settings) (etcdbackup.Remote, error) {
 	application := n.Hook.Unit.Application()
 	switch {
 	case settings.S3.Host == "":
@@ -43,7 +43,7 @@ func (n Node) Remote(ctx context.Context, settings Settings) (etcdbackup.Remote,
 
 // Bucket opens the folder that the option s3-url names. This cluster's snapshots
 // are in the one below that is named after its Lineage.
-func (n Node) Bucket(ctx context.Context, settings Settings) (etcdbackup.Bucket, error) {
+func (n Local) Bucket(ctx context.Context, settings Settings) (etcdbackup.Bucket, error) {
 	remote, err := n.Remote(ctx, settings)
 	if err != nil {
 		return etcdbackup.Bucket{}, err
@@ -52,7 +52,7 @@ func (n Node) Bucket(ctx context.Context, settings Settings) (etcdbackup.Bucket,
 }
 
 // Copy is etcdbackup.Remote.Copy, to the store that the options name.
-func (n Node) Copy(ctx context.Context, settings Settings, file string) (string, error) {
+func (n Local) Copy(ctx context.Context, settings Settings, file string) (string, error) {
 	remote, err := n.Remote(ctx, settings)
 	if err != nil {
 		return "", err

@@ -34,17 +34,17 @@ const (
 	AuthoritySecret juju.Secret[pki.Authority] = "etcd-ca"
 )
 
-// Node is one etcd unit.
-type Node struct {
+// Local is the etcd unit on this machine.
+type Local struct {
 	*unit.Unit
 	Dial etcdadmin.Dialer
 	// Unpack turns a database file into the data folder of a new cluster.
 	Unpack etcddata.Unpacker
 }
 
-// New returns the node of a unit on a real machine.
-func New(u *unit.Unit) Node {
-	return Node{Unit: u, Dial: etcdadmin.Dial, Unpack: etcddata.Etcdutl(u.Paths.Program("etcdutl"))}
+// New returns the etcd unit on a real machine.
+func New(u *unit.Unit) Local {
+	return Local{Unit: u, Dial: etcdadmin.Dial, Unpack: etcddata.Etcdutl(u.Paths.Program("etcdutl"))}
 }
 
 // Memory is what a unit keeps for the hooks and actions that have no relations to ask.
@@ -52,7 +52,7 @@ type Memory struct {
 	// Dir is the Store's, once there has been data in it.
 	Dir string `json:"dir,omitempty"`
 	// Seat is where the running etcd listens. It lags the options until a restart.
-	Seat etcdrel.Member `json:"seat,omitzero"`
+	Seat etcdrel.Server `json:"seat,omitzero"`
 	// Generation is the last of which the unit has had data.
 	Generation etcdpeers.Generation `json:"generation,omitzero"`
 	// Member is the last that it ran.
@@ -63,20 +63,20 @@ type Memory struct {
 	Evictions int `json:"evictions,omitempty"`
 }
 
-func (n Node) memoryFile() string { return n.Paths.State("member.json") }
+func (n Local) memoryFile() string { return n.Paths.State("member.json") }
 
 // Recall returns the unit's Memory, or none if the file is damaged. The next hook works it out again.
-func (n Node) Recall() (Memory, error) {
+func (n Local) Recall() (Memory, error) {
 	memory, _, err := stored.Recall[Memory](n.memoryFile())
 	return memory, err
 }
 
 // Remember replaces the unit's Memory.
-func (n Node) Remember(memory Memory) error { return stored.Save(n.memoryFile(), memory) }
+func (n Local) Remember(memory Memory) error { return stored.Save(n.memoryFile(), memory) }
 
 // Store returns where the data is: where it has been so far, else on the unit's
 // Juju storage, else in /var/lib/etcd. It also lists that storage.
-func (n Node) Store(ctx context.Context) (store etcddata.Store, attached []string, err error) {
+func (n Local) Store(ctx context.Context) (store etcddata.Store, attached []string, err error) {
 	memory, err := n.Recall()
 	if err != nil {
 		return store, nil, err
@@ -95,48 +95,48 @@ func (n Node) Store(ctx context.Context) (store etcddata.Store, attached []strin
 	}
 }
 
-func (n Node) hasDataIn(store etcddata.Store) bool {
+func (n Local) hasDataIn(store etcddata.Store) bool {
 	origin, recorded, _ := store.Origin()
 	return n.Owns(origin) || !recorded && store.Written() && n.Services.Started(Service)
 }
 
 // Owns reports whether some data is this unit's.
-func (n Node) Owns(origin etcddata.Origin) bool {
+func (n Local) Owns(origin etcddata.Origin) bool {
 	return origin.Unit == n.Hook.Unit && origin.ModelUUID == n.ModelUUID
 }
 
 // DefaultDir returns where the data is kept without Juju storage.
-func (n Node) DefaultDir() string { return n.Paths.Host("/var/lib/etcd") }
+func (n Local) DefaultDir() string { return n.Paths.Host("/var/lib/etcd") }
 
 // Settings returns the options, or the last good ones with a flags.Usable reason.
-func (n Node) Settings(ctx context.Context) (Settings, error) {
+func (n Local) Settings(ctx context.Context) (Settings, error) {
 	return unit.ReadSettings[Options](ctx, n.Unit)
 }
 
 // Seat returns where the options and the binding ask the member to listen.
-func (n Node) Seat(ctx context.Context, settings Settings) (etcdrel.Member, error) {
+func (n Local) Seat(ctx context.Context, settings Settings) (etcdrel.Server, error) {
 	binding, err := n.Bind(ctx, etcdpeers.Endpoint)
-	return etcdrel.Member{Unit: n.Hook.Unit, Addr: binding.Addr, Others: binding.Others, Port: settings.Port, PeerPort: settings.PeerPort}, err
+	return etcdrel.Server{Unit: n.Hook.Unit, Addr: binding.Addr, Others: binding.Others, Port: settings.Port, PeerPort: settings.PeerPort}, err
 }
 
 // TLS returns the files of one of the unit's certificates.
-func (n Node) TLS(name string) pki.Files {
+func (n Local) TLS(name string) pki.Files {
 	return pki.Files{CA: n.Paths.Cert("ca"), Cert: n.Paths.Cert(name), Key: n.Paths.Key(name)}
 }
 
 // AdminTLS returns the files with which the charm and etcdctl open etcd.
-func (n Node) AdminTLS() pki.Files { return n.TLS("admin") }
+func (n Local) AdminTLS() pki.Files { return n.TLS("admin") }
 
 // Loopback is where a unit reaches its own member.
 func Loopback() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
 
 // LocalURL returns the URL of the unit's own member.
-func LocalURL(seat etcdrel.Member) string {
-	return etcdrel.Member{Addr: Loopback(), Port: seat.Port}.URL()
+func LocalURL(seat etcdrel.Server) string {
+	return etcdrel.Server{Addr: Loopback(), Port: seat.Port}.URL()
 }
 
-// Local connects to the unit's own member.
-func (n Node) Local() (etcdadmin.Client, error) {
+// DialLocal connects to the unit's own member.
+func (n Local) DialLocal() (etcdadmin.Client, error) {
 	url, err := n.localURL()
 	if err != nil {
 		return nil, err
@@ -147,7 +147,7 @@ func (n Node) Local() (etcdadmin.Client, error) {
 // HealthPath is where a member says whether it serves.
 const HealthPath = "/health"
 
-func (n Node) localURL() (string, error) {
+func (n Local) localURL() (string, error) {
 	memory, err := n.Recall()
 	switch {
 	case err != nil:
@@ -161,10 +161,10 @@ func (n Node) localURL() (string, error) {
 }
 
 // Connect connects to any member, and to the unit's own without leaving the machine.
-func (n Node) Connect(member etcdadmin.Member) (etcdadmin.Client, error) {
+func (n Local) Connect(member etcdadmin.Member) (etcdadmin.Client, error) {
 	switch {
 	case member.Unit() == n.Hook.Unit:
-		return n.Local()
+		return n.DialLocal()
 	case member.ClientURL == "":
 		return nil, fmt.Errorf("%s has not started yet", member)
 	default:
@@ -172,30 +172,30 @@ func (n Node) Connect(member etcdadmin.Member) (etcdadmin.Client, error) {
 	}
 }
 
-// Cluster is the peer relation with what it holds.
-type Cluster struct {
+// Peers is the peer relation with what it holds.
+type Peers struct {
 	etcdpeers.View
 	Relation juju.Relation
-	Charter  etcdpeers.Charter
+	Cluster  etcdpeers.Cluster
 	Access   etcdpeers.Access
 }
 
 // Cluster reads the peer relation.
-func (n Node) Cluster(ctx context.Context) (Cluster, error) {
+func (n Local) Cluster(ctx context.Context) (Peers, error) {
 	relations, err := n.Relations(ctx, etcdpeers.Endpoint)
 	if err != nil {
-		return Cluster{}, err
+		return Peers{}, err
 	}
 	if len(relations) == 0 {
-		return Cluster{}, reason.Waiting(unit.CodeRelationMissing, "joining the %s relation", etcdpeers.Endpoint)
+		return Peers{}, reason.Waiting(unit.CodeRelationMissing, "joining the %s relation", etcdpeers.Endpoint)
 	}
-	c := Cluster{Relation: relations[0], View: etcdpeers.View{Peers: map[juju.UnitName]etcdpeers.Peer{}}}
+	c := Peers{Relation: relations[0], View: etcdpeers.View{Peers: map[juju.UnitName]etcdpeers.Peer{}}}
 	goal, goalErr := n.Goal(ctx)
 	others, othersErr := etcdpeers.PeerKey.ReadAll(ctx, c.Relation)
 	mine, _, mineErr := etcdpeers.PeerKey.Recall(ctx, c.Relation.Mine())
 	access, _, accessErr := etcdpeers.AccessKey.Read(ctx, c.Relation.Ours())
-	charter, _, charterErr := etcdpeers.CharterKey.Read(ctx, c.Relation.Ours())
-	c.Goal, c.Charter, c.Access, c.Peers[n.Hook.Unit] = goal.Units, charter, access, mine
+	charter, _, charterErr := etcdpeers.ClusterKey.Read(ctx, c.Relation.Ours())
+	c.Goal, c.Cluster, c.Access, c.Peers[n.Hook.Unit] = goal.Units, charter, access, mine
 	for _, other := range others {
 		c.Peers[other.Unit] = other.Value
 	}
@@ -203,7 +203,7 @@ func (n Node) Cluster(ctx context.Context) (Cluster, error) {
 	if stored.Damaged(charterErr) || stored.Damaged(accessErr) {
 		if leader, _ := n.IsLeader(ctx); leader {
 			if stored.Damaged(charterErr) {
-				c.Charter, charterErr = c.Recharter(), nil
+				c.Cluster, charterErr = c.NextCluster(), nil
 			}
 			if stored.Damaged(accessErr) {
 				accessErr = nil
@@ -211,13 +211,13 @@ func (n Node) Cluster(ctx context.Context) (Cluster, error) {
 		}
 	}
 	if err := errors.Join(goalErr, othersErr, mineErr, charterErr, accessErr); err != nil {
-		return Cluster{}, err
+		return Peers{}, err
 	}
 	return c, nil
 }
 
 // Requests returns what the units of every client have asked for.
-func (n Node) Requests(ctx context.Context) ([]juju.From[etcdrel.Request], error) {
+func (n Local) Requests(ctx context.Context) ([]juju.From[etcdrel.Request], error) {
 	relations, err := n.Relations(ctx, ClientEndpoint)
 	if err != nil {
 		return nil, err
@@ -226,7 +226,7 @@ func (n Node) Requests(ctx context.Context) ([]juju.From[etcdrel.Request], error
 }
 
 // KeysAtRisk reports whether a related master has keys that were never exported.
-func (n Node) KeysAtRisk(ctx context.Context) (master juju.UnitName, atRisk bool) {
+func (n Local) KeysAtRisk(ctx context.Context) (master juju.UnitName, atRisk bool) {
 	requests, _ := n.Requests(ctx) // Malformed data is in the status already.
 	exported := func(r juju.From[etcdrel.Request]) bool { return r.Value.KeysExported }
 	if len(requests) == 0 || slices.ContainsFunc(requests, exported) {
@@ -236,7 +236,7 @@ func (n Node) KeysAtRisk(ctx context.Context) (master juju.UnitName, atRisk bool
 }
 
 // Token makes the ID of each generation's cluster differ from every other.
-func (n Node) Token(generation etcdpeers.Generation) string {
+func (n Local) Token(generation etcdpeers.Generation) string {
 	return fmt.Sprintf("%s-%d-%s", n.ModelUUID, generation.Number, etcdadmin.NameOf(generation.Founder))
 }
 
@@ -248,7 +248,7 @@ func ClientIdentity(user string, epoch int) pki.Identity {
 
 // Lineage names this application among all others, in every snapshot that it takes.
 // Its CA tells it from an earlier one of the same name, whose backups it must not prune.
-func (n Node) Lineage() (string, error) {
+func (n Local) Lineage() (string, error) {
 	ca, err := os.ReadFile(n.AdminTLS().CA)
 	return fmt.Sprintf("%s-%s-%.4x", n.Model, n.Hook.Unit.Application(), sha256.Sum256(ca)), err
 }

@@ -11,8 +11,8 @@ import (
 
 func TestNext(t *testing.T) {
 	generation := Generation{Number: 1, Founder: "etcd/0"}
-	seat := func(host byte) etcdrel.Member {
-		return etcdrel.Member{Addr: netip.AddrFrom4([4]byte{10, 0, 0, host}), PeerPort: 2380}
+	seat := func(host byte) etcdrel.Server {
+		return etcdrel.Server{Addr: netip.AddrFrom4([4]byte{10, 0, 0, host}), PeerPort: 2380}
 	}
 	both := []netip.AddrPort{Peer{Seat: seat(1)}.PeerPort(), Peer{Seat: seat(2)}.PeerPort()}
 	for name, c := range map[string]struct {
@@ -50,10 +50,10 @@ func TestNext(t *testing.T) {
 
 func TestOnlyAnUnbornClusterGetsANewFounder(t *testing.T) {
 	view, first := View{Peers: map[juju.UnitName]Peer{"etcd/1": {}}}, Generation{Number: 1, Founder: "etcd/0"}
-	if got := view.Amend(Charter{Generation: first}, "etcd/1"); got != (Charter{Generation: Generation{Number: 2, Founder: "etcd/1"}}) {
+	if got := view.Amend(Cluster{Generation: first}, "etcd/1"); got != (Cluster{Generation: Generation{Number: 2, Founder: "etcd/1"}}) {
 		t.Errorf("unborn: got %+v", got)
 	}
-	if born := (Charter{Generation: first, Born: true}); view.Amend(born, "etcd/1") != born {
+	if born := (Cluster{Generation: first, Born: true}); view.Amend(born, "etcd/1") != born {
 		t.Errorf("born: got %+v", view.Amend(born, "etcd/1"))
 	}
 }

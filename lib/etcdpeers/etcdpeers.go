@@ -18,8 +18,8 @@ import (
 const Endpoint = "cluster"
 
 const (
-	// CharterKey is in the application's data.
-	CharterKey juju.Key[Charter] = "charter"
+	// ClusterKey is in the application's data.
+	ClusterKey juju.Key[Cluster] = "charter"
 	// PeerKey is in each unit's data.
 	PeerKey juju.Key[Peer] = "peer"
 )
@@ -51,8 +51,8 @@ func Latest(first Generation, others ...Generation) Generation {
 	return slices.MaxFunc(append(others, first), Generation.Compare)
 }
 
-// Charter is the leader's record of the cluster, which outlives any member.
-type Charter struct {
+// Cluster is the leader's record of the cluster, which outlives any member.
+type Cluster struct {
 	Generation Generation `json:"generation"`
 	// Born is set once there has been data. No empty cluster is made after that.
 	Born bool `json:"born,omitempty"`
@@ -61,7 +61,7 @@ type Charter struct {
 // Peer is one unit's account of itself.
 type Peer struct {
 	// Seat is where its member listens, or will.
-	Seat etcdrel.Member `json:"seat,omitzero"`
+	Seat etcdrel.Server `json:"seat,omitzero"`
 	// Front is its address for clients.
 	Front netip.Addr `json:"front,omitzero"`
 	// Listening is whether etcd, or the agent in its place, has the peer port open.
@@ -118,7 +118,7 @@ type View struct {
 }
 
 // Generation returns the highest generation that the charter or a unit knows of.
-func (v View) Generation(charter Charter) Generation {
+func (v View) Generation(charter Cluster) Generation {
 	latest := charter.Generation
 	for _, peer := range v.Peers {
 		latest = Latest(latest, peer.Generation)
@@ -172,19 +172,19 @@ func (v View) Gone(unit juju.UnitName) bool {
 
 // Amend returns the charter that the leader should record. An unborn cluster
 // gets a new founder only when the last one is gone.
-func (v View) Amend(charter Charter, leader juju.UnitName) Charter {
+func (v View) Amend(charter Cluster, leader juju.UnitName) Cluster {
 	if latest := v.Generation(charter); len(v.Holders(latest)) > 0 {
-		return Charter{Generation: latest, Born: true}
+		return Cluster{Generation: latest, Born: true}
 	}
 	if !charter.Born && v.Gone(charter.Generation.Founder) {
-		return Charter{Generation: Generation{Number: charter.Generation.Number + 1, Founder: leader}}
+		return Cluster{Generation: Generation{Number: charter.Generation.Number + 1, Founder: leader}}
 	}
 	return charter
 }
 
-// Recharter returns a charter in place of one that is lost. It takes the cluster
+// NextCluster returns a charter in place of one that is lost. It takes the cluster
 // for unborn only if every unit says that it never was in one.
-func (v View) Recharter() Charter {
-	latest := v.Generation(Charter{})
-	return Charter{Generation: latest, Born: latest.Number > 0 || len(v.Peers) < len(v.Goal)}
+func (v View) NextCluster() Cluster {
+	latest := v.Generation(Cluster{})
+	return Cluster{Generation: latest, Born: latest.Number > 0 || len(v.Peers) < len(v.Goal)}
 }

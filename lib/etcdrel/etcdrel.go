@@ -42,8 +42,8 @@ func (r Request) Validate() error {
 	return err
 }
 
-// Member is one etcd server.
-type Member struct {
+// Server is one etcd server.
+type Server struct {
 	Unit juju.UnitName `json:"unit"`
 	Addr netip.Addr    `json:"address"`
 	// Others are the machine's other addresses.
@@ -53,15 +53,15 @@ type Member struct {
 }
 
 // URL returns where the member serves clients.
-func (m Member) URL() string { return "https://" + netip.AddrPortFrom(m.Addr, m.Port).String() }
+func (m Server) URL() string { return "https://" + netip.AddrPortFrom(m.Addr, m.Port).String() }
 
 // PeerURL returns where the member serves the other members.
-func (m Member) PeerURL() string { return "https://" + netip.AddrPortFrom(m.Addr, m.PeerPort).String() }
+func (m Server) PeerURL() string { return "https://" + netip.AddrPortFrom(m.Addr, m.PeerPort).String() }
 
 // Offer is what one etcd unit tells its clients.
 type Offer struct {
 	// Member is set while the unit is a voting member.
-	Member *Member `json:"member,omitempty"`
+	Member *Server `json:"member,omitempty"`
 	CA     pki.PEM `json:"ca,omitempty"`
 	// Certs are for the units that sent a request.
 	Certs map[juju.UnitName]pki.PEM `json:"certs,omitempty"`

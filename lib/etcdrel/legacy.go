@@ -18,7 +18,7 @@ import (
 
 // Legacy is the reply of Canonical's interface, for a charm that sends no request.
 type Legacy struct {
-	Members       []Member
+	Members       []Server
 	Version       string
 	CA, Cert, Key pki.PEM
 }
@@ -66,8 +66,8 @@ func foreignAccess(ctx context.Context, relation juju.Relation) (Access, error) 
 	for i, member := range a.Members {
 		a.Members[i].Unit = cmp.Or(owners[member.Addr.String()], member.Unit)
 	}
-	slices.SortStableFunc(a.Members, func(a, b Member) int { return cmp.Compare(a.URL(), b.URL()) })
-	a.Members = slices.CompactFunc(a.Members, func(a, b Member) bool { return a.URL() == b.URL() })
+	slices.SortStableFunc(a.Members, func(a, b Server) int { return cmp.Compare(a.URL(), b.URL()) })
+	a.Members = slices.CompactFunc(a.Members, func(a, b Server) bool { return a.URL() == b.URL() })
 	if malformed != nil && len(a.Members) == 0 {
 		return Access{}, malformed
 	}
@@ -95,7 +95,7 @@ func parseLegacy(unit juju.UnitName, content map[string]string) (Legacy, error) 
 		if err != nil || !secure || !at.Addr().Is4() {
 			return Legacy{}, fmt.Errorf("%.40q is not https://IPV4:PORT", url)
 		}
-		reply.Members = append(reply.Members, Member{Unit: unit, Addr: at.Addr(), Port: at.Port(), PeerPort: usualPeerPort})
+		reply.Members = append(reply.Members, Server{Unit: unit, Addr: at.Addr(), Port: at.Port(), PeerPort: usualPeerPort})
 	}
 	return reply, nil
 }

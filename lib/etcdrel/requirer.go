@@ -16,7 +16,7 @@ import (
 // Access is how a unit reaches etcd.
 type Access struct {
 	// Members are the voting members, oldest first. One that restarts stays listed.
-	Members []Member
+	Members []Server
 	CA      pki.PEM
 	// Cert is for this unit's request, and empty until that is signed.
 	Cert pki.PEM
@@ -33,7 +33,7 @@ type Access struct {
 
 // Trouble returns the gravest of the units' causes, or nil if one of these members says that it serves.
 // A member that is off goes on saying so, and therefore a caller that knows gives only those that answer.
-func (a Access) Trouble(members []Member) (gravest juju.From[*reason.Reason]) {
+func (a Access) Trouble(members []Server) (gravest juju.From[*reason.Reason]) {
 	for _, member := range members {
 		if !slices.ContainsFunc(a.troubles, func(t juju.From[*reason.Reason]) bool { return t.Unit == member.Unit }) {
 			return gravest
@@ -110,7 +110,7 @@ func access(unit juju.UnitName, request Request, offers []juju.From[Offer]) Acce
 			a.troubles = append(a.troubles, juju.From[*reason.Reason]{Unit: from.Unit, Value: offer.Cause})
 		}
 	}
-	a.Changing = len(a.Members) < len(offers) || slices.ContainsFunc(a.Members, func(m Member) bool { return m.Port != a.Members[0].Port })
+	a.Changing = len(a.Members) < len(offers) || slices.ContainsFunc(a.Members, func(m Server) bool { return m.Port != a.Members[0].Port })
 	return a
 }
 

@@ -39,7 +39,7 @@ func wantCode(t *testing.T, err error, code reason.Code, part string) {
 }
 
 // eachKind runs a test against a registry and against a web server.
-func eachKind(t *testing.T, test func(*testing.T, *fetchtest.Server, fetch.Shelf)) {
+func eachKind(t *testing.T, test func(*testing.T, *fetchtest.Server, fetch.Store)) {
 	t.Run("registry", func(t *testing.T) {
 		s := fetchtest.Registry(t)
 		test(t, s, s.Client)
@@ -72,7 +72,7 @@ func TestHighestTagWinsAcrossPagesAndIsReadOnce(t *testing.T) {
 }
 
 func TestFailuresAreNamed(t *testing.T) {
-	eachKind(t, func(t *testing.T, s *fetchtest.Server, shelf fetch.Shelf) {
+	eachKind(t, func(t *testing.T, s *fetchtest.Server, shelf fetch.Store) {
 		try := func(change func(*fetch.Client)) error {
 			client := s.Client
 			change(&client)
@@ -116,7 +116,7 @@ func TestFailuresAreNamed(t *testing.T) {
 }
 
 func TestDownloadResumesAndIsChecked(t *testing.T) {
-	eachKind(t, func(t *testing.T, s *fetchtest.Server, shelf fetch.Shelf) {
+	eachKind(t, func(t *testing.T, s *fetchtest.Server, shelf fetch.Store) {
 		file := worker(t, "1.34.3")
 		archive := fetchtest.Add(t, shelf, file)[0]
 		content, err := os.ReadFile(file)

@@ -23,8 +23,8 @@ import (
 	"leadline/lib/stored"
 )
 
-// Shelf is where catalogs are published: a Client of a registry, or a Folder.
-type Shelf interface {
+// Store is where catalogs are published: a Client of a registry, or a Folder.
+type Store interface {
 	// Current returns the newest catalog, and the zero Catalog if there is none yet.
 	Current(context.Context) (catalog.Catalog, error)
 	// Upload stores the archive that is in a file.

@@ -27,8 +27,8 @@ const (
 	perHook = 50
 )
 
-// Warden keeps each PersistentVolume pointing at its data, during one hook of the leading master.
-type Warden struct {
+// Controller keeps each PersistentVolume pointing at its data, during one hook of the leading master.
+type Controller struct {
 	Client kubernetes.Interface
 	// Nodes are the cluster's, each with what it holds, or nil if that is unknown.
 	Nodes map[string]*control.Volumes
@@ -39,7 +39,7 @@ type Warden struct {
 
 // Tend guards each volume that would mount without its data, and moves each whose data
 // has turned up on another node. It reports whether it is worth calling again soon.
-func (w *Warden) Tend(ctx context.Context) (again bool, err error) {
+func (w *Controller) Tend(ctx context.Context) (again bool, err error) {
 	unfinished := resume(ctx, w.Client)
 	list, err := w.Client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -75,13 +75,13 @@ func (w *Warden) Tend(ctx context.Context) (again bool, err error) {
 }
 
 // Safe reports whether, after Tend, no node is known that would mount an empty folder in place of a volume's data.
-func (w *Warden) Safe() bool {
+func (w *Controller) Safe() bool {
 	return w.listed && !slices.ContainsFunc(w.volumes, func(v volume) bool { return v.unguarded() && w.lacks(v) })
 }
 
 // homeOf returns the node on which a volume belongs. Leaving is set while it cannot
 // move because its old Node is still there, whose pods may be writing.
-func (w *Warden) homeOf(ctx context.Context, v volume) (home string, leaving bool, err error) {
+func (w *Controller) homeOf(ctx context.Context, v volume) (home string, leaving bool, err error) {
 	_, member := w.Nodes[v.node()]
 	if member && !w.lacks(v) {
 		return v.node(), false, nil
@@ -98,7 +98,7 @@ func (w *Warden) homeOf(ctx context.Context, v volume) (home string, leaving boo
 	return holders[0], false, nil
 }
 
-func (w *Warden) holders(v volume) (nodes []string) {
+func (w *Controller) holders(v volume) (nodes []string) {
 	for node, held := range w.Nodes {
 		if held != nil && slices.Contains(held.Folders, v.folder()) {
 			nodes = append(nodes, node)
@@ -109,14 +109,14 @@ func (w *Warden) holders(v volume) (nodes []string) {
 }
 
 // lacks reports whether a volume's own node is known not to hold its data.
-func (w *Warden) lacks(v volume) bool {
+func (w *Controller) lacks(v volume) bool {
 	held := w.Nodes[v.node()]
 	// The API drops the fraction of a second from a time.
 	return held != nil && v.made().Add(time.Second).Before(held.Changed) && !slices.Contains(held.Folders, v.folder())
 }
 
 // Astray names the volumes that cannot mount, after Tend. It is a note while none is on a node of the cluster.
-func (w *Warden) Astray() error {
+func (w *Controller) Astray() error {
 	var missing, stranded []volume
 	var lines []string
 	for _, v := range w.volumes {

@@ -85,7 +85,7 @@ func TestAVolumeFollowsItsDataAndMountsNowhereElse(t *testing.T) {
 			client := fake.NewSimpleClientset(objects...)
 			for hook := range 2 {
 				client.ClearActions()
-				w := Warden{Client: client, Nodes: test.nodes}
+				w := Controller{Client: client, Nodes: test.nodes}
 				if again, err := w.Tend(t.Context()); err != nil || again != test.oldNodeLives {
 					t.Fatalf("got %t, %v", again, err)
 				}
@@ -111,9 +111,9 @@ func TestAReplacementThatIsCutShortIsFinished(t *testing.T) {
 			left--
 			return left < 0, nil, errors.New("the hook is killed")
 		})
-		_, err := (&Warden{Client: client}).Tend(t.Context())
+		_, err := (&Controller{Client: client}).Tend(t.Context())
 		done, left = err == nil, 100
-		if _, err := (&Warden{Client: client}).Tend(t.Context()); err != nil {
+		if _, err := (&Controller{Client: client}).Tend(t.Context()); err != nil {
 			t.Fatalf("after a cut at request %d: %v", cut, err)
 		}
 		wantGuarded(t, client, "old")
@@ -128,7 +128,7 @@ func TestAVolumeStaysIfItsSuccessorWouldBeRefused(t *testing.T) {
 	client.PrependReactor("create", "persistentvolumes", func(k8stesting.Action) (bool, runtime.Object, error) {
 		return true, nil, apierrors.NewForbidden(corev1.Resource("persistentvolumes"), "pvc-1", errors.New("no hostPath"))
 	})
-	w := Warden{Client: client, Nodes: map[string]*control.Volumes{"old": holding(dataFolder)}}
+	w := Controller{Client: client, Nodes: map[string]*control.Volumes{"old": holding(dataFolder)}}
 	_, err := w.Tend(t.Context())
 	if _, gone := client.CoreV1().PersistentVolumes().Get(t.Context(), "pvc-1", metav1.GetOptions{}); gone != nil || err == nil || reason.Of(err).Level != reason.LevelBlocked {
 		t.Errorf("got %v, and for the volume %v", err, gone)
@@ -146,7 +146,7 @@ func TestOthersVolumesAreLeftAlone(t *testing.T) {
 	elsewhere.Spec.HostPath.Path = "/opt/local-path-provisioner/" + dataFolder
 	byHand.Name, byHand.Annotations = "by-hand", nil
 	client := fake.NewSimpleClientset(elsewhere, byHand)
-	w := Warden{Client: client}
+	w := Controller{Client: client}
 	if _, err := w.Tend(t.Context()); err != nil || w.Astray() != nil || len(client.Actions()) != 2 {
 		t.Errorf("got %v and %v after %v", err, w.Astray(), client.Actions())
 	}

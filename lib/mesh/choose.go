@@ -16,11 +16,11 @@ const (
 // Choose returns a node's partners for one round, from nodes sorted by name:
 // some masters, one node from each of some groups of a zone and a subnet, and
 // some of the rest. Each choice moves on with the round, so every pair has its turn.
-func Choose(self string, nodes []Node, round int) []Node {
-	var masters, workers []Node
-	groups := map[string][]Node{}
+func Choose(self string, nodes []Peer, round int) []Peer {
+	var masters, workers []Peer
+	groups := map[string][]Peer{}
 	// Starting from its own place keeps all nodes from choosing the same partners.
-	offset := max(slices.IndexFunc(nodes, func(n Node) bool { return n.Name == self }), 0)
+	offset := max(slices.IndexFunc(nodes, func(n Peer) bool { return n.Name == self }), 0)
 	for _, node := range nodes {
 		if node.Name == self || !node.partnerable() {
 			continue
@@ -41,7 +41,7 @@ func Choose(self string, nodes []Node, round int) []Node {
 		chosen = append(chosen, window(groups[key], 1, offset, round)...)
 	}
 	slices.SortFunc(chosen, byName)
-	return slices.CompactFunc(chosen, func(a, b Node) bool { return a.Name == b.Name })
+	return slices.CompactFunc(chosen, func(a, b Peer) bool { return a.Name == b.Name })
 }
 
 // window returns up to size items, moving through all of them as the rounds go by.
@@ -53,4 +53,4 @@ func window[T any](items []T, size, offset, round int) []T {
 	return picked
 }
 
-func byName(a, b Node) int { return cmp.Compare(a.Name, b.Name) }
+func byName(a, b Peer) int { return cmp.Compare(a.Name, b.Name) }

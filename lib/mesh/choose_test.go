@@ -14,10 +14,10 @@ import (
 )
 
 // fleet returns started nodes in three zones, with a subnet for every 50. The first five are masters.
-func fleet(size int) []Node {
-	nodes := make([]Node, size)
+func fleet(size int) []Peer {
+	nodes := make([]Peer, size)
 	for i := range nodes {
-		nodes[i] = Node{Name: fmt.Sprintf("node-%04d", i), Zone: fmt.Sprint("zone-", i%3), Master: i < 5, Started: true, Lease: overlay.Lease{
+		nodes[i] = Peer{Name: fmt.Sprintf("node-%04d", i), Zone: fmt.Sprint("zone-", i%3), Master: i < 5, Started: true, Lease: overlay.Lease{
 			Addr:   netip.AddrFrom4([4]byte{10, 77, byte(i / 50), byte(i%50 + 1)}),
 			Subnet: netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(128 + i>>8), byte(i), 0}), 24),
 		}}
@@ -25,7 +25,7 @@ func fleet(size int) []Node {
 	return nodes
 }
 
-func groupOf(n Node) string { return fmt.Sprint(n.Zone, n.Lease.Addr.As4()[2]) }
+func groupOf(n Peer) string { return fmt.Sprint(n.Zone, n.Lease.Addr.As4()[2]) }
 
 func TestChooseIsBoundedAndReachesAll(t *testing.T) {
 	const most = mastersPerRound + groupsPerRound + othersPerRound
@@ -40,7 +40,7 @@ func TestChooseIsBoundedAndReachesAll(t *testing.T) {
 			groupRounds := (len(unseen) + groupsPerRound - 1) / groupsPerRound
 			for round := range size / othersPerRound {
 				chosen := Choose(self, nodes, round)
-				if len(chosen) > most || !chosen[0].Master || slices.ContainsFunc(chosen, func(n Node) bool { return n.Name == self }) {
+				if len(chosen) > most || !chosen[0].Master || slices.ContainsFunc(chosen, func(n Peer) bool { return n.Name == self }) {
 					t.Fatalf("%s of %d, round %d: got %v, want up to %d others with a master", self, size, round, chosen, most)
 				}
 				for _, n := range chosen {
@@ -92,7 +92,7 @@ func FuzzNodeOf(f *testing.F) {
 			Name: "other", Labels: map[string]string{kube.ControlPlaneLabel: ""},
 			Annotations: map[string]string{kube.AddressAnnotation: address, overlay.AnnotationPrefix + "/public-ip": address, ViewAnnotation: view},
 		}})
-		for _, chosen := range Choose("self", []Node{n}, 0) {
+		for _, chosen := range Choose("self", []Peer{n}, 0) {
 			if !chosen.Lease.Addr.Is4() || !chosen.EchoAddr().IsValid() {
 				t.Errorf("%+v is a partner, and cannot be probed", chosen)
 			}

@@ -13,19 +13,19 @@ import (
 )
 
 const (
-	// EchoPatience covers eight echoes.
-	EchoPatience = 1200 * time.Millisecond
-	sizePatience = 450 * time.Millisecond
+	// EchoTimeout covers eight echoes.
+	EchoTimeout = 1200 * time.Millisecond
+	sizeTimeout = 450 * time.Millisecond
 	// leastSize is well under any path's MTU.
 	leastSize = 500
 )
 
 // EchoAddr is where the node's responder listens.
-func (n Node) EchoAddr() netip.AddrPort { return netip.AddrPortFrom(n.Gateway(), probe.EchoPort) }
+func (n Peer) EchoAddr() netip.AddrPort { return netip.AddrPortFrom(n.Gateway(), probe.EchoPort) }
 
 // Sound probes one partner: a small echo and a full-sized one through the
 // overlay, and of a master the way back to this node's kubelet port.
-func Sound(ctx context.Context, key []byte, partner Node) diagnose.Echoes {
+func Sound(ctx context.Context, key []byte, partner Peer) diagnose.Echoes {
 	send := func(echo probe.Echo, patience time.Duration) probe.Reply {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
@@ -36,17 +36,17 @@ func Sound(ctx context.Context, key []byte, partner Node) diagnose.Echoes {
 	var small, large probe.Reply
 	var knock probe.Outcome
 	var probes sync.WaitGroup
-	doubt, passed := context.WithTimeout(ctx, EchoPatience)
+	doubt, passed := context.WithTimeout(ctx, EchoTimeout)
 	defer passed()
-	probes.Go(func() { large = send(probe.Echo{Key: key, Size: full}, EchoPatience) })
+	probes.Go(func() { large = send(probe.Echo{Key: key, Size: full}, EchoTimeout) })
 	probes.Go(func() {
 		select {
 		case <-doubt.Done():
-		case <-time.After(EchoPatience / 4):
+		case <-time.After(EchoTimeout / 4):
 			knock = probe.Knock(doubt, netip.AddrPortFrom(partner.Addr, kube.KubeletPort))
 		}
 	})
-	if small = send(probe.Echo{Key: key, CallBack: partner.Master}, EchoPatience); small.Received {
+	if small = send(probe.Echo{Key: key, CallBack: partner.Master}, EchoTimeout); small.Received {
 		passed()
 	}
 	probes.Wait()
@@ -56,7 +56,7 @@ func Sound(ctx context.Context, key []byte, partner Node) diagnose.Echoes {
 	}
 	seen := diagnose.Echoes{Pass: true, CallBack: small.CallBack}
 	if !large.Received {
-		largest := probe.Largest(leastSize, full, func(size int) bool { return send(probe.Echo{Key: key, Size: size}, sizePatience).Received })
+		largest := probe.Largest(leastSize, full, func(size int) bool { return send(probe.Echo{Key: key, Size: size}, sizeTimeout).Received })
 		if largest > 0 {
 			seen.PathMTU = largest + podnet.Overhead
 		}

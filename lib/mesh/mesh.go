@@ -29,9 +29,9 @@ const (
 
 // Mesh is one node's part in proving the overlay. Round is called from one goroutine.
 type Mesh struct {
-	node duty.Node
+	node duty.NodePlan
 	// nodes returns all nodes, sorted by name.
-	nodes    func() []Node
+	nodes    func() []Peer
 	listener listener
 	round    int
 	tracks   map[string]*track
@@ -39,15 +39,15 @@ type Mesh struct {
 
 // track follows one partner from round to round.
 type track struct {
-	node Node
+	node Peer
 	seen probe.Steady[diagnose.Echoes]
 	last diagnose.Echoes
 
 	complaint    uint32
 	complainedAt time.Time
-	// testimony counts only once a round that began after it has failed too. So a
+	// reply counts only once a round that began after it has failed too. So a
 	// partner that had yet to learn this node's lease is not misjudged, nor a mended path.
-	testimony *diagnose.Testimony
+	reply *diagnose.PartnerReply
 	// verdict is what was known in the last round that failed.
 	verdict diagnose.Partner
 }
@@ -57,13 +57,13 @@ type Outcome struct {
 	Check duty.Check
 	View  View
 	// Reached are the partners whose echoes passed.
-	Reached []Node
+	Reached []Peer
 	// Calm is whether nothing fails or is in doubt, so that the next round can wait.
 	Calm bool
 }
 
 // New returns the mesh of a node.
-func New(node duty.Node, nodes func() []Node) *Mesh {
+func New(node duty.NodePlan, nodes func() []Peer) *Mesh {
 	m := &Mesh{node: node, nodes: nodes, tracks: map[string]*track{}}
 	m.listener = listener{callBack: m.callBack, callers: map[netip.Addr]*caller{}}
 	return m
@@ -91,9 +91,9 @@ func (m *Mesh) openKubelet(ctx context.Context, addr netip.Addr) probe.Outcome {
 }
 
 // Round probes this round's partners and judges what it knows of them.
-func (m *Mesh) Round(ctx context.Context, self Node) Outcome {
+func (m *Mesh) Round(ctx context.Context, self Peer) Outcome {
 	nodes := m.nodes()
-	complainers := slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.View.Complaints[self.Name] == 0 || !n.Leased() || n.Silent })
+	complainers := slices.DeleteFunc(slices.Clone(nodes), func(n Peer) bool { return n.View.Complaints[self.Name] == 0 || !n.Leased() || n.Silent })
 	complainers = complainers[:min(len(complainers), maxAnswers)]
 	m.retrack(self, nodes)
 	m.listener.forget()
@@ -113,7 +113,7 @@ func (m *Mesh) Round(ctx context.Context, self Node) Outcome {
 }
 
 // retrack replaces the partners that did well with this round's.
-func (m *Mesh) retrack(self Node, nodes []Node) {
+func (m *Mesh) retrack(self Peer, nodes []Peer) {
 	tracks := map[string]*track{}
 	for _, node := range nodes {
 		if t := m.tracks[node.Name]; t != nil && t.troubled() && node.partnerable() && len(tracks) < maxFailing {
@@ -130,7 +130,7 @@ func (m *Mesh) retrack(self Node, nodes []Node) {
 
 func (t *track) troubled() bool { return !t.seen.Settled() || !t.seen.Value.Good() }
 
-func (m *Mesh) sound(ctx context.Context, self Node, t *track) {
+func (m *Mesh) sound(ctx context.Context, self Peer, t *track) {
 	t.last = Sound(ctx, []byte(m.node.ProbeKey), t.node)
 	if t.last.CallBack != probe.Unknown && t.last.CallBack != probe.OK && m.openKubelet(ctx, self.Addr) != probe.OK {
 		// kubelet is not serving, which is no fault of the network.
@@ -147,16 +147,16 @@ func (m *Mesh) sound(ctx context.Context, self Node, t *track) {
 
 	switch answer := t.node.View.Answers[self.Name]; {
 	case t.seen.Value.Carried() || !t.seen.Known():
-		t.complaint, t.testimony = 0, nil
+		t.complaint, t.reply = 0, nil
 	case t.last.Carried():
 	case t.complaint == 0:
 		t.complaint, t.complainedAt = rand.Uint32()|1, time.Now()
 	case answer.Complaint == t.complaint:
-		t.testimony = &answer.Testimony
+		t.reply = &answer.PartnerReply
 	}
 }
 
-func (m *Mesh) judge(ctx context.Context, self Node, nodes, complainers []Node) Outcome {
+func (m *Mesh) judge(ctx context.Context, self Peer, nodes, complainers []Peer) Outcome {
 	outcome := Outcome{View: View{Complaints: map[string]uint32{}, Answers: map[string]Answer{}}, Calm: len(complainers) == 0}
 	rules := &rules{self: self, port: m.node.VXLANPort}
 	view := diagnose.Mesh{Unit: self.Unit, Master: self.Master, Started: self.Started, Addr: m.node.Address, Overlay: m.node.Overlay, Port: m.node.VXLANPort}
@@ -171,7 +171,7 @@ func (m *Mesh) judge(ctx context.Context, self Node, nodes, complainers []Node) 
 			outcome.View.Complaints[name] = t.complaint
 		}
 		partner := m.partner(ctx, t, rules)
-		awaited := t.complaint != 0 && t.testimony == nil && partner.Local == nil && time.Since(t.complainedAt) < silentAfter
+		awaited := t.complaint != 0 && t.reply == nil && partner.Local == nil && time.Since(t.complainedAt) < silentAfter
 		if !t.seen.Known() || awaited {
 			undecided = true
 			continue
@@ -185,9 +185,9 @@ func (m *Mesh) judge(ctx context.Context, self Node, nodes, complainers []Node) 
 	for _, n := range complainers {
 		cause, rule := rules.blocking(ctx, append(rules.tunnel(n), rules.echoFrom(n))...)
 		causes = append(causes, cause)
-		outcome.View.Answers[n.Name] = Answer{Complaint: n.View.Complaints[self.Name], Testimony: m.testify(n, outcome.Reached, rule)}
+		outcome.View.Answers[n.Name] = Answer{Complaint: n.View.Complaints[self.Name], PartnerReply: m.reply(n, outcome.Reached, rule)}
 	}
-	if !self.Started && !self.Master && !slices.ContainsFunc(nodes, func(n Node) bool { return n.Master && n.partnerable() }) {
+	if !self.Started && !self.Master && !slices.ContainsFunc(nodes, func(n Peer) bool { return n.Master && n.partnerable() }) {
 		causes, outcome.Calm = append(causes, reason.Waiting(diagnose.CodeProbing, "no master has its end of the overlay up yet")), false
 	}
 	if outcome.Check = duty.Found(causes...); undecided && !self.Started && len(outcome.Check.Causes) == 0 {
@@ -196,9 +196,9 @@ func (m *Mesh) judge(ctx context.Context, self Node, nodes, complainers []Node) 
 	return outcome
 }
 
-// testify tells a complainer how the last round went with the other partners.
-func (m *Mesh) testify(complainer Node, reached []Node, rule string) diagnose.Testimony {
-	said := diagnose.Testimony{Heard: m.listener.heard(complainer.Gateway()), Rule: rule}
+// reply tells a complainer how the last round went with the other partners.
+func (m *Mesh) reply(complainer Peer, reached []Peer, rule string) diagnose.PartnerReply {
+	said := diagnose.PartnerReply{Heard: m.listener.heard(complainer.Gateway()), Rule: rule}
 	for _, other := range reached {
 		if other.Name != complainer.Name {
 			said.Reaches = true
@@ -218,7 +218,7 @@ func rank(p diagnose.Partner) int {
 func (m *Mesh) partner(ctx context.Context, t *track, rules *rules) diagnose.Partner {
 	partner := diagnose.Partner{
 		Unit: t.node.Unit, Addr: t.node.Lease.Addr, Master: t.node.Master, Seen: t.seen.Value,
-		Heard: m.listener.heard(t.node.Gateway()), Testimony: t.testimony,
+		Heard: m.listener.heard(t.node.Gateway()), Reply: t.reply,
 	}
 	switch {
 	case !t.seen.Known() || partner.Seen.Good():

@@ -19,8 +19,8 @@ import (
 // ViewAnnotation holds a Node's View.
 const ViewAnnotation = kube.Prefix + "probes"
 
-// Node is what the mesh needs of a Kubernetes Node.
-type Node struct {
+// Peer is what the mesh needs of a Kubernetes Node.
+type Peer struct {
 	Name, Unit, Zone string
 	Master           bool
 	// Addr is where its kubelet listens.
@@ -48,12 +48,12 @@ type View struct {
 // Answer is a testimony about one complaint.
 type Answer struct {
 	Complaint uint32 `json:"complaint"`
-	diagnose.Testimony
+	diagnose.PartnerReply
 }
 
 // NodeOf reads a Node. What is missing or malformed stays zero.
-func NodeOf(node *corev1.Node) Node {
-	n := Node{
+func NodeOf(node *corev1.Node) Peer {
+	n := Peer{
 		Name:    node.Name,
 		Unit:    node.Annotations[kube.UnitAnnotation],
 		Order:   node.Annotations[kube.UpgradeAnnotation],
@@ -73,10 +73,10 @@ func NodeOf(node *corev1.Node) Node {
 }
 
 // Leased reports whether the node has its end of the overlay.
-func (n Node) Leased() bool { return n.Lease.Addr.Is4() && n.Lease.Subnet.IsValid() }
+func (n Peer) Leased() bool { return n.Lease.Addr.Is4() && n.Lease.Subnet.IsValid() }
 
 // Gateway is the node's own address inside the overlay.
-func (n Node) Gateway() netip.Addr { return n.Lease.Subnet.Addr() }
+func (n Peer) Gateway() netip.Addr { return n.Lease.Subnet.Addr() }
 
 // partnerable reports whether a failure to reach the node means anything.
-func (n Node) partnerable() bool { return n.Leased() && !n.Silent && (n.Started || n.Master) }
+func (n Peer) partnerable() bool { return n.Leased() && !n.Silent && (n.Started || n.Master) }

@@ -15,7 +15,7 @@ import (
 // rules looks for the rule on this machine that explains a failure. It reads the
 // firewall when first asked, which on a healthy network is never.
 type rules struct {
-	self   Node
+	self   Peer
 	port   uint16
 	loaded *firewall.Rules
 }
@@ -44,7 +44,7 @@ func (r *rules) blocking(ctx context.Context, flows ...flow) (*reason.Reason, st
 }
 
 // tunnel is the overlay's own packets to and from a node.
-func (r *rules) tunnel(other Node) []flow {
+func (r *rules) tunnel(other Peer) []flow {
 	device, port := probe.RouteTo(other.Lease.Addr).Interface, probe.UDP(r.port).String()
 	mine, theirs := r.self.Lease.Addr, other.Lease.Addr
 	return []flow{
@@ -54,14 +54,14 @@ func (r *rules) tunnel(other Node) []flow {
 }
 
 // echoFrom is a node's echo once it is out of the tunnel.
-func (r *rules) echoFrom(other Node) flow {
+func (r *rules) echoFrom(other Peer) flow {
 	return flow{"the pod range", firewall.Packet{
 		Direction: firewall.Inbound, Protocol: "udp", From: other.Gateway(), To: r.self.Gateway(), Port: probe.EchoPort, Interface: podnet.Device,
 	}}
 }
 
 // kubeletFrom is a master's connection to this node's kubelet.
-func (r *rules) kubeletFrom(master Node) flow {
+func (r *rules) kubeletFrom(master Peer) flow {
 	return flow{probe.TCP(kube.KubeletPort).String(), firewall.Packet{
 		Direction: firewall.Inbound, Protocol: "tcp", From: master.Addr, To: r.self.Addr, Port: kube.KubeletPort, Interface: probe.RouteTo(master.Addr).Interface,
 	}}

@@ -15,10 +15,10 @@ func (n *Node) ReadCloud(ctx context.Context) error {
 }
 
 // Flows returns what any node needs of the cloud's network.
-func (n *Node) Flows() cloudrel.Member {
+func (n *Node) Flows() cloudrel.Request {
 	addr := n.Member.Addr
-	member := cloudrel.Member{
-		Node: cloudrel.Node{Name: n.Member.Node, Addr: addr},
+	member := cloudrel.Request{
+		Node: cloudrel.NodeAddress{Name: n.Member.Node, Addr: addr},
 		Listens: []cloudrel.Flow{
 			{Purpose: cloudrel.Kubelet, Addr: addr, Ports: cloudrel.TCP(kube.KubeletPort)},
 			{Purpose: cloudrel.NodePorts, Addr: addr, Ports: cloudrel.Ports{Protocol: "tcp", First: kube.FirstNodePort, Last: kube.LastNodePort}},

@@ -75,8 +75,8 @@ func (n *Node) RunOverlay(ctx context.Context) error {
 	if err := n.installPlugins(); err != nil {
 		return err
 	}
-	_, err := n.Assign(ctx, func(plan *duty.Plan) {
-		plan.Node = duty.Node{
+	_, err := n.UpdatePlan(ctx, func(plan *duty.Plan) {
+		plan.Node = duty.NodePlan{
 			Name: n.Member.Node, Kubeconfig: kube.KubeconfigFile(n.Paths, identity), TLS: n.tls(),
 			Address: n.Member.Addr, Overlay: n.Member.Overlay, PodRange: n.Cluster.PodRange, APIService: n.Cluster.APIService(),
 			VXLANPort: n.Cluster.VXLANPort, MTU: n.Cluster.MTU, ProbeKey: n.Credentials.ProbeKey,

@@ -48,7 +48,7 @@ func (n *Node) RunKubelet(ctx context.Context) error {
 	service.Overrides = []supervisor.Override{override, {Option: "kubelet-extra-args", Args: n.Settings.kubeletArgs}}
 	service.Health = supervisor.Health{URL: "http://127.0.0.1:10248/healthz"}
 
-	if _, err := n.Assign(ctx, func(plan *duty.Plan) { plan.StandIns = nil }); err != nil {
+	if _, err := n.UpdatePlan(ctx, func(plan *duty.Plan) { plan.StandIns = nil }); err != nil {
 		return err
 	}
 	n.Starting = !n.Services.Started(Kubelet)

@@ -14,7 +14,7 @@ import (
 
 // CheckHost has the agent watch the machine, and returns its first fault. While the
 // cluster or some of its members are unknown, their firewall rules stay in force.
-func (n *Node) CheckHost(ctx context.Context, host duty.Host) error {
+func (n *Node) CheckHost(ctx context.Context, host duty.HostPlan) error {
 	plan, err := n.Plan(ctx)
 	if err != nil {
 		return err

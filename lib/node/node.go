@@ -53,7 +53,7 @@ type Node struct {
 	Signed pki.PEM
 
 	// Member is set by Identify, with Others, the machine's other addresses.
-	Member control.Member
+	Member control.Registration
 	Others []netip.Addr
 
 	// Starting is set in the hook that first starts kubelet, which waits a little for what follows from that.
@@ -113,7 +113,7 @@ func (n *Node) Identify(ctx context.Context) error {
 	}
 	maps.Copy(labels, n.Settings.labels)
 	n.Others = binding.Others
-	n.Member = control.Member{
+	n.Member = control.Registration{
 		Node: name, Addr: binding.Addr, Overlay: overlay.Addr, Request: request,
 		Labels: labels, Taints: n.taints(), Version: n.Payload.Versions["kubernetes"], ReadsDirectory: true,
 	}
@@ -123,11 +123,11 @@ func (n *Node) Identify(ctx context.Context) error {
 	return nil
 }
 
-// HostDuty returns what any node checks and keeps up on its machine. The
+// HostPlan returns what any node checks and keeps up on its machine. The
 // cluster's part is left to CheckHost while the cluster is unknown.
-func (n *Node) HostDuty() duty.Host {
+func (n *Node) HostPlan() duty.HostPlan {
 	const kubeletHealth, proxyMetrics, proxyHealth = 10248, 10249, 10256
-	d := duty.Host{
+	d := duty.HostPlan{
 		Ports:      []uint16{kube.KubeletPort, kubeletHealth, proxyMetrics, proxyHealth, netip.MustParseAddrPort(duty.Balancer).Port()},
 		Disks:      []string{n.Paths.Host(containerd.Root), n.Paths.Host(kubeletRoot)},
 		Rivals:     []string{Containerd, Kubelet, Proxy, "k3s", "rke2", "kubelite"},

@@ -34,7 +34,7 @@ func (n *Node) taints() []options.Taint {
 // EnforcePolicy is the step that has the agent enforce network policies. If one exists in vain
 // it says so, and the node takes no new pod.
 func (n *Node) EnforcePolicy(ctx context.Context) error {
-	report, err := n.Assign(ctx, func(plan *duty.Plan) {
+	report, err := n.UpdatePlan(ctx, func(plan *duty.Plan) {
 		plan.Policy = duty.Policy{
 			Enforce: n.Cluster.NetworkPolicy, Node: n.Member.Node, Kubeconfig: kube.KubeconfigFile(n.Paths, identity), ServiceRange: n.Cluster.ServiceRange,
 		}

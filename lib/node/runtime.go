@@ -44,7 +44,7 @@ func (n *Node) RunRuntime(ctx context.Context) error {
 	if !flags.Serves(running) {
 		return running
 	}
-	_, err := n.Assign(ctx, func(plan *duty.Plan) {
+	_, err := n.UpdatePlan(ctx, func(plan *duty.Plan) {
 		plan.Images = nil
 		for _, image := range n.Payload.Images {
 			plan.Images = append(plan.Images, duty.Image{Ref: image.Ref, File: filepath.Join(n.Payload.Dir, image.Path), SHA256: n.Payload.Sum(image.Path)})

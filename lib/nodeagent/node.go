@@ -24,7 +24,7 @@ import (
 // nodeWatch runs the overlay and proves it, with other nodes and from a pod's place.
 type nodeWatch struct {
 	paths    layout.Paths
-	duty     duty.Node
+	duty     duty.NodePlan
 	apiReady func() bool
 	nodes    *nodeList
 
@@ -35,17 +35,17 @@ type nodeWatch struct {
 	overlayDue, meshDue, podsDue, viewDue chan struct{}
 }
 
-func newNodeWatch(paths layout.Paths, node duty.Node, apiReady func() bool) *nodeWatch {
+func newNodeWatch(paths layout.Paths, node duty.NodePlan, apiReady func() bool) *nodeWatch {
 	signal := func() chan struct{} { return make(chan struct{}, 1) }
 	w := &nodeWatch{paths: paths, duty: node, apiReady: apiReady, overlayDue: signal(), meshDue: signal(), podsDue: signal(), viewDue: signal()}
-	w.nodes = &nodeList{byName: map[string]mesh.Node{}, changed: func() {
+	w.nodes = &nodeList{byName: map[string]mesh.Peer{}, changed: func() {
 		loop.Nudge(w.overlayDue)
 		loop.Nudge(w.meshDue)
 	}}
 	return w
 }
 
-func (w *nodeWatch) self() mesh.Node { return w.nodes.get(w.duty.Name) }
+func (w *nodeWatch) self() mesh.Peer { return w.nodes.get(w.duty.Name) }
 
 func (w *nodeWatch) overlayUp() bool {
 	check := w.overlay.Get()
@@ -87,7 +87,7 @@ func (w *nodeWatch) provePartners(ctx context.Context) {
 	rounds := mesh.New(w.duty, w.nodes.all)
 	var responder loop.Task
 	defer responder.Stop()
-	var answering mesh.Node
+	var answering mesh.Peer
 	loop.RepeatOr(ctx, w.meshDue, func() time.Duration {
 		self := w.self()
 		if !w.overlayUp() || !self.Leased() {

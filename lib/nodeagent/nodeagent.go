@@ -107,7 +107,7 @@ func (d *duties) Members() (addrs []netip.Addr) {
 	return addrs
 }
 
-func (d *duties) nodes() []mesh.Node {
+func (d *duties) nodes() []mesh.Peer {
 	if watch := d.node.Get(); watch != nil {
 		return watch.nodes.all()
 	}

@@ -22,8 +22,8 @@ type nodeList struct {
 	changed func()
 
 	mu     sync.Mutex
-	byName map[string]mesh.Node
-	sorted []mesh.Node
+	byName map[string]mesh.Peer
+	sorted []mesh.Peer
 }
 
 func (l *nodeList) watch(ctx context.Context, client *kube.Client) {
@@ -67,7 +67,7 @@ func (l *nodeList) put(object any) {
 func (l *nodeList) drop(gone func(name string) bool) {
 	l.edit(func() bool {
 		before := len(l.byName)
-		maps.DeleteFunc(l.byName, func(name string, _ mesh.Node) bool { return gone(name) })
+		maps.DeleteFunc(l.byName, func(name string, _ mesh.Peer) bool { return gone(name) })
 		return len(l.byName) < before
 	})
 }
@@ -82,16 +82,16 @@ func (l *nodeList) edit(change func() bool) {
 }
 
 // all returns the nodes sorted by name. The caller must not change them.
-func (l *nodeList) all() []mesh.Node {
+func (l *nodeList) all() []mesh.Peer {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.sorted == nil {
-		l.sorted = slices.SortedFunc(maps.Values(l.byName), func(a, b mesh.Node) int { return cmp.Compare(a.Name, b.Name) })
+		l.sorted = slices.SortedFunc(maps.Values(l.byName), func(a, b mesh.Peer) int { return cmp.Compare(a.Name, b.Name) })
 	}
 	return l.sorted
 }
 
-func (l *nodeList) get(name string) mesh.Node {
+func (l *nodeList) get(name string) mesh.Peer {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.byName[name]

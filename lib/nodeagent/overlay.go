@@ -89,7 +89,7 @@ func (w *nodeWatch) leases() []overlay.Lease {
 }
 
 func (w *nodeWatch) rangeFull() *reason.Reason {
-	var last mesh.Node
+	var last mesh.Peer
 	taken := 0
 	for _, node := range w.nodes.all() {
 		if node.Lease.Subnet.IsValid() {

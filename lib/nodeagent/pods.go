@@ -90,14 +90,14 @@ func (c *podCheck) try(ctx context.Context, failing bool) *reason.Reason {
 }
 
 // reachesAny tries two partners, so that one which has just died blames nothing.
-func (c *podCheck) reachesAny(ctx context.Context, partners []mesh.Node) bool {
+func (c *podCheck) reachesAny(ctx context.Context, partners []mesh.Peer) bool {
 	conn, err := podnet.Inside(c.sandbox, func() (*net.UDPConn, error) { return net.ListenUDP("udp4", nil) })
 	if err != nil {
 		return false
 	}
 	defer conn.Close()
 	for _, partner := range partners[:min(len(partners), 2)] {
-		ctx, cancel := context.WithTimeout(ctx, mesh.EchoPatience)
+		ctx, cancel := context.WithTimeout(ctx, mesh.EchoTimeout)
 		reply := probe.Echo{Key: []byte(c.duty.ProbeKey)}.Over(ctx, conn, partner.EchoAddr())
 		cancel()
 		if reply.Received {
@@ -109,7 +109,7 @@ func (c *podCheck) reachesAny(ctx context.Context, partners []mesh.Node) bool {
 
 func (c *podCheck) reachesService(ctx context.Context) bool {
 	const https = 443
-	ctx, cancel := context.WithTimeout(ctx, mesh.EchoPatience)
+	ctx, cancel := context.WithTimeout(ctx, mesh.EchoTimeout)
 	defer cancel()
 	service := probe.Target{Addr: c.duty.APIService, Port: https, TLS: c.duty.TLS}
 	conn, err := podnet.Inside(c.sandbox, func() (*net.TCPConn, error) {

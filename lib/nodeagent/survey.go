@@ -20,7 +20,7 @@ func (d *duties) Probes(plan duty.Plan) (probes []agent.Probe) {
 	return probes
 }
 
-func surveyNode(ctx context.Context, me string, self duty.Node, node mesh.Node) []duty.Probe {
+func surveyNode(ctx context.Context, me string, self duty.NodePlan, node mesh.Peer) []duty.Probe {
 	seen := mesh.Sound(ctx, []byte(self.ProbeKey), node)
 	tunnel := duty.Probe{From: me, To: node.Unit, Addr: node.Lease.Addr, Port: probe.UDP(self.VXLANPort).String(), Detail: agent.SizeDetail(seen.PathMTU)}
 	switch {

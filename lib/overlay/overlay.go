@@ -32,7 +32,7 @@ const AnnotationPrefix = "flannel.alpha.coreos.com"
 
 // Overlay is one node's end of the pod network.
 type Overlay struct {
-	Node  duty.Node
+	Node  duty.NodePlan
 	Paths layout.Paths
 	// Subnet is the node's share of the pod range, which Start fills in.
 	Subnet netip.Prefix

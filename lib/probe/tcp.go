@@ -16,16 +16,16 @@ import (
 )
 
 const (
-	// Patience is how long a probe waits. It covers three SYNs.
-	Patience = 3200 * time.Millisecond
+	// DialTimeout is how long a probe waits. It covers three SYNs.
+	DialTimeout = 3200 * time.Millisecond
 	// doubt is how long a probe runs before the evidence for a failure is gathered.
 	doubt = 500 * time.Millisecond
 )
 
 // Probe connects to the target as its real clients do. Should that fail, the
-// evidence was gathered meanwhile, so a verdict takes little more than Patience.
+// evidence was gathered meanwhile, so a verdict takes little more than DialTimeout.
 func Probe(ctx context.Context, target Target) Observation {
-	attempt, cancel := context.WithTimeout(ctx, Patience)
+	attempt, cancel := context.WithTimeout(ctx, DialTimeout)
 	defer cancel()
 
 	var evidence Observation

@@ -30,9 +30,9 @@ type kind struct {
 
 func kinds() []kind {
 	return []kind{
-		of[control.Cluster]("cluster"), of[control.Server]("server"), of[control.Member]("member"), of[control.Credentials]("node-credentials"),
+		of[control.Cluster]("cluster"), of[control.Server]("server"), of[control.Registration]("member"), of[control.Credentials]("node-credentials"),
 		of[controlplane.Keys]("cluster-keys"), of[controlplane.Shared]("shared"),
-		of[etcdrel.Request]("request"), of[etcdrel.Offer]("offer"), of[etcdpeers.Charter]("charter"), of[etcdpeers.Peer]("peer"),
+		of[etcdrel.Request]("request"), of[etcdrel.Offer]("offer"), of[etcdpeers.Cluster]("charter"), of[etcdpeers.Peer]("peer"),
 		of[pki.Authority]("etcd-ca"), of[etcddata.Origin]("origin"),
 		of[etcdnode.Memory]("etcd-member", ".copied"), // The S3 store itself says what it has.
 		of[duty.Plan]("plan"), of[duty.Verdict]("verdict"), of[mesh.View]("probes"), of[payload.Manifest]("manifest"),

@@ -65,10 +65,10 @@ const (
 
 // Supervisor runs one unit's programs.
 type Supervisor struct {
-	Daemon   Daemon
-	Paths    layout.Paths
-	Patience *patience.Budget
-	Now      func() time.Time
+	Daemon Daemon
+	Paths  layout.Paths
+	Wait   *patience.Budget
+	Now    func() time.Time
 }
 
 // job is one service during Ensure.
@@ -194,12 +194,12 @@ func (s *Supervisor) judge(ctx context.Context, j *job, wait bool) error {
 		return healthy || err != nil || state != Running
 	}
 	if !look() && wait {
-		s.Patience.Until(ctx, look)
+		s.Wait.Until(ctx, look)
 	}
 	// One exit, as on losing a leader election, is no loop: Pebble starts it again within a second.
 	if !healthy && !wait && !j.Relapsed && state == Exited {
 		began := time.Now()
-		s.Patience.Until(ctx, func() bool { look(); return healthy || state != Exited || time.Since(began) > firstBackoff })
+		s.Wait.Until(ctx, func() bool { look(); return healthy || state != Exited || time.Since(began) > firstBackoff })
 	}
 	switch {
 	case healthy:

@@ -120,8 +120,8 @@ func (u *Unit) Report(ctx context.Context) (duty.Report, error) {
 	return *u.briefing.report, nil
 }
 
-// Assign changes the agent's plan. The agent has taken it up on return.
-func (u *Unit) Assign(ctx context.Context, edit func(*duty.Plan)) (duty.Report, error) {
+// UpdatePlan changes the agent's plan. The agent has taken it up on return.
+func (u *Unit) UpdatePlan(ctx context.Context, edit func(*duty.Plan)) (duty.Report, error) {
 	if err := u.editPlan(ctx, edit); err != nil {
 		return duty.Report{}, err
 	}
@@ -131,7 +131,7 @@ func (u *Unit) Assign(ctx context.Context, edit func(*duty.Plan)) (duty.Report, 
 // Await returns the agent's report once it is ready, or as it is when the
 // hook's patience is spent. The agent wakes the charm for what comes later.
 func (u *Unit) Await(ctx context.Context, ready func(duty.Report) bool) (report duty.Report, err error) {
-	u.Patience.Until(ctx, func() bool {
+	u.Wait.Until(ctx, func() bool {
 		if report, err = u.Report(ctx); err != nil || ready(report) {
 			return true
 		}
@@ -142,9 +142,9 @@ func (u *Unit) Await(ctx context.Context, ready func(duty.Report) bool) (report 
 }
 
 // CheckHost has the agent watch the machine, and returns its first fault.
-func (u *Unit) CheckHost(ctx context.Context, host duty.Host) error {
+func (u *Unit) CheckHost(ctx context.Context, host duty.HostPlan) error {
 	host.OpenFirewall = disk.Exists(u.firewallMark())
-	report, err := u.Assign(ctx, func(plan *duty.Plan) { plan.Host = host })
+	report, err := u.UpdatePlan(ctx, func(plan *duty.Plan) { plan.Host = host })
 	if err != nil {
 		return err
 	}

@@ -113,7 +113,7 @@ func (c *charm) runRuntime(ctx context.Context) error {
 }
 
 func (c *charm) checkHost(ctx context.Context) error {
-	return c.CheckHost(ctx, duty.Host{Inbound: []probe.Port{probe.TCP(serverPort)}})
+	return c.CheckHost(ctx, duty.HostPlan{Inbound: []probe.Port{probe.TCP(serverPort)}})
 }
 
 func (c *charm) run(program string) func(context.Context) error {
@@ -143,7 +143,7 @@ func (c *charm) serve(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.Testify(ctx, relations...)
+	return c.AnswerComplaints(ctx, relations...)
 }
 
 func (c *charm) reach(ctx context.Context) error {

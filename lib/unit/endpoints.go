@@ -15,13 +15,13 @@ type Endpoints struct {
 	Workers, Masters string
 }
 
-// Ties are the relations on Endpoints. A unit has at most one of Peers or of Masters.
-type Ties struct {
+// Relations are the relations on Endpoints. A unit has at most one of Peers or of Masters.
+type Relations struct {
 	Peers, Workers, Masters []juju.Relation
 }
 
 // Ties returns the unit's relations on the endpoints.
-func (u *Unit) Ties(ctx context.Context, endpoints Endpoints) (ties Ties, err error) {
+func (u *Unit) Ties(ctx context.Context, endpoints Endpoints) (ties Relations, err error) {
 	on := func(endpoint string) []juju.Relation {
 		if endpoint == "" {
 			return nil
@@ -30,6 +30,6 @@ func (u *Unit) Ties(ctx context.Context, endpoints Endpoints) (ties Ties, err er
 		err = errors.Join(err, failure)
 		return relations
 	}
-	ties = Ties{Peers: on(endpoints.Peers), Workers: on(endpoints.Workers), Masters: on(endpoints.Masters)}
+	ties = Relations{Peers: on(endpoints.Peers), Workers: on(endpoints.Workers), Masters: on(endpoints.Masters)}
 	return ties, err
 }

@@ -9,5 +9,5 @@ import (
 func TestFormat1StillOpens(t *testing.T) {
 	storedtest.Open[tenant](t, "unit")
 	storedtest.Open[[]complaint](t, "complaints")
-	storedtest.Open[testimony](t, "testimony")
+	storedtest.Open[reply](t, "testimony")
 }

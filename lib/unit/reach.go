@@ -27,8 +27,8 @@ type complaint struct {
 	Roll int `json:"roll"`
 }
 
-// testimony answers all complaints at once, since each change of it wakes every related unit.
-type testimony struct {
+// reply answers all complaints at once, since each change of it wakes every related unit.
+type reply struct {
 	// Roll is raised above that of every complaint.
 	Roll  int    `json:"roll"`
 	Drops []drop `json:"drops,omitempty"`
@@ -42,7 +42,7 @@ type drop struct {
 
 const (
 	complaintsKey juju.Key[[]complaint] = "complaints"
-	testimonyKey  juju.Key[testimony]   = "testimony"
+	replyKey      juju.Key[reply]       = "testimony"
 	// maxDrops keeps a testimony small however many units are shut out.
 	maxDrops = 32
 )
@@ -51,7 +51,7 @@ const (
 // name, and returns what is known of the way to each. List only servers that
 // say they are listening. A relation serves one group.
 func (u *Unit) Reach(ctx context.Context, group string, relation juju.Relation, targets []probe.Target) ([]diagnose.Path, error) {
-	if _, err := u.Assign(ctx, func(plan *duty.Plan) {
+	if _, err := u.UpdatePlan(ctx, func(plan *duty.Plan) {
 		if plan.Paths == nil {
 			plan.Paths = map[string][]probe.Target{}
 		}
@@ -92,7 +92,7 @@ func (u *Unit) complain(ctx context.Context, relation juju.Relation, paths []dia
 			continue
 		}
 		// Without its testimony the cause is less exact, and the other paths count as ever.
-		theirs, _, _ := testimonyKey.Read(ctx, relation.Unit(peer))
+		theirs, _, _ := replyKey.Read(ctx, relation.Unit(peer))
 		mine := complaint{Unit: peer, From: route.Source, To: path.Target.AddrPort(), Roll: theirs.Roll}
 		if j := slices.IndexFunc(earlier, func(c complaint) bool { return c.Unit == peer }); j >= 0 {
 			mine.Roll = earlier[j].Roll
@@ -134,12 +134,12 @@ func (u *Unit) AnyOf(paths []diagnose.Path) error {
 	}
 }
 
-// Testify answers the complaints about this unit on some relations. It returns
+// AnswerComplaints answers the complaints about this unit on some relations. It returns
 // the cause if this machine's own firewall is to blame.
-func (u *Unit) Testify(ctx context.Context, relations ...juju.Relation) error {
+func (u *Unit) AnswerComplaints(ctx context.Context, relations ...juju.Relation) error {
 	var causes []*reason.Reason
 	for _, relation := range relations {
-		said, _, err := testimonyKey.Recall(ctx, relation.Mine())
+		said, _, err := replyKey.Recall(ctx, relation.Mine())
 		if err != nil {
 			return err
 		}
@@ -162,9 +162,9 @@ func (u *Unit) Testify(ctx context.Context, relations ...juju.Relation) error {
 			}
 		}
 		if said.Roll > 0 {
-			err = testimonyKey.Write(ctx, relation.Mine(), said)
+			err = replyKey.Write(ctx, relation.Mine(), said)
 		} else {
-			err = testimonyKey.Clear(ctx, relation.Mine())
+			err = replyKey.Clear(ctx, relation.Mine())
 		}
 		if err != nil {
 			return err

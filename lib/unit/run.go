@@ -21,7 +21,7 @@ func (u *Unit) Run(ctx context.Context, charm Charm) error {
 	if err := charm.Graph.Validate(); err != nil {
 		return err
 	}
-	if err := u.KeepMemos(filepath.Join(u.agentFolder(u.Unit), "leadline-memos"), charm.Crowd); err != nil {
+	if err := u.KeepMemos(filepath.Join(u.agentFolder(u.Unit), "leadline-memos"), charm.CachedEndpoint); err != nil {
 		u.Log(ctx, "this hook asks Juju for everything: %v", err)
 	}
 	u.KeepLastGood(filepath.Join(u.agentFolder(u.Unit), "leadline-last-good"))

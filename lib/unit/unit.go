@@ -27,7 +27,7 @@ type Charm struct {
 	Graph   flags.Graph
 	Actions map[string]Action
 	// Crowd, if set, is an endpoint with so many units that each one's data is read only when it changes.
-	Crowd string
+	CachedEndpoint string
 	// Summary is the status message when every flag is up.
 	Summary func() string
 	// Version is the workload version that runs, or "" if none does.
@@ -66,7 +66,7 @@ type Machine struct {
 	Firewall Firewall
 	Fetcher  Fetcher
 	Now      func() time.Time
-	Patience *patience.Budget
+	Wait     *patience.Budget
 	// Transport carries requests to the Kubernetes API. Nil is the network.
 	Transport http.RoundTripper
 }
@@ -98,7 +98,7 @@ func New(role layout.Role, hook *juju.Hook, machine Machine) *Unit {
 	paths := layout.Paths{Root: machine.Root, Role: role}
 	return &Unit{
 		Hook: hook, Machine: machine, Paths: paths,
-		Services: &supervisor.Supervisor{Daemon: machine.Daemon, Paths: paths, Patience: machine.Patience, Now: machine.Now},
+		Services: &supervisor.Supervisor{Daemon: machine.Daemon, Paths: paths, Wait: machine.Wait, Now: machine.Now},
 	}
 }
 
@@ -119,7 +119,7 @@ func Main(role layout.Role, charm func(*Unit) Charm) {
 		Firewall: &hostFirewall{},
 		Fetcher:  transientFetcher{paths},
 		Now:      time.Now,
-		Patience: patience.New(patience.PerHook),
+		Wait:     patience.New(patience.PerHook),
 	})
 	if err := u.Run(ctx, charm(u)); err != nil {
 		fmt.Fprintln(os.Stderr, err)

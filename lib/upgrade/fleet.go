@@ -13,7 +13,7 @@ import (
 
 const (
 	// standingKey is in each unit's data: a worker's for its masters, any other's among its peers.
-	standingKey juju.Key[Standing] = "upgrade"
+	standingKey juju.Key[Releases] = "upgrade"
 	// serverKey is all that workers learn of a master, since each change wakes them all.
 	serverKey juju.Key[catalog.Version] = "api-version"
 
@@ -21,8 +21,8 @@ const (
 	maxKubeletLag = 3
 )
 
-// Standing is a unit's account of its releases.
-type Standing struct {
+// Releases is a unit's account of its releases.
+type Releases struct {
 	// Running is empty until the unit's program starts, and changes only when an upgrade has passed.
 	Running catalog.Version `json:"running,omitempty"`
 	// Next is what it could go to, or is going to.
@@ -38,37 +38,37 @@ type Standing struct {
 	Failure string `json:"failure,omitempty"`
 }
 
-// Member is a unit with its Standing.
-type Member struct {
-	Standing
+// UnitState is a unit with its Standing.
+type UnitState struct {
+	Releases
 	Unit   juju.UnitName
 	Worker bool
 }
 
 // Fleet is the units that one unit knows of, itself included: servers (masters,
 // or etcd's members) first, then workers, each oldest first.
-type Fleet []Member
+type Fleet []UnitState
 
-func (u *Upgrader) fleet(ctx context.Context, ties unit.Ties, mine Standing) (Fleet, error) {
+func (u *Upgrader) fleet(ctx context.Context, ties unit.Relations, mine Releases) (Fleet, error) {
 	peers, peersErr := standingKey.ReadAll(ctx, ties.Peers...)
 	workers, workersErr := standingKey.ReadAll(ctx, ties.Workers...)
 	masters, mastersErr := serverKey.ReadAll(ctx, ties.Masters...)
 	fleet := Fleet{u.me(mine)}
 	for i, from := range slices.Concat(peers, workers) {
-		fleet = append(fleet, Member{Standing: from.Value, Unit: from.Unit, Worker: i >= len(peers)})
+		fleet = append(fleet, UnitState{Releases: from.Value, Unit: from.Unit, Worker: i >= len(peers)})
 	}
 	for _, from := range masters {
-		fleet = append(fleet, Member{Standing: Standing{Running: from.Value, Well: true}, Unit: from.Unit})
+		fleet = append(fleet, UnitState{Releases: Releases{Running: from.Value, Well: true}, Unit: from.Unit})
 	}
-	slices.SortFunc(fleet, func(a, b Member) int { return a.Unit.Compare(b.Unit) })
+	slices.SortFunc(fleet, func(a, b UnitState) int { return a.Unit.Compare(b.Unit) })
 	return append(fleet.where(isServer), fleet.where(isWorker)...), errors.Join(peersErr, workersErr, mastersErr)
 }
 
-func (u *Upgrader) me(standing Standing) Member {
-	return Member{Standing: standing, Unit: u.Unit.Unit, Worker: u.Endpoints.Masters != ""}
+func (u *Upgrader) me(standing Releases) UnitState {
+	return UnitState{Releases: standing, Unit: u.Unit.Unit, Worker: u.Endpoints.Masters != ""}
 }
 
-func (u *Upgrader) publish(ctx context.Context, ties unit.Ties, mine Standing) (err error) {
+func (u *Upgrader) publish(ctx context.Context, ties unit.Relations, mine Releases) (err error) {
 	for _, relation := range slices.Concat(ties.Peers, ties.Masters) {
 		err = errors.Join(err, standingKey.Write(ctx, relation.Mine(), mine))
 	}
@@ -80,27 +80,27 @@ func (u *Upgrader) publish(ctx context.Context, ties unit.Ties, mine Standing) (
 	return err
 }
 
-func isWorker(m Member) bool { return m.Worker }
-func isServer(m Member) bool { return !m.Worker }
+func isWorker(m UnitState) bool { return m.Worker }
+func isServer(m UnitState) bool { return !m.Worker }
 
-func (f Fleet) where(match func(Member) bool) Fleet {
-	return slices.DeleteFunc(slices.Clone(f), func(m Member) bool { return !match(m) })
+func (f Fleet) where(match func(UnitState) bool) Fleet {
+	return slices.DeleteFunc(slices.Clone(f), func(m UnitState) bool { return !match(m) })
 }
 
-func (f Fleet) find(match func(Member) bool) (Member, bool) {
+func (f Fleet) find(match func(UnitState) bool) (UnitState, bool) {
 	if i := slices.IndexFunc(f, match); i >= 0 {
 		return f[i], true
 	}
-	return Member{}, false
+	return UnitState{}, false
 }
 
 // besides returns the other units whose program has started.
-func (f Fleet) besides(m Member) Fleet {
-	return f.where(func(other Member) bool { return other.Unit != m.Unit && other.Running != "" })
+func (f Fleet) besides(m UnitState) Fleet {
+	return f.where(func(other UnitState) bool { return other.Unit != m.Unit && other.Running != "" })
 }
 
 // Admits returns why a member may not go to a version, with the others as they are.
-func (f Fleet) Admits(m Member, to catalog.Version) error {
+func (f Fleet) Admits(m UnitState, to catalog.Version) error {
 	if m.Running != "" {
 		if err := to.CanFollow(m.Running); err != nil {
 			return err
@@ -126,9 +126,9 @@ func (f Fleet) Admits(m Member, to catalog.Version) error {
 
 // Welcomes returns why a new member may not start with a version. A server must
 // match one that runs, since adding a unit is no way to upgrade.
-func (f Fleet) Welcomes(m Member, with catalog.Version) error {
+func (f Fleet) Welcomes(m UnitState, with catalog.Version) error {
 	servers := f.besides(m).where(isServer)
-	if _, matched := servers.find(func(s Member) bool { return s.Running.Ahead(with) == 0 }); !m.Worker && len(servers) > 0 && !matched {
+	if _, matched := servers.find(func(s UnitState) bool { return s.Running.Ahead(with) == 0 }); !m.Worker && len(servers) > 0 && !matched {
 		return fmt.Errorf("the payload is %s, and %s runs %s", with, servers[0].Unit, servers[0].Running)
 	}
 	return f.Admits(m, with)

@@ -58,7 +58,7 @@ func (u *Upgrader) Plan(ctx context.Context, everyone bool, limits Limits) (Plan
 	if err := errors.Join(fleetErr, rollErr); err != nil {
 		return Plan{}, err
 	}
-	plan := fleet.plan(func(m Member) bool { return everyone || m.Unit == u.Unit.Unit })
+	plan := fleet.plan(func(m UnitState) bool { return everyone || m.Unit == u.Unit.Unit })
 	if plan.Limits = limits; roll.State == rolling {
 		plan.Obstacles = slices.Insert(plan.Obstacles, 0, fmt.Sprintf("the cluster is being upgraded to %s; pause-upgrade stops that", roll.Version))
 	}
@@ -73,9 +73,9 @@ func (u *Upgrader) Plan(ctx context.Context, everyone bool, limits Limits) (Plan
 
 // plan aims at the version that the first of the chosen units is offered, and
 // plays the upgrade through one unit after another.
-func (f Fleet) plan(chosen func(Member) bool) Plan {
+func (f Fleet) plan(chosen func(UnitState) bool) Plan {
 	var p Plan
-	first, offered := f.find(func(m Member) bool { return chosen(m) && m.Next != "" })
+	first, offered := f.find(func(m UnitState) bool { return chosen(m) && m.Next != "" })
 	if p.Version = first.Next; !offered {
 		p.Obstacles = []string{"no other payload is on offer: change channel or attach one, and wait for \"upgrade ready\" in the status"}
 	}

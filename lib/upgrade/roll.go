@@ -60,7 +60,7 @@ type Request struct {
 	Snapshot  bool
 }
 
-func readRoll(ctx context.Context, ties unit.Ties) (roll, error) {
+func readRoll(ctx context.Context, ties unit.Relations) (roll, error) {
 	if len(ties.Peers) == 0 {
 		return roll{}, nil
 	}
@@ -133,7 +133,7 @@ func (u *Upgrader) takeTurn(ctx context.Context, m *memory) error {
 }
 
 // readOrder returns the zero order while it is not this unit's turn.
-func (u *Upgrader) readOrder(ctx context.Context, ties unit.Ties) (order, error) {
+func (u *Upgrader) readOrder(ctx context.Context, ties unit.Relations) (order, error) {
 	if u.Node != nil {
 		text, err := u.Node.Order(ctx)
 		if err != nil || text == "" {
@@ -149,7 +149,7 @@ func (u *Upgrader) readOrder(ctx context.Context, ties unit.Ties) (order, error)
 }
 
 // lead moves the roll on, and returns its progress.
-func (u *Upgrader) lead(ctx context.Context, ties unit.Ties, mine Standing) error {
+func (u *Upgrader) lead(ctx context.Context, ties unit.Relations, mine Releases) error {
 	old, err := readRoll(ctx, ties)
 	if err != nil || old.ID == 0 {
 		return err
@@ -214,17 +214,17 @@ func (u *Upgrader) tell(ctx context.Context, workers Fleet, before []juju.UnitNa
 }
 
 // due reports whether a member has yet to take its turn.
-func (r roll) due(m Member) bool { return m.Next == r.Version && m.Roll != r.ID }
+func (r roll) due(m UnitState) bool { return m.Next == r.Version && m.Roll != r.ID }
 
 // advance returns the roll with the turns that the fleet allows, and what the leader's status says of it.
 func (r roll) advance(fleet Fleet) (roll, error) {
-	left := fleet.where(func(m Member) bool { return r.due(m) || m.Busy })
-	failed, halted := fleet.find(func(m Member) bool { return m.Roll == r.ID && m.Failure != "" })
+	left := fleet.where(func(m UnitState) bool { return r.due(m) || m.Busy })
+	failed, halted := fleet.find(func(m UnitState) bool { return m.Roll == r.ID && m.Failure != "" })
 	if halted || len(left) == 0 {
 		r.State = ended
 	}
 	r.Turn = slices.DeleteFunc(slices.Clone(r.Turn), func(name juju.UnitName) bool {
-		m, isLeft := left.find(func(m Member) bool { return m.Unit == name })
+		m, isLeft := left.find(func(m UnitState) bool { return m.Unit == name })
 		return !isLeft || r.State != rolling && !m.Busy
 	})
 	switch {
@@ -266,11 +266,11 @@ func (r roll) advance(fleet Fleet) (roll, error) {
 }
 
 // holds returns why a member cannot have its turn now.
-func (r roll) holds(fleet Fleet, m Member) error {
+func (r roll) holds(fleet Fleet, m UnitState) error {
 	if err := fleet.Admits(m, r.Version); err != nil {
 		return reason.Blocked(CodeHalted, "upgrade held at %s: %v", m.Unit, err)
 	}
-	if unwell, found := fleet.besides(m).find(func(s Member) bool { return isServer(s) && !s.Well }); found && !r.Force {
+	if unwell, found := fleet.besides(m).find(func(s UnitState) bool { return isServer(s) && !s.Well }); found && !r.Force {
 		return reason.Waiting(CodeUpgrading, "the upgrade to %s goes on once %s is healthy", r.Version, unwell.Unit)
 	}
 	return nil

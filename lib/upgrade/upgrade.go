@@ -44,7 +44,7 @@ type Upgrader struct {
 	Confirm func(context.Context, catalog.Version) error
 
 	// Node is a worker's.
-	Node Node
+	Node Drainer
 
 	// Snapshot returns where the snapshot for a roll is, or why it is not there yet.
 	Snapshot func(context.Context, RollID) (string, error)
@@ -56,8 +56,8 @@ type Upgrader struct {
 	Examine func(context.Context, Plan) (Findings, error)
 }
 
-// Node is a worker's Node.
-type Node interface {
+// Drainer is a worker's Node.
+type Drainer interface {
 	// Order returns what the leading master last told it.
 	Order(context.Context) (string, error)
 	Cordoned(context.Context) (bool, error)
@@ -68,7 +68,7 @@ type Node interface {
 
 // memory is what a unit keeps from hook to hook, and for its actions.
 type memory struct {
-	Standing Standing `json:"standing"`
+	Standing Releases `json:"standing"`
 	// Candidate is the ID of the payload that is ready.
 	Candidate string  `json:"candidate,omitempty"`
 	Attempt   attempt `json:"attempt,omitzero"`
@@ -95,11 +95,11 @@ func (u *Upgrader) CheckSkew(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fleet, err := u.fleet(ctx, ties, Standing{})
+	fleet, err := u.fleet(ctx, ties, Releases{})
 	if err != nil {
 		return err
 	}
-	if err := fleet.Welcomes(u.me(Standing{}), catalog.VersionOf(u.Payload.Manifest)); err != nil {
+	if err := fleet.Welcomes(u.me(Releases{}), catalog.VersionOf(u.Payload.Manifest)); err != nil {
 		return reason.Blocked(CodeSkew, "%v", err).WithFix("attach a payload that fits")
 	}
 	return nil
@@ -138,7 +138,7 @@ func (u *Upgrader) Review(ctx context.Context, report flags.Report) error {
 // assess works out the unit's Standing.
 func (u *Upgrader) assess(m *memory, well bool) {
 	a := m.Attempt
-	s := Standing{Well: well, Busy: a.underWay(), Roll: a.Roll, Next: u.Awaited, Fetching: u.Awaited != ""}
+	s := Releases{Well: well, Busy: a.underWay(), Roll: a.Roll, Next: u.Awaited, Fetching: u.Awaited != ""}
 	if m.Candidate = ""; u.Candidate != nil {
 		m.Candidate, s.Next = u.Candidate.ID, catalog.VersionOf(u.Candidate.Manifest)
 	}

@@ -70,8 +70,8 @@ func TestVersionRules(t *testing.T) {
 }
 
 func TestSkewAcrossTheFleet(t *testing.T) {
-	member := func(name juju.UnitName, running catalog.Version) upgrade.Member {
-		return upgrade.Member{Unit: name, Worker: name.Application() == "worker", Standing: upgrade.Standing{Running: running}}
+	member := func(name juju.UnitName, running catalog.Version) upgrade.UnitState {
+		return upgrade.UnitState{Unit: name, Worker: name.Application() == "worker", Releases: upgrade.Releases{Running: running}}
 	}
 	first := member("master/0", "1.34.3")
 	for want, err := range map[string]error{

@@ -14,15 +14,15 @@ import (
 	"leadline/lib/reason"
 )
 
-// Census tells how the pods of some Systems are doing, from one list of them all.
-type Census struct {
+// Monitor tells how the pods of some Systems are doing, from one list of them all.
+type Monitor struct {
 	Client  kubernetes.Interface
 	Systems []System
 	pods    *corev1.PodList
 }
 
-// Standing is how the pods of a workload are doing.
-type Standing struct {
+// Readiness is how the pods of a workload are doing.
+type Readiness struct {
 	// Serving is whether any is ready.
 	Serving bool
 	// Culprit is the pod with the gravest Obstacle, if any has one.
@@ -31,11 +31,11 @@ type Standing struct {
 }
 
 // Detail is that of a reason.
-func (s Standing) Detail() string {
+func (s Readiness) Detail() string {
 	return fmt.Sprintf("pod %s/%s %s", s.Culprit.Namespace, s.Culprit.Name, s.Text)
 }
 
-func (c *Census) take(ctx context.Context) error {
+func (c *Monitor) take(ctx context.Context) error {
 	if c.pods != nil {
 		return nil
 	}
@@ -52,8 +52,8 @@ func (c *Census) take(ctx context.Context) error {
 }
 
 // Examine looks at the pods of one of the Systems.
-func (c *Census) Examine(ctx context.Context, s System) (Standing, error) {
-	var standing Standing
+func (c *Monitor) Examine(ctx context.Context, s System) (Readiness, error) {
+	var standing Readiness
 	if err := c.take(ctx); err != nil {
 		return standing, fmt.Errorf("cannot list the pods of %s: %w", s.Name, err)
 	}
@@ -68,7 +68,7 @@ func (c *Census) Examine(ctx context.Context, s System) (Standing, error) {
 }
 
 // podsOf leaves out those on their way out.
-func (c *Census) podsOf(s System) []corev1.Pod {
+func (c *Monitor) podsOf(s System) []corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(c.pods.Items), func(pod corev1.Pod) bool {
 		leaving := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 		return leaving || pod.Namespace != s.Namespace || pod.Labels[appLabel] != s.Labels()[appLabel]
@@ -76,13 +76,13 @@ func (c *Census) podsOf(s System) []corev1.Pod {
 }
 
 // ServesNow takes the list anew, and reports whether a pod of the System is ready.
-func (c *Census) ServesNow(ctx context.Context, s System) bool {
+func (c *Monitor) ServesNow(ctx context.Context, s System) bool {
 	c.pods = nil
 	return c.take(ctx) == nil && slices.ContainsFunc(c.podsOf(s), func(pod corev1.Pod) bool { return Ready(&pod) })
 }
 
 // Available returns nil if a pod is ready, and otherwise a note: the cluster works without.
-func (c *Census) Available(ctx context.Context, s System, code reason.Code) error {
+func (c *Monitor) Available(ctx context.Context, s System, code reason.Code) error {
 	switch standing, err := c.Examine(ctx, s); {
 	case err != nil || standing.Serving:
 		return err

@@ -140,7 +140,7 @@ func (b *Bench) Purge(part cloud.Part) {
 func (b *Bench) TryController(balancerNetwork string) (cloud.Controller, error) {
 	cluster := cloud.Cluster{Name: "lab", RouterTemplate: "virtual-router", BalancerNetwork: balancerNetwork}
 	for i, machine := range b.machines() {
-		cluster.Nodes = append(cluster.Nodes, cloud.Node{Name: machine.Hostname, Host: i})
+		cluster.Nodes = append(cluster.Nodes, cloud.NodeHost{Name: machine.Hostname, Host: i})
 	}
 	return b.Audit().Controller(b.t.Context(), cluster)
 }

@@ -14,8 +14,8 @@ import (
 
 const (
 	// A bundle's units are rightly blocked for a moment, until their relations and resources arrive.
-	demoPatience = time.Minute
-	demoLimit    = 10 * time.Minute
+	demoStall = time.Minute
+	demoLimit = 10 * time.Minute
 )
 
 const demoEpilogue = `
@@ -116,7 +116,7 @@ func newProgress(out io.Writer, now time.Time) *progress {
 	return &progress{out: out, began: now, changed: now, shown: map[string]string{}}
 }
 
-// observe fails on a hook error, or when a unit is blocked and no unit has changed for demoPatience.
+// observe fails on a hook error, or when a unit is blocked and no unit has changed for demoStall.
 func (p *progress) observe(status model.Status, now time.Time) error {
 	var blocked []error
 	for _, unit := range status.Units() {
@@ -131,7 +131,7 @@ func (p *progress) observe(status model.Status, now time.Time) error {
 			blocked = append(blocked, errors.New(unit.String()))
 		}
 	}
-	if now.Sub(p.changed) < demoPatience {
+	if now.Sub(p.changed) < demoStall {
 		return nil
 	}
 	return errors.Join(blocked...)

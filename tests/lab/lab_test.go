@@ -127,11 +127,11 @@ func TestDemoFailsOnlyWhenStuck(t *testing.T) {
 		fails   bool
 	}{
 		{0, model.Maintenance, "unpacking", false},
-		{2 * demoPatience, model.Maintenance, "unpacking", false},
-		{3 * demoPatience, model.Blocked, "no relation", false},
-		{4 * demoPatience, model.Blocked, "no traffic", false},
-		{5 * demoPatience, model.Blocked, "no traffic", true},
-		{5 * demoPatience, model.Error, "hook failed", true},
+		{2 * demoStall, model.Maintenance, "unpacking", false},
+		{3 * demoStall, model.Blocked, "no relation", false},
+		{4 * demoStall, model.Blocked, "no traffic", false},
+		{5 * demoStall, model.Blocked, "no traffic", true},
+		{5 * demoStall, model.Error, "hook failed", true},
 	} {
 		unit := model.Unit{Name: "worker/0", State: step.state, Message: step.message}
 		err := progress.observe(model.Status{Applications: []model.Application{{Units: []model.Unit{unit}}}}, began.Add(step.after))

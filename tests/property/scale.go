@@ -47,12 +47,12 @@ type crowd struct {
 
 func (c crowd) publish(u *jujutest.Unit, enrolled bool) {
 	addr := u.Machine.Addresses[0].Addr
-	member := control.Member{Node: "machine-" + u.Machine.ID, Addr: addr, Overlay: addr, Request: c.request, Version: "1.34.3"}
+	member := control.Registration{Node: "machine-" + u.Machine.ID, Addr: addr, Overlay: addr, Request: c.request, Version: "1.34.3"}
 	member.Images = []string{"coredns:test", "pause:test", "smoke:test", "volume:test"}
 	if !enrolled {
 		member.Cause = enrol.Pending(member.Node)
 	}
-	jujutest.Put(c.relation, u.Name, control.MemberKey, member)
+	jujutest.Put(c.relation, u.Name, control.RegistrationKey, member)
 }
 
 // Grow adds a worker to a cluster that has so many already.
@@ -113,13 +113,13 @@ func Grow(t testing.TB, charm func(*unit.Unit) unit.Charm, workers int) Cost {
 
 // mostPartners plays a round of the mesh with the cluster's Nodes, as if all had started.
 func (w *world) mostPartners() (most int) {
-	var nodes []mesh.Node
+	var nodes []mesh.Peer
 	for _, registered := range w.api.nodes() {
 		node := mesh.NodeOf(&registered)
 		node.Started, node.Lease = true, overlay.Lease{Addr: node.Addr, Subnet: netip.PrefixFrom(node.Addr, node.Addr.BitLen())}
 		nodes = append(nodes, node)
 	}
-	slices.SortFunc(nodes, func(a, b mesh.Node) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(nodes, func(a, b mesh.Peer) int { return strings.Compare(a.Name, b.Name) })
 	for _, node := range nodes {
 		most = max(most, len(mesh.Choose(node.Name, nodes, 0)))
 	}

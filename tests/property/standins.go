@@ -56,7 +56,7 @@ func (w *world) standInEtcd() func(*unit.Unit) unit.Charm {
 				old, _, _ := etcdrel.OfferKey.Read(ctx, relation.Mine())
 				requests, _ := etcdrel.RequestKey.ReadAll(ctx, relation)
 				offer := etcdrel.Offer{
-					Member: &etcdrel.Member{Unit: u.Unit, Addr: address(me), Port: 2379, PeerPort: 2380},
+					Member: &etcdrel.Server{Unit: u.Unit, Addr: address(me), Port: 2379, PeerPort: 2380},
 					CA:     ca.Cert, Certs: map[juju.UnitName]pki.PEM{}, Generation: 1, Cause: cause,
 				}
 				for _, request := range requests {
@@ -65,7 +65,7 @@ func (w *world) standInEtcd() func(*unit.Unit) unit.Charm {
 						offer.Certs[request.Unit] = must(ca.Sign(old.Certs[request.Unit], identity, csr, u.Now()))
 					}
 				}
-				err = errors.Join(err, etcdrel.OfferKey.Write(ctx, relation.Mine(), offer), u.Testify(ctx, relation))
+				err = errors.Join(err, etcdrel.OfferKey.Write(ctx, relation.Mine(), offer), u.AnswerComplaints(ctx, relation))
 			}
 			return err
 		}, func(context.Context) error {
@@ -127,14 +127,14 @@ func (m *master) enrolWorkers(ctx context.Context) error {
 		return err
 	}
 	client := must(kube.Admin(u.Paths, u.Transport))
-	keeper := addons.Keeper{Client: client, Patience: u.Patience}
+	keeper := addons.Keeper{Client: client, Wait: u.Wait}
 	if err := keeper.Apply(ctx, addons.Set{Name: "token", Typed: enrol.Policy(m.Keys.Credentials.Token)[:2]}); err != nil {
 		return err
 	}
 	var applicants []enrol.Applicant
-	workers, _ := control.MemberKey.ReadAll(ctx, relations...)
+	workers, _ := control.RegistrationKey.ReadAll(ctx, relations...)
 	for _, worker := range workers {
-		applicants = append(applicants, enrol.Applicant{Unit: worker.Unit, Member: worker.Value})
+		applicants = append(applicants, enrol.Applicant{Unit: worker.Unit, Registration: worker.Value})
 	}
 	again, err := enrol.Registry{Client: client, CA: m.Keys.CA, Cluster: m.cluster(), Now: u.Now(), Model: u.ModelUUID, Goal: u.Goal, Ledger: m.ledger}.Sync(ctx, applicants)
 	if again {
@@ -147,7 +147,7 @@ func (m *master) publish(ctx context.Context, cause *reason.Reason) (err error) 
 	u := m.Unit
 	server := control.Server{Addr: m.Addr, Listening: u.Services.Started(controlplane.APIServer), Cause: cause}
 	for _, relation := range must(u.Relations(ctx, control.Endpoint)) {
-		err = errors.Join(err, control.ServerKey.Write(ctx, relation.Mine(), server), u.Testify(ctx, relation))
+		err = errors.Join(err, control.ServerKey.Write(ctx, relation.Mine(), server), u.AnswerComplaints(ctx, relation))
 		if !must(u.IsLeader(ctx)) {
 			continue
 		}
@@ -184,6 +184,6 @@ func standInWorker(u *unit.Unit) unit.Charm {
 		if n.Member.Cause = cause; n.Relation.ID == "" {
 			return nil
 		}
-		return control.MemberKey.Write(ctx, n.Relation.Mine(), n.Member)
+		return control.RegistrationKey.Write(ctx, n.Relation.Mine(), n.Member)
 	}, n.Identify, read, n.ReachAPI, n.Enrol, n.RunKubelet)
 }

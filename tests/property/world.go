@@ -30,7 +30,7 @@ import (
 
 // Charms are the real charms in a model. A stand-in plays each that is nil.
 type Charms struct {
-	Etcd           func(etcdnode.Node) unit.Charm
+	Etcd           func(etcdnode.Local) unit.Charm
 	Master, Worker func(*unit.Unit) unit.Charm
 }
 
@@ -79,7 +79,7 @@ func newWorld(t testing.TB, charms Charms) *world {
 	var etcd func(*unit.Unit) unit.Charm
 	if charms.Etcd != nil {
 		etcd = func(u *unit.Unit) unit.Charm {
-			return charms.Etcd(etcdnode.Node{Unit: u, Dial: w.raft.dialer(w.Unit(u.Unit))})
+			return charms.Etcd(etcdnode.Local{Unit: u, Dial: w.raft.dialer(w.Unit(u.Unit))})
 		}
 	}
 	w.etcd = w.deploy("etcd", layout.Etcd, etcd, w.standInEtcd())

@@ -199,7 +199,7 @@ func cloudControllerRuns(c *cluster, _ *lab.Cloud) {
 func everyControllerIsAccepted(c *cluster, _ *lab.Cloud) {
 	client, err := kube.New(c.restConfig())
 	c.must(err)
-	keeper := &addons.Keeper{Client: client, Patience: patience.New(unhurried)}
+	keeper := &addons.Keeper{Client: client, Wait: patience.New(unhurried)}
 	for _, cloud := range []string{"ec2", "openstack", "opennebula"} {
 		set, err := cloudcontroller.Manager{
 			Controller: cloudrel.Controller{Cloud: cloud}, Cluster: "lab", Kubernetes: c.unit(master).Version,

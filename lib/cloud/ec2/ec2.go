@@ -73,7 +73,7 @@ func (p plainBodies) Do(request *http.Request) (*http.Response, error) {
 
 // call makes a request. An error with one of the harmless codes gives an empty reply.
 func call[In, Out any](ctx context.Context, do func(context.Context, *In, ...func(*sdk.Options)) (*Out, error), in *In, harmless ...string) (out *Out, err error) {
-	err = cloud.Patiently(ctx, func() error {
+	err = cloud.Retry(ctx, func() error {
 		out, err = do(ctx, in)
 		if refusal, ok := errors.AsType[smithy.APIError](err); ok && slices.Contains(harmless, refusal.ErrorCode()) {
 			out, err = new(Out), nil

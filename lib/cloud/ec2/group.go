@@ -50,7 +50,7 @@ func (g *group) create(tags ...types.Tag) cloud.Change {
 		if _, err := call(ctx, g.client.CreateSecurityGroup, in, "InvalidGroup.Duplicate"); err != nil {
 			return err
 		}
-		return cloud.Patiently(ctx, func() error {
+		return cloud.Retry(ctx, func() error {
 			listed, err := g.listGroups(ctx, append(where("vpc-id", g.vpc), where("group-name", g.name)...))
 			switch {
 			case err != nil:

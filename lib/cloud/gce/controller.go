@@ -17,7 +17,7 @@ func (s *site) Controller(_ context.Context, cluster cloud.Cluster) (cloud.Contr
 	controller := cloud.Controller{OpensNodePorts: true}
 	// The controller aims the rules for its load balancers at this tag.
 	tag := "juju-" + s.owner.ModelUUID
-	if slices.ContainsFunc(cluster.Nodes, func(node cloud.Node) bool { return !slices.Contains(tagsOf(s.nics[node.Host].instance), tag) }) {
+	if slices.ContainsFunc(cluster.Nodes, func(node cloud.NodeHost) bool { return !slices.Contains(tagsOf(s.nics[node.Host].instance), tag) }) {
 		tag = s.nodeTag()
 	}
 	for _, node := range cluster.Nodes {

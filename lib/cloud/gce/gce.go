@@ -150,7 +150,7 @@ func tokenFailure(err error) error {
 
 // call makes a request that needs a permission. It signs in again if the token has expired.
 func call[T any](ctx context.Context, p *provider, permission string, do func(...googleapi.CallOption) (*T, error)) (reply *T, err error) {
-	err = cloud.Patiently(ctx, func() error {
+	err = cloud.Retry(ctx, func() error {
 		if reply, err = do(); hasStatus(err, http.StatusUnauthorized) {
 			p.bearer.forget()
 			reply, err = do()

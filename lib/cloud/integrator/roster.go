@@ -14,16 +14,16 @@ import (
 	"leadline/lib/reason"
 )
 
-// Member is a related unit with what it needs.
-type Member struct {
-	cloudrel.Member
+// RelatedUnit is a related unit with what it needs.
+type RelatedUnit struct {
+	cloudrel.Request
 	Unit juju.UnitName
 }
 
 // Roster is the related units, and their flows joined into needs.
 type Roster struct {
 	Relations []juju.Relation
-	Members   []Member
+	Members   []RelatedUnit
 	// Machines are the members' addresses, each once. A need's hosts are indexes of them.
 	Machines []cloud.Machine
 	Needs    []cloud.Need
@@ -40,13 +40,13 @@ func (i *Integrator) ReadRoster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	published, err := cloudrel.MemberKey.ReadAll(ctx, relations...)
+	published, err := cloudrel.RequestKey.ReadAll(ctx, relations...)
 	i.Roster = Roster{Relations: relations, index: map[netip.Addr]int{}}
 	for _, from := range published {
-		i.Roster.Members = append(i.Roster.Members, Member{Member: from.Value, Unit: from.Unit})
+		i.Roster.Members = append(i.Roster.Members, RelatedUnit{Request: from.Value, Unit: from.Unit})
 	}
 	// Masters come first, so that they give their name to a machine that they share.
-	slices.SortFunc(i.Roster.Members, func(a, b Member) int { return cmp.Or(cmp.Compare(b.Cluster, a.Cluster), a.Unit.Compare(b.Unit)) })
+	slices.SortFunc(i.Roster.Members, func(a, b RelatedUnit) int { return cmp.Or(cmp.Compare(b.Cluster, a.Cluster), a.Unit.Compare(b.Unit)) })
 	i.Roster.join()
 	if _, named := errors.AsType[*reason.Reason](err); named {
 		return flags.Usable(err)

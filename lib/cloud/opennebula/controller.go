@@ -131,7 +131,7 @@ func (p *provider) checkTemplate(ctx context.Context, name string) error {
 
 // checkVMs covers how the controller finds a node's VM: it goes through all in
 // order, and gives up at the first that has no UUID.
-func (s *site) checkVMs(nodes []cloud.Node) error {
+func (s *site) checkVMs(nodes []cloud.NodeHost) error {
 	last := 0
 	for _, node := range nodes {
 		member := s.members[node.Host]

@@ -42,7 +42,7 @@ func Open(_ context.Context, credentials cloud.Credentials, owner cloud.Owner) (
 }
 
 func (p *provider) call(ctx context.Context, method string, args ...any) (reply *goca.Response, err error) {
-	err = cloud.Patiently(ctx, func() (err error) {
+	err = cloud.Retry(ctx, func() (err error) {
 		// The client indexes a reply without counting its values.
 		defer func() {
 			if recover() != nil {

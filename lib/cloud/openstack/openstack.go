@@ -77,7 +77,7 @@ func readAccount(c cloud.Credentials) (gophercloud.AuthOptions, error) {
 
 // call makes requests that need one of Neutron's policies. An error of one of the harmless types is none.
 func call(ctx context.Context, policy string, do func() error, harmless ...string) error {
-	return cloud.Patiently(ctx, func() error {
+	return cloud.Retry(ctx, func() error {
 		err := do()
 		if again, ok := errors.AsType[*gophercloud.ErrUnableToReauthenticate](err); ok {
 			err = again.ErrReauth

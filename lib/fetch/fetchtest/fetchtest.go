@@ -120,7 +120,7 @@ func (s *Server) Secret() map[string]string {
 }
 
 // Add publishes the next edition on a shelf, with payloads of one release added, and returns their archives.
-func Add(t testing.TB, shelf fetch.Shelf, files ...string) []catalog.Archive {
+func Add(t testing.TB, shelf fetch.Store, files ...string) []catalog.Archive {
 	t.Helper()
 	var release catalog.Release
 	for _, file := range files {
@@ -134,7 +134,7 @@ func Add(t testing.TB, shelf fetch.Shelf, files ...string) []catalog.Archive {
 }
 
 // Amend publishes the next edition on a shelf.
-func Amend(t testing.TB, shelf fetch.Shelf, change func(catalog.Catalog) (catalog.Catalog, error)) {
+func Amend(t testing.TB, shelf fetch.Store, change func(catalog.Catalog) (catalog.Catalog, error)) {
 	t.Helper()
 	c, err := shelf.Current(t.Context())
 	must(t, err)

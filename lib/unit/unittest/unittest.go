@@ -152,7 +152,7 @@ func (u *Unit) on(hook *juju.Hook) *unit.Unit {
 	u.model.clearAway()
 	return unit.New(u.Paths.Role, hook, unit.Machine{
 		Root: u.Paths.Root, Daemon: u.Daemon, Agent: u.Agent, Firewall: u.Firewall, Fetcher: u.Fetcher, Transport: u.Transport,
-		Now: func() time.Time { return u.model.Now }, Patience: new(patience.Budget),
+		Now: func() time.Time { return u.model.Now }, Wait: new(patience.Budget),
 	})
 }
 
