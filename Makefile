@@ -28,7 +28,7 @@ TEST_TAGS := scenario,soak
 # Each of these takes a cluster of its own through several minutes.
 LONG_SCENARIOS := ^Test(Etcd|HA|Releases|Long)
 # These start no goroutine, and a second build of their SDKs for the race detector would take minutes.
-SDK_PACKAGES := /(cloud/ec2|cloud/gce|hooks/cloud-integrator)$$
+SDK_PACKAGES := /(cloud/ec2|cloud/gce|(hooks|charms)/cloud-integrator)$$
 
 PACK := build/obj/pack
 PROGRAMS := build/obj/$(ARCH)
@@ -126,10 +126,10 @@ first-release: compiler
 
 soak: props first-release
 	go test -tags scenario -vet=off -count=1 -v -timeout 0 -run '$(LONG_SCENARIOS)' ./tests/scenarios/
-	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./tests/scenarios/ ./hooks/...
+	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./tests/scenarios/ ./charms/...
 
 bench: all
-	go test -vet=off -run '^$$' -bench . ./lib/... ./hooks/...
+	go test -vet=off -run '^$$' -bench . ./lib/... ./charms/...
 	go test -tags scenario -vet=off -timeout 60m -run '^$$' -bench . -benchtime 1x ./tests/scenarios/
 
 demo demo-firewall: all

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"time"
 
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
 	"leadline/lib/cloud"
 	"leadline/lib/cloud/integrator"
-	"leadline/lib/cloudrel"
-	"leadline/lib/flags"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
-	"leadline/lib/unit"
 )
 
 const (

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"leadline/lib/base/table"
 	"leadline/lib/cloud"
 	"leadline/lib/cloud/integrator"
 	"leadline/lib/juju"
-	"leadline/lib/table"
 )
 
 func audit(ctx context.Context, i *integrator.Integrator) (juju.Results, error) {

@@ -7,15 +7,15 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdnode"
-	"leadline/lib/flags"
+	"leadline/lib/base/flags"
+	"leadline/lib/charm/unit"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
-	"leadline/lib/unit"
 )
 
 // Actions returns the etcd charm's own actions.
-func Actions(node etcdnode.Local) map[string]unit.Action {
+func Actions(node etcdunit.Local) map[string]unit.Action {
 	o := operator{node}
 	return map[string]unit.Action{
 		"health":                     {Run: o.withMember(o.health)},
@@ -33,7 +33,7 @@ func Actions(node etcdnode.Local) map[string]unit.Action {
 	}
 }
 
-type operator struct{ etcdnode.Local }
+type operator struct{ etcdunit.Local }
 
 // withMember gives an action a connection to the unit's own member.
 func (o operator) withMember(run func(context.Context, etcdadmin.Client) (juju.Results, error)) func(context.Context, *unit.Unit) (juju.Results, error) {
@@ -58,7 +58,7 @@ func ask[T any](ctx context.Context, o operator, member etcdadmin.Member, call f
 }
 
 // settings returns the last good ones too, since a bad option must not keep anyone from a backup.
-func (o operator) settings(ctx context.Context) (etcdnode.Settings, error) {
+func (o operator) settings(ctx context.Context) (etcdunit.Settings, error) {
 	settings, err := o.Settings(ctx)
 	if flags.Serves(err) {
 		return settings, nil

@@ -12,12 +12,12 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
+	"leadline/lib/base/disk"
+	"leadline/lib/charm/unit"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
-	"leadline/lib/unit"
 )
 
 // rotateCertificates works on any unit, since all follow the highest epoch among them.
@@ -36,7 +36,7 @@ func (o operator) rotateCertificates(ctx context.Context, _ *unit.Unit) (juju.Re
 
 // packageCredentials leaves the key in a file, since an action's results are kept by the controller.
 func (o operator) packageCredentials(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
-	authority, found, err := etcdnode.AuthoritySecret.Read(ctx, o.Hook)
+	authority, found, err := etcdunit.AuthoritySecret.Read(ctx, o.Hook)
 	if err != nil || !found {
 		return nil, cmp.Or(err, errors.New("etcd has no CA: the status says why"))
 	}
@@ -49,7 +49,7 @@ func (o operator) packageCredentials(ctx context.Context, local etcdadmin.Client
 		urls = append(urls, voter.ClientURL)
 	}
 	credential := etcdpeers.NewCredential("c"+strings.ToLower(rand.Text()[:7]), o.Now()) // The letter keeps YAML from reading a number.
-	cert, key, err := authority.Issue(etcdnode.ClientIdentity(credential.User(), 0), o.Now())
+	cert, key, err := authority.Issue(etcdunit.ClientIdentity(credential.User(), 0), o.Now())
 	if err != nil {
 		return nil, err
 	}

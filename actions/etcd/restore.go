@@ -12,21 +12,21 @@ import (
 	"strconv"
 	"strings"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdbackup"
-	"leadline/lib/etcddata"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
+	"leadline/lib/charm/unit"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdbackup"
+	"leadline/lib/etcd/etcddata"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
-	"leadline/lib/unit"
 )
 
 // site is what restore and rebuild both need. They only stage the new data: the
 // flags swap it in, and the other units follow the higher generation.
 type site struct {
 	operator
-	settings   etcdnode.Settings
-	cluster    etcdnode.Peers
+	settings   etcdunit.Settings
+	cluster    etcdunit.Peers
 	store      etcddata.Store
 	generation etcdpeers.Generation
 	// revision is the member's own, if it answers.
@@ -133,7 +133,7 @@ func (o operator) rebuild(ctx context.Context, _ *unit.Unit) (juju.Results, erro
 	case from != "" && !slices.Contains(aside, filepath.Base(from)):
 		err = cmp.Or(listErr, fmt.Errorf("no data was put aside as %q: see list-snapshots", from))
 	case from == "" && params.Force && s.store.Written():
-		err = s.Services.Stop(ctx, etcdnode.Service)
+		err = s.Services.Stop(ctx, etcdunit.Service)
 	case from == "":
 		s.rebuilds, err = true, s.stopSurvivor(ctx)
 	}
@@ -180,7 +180,7 @@ func (s site) stopSurvivor(ctx context.Context) error {
 	if err := s.cluster.Objection(s.Hook.Unit, ours); err != nil {
 		return err
 	}
-	return s.Services.Stop(ctx, etcdnode.Service)
+	return s.Services.Stop(ctx, etcdunit.Service)
 }
 
 // ownRevision reads that of a silent member from its database, for which it must be stopped.
@@ -188,7 +188,7 @@ func (s site) ownRevision(ctx context.Context) (int64, error) {
 	if s.revision > 0 {
 		return s.revision, nil
 	}
-	if err := s.Services.Stop(ctx, etcdnode.Service); err != nil {
+	if err := s.Services.Stop(ctx, etcdunit.Service); err != nil {
 		return 0, err
 	}
 	contents, err := etcdbackup.Inspect(s.store.Database(""))

@@ -12,11 +12,11 @@ import (
 	"syscall"
 	"time"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdbackup"
+	"leadline/lib/base/table"
+	"leadline/lib/charm/unit"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdbackup"
 	"leadline/lib/juju"
-	"leadline/lib/table"
-	"leadline/lib/unit"
 )
 
 func (o operator) snapshot(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {

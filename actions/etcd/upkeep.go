@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"leadline/lib/etcdadmin"
+	"leadline/lib/base/table"
+	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/juju"
-	"leadline/lib/table"
 )
 
 // report is what one member said of itself, or why it said nothing.

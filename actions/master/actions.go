@@ -4,9 +4,9 @@ package master
 import (
 	"context"
 
+	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/unit"
 )
 
 // Actions are the actions for those who use the cluster.

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"leadline/lib/charm/unit"
+	"leadline/lib/controlplane/ownership"
 	"leadline/lib/juju"
-	"leadline/lib/ownership"
-	"leadline/lib/unit"
 )
 
 // afresh is the operator's word that the cluster's data is given up.

@@ -18,14 +18,14 @@ import (
 	execv1 "k8s.io/client-go/pkg/apis/clientauthentication/v1"
 	"k8s.io/client-go/tools/clientcmd/api"
 
-	"leadline/lib/access"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/handover"
+	"leadline/lib/base/pki"
+	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
-	"leadline/lib/flags"
-	"leadline/lib/handover"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/pki"
-	"leadline/lib/unit"
+	"leadline/lib/kube/access"
 )
 
 // reveal is how kubectl gets a credential from the Juju secret $2 of the model $1.

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"leadline/lib/addons"
+	"leadline/lib/base/patience"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/patience"
-	"leadline/lib/reason"
-	"leadline/lib/unit"
 )
 
 // manifestTimeout is just under the minute for which `juju run` waits by default.

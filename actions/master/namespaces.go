@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/unit"
 )
 
 // tidy forgives the spaces and capitals of a name that can hold neither.

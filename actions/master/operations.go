@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
+	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
+	"leadline/lib/controlplane/ownership"
 	"leadline/lib/juju"
-	"leadline/lib/ownership"
-	"leadline/lib/unit"
 )
 
 // Operations returns the actions that concern the control plane itself.

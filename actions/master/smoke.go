@@ -13,14 +13,14 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"leadline/lib/cloudcontroller"
+	"leadline/lib/addons/cloudcontroller"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/patience"
+	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
-	"leadline/lib/disk"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/patience"
-	"leadline/lib/smoke"
-	"leadline/lib/unit"
+	"leadline/lib/kube/smoke"
 )
 
 func smokeTest(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParams) (juju.Results, error) {

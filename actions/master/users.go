@@ -10,13 +10,13 @@ import (
 
 	execv1 "k8s.io/client-go/pkg/apis/clientauthentication/v1"
 
-	"leadline/lib/access"
+	"leadline/lib/base/handover"
+	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
-	"leadline/lib/handover"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/unit"
-	"leadline/lib/users"
+	"leadline/lib/kube/access"
+	"leadline/lib/kube/users"
 )
 
 type userParams struct {

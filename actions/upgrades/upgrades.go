@@ -11,10 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"leadline/lib/base/table"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/upgrade"
 	"leadline/lib/juju"
-	"leadline/lib/table"
-	"leadline/lib/unit"
-	"leadline/lib/upgrade"
 )
 
 // Actions returns those that a charm with this upgrader has.

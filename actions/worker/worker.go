@@ -5,10 +5,10 @@ import (
 	"context"
 	"strings"
 
-	"leadline/lib/drain"
+	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
+	"leadline/lib/kube/drain"
 	"leadline/lib/node"
-	"leadline/lib/unit"
 )
 
 // Actions returns the worker's own actions.

@@ -1,27 +1,27 @@
-package main
+package cloudintegrator
 
 import (
 	"context"
 	"fmt"
 	"time"
 
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
 	"leadline/lib/juju"
-	"leadline/lib/systemd"
+	"leadline/lib/machine/systemd"
 )
 
 const alarmInterval = time.Minute
 
-// alarm wakes the charm at every alarmInterval while it is set. The integrator
+// Alarm wakes the charm at every alarmInterval while it is set. The integrator
 // has no payload, and so no agent to do that.
-type alarm interface {
+type Alarm interface {
 	Set(ctx context.Context, on bool) error
 }
 
-// systemdTimer is a transient timer. A reboot ends it, and the start hook sets it again.
-type systemdTimer struct{ unit juju.UnitName }
+// SystemdTimer is a transient timer. A reboot ends it, and the start hook sets it again.
+type SystemdTimer struct{ Unit juju.UnitName }
 
-func (t systemdTimer) Set(ctx context.Context, on bool) error {
+func (t SystemdTimer) Set(ctx context.Context, on bool) error {
 	const name = "leadline-cloud-integrator"
 	switch {
 	case systemd.Active(ctx, name+".timer") == on:
@@ -31,5 +31,5 @@ func (t systemdTimer) Set(ctx context.Context, on bool) error {
 	}
 	interval := fmt.Sprint(alarmInterval.Seconds())
 	timer := []string{"--timer-property=AccuracySec=1", "--on-active=" + interval, "--on-unit-inactive=" + interval}
-	return systemd.Transient(ctx, name, append(timer, duty.WakeCommand(t.unit)...)...)
+	return systemd.Transient(ctx, name, append(timer, agentapi.WakeCommand(t.Unit)...)...)
 }

@@ -1,22 +1,18 @@
-// Command cloud-integrator is the leadline-cloud-integrator charm: it finds the
+// Package cloudintegrator is the leadline-cloud-integrator charm: it finds the
 // rule that a cloud's firewall lacks, and brings the cloud's load balancers.
-package main
+package cloudintegrator
 
 import (
 	actions "leadline/actions/cloud-integrator"
+	"leadline/lib/base/flags"
+	"leadline/lib/charm/unit"
 	"leadline/lib/cloud"
 	"leadline/lib/cloud/integrator"
-	"leadline/lib/cloudrel"
-	"leadline/lib/flags"
-	"leadline/lib/layout"
-	"leadline/lib/unit"
+	"leadline/lib/interfaces/cloudrel"
 )
 
-func main() {
-	unit.Main(layout.Integrator, func(u *unit.Unit) unit.Charm { return charm(u, openProvider, systemdTimer{unit: u.Unit}) })
-}
-
-func charm(u *unit.Unit, open cloud.Opener, wake alarm) unit.Charm {
+// Charm returns the charm for one hook or action.
+func Charm(u *unit.Unit, open cloud.Opener, wake Alarm) unit.Charm {
 	s := &steps{Integrator: integrator.Integrator{Unit: u, Open: open}, alarm: wake}
 	return unit.Charm{
 		Graph: flags.Graph{

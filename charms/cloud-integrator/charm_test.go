@@ -1,4 +1,4 @@
-package main
+package cloudintegrator
 
 import (
 	"context"
@@ -6,14 +6,15 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/cloudrel"
+	"leadline/lib/base/layout"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/cloud/gce"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
-	"leadline/lib/unit"
-	"leadline/lib/unit/unittest"
 	"leadline/tests/standin"
-	"leadline/tests/standin/gce"
+	standingce "leadline/tests/standin/gce"
 )
 
 type fakeAlarm struct{ on bool }
@@ -27,7 +28,7 @@ func (a *fakeAlarm) Set(_ context.Context, on bool) error {
 type world struct {
 	*unittest.Model
 	t          *testing.T
-	cloud      *gce.Cloud
+	cloud      *standingce.Cloud
 	alarm      fakeAlarm
 	integrator *unittest.Unit
 	masters    *jujutest.Relation
@@ -36,12 +37,12 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{Model: unittest.NewModel(t), t: t, cloud: gce.New(4)}
+	w := &world{Model: unittest.NewModel(t), t: t, cloud: standingce.New(4)}
 	w.cloud.CutInternalTraffic()
 	server := httptest.NewServer(w.cloud)
 	t.Cleanup(server.Close)
 	integrators := w.Deploy("cloud-integrator", layout.Integrator, jujutest.ReadCharm(t, "../../charms/cloud-integrator"), func(u *unit.Unit) unit.Charm {
-		return charm(u, openProvider, &w.alarm)
+		return Charm(u, gce.Open, &w.alarm)
 	})
 	master := w.Model.Model.Deploy("master", jujutest.ReadCharm(t, "../../charms/master"), nil)
 	w.worker = w.Model.Model.Deploy("worker", jujutest.ReadCharm(t, "../../charms/worker"), nil)
@@ -147,7 +148,7 @@ func TestTheLastUnitTakesAwayWhatWasMade(t *testing.T) {
 	w.act("repair-firewall", nil)
 	w.integrator.Remove()
 	w.Settle()
-	untouched := gce.New(4)
+	untouched := standingce.New(4)
 	if untouched.CutInternalTraffic(); w.cloud.State() != untouched.State() {
 		t.Errorf("the cloud is left as:\n%s", w.cloud.State())
 	}

@@ -1,15 +1,15 @@
-package main
+package cloudintegrator
 
 import (
 	"context"
 	"maps"
 	"strings"
 
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/cloud"
-	"leadline/lib/cloudrel"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
 )
 
 const (

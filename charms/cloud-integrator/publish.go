@@ -1,16 +1,16 @@
-package main
+package cloudintegrator
 
 import (
 	"cmp"
 	"context"
 
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/cloud"
 	"leadline/lib/cloud/integrator"
-	"leadline/lib/cloudrel"
-	"leadline/lib/flags"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
 )
 
 // publish tells the members how this hook came out, and arranges to look again

@@ -1,4 +1,4 @@
-package main
+package cloudintegrator
 
 import (
 	"cmp"
@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"leadline/lib/base/disk"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/cloud"
 	"leadline/lib/cloud/integrator"
-	"leadline/lib/cloudrel"
-	"leadline/lib/disk"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/interfaces/cloudrel"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // steps is what the steps of one hook pass to each other.
 type steps struct {
 	integrator.Integrator
-	alarm alarm
+	alarm Alarm
 
 	leader bool
 	// controller is set if this hook has worked out what the masters are to run.

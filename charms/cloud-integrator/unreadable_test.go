@@ -1,10 +1,10 @@
-package main
+package cloudintegrator
 
 import (
 	"reflect"
 	"testing"
 
-	"leadline/lib/cloudrel"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/juju"
 )
 

@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"context"
@@ -6,14 +6,14 @@ import (
 	"maps"
 	"slices"
 
-	"leadline/lib/escrow"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdbackup"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/flags"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdbackup"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/escrow"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
 )
 
 const (
@@ -193,7 +193,7 @@ func (r related) users(have etcdadmin.Users, roots []string) etcdadmin.Users {
 func (m *member) restartOnEviction() error {
 	evictions := m.cluster.Access.Evictions
 	if evictions > m.memory.Evictions {
-		if err := m.Services.Outdate(etcdnode.Service); err != nil {
+		if err := m.Services.Outdate(etcdunit.Service); err != nil {
 			return err
 		}
 	}
@@ -212,7 +212,7 @@ func (m *member) holdKeys(ctx context.Context) error {
 
 // ownersRelations returns the relation of the application that owns Kubernetes' keys, if there is one.
 func (m *member) ownersRelations(ctx context.Context) ([]juju.Relation, error) {
-	relations, err := m.Relations(ctx, etcdnode.ClientEndpoint)
+	relations, err := m.Relations(ctx, etcdunit.ClientEndpoint)
 	for _, relation := range relations {
 		application, err := relation.RemoteApplication(ctx)
 		if err != nil {

@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"context"
@@ -6,15 +6,15 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/escrow"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/etcdrel"
+	"leadline/lib/base/pki"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/escrow"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/pki"
-	"leadline/lib/unit/unittest"
 )
 
 // roleOf returns what etcd lets a user do: everything, while it asks for none.
@@ -87,10 +87,10 @@ func TestOnlyTheFirstMasterHasKubernetesKeys(t *testing.T) {
 	}
 	u.WantSettled()
 
-	starts := units[1].Daemon.Starts(etcdnode.Service)
+	starts := units[1].Daemon.Starts(etcdunit.Service)
 	master.part()
 	w.wantRoles(u, etcdadmin.Users{"client:master/0": "", "client:early/0": etcdadmin.Guest, "client:calico": etcdadmin.Guest})
-	if now := units[1].Daemon.Starts(etcdnode.Service); now != starts+1 {
+	if now := units[1].Daemon.Starts(etcdunit.Service); now != starts+1 {
 		t.Errorf("%d restarts end the old master's watches", now-starts)
 	}
 	if again := w.relate("again").ask(etcdrel.Request{}); again.access().Cert == "" {
@@ -150,10 +150,10 @@ func TestAForeignKubernetesKeepsItsKeysToItself(t *testing.T) {
 func TestAMasterTakesTheUnusedKeysFromAForeignCharm(t *testing.T) {
 	w, units := cluster(t, 1)
 	w.relateForeign("calico")
-	starts := units[0].Daemon.Starts(etcdnode.Service)
+	starts := units[0].Daemon.Starts(etcdunit.Service)
 	w.relate("master").ask(etcdrel.Request{})
 	w.wantRoles(units[0], etcdadmin.Users{"client:calico": etcdadmin.Guest, "client:master/0": etcdadmin.Root})
-	if units[0].Daemon.Starts(etcdnode.Service) == starts {
+	if units[0].Daemon.Starts(etcdunit.Service) == starts {
 		t.Error("a watch that calico has open goes on")
 	}
 }
@@ -189,12 +189,12 @@ func TestARevocationOutlivesARestore(t *testing.T) {
 	taken := w.act(units[2], "snapshot", nil)
 
 	w.actFails(units[2], "revoke-client-credentials", jujutest.Values{"id": "nonsense"}, "no credential has the id")
-	starts := units[0].Daemon.Starts(etcdnode.Service)
+	starts := units[0].Daemon.Starts(etcdunit.Service)
 	w.wantIn(w.act(units[2], "revoke-client-credentials", jujutest.Values{"id": first})["valid"], second)
 	want := etcdadmin.Users{"operator:" + first: "", "operator:" + second: etcdadmin.Root}
 	w.wantRoles(units[0], want)
 	w.Settle()
-	if units[0].Daemon.Starts(etcdnode.Service) != starts+1 {
+	if units[0].Daemon.Starts(etcdunit.Service) != starts+1 {
 		t.Error("a watch that is open goes on")
 	}
 
@@ -212,11 +212,11 @@ func TestARevocationOutlivesARestore(t *testing.T) {
 func TestTheLeaderDoesNotUndoAnActionThatItHasYetToHearOf(t *testing.T) {
 	w, units := cluster(t, 1)
 	u, users := units[0], w.raftOf(units[0]).auth.Users
-	starts := u.Daemon.Starts(etcdnode.Service)
+	starts := u.Daemon.Starts(etcdunit.Service)
 	users["operator:fresh"] = etcdadmin.Root
 	u.Wake()
 	w.Settle()
-	if users["operator:fresh"] == "" || u.Daemon.Starts(etcdnode.Service) != starts {
+	if users["operator:fresh"] == "" || u.Daemon.Starts(etcdunit.Service) != starts {
 		t.Errorf("a new credential leaves the users %v", users)
 	}
 	delete(users, "operator:fresh")

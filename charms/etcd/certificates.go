@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"context"
@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strconv"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdnode"
-	"leadline/lib/flags"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdunit"
 )
 
 // CodeFounding is a cluster whose CA or first member does not exist yet.
@@ -23,7 +23,7 @@ const memberName = "member"
 
 // readAuthority reads etcd's CA, which the first leader makes.
 func (m *member) readAuthority(ctx context.Context) error {
-	authority, exists, err := etcdnode.AuthoritySecret.Read(ctx, m.Hook)
+	authority, exists, err := etcdunit.AuthoritySecret.Read(ctx, m.Hook)
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func (m *member) readAuthority(ctx context.Context) error {
 		return flags.Usable(pki.CheckExpiry("CA of etcd", authority.Cert, m.Now()))
 	}
 	if m.cluster.Cluster.Born || disk.Exists(m.AdminTLS().CA) {
-		return reason.Blocked(CodeFounding, "Juju's secret %s is gone", etcdnode.AuthoritySecret).WithFix("restore a snapshot in a new application")
+		return reason.Blocked(CodeFounding, "Juju's secret %s is gone", etcdunit.AuthoritySecret).WithFix("restore a snapshot in a new application")
 	}
 	leader, err := m.IsLeader(ctx)
 	if err != nil {
@@ -44,7 +44,7 @@ func (m *member) readAuthority(ctx context.Context) error {
 	if authority, err = pki.NewAuthority("etcd "+m.ModelUUID, m.Now()); err != nil {
 		return err
 	}
-	if _, err := etcdnode.AuthoritySecret.Create(ctx, m.Hook, authority); err != nil {
+	if _, err := etcdunit.AuthoritySecret.Create(ctx, m.Hook, authority); err != nil {
 		return err
 	}
 	// It stays unused until the next hook, when Juju has committed it.
@@ -58,12 +58,12 @@ func (m *member) issueCertificates(context.Context) error {
 	for _, addr := range slices.Concat(m.seat.Others, m.front.Others) {
 		identity.Hosts = append(identity.Hosts, addr.String())
 	}
-	identity.Hosts = append(identity.Hosts, etcdnode.Loopback().String(), m.seat.Addr.String(), m.me.Seat.Addr.String(), m.front.Addr.String())
+	identity.Hosts = append(identity.Hosts, etcdunit.Loopback().String(), m.seat.Addr.String(), m.me.Seat.Addr.String(), m.front.Addr.String())
 	server, admin := m.TLS(memberName), m.AdminTLS()
 	return errors.Join(
 		disk.Write(server.CA, []byte(m.authority.Cert), disk.Public),
 		m.authority.Ensure(server.Cert, server.Key, identity, m.Now()),
-		m.authority.Ensure(admin.Cert, admin.Key, etcdnode.ClientIdentity(etcdadmin.RootUser, m.me.Epoch), m.Now()),
+		m.authority.Ensure(admin.Cert, admin.Key, etcdunit.ClientIdentity(etcdadmin.RootUser, m.me.Epoch), m.Now()),
 		m.store.ShareWithEtcd(server.Key))
 }
 

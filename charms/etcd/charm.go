@@ -1,33 +1,23 @@
-// Command etcd is the leadline-etcd charm: a member of an etcd cluster, which
+// Package etcd is the leadline-etcd charm: a member of an etcd cluster, which
 // joins only once real packets have proved the peer port in both directions.
-package main
+package etcd
 
 import (
 	actions "leadline/actions/etcd"
 	"leadline/actions/upgrades"
-	"leadline/lib/agent"
-	"leadline/lib/duty"
-	"leadline/lib/etcdnode"
-	"leadline/lib/flags"
-	"leadline/lib/layout"
-	"leadline/lib/supply"
-	"leadline/lib/unit"
+	"leadline/lib/base/flags"
+	"leadline/lib/charm/install"
+	"leadline/lib/charm/unit"
+	"leadline/lib/etcd/etcdunit"
 )
 
-func main() {
-	if agent.Called() {
-		agent.Main(layout.Etcd, agent.Jobs{duty.Serve: serve})
-	} else {
-		unit.Main(layout.Etcd, func(u *unit.Unit) unit.Charm { return charm(etcdnode.New(u)) })
-	}
-}
-
-func charm(node etcdnode.Local) unit.Charm {
+// Charm returns the charm for one hook or action.
+func Charm(node etcdunit.Local) unit.Charm {
 	m := newMember(node)
 	upgrader := m.upgrader()
 	return unit.Charm{
 		Graph: flags.Graph{
-			{Name: "payload.installed", Step: supply.Step(node.Unit, upgrader.Endpoints)},
+			{Name: "payload.installed", Step: install.Step(node.Unit, upgrader.Endpoints)},
 			{Name: "agent.running", Step: m.RunAgent, Needs: flags.Of("payload.installed")},
 			{Name: "payload.swapped", Step: upgrader.Swap, Needs: flags.Of("payload.installed")},
 			{Name: "version.fits", Step: upgrader.CheckSkew, Needs: flags.Of("payload.installed")},
@@ -56,7 +46,7 @@ func charm(node etcdnode.Local) unit.Charm {
 		},
 		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), upgrades.ClusterActions(upgrader), actions.Actions(node)),
 		Summary: m.summary,
-		Version: node.VersionOf("etcd", etcdnode.Service),
+		Version: node.VersionOf("etcd", etcdunit.Service),
 		Refine:  m.consultCloud,
 		Publish: m.publish,
 		Leave:   m.leave,

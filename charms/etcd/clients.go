@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"cmp"
@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"slices"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/etcdrel"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
 )
 
 // readClients names a client whose request is malformed. The others are served all the same.
@@ -30,7 +30,7 @@ func (m *member) readClients(ctx context.Context) error {
 
 // serveClients answers on every db relation. cause is why this member does not serve.
 func (m *member) serveClients(ctx context.Context, cause *reason.Reason) error {
-	relations, err := m.Relations(ctx, etcdnode.ClientEndpoint)
+	relations, err := m.Relations(ctx, etcdunit.ClientEndpoint)
 	for _, relation := range relations {
 		switch client, readErr := m.readRelative(ctx, relation); {
 		case readErr != nil:
@@ -85,7 +85,7 @@ func (m *member) sign(client relative) (certs map[juju.UnitName]pki.PEM, refusal
 		if request.Value.CSR == "" || certs[request.Unit] == "" && m.cluster.Access.Users[user] == "" {
 			continue
 		}
-		identity := etcdnode.ClientIdentity(user, m.me.Epoch)
+		identity := etcdunit.ClientIdentity(user, m.me.Epoch)
 		identity.Epoch = fmt.Sprintf("%s.%.20s", identity.Epoch, request.Value.Epoch)
 		switch cert, err := m.authority.Sign(certs[request.Unit], identity, request.Value.CSR, m.Now()); {
 		case errors.Is(err, pki.ErrUnproved):

@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"context"
@@ -8,13 +8,13 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdrel"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/unit/unittest"
 )
 
 // consumer is a related charm whose side the test plays.
@@ -144,7 +144,7 @@ func TestMalformedRequestIsNamed(t *testing.T) {
 func TestCertificatesRenewWithoutRestarts(t *testing.T) {
 	w, units := cluster(t, 3)
 	master := w.relate("master").ask(etcdrel.Request{})
-	starts := units[1].Daemon.Starts(etcdnode.Service)
+	starts := units[1].Daemon.Starts(etcdunit.Service)
 	for _, step := range []struct {
 		when string
 		do   func()
@@ -165,7 +165,7 @@ func TestCertificatesRenewWithoutRestarts(t *testing.T) {
 			}
 		}
 	}
-	if now := units[1].Daemon.Starts(etcdnode.Service); now != starts {
+	if now := units[1].Daemon.Starts(etcdunit.Service); now != starts {
 		t.Errorf("etcd was restarted %d times", now-starts)
 	}
 }

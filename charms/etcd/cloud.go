@@ -1,10 +1,10 @@
-package main
+package etcd
 
 import (
 	"context"
 
-	"leadline/lib/cloudrel"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
+	"leadline/lib/interfaces/cloudrel"
 )
 
 func (m *member) consultCloud(ctx context.Context, cause *reason.Reason) *reason.Reason {

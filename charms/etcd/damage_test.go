@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"context"
@@ -9,17 +9,17 @@ import (
 	"reflect"
 	"testing"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdbackup"
-	"leadline/lib/etcddata"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/etcdrel"
-	"leadline/lib/flags"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/flags"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdbackup"
+	"leadline/lib/etcd/etcddata"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/unit/unittest"
 )
 
 func TestWhatIsDamagedIsWorkedOutAgain(t *testing.T) {
@@ -48,15 +48,15 @@ func TestWhatIsDamagedIsWorkedOutAgain(t *testing.T) {
 			w.act(u, "revoke-client-credentials", jujutest.Values{"id": "all"})
 			u.AttachStorage("data", u.Paths.Host("/late"))
 			w.Settle()
-			before, starts := master.access(), u.Daemon.Starts(etcdnode.Service)
+			before, starts := master.access(), u.Daemon.Starts(etcdunit.Service)
 
 			w.must(damage(w, u))
 			u.Wake()
 			w.Settle()
 			w.wantMembers(u)
 			u.WantSettled()
-			if after := master.access(); !reflect.DeepEqual(after, before) || u.Daemon.Starts(etcdnode.Service) != starts || len(w.aside(u)) > 0 {
-				t.Errorf("the client has %+v, after %d restarts and with %v aside", after, u.Daemon.Starts(etcdnode.Service)-starts, w.aside(u))
+			if after := master.access(); !reflect.DeepEqual(after, before) || u.Daemon.Starts(etcdunit.Service) != starts || len(w.aside(u)) > 0 {
+				t.Errorf("the client has %+v, after %d restarts and with %v aside", after, u.Daemon.Starts(etcdunit.Service)-starts, w.aside(u))
 			}
 			w.wantRoles(u, etcdadmin.Users{"client:operator": "", "client:master/0": etcdadmin.Root})
 		})
@@ -97,7 +97,7 @@ func TestNothingStartsOnStorageThatIsNotMounted(t *testing.T) {
 	w.must(errors.Join(os.Rename(store.Dir, away), os.Mkdir(store.Dir, disk.Executable)))
 	w.mount(u, "/elsewhere")
 
-	process, _ := u.Daemon.Process(etcdnode.Service)
+	process, _ := u.Daemon.Process(etcdunit.Service)
 	said, err := exec.CommandContext(t.Context(), process.Command[0], process.Command[1:]...).CombinedOutput()
 	w.wantIn(string(said), "its storage is not mounted")
 	u.Fire("start")

@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"context"
@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcddata"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcddata"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
 )
 
 const (
@@ -30,7 +30,7 @@ func (m *member) readData(ctx context.Context) (err error) {
 	}
 	if m.memory.Seat.Port == 0 {
 		m.memory.Evictions = m.cluster.Access.Evictions
-		if m.Services.Started(etcdnode.Service) {
+		if m.Services.Started(etcdunit.Service) {
 			m.memory.Seat = m.me.Seat // The peers were told what the unit has forgotten.
 		}
 	}
@@ -53,7 +53,7 @@ func (m *member) readData(ctx context.Context) (err error) {
 		return err
 	}
 	m.me.Seat = m.seat
-	if m.Services.Started(etcdnode.Service) && m.memory.Seat.Port != 0 {
+	if m.Services.Started(etcdunit.Service) && m.memory.Seat.Port != 0 {
 		m.me.Seat = m.memory.Seat
 	}
 	if err := m.noteData(); err != nil || onStorage || len(attached) == 0 {
@@ -84,7 +84,7 @@ func (m *member) judgeData(ctx context.Context) error {
 	roster := m.knownRoster()
 	_, listed := roster.Member(origin.Member)
 	switch {
-	case !m.store.Occupied() && m.Services.Started(etcdnode.Service):
+	case !m.store.Occupied() && m.Services.Started(etcdunit.Service):
 		return m.putAside(ctx, "it is gone")
 	case !m.store.Occupied():
 		return nil

@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"context"
@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdbackup/backuptest"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdbackup/backuptest"
 )
 
 var (

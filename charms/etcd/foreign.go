@@ -1,16 +1,16 @@
-package main
+package etcd
 
 import (
 	"cmp"
 	"context"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/etcdrel"
-	"leadline/lib/pki"
-	"leadline/lib/stored"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/stored"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/etcdrel"
 )
 
 // requestGrace is how long a client has to send a request before it is taken
@@ -63,7 +63,7 @@ func (m *member) replyLegacy(ctx context.Context, client relative) (err error) {
 	if err != nil {
 		return err
 	}
-	if reply.Cert, err = m.authority.Certify(reply.Cert, etcdnode.ClientIdentity(etcdpeers.UserOf(client.application), m.me.Epoch), key.Public(), m.Now()); err != nil {
+	if reply.Cert, err = m.authority.Certify(reply.Cert, etcdunit.ClientIdentity(etcdpeers.UserOf(client.application), m.me.Epoch), key.Public(), m.Now()); err != nil {
 		return err
 	}
 	return reply.Write(ctx, client.relation.Mine())

@@ -1,16 +1,16 @@
-package main
+package etcd
 
 import (
 	"cmp"
 	"context"
 	"strings"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdbackup"
-	"leadline/lib/etcddata"
-	"leadline/lib/etcdnode"
+	"leadline/lib/base/reason"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdbackup"
+	"leadline/lib/etcd/etcddata"
+	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
 )
 
 const (
@@ -62,7 +62,7 @@ func (m *member) admit(ctx context.Context) error {
 func (m *member) takePlace(origin etcddata.Origin) error {
 	// etcd refuses to join with a member list that is out of date.
 	if origin.Initial != m.origin.Initial {
-		if err := m.Services.Outdate(etcdnode.Service); err != nil {
+		if err := m.Services.Outdate(etcdunit.Service); err != nil {
 			return err
 		}
 	}

@@ -1,10 +1,10 @@
-package main
+package etcd
 
 import (
 	"fmt"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdnode"
+	"leadline/lib/base/disk"
+	"leadline/lib/etcd/etcdunit"
 )
 
 // launchScript is what Pebble runs, at boot too, when no hook has yet had a look at the machine.
@@ -38,5 +38,5 @@ exec setpriv --reuid=$user --regid=$user --clear-groups --inh-caps=+net_bind_ser
 func (m *member) launcher() string { return m.Paths.State("bin", "start-etcd") }
 
 func (m *member) installLauncher() error {
-	return disk.Write(m.launcher(), fmt.Appendf(nil, launchScript, m.Paths.Program(etcdnode.Service)), disk.Executable)
+	return disk.Write(m.launcher(), fmt.Appendf(nil, launchScript, m.Paths.Program(etcdunit.Service)), disk.Executable)
 }

@@ -1,15 +1,15 @@
-package main
+package etcd
 
 import (
 	"context"
 	"errors"
 	"slices"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdbackup"
-	"leadline/lib/etcddata"
-	"leadline/lib/etcdnode"
-	"leadline/lib/flags"
+	"leadline/lib/base/flags"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdbackup"
+	"leadline/lib/etcd/etcddata"
+	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
 )
 
@@ -28,7 +28,7 @@ func (m *member) leave(ctx context.Context) error {
 
 // withdraw removes the unit's member. If no other will stay, it saves a snapshot in refuge.
 func (m *member) withdraw(ctx context.Context, refuge etcddata.Store) error {
-	if !m.Services.Started(etcdnode.Service) {
+	if !m.Services.Started(etcdunit.Service) {
 		return nil
 	}
 	local, err := m.DialLocal()

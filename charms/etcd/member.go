@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"context"
@@ -6,32 +6,32 @@ import (
 	"net/netip"
 	"slices"
 
-	"leadline/lib/cloudrel"
-	"leadline/lib/diagnose"
-	"leadline/lib/duty"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcddata"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/etcdrel"
-	"leadline/lib/host"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcddata"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/cloudrel"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
-	"leadline/lib/pki"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
-	"leadline/lib/rolling"
-	"leadline/lib/unit"
+	"leadline/lib/juju/rolling"
+	"leadline/lib/machine/diagnose"
+	"leadline/lib/machine/host"
+	"leadline/lib/machine/probe"
 )
 
 // member is what the steps of one hook pass to each other.
 type member struct {
-	etcdnode.Local
+	etcdunit.Local
 	name     juju.UnitName
-	settings etcdnode.Settings
+	settings etcdunit.Settings
 	turn     rolling.Turn
 	cloud    cloudrel.Link
 
-	cluster etcdnode.Peers
+	cluster etcdunit.Peers
 	// me starts as what the unit last told its peers, so a step that does not run takes nothing back.
 	me etcdpeers.Peer
 	// seat is where the member should listen, and me.Seat where it does.
@@ -41,7 +41,7 @@ type member struct {
 	authority pki.Authority
 	paths     map[juju.UnitName]diagnose.Path
 
-	memory etcdnode.Memory
+	memory etcdunit.Memory
 	store  etcddata.Store
 	// origin is the zero value while the unit is no member.
 	origin     etcddata.Origin
@@ -55,7 +55,7 @@ type member struct {
 	roster etcdadmin.Roster
 }
 
-func newMember(node etcdnode.Local) *member {
+func newMember(node etcdunit.Local) *member {
 	return &member{
 		Local: node, name: node.Hook.Unit, turn: rolling.Turn{Hook: node.Hook, Endpoint: etcdpeers.Endpoint}, cloud: cloudrel.Link{Hook: node.Hook},
 	}
@@ -74,7 +74,7 @@ func (m *member) readPeers(ctx context.Context) error {
 	if m.seat, err = m.Seat(ctx, m.settings); err != nil {
 		return err
 	}
-	if m.front, err = m.Bind(ctx, etcdnode.ClientEndpoint); err != nil {
+	if m.front, err = m.Bind(ctx, etcdunit.ClientEndpoint); err != nil {
 		return err
 	}
 	m.cluster, m.me = cluster, cluster.Peers[m.name]
@@ -100,7 +100,7 @@ func (m *member) checkHost(ctx context.Context) error {
 	requests, unknown := m.Requests(ctx) // readClients names a client whose data is bad.
 	if unknown != nil {
 		// Whoever cannot be read keeps its way through the firewall.
-		if _, err := m.UpdatePlan(ctx, func(plan *duty.Plan) { members = append(members, plan.Host.Members...) }); err != nil {
+		if _, err := m.UpdatePlan(ctx, func(plan *agentapi.Plan) { members = append(members, plan.Host.Members...) }); err != nil {
 			return err
 		}
 	}
@@ -111,7 +111,7 @@ func (m *member) checkHost(ctx context.Context) error {
 	slices.SortFunc(members, netip.Addr.Compare)
 
 	ports := slices.Compact(slices.Sorted(slices.Values([]uint16{m.seat.Port, m.seat.PeerPort, m.me.Seat.Port, m.me.Seat.PeerPort})))
-	plan := duty.HostPlan{Ports: ports, Disks: []string{m.store.Dir}, Rivals: []string{etcdnode.Service}, Members: slices.Compact(members)}
+	plan := agentapi.HostPlan{Ports: ports, Disks: []string{m.store.Dir}, Rivals: []string{etcdunit.Service}, Members: slices.Compact(members)}
 	for _, port := range ports {
 		plan.Inbound = append(plan.Inbound, probe.TCP(port))
 	}

@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"fmt"
@@ -8,17 +8,17 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/etcdrel"
-	"leadline/lib/firewall"
-	"leadline/lib/host"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
-	"leadline/lib/supervisor"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/host"
+	"leadline/lib/machine/probe"
+	"leadline/lib/machine/supervisor"
 )
 
 func TestClustersFormAndSettle(t *testing.T) {
@@ -31,7 +31,7 @@ func TestClustersFormAndSettle(t *testing.T) {
 			units[0].WantStatus(juju.Active, "leader")
 			for _, u := range units {
 				u.WantSettled()
-				if p, _ := u.Daemon.Process(etcdnode.Service); flag(p, "initial-cluster-state") != "existing" {
+				if p, _ := u.Daemon.Process(etcdunit.Service); flag(p, "initial-cluster-state") != "existing" {
 					t.Errorf("%s would found an empty cluster if it lost its disk", u.Name)
 				}
 			}
@@ -163,7 +163,7 @@ func TestRestartsRoll(t *testing.T) {
 	w.Settle()
 	w.wantMembers(units...)
 	for i, u := range units {
-		p, _ := u.Daemon.Process(etcdnode.Service)
+		p, _ := u.Daemon.Process(etcdunit.Service)
 		w.wantIn(strings.Join(p.Command, " "), "--quota-backend-bytes=1073741824", "--log-level=warn")
 		w.wantIn(w.raftOf(u).members[i].PeerURL+" "+w.raftOf(u).members[i].ClientURL+" "+fmt.Sprint(u.Ports), ":12380 ", ":12379 ", "[12379/tcp]")
 	}
@@ -171,7 +171,7 @@ func TestRestartsRoll(t *testing.T) {
 
 func TestBadOptionsLeaveEtcdRunning(t *testing.T) {
 	w, units := cluster(t, 1)
-	u, starts := units[0], units[0].Daemon.Starts(etcdnode.Service)
+	u, starts := units[0], units[0].Daemon.Starts(etcdunit.Service)
 	u.Daemon.Objects = func(supervisor.Process) string { return "flag provided but not defined: -bogus" }
 	for value, want := range map[string]string{
 		"data-dir=/tmp": "option etcd-extra-args: --data-dir is set by the charm",
@@ -185,7 +185,7 @@ func TestBadOptionsLeaveEtcdRunning(t *testing.T) {
 	w.etcd.Configure(jujutest.Values{"etcd-extra-args": nil, "port": 22})
 	w.Settle()
 	u.WantStatus(juju.Blocked, "22/tcp is held by sshd")
-	if now := u.Daemon.Starts(etcdnode.Service); now != starts {
+	if now := u.Daemon.Starts(etcdunit.Service); now != starts {
 		t.Errorf("etcd was restarted %d times", now-starts)
 	}
 }
@@ -209,7 +209,7 @@ func TestStorage(t *testing.T) {
 	mount := second.Paths.Host("/var/lib/juju/storage/data/0")
 	second.AttachStorage("data", mount)
 	w.Settle()
-	p, _ := second.Daemon.Process(etcdnode.Service)
+	p, _ := second.Daemon.Process(etcdunit.Service)
 	w.wantIn(flag(p, "data-dir"), mount)
 
 	second.Fire("data-storage-detaching")

@@ -1,13 +1,13 @@
-package main
+package etcd
 
 import (
 	"context"
 
-	"leadline/lib/cos"
-	"leadline/lib/duty"
-	"leadline/lib/etcdnode"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/charm/cos"
+	"leadline/lib/etcd/etcdunit"
 )
 
 func (m *member) offerMetrics(ctx context.Context) error {
-	return cos.Offer(ctx, m.Unit, duty.MetricsSource{Name: "etcd", URL: etcdnode.LocalURL(m.me.Seat) + "/metrics", TLS: m.AdminTLS()})
+	return cos.Offer(ctx, m.Unit, agentapi.MetricsSource{Name: "etcd", URL: etcdunit.LocalURL(m.me.Seat) + "/metrics", TLS: m.AdminTLS()})
 }

@@ -1,6 +1,6 @@
 //go:build soak
 
-package main
+package etcd
 
 import (
 	"testing"
@@ -9,5 +9,5 @@ import (
 )
 
 func TestSoakModelSeeds(t *testing.T) {
-	property.Seeds(t, property.Charms{Etcd: charm}, property.SoakSeeds)
+	property.Seeds(t, property.Charms{Etcd: Charm}, property.SoakSeeds)
 }

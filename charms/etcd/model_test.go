@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"testing"
@@ -6,6 +6,6 @@ import (
 	"leadline/tests/property"
 )
 
-func TestModelSeeds(t *testing.T) { property.Seeds(t, property.Charms{Etcd: charm}, 3) }
+func TestModelSeeds(t *testing.T) { property.Seeds(t, property.Charms{Etcd: Charm}, 3) }
 
-func TestModelMishaps(t *testing.T) { property.Mishaps(t, property.Charms{Etcd: charm}) }
+func TestModelMishaps(t *testing.T) { property.Mishaps(t, property.Charms{Etcd: Charm}) }

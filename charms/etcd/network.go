@@ -1,24 +1,24 @@
-package main
+package etcd
 
 import (
 	"context"
 	"slices"
 
-	"leadline/lib/diagnose"
-	"leadline/lib/duty"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdnode"
-	"leadline/lib/flags"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
+	"leadline/lib/machine/diagnose"
+	"leadline/lib/machine/probe"
 )
 
 // reachPeers proves this unit's half of the way to every other. Only the ways
 // between voters count here: one to or from a newcomer is for that unit to tell of.
 func (m *member) reachPeers(ctx context.Context) error {
-	if !m.Services.Started(etcdnode.Service) {
-		if err := m.standIn(ctx, duty.StandIn{Port: m.seat.PeerPort, TLS: m.TLS(memberName)}); err != nil {
+	if !m.Services.Started(etcdunit.Service) {
+		if err := m.standIn(ctx, agentapi.StandIn{Port: m.seat.PeerPort, TLS: m.TLS(memberName)}); err != nil {
 			return err
 		}
 		m.me.Listening = true
@@ -62,14 +62,14 @@ func (m *member) votes(name juju.UnitName) bool {
 }
 
 // standIn has the agent listen on these ports, and no others, in etcd's place.
-func (m *member) standIn(ctx context.Context, ports ...duty.StandIn) error {
-	_, err := m.UpdatePlan(ctx, func(plan *duty.Plan) { plan.StandIns = ports })
+func (m *member) standIn(ctx context.Context, ports ...agentapi.StandIn) error {
+	_, err := m.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.StandIns = ports })
 	return err
 }
 
 // testify answers the peers and the clients that cannot reach this unit.
 func (m *member) testify(ctx context.Context) error {
-	clients, err := m.Relations(ctx, etcdnode.ClientEndpoint)
+	clients, err := m.Relations(ctx, etcdunit.ClientEndpoint)
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (m *member) silentVoters(ctx context.Context, roster etcdadmin.Roster, exce
 	}
 	probes, _ := m.Agent.Survey(ctx) // Without it they all count as silent.
 	return slices.DeleteFunc(silent, func(voter etcdadmin.Member) bool {
-		return slices.ContainsFunc(probes, func(p duty.Probe) bool { return p.To == string(voter.Unit()) && p.Result == probe.OK.String() })
+		return slices.ContainsFunc(probes, func(p agentapi.Probe) bool { return p.To == string(voter.Unit()) && p.Result == probe.OK.String() })
 	})
 }
 

@@ -1,13 +1,13 @@
-package main
+package etcd
 
 import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
 
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/unit/unittest"
 )
 
 func TestAnyOrderConverges(t *testing.T) { converge(t, 8) }

@@ -1,12 +1,12 @@
-package main
+package etcd
 
 import (
 	"cmp"
 	"context"
 
-	"leadline/lib/etcdpeers"
-	"leadline/lib/flags"
-	"leadline/lib/reason"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
+	"leadline/lib/etcd/etcdpeers"
 )
 
 // publish tells the peers and the clients how this hook came out.

@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"context"
@@ -8,9 +8,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdpeers"
 )
 
 const (

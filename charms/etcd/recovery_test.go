@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"archive/tar"
@@ -9,16 +9,16 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdbackup"
-	"leadline/lib/etcdbackup/backuptest"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/etcdrel"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdbackup"
+	"leadline/lib/etcd/etcdbackup/backuptest"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
-	"leadline/lib/unit/unittest"
 )
 
 func (w *world) aside(u *unittest.Unit) []string {

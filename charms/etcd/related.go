@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"cmp"
@@ -8,12 +8,12 @@ import (
 	"strconv"
 	"strings"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/etcdrel"
+	"leadline/lib/base/stored"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
-	"leadline/lib/stored"
 )
 
 // relative is one application on the db endpoint.
@@ -38,13 +38,13 @@ type related struct {
 }
 
 func (m *member) readRelated(ctx context.Context) (related, error) {
-	relations, relationsErr := m.Relations(ctx, etcdnode.ClientEndpoint)
+	relations, relationsErr := m.Relations(ctx, etcdunit.ClientEndpoint)
 	goal, goalErr := m.Goal(ctx)
 	if err := errors.Join(relationsErr, goalErr); err != nil {
 		return related{}, err
 	}
 	slices.SortFunc(relations, func(a, b juju.Relation) int { return cmp.Compare(numberOf(a), numberOf(b)) })
-	r := related{goal: goal.Relations[etcdnode.ClientEndpoint]}
+	r := related{goal: goal.Relations[etcdunit.ClientEndpoint]}
 	for _, relation := range relations {
 		client, err := m.readRelative(ctx, relation)
 		if err != nil {

@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"context"
@@ -6,15 +6,15 @@ import (
 	"net/netip"
 	"strconv"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdrel"
-	"leadline/lib/flags"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/options"
+	"leadline/lib/base/reason"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
-	"leadline/lib/options"
-	"leadline/lib/reason"
-	"leadline/lib/rolling"
-	"leadline/lib/supervisor"
+	"leadline/lib/juju/rolling"
+	"leadline/lib/machine/supervisor"
 )
 
 func (m *member) runEtcd(ctx context.Context) error {
@@ -76,7 +76,7 @@ func (m *member) service() supervisor.Service {
 		// A founder is alone for this one run, and has nobody to wait for before it elects itself.
 		state, initial, heartbeat, election = "new", etcdadmin.NameOf(m.name)+"="+m.seat.PeerURL(), 10, 50
 	}
-	service := m.Service(etcdnode.Service)
+	service := m.Service(etcdunit.Service)
 	service.Program = m.launcher()
 	service.Args = options.Args{
 		{Name: "name", Value: etcdadmin.NameOf(m.name)},
@@ -106,7 +106,7 @@ func (m *member) service() supervisor.Service {
 	}
 	service.StartArgs = options.Args{{Name: "initial-cluster", Value: initial}, {Name: "initial-cluster-token", Value: m.Token(m.generation)}}
 	service.Overrides = []supervisor.Override{{Option: "etcd-extra-args", Args: m.settings.ExtraArgs}}
-	service.Health = supervisor.Health{URL: etcdnode.LocalURL(m.seat) + etcdnode.HealthPath, TLS: m.AdminTLS()}
+	service.Health = supervisor.Health{URL: etcdunit.LocalURL(m.seat) + etcdunit.HealthPath, TLS: m.AdminTLS()}
 	return service
 }
 
@@ -115,14 +115,14 @@ func (m *member) installTools() error {
 	return errors.Join(
 		m.InstallTool(m.Paths.Program("etcdutl"), nil),
 		m.InstallTool(m.Paths.Program("etcdctl"), map[string]string{
-			"ETCDCTL_ENDPOINTS": etcdnode.LocalURL(m.me.Seat), "ETCDCTL_CACERT": admin.CA, "ETCDCTL_CERT": admin.Cert, "ETCDCTL_KEY": admin.Key,
+			"ETCDCTL_ENDPOINTS": etcdunit.LocalURL(m.me.Seat), "ETCDCTL_CACERT": admin.CA, "ETCDCTL_CERT": admin.Cert, "ETCDCTL_KEY": admin.Key,
 		}))
 }
 
 func (m *member) stopEtcd(ctx context.Context) error {
-	if !m.Services.Started(etcdnode.Service) {
+	if !m.Services.Started(etcdunit.Service) {
 		return nil
 	}
 	m.me.Listening = false
-	return m.Services.Stop(ctx, etcdnode.Service)
+	return m.Services.Stop(ctx, etcdunit.Service)
 }

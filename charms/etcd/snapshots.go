@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"cmp"
@@ -6,16 +6,16 @@ import (
 	"time"
 
 	"leadline/lib/agent"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdbackup"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdschedule"
-	"leadline/lib/layout"
-	"leadline/lib/loop"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/loop"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdbackup"
+	"leadline/lib/etcd/etcdschedule"
+	"leadline/lib/etcd/etcdunit"
 )
 
-// serve is the agent of every charm, and the scheduled snapshots.
-func serve(ctx context.Context, paths layout.Paths) error {
+// Serve is the agent of every charm, and the scheduled snapshots.
+func Serve(ctx context.Context, paths layout.Paths) error {
 	keeper := &etcdschedule.Keeper{Files: etcdschedule.Files{Paths: paths}, Dial: etcdadmin.Dial, Now: time.Now, Free: etcdbackup.Folder.Free}
 	var snapshots loop.Task
 	snapshots.Replace(ctx, keeper.Run)
@@ -33,13 +33,13 @@ func (m *member) keepSnapshots(ctx context.Context) error {
 		return files.Cancel()
 	}
 	schedule := etcdschedule.Schedule{
-		URL: etcdnode.LocalURL(m.me.Seat), TLS: m.AdminTLS(), Dir: m.store.Dir, Interval: m.settings.SnapshotInterval, Retention: m.settings.Retention,
+		URL: etcdunit.LocalURL(m.me.Seat), TLS: m.AdminTLS(), Dir: m.store.Dir, Interval: m.settings.SnapshotInterval, Retention: m.settings.Retention,
 	}
 	var remoteErr error
 	if m.settings.S3.Host != "" {
 		schedule.Remote, remoteErr = m.Remote(ctx, m.settings)
 	}
-	if remoteErr != nil && !hasCode(remoteErr, etcdnode.CodeS3Credentials) {
+	if remoteErr != nil && !hasCode(remoteErr, etcdunit.CodeS3Credentials) {
 		last, _, _ := files.Schedule() // Set fails on a file that this cannot read.
 		schedule.Remote = last.Remote
 	}

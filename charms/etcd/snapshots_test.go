@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"net/http"
@@ -8,15 +8,15 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdbackup"
-	"leadline/lib/etcdrel"
-	"leadline/lib/etcdschedule"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/pki"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdbackup"
+	"leadline/lib/etcd/etcdschedule"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/pki"
-	"leadline/lib/unit/unittest"
 )
 
 const day = 24 * time.Hour

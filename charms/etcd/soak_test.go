@@ -1,6 +1,6 @@
 //go:build soak
 
-package main
+package etcd
 
 import "testing"
 

@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"context"
@@ -6,15 +6,15 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcddata"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/flags"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcddata"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
 )
 
 const (
@@ -78,7 +78,7 @@ func (m *member) defies(ctx context.Context, origin etcddata.Origin, later etcdp
 	if holdout := view.Holdout(later); origin.Defies == later || holdout != "" && view.Peers[holdout].Generation == origin.Generation {
 		return true
 	}
-	if !view.Rebuilt(later) || !m.Services.Started(etcdnode.Service) {
+	if !view.Rebuilt(later) || !m.Services.Started(etcdunit.Service) {
 		return false
 	}
 	var status etcdadmin.Status

@@ -1,16 +1,16 @@
-package main
+package etcd
 
 import (
 	"context"
 	"testing"
 	"time"
 
-	"leadline/lib/duty"
-	"leadline/lib/etcdpeers"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/etcd/etcdpeers"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/probe"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/machine/probe"
 )
 
 // cutCluster returns three members, the last of which has missed a write.
@@ -147,7 +147,7 @@ func TestLeavingBesideAMemberThatIsOffKeepsQuorum(t *testing.T) {
 func TestOneThatStaysRemovesNoLeaverRightAfterAPowerCut(t *testing.T) {
 	w, units := cluster(t, 3)
 	w.off[units[2]], w.unnoticed = true, true
-	units[0].Agent.Edit = func(_ duty.Plan, report *duty.Report) {
+	units[0].Agent.Edit = func(_ agentapi.Plan, report *agentapi.Report) {
 		for i := range report.Paths["peers"] {
 			report.Paths["peers"][i].Outcome = probe.OK // It takes several failed probes to make a fault.
 		}

@@ -1,22 +1,22 @@
-package main
+package etcd
 
 import (
 	"context"
 	"fmt"
 
-	"leadline/lib/etcdbackup"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/flags"
-	"leadline/lib/unit"
-	"leadline/lib/upgrade"
+	"leadline/lib/base/flags"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/upgrade"
+	"leadline/lib/etcd/etcdbackup"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
 )
 
 func (m *member) upgrader() *upgrade.Upgrader {
 	return &upgrade.Upgrader{
 		Unit:      m.Unit,
 		Endpoints: unit.Endpoints{Peers: etcdpeers.Endpoint},
-		Program:   etcdnode.Service,
+		Program:   etcdunit.Service,
 		Vital:     flags.Of("etcd.running", "quorum.held"),
 		Snapshot: func(ctx context.Context, _ upgrade.RollID) (string, error) {
 			path, err := m.takeSnapshot(ctx)

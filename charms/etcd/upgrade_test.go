@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"context"
@@ -7,13 +7,13 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdrel"
+	"leadline/lib/base/layout"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/charm/upgrade"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
-	"leadline/lib/unit/unittest"
-	"leadline/lib/upgrade"
 )
 
 func manualSnapshots(u *unittest.Unit) []string {
@@ -26,7 +26,7 @@ func TestMembersUpgradeOneAtATime(t *testing.T) {
 	w.etcd.Attach("payload", unittest.Payload(t, layout.Etcd, map[string]string{"etcd": "3.7.3"}))
 	w.Settle()
 	units[2].WantStatus(juju.Active, "upgrade ready: payload 3.7.3")
-	starts := units[2].Daemon.Starts(etcdnode.Service)
+	starts := units[2].Daemon.Starts(etcdunit.Service)
 
 	w.act(units[0], "upgrade-cluster", nil)
 	if len(manualSnapshots(units[0])) != 1 {
@@ -41,7 +41,7 @@ func TestMembersUpgradeOneAtATime(t *testing.T) {
 		w.Now = w.Now.Add(15 * time.Second)
 	}
 	w.Settle()
-	if w.wantMembers(units...); units[2].Daemon.Starts(etcdnode.Service) != starts+1 {
+	if w.wantMembers(units...); units[2].Daemon.Starts(etcdunit.Service) != starts+1 {
 		t.Error("a member was not restarted exactly once")
 	}
 }
@@ -51,10 +51,10 @@ func TestUpgradeNeverCostsQuorum(t *testing.T) {
 	w.etcd.Attach("payload", unittest.Payload(t, layout.Etcd, map[string]string{"etcd": "3.6.18"}))
 	w.Settle()
 	w.off[units[2]] = true
-	starts := units[0].Daemon.Starts(etcdnode.Service)
+	starts := units[0].Daemon.Starts(etcdunit.Service)
 	w.act(units[0], "upgrade", jujutest.Values{"force": true})
 	for range 2 {
-		if w.Settle(); units[0].Version != "3.6.17" || units[0].Daemon.Starts(etcdnode.Service) != starts {
+		if w.Settle(); units[0].Version != "3.6.17" || units[0].Daemon.Starts(etcdunit.Service) != starts {
 			t.Fatalf("the member was restarted, or shows %s", units[0].Version)
 		}
 		w.Now = w.Now.Add(6 * time.Minute)

@@ -1,4 +1,4 @@
-package main
+package etcd
 
 import (
 	"context"
@@ -12,21 +12,21 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdbackup/backuptest"
-	"leadline/lib/etcddata"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/pki"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdbackup/backuptest"
+	"leadline/lib/etcd/etcddata"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
-	"leadline/lib/pki"
-	"leadline/lib/probe"
-	"leadline/lib/supervisor"
-	"leadline/lib/unit"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/machine/probe"
+	"leadline/lib/machine/supervisor"
 )
 
 // world is the charm in a model whose etcd programs are fakes that keep etcd's rules.
@@ -65,8 +65,8 @@ func newWorld(t *testing.T) *world {
 	w := &world{Model: unittest.NewModel(t), t: t, servers: map[*unittest.Unit]*server{}, off: map[*unittest.Unit]bool{}, cut: map[*unittest.Unit]raft{}}
 	w.etcd = w.Deploy("etcd", layout.Etcd, jujutest.ReadCharm(t, "../../charms/etcd"), func(u *unit.Unit) unit.Charm {
 		from := w.Unit(u.Unit)
-		return charm(etcdnode.Local{Unit: u, Unpack: w.unpack, Dial: func(url string, _ pki.Files) (etcdadmin.Client, error) {
-			if strings.Contains(url, etcdnode.Loopback().String()) {
+		return Charm(etcdunit.Local{Unit: u, Unpack: w.unpack, Dial: func(url string, _ pki.Files) (etcdadmin.Client, error) {
+			if strings.Contains(url, etcdunit.Loopback().String()) {
 				return client{w, from, from}, nil
 			}
 			return client{w, from, w.unitAt(url)}, nil
@@ -100,18 +100,18 @@ func (w *world) add() *unittest.Unit { return w.wire(w.etcd.AddUnit()) }
 
 func (w *world) wire(u *unittest.Unit) *unittest.Unit {
 	u.Daemon.OnStart = func(p supervisor.Process) {
-		if p.Name == etcdnode.Service {
+		if p.Name == etcdunit.Service {
 			w.servers[u] = w.start(u, p)
 		}
 	}
 	u.Daemon.Exits = func(p supervisor.Process) string {
-		if p.Name == etcdnode.Service && w.serverOf(u) == nil {
+		if p.Name == etcdunit.Service && w.serverOf(u) == nil {
 			return "the member cannot join, or has been removed"
 		}
 		return ""
 	}
 	u.Daemon.Unhealthy = func(p supervisor.Process) bool {
-		return p.Name == etcdnode.Service && (w.raftOf(u).elect() == 0 || w.isCut(u) || len(w.raftOf(u).alarms) > 0)
+		return p.Name == etcdunit.Service && (w.raftOf(u).elect() == 0 || w.isCut(u) || len(w.raftOf(u).alarms) > 0)
 	}
 	u.Agent.Sees = func(target probe.Target) probe.Observation { return w.probe(u, target) }
 	return u
@@ -119,14 +119,14 @@ func (w *world) wire(u *unittest.Unit) *unittest.Unit {
 
 func (w *world) probe(from *unittest.Unit, target probe.Target) probe.Observation {
 	to := w.Unit(juju.UnitName(target.Unit))
-	process, _ := to.Daemon.Process(etcdnode.Service)
+	process, _ := to.Daemon.Process(etcdunit.Service)
 	switch {
 	case w.off[to] || w.parted(from, to) || to.Gone() || to.Machine.Addresses[0].Addr != target.Addr:
 		return probe.Observation{Outcome: probe.Timeout}
 	case w.drops != nil && w.drops(from, target):
 		return probe.Observation{Outcome: probe.Timeout, HostAnswers: true}
 	case w.serverOf(to) != nil && strings.HasSuffix(flag(process, "listen-peer-urls"), fmt.Sprint(":", target.Port)),
-		slices.ContainsFunc(to.Plan().StandIns, func(s duty.StandIn) bool { return s.Port == target.Port }):
+		slices.ContainsFunc(to.Plan().StandIns, func(s agentapi.StandIn) bool { return s.Port == target.Port }):
 		return probe.Observation{Outcome: probe.OK}
 	}
 	return probe.Observation{Outcome: probe.Refused}
@@ -236,7 +236,7 @@ func (w *world) serverOf(u *unittest.Unit) *server {
 	if s == nil || s.raft == nil || s.raft.at(s.id) < 0 || w.off[u] || u.Gone() {
 		return nil
 	}
-	if _, running := u.Daemon.Process(etcdnode.Service); !running {
+	if _, running := u.Daemon.Process(etcdunit.Service); !running {
 		return nil
 	}
 	return s

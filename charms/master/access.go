@@ -1,4 +1,4 @@
-package main
+package master
 
 import (
 	"cmp"
@@ -12,13 +12,13 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"leadline/lib/access"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/controlplane"
-	"leadline/lib/enrol"
-	"leadline/lib/flags"
 	"leadline/lib/kube"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/kube/access"
+	"leadline/lib/node/enrol"
 )
 
 // CodeAccessPending is an API server that does not go by the list of who is let in yet.

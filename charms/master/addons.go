@@ -1,11 +1,11 @@
-package main
+package master
 
 import (
 	"context"
 
 	"leadline/lib/addons"
-	"leadline/lib/coredns"
-	"leadline/lib/host"
+	"leadline/lib/addons/coredns"
+	"leadline/lib/machine/host"
 )
 
 func (m *master) runDNS(ctx context.Context) error {

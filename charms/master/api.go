@@ -1,4 +1,4 @@
-package main
+package master
 
 import (
 	"context"
@@ -6,18 +6,18 @@ import (
 	"slices"
 
 	"leadline/lib/addons"
-	"leadline/lib/control"
+	"leadline/lib/addons/coredns"
+	"leadline/lib/addons/metricsserver"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/cos"
 	"leadline/lib/controlplane"
-	"leadline/lib/coredns"
-	"leadline/lib/cos"
-	"leadline/lib/duty"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/localstorage"
-	"leadline/lib/metricsserver"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/workload"
+	"leadline/lib/kube/localstorage"
+	"leadline/lib/kube/workload"
 )
 
 // CodeAPINotReady is an API server that runs and fails its own readiness checks.
@@ -75,7 +75,7 @@ func (m *master) announceAPI(ctx context.Context) error {
 }
 
 func (m *master) offerMetrics(ctx context.Context) error {
-	api := duty.MetricsSource{
+	api := agentapi.MetricsSource{
 		Name: "apiserver", URL: fmt.Sprintf("https://127.0.0.1:%d/metrics", kube.APIPort),
 		TLS: pki.Files{CA: m.Paths.Cert("ca"), Cert: m.Paths.Cert("admin"), Key: m.Paths.Key("admin")},
 	}

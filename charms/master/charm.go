@@ -1,37 +1,26 @@
-// Command master is the leadline-master charm: Kubernetes' control plane, on a
+// Package master is the leadline-master charm: Kubernetes' control plane, on a
 // machine that is also a node and passes the same gate as a worker.
-package main
+package master
 
 import (
 	actions "leadline/actions/master"
 	"leadline/actions/upgrades"
-	"leadline/lib/access/refuser"
-	"leadline/lib/agent"
-	"leadline/lib/control"
+	"leadline/lib/base/flags"
+	"leadline/lib/charm/install"
+	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
-	"leadline/lib/flags"
-	"leadline/lib/layout"
+	"leadline/lib/controlplane/ownership"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/node"
-	"leadline/lib/nodeagent"
-	"leadline/lib/ownership"
-	"leadline/lib/supply"
-	"leadline/lib/unit"
 )
 
-func main() {
-	if agent.Called() {
-		nodeagent.Main(layout.Master, refuser.Serve, guardData)
-	} else {
-		unit.Main(layout.Master, func(u *unit.Unit) unit.Charm { return charm(u, ownership.Dial) })
-	}
-}
-
-func charm(u *unit.Unit, dial ownership.Dialer) unit.Charm {
+// Charm returns the charm for one hook or action.
+func Charm(u *unit.Unit, dial ownership.Dialer) unit.Charm {
 	m := newMaster(u, dial)
 	upgrader := m.upgrader()
 	return unit.Charm{
 		Graph: flags.Graph{
-			{Name: "payload.installed", Step: supply.Step(u, upgrader.Endpoints)},
+			{Name: "payload.installed", Step: install.Step(u, upgrader.Endpoints)},
 			{Name: "agent.running", Step: m.RunAgent, Needs: flags.Of("payload.installed")},
 			{Name: "payload.swapped", Step: upgrader.Swap, Needs: flags.Of("payload.installed")},
 			{Name: "version.fits", Step: upgrader.CheckSkew, Needs: flags.Of("payload.installed")},

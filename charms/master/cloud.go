@@ -1,13 +1,13 @@
-package main
+package master
 
 import (
 	"context"
 
-	"leadline/lib/cloudcontroller"
-	"leadline/lib/cloudrel"
+	"leadline/lib/addons/cloudcontroller"
+	"leadline/lib/base/reason"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/reason"
 )
 
 func (m *master) consultCloud(ctx context.Context, cause *reason.Reason) *reason.Reason {

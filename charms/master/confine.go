@@ -1,12 +1,12 @@
-package main
+package master
 
 import (
 	"context"
 
 	"leadline/lib/addons"
-	"leadline/lib/confine"
-	"leadline/lib/enrol"
 	"leadline/lib/juju"
+	"leadline/lib/kube/confine"
+	"leadline/lib/node/enrol"
 )
 
 // refreshedKey, in the peers' application data, lists the applications whose nodes have all read the

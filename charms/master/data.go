@@ -1,15 +1,15 @@
-package main
+package master
 
 import (
 	"cmp"
 	"context"
 
+	"leadline/lib/base/flags"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/reason"
 	"leadline/lib/controlplane"
-	"leadline/lib/flags"
-	"leadline/lib/layout"
-	"leadline/lib/ownership"
-	"leadline/lib/reason"
-	"leadline/lib/supervisor"
+	"leadline/lib/controlplane/ownership"
+	"leadline/lib/machine/supervisor"
 )
 
 const (
@@ -91,8 +91,8 @@ func halt(ctx context.Context, services *supervisor.Supervisor) error {
 	return services.Kill(ctx, running...)
 }
 
-// guardData is the agent's part of checkData. A halt changes the agent's report, which wakes the charm.
-func guardData(ctx context.Context, paths layout.Paths) {
+// GuardData is the agent's part of checkData. A halt changes the agent's report, which wakes the charm.
+func GuardData(ctx context.Context, paths layout.Paths) {
 	services := &supervisor.Supervisor{Daemon: supervisor.Pebble{Paths: paths}, Paths: paths}
 	guard := ownership.Guard{Paths: paths, Dial: ownership.Dial, Halt: func(ctx context.Context) error { return halt(ctx, services) }}
 	guard.Run(ctx)

@@ -1,15 +1,15 @@
-package main
+package master
 
 import (
 	"cmp"
 	"context"
 	"slices"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/controlplane"
-	"leadline/lib/escrow"
+	"leadline/lib/controlplane/ownership"
+	"leadline/lib/interfaces/escrow"
 	"leadline/lib/juju"
-	"leadline/lib/ownership"
-	"leadline/lib/reason"
 )
 
 const (

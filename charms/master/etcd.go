@@ -1,4 +1,4 @@
-package main
+package master
 
 import (
 	"cmp"
@@ -6,14 +6,14 @@ import (
 	"slices"
 	"strconv"
 
+	"leadline/lib/base/disk"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/controlplane"
-	"leadline/lib/disk"
-	"leadline/lib/etcdrel"
-	"leadline/lib/flags"
-	"leadline/lib/pki"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/interfaces/etcdrel"
+	"leadline/lib/machine/probe"
 )
 
 // CodeEtcdUnavailable is an etcd that does not serve this master.

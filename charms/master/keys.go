@@ -1,17 +1,17 @@
-package main
+package master
 
 import (
 	"cmp"
 	"context"
 	"fmt"
 
-	"leadline/lib/control"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/options"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
 	"leadline/lib/controlplane"
-	"leadline/lib/flags"
-	"leadline/lib/options"
-	"leadline/lib/ownership"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
+	"leadline/lib/controlplane/ownership"
+	"leadline/lib/interfaces/control"
 )
 
 // CodeFounding is a cluster whose keys do not exist yet.

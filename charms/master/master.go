@@ -1,4 +1,4 @@
-package main
+package master
 
 import (
 	"context"
@@ -6,20 +6,20 @@ import (
 	"slices"
 
 	"leadline/lib/addons"
-	"leadline/lib/control"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
-	"leadline/lib/duty"
-	"leadline/lib/enrol"
-	"leadline/lib/etcdrel"
+	"leadline/lib/controlplane/ownership"
+	"leadline/lib/interfaces/control"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
+	"leadline/lib/juju/rolling"
 	"leadline/lib/kube"
-	"leadline/lib/localstorage"
+	"leadline/lib/kube/localstorage"
+	"leadline/lib/kube/workload"
+	"leadline/lib/machine/probe"
 	"leadline/lib/node"
-	"leadline/lib/ownership"
-	"leadline/lib/probe"
-	"leadline/lib/rolling"
-	"leadline/lib/unit"
-	"leadline/lib/workload"
+	"leadline/lib/node/enrol"
 )
 
 // master is what the steps of one hook pass to each other.
@@ -83,7 +83,7 @@ func (m *master) checkHost(ctx context.Context) error {
 	return m.CheckHost(ctx, m.hostDuty())
 }
 
-func (m *master) hostDuty() duty.HostPlan {
+func (m *master) hostDuty() agentapi.HostPlan {
 	host := m.HostPlan()
 	host.Ports = append(host.Ports, kube.APIPort, controlplane.ControllerManagerPort, controlplane.SchedulerPort)
 	host.Rivals = append(host.Rivals, controlplane.APIServer)

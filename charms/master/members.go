@@ -1,4 +1,4 @@
-package main
+package master
 
 import (
 	"cmp"
@@ -8,14 +8,14 @@ import (
 	"slices"
 	"strconv"
 
-	"leadline/lib/control"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/options"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/controlplane"
-	"leadline/lib/enrol"
-	"leadline/lib/etcdrel"
-	"leadline/lib/flags"
-	"leadline/lib/options"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/interfaces/control"
+	"leadline/lib/interfaces/etcdrel"
+	"leadline/lib/node/enrol"
 )
 
 // readMembers reads the other masters and the workers. One unit's bad data

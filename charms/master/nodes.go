@@ -1,18 +1,18 @@
-package main
+package master
 
 import (
 	"cmp"
 	"context"
 	"slices"
 
-	"leadline/lib/access"
 	"leadline/lib/addons"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
 	"leadline/lib/controlplane"
-	"leadline/lib/enrol"
-	"leadline/lib/flags"
 	"leadline/lib/juju"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
+	"leadline/lib/kube/access"
+	"leadline/lib/node/enrol"
 )
 
 // registerNodes has the leader settle who is in the cluster, and every master hang up on the nodes that are not.

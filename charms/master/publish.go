@@ -1,18 +1,18 @@
-package main
+package master
 
 import (
 	"cmp"
 	"context"
 	"slices"
 
-	"leadline/lib/control"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/controlplane"
-	"leadline/lib/enrol"
-	"leadline/lib/flags"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
-	"leadline/lib/supervisor"
+	"leadline/lib/machine/supervisor"
+	"leadline/lib/node/enrol"
 )
 
 // publish tells the other masters and the workers how this hook came out.

@@ -1,11 +1,11 @@
-package main
+package master
 
 import (
 	"cmp"
 	"context"
 
 	"leadline/lib/juju"
-	"leadline/lib/registry"
+	"leadline/lib/release/registry"
 )
 
 // shareRegistries applies the options for images here, and hands them to the

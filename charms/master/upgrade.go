@@ -1,4 +1,4 @@
-package main
+package master
 
 import (
 	"context"
@@ -8,16 +8,16 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/control"
+	"leadline/lib/base/flags"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/upgrade"
 	"leadline/lib/controlplane"
-	"leadline/lib/enrol"
-	"leadline/lib/flags"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
+	"leadline/lib/kube/preflight"
 	"leadline/lib/node"
-	"leadline/lib/preflight"
-	"leadline/lib/unit"
-	"leadline/lib/upgrade"
+	"leadline/lib/node/enrol"
 )
 
 func (m *master) upgrader() *upgrade.Upgrader {

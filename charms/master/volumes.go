@@ -1,11 +1,11 @@
-package main
+package master
 
 import (
 	"context"
 
-	"leadline/lib/control"
-	"leadline/lib/flags"
-	"leadline/lib/localstorage"
+	"leadline/lib/base/flags"
+	"leadline/lib/interfaces/control"
+	"leadline/lib/kube/localstorage"
 )
 
 // tendVolumes, on the leader, sees to it that a local volume mounts where its data is, and nowhere else.

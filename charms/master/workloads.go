@@ -1,4 +1,4 @@
-package main
+package master
 
 import (
 	"cmp"
@@ -8,11 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"leadline/lib/addons"
-	"leadline/lib/localstorage"
-	"leadline/lib/metricsserver"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/workload"
+	"leadline/lib/addons/metricsserver"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/kube/localstorage"
+	"leadline/lib/kube/workload"
 )
 
 func (m *master) runStorage(ctx context.Context) error {

@@ -1,33 +1,23 @@
-// Command worker is the leadline-worker charm: a Kubernetes node that starts
+// Package worker is the leadline-worker charm: a Kubernetes node that starts
 // only once real packets have proved its network.
-package main
+package worker
 
 import (
 	"leadline/actions/upgrades"
 	actions "leadline/actions/worker"
-	"leadline/lib/agent"
-	"leadline/lib/flags"
-	"leadline/lib/layout"
+	"leadline/lib/base/flags"
+	"leadline/lib/charm/install"
+	"leadline/lib/charm/unit"
 	"leadline/lib/node"
-	"leadline/lib/nodeagent"
-	"leadline/lib/supply"
-	"leadline/lib/unit"
 )
 
-func main() {
-	if agent.Called() {
-		nodeagent.Main(layout.Worker)
-	} else {
-		unit.Main(layout.Worker, charm)
-	}
-}
-
-func charm(u *unit.Unit) unit.Charm {
+// Charm returns the charm for one hook or action.
+func Charm(u *unit.Unit) unit.Charm {
 	w := &worker{node.Node{Unit: u}}
 	upgrader := w.upgrader()
 	return unit.Charm{
 		Graph: flags.Graph{
-			{Name: "payload.installed", Step: supply.Step(u, upgrader.Endpoints)},
+			{Name: "payload.installed", Step: install.Step(u, upgrader.Endpoints)},
 			{Name: "agent.running", Step: w.RunAgent, Needs: flags.Of("payload.installed")},
 			{Name: "payload.swapped", Step: upgrader.Swap, Needs: flags.Of("payload.installed")},
 			{Name: "version.fits", Step: upgrader.CheckSkew, Needs: flags.Of("payload.installed")},

@@ -1,10 +1,10 @@
-package main
+package worker
 
 import (
 	"context"
 
-	"leadline/lib/control"
-	"leadline/lib/escrow"
+	"leadline/lib/interfaces/control"
+	"leadline/lib/interfaces/escrow"
 )
 
 // holdKeys keeps a sealed copy of the cluster's keys, for the masters that come after these.

@@ -1,6 +1,6 @@
 //go:build soak
 
-package main
+package worker
 
 import (
 	"testing"
@@ -9,5 +9,5 @@ import (
 )
 
 func TestSoakModelSeeds(t *testing.T) {
-	property.Seeds(t, property.Charms{Worker: charm}, property.SoakSeeds)
+	property.Seeds(t, property.Charms{Worker: Charm}, property.SoakSeeds)
 }

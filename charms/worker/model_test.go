@@ -1,4 +1,4 @@
-package main
+package worker
 
 import (
 	"testing"
@@ -6,6 +6,6 @@ import (
 	"leadline/tests/property"
 )
 
-func TestModelSeeds(t *testing.T) { property.Seeds(t, property.Charms{Worker: charm}, 3) }
+func TestModelSeeds(t *testing.T) { property.Seeds(t, property.Charms{Worker: Charm}, 3) }
 
-func TestModelMishaps(t *testing.T) { property.Mishaps(t, property.Charms{Worker: charm}) }
+func TestModelMishaps(t *testing.T) { property.Mishaps(t, property.Charms{Worker: Charm}) }

@@ -1,17 +1,17 @@
-package main
+package worker
 
 import (
 	"cmp"
 	"context"
 	"fmt"
 
-	"leadline/lib/control"
-	"leadline/lib/flags"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
 	"leadline/lib/node"
-	"leadline/lib/reason"
-	"leadline/lib/unit"
 )
 
 // CodeMasterUnavailable is a cluster in which no master's API is ready.

@@ -1,14 +1,14 @@
-package main
+package worker
 
 import (
 	"context"
 
-	"leadline/lib/control"
-	"leadline/lib/flags"
+	"leadline/lib/base/flags"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/upgrade"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/node"
-	"leadline/lib/registry"
-	"leadline/lib/unit"
-	"leadline/lib/upgrade"
+	"leadline/lib/release/registry"
 )
 
 func (w *worker) upgrader() *upgrade.Upgrader {

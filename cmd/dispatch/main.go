@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"leadline/lib/disk"
-	"leadline/lib/packed"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/packed"
 )
 
 func main() {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/disk"
-	"leadline/lib/packed"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/packed"
 )
 
 // asDispatch in the environment makes the test's own program the command.

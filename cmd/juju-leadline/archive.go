@@ -9,8 +9,8 @@ import (
 	"path"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/redact"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/redact"
 )
 
 // archive writes a .tar.gz into which nothing gets unredacted. It keeps its first error for close.

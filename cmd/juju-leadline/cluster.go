@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 )
 
 // answerLimit allows for a hook that holds the machine's lock when an action arrives.

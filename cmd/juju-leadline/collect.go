@@ -15,8 +15,8 @@ import (
 	"github.com/juju/cmd/v3"
 	"github.com/juju/gnuflag"
 
-	"leadline/lib/disk"
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/base/disk"
 )
 
 const (

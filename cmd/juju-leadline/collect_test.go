@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 func filesIn(t *testing.T, dir string) []string {

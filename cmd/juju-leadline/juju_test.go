@@ -15,12 +15,12 @@ import (
 	"github.com/juju/cmd/v3"
 	"k8s.io/client-go/tools/clientcmd/api"
 
-	"leadline/lib/duty"
-	"leadline/lib/flags"
-	"leadline/lib/handover"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/handover"
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
-	"leadline/lib/model"
-	"leadline/lib/reason"
 )
 
 // fakeModel is a model in memory, with a master and some workers. Its clock is
@@ -123,11 +123,11 @@ func (m *fakeModel) RunActionOn(ctx context.Context, units []string, name string
 		}
 		cause := m.causeOf(unit)
 		if name == "check-network" {
-			probe := duty.Probe{From: unit, To: "master/0", Port: "6443/tcp", Result: "ok", Detail: m.chatter}
+			probe := agentapi.Probe{From: unit, To: "master/0", Port: "6443/tcp", Result: "ok", Detail: m.chatter}
 			if cause != nil {
 				probe.Result = "timeout"
 			}
-			data, _ := json.Marshal([]duty.Probe{probe})
+			data, _ := json.Marshal([]agentapi.Probe{probe})
 			return map[string]string{"json": string(data)}
 		}
 		report := flags.Graph{

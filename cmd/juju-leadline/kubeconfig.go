@@ -17,10 +17,10 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
-	"leadline/lib/disk"
-	"leadline/lib/handover"
-	"leadline/lib/layout"
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/handover"
+	"leadline/lib/base/layout"
 )
 
 // kubeconfigLimit allows for the hooks that an action may have to wait behind.

@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
-	"leadline/lib/model"
-	"leadline/lib/reason"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/base/reason"
 )
 
 func sampleModels() controller {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/juju/cmd/v3"
 
-	"leadline/lib/duty"
-	"leadline/lib/layout"
-	"leadline/lib/matrix"
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/matrix"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/layout"
 )
 
 type matrixCommand struct{ inquiry }
@@ -42,9 +42,9 @@ func (c cluster) survey(ctx context.Context, limit time.Duration) survey {
 	units := slices.DeleteFunc(c.units(), func(unit model.Unit) bool { return unit.Charm == layout.Integrator.Charm() })
 	answers := c.ask(ctx, units, "check-network", limit)
 	s := survey{Model: c.Model()}
-	var probes []duty.Probe
+	var probes []agentapi.Probe
 	for _, unit := range units {
-		seen, err := decode[[]duty.Probe](answers[unit.Name])
+		seen, err := decode[[]agentapi.Probe](answers[unit.Name])
 		if err != nil {
 			s.Unanswered = append(s.Unanswered, unanswered{Unit: unit.Name, Error: err.Error()})
 		}

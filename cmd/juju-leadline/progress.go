@@ -5,7 +5,7 @@ import (
 	"io"
 	"time"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 )
 
 // calmPeriod is how long all units must stay active. A change that was made just

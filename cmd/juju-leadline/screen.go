@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 )
 
 // screen is what text will be shown on.

@@ -11,8 +11,8 @@ import (
 	"github.com/juju/gnuflag"
 	"golang.org/x/sync/errgroup"
 
-	"leadline/lib/layout"
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/base/layout"
 )
 
 // models is the way to Juju. Tests put their own in its place.

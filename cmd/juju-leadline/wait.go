@@ -10,7 +10,7 @@ import (
 	"github.com/juju/cmd/v3"
 	"github.com/juju/gnuflag"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 )
 
 // usualWait is longer than the 30 s that a charm may take to notice a fix.

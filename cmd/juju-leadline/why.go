@@ -10,9 +10,9 @@ import (
 
 	"github.com/juju/cmd/v3"
 
-	"leadline/lib/findings"
-	"leadline/lib/flags"
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/findings"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/base/flags"
 )
 
 type whyCommand struct{ inquiry }

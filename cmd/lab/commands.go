@@ -14,7 +14,7 @@ import (
 	"strings"
 	"syscall"
 
-	"leadline/lib/table"
+	"leadline/lib/base/table"
 	"leadline/tests/lab"
 )
 

@@ -15,11 +15,11 @@ import (
 	"syscall"
 	"time"
 
-	"leadline/lib/catalog"
-	"leadline/lib/fetch"
+	"leadline/lib/agent/fetch"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
-	"leadline/lib/registry"
+	"leadline/lib/release/catalog"
+	"leadline/lib/release/registry"
 )
 
 const usage = `usage: leadline-catalog COMMAND [FLAGS] CATALOG [ARGUMENT...]

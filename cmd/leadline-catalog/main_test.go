@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/disk"
-	"leadline/lib/fetch/fetchtest"
-	"leadline/lib/layout"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/agent/fetch/fetchtest"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/charm/unit/unittest"
 )
 
 func TestPublishPatchAndWithdraw(t *testing.T) {

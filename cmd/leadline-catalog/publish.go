@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/catalog"
-	"leadline/lib/fetch"
-	"leadline/lib/table"
+	"leadline/lib/agent/fetch"
+	"leadline/lib/base/table"
+	"leadline/lib/release/catalog"
 )
 
 // publish checks every file before it uploads any. Bounds holds the charm versions that they suit.

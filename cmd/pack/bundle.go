@@ -10,7 +10,7 @@ import (
 
 	"github.com/juju/charm/v12"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // checkBundles verifies each bundle in dir, alone and under each overlay in dir/overlays.

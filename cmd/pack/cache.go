@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // cached returns the folder with the given key in the user's cache, and calls

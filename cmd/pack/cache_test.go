@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 func TestCacheFillsOnceForBuildsThatRace(t *testing.T) {

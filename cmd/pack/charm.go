@@ -13,9 +13,9 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/sync/errgroup"
 
-	"leadline/lib/disk"
-	"leadline/lib/packed"
-	"leadline/lib/payload"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/packed"
+	"leadline/lib/release/payload"
 )
 
 const dispatchPath = "dispatch"
@@ -23,7 +23,7 @@ const dispatchPath = "dispatch"
 // charmSpec is what one charm archive is made of.
 type charmSpec struct {
 	name string
-	// source is the folder of what Juju reads.
+	// source is the folder of what Juju reads, and of the charm's Go package.
 	source string
 	// programs holds Leadline's compiled programs, laid out like their packages.
 	programs string
@@ -50,6 +50,13 @@ func (s charmSpec) write(ctx context.Context, out *os.File) error {
 	defer os.RemoveAll(stage)
 	if err := os.CopyFS(stage, os.DirFS(s.source)); err != nil {
 		return err
+	}
+	// The charm carries its code compiled.
+	code, _ := filepath.Glob(filepath.Join(stage, "*.go"))
+	for _, file := range code {
+		if err := os.Remove(file); err != nil {
+			return err
+		}
 	}
 	var group errgroup.Group
 	group.Go(func() error { return s.stageDescription(ctx, stage) })

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // condaSet is packages of one version that come from conda-forge.

@@ -17,8 +17,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	"leadline/lib/disk"
-	"leadline/lib/payload"
+	"leadline/lib/base/disk"
+	"leadline/lib/release/payload"
 )
 
 // imageRegistry resolves nowhere, so these images can only have been imported.

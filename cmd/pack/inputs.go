@@ -13,7 +13,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // inputs is everything that an output depends on.

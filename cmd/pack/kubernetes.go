@@ -11,7 +11,7 @@ import (
 	"regexp"
 	"strings"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 const kubernetesName = "kubernetes"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 func must(t testing.TB, err error) {

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/disk"
-	"leadline/lib/payload"
+	"leadline/lib/base/disk"
+	"leadline/lib/release/payload"
 )
 
 // charmPrefix turns a folder of charms/ into the charm's name.

@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
-	"leadline/lib/payload"
+	"leadline/lib/release/payload"
 )
 
 // cachePins stands in for the slow builds: it fills the cache with one program for each pin.

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/mod/modfile"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // pin is how to build the programs that the tool directives of pins/NAME/go.mod list.

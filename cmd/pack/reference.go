@@ -15,7 +15,7 @@ import (
 	"github.com/juju/charm/v12"
 	"go.yaml.in/yaml/v3"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 const referenceHead = "# Reference\n\n" +

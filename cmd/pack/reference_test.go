@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 func TestReferenceIsCurrent(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // release is what an operator needs for one architecture, with no checkout.

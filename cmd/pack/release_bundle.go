@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // layBundles writes the bundles so that they point into the release, and adds what they name to links.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"path/filepath"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 const (

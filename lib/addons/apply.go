@@ -17,9 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 
+	"leadline/lib/base/patience"
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
-	"leadline/lib/patience"
-	"leadline/lib/reason"
 )
 
 const (

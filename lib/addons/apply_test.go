@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"leadline/lib/patience"
-	"leadline/lib/reason"
+	"leadline/lib/base/patience"
+	"leadline/lib/base/reason"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"leadline/lib/patience"
-	"leadline/lib/reason"
+	"leadline/lib/base/patience"
+	"leadline/lib/base/reason"
 )
 
 const (

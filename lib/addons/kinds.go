@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
-	"leadline/lib/reason"
 )
 
 // cluster reaches objects of any kind. It asks only for the API versions in use,

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/kube"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
 )
 
 const (

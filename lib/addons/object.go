@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // Object is one Kubernetes resource.

@@ -16,7 +16,7 @@ import (
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // The limits of one Parse or ReadArchive.

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"leadline/lib/patience"
-	"leadline/lib/reason"
+	"leadline/lib/base/patience"
+	"leadline/lib/base/reason"
 )
 
 // pruner deletes what a Set has made and no longer lists, unless data would go with it.

@@ -7,8 +7,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"leadline/lib/patience"
-	"leadline/lib/reason"
+	"leadline/lib/base/patience"
+	"leadline/lib/base/reason"
 )
 
 func TestPrunesOnlyWhatTheSetMade(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 const (

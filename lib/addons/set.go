@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"leadline/lib/base/patience"
 	"leadline/lib/kube"
-	"leadline/lib/patience"
 )
 
 // Set is a group of objects that is kept applied as a whole.

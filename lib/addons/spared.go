@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // spared is an object that has left its Set and stays, because data would go with it.

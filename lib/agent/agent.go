@@ -1,5 +1,5 @@
 // Package agent is the service that works between hooks. It carries out the
-// unit's duty.Plan, and wakes the charm when what it finds has changed.
+// unit's agentapi.Plan, and wakes the charm when what it finds has changed.
 package agent
 
 import (
@@ -17,39 +17,39 @@ import (
 	"sync"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/layout"
-	"leadline/lib/loop"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/loop"
 )
 
 // Node is the part of an agent that only masters and workers have. It is
 // apart so that etcd's charm links nothing of Kubernetes.
 type Node interface {
 	// Adopt starts anew each of its duties that has changed.
-	Adopt(ctx context.Context, old, plan duty.Plan)
+	Adopt(ctx context.Context, old, plan agentapi.Plan)
 	// Report adds its findings.
-	Report(*duty.Report)
+	Report(*agentapi.Report)
 	// Members returns the addresses of the cluster's nodes.
 	Members() []netip.Addr
 	// Probes returns its part of a survey.
-	Probes(duty.Plan) []Probe
+	Probes(agentapi.Plan) []Probe
 }
 
 // NoNode is the Node of a unit that runs none.
 type NoNode struct{}
 
 // Adopt implements Node.
-func (NoNode) Adopt(context.Context, duty.Plan, duty.Plan) {}
+func (NoNode) Adopt(context.Context, agentapi.Plan, agentapi.Plan) {}
 
 // Report implements Node.
-func (NoNode) Report(*duty.Report) {}
+func (NoNode) Report(*agentapi.Report) {}
 
 // Members implements Node.
 func (NoNode) Members() []netip.Addr { return nil }
 
 // Probes implements Node.
-func (NoNode) Probes(duty.Plan) []Probe { return nil }
+func (NoNode) Probes(agentapi.Plan) []Probe { return nil }
 
 // Agent is one unit's agent.
 type Agent struct {
@@ -64,7 +64,7 @@ type Agent struct {
 
 	// mu guards the plan and the tasks that carry it out.
 	mu                              sync.Mutex
-	plan                            duty.Plan
+	plan                            agentapi.Plan
 	standIns, balancer, metricsTask loop.Task
 }
 
@@ -101,12 +101,12 @@ func (a *Agent) Run(ctx context.Context) error {
 	go (&waker{paths: a.paths, report: a.report, wake: a.wakeCharm, asked: a.asked.Get}).run(ctx)
 
 	mux := http.NewServeMux()
-	mux.Handle(duty.ReportRoute, serve(ctx, a, func(context.Context) duty.Report {
+	mux.Handle(agentapi.ReportRoute, serve(ctx, a, func(context.Context) agentapi.Report {
 		a.asked.Set(time.Now())
 		return a.report()
 	}))
-	mux.Handle(duty.SurveyRoute, serve(ctx, a, a.survey))
-	mux.Handle(duty.OpeningsRoute, serve(ctx, a, a.host.openings))
+	mux.Handle(agentapi.SurveyRoute, serve(ctx, a, a.survey))
+	mux.Handle(agentapi.OpeningsRoute, serve(ctx, a, a.host.openings))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -146,8 +146,8 @@ func (a *Agent) adopt(ctx context.Context) error {
 	if !slices.Equal(old.StandIns, plan.StandIns) {
 		a.standIns.Replace(ctx, func(ctx context.Context) { standIn(ctx, plan.StandIns) })
 	}
-	if _, wanted := plan.Paths[duty.APIGroup]; wanted && !a.balancer.Started() {
-		a.balancer.Replace(ctx, (&balancer{address: duty.Balancer, backends: a.routes.apiServers}).run)
+	if _, wanted := plan.Paths[agentapi.APIGroup]; wanted && !a.balancer.Started() {
+		a.balancer.Replace(ctx, (&balancer{address: agentapi.Balancer, backends: a.routes.apiServers}).run)
 	}
 	if !reflect.DeepEqual(old.Metrics, plan.Metrics) {
 		a.metricsTask.Replace(ctx, func(ctx context.Context) { a.serveMetrics(ctx, plan.Metrics) })
@@ -156,14 +156,14 @@ func (a *Agent) adopt(ctx context.Context) error {
 	return nil
 }
 
-func (a *Agent) currentPlan() duty.Plan {
+func (a *Agent) currentPlan() agentapi.Plan {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.plan
 }
 
-func (a *Agent) report() duty.Report {
-	report := duty.Report{Host: a.host.faults.Get(), Paths: a.routes.observations(), Healthy: maps.Clone(a.health.Get())}
+func (a *Agent) report() agentapi.Report {
+	report := agentapi.Report{Host: a.host.faults.Get(), Paths: a.routes.observations(), Healthy: maps.Clone(a.health.Get())}
 	a.Node.Report(&report)
 	return report
 }

@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/duty"
-	"leadline/lib/loop"
-	"leadline/lib/patience"
-	"leadline/lib/probe"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/loop"
+	"leadline/lib/base/patience"
+	"leadline/lib/machine/probe"
 )
 
 func loopback(t *testing.T) (net.Listener, netip.AddrPort) {
@@ -119,15 +119,15 @@ func TestPathWatchKeepsWhatItKnowsOfTargetsThatStay(t *testing.T) {
 	defer cancel()
 	watch := newPathWatch()
 	outcomes := func() (outcomes []probe.Outcome) {
-		for _, seen := range watch.observations()[duty.APIGroup] {
+		for _, seen := range watch.observations()[agentapi.APIGroup] {
 			outcomes = append(outcomes, seen.Outcome)
 		}
 		return outcomes
 	}
-	watch.assign(ctx, map[string][]probe.Target{duty.APIGroup: {up, off}})
+	watch.assign(ctx, map[string][]probe.Target{agentapi.APIGroup: {up, off}})
 	patience.New(time.Minute).Until(ctx, func() bool { return !slices.Contains(outcomes(), probe.Unknown) })
 	cancel()
-	watch.assign(ctx, map[string][]probe.Target{duty.APIGroup: {off, target(dead(t)), up}})
+	watch.assign(ctx, map[string][]probe.Target{agentapi.APIGroup: {off, target(dead(t)), up}})
 	if got, want := outcomes(), []probe.Outcome{probe.Refused, probe.Unknown, probe.OK}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"leadline/lib/loop"
-	"leadline/lib/supervisor"
+	"leadline/lib/base/loop"
+	"leadline/lib/machine/supervisor"
 )
 
 // checkHealth runs the health check of each of the unit's programs. What a

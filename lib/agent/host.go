@@ -6,13 +6,13 @@ import (
 	"slices"
 	"sync"
 
-	"leadline/lib/duty"
-	"leadline/lib/firewall"
-	"leadline/lib/host"
-	"leadline/lib/layout"
-	"leadline/lib/loop"
-	"leadline/lib/podnet"
-	"leadline/lib/reason"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/loop"
+	"leadline/lib/base/reason"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/host"
+	"leadline/lib/machine/podnet"
 )
 
 // hostWatch repairs what the charm owns on the machine, and reports on the rest.
@@ -24,7 +24,7 @@ type hostWatch struct {
 	faults loop.Guarded[[]*reason.Reason]
 
 	mu       sync.Mutex
-	duty     duty.HostPlan
+	plan     agentapi.HostPlan
 	podRange netip.Prefix
 	ports    *host.PortWatch
 	keeper   *firewall.Keeper
@@ -35,9 +35,9 @@ func newHostWatch(paths layout.Paths, nodes func() []netip.Addr) *hostWatch {
 	return &hostWatch{paths: paths, machine: machine, nodes: nodes, ports: host.NewPortWatch(machine, paths.Shared()), keeper: firewall.NewKeeper()}
 }
 
-func (h *hostWatch) assign(ctx context.Context, d duty.HostPlan, podRange netip.Prefix) {
+func (h *hostWatch) assign(ctx context.Context, d agentapi.HostPlan, podRange netip.Prefix) {
 	h.mu.Lock()
-	h.duty, h.podRange = d, podRange
+	h.plan, h.podRange = d, podRange
 	h.mu.Unlock()
 	h.check(ctx)
 }
@@ -45,7 +45,7 @@ func (h *hostWatch) assign(ctx context.Context, d duty.HostPlan, podRange netip.
 func (h *hostWatch) check(ctx context.Context) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	d := h.duty
+	d := h.plan
 	if len(d.Ports) == 0 {
 		return // No duty yet.
 	}
@@ -77,19 +77,19 @@ func (h *hostWatch) check(ctx context.Context) {
 func (h *hostWatch) rules(open bool) firewall.Own {
 	const tcpHeaders = 40
 	own := firewall.Own{Name: string(h.paths.Role), PodRange: h.podRange}
-	if h.duty.MTU > 0 {
-		own.ClampMSS, own.ClampPorts = h.duty.MTU-tcpHeaders, h.duty.ClampPorts
+	if h.plan.MTU > 0 {
+		own.ClampMSS, own.ClampPorts = h.plan.MTU-tcpHeaders, h.plan.ClampPorts
 	}
 	if !open {
 		return own
 	}
 	var members []netip.Prefix
-	for _, addr := range slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(h.duty.Members, h.nodes())), netip.Addr.Compare)) {
+	for _, addr := range slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(h.plan.Members, h.nodes())), netip.Addr.Compare)) {
 		if addr.IsValid() {
 			members = append(members, netip.PrefixFrom(addr, addr.BitLen()))
 		}
 	}
-	for _, port := range h.duty.Inbound {
+	for _, port := range h.plan.Inbound {
 		own.Open = append(own.Open, firewall.Opening{Protocol: port.Protocol, Port: port.Number, From: members})
 	}
 	if h.podRange.IsValid() {

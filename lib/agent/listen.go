@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"leadline/lib/duty"
-	"leadline/lib/loop"
-	"leadline/lib/probe"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/loop"
+	"leadline/lib/machine/probe"
 )
 
 // listen hands each connection on a TCP address to handle until ctx ends. While
@@ -41,7 +41,7 @@ func listen(ctx context.Context, address string, handle func(*net.TCPConn)) {
 
 // standIn answers on ports whose programs have not started, so that the way to
 // them can be proved first. It completes a handshake and serves nothing.
-func standIn(ctx context.Context, standIns []duty.StandIn) {
+func standIn(ctx context.Context, standIns []agentapi.StandIn) {
 	var listeners sync.WaitGroup
 	for _, s := range standIns {
 		listeners.Go(func() {

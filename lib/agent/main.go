@@ -11,13 +11,13 @@ import (
 	"slices"
 	"syscall"
 
-	"leadline/lib/duty"
-	"leadline/lib/fetch"
-	"leadline/lib/layout"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/agent/fetch"
+	"leadline/lib/base/layout"
 )
 
 // Jobs are what the agent's program can be started for.
-type Jobs map[duty.Job]func(context.Context, layout.Paths) error
+type Jobs map[agentapi.Job]func(context.Context, layout.Paths) error
 
 // Called reports whether the charm's program was started as the agent, and not as a hook.
 func Called() bool { return filepath.Base(os.Args[0]) == layout.AgentName }
@@ -25,15 +25,15 @@ func Called() bool { return filepath.Base(os.Args[0]) == layout.AgentName }
 // Main runs the job that --job names. Own adds to those of every agent, or replaces them.
 func Main(role layout.Role, own Jobs) {
 	jobs := Jobs{
-		duty.Serve: func(ctx context.Context, paths layout.Paths) error { return New(paths).Run(ctx) },
-		duty.Fetch: func(ctx context.Context, paths layout.Paths) error {
-			return fetch.Fetcher{Files: duty.FetchFiles{Paths: paths}, Wake: wakeUnit}.Run(ctx)
+		agentapi.Serve: func(ctx context.Context, paths layout.Paths) error { return New(paths).Run(ctx) },
+		agentapi.Fetch: func(ctx context.Context, paths layout.Paths) error {
+			return fetch.Fetcher{Files: agentapi.FetchFiles{Paths: paths}, Wake: wakeUnit}.Run(ctx)
 		},
 	}
 	maps.Copy(jobs, own)
 	name := flag.String("job", "", fmt.Sprint("one of ", slices.Sorted(maps.Keys(jobs))))
 	flag.Parse()
-	job, known := jobs[duty.Job(*name)]
+	job, known := jobs[agentapi.Job(*name)]
 	if !known {
 		flag.Usage()
 		os.Exit(2)

@@ -12,21 +12,21 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 
-	"leadline/lib/duty"
-	"leadline/lib/loop"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/loop"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/machine/probe"
 )
 
 const scrapeTimeout = 30 * time.Second
 
-func (a *Agent) serveMetrics(ctx context.Context, metrics duty.Metrics) {
+func (a *Agent) serveMetrics(ctx context.Context, metrics agentapi.Metrics) {
 	if metrics.Address == "" {
 		return
 	}
 	mux := http.NewServeMux()
-	mux.Handle("GET "+duty.MetricsPath, promhttp.HandlerFor(prometheus.GathererFunc(a.gather), promhttp.HandlerOpts{}))
+	mux.Handle("GET "+agentapi.MetricsPath, promhttp.HandlerFor(prometheus.GathererFunc(a.gather), promhttp.HandlerOpts{}))
 	for _, source := range metrics.Sources {
 		mux.HandleFunc("GET "+source.Path(), func(w http.ResponseWriter, r *http.Request) {
 			if err := relayMetrics(r.Context(), w, source); err != nil {
@@ -45,7 +45,7 @@ func (a *Agent) serveMetrics(ctx context.Context, metrics duty.Metrics) {
 }
 
 // relayMetrics reads the certificate anew each time, since it is renewed in place.
-func relayMetrics(ctx context.Context, w http.ResponseWriter, source duty.MetricsSource) error {
+func relayMetrics(ctx context.Context, w http.ResponseWriter, source agentapi.MetricsSource) error {
 	config, err := source.TLS.TLS()
 	if err != nil {
 		return err
@@ -84,7 +84,7 @@ func (a *Agent) gather() ([]*dto.MetricFamily, error) {
 	probed := gauge("probe_success", "Whether the last probe of a server passed.", "peer", "port")
 	checked := gauge("check_success", "Whether a check of the pod network finds no fault.", "check")
 
-	verdict, _, err := stored.Load[duty.Verdict](a.paths.Verdict())
+	verdict, _, err := stored.Load[agentapi.Verdict](a.paths.Verdict())
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func (a *Agent) gather() ([]*dto.MetricFamily, error) {
 			}
 		}
 	}
-	for name, check := range map[string]duty.Check{"overlay": report.Node.Overlay, "partners": report.Node.Partners, "pods": report.Node.Pods} {
+	for name, check := range map[string]agentapi.Check{"overlay": report.Node.Overlay, "partners": report.Node.Partners, "pods": report.Node.Pods} {
 		if check.Known {
 			checked(len(check.Causes) == 0, name)
 		}

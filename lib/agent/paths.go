@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"leadline/lib/duty"
-	"leadline/lib/loop"
-	"leadline/lib/probe"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/loop"
+	"leadline/lib/machine/probe"
 )
 
 // pathWatch probes the plan's TCP servers, each at its own pace.
@@ -90,7 +90,7 @@ func (w *pathWatch) observations() map[string][]probe.Observation {
 func (w *pathWatch) apiServers() (ready, others []netip.AddrPort) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, p := range w.groups[duty.APIGroup] {
+	for _, p := range w.groups[agentapi.APIGroup] {
 		if p.latest.Get().Ready {
 			ready = append(ready, p.target.AddrPort())
 		} else {

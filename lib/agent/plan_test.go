@@ -5,29 +5,29 @@ import (
 	"reflect"
 	"testing"
 
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/layout"
-	"leadline/lib/stored"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/stored"
 )
 
 func TestAnEmptiedPlanIsPutBack(t *testing.T) {
-	plan := duty.Plan{Unit: "worker/0", Host: duty.HostPlan{VXLANPort: 4789}}
+	plan := agentapi.Plan{Unit: "worker/0", Host: agentapi.HostPlan{VXLANPort: 4789}}
 	for name, c := range map[string]struct {
 		emptied    []string
-		held, want duty.Plan
+		held, want agentapi.Plan
 	}{
-		"from its spare, at boot":      {[]string{""}, duty.Plan{}, plan},
+		"from its spare, at boot":      {[]string{""}, agentapi.Plan{}, plan},
 		"from memory":                  {[]string{"", ".spare"}, plan, plan},
-		"by the charm, which it wakes": {[]string{"", ".spare"}, duty.Plan{}, duty.Plan{Unit: plan.Unit}},
+		"by the charm, which it wakes": {[]string{"", ".spare"}, agentapi.Plan{}, agentapi.Plan{Unit: plan.Unit}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			paths := layout.Paths{Root: t.TempDir(), Role: layout.Worker}
-			file := duty.PlanFile(paths)
+			file := agentapi.PlanFile(paths)
 			if err := stored.SaveWithSpare(file, plan); err != nil {
 				t.Fatal(err)
 			}
-			if err := disk.Write(duty.TenantFile(paths), []byte(`{"format":1,"data":{"unit":"worker/0"}}`), disk.Private); err != nil {
+			if err := disk.Write(agentapi.TenantFile(paths), []byte(`{"format":1,"data":{"unit":"worker/0"}}`), disk.Private); err != nil {
 				t.Fatal(err)
 			}
 			for _, suffix := range c.emptied {
@@ -38,7 +38,7 @@ func TestAnEmptiedPlanIsPutBack(t *testing.T) {
 			if got, err := (&Agent{paths: paths, plan: c.held}).loadPlan(); err != nil || !reflect.DeepEqual(got, c.want) {
 				t.Errorf("got %+v (%v), want %+v", got, err, c.want)
 			}
-			if kept, _, _ := stored.Load[duty.Plan](file); kept.Host.VXLANPort != c.want.Host.VXLANPort {
+			if kept, _, _ := stored.Load[agentapi.Plan](file); kept.Host.VXLANPort != c.want.Host.VXLANPort {
 				t.Errorf("the file holds %+v", kept)
 			}
 		})

@@ -8,24 +8,24 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"leadline/lib/duty"
-	"leadline/lib/probe"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/machine/probe"
 )
 
 // Probe is one part of a survey.
-type Probe func(context.Context) []duty.Probe
+type Probe func(context.Context) []agentapi.Probe
 
 // survey probes every server in the plan and every other node, now.
-func (a *Agent) survey(ctx context.Context) []duty.Probe {
+func (a *Agent) survey(ctx context.Context) []agentapi.Probe {
 	const atOnce = 128
 	plan := a.currentPlan()
 	probes := a.Node.Probes(plan)
 	for _, targets := range plan.Paths {
 		for _, target := range targets {
-			probes = append(probes, func(ctx context.Context) []duty.Probe { return surveyServer(ctx, string(plan.Unit), target) })
+			probes = append(probes, func(ctx context.Context) []agentapi.Probe { return surveyServer(ctx, string(plan.Unit), target) })
 		}
 	}
-	found := make([][]duty.Probe, len(probes))
+	found := make([][]agentapi.Probe, len(probes))
 	var running errgroup.Group
 	running.SetLimit(atOnce)
 	for i, probe := range probes {
@@ -35,9 +35,9 @@ func (a *Agent) survey(ctx context.Context) []duty.Probe {
 	return slices.SortedFunc(slices.Values(slices.Concat(found...)), byEnds)
 }
 
-func surveyServer(ctx context.Context, me string, target probe.Target) []duty.Probe {
+func surveyServer(ctx context.Context, me string, target probe.Target) []agentapi.Probe {
 	seen := probe.Probe(ctx, target)
-	return []duty.Probe{{
+	return []agentapi.Probe{{
 		From: me, To: target.Unit, Addr: target.Addr, Port: probe.TCP(target.Port).String(),
 		Result: seen.Outcome.String(), Detail: seen.Error + SizeDetail(seen.PathMTU),
 	}}
@@ -51,6 +51,6 @@ func SizeDetail(pathMTU int) string {
 	return fmt.Sprintf("packets over %d bytes are dropped", pathMTU)
 }
 
-func byEnds(a, b duty.Probe) int {
+func byEnds(a, b agentapi.Probe) int {
 	return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To), cmp.Compare(a.Port, b.Port))
 }

@@ -9,11 +9,11 @@ import (
 	"reflect"
 	"time"
 
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/loop"
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
-	"leadline/lib/layout"
-	"leadline/lib/loop"
-	"leadline/lib/stored"
 )
 
 const (
@@ -29,16 +29,16 @@ const (
 // waker runs the charm when the report changes, and when its last verdict asks.
 type waker struct {
 	paths  layout.Paths
-	report func() duty.Report
+	report func() agentapi.Report
 	wake   func(context.Context) error
 	// asked returns when a hook last asked for the report. Any hook is as good as a retry.
 	asked func() time.Time
 
-	told     duty.Report
+	told     agentapi.Report
 	lastWake time.Time
 	// owed is set after a failed wake, whose hook may have left a verdict and committed nothing.
 	owed    bool
-	verdict duty.Verdict
+	verdict agentapi.Verdict
 	since   time.Time
 }
 
@@ -67,7 +67,7 @@ func (w *waker) due(now time.Time) bool {
 	// The file is written only when the verdict changes.
 	if !info.ModTime().Equal(w.since) {
 		w.since = info.ModTime()
-		if w.verdict, _, err = stored.Load[duty.Verdict](w.paths.Verdict()); stored.Damaged(err) {
+		if w.verdict, _, err = stored.Load[agentapi.Verdict](w.paths.Verdict()); stored.Damaged(err) {
 			w.verdict.Retry = true // It may have asked, and the hook writes it anew.
 		}
 	}
@@ -84,7 +84,7 @@ func (a *Agent) wakeCharm(ctx context.Context) error { return wakeUnit(ctx, a.cu
 func wakeUnit(ctx context.Context, unit juju.UnitName) error {
 	ctx, cancel := context.WithTimeout(ctx, wakeTimeout)
 	defer cancel()
-	words := duty.WakeCommand(unit)
+	words := agentapi.WakeCommand(unit)
 	if output, err := exec.CommandContext(ctx, words[0], words[1:]...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}

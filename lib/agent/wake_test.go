@@ -9,17 +9,17 @@ import (
 	"testing/synctest"
 	"time"
 
-	"leadline/lib/duty"
-	"leadline/lib/layout"
-	"leadline/lib/loop"
-	"leadline/lib/stored"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/loop"
+	"leadline/lib/base/stored"
 )
 
 // charm is what a waker wakes, under synctest's clock.
 type charm struct {
 	t      *testing.T
 	paths  layout.Paths
-	report loop.Guarded[duty.Report]
+	report loop.Guarded[agentapi.Report]
 	// hook, if set, is what the next wakes do.
 	hook  loop.Guarded[func() error]
 	wakes loop.Guarded[[]time.Time]
@@ -41,7 +41,7 @@ func withWaker(t *testing.T, test func(*charm)) {
 	})
 }
 
-func (c *charm) leave(verdict duty.Verdict) {
+func (c *charm) leave(verdict agentapi.Verdict) {
 	if err := errors.Join(stored.Save(c.paths.Verdict(), verdict), os.Chtimes(c.paths.Verdict(), time.Now(), time.Now())); err != nil {
 		c.t.Error(err)
 	}
@@ -68,10 +68,10 @@ func (c *charm) wantWakes(d time.Duration, want int) {
 
 func TestWakerWakesOnceForEachChange(t *testing.T) {
 	withWaker(t, func(c *charm) {
-		c.leave(duty.Verdict{})
+		c.leave(agentapi.Verdict{})
 		c.wantWakes(time.Minute, 0)
 		for _, healthy := range []bool{true, false} {
-			c.report.Set(duty.Report{Healthy: map[string]bool{"kubelet": healthy}})
+			c.report.Set(agentapi.Report{Healthy: map[string]bool{"kubelet": healthy}})
 			c.wantWakes(lookInterval, 1)
 			c.wantWakes(time.Minute, 0)
 		}
@@ -81,20 +81,20 @@ func TestWakerWakesOnceForEachChange(t *testing.T) {
 func TestRetriesThinOutAndStartAfreshWithANewVerdict(t *testing.T) {
 	withWaker(t, func(c *charm) {
 		for _, version := range []string{"one", "another"} {
-			c.leave(duty.Verdict{Retry: true, Version: version})
+			c.leave(agentapi.Verdict{Retry: true, Version: version})
 			pauses := c.during(3 * time.Minute)
 			if pauses[0] != leastRetry || pauses[len(pauses)-1] != mostRetry || !slices.IsSorted(pauses) {
 				c.t.Errorf("the pauses are %v", pauses)
 			}
 		}
-		c.leave(duty.Verdict{})
+		c.leave(agentapi.Verdict{})
 		c.wantWakes(time.Minute, 0)
 	})
 }
 
 func TestJujusOwnHooksPutOffARetry(t *testing.T) {
 	withWaker(t, func(c *charm) {
-		c.leave(duty.Verdict{Retry: true})
+		c.leave(agentapi.Verdict{Retry: true})
 		for range 10 {
 			c.asked.Set(time.Now())
 			c.wantWakes(lookInterval, 0)
@@ -105,7 +105,7 @@ func TestJujusOwnHooksPutOffARetry(t *testing.T) {
 
 func TestWakerKeepsAnAppointment(t *testing.T) {
 	withWaker(t, func(c *charm) {
-		c.leave(duty.Verdict{WakeAt: time.Now().Add(time.Minute)})
+		c.leave(agentapi.Verdict{WakeAt: time.Now().Add(time.Minute)})
 		c.wantWakes(time.Minute, 0)
 		c.wantWakes(lookInterval, 1)
 		// A charm that leaves the old date in place is not woken without rest.
@@ -116,7 +116,7 @@ func TestWakerKeepsAnAppointment(t *testing.T) {
 func TestChangeIsKeptUntilTheControllerIsBack(t *testing.T) {
 	withWaker(t, func(c *charm) {
 		c.hook.Set(func() error { return errors.New("no controller") })
-		c.report.Set(duty.Report{Node: duty.NodeReport{Ready: true}})
+		c.report.Set(agentapi.Report{Node: agentapi.NodeReport{Ready: true}})
 		c.wantWakes(2*mostRetry, 4)
 		c.hook.Set(nil)
 		c.wantWakes(time.Minute, 1)
@@ -127,11 +127,11 @@ func TestChangeIsKeptUntilTheControllerIsBack(t *testing.T) {
 func TestHookThatDiesAfterItsVerdictRunsAgain(t *testing.T) {
 	withWaker(t, func(c *charm) {
 		c.hook.Set(func() error {
-			c.leave(duty.Verdict{})
+			c.leave(agentapi.Verdict{})
 			c.hook.Set(nil)
 			return errors.New("killed")
 		})
-		c.leave(duty.Verdict{Retry: true})
+		c.leave(agentapi.Verdict{Retry: true})
 		c.wantWakes(time.Minute, 2)
 	})
 }

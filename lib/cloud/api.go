@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 const (

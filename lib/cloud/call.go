@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 const (

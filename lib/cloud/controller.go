@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // Cluster is what a controller manager is to serve.

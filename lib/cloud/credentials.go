@@ -8,9 +8,9 @@ import (
 	"net/url"
 	"strings"
 
+	"leadline/lib/base/options"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/options"
-	"leadline/lib/reason"
 )
 
 const (

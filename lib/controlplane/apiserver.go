@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"leadline/lib/base/options"
+	"leadline/lib/base/pki"
 	"leadline/lib/kube"
-	"leadline/lib/options"
-	"leadline/lib/pki"
-	"leadline/lib/supervisor"
+	"leadline/lib/machine/supervisor"
 )
 
 // defaultAuditPolicy records who changed what, without the cluster's own chatter.

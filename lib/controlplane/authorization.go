@@ -13,13 +13,13 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/access"
-	"leadline/lib/access/refuser"
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/options"
+	"leadline/lib/base/pki"
+	"leadline/lib/charm/unit"
 	"leadline/lib/kube"
-	"leadline/lib/options"
-	"leadline/lib/pki"
-	"leadline/lib/unit"
+	"leadline/lib/kube/access"
+	"leadline/lib/kube/access/refuser"
 )
 
 const (

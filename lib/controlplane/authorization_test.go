@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/access"
-	"leadline/lib/pki"
+	"leadline/lib/base/pki"
+	"leadline/lib/kube/access"
 )
 
 func TestAccessRulesComeFirstWhicheverModesRun(t *testing.T) {

@@ -1,6 +1,6 @@
 package controlplane
 
-import "leadline/lib/options"
+import "leadline/lib/base/options"
 
 // benchmarkArgs are the API server's flags that only the CIS Kubernetes benchmark asks for.
 func benchmarkArgs() options.Args {

@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"time"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/pki"
+	"leadline/lib/charm/unit"
 	"leadline/lib/kube"
-	"leadline/lib/pki"
-	"leadline/lib/unit"
 )
 
 // The control plane's programs. Each has a certificate of the same name.

@@ -3,9 +3,9 @@ package controlplane
 import (
 	"strconv"
 
+	"leadline/lib/base/options"
 	"leadline/lib/kube"
-	"leadline/lib/options"
-	"leadline/lib/supervisor"
+	"leadline/lib/machine/supervisor"
 )
 
 // The controllers serve only their health and metrics, on loopback.

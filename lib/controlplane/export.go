@@ -10,7 +10,7 @@ import (
 
 	"filippo.io/age"
 
-	"leadline/lib/stored"
+	"leadline/lib/base/stored"
 )
 
 // Export returns the keys as an age file under a passphrase, in one line of base64.

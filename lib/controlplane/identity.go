@@ -6,10 +6,10 @@ import (
 	"encoding/hex"
 	"strings"
 
-	"leadline/lib/escrow"
+	"leadline/lib/base/stored"
+	"leadline/lib/controlplane/ownership"
+	"leadline/lib/interfaces/escrow"
 	"leadline/lib/juju"
-	"leadline/lib/ownership"
-	"leadline/lib/stored"
 )
 
 // The secrets through which the keys travel to those who keep a copy.

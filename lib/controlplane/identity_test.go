@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/control"
-	"leadline/lib/escrow"
-	"leadline/lib/ownership"
+	"leadline/lib/controlplane/ownership"
+	"leadline/lib/interfaces/control"
+	"leadline/lib/interfaces/escrow"
 )
 
 func TestKeysFromBeforeThereWereIDsHaveOneOfTheirOwn(t *testing.T) {

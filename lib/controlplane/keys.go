@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/control"
+	"leadline/lib/base/pki"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
-	"leadline/lib/pki"
 )
 
 // PeerEndpoint is the name of the masters' peer relation.

@@ -13,9 +13,9 @@ import (
 
 	"filippo.io/age"
 
-	"leadline/lib/pki"
-	"leadline/lib/stored"
-	"leadline/lib/stored/storedtest"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/stored"
+	"leadline/lib/base/stored/storedtest"
 )
 
 const passphrase = "correct horse battery"

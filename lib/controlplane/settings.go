@@ -9,12 +9,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"leadline/lib/control"
+	"leadline/lib/base/options"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 	"leadline/lib/node"
-	"leadline/lib/options"
-	"leadline/lib/reason"
-	"leadline/lib/unit"
 )
 
 // CodeOptionFixed is an option that was changed after the cluster's birth.

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"leadline/lib/base/layout"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
-	"leadline/lib/layout"
-	"leadline/lib/payload"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/supervisor"
-	"leadline/lib/unit"
+	"leadline/lib/machine/supervisor"
+	"leadline/lib/release/payload"
 )
 
 func must[T any](value T, err error) T {

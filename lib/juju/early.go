@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/stored"
+	"leadline/lib/base/stored"
 )
 
 // Juju tells a new unit of related ones only after its start hook, and then one hook

@@ -3,7 +3,7 @@ package juju
 import (
 	"context"
 
-	"leadline/lib/stored"
+	"leadline/lib/base/stored"
 )
 
 const sourcePrefix = "relation data of "

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // lastGood is the file with a copy of one relation value, which stands in while

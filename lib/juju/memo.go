@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"leadline/lib/disk"
-	"leadline/lib/stored"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/stored"
 )
 
 // Juju announces each change of an address with config-changed, and each change

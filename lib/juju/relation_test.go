@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/stored"
 )
 
 const noteKey juju.Key[string] = "note"

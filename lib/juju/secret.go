@@ -9,8 +9,8 @@ import (
 	"regexp"
 	"strings"
 
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 )
 
 // secretField holds a Secret's value, which Juju limits to 8 KiB.

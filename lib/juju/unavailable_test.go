@@ -4,9 +4,9 @@ import (
 	"context"
 	"testing"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/reason"
 )
 
 func TestOnlyTheControllersWordMakesASecretMissing(t *testing.T) {

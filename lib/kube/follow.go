@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
-	"leadline/lib/loop"
+	"leadline/lib/base/loop"
 )
 
 // Collection is a clientset's interface for one kind, whose lists are of type L.

@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 	apiv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
-	"leadline/lib/layout"
-	"leadline/lib/pki"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/pki"
 )
 
 // Timeout bounds each request of a Client.

@@ -3,9 +3,9 @@ package node
 import (
 	"context"
 
-	"leadline/lib/cloudrel"
+	"leadline/lib/base/reason"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/kube"
-	"leadline/lib/reason"
 )
 
 // ReadCloud is the step that hears from the cloud integrator, if there is one.

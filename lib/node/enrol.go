@@ -6,13 +6,13 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/enrol"
-	"leadline/lib/flags"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
+	"leadline/lib/node/enrol"
 )
 
 // Enrolled is the flags.Flag.Started of Enrol.
@@ -20,7 +20,7 @@ func (n *Node) Enrolled() bool { return disk.Exists(n.tls().Cert) }
 
 // Enrol is the step that fetches the node's certificate, and each renewal of it.
 func (n *Node) Enrol(ctx context.Context) error {
-	kubeconfig, err := kube.LocalKubeconfig(duty.Balancer, n.tls())
+	kubeconfig, err := kube.LocalKubeconfig(agentapi.Balancer, n.tls())
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (n *Node) fetchCertificate(ctx context.Context) (pki.PEM, error) {
 		return n.Signed, nil
 	}
 	client, err := kube.New(&rest.Config{
-		Host: "https://" + duty.Balancer, BearerToken: n.Credentials.Token, Timeout: kube.Timeout, Transport: n.Transport,
+		Host: "https://" + agentapi.Balancer, BearerToken: n.Credentials.Token, Timeout: kube.Timeout, Transport: n.Transport,
 		TLSClientConfig: rest.TLSClientConfig{CAData: []byte(n.Cluster.CA)},
 	})
 	if err != nil {

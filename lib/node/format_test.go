@@ -3,7 +3,7 @@ package node
 import (
 	"testing"
 
-	"leadline/lib/stored/storedtest"
+	"leadline/lib/base/stored/storedtest"
 )
 
 func TestFormat1StillOpens(t *testing.T) {

@@ -5,14 +5,14 @@ import (
 	"context"
 	"slices"
 
-	"leadline/lib/diagnose"
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/flags"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
-	"leadline/lib/pki"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
+	"leadline/lib/machine/diagnose"
+	"leadline/lib/machine/probe"
 )
 
 // CodeAnotherCluster is a node that is related to a cluster other than its own.
@@ -36,7 +36,7 @@ func (n *Node) ReachAPI(ctx context.Context) error {
 			})
 		}
 	}
-	paths, err := n.Reach(ctx, duty.APIGroup, n.Relation, targets)
+	paths, err := n.Reach(ctx, agentapi.APIGroup, n.Relation, targets)
 	if err != nil {
 		return err
 	}
@@ -75,37 +75,37 @@ func (n *Node) RunOverlay(ctx context.Context) error {
 	if err := n.installPlugins(); err != nil {
 		return err
 	}
-	_, err := n.UpdatePlan(ctx, func(plan *duty.Plan) {
-		plan.Node = duty.NodePlan{
+	_, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) {
+		plan.Node = agentapi.NodePlan{
 			Name: n.Member.Node, Kubeconfig: kube.KubeconfigFile(n.Paths, identity), TLS: n.tls(),
 			Address: n.Member.Addr, Overlay: n.Member.Overlay, PodRange: n.Cluster.PodRange, APIService: n.Cluster.APIService(),
 			VXLANPort: n.Cluster.VXLANPort, MTU: n.Cluster.MTU, ProbeKey: n.Credentials.ProbeKey,
 		}
 		if !n.Services.Started(Kubelet) {
-			plan.StandIns = []duty.StandIn{{Port: kube.KubeletPort, TLS: n.tls()}}
+			plan.StandIns = []agentapi.StandIn{{Port: kube.KubeletPort, TLS: n.tls()}}
 		}
 	})
 	if err != nil {
 		return err
 	}
 	proxying := n.runProxy(ctx)
-	return cmp.Or(n.verdict(ctx, "starting the overlay, once the Node has its subnet", func(r duty.NodeReport) duty.Check { return r.Overlay }), proxying)
+	return cmp.Or(n.verdict(ctx, "starting the overlay, once the Node has its subnet", func(r agentapi.NodeReport) agentapi.Check { return r.Overlay }), proxying)
 }
 
 // ProvePartners is the step that reports on the overlay's UDP, both ways and at
 // full size, and on the way back from the masters to kubelet's port.
 func (n *Node) ProvePartners(ctx context.Context) error {
-	return n.verdict(ctx, "probing other nodes through the overlay", func(r duty.NodeReport) duty.Check { return r.Partners })
+	return n.verdict(ctx, "probing other nodes through the overlay", func(r agentapi.NodeReport) agentapi.Check { return r.Partners })
 }
 
 // ProvePods is the step that reports on the network as a pod sees it.
 func (n *Node) ProvePods(ctx context.Context) error {
-	return n.verdict(ctx, "trying the pod network from a throw-away namespace", func(r duty.NodeReport) duty.Check { return r.Pods })
+	return n.verdict(ctx, "trying the pod network from a throw-away namespace", func(r agentapi.NodeReport) agentapi.Check { return r.Pods })
 }
 
-func (n *Node) verdict(ctx context.Context, doing string, of func(duty.NodeReport) duty.Check) error {
+func (n *Node) verdict(ctx context.Context, doing string, of func(agentapi.NodeReport) agentapi.Check) error {
 	// With the API away the agent cannot get further, and an earlier flag says why.
-	report, err := n.Await(ctx, func(r duty.Report) bool { return of(r.Node).Known || !n.apiReachable })
+	report, err := n.Await(ctx, func(r agentapi.Report) bool { return of(r.Node).Known || !n.apiReachable })
 	if err != nil {
 		return err
 	}

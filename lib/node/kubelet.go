@@ -8,13 +8,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 
-	"leadline/lib/containerd"
-	"leadline/lib/disk"
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/options"
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
-	"leadline/lib/options"
-	"leadline/lib/reason"
-	"leadline/lib/supervisor"
+	"leadline/lib/machine/supervisor"
+	"leadline/lib/node/containerd"
 )
 
 // CodeNodeNotReady is a kubelet that runs and does not report its Node ready.
@@ -48,7 +48,7 @@ func (n *Node) RunKubelet(ctx context.Context) error {
 	service.Overrides = []supervisor.Override{override, {Option: "kubelet-extra-args", Args: n.Settings.kubeletArgs}}
 	service.Health = supervisor.Health{URL: "http://127.0.0.1:10248/healthz"}
 
-	if _, err := n.UpdatePlan(ctx, func(plan *duty.Plan) { plan.StandIns = nil }); err != nil {
+	if _, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.StandIns = nil }); err != nil {
 		return err
 	}
 	n.Starting = !n.Services.Started(Kubelet)
@@ -97,7 +97,7 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 	if !n.apiReachable {
 		return reason.Waiting(CodeNodeNotReady, "kubelet cannot report to the API")
 	}
-	report, err := n.Await(ctx, func(r duty.Report) bool { return r.Node.Ready || !n.Starting })
+	report, err := n.Await(ctx, func(r agentapi.Report) bool { return r.Node.Ready || !n.Starting })
 	if err != nil || report.Node.Ready {
 		return err
 	}

@@ -5,8 +5,8 @@ import (
 	"net/netip"
 	"slices"
 
-	"leadline/lib/control"
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 )
 
@@ -14,7 +14,7 @@ import (
 
 // CheckHost has the agent watch the machine, and returns its first fault. While the
 // cluster or some of its members are unknown, their firewall rules stay in force.
-func (n *Node) CheckHost(ctx context.Context, host duty.HostPlan) error {
+func (n *Node) CheckHost(ctx context.Context, host agentapi.HostPlan) error {
 	plan, err := n.Plan(ctx)
 	if err != nil {
 		return err
@@ -34,7 +34,7 @@ func (n *Node) CheckHost(ctx context.Context, host duty.HostPlan) error {
 // nothing that can be read. A relation that is being removed loses its units one by one.
 func (n *Node) KeepServers(ctx context.Context) error {
 	plan, err := n.Plan(ctx)
-	for _, target := range plan.Paths[duty.APIGroup] {
+	for _, target := range plan.Paths[agentapi.APIGroup] {
 		name := juju.UnitName(target.Unit)
 		if name == n.Unit.Unit || slices.ContainsFunc(n.Servers, func(s juju.From[control.Server]) bool { return s.Unit == name }) {
 			continue

@@ -11,15 +11,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"leadline/lib/containerd"
-	"leadline/lib/drain"
-	"leadline/lib/firewall"
-	"leadline/lib/ipset"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/localstorage"
-	"leadline/lib/podnet"
-	"leadline/lib/registry"
+	"leadline/lib/kube/drain"
+	"leadline/lib/kube/localstorage"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/ipset"
+	"leadline/lib/machine/podnet"
+	"leadline/lib/node/containerd"
+	"leadline/lib/release/registry"
 )
 
 // drainTimeout bounds a removal, which a disruption budget must not hold up for good.

@@ -13,18 +13,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"leadline/lib/cloudrel"
-	"leadline/lib/containerd"
-	"leadline/lib/control"
-	"leadline/lib/duty"
-	"leadline/lib/enrol"
-	"leadline/lib/host"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/pki"
+	"leadline/lib/charm/unit"
+	"leadline/lib/interfaces/cloudrel"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/pki"
-	"leadline/lib/podnet"
-	"leadline/lib/probe"
-	"leadline/lib/unit"
+	"leadline/lib/machine/host"
+	"leadline/lib/machine/podnet"
+	"leadline/lib/machine/probe"
+	"leadline/lib/node/containerd"
+	"leadline/lib/node/enrol"
 )
 
 // The node's programs.
@@ -125,10 +125,10 @@ func (n *Node) Identify(ctx context.Context) error {
 
 // HostPlan returns what any node checks and keeps up on its machine. The
 // cluster's part is left to CheckHost while the cluster is unknown.
-func (n *Node) HostPlan() duty.HostPlan {
+func (n *Node) HostPlan() agentapi.HostPlan {
 	const kubeletHealth, proxyMetrics, proxyHealth = 10248, 10249, 10256
-	d := duty.HostPlan{
-		Ports:      []uint16{kube.KubeletPort, kubeletHealth, proxyMetrics, proxyHealth, netip.MustParseAddrPort(duty.Balancer).Port()},
+	d := agentapi.HostPlan{
+		Ports:      []uint16{kube.KubeletPort, kubeletHealth, proxyMetrics, proxyHealth, netip.MustParseAddrPort(agentapi.Balancer).Port()},
 		Disks:      []string{n.Paths.Host(containerd.Root), n.Paths.Host(kubeletRoot)},
 		Rivals:     []string{Containerd, Kubelet, Proxy, "k3s", "rke2", "kubelite"},
 		Kubernetes: n.Member.Version,
@@ -137,7 +137,7 @@ func (n *Node) HostPlan() duty.HostPlan {
 		Inbound:    []probe.Port{probe.TCP(kube.KubeletPort)},
 	}
 	if cluster := n.Cluster; cluster.VXLANPort != 0 {
-		d.Ranges = []duty.Range{{Option: "pod-cidr", Prefix: cluster.PodRange}, {Option: "service-cidr", Prefix: cluster.ServiceRange}}
+		d.Ranges = []agentapi.Range{{Option: "pod-cidr", Prefix: cluster.PodRange}, {Option: "service-cidr", Prefix: cluster.ServiceRange}}
 		d.VXLANPort, d.MTU = cluster.VXLANPort, cluster.MTU
 		d.Inbound = append(d.Inbound, probe.UDP(cluster.VXLANPort))
 	}

@@ -8,12 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"leadline/lib/disk"
-	"leadline/lib/drain"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/charm/unit"
 	"leadline/lib/kube"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
-	"leadline/lib/unit"
+	"leadline/lib/kube/drain"
 )
 
 // CodePaused is a node that the operator has paused.

@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"leadline/lib/disk"
-	"leadline/lib/payload"
-	"leadline/lib/podnet"
-	"leadline/lib/stored"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/stored"
+	"leadline/lib/machine/podnet"
+	"leadline/lib/release/payload"
 )
 
 // plugins records which files in the CNI's folder are the charm's. Others stay as they are.

@@ -7,11 +7,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"leadline/lib/disk"
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/options"
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
-	"leadline/lib/options"
-	"leadline/lib/reason"
 )
 
 // CodePolicyNotEnforced is a NetworkPolicy that does nothing on this node.
@@ -34,14 +34,14 @@ func (n *Node) taints() []options.Taint {
 // EnforcePolicy is the step that has the agent enforce network policies. If one exists in vain
 // it says so, and the node takes no new pod.
 func (n *Node) EnforcePolicy(ctx context.Context) error {
-	report, err := n.UpdatePlan(ctx, func(plan *duty.Plan) {
-		plan.Policy = duty.Policy{
+	report, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) {
+		plan.Policy = agentapi.Policy{
 			Enforce: n.Cluster.NetworkPolicy, Node: n.Member.Node, Kubeconfig: kube.KubeconfigFile(n.Paths, identity), ServiceRange: n.Cluster.ServiceRange,
 		}
 	})
 	held := !n.Services.Started(Kubelet) || disk.Exists(n.unprotectedMark())
 	if err == nil && held && n.apiReachable {
-		report, err = n.Await(ctx, func(r duty.Report) bool { return !r.Policy.Pending })
+		report, err = n.Await(ctx, func(r agentapi.Report) bool { return !r.Policy.Pending })
 	}
 	switch policy := report.Policy; {
 	case err != nil, policy.Pending && !held:

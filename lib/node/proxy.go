@@ -6,9 +6,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	proxyv1alpha1 "k8s.io/kube-proxy/config/v1alpha1"
 
+	"leadline/lib/base/options"
 	"leadline/lib/kube"
-	"leadline/lib/options"
-	"leadline/lib/supervisor"
+	"leadline/lib/machine/supervisor"
 )
 
 func (n *Node) runProxy(ctx context.Context) error {

@@ -3,7 +3,7 @@ package node
 import (
 	"context"
 
-	"leadline/lib/registry"
+	"leadline/lib/release/registry"
 )
 
 // UseRegistries tells containerd of mirrors and private registries, once it is the charm's.

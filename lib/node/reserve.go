@@ -12,10 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
-	"leadline/lib/disk"
-	"leadline/lib/host"
-	"leadline/lib/layout"
-	"leadline/lib/reason"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/reason"
+	"leadline/lib/machine/host"
 )
 
 // CodeUnreserved is a node whose pods leave no room yet for the system's share.

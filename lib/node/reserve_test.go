@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"leadline/lib/host"
-	"leadline/lib/layout"
+	"leadline/lib/base/layout"
+	"leadline/lib/machine/host"
 )
 
 func TestReservationScales(t *testing.T) {

@@ -7,12 +7,12 @@ import (
 	"path/filepath"
 	"strings"
 
-	"leadline/lib/containerd"
-	"leadline/lib/duty"
-	"leadline/lib/flags"
-	"leadline/lib/options"
-	"leadline/lib/reason"
-	"leadline/lib/supervisor"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/options"
+	"leadline/lib/base/reason"
+	"leadline/lib/machine/supervisor"
+	"leadline/lib/node/containerd"
 )
 
 // containerdConfig takes the sandbox image and two switches. None is a user's text.
@@ -44,10 +44,10 @@ func (n *Node) RunRuntime(ctx context.Context) error {
 	if !flags.Serves(running) {
 		return running
 	}
-	_, err := n.UpdatePlan(ctx, func(plan *duty.Plan) {
+	_, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) {
 		plan.Images = nil
 		for _, image := range n.Payload.Images {
-			plan.Images = append(plan.Images, duty.Image{Ref: image.Ref, File: filepath.Join(n.Payload.Dir, image.Path), SHA256: n.Payload.Sum(image.Path)})
+			plan.Images = append(plan.Images, agentapi.Image{Ref: image.Ref, File: filepath.Join(n.Payload.Dir, image.Path), SHA256: n.Payload.Sum(image.Path)})
 		}
 	})
 	return cmp.Or(err, running)
@@ -55,7 +55,7 @@ func (n *Node) RunRuntime(ctx context.Context) error {
 
 // AwaitImages is the step that reports on their import.
 func (n *Node) AwaitImages(ctx context.Context) error {
-	report, err := n.Await(ctx, func(r duty.Report) bool { return r.Images.Known })
+	report, err := n.Await(ctx, func(r agentapi.Report) bool { return r.Images.Known })
 	if err != nil {
 		return err
 	}

@@ -7,9 +7,9 @@ import (
 	proxyv1alpha1 "k8s.io/kube-proxy/config/v1alpha1"
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 
+	"leadline/lib/base/options"
+	"leadline/lib/charm/unit"
 	"leadline/lib/kube"
-	"leadline/lib/options"
-	"leadline/lib/unit"
 )
 
 // Options are those that masters and workers share.

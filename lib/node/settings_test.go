@@ -6,8 +6,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"leadline/lib/options"
-	"leadline/lib/reason"
+	"leadline/lib/base/options"
+	"leadline/lib/base/reason"
 )
 
 func TestOptionsAsPeopleTypeThem(t *testing.T) {

@@ -11,14 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"leadline/lib/catalog"
-	"leadline/lib/disk"
-	"leadline/lib/drain"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/upgrade"
 	"leadline/lib/kube"
-	"leadline/lib/preflight"
-	"leadline/lib/reason"
-	"leadline/lib/unit"
-	"leadline/lib/upgrade"
+	"leadline/lib/kube/drain"
+	"leadline/lib/kube/preflight"
+	"leadline/lib/release/catalog"
 )
 
 // Upgradable is a unit's Node as package upgrade handles it.

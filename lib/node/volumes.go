@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"leadline/lib/drain"
-	"leadline/lib/localstorage"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
+	"leadline/lib/kube/drain"
+	"leadline/lib/kube/localstorage"
 )
 
 // CodeVolumesOnMachine is local volumes on the own disk of a cloud's machine.

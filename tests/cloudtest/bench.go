@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/cloud"
-	"leadline/lib/reason"
 	"leadline/tests/standin"
 )
 

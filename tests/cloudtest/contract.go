@@ -8,8 +8,8 @@ import (
 	"slices"
 	"testing"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/cloud"
-	"leadline/lib/reason"
 	"leadline/tests/standin"
 )
 

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 const cgroupRoot = "/sys/fs/cgroup"

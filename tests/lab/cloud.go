@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 	"leadline/tests/standin/gce"
 )
 

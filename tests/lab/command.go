@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // commandLimit is for commands that take a second or so on an idle host.

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // offlineModel keeps Juju from looking for public hosts.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 )
 
 const (

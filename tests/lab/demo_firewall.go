@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 	"leadline/tests/standin/gce"
 )
 

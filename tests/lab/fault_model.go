@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/disk"
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/base/disk"
 )
 
 // deadProxy is an address in the lab that no machine can have.

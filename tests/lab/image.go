@@ -11,7 +11,7 @@ import (
 	"runtime"
 	"time"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 const (

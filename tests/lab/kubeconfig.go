@@ -12,9 +12,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"leadline/lib/disk"
-	"leadline/lib/handover"
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/handover"
 )
 
 // Kubeconfig returns the path of the file that Command names in KUBECONFIG,

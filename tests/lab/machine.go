@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // ID is a machine's number in Juju, or Controller.

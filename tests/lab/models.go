@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 )
 
 func (l *Lab) modelOptions(name string) model.Options {

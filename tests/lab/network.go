@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // lockPath is outside the lab's folder, which Down removes.

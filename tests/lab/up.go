@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // Up leaves an empty current model with this many clean machines, numbered

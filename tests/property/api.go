@@ -22,11 +22,11 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	clienttesting "k8s.io/client-go/testing"
 
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/probe"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/machine/probe"
 )
 
 // systemNamespaceKey is in etcd as soon as an API server has run on it.
@@ -43,9 +43,9 @@ func (c apiClient) RoundTrip(r *http.Request) (*http.Response, error) {
 	c.api.mu.Lock()
 	defer c.api.mu.Unlock()
 	reached, identity := c.servesAPI(c.unit), "admin"
-	if r.URL.Host == duty.Balancer {
+	if r.URL.Host == agentapi.Balancer {
 		identity = "node"
-		reached = slices.ContainsFunc(c.unit.Plan().Paths[duty.APIGroup], func(t probe.Target) bool { return c.probe(c.unit, t).Ready })
+		reached = slices.ContainsFunc(c.unit.Plan().Paths[agentapi.APIGroup], func(t probe.Target) bool { return c.probe(c.unit, t).Ready })
 	}
 	if !reached {
 		return nil, syscall.ECONNREFUSED

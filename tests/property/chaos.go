@@ -7,12 +7,12 @@ import (
 	"strconv"
 	"strings"
 
+	"leadline/lib/base/layout"
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/controlplane"
-	"leadline/lib/etcdnode"
+	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
 	"leadline/lib/node"
-	"leadline/lib/unit/unittest"
 )
 
 const (
@@ -180,7 +180,7 @@ func (c *chaos) remove(a *application, u *unittest.Unit) {
 func knobs(role layout.Role) (option, program string) {
 	switch role {
 	case layout.Etcd:
-		return "etcd-extra-args", etcdnode.Service
+		return "etcd-extra-args", etcdunit.Service
 	case layout.Master:
 		return "api-extra-args", controlplane.APIServer
 	default:

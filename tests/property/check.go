@@ -11,12 +11,12 @@ import (
 	"strings"
 	"testing"
 
+	"leadline/lib/base/disk"
+	"leadline/lib/base/pki"
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/controlplane"
-	"leadline/lib/disk"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/pki"
-	"leadline/lib/unit/unittest"
 )
 
 const (

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"slices"
 
+	"leadline/lib/base/pki"
+	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
-	"leadline/lib/ownership"
-	"leadline/lib/pki"
-	"leadline/lib/unit"
+	"leadline/lib/controlplane/ownership"
 )
 
 // MasterCharm adapts the master's charm to Charms, with the simulated etcd behind it.

@@ -9,11 +9,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/stored"
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/stored"
-	"leadline/lib/unit/unittest"
 )
 
 // footprint is all that a unit keeps in force, but for its objects in the API.
@@ -64,7 +64,7 @@ func (w *world) ownValues(a *application, u *unittest.Unit) []value {
 }
 
 func footprintOf(u *unittest.Unit, published []value) footprint {
-	plan, _, _ := stored.LoadOrSpare[duty.Plan](duty.PlanFile(u.Paths))
+	plan, _, _ := stored.LoadOrSpare[agentapi.Plan](agentapi.PlanFile(u.Paths))
 	f := footprint{Starts: map[string]int{}, Plan: string(must(json.MarshalIndent(plan, "", " "))), Ports: slices.Clone(u.Ports), Published: map[string]string{}}
 	for _, program := range u.Daemon.Running() {
 		f.Starts[program] = u.Daemon.Starts(program)

@@ -6,16 +6,16 @@ import (
 	"slices"
 	"strings"
 
+	"leadline/lib/base/layout"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/controlplane"
-	"leadline/lib/etcdnode"
+	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
 	"leadline/lib/kube"
-	"leadline/lib/layout"
 	"leadline/lib/node"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/unit/unittest"
 )
 
 // afterHook holds what must be so whenever a hook ends or is killed, before Juju commits it.
@@ -53,7 +53,7 @@ func (w *world) wantOneAuthority(a *application, u *unittest.Unit) {
 		return
 	}
 	keys, _ := jujutest.SecretValue(owner.Application.Application, controlplane.KeysSecret)
-	etcd, _ := jujutest.SecretValue(owner.Application.Application, etcdnode.AuthoritySecret)
+	etcd, _ := jujutest.SecretValue(owner.Application.Application, etcdunit.AuthoritySecret)
 	switch {
 	case w.authorities[owner] != "":
 		w.t.Errorf("%s has a second CA", u.Name)

@@ -4,22 +4,22 @@ import (
 	"net/netip"
 	"slices"
 
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/controlplane"
-	"leadline/lib/diagnose"
-	"leadline/lib/duty"
-	"leadline/lib/etcdnode"
-	"leadline/lib/host"
+	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/layout"
+	"leadline/lib/machine/diagnose"
+	"leadline/lib/machine/host"
+	"leadline/lib/machine/podnet"
+	"leadline/lib/machine/probe"
+	"leadline/lib/machine/supervisor"
 	"leadline/lib/node"
-	"leadline/lib/nodeagent"
-	"leadline/lib/pki"
-	"leadline/lib/podnet"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
-	"leadline/lib/supervisor"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/node/nodeagent"
 )
 
 // fault is what is wrong with a unit's machine.
@@ -48,10 +48,10 @@ func faultsOf(role layout.Role) []fault {
 func (w *world) equip(u *unittest.Unit) {
 	u.Transport = apiClient{w, u}
 	u.Agent.Sees = func(target probe.Target) probe.Observation { return w.probe(u, target) }
-	u.Agent.Edit = func(plan duty.Plan, report *duty.Report) { w.inspect(u, plan, report) }
+	u.Agent.Edit = func(plan agentapi.Plan, report *agentapi.Report) { w.inspect(u, plan, report) }
 	u.Daemon.Exits = func(p supervisor.Process) string { return w.raft.complaint(u, p) }
 	u.Daemon.Unhealthy = func(p supervisor.Process) bool {
-		return p.Name == controlplane.APIServer && w.faults[u.Name] == serverHanging || p.Name == etcdnode.Service && !w.raft.serves(u)
+		return p.Name == controlplane.APIServer && w.faults[u.Name] == serverHanging || p.Name == etcdunit.Service && !w.raft.serves(u)
 	}
 	u.Daemon.OnStart = func(p supervisor.Process) {
 		w.raft.advance()
@@ -89,13 +89,13 @@ func (w *world) servesAPI(u *unittest.Unit) bool {
 
 func (w *world) probe(from *unittest.Unit, target probe.Target) probe.Observation {
 	to := w.Unit(juju.UnitName(target.Unit))
-	standingIn := func(s duty.StandIn) bool { return s.Port == target.Port }
+	standingIn := func(s agentapi.StandIn) bool { return s.Port == target.Port }
 	switch {
 	case to.Gone() || address(to) != target.Addr || from != to && w.faults[from.Name] == cutOff:
 		return probe.Observation{Outcome: probe.Timeout}
 	case target.Port == kube.APIPort && runs(to, controlplane.APIServer):
 		return probe.Observation{Outcome: probe.OK, Ready: w.servesAPI(to)}
-	case target.Port != kube.APIPort && (!w.etcd.real || runs(to, etcdnode.Service) || slices.ContainsFunc(to.Plan().StandIns, standingIn)):
+	case target.Port != kube.APIPort && (!w.etcd.real || runs(to, etcdunit.Service) || slices.ContainsFunc(to.Plan().StandIns, standingIn)):
 		return probe.Observation{Outcome: probe.OK, Ready: target.Path != ""}
 	default:
 		return probe.Observation{Outcome: probe.Refused}
@@ -103,7 +103,7 @@ func (w *world) probe(from *unittest.Unit, target probe.Target) probe.Observatio
 }
 
 // inspect puts a unit's fault in its agent's report.
-func (w *world) inspect(u *unittest.Unit, plan duty.Plan, report *duty.Report) {
+func (w *world) inspect(u *unittest.Unit, plan agentapi.Plan, report *agentapi.Report) {
 	wrong := w.faults[u.Name]
 	found := func(code reason.Code) *reason.Reason { return reason.Blocked(code, "%s", wrong).WithFix("mend it") }
 	if wrong == diskFull {
@@ -115,12 +115,12 @@ func (w *world) inspect(u *unittest.Unit, plan duty.Plan, report *duty.Report) {
 	must(0, podnet.Configure(u.Paths, plan.Node.PodRange, plan.Node.PodRange, 0))
 	switch wrong {
 	case overlayLost:
-		report.Node.Partners = duty.Found(found(diagnose.CodeOverlayFiltered))
+		report.Node.Partners = agentapi.Found(found(diagnose.CodeOverlayFiltered))
 	case podsCutOff:
-		report.Node.Pods = duty.Found(found(diagnose.CodePodNetwork))
+		report.Node.Pods = agentapi.Found(found(diagnose.CodePodNetwork))
 	case imagesRefused:
-		report.Images = duty.Found(found(nodeagent.CodeImagesMissing))
+		report.Images = agentapi.Found(found(nodeagent.CodeImagesMissing))
 	case noVerdict:
-		report.Node.Partners = duty.Check{}
+		report.Node.Partners = agentapi.Check{}
 	}
 }

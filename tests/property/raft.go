@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdnode"
-	"leadline/lib/pki"
-	"leadline/lib/supervisor"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/pki"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/machine/supervisor"
 )
 
 // raft is etcd's membership: who may start, who has a vote, and whether there is quorum.
@@ -44,8 +44,8 @@ func logFile(p supervisor.Process) string {
 
 // memberOf returns the listed member that a unit runs, or nil.
 func (r *raft) memberOf(u *unittest.Unit) *etcdadmin.Member {
-	p, _ := u.Daemon.Process(etcdnode.Service)
-	if !runs(u, etcdnode.Service) {
+	p, _ := u.Daemon.Process(etcdunit.Service)
+	if !runs(u, etcdunit.Service) {
 		return nil
 	}
 	id, _ := os.ReadFile(logFile(p))
@@ -68,7 +68,7 @@ func (r *raft) add(peerURL string, learner bool) {
 func (r *raft) advance() {
 	r.roster.Index++
 	for _, u := range r.Units() {
-		p, running := u.Daemon.Process(etcdnode.Service)
+		p, running := u.Daemon.Process(etcdunit.Service)
 		if !running {
 			continue
 		}
@@ -98,7 +98,7 @@ func (r *raft) listedBy(initial string) bool {
 
 // complaint returns the last words of an etcd that cannot run.
 func (r *raft) complaint(u *unittest.Unit, p supervisor.Process) string {
-	if p.Name == etcdnode.Service && r.memberOf(u) == nil {
+	if p.Name == etcdunit.Service && r.memberOf(u) == nil {
 		return "it is not in the member list"
 	}
 	return ""

@@ -7,14 +7,14 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/control"
-	"leadline/lib/enrol"
+	"leadline/lib/base/pki"
+	"leadline/lib/charm/unit"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/mesh"
-	"leadline/lib/overlay"
-	"leadline/lib/pki"
-	"leadline/lib/unit"
+	"leadline/lib/node/enrol"
+	"leadline/lib/node/mesh"
+	"leadline/lib/node/overlay"
 )
 
 // Counts are the part of a new worker's cost that must not depend on the cluster's size.

@@ -8,21 +8,21 @@ import (
 	"slices"
 	"strconv"
 
-	"leadline/lib/access"
 	"leadline/lib/addons"
-	"leadline/lib/control"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
-	"leadline/lib/enrol"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdrel"
-	"leadline/lib/flags"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/control"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
+	"leadline/lib/kube/access"
+	"leadline/lib/machine/supervisor"
 	"leadline/lib/node"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/supervisor"
-	"leadline/lib/unit"
+	"leadline/lib/node/enrol"
 )
 
 const codeStandIn reason.Code = "stand-in"
@@ -51,7 +51,7 @@ func (w *world) standInEtcd() func(*unit.Unit) unit.Charm {
 	return func(u *unit.Unit) unit.Charm {
 		me := w.Unit(u.Unit)
 		return chain(u, func(ctx context.Context, cause *reason.Reason) error {
-			relations, err := u.Relations(ctx, etcdnode.ClientEndpoint)
+			relations, err := u.Relations(ctx, etcdunit.ClientEndpoint)
 			for _, relation := range relations {
 				old, _, _ := etcdrel.OfferKey.Read(ctx, relation.Mine())
 				requests, _ := etcdrel.RequestKey.ReadAll(ctx, relation)

@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/cloudrel"
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/stored"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/stored"
-	"leadline/lib/unit/unittest"
 )
 
 // mishap is one of a unit's inputs that cannot be read.

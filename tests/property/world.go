@@ -15,22 +15,22 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdnode"
-	"leadline/lib/flags"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/pki"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
-	"leadline/lib/pki"
-	"leadline/lib/rolling"
-	"leadline/lib/supervisor"
-	"leadline/lib/unit"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/juju/rolling"
+	"leadline/lib/machine/supervisor"
 )
 
 // Charms are the real charms in a model. A stand-in plays each that is nil.
 type Charms struct {
-	Etcd           func(etcdnode.Local) unit.Charm
+	Etcd           func(etcdunit.Local) unit.Charm
 	Master, Worker func(*unit.Unit) unit.Charm
 }
 
@@ -79,7 +79,7 @@ func newWorld(t testing.TB, charms Charms) *world {
 	var etcd func(*unit.Unit) unit.Charm
 	if charms.Etcd != nil {
 		etcd = func(u *unit.Unit) unit.Charm {
-			return charms.Etcd(etcdnode.Local{Unit: u, Dial: w.raft.dialer(w.Unit(u.Unit))})
+			return charms.Etcd(etcdunit.Local{Unit: u, Dial: w.raft.dialer(w.Unit(u.Unit))})
 		}
 	}
 	w.etcd = w.deploy("etcd", layout.Etcd, etcd, w.standInEtcd())

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 	"leadline/tests/lab"
 )
 

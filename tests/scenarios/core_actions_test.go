@@ -16,7 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 )
 
 // backwardsManifest has a resource before its CRD, and both before their namespace.

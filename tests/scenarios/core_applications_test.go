@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 )
 
 // apply applies a manifest, and deletes what it holds when the scenario ends.

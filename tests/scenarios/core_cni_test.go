@@ -6,7 +6,7 @@ import (
 	"context"
 	"testing"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 )
 
 // TestCoreFollowsAnotherCNIConfiguration does what Multus does: it puts a file that sorts first beside the charm's.

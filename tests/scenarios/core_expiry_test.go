@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
+	"leadline/lib/base/pki"
+	"leadline/lib/base/stored"
 	"leadline/lib/controlplane"
-	"leadline/lib/pki"
-	"leadline/lib/stored"
 	"leadline/tests/lab"
 )
 

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 
+	"leadline/cmd/juju-leadline/model"
 	"leadline/lib/kube"
-	"leadline/lib/model"
 	"leadline/lib/node"
 	"leadline/tests/lab"
 )

@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 	"leadline/tests/lab"
 )
 

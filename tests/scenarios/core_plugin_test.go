@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/findings"
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/findings"
+	"leadline/cmd/juju-leadline/model"
 )
 
 // plugin runs juju-leadline, which must exit with this code and print all these parts. It returns standard output.

@@ -10,8 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"leadline/cmd/juju-leadline/model"
 	"leadline/lib/kube"
-	"leadline/lib/model"
 	"leadline/tests/lab"
 )
 

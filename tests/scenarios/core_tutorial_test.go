@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 )
 
 // TestCoreTutorial types the tutorial's commands, between the demo and its end.

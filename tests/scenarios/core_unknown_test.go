@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 	"leadline/tests/lab"
 )
 

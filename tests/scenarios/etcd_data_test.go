@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 	"leadline/tests/lab"
 )
 

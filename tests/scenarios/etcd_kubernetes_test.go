@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 )
 
 // backup is what an operator keeps outside the model.

@@ -19,8 +19,8 @@ import (
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
-	"leadline/lib/firewall"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
+	"leadline/lib/machine/firewall"
 )
 
 // firewallRig is three throw-away network namespaces with no way out:
@@ -192,8 +192,8 @@ func (r *firewallRig) ensure(keeper *firewall.Keeper, own firewall.Own) {
 }
 
 const (
-	firewallUFW       = "iptables-restore <../../lib/firewall/testdata/ufw.rules"
-	firewallKubeProxy = "sed 's/-m nfacct --nfacct-name [a-z_]*//' ../../lib/firewall/testdata/kube-proxy.rules | iptables-restore --noflush"
+	firewallUFW       = "iptables-restore <../../lib/machine/firewall/testdata/ufw.rules"
+	firewallKubeProxy = "sed 's/-m nfacct --nfacct-name [a-z_]*//' ../../lib/machine/firewall/testdata/kube-proxy.rules | iptables-restore --noflush"
 	// firewallZones has the layout of firewalld's nftables back end.
 	firewallZones = `nft -f - <<END
 table inet firewalld {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 	"leadline/tests/lab"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"leadline/cmd/juju-leadline/model"
 	"leadline/lib/kube"
-	"leadline/lib/model"
 )
 
 // guarded is a Deployment of one pod on nodes with a label, with a budget that allows no eviction.

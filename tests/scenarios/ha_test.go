@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"leadline/cmd/juju-leadline/model"
 	"leadline/lib/kube"
-	"leadline/lib/model"
 	"leadline/tests/lab"
 )
 

@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"leadline/cmd/juju-leadline/model"
 	"leadline/lib/kube"
-	"leadline/lib/model"
 	"leadline/tests/lab"
 )
 

@@ -21,7 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"golang.org/x/crypto/bcrypt"
 
-	"leadline/lib/pki"
+	"leadline/lib/base/pki"
 	"leadline/tests/lab"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"leadline/lib/model"
-	"leadline/lib/payload"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/release/payload"
 	"leadline/tests/lab"
 )
 

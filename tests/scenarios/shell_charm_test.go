@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // shellCharm returns the folder of a charm that runs this script for every hook.

@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"leadline/lib/disk"
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/base/disk"
 	"leadline/tests/lab"
 )
 

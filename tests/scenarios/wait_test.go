@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/model"
+	"leadline/cmd/juju-leadline/model"
 )
 
 const (

@@ -24,7 +24,7 @@ func declaredCodes(t *testing.T) map[string]declaration {
 			continue
 		}
 		codeType := "reason.Code"
-		if s.folder() == "lib/reason" {
+		if s.folder() == "lib/base/reason" {
 			codeType = "Code"
 		}
 		for _, decl := range nodes[*ast.GenDecl](s) {

@@ -49,9 +49,9 @@ func TestImportsPointOneWay(t *testing.T) {
 
 func TestTheLowerPartsKnowOnlyJujuAndLinux(t *testing.T) {
 	lower := []string{
-		"lib/agent", "lib/diagnose", "lib/disk", "lib/duty", "lib/findings", "lib/firewall", "lib/flags", "lib/host", "lib/juju",
-		"lib/layout", "lib/loop", "lib/matrix", "lib/model", "lib/options", "lib/packed", "lib/patience", "lib/payload", "lib/pki", "lib/probe",
-		"lib/reason", "lib/redact", "lib/rolling", "lib/stored", "lib/supervisor", "lib/systemd", "lib/table", "lib/unit",
+		"lib/agent", "lib/machine/diagnose", "lib/base/disk", "lib/agent/agentapi", "cmd/juju-leadline/findings", "lib/machine/firewall", "lib/base/flags", "lib/machine/host", "lib/juju",
+		"lib/base/layout", "lib/base/loop", "cmd/juju-leadline/matrix", "cmd/juju-leadline/model", "lib/base/options", "lib/base/packed", "lib/base/patience", "lib/release/payload", "lib/base/pki", "lib/machine/probe",
+		"lib/base/reason", "lib/base/redact", "lib/juju/rolling", "lib/base/stored", "lib/machine/supervisor", "lib/machine/systemd", "lib/base/table", "lib/charm/unit",
 	}
 	upper := append(cloudSDKs(), "k8s.io", "go.etcd.io", "github.com/flannel-io")
 	imports := map[string][]string{}
@@ -113,7 +113,7 @@ func TestWhatEachProgramLinks(t *testing.T) {
 	for _, program := range slices.Compact(programs) {
 		var banned []string
 		if !within(program, "cmd/juju-leadline", "cmd/lab", "cmd/pack") {
-			banned = append(banned, "github.com/juju/juju", "lib/juju/jujutest", "lib/unit/unittest", "testing")
+			banned = append(banned, "github.com/juju/juju", "lib/juju/jujutest", "lib/charm/unit/unittest", "testing")
 		}
 		if within(program, "hooks") && program != "hooks/cloud-integrator" {
 			banned = append(banned, cloudSDKs()...)

@@ -72,7 +72,7 @@ func sources(t *testing.T) []source {
 	return parsed
 }
 
-// folder returns the file's package, such as lib/flags.
+// folder returns the file's package, such as lib/base/flags.
 func (s source) folder() string { return path.Dir(s.path) }
 
 // imports returns what the file imports, this module's packages as their folders.

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"leadline/lib/flags"
-	"leadline/lib/model"
-	"leadline/lib/reason"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
 )
 
 // The causes that a unit cannot report itself.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // Finding is one root cause, on however many units.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"leadline/lib/flags"
-	"leadline/lib/model"
-	"leadline/lib/reason"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
 )
 
 // says is a unit whose one flag is down for a reason, or up with a note.

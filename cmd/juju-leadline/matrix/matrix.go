@@ -7,29 +7,29 @@ import (
 	"strconv"
 	"strings"
 
-	"leadline/lib/duty"
-	"leadline/lib/model"
-	"leadline/lib/probe"
+	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/machine/probe"
 )
 
 // Matrix holds one probe for each port, sender and receiver, in that order.
-type Matrix []duty.Probe
+type Matrix []agentapi.Probe
 
 // New makes a matrix of probes. Where both ends report on one path, a failure counts.
-func New(probes []duty.Probe) Matrix {
+func New(probes []agentapi.Probe) Matrix {
 	failed := slices.DeleteFunc(slices.Clone(probes), passed)
 	sorted := append(append(Matrix{}, failed...), probes...)
 	slices.SortStableFunc(sorted, comparePaths)
-	return slices.CompactFunc(sorted, func(a, b duty.Probe) bool { return comparePaths(a, b) == 0 })
+	return slices.CompactFunc(sorted, func(a, b agentapi.Probe) bool { return comparePaths(a, b) == 0 })
 }
 
 // passed reports whether a probe got through.
-func passed(p duty.Probe) bool { return p.Result == probe.OK.String() }
+func passed(p agentapi.Probe) bool { return p.Result == probe.OK.String() }
 
 // Failures returns the probes that did not get through.
-func (m Matrix) Failures() []duty.Probe { return slices.DeleteFunc(slices.Clone(m), passed) }
+func (m Matrix) Failures() []agentapi.Probe { return slices.DeleteFunc(slices.Clone(m), passed) }
 
-func comparePaths(a, b duty.Probe) int {
+func comparePaths(a, b agentapi.Probe) int {
 	return cmp.Or(model.CompareNames(a.Port, b.Port), model.CompareNames(a.From, b.From), model.CompareNames(a.To, b.To))
 }
 
@@ -41,7 +41,7 @@ type Paint func(text string, passed bool) string
 func (m Matrix) Draw(width int, paint Paint) string {
 	var grids []string
 	for len(m) > 0 {
-		end := slices.IndexFunc(m, func(p duty.Probe) bool { return p.Port != m[0].Port })
+		end := slices.IndexFunc(m, func(p agentapi.Probe) bool { return p.Port != m[0].Port })
 		if end < 0 {
 			end = len(m)
 		}
@@ -67,11 +67,11 @@ type path struct{ from, to string }
 type grid struct {
 	port     string
 	from, to []string
-	probes   map[path]duty.Probe
+	probes   map[path]agentapi.Probe
 }
 
-func newGrid(probes []duty.Probe) grid {
-	g := grid{port: probes[0].Port, probes: map[path]duty.Probe{}}
+func newGrid(probes []agentapi.Probe) grid {
+	g := grid{port: probes[0].Port, probes: map[path]agentapi.Probe{}}
 	for _, p := range probes {
 		g.from, g.to = append(g.from, p.From), append(g.to, p.To)
 		g.probes[path{p.From, p.To}] = p
@@ -82,11 +82,11 @@ func newGrid(probes []duty.Probe) grid {
 }
 
 func (g grid) inWords() table {
-	return g.table(func(_ int, unit string) string { return unit }, func(p duty.Probe) string { return p.Result })
+	return g.table(func(_ int, unit string) string { return unit }, func(p agentapi.Probe) string { return p.Result })
 }
 
 func (g grid) inMarks() table {
-	return g.table(func(column int, _ string) string { return strconv.Itoa(column + 1) }, func(p duty.Probe) string {
+	return g.table(func(column int, _ string) string { return strconv.Itoa(column + 1) }, func(p agentapi.Probe) string {
 		if passed(p) {
 			return "."
 		}
@@ -94,7 +94,7 @@ func (g grid) inMarks() table {
 	})
 }
 
-func (g grid) table(heading func(column int, unit string) string, result func(duty.Probe) string) table {
+func (g grid) table(heading func(column int, unit string) string, result func(agentapi.Probe) string) table {
 	header := []cell{{text: g.port + " from \\ to"}}
 	for column, to := range g.to {
 		header = append(header, cell{text: heading(column, to)})

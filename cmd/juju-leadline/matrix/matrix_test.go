@@ -6,11 +6,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
 )
 
 func sample() Matrix {
-	return New([]duty.Probe{
+	return New([]agentapi.Probe{
 		{From: "master/0", To: "worker/10", Port: "10250/tcp", Result: "ok"},
 		{From: "master/0", To: "worker/9", Port: "10250/tcp", Result: "ok"},
 		{From: "master/0", To: "worker/9", Port: "10250/tcp", Result: "refused"},

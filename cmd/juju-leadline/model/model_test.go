@@ -13,7 +13,7 @@ import (
 	"github.com/juju/juju/api/client/action"
 	"github.com/juju/juju/rpc/params"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 func TestConvertStatus(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"leadline/lib/cloudrel"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/kube"
 )
 

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/reason"
-	"leadline/lib/workload"
+	"leadline/lib/base/reason"
+	"leadline/lib/kube/workload"
 )
 
 const (

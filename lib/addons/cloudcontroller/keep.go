@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"leadline/lib/addons"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // Keep runs the controller manager unless the cluster has another, and hands it

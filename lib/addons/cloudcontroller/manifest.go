@@ -17,12 +17,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"leadline/lib/addons"
-	"leadline/lib/cloudrel"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/kube"
-	"leadline/lib/payload"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
-	"leadline/lib/workload"
+	"leadline/lib/kube/workload"
+	"leadline/lib/release/payload"
 )
 
 const (

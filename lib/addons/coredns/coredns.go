@@ -19,7 +19,7 @@ import (
 
 	"leadline/lib/addons"
 	"leadline/lib/kube"
-	"leadline/lib/workload"
+	"leadline/lib/kube/workload"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"leadline/lib/reason"
-	"leadline/lib/workload"
+	"leadline/lib/base/reason"
+	"leadline/lib/kube/workload"
 )
 
 func example() DNS {

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/workload"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/kube/workload"
 )
 
 const (

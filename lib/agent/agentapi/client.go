@@ -1,4 +1,4 @@
-package duty
+package agentapi
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/layout"
+	"leadline/lib/base/layout"
 )
 
 // The agent's routes. Each first takes up the plan on disk.

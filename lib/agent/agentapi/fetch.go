@@ -1,11 +1,11 @@
-package duty
+package agentapi
 
 import (
-	"leadline/lib/catalog"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/layout"
-	"leadline/lib/reason"
-	"leadline/lib/registry"
+	"leadline/lib/release/catalog"
+	"leadline/lib/release/registry"
 )
 
 // The fetcher is the agent's program in a process of its own, since a unit's

@@ -1,16 +1,16 @@
-// Package duty is what hooks and the agent say to each other. Hooks keep a Plan
+// Package agentapi is what hooks and the agent say to each other. Hooks keep a Plan
 // on disk, which the agent carries out between hooks and across reboots, and
 // read its Report. Each hook leaves a Verdict that says when to wake the charm.
-package duty
+package agentapi
 
 import (
 	"net/netip"
 	"time"
 
-	"leadline/lib/flags"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/pki"
 	"leadline/lib/juju"
-	"leadline/lib/pki"
-	"leadline/lib/probe"
+	"leadline/lib/machine/probe"
 )
 
 // Job is what the agent's program is started for.

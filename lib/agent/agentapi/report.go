@@ -1,10 +1,10 @@
-package duty
+package agentapi
 
 import (
 	"net/netip"
 
-	"leadline/lib/probe"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
+	"leadline/lib/machine/probe"
 )
 
 // Report is what the agent has found. It wakes the charm whenever this changes.

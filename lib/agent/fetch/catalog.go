@@ -13,9 +13,9 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	"leadline/lib/catalog"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/release/catalog"
 )
 
 // In a registry an edition is an OCI manifest. The catalog is its configuration

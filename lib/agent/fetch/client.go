@@ -18,9 +18,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"golang.org/x/net/http/httpproxy"
 
-	"leadline/lib/catalog"
 	"leadline/lib/juju"
-	"leadline/lib/registry"
+	"leadline/lib/release/catalog"
+	"leadline/lib/release/registry"
 )
 
 // answerTimeout bounds each wait for the server, and not a whole download.

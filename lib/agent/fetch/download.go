@@ -11,10 +11,10 @@ import (
 	"os"
 	"time"
 
-	"leadline/lib/catalog"
-	"leadline/lib/disk"
-	"leadline/lib/payload"
-	"leadline/lib/reason"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/reason"
+	"leadline/lib/release/catalog"
+	"leadline/lib/release/payload"
 )
 
 const partialSuffix = ".partial"

@@ -14,17 +14,17 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/catalog"
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/fetch"
-	"leadline/lib/fetch/fetchtest"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/agent/fetch"
+	"leadline/lib/agent/fetch/fetchtest"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/juju"
-	"leadline/lib/layout"
-	"leadline/lib/payload"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/release/catalog"
+	"leadline/lib/release/payload"
 )
 
 func worker(t *testing.T, version string) string {
@@ -162,8 +162,8 @@ func TestDownloadResumesAndIsChecked(t *testing.T) {
 func TestFetcherFollowsItsPlanAndEndsWithIt(t *testing.T) {
 	s := fetchtest.Registry(t)
 	archive := fetchtest.Add(t, s.Client, worker(t, "1.34.3"))[0]
-	files := duty.FetchFiles{Paths: layout.Paths{Root: t.TempDir(), Role: layout.Worker}}
-	plan := duty.FetchPlan{Unit: "worker/0", Source: s.Source, Login: s.Login, Watch: catalog.Stable}
+	files := agentapi.FetchFiles{Paths: layout.Paths{Root: t.TempDir(), Role: layout.Worker}}
+	plan := agentapi.FetchPlan{Unit: "worker/0", Source: s.Source, Login: s.Login, Watch: catalog.Stable}
 	if err := stored.Save(files.Plan(), plan); err != nil {
 		t.Fatal(err)
 	}
@@ -182,7 +182,7 @@ func TestFetcherFollowsItsPlanAndEndsWithIt(t *testing.T) {
 	if err := (fetch.Fetcher{Files: files, Wake: charm}).Run(ctx); err != nil || ctx.Err() != nil {
 		t.Fatalf("got %v, %v", err, ctx.Err())
 	}
-	if report, _, _ := stored.Load[duty.FetchReport](files.Report()); report.Edition != 1 || !disk.Exists(files.Download(archive)) {
+	if report, _, _ := stored.Load[agentapi.FetchReport](files.Report()); report.Edition != 1 || !disk.Exists(files.Download(archive)) {
 		t.Errorf("it ended with the report %+v", report)
 	}
 }

@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
-	"leadline/lib/payload"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/release/payload"
 )
 
 const (
@@ -26,9 +26,9 @@ const (
 	progressInterval = 5 * time.Second
 )
 
-// Fetcher carries out a unit's duty.FetchPlan.
+// Fetcher carries out a unit's agentapi.FetchPlan.
 type Fetcher struct {
-	Files duty.FetchFiles
+	Files agentapi.FetchFiles
 	// Wake runs the charm.
 	Wake func(context.Context, juju.UnitName) error
 }
@@ -39,7 +39,7 @@ func (f Fetcher) Run(ctx context.Context) error {
 	defer cancel()
 	go f.tell(ctx)
 	for ctx.Err() == nil {
-		plan, found, err := stored.Load[duty.FetchPlan](f.Files.Plan())
+		plan, found, err := stored.Load[agentapi.FetchPlan](f.Files.Plan())
 		if err != nil || !found {
 			return err
 		}
@@ -49,13 +49,13 @@ func (f Fetcher) Run(ctx context.Context) error {
 }
 
 // follow repeats rounds for as long as the plan stands.
-func (f Fetcher) follow(ctx context.Context, plan duty.FetchPlan) {
+func (f Fetcher) follow(ctx context.Context, plan agentapi.FetchPlan) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
 		defer cancel()
 		for sleep(ctx, lookInterval) {
-			if now, _, _ := stored.Load[duty.FetchPlan](f.Files.Plan()); now != plan {
+			if now, _, _ := stored.Load[agentapi.FetchPlan](f.Files.Plan()); now != plan {
 				return
 			}
 		}
@@ -77,12 +77,12 @@ func (f Fetcher) follow(ctx context.Context, plan duty.FetchPlan) {
 // tell wakes the charm for each new report. It has a goroutine of its own,
 // since a hook may wait long for the machine's lock.
 func (f Fetcher) tell(ctx context.Context) {
-	var told duty.FetchReport
+	var told agentapi.FetchReport
 	woken := time.Now()
 	for pause := lookInterval; sleep(ctx, pause); {
 		pause = lookInterval
-		report, _, _ := stored.Load[duty.FetchReport](f.Files.Report())
-		plan, found, _ := stored.Load[duty.FetchPlan](f.Files.Plan())
+		report, _, _ := stored.Load[agentapi.FetchReport](f.Files.Report())
+		plan, found, _ := stored.Load[agentapi.FetchPlan](f.Files.Plan())
 		if remind := plan.Remind && time.Since(woken) > retryInterval; !found || !remind && reflect.DeepEqual(report, told) {
 			continue
 		}
@@ -96,11 +96,11 @@ func (f Fetcher) tell(ctx context.Context) {
 }
 
 // Round carries out a plan once, and leaves the outcome in the report.
-func (f Fetcher) Round(ctx context.Context, plan duty.FetchPlan) error {
+func (f Fetcher) Round(ctx context.Context, plan agentapi.FetchPlan) error {
 	client := Client{Source: plan.Source, Login: plan.Login, Proxy: plan.Proxy}
-	report, _, _ := stored.Load[duty.FetchReport](f.Files.Report())
+	report, _, _ := stored.Load[agentapi.FetchReport](f.Files.Report())
 	if report.Source != plan.Source || report.SHA256 != plan.Download.SHA256 {
-		report = duty.FetchReport{Source: plan.Source, SHA256: plan.Download.SHA256, Edition: report.Edition}
+		report = agentapi.FetchReport{Source: plan.Source, SHA256: plan.Download.SHA256, Edition: report.Edition}
 	}
 	save := func() error {
 		if ctx.Err() != nil || !disk.Exists(f.Files.Plan()) {
@@ -135,10 +135,10 @@ func (f Fetcher) Round(ctx context.Context, plan duty.FetchPlan) error {
 }
 
 // refresh replaces the kept catalog only with a good one.
-func (f Fetcher) refresh(ctx context.Context, client Client, report *duty.FetchReport) error {
-	kept, _, _ := stored.Load[duty.KeptCatalog](f.Files.Catalog())
+func (f Fetcher) refresh(ctx context.Context, client Client, report *agentapi.FetchReport) error {
+	kept, _, _ := stored.Load[agentapi.KeptCatalog](f.Files.Catalog())
 	if kept.Source != client.Source {
-		kept, report.Edition = duty.KeptCatalog{Source: client.Source}, 0
+		kept, report.Edition = agentapi.KeptCatalog{Source: client.Source}, 0
 	}
 	latest, err := client.Latest(ctx, kept.Catalog)
 	if err != nil {

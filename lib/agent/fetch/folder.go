@@ -10,9 +10,9 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"leadline/lib/catalog"
-	"leadline/lib/disk"
-	"leadline/lib/stored"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/stored"
+	"leadline/lib/release/catalog"
 )
 
 // Folder is a Shelf for a web server to serve.

@@ -17,10 +17,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	"leadline/lib/catalog"
-	"leadline/lib/payload"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/release/catalog"
+	"leadline/lib/release/payload"
 )
 
 // Store is where catalogs are published: a Client of a registry, or a Folder.

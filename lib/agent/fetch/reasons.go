@@ -11,8 +11,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
-	"leadline/lib/payload"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
+	"leadline/lib/release/payload"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 func check(t *testing.T, err error) {

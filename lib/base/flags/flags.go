@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"slices"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // Flag is one fact about a unit.

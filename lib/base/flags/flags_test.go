@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"leadline/lib/flags"
-	"leadline/lib/reason"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
 )
 
 // worker returns a graph whose steps give the results and note that they ran.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"leadline/lib/reason"
-	"leadline/lib/table"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/table"
 )
 
 // Result is how one flag came out.

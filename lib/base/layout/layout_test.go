@@ -3,7 +3,7 @@ package layout_test
 import (
 	"testing"
 
-	"leadline/lib/layout"
+	"leadline/lib/base/layout"
 )
 
 // Machines in the field have their state at these paths, so a refreshed charm must too.

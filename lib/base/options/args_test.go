@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/options"
+	"leadline/lib/base/options"
 )
 
 func commandLine(text string) ([]string, error) {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/options"
+	"leadline/lib/base/options"
 )
 
 func TestYAML(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // MaxSize is the size of the longest value that is read, in bytes.

@@ -11,8 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"leadline/lib/options"
-	"leadline/lib/reason"
+	"leadline/lib/base/options"
+	"leadline/lib/base/reason"
 )
 
 func difference[T any](want, got T) string {

@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"leadline/lib/patience"
+	"leadline/lib/base/patience"
 )
 
 func after(wait time.Duration) func() bool {

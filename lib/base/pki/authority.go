@@ -12,8 +12,8 @@ import (
 	"slices"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/reason"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/reason"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"io/fs"
 	"os"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // PEM is a key, a certificate or a request in PEM form.

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
 )
 
 const day = 24 * time.Hour

@@ -8,7 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 func TestLine(t *testing.T) {

@@ -5,19 +5,19 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/control"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/base/stored/storedtest"
 	"leadline/lib/controlplane"
-	"leadline/lib/duty"
-	"leadline/lib/etcddata"
-	"leadline/lib/etcdnode"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/etcdrel"
-	"leadline/lib/mesh"
-	"leadline/lib/payload"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
-	"leadline/lib/stored/storedtest"
+	"leadline/lib/etcd/etcddata"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/control"
+	"leadline/lib/interfaces/etcdrel"
+	"leadline/lib/node/mesh"
+	"leadline/lib/release/payload"
 )
 
 // kind is a stored type with the name of its sample. A type that its package
@@ -34,8 +34,8 @@ func kinds() []kind {
 		of[controlplane.Keys]("cluster-keys"), of[controlplane.Shared]("shared"),
 		of[etcdrel.Request]("request"), of[etcdrel.Offer]("offer"), of[etcdpeers.Cluster]("charter"), of[etcdpeers.Peer]("peer"),
 		of[pki.Authority]("etcd-ca"), of[etcddata.Origin]("origin"),
-		of[etcdnode.Memory]("etcd-member", ".copied"), // The S3 store itself says what it has.
-		of[duty.Plan]("plan"), of[duty.Verdict]("verdict"), of[mesh.View]("probes"), of[payload.Manifest]("manifest"),
+		of[etcdunit.Memory]("etcd-member", ".copied"), // The S3 store itself says what it has.
+		of[agentapi.Plan]("plan"), of[agentapi.Verdict]("verdict"), of[mesh.View]("probes"), of[payload.Manifest]("manifest"),
 	}
 }
 

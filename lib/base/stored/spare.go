@@ -1,6 +1,6 @@
 package stored
 
-import "leadline/lib/disk"
+import "leadline/lib/base/disk"
 
 // Some files hold what no hook can work out again, or what is needed when none
 // can run. Each of those has a spare beside it.

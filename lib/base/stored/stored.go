@@ -11,8 +11,8 @@ import (
 	"os"
 	"strings"
 
-	"leadline/lib/disk"
-	"leadline/lib/reason"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/reason"
 )
 
 // Format is the version that this build writes, and the newest that it reads.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/disk"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 )
 
 type server struct {

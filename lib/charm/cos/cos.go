@@ -13,9 +13,9 @@ import (
 	"github.com/ulikunitz/xz"
 	"sigs.k8s.io/yaml"
 
-	"leadline/lib/duty"
-	"leadline/lib/layout"
-	"leadline/lib/unit"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/layout"
+	"leadline/lib/charm/unit"
 )
 
 const (
@@ -53,39 +53,39 @@ type targets struct {
 }
 
 // Offer has the agent serve its own metrics and those of sources for as long as a collector is related.
-func Offer(ctx context.Context, u *unit.Unit, sources ...duty.MetricsSource) error {
+func Offer(ctx context.Context, u *unit.Unit, sources ...agentapi.MetricsSource) error {
 	relations, err := u.Relations(ctx, endpoint)
 	if err != nil {
 		return err
 	}
 	if len(relations) == 0 {
-		_, err := u.UpdatePlan(ctx, func(plan *duty.Plan) { plan.Metrics = duty.Metrics{} })
+		_, err := u.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.Metrics = agentapi.Metrics{} })
 		return err
 	}
 	port := nodePort
 	if u.Paths.Role == layout.Etcd {
 		port = etcdPort
 	}
-	metrics := duty.Metrics{Address: fmt.Sprint("127.0.0.1:", port), Sources: sources}
+	metrics := agentapi.Metrics{Address: fmt.Sprint("127.0.0.1:", port), Sources: sources}
 	text, err := describe(u.Unit.Application(), metrics, u.Paths.Role == layout.Master)
 	if err != nil {
 		return err
 	}
-	_, err = u.UpdatePlan(ctx, func(plan *duty.Plan) { plan.Metrics = metrics })
+	_, err = u.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.Metrics = metrics })
 	for _, relation := range relations {
 		err = errors.Join(err, relation.Mine().Set(ctx, map[string]string{"config": string(text)}))
 	}
 	return err
 }
 
-func describe(application string, metrics duty.Metrics, withDashboard bool) ([]byte, error) {
+func describe(application string, metrics agentapi.Metrics, withDashboard bool) ([]byte, error) {
 	// The collector gathers the groups of all applications, and wants their names unique.
 	rules, err := yaml.YAMLToJSON([]byte(strings.Replace(alerts, "name: leadline", "name: leadline_"+application, 1)))
 	if err != nil {
 		return nil, err
 	}
 	at := []targets{{Targets: []string{metrics.Address}}}
-	c := config{MetricsRules: rules, Dashboards: [][]byte{}, LogSlots: []string{}, Jobs: []job{{application + "_0_agent", duty.MetricsPath, at}}}
+	c := config{MetricsRules: rules, Dashboards: [][]byte{}, LogSlots: []string{}, Jobs: []job{{application + "_0_agent", agentapi.MetricsPath, at}}}
 	for i, source := range metrics.Sources {
 		c.Jobs = append(c.Jobs, job{fmt.Sprintf("%s_%d_%s", application, i+1, source.Name), source.Path(), at})
 	}

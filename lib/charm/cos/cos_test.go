@@ -8,11 +8,11 @@ import (
 
 	"github.com/ulikunitz/xz"
 
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
 )
 
 func TestConfigHasNoNullAndAReadableDashboard(t *testing.T) {
-	metrics := duty.Metrics{Address: "127.0.0.1:10261", Sources: []duty.MetricsSource{{Name: "kubelet"}}}
+	metrics := agentapi.Metrics{Address: "127.0.0.1:10261", Sources: []agentapi.MetricsSource{{Name: "kubelet"}}}
 	bare, err := describe("gpu", metrics, false)
 	if err != nil || bytes.Contains(bare, []byte("null")) || !strings.Contains(string(bare), `"job_name":"gpu_1_kubelet","metrics_path":"/metrics/kubelet"`) {
 		t.Errorf("got %s (%v)", bare, err)

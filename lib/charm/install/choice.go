@@ -1,4 +1,4 @@
-package supply
+package install
 
 import (
 	"cmp"
@@ -10,13 +10,13 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/catalog"
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
-	"leadline/lib/registry"
-	"leadline/lib/stored"
-	"leadline/lib/unit"
+	"leadline/lib/release/catalog"
+	"leadline/lib/release/registry"
 )
 
 // choiceKey is in the leader's application data, among its peers and for the workers.
@@ -153,7 +153,7 @@ func (s *supplier) resolve(ctx context.Context, wanted settings, published choic
 	if err != nil {
 		s.Retry() // No hook tells of a grant.
 	}
-	kept, _, _ := stored.Load[duty.KeptCatalog](s.files().Catalog())
+	kept, _, _ := stored.Load[agentapi.KeptCatalog](s.files().Catalog())
 	c := choice{settings: wanted}
 	switch {
 	case kept.Source == wanted.Source:

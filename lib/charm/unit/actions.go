@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/table"
 	"leadline/lib/juju"
-	"leadline/lib/supervisor"
-	"leadline/lib/table"
+	"leadline/lib/machine/supervisor"
 )
 
 // Action is what `juju run` does. An error fails the action with its text.

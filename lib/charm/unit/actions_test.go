@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/diagnose"
-	"leadline/lib/duty"
-	"leadline/lib/flags"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/flags"
 	"leadline/lib/juju/jujutest"
+	"leadline/lib/machine/diagnose"
 )
 
 func wantResult(t *testing.T, run jujutest.Run, key, part string) {
@@ -40,7 +40,7 @@ func TestCheckNetwork(t *testing.T) {
 	c.client.Agent.Sees = silence
 	run := c.client.Act("check-network", nil)
 	wantResult(t, run, "table", "kubernetes-master/0  10.77.0.11  6443/tcp  timeout\n")
-	var probes []duty.Probe
+	var probes []agentapi.Probe
 	if err := json.Unmarshal([]byte(run.Results["json"]), &probes); err != nil || len(probes) != 1 || probes[0].Result != "timeout" {
 		t.Errorf("got %v (%v)", probes, err)
 	}

@@ -7,13 +7,13 @@ import (
 	"os"
 	"path/filepath"
 
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/options"
-	"leadline/lib/packed"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
-	"leadline/lib/supervisor"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/options"
+	"leadline/lib/base/packed"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/machine/supervisor"
 )
 
 func (u *Unit) agentName() string { return string(u.Paths.Role) + "-agent" }
@@ -31,14 +31,14 @@ func (u *Unit) RunAgent(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := u.editPlan(ctx, func(plan *duty.Plan) { plan.Unit = u.Unit }); err != nil {
+	if err := u.editPlan(ctx, func(plan *agentapi.Plan) { plan.Unit = u.Unit }); err != nil {
 		return err
 	}
 	return u.Services.Ensure(ctx, supervisor.Service{
 		Name:     u.agentName(),
 		Program:  u.Paths.Agent(),
 		Revision: revision,
-		Args:     options.Args{{Name: "job", Value: string(duty.Serve)}},
+		Args:     options.Args{{Name: "job", Value: string(agentapi.Serve)}},
 		Health:   supervisor.Health{Socket: u.Paths.AgentSocket()},
 	})
 }
@@ -67,29 +67,29 @@ func (u *Unit) installAgent() (revision string, err error) {
 
 // briefing is what one evaluation has told the agent, and has heard from it since.
 type briefing struct {
-	plan duty.Plan
+	plan agentapi.Plan
 	// saved is the plan as its file holds it, and nil until that has been read.
 	saved  []byte
-	report *duty.Report
+	report *agentapi.Report
 }
 
 // Plan returns the agent's plan as it stands, which is not to be changed but through Assign.
-func (u *Unit) Plan(ctx context.Context) (duty.Plan, error) {
+func (u *Unit) Plan(ctx context.Context) (agentapi.Plan, error) {
 	if u.briefing.saved != nil {
 		return u.briefing.plan, nil
 	}
-	file := duty.PlanFile(u.Paths)
-	plan, _, err := stored.LoadOrSpare[duty.Plan](file)
+	file := agentapi.PlanFile(u.Paths)
+	plan, _, err := stored.LoadOrSpare[agentapi.Plan](file)
 	if !stored.Damaged(err) {
 		return plan, err
 	}
 	// An agent that runs puts back the plan that it has. For any other, the steps write it anew.
 	_, _ = u.Agent.Report(ctx)
-	plan, _, err = stored.Recall[duty.Plan](file)
+	plan, _, err = stored.Recall[agentapi.Plan](file)
 	return plan, err
 }
 
-func (u *Unit) editPlan(ctx context.Context, edit func(*duty.Plan)) (err error) {
+func (u *Unit) editPlan(ctx context.Context, edit func(*agentapi.Plan)) (err error) {
 	b := &u.briefing
 	if b.plan, err = u.Plan(ctx); err != nil {
 		return err
@@ -100,7 +100,7 @@ func (u *Unit) editPlan(ctx context.Context, edit func(*duty.Plan)) (err error) 
 		return err
 	}
 	b.saved, b.report = nil, nil
-	if err := stored.SaveWithSpare(duty.PlanFile(u.Paths), b.plan); err != nil {
+	if err := stored.SaveWithSpare(agentapi.PlanFile(u.Paths), b.plan); err != nil {
 		return err
 	}
 	b.saved = encoded
@@ -109,7 +109,7 @@ func (u *Unit) editPlan(ctx context.Context, edit func(*duty.Plan)) (err error) 
 
 // Report returns what the agent has found. It asks once for each plan, since
 // the agent wakes the charm for whatever changes afterwards.
-func (u *Unit) Report(ctx context.Context) (duty.Report, error) {
+func (u *Unit) Report(ctx context.Context) (agentapi.Report, error) {
 	if u.briefing.report == nil {
 		report, err := u.Agent.Report(ctx)
 		if err != nil {
@@ -121,16 +121,16 @@ func (u *Unit) Report(ctx context.Context) (duty.Report, error) {
 }
 
 // UpdatePlan changes the agent's plan. The agent has taken it up on return.
-func (u *Unit) UpdatePlan(ctx context.Context, edit func(*duty.Plan)) (duty.Report, error) {
+func (u *Unit) UpdatePlan(ctx context.Context, edit func(*agentapi.Plan)) (agentapi.Report, error) {
 	if err := u.editPlan(ctx, edit); err != nil {
-		return duty.Report{}, err
+		return agentapi.Report{}, err
 	}
 	return u.Report(ctx)
 }
 
 // Await returns the agent's report once it is ready, or as it is when the
 // hook's patience is spent. The agent wakes the charm for what comes later.
-func (u *Unit) Await(ctx context.Context, ready func(duty.Report) bool) (report duty.Report, err error) {
+func (u *Unit) Await(ctx context.Context, ready func(agentapi.Report) bool) (report agentapi.Report, err error) {
 	u.Wait.Until(ctx, func() bool {
 		if report, err = u.Report(ctx); err != nil || ready(report) {
 			return true
@@ -142,9 +142,9 @@ func (u *Unit) Await(ctx context.Context, ready func(duty.Report) bool) (report 
 }
 
 // CheckHost has the agent watch the machine, and returns its first fault.
-func (u *Unit) CheckHost(ctx context.Context, host duty.HostPlan) error {
+func (u *Unit) CheckHost(ctx context.Context, host agentapi.HostPlan) error {
 	host.OpenFirewall = disk.Exists(u.firewallMark())
-	report, err := u.UpdatePlan(ctx, func(plan *duty.Plan) { plan.Host = host })
+	report, err := u.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.Host = host })
 	if err != nil {
 		return err
 	}

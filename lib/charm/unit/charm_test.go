@@ -6,16 +6,16 @@ import (
 	"net/netip"
 	"testing"
 
-	"leadline/lib/duty"
-	"leadline/lib/flags"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/options"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
-	"leadline/lib/options"
-	"leadline/lib/probe"
-	"leadline/lib/supervisor"
-	"leadline/lib/unit"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/machine/probe"
+	"leadline/lib/machine/supervisor"
 )
 
 // The tests run two small charms: a server, and a client that starts its kubelet
@@ -113,7 +113,7 @@ func (c *charm) runRuntime(ctx context.Context) error {
 }
 
 func (c *charm) checkHost(ctx context.Context) error {
-	return c.CheckHost(ctx, duty.HostPlan{Inbound: []probe.Port{probe.TCP(serverPort)}})
+	return c.CheckHost(ctx, agentapi.HostPlan{Inbound: []probe.Port{probe.TCP(serverPort)}})
 }
 
 func (c *charm) run(program string) func(context.Context) error {
@@ -162,7 +162,7 @@ func (c *charm) reach(ctx context.Context) error {
 	for _, server := range servers {
 		targets = append(targets, probe.Target{Unit: string(server.Unit), Addr: server.Value, Port: serverPort})
 	}
-	paths, err := c.Reach(ctx, duty.APIGroup, relations[0], targets)
+	paths, err := c.Reach(ctx, agentapi.APIGroup, relations[0], targets)
 	if err != nil {
 		return err
 	}

@@ -4,14 +4,14 @@ import (
 	"context"
 	"os"
 
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/layout"
-	"leadline/lib/stored"
-	"leadline/lib/systemd"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/stored"
+	"leadline/lib/machine/systemd"
 )
 
-// Fetcher is the process that carries out a duty.FetchPlan.
+// Fetcher is the process that carries out a agentapi.FetchPlan.
 type Fetcher interface {
 	Running(context.Context) bool
 	// Start replaces the one that runs.
@@ -19,13 +19,13 @@ type Fetcher interface {
 }
 
 // Fetch hands a plan to the fetcher, which wakes the charm with what comes of it.
-func (u *Unit) Fetch(ctx context.Context, plan duty.FetchPlan) (err error) {
+func (u *Unit) Fetch(ctx context.Context, plan agentapi.FetchPlan) (err error) {
 	if plan.Revision, err = u.installAgent(); err != nil {
 		return err
 	}
 	plan.Unit, plan.Proxy = u.Unit, u.Proxy
-	file := duty.FetchFiles{Paths: u.Paths}.Plan()
-	old, _, _ := stored.Load[duty.FetchPlan](file)
+	file := agentapi.FetchFiles{Paths: u.Paths}.Plan()
+	old, _, _ := stored.Load[agentapi.FetchPlan](file)
 	if err := stored.Save(file, plan); err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (u *Unit) Fetch(ctx context.Context, plan duty.FetchPlan) (err error) {
 
 // StopFetching has the fetcher end, and deletes what it kept.
 func (u *Unit) StopFetching() error {
-	files := duty.FetchFiles{Paths: u.Paths}
+	files := agentapi.FetchFiles{Paths: u.Paths}
 	if err := disk.Remove(files.Plan()); err != nil {
 		return err
 	}
@@ -59,5 +59,5 @@ func (f transientFetcher) Start(ctx context.Context) error {
 	_ = systemd.Control(ctx, "stop", f.name()) // There may be none.
 	return systemd.Transient(ctx, f.name(), "--description=Leadline's downloads",
 		"--property=Restart=on-failure", "--property=RestartSec=5",
-		f.paths.Agent(), duty.Fetch.Flag())
+		f.paths.Agent(), agentapi.Fetch.Flag())
 }

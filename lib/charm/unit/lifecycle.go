@@ -6,10 +6,10 @@ import (
 	"os"
 	"strings"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/layout"
-	"leadline/lib/reason"
 )
 
 // CodeMachineTaken is a machine on which another unit runs the same programs.

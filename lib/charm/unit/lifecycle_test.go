@@ -12,12 +12,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
-	"leadline/lib/unit"
-	"leadline/lib/unit/unittest"
 )
 
 func wantClean(t *testing.T, u *unittest.Unit) {

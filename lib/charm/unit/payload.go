@@ -5,13 +5,13 @@ import (
 	"context"
 	"runtime"
 
-	"leadline/lib/catalog"
-	"leadline/lib/disk"
-	"leadline/lib/flags"
-	"leadline/lib/payload"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
-	"leadline/lib/supervisor"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/machine/supervisor"
+	"leadline/lib/release/catalog"
+	"leadline/lib/release/payload"
 )
 
 const (

@@ -5,10 +5,10 @@ import (
 	"path/filepath"
 	"testing"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/juju"
-	"leadline/lib/layout"
-	"leadline/lib/unit/unittest"
 )
 
 func webPage(t *testing.T) string {

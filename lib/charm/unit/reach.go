@@ -5,13 +5,13 @@ import (
 	"net/netip"
 	"slices"
 
-	"leadline/lib/diagnose"
-	"leadline/lib/duty"
-	"leadline/lib/firewall"
-	"leadline/lib/flags"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
+	"leadline/lib/machine/diagnose"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/probe"
 )
 
 // Juju's relations work when two machines cannot reach each other. A unit whose
@@ -51,7 +51,7 @@ const (
 // name, and returns what is known of the way to each. List only servers that
 // say they are listening. A relation serves one group.
 func (u *Unit) Reach(ctx context.Context, group string, relation juju.Relation, targets []probe.Target) ([]diagnose.Path, error) {
-	if _, err := u.UpdatePlan(ctx, func(plan *duty.Plan) {
+	if _, err := u.UpdatePlan(ctx, func(plan *agentapi.Plan) {
 		if plan.Paths == nil {
 			plan.Paths = map[string][]probe.Target{}
 		}
@@ -59,7 +59,7 @@ func (u *Unit) Reach(ctx context.Context, group string, relation juju.Relation, 
 	}); err != nil {
 		return nil, err
 	}
-	report, err := u.Await(ctx, func(r duty.Report) bool {
+	report, err := u.Await(ctx, func(r agentapi.Report) bool {
 		return !slices.ContainsFunc(r.Paths[group], func(seen probe.Observation) bool { return seen.Outcome == probe.Unknown })
 	})
 	if err != nil {

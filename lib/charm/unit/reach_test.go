@@ -5,11 +5,11 @@ import (
 	"net/netip"
 	"testing"
 
-	"leadline/lib/firewall"
+	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/probe"
-	"leadline/lib/unit"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/probe"
 )
 
 const noTraffic = "no traffic to kubernetes-master/0 10.77.0.11 (6443/tcp, all ports): allow internal traffic in the cloud firewall"

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"leadline/lib/disk"
-	"leadline/lib/stored"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/stored"
 )
 
 // Fetching a resource is slow even when it has not changed, so what came of it

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/duty"
-	"leadline/lib/flags"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
 )
 
 // Run runs the hook or action. It fails only when Juju itself cannot be reached:
@@ -47,7 +47,7 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 		return outcome, u.SetStatus(ctx, statusOf(outcome.Cause))
 	}
 	var lastErr error
-	u.Last, _, lastErr = stored.Load[duty.Verdict](u.Paths.Verdict())
+	u.Last, _, lastErr = stored.Load[agentapi.Verdict](u.Paths.Verdict())
 	u.briefing = briefing{}
 	outcome := flags.Outcome{Flags: charm.Graph.Evaluate(ctx)}
 	outcome.Cause = outcome.Flags.Cause()
@@ -61,7 +61,7 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(lastErr))
 	}
 
-	verdict := duty.Verdict{Flags: outcome.Flags, Version: charm.Version(), WakeAt: u.wakeAt}
+	verdict := agentapi.Verdict{Flags: outcome.Flags, Version: charm.Version(), WakeAt: u.wakeAt}
 	if outcome.Cause == nil {
 		verdict.Status = activeStatus(charm.Summary(), outcome.Flags.Notes())
 	} else {
@@ -81,7 +81,7 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 	return outcome, nil
 }
 
-func (u *Unit) record(ctx context.Context, verdict duty.Verdict) error {
+func (u *Unit) record(ctx context.Context, verdict agentapi.Verdict) error {
 	if verdict.Status != u.Last.Status {
 		u.Log(ctx, "%s: %s", verdict.Status.State, verdict.Status.Message)
 	}

@@ -11,16 +11,16 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/flags"
-	"leadline/lib/host"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
-	"leadline/lib/reason"
-	"leadline/lib/unit"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/machine/host"
 )
 
 func TestDeploymentComesUpAndSettles(t *testing.T) {
@@ -219,12 +219,12 @@ func TestPublishRefineAndWakeAt(t *testing.T) {
 	}).AddUnit()
 
 	failure = reason.Waiting(reason.Unexpected, "a symptom")
-	u.Fire(duty.WakeEvent)
+	u.Fire(agentapi.WakeEvent)
 	u.WantStatus(juju.Blocked, "the root of: a symptom")
 	if verdict := u.Verdict(); published.Summary != u.Status.Message || !verdict.Retry || !verdict.WakeAt.Equal(soon) {
 		t.Errorf("published %v, verdict %+v", published, verdict)
 	}
 	failure, refusal = nil, os.ErrPermission
-	u.Fire(duty.WakeEvent)
+	u.Fire(agentapi.WakeEvent)
 	u.WantStatus(juju.Waiting, "permission denied")
 }

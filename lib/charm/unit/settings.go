@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/diagnose"
-	"leadline/lib/flags"
-	"leadline/lib/host"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/options"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
-	"leadline/lib/options"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/machine/diagnose"
+	"leadline/lib/machine/host"
 )
 
 // CodeIgnoring is the reminder that ignore-checks is in force.

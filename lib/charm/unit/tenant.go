@@ -5,10 +5,10 @@ import (
 	"errors"
 	"path/filepath"
 
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
-	"leadline/lib/layout"
-	"leadline/lib/stored"
 )
 
 // tenant says whose a role's folders are.
@@ -37,7 +37,7 @@ func (u *Unit) tenancyCopy(of juju.UnitName, role layout.Role) string {
 }
 
 func (u *Unit) saveTenant(t tenant) error {
-	if err := stored.Save(duty.TenantFile(u.Paths), t); err != nil {
+	if err := stored.Save(agentapi.TenantFile(u.Paths), t); err != nil {
 		return err
 	}
 	return stored.Save(u.tenancyCopy(u.Unit, u.Paths.Role), t)
@@ -47,7 +47,7 @@ func (u *Unit) saveTenant(t tenant) error {
 // the tenant's copy does, or else the unit that the agent works for.
 func (u *Unit) tenantOf(role layout.Role) (owner tenant, found bool, err error) {
 	paths := layout.Paths{Root: u.Root, Role: role}
-	owner, found, err = stored.Load[tenant](duty.TenantFile(paths))
+	owner, found, err = stored.Load[tenant](agentapi.TenantFile(paths))
 	damaged := stored.Damaged(err)
 	if found || err != nil && !damaged {
 		return owner, found, err
@@ -62,7 +62,7 @@ func (u *Unit) tenantOf(role layout.Role) (owner tenant, found bool, err error) 
 		return owner, false, nil
 	}
 	// With no sign of another they are this unit's, and so nothing in them is cleared away.
-	plan, _, _ := stored.LoadOrSpare[duty.Plan](duty.PlanFile(paths))
+	plan, _, _ := stored.LoadOrSpare[agentapi.Plan](agentapi.PlanFile(paths))
 	owner = tenant{Unit: cmp.Or(plan.Unit, u.Unit), ModelUUID: u.ModelUUID}
 	return owner, role == u.Paths.Role || !u.is(owner), nil
 }

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 const (

@@ -10,16 +10,16 @@ import (
 	"runtime/debug"
 	"time"
 
-	"leadline/lib/catalog"
-	"leadline/lib/duty"
-	"leadline/lib/firewall"
-	"leadline/lib/flags"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/patience"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/layout"
-	"leadline/lib/patience"
-	"leadline/lib/payload"
-	"leadline/lib/reason"
-	"leadline/lib/supervisor"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/supervisor"
+	"leadline/lib/release/catalog"
+	"leadline/lib/release/payload"
 )
 
 // Charm is what makes one charm differ from another.
@@ -43,10 +43,10 @@ type Charm struct {
 	Clean func(context.Context) error
 }
 
-// Agent is the unit's agent. duty.Client implements it.
+// Agent is the unit's agent. agentapi.Client implements it.
 type Agent interface {
-	Report(context.Context) (duty.Report, error)
-	Survey(context.Context) ([]duty.Probe, error)
+	Report(context.Context) (agentapi.Report, error)
+	Survey(context.Context) ([]agentapi.Probe, error)
 	Openings(context.Context) ([]string, error)
 }
 
@@ -85,7 +85,7 @@ type Unit struct {
 	Awaited catalog.Version
 
 	// Last is how the hook before came out.
-	Last duty.Verdict
+	Last agentapi.Verdict
 
 	briefing briefing
 	ignored  []reason.Code
@@ -115,7 +115,7 @@ func Main(role layout.Role, charm func(*Unit) Charm) {
 	u := New(role, juju.NewHook(env, juju.NewSocket(os.Getenv)), Machine{
 		Root:     paths.Root,
 		Daemon:   supervisor.Begin(ctx, supervisor.Pebble{Paths: paths}, supervisor.HealthChecks(paths)),
-		Agent:    duty.Client{Socket: paths.AgentSocket()},
+		Agent:    agentapi.Client{Socket: paths.AgentSocket()},
 		Firewall: &hostFirewall{},
 		Fetcher:  transientFetcher{paths},
 		Now:      time.Now,

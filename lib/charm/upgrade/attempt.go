@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/catalog"
-	"leadline/lib/payload"
-	"leadline/lib/reason"
-	"leadline/lib/supervisor"
+	"leadline/lib/base/reason"
+	"leadline/lib/machine/supervisor"
+	"leadline/lib/release/catalog"
+	"leadline/lib/release/payload"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"leadline/lib/catalog"
+	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
-	"leadline/lib/unit"
+	"leadline/lib/release/catalog"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/catalog"
+	"leadline/lib/release/catalog"
 )
 
 // Plan is what an upgrade would do, and what stands in its way.

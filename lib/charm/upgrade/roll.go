@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/catalog"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
-	"leadline/lib/unit"
+	"leadline/lib/release/catalog"
 )
 
 // rollKey is in the application's data among its peers, so any leader can carry it on.

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
 )
 
 // The master has no etcd client, so it asks over its relation. Every member that

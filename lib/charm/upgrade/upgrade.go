@@ -11,12 +11,12 @@ import (
 	"context"
 	"errors"
 
-	"leadline/lib/catalog"
-	"leadline/lib/flags"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
-	"leadline/lib/unit"
+	"leadline/lib/release/catalog"
 )
 
 const (

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/catalog"
+	"leadline/lib/charm/upgrade"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/upgrade"
+	"leadline/lib/release/catalog"
 )
 
 func TestRollGoesMastersFirstAndWorkersInBatches(t *testing.T) {

@@ -9,16 +9,16 @@ import (
 	"time"
 
 	"leadline/actions/upgrades"
-	"leadline/lib/duty"
-	"leadline/lib/flags"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/charm/upgrade"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
-	"leadline/lib/reason"
-	"leadline/lib/supervisor"
-	"leadline/lib/unit"
-	"leadline/lib/unit/unittest"
-	"leadline/lib/upgrade"
+	"leadline/lib/machine/supervisor"
 )
 
 const (
@@ -126,7 +126,7 @@ func (w *world) charm(program string, endpoints unit.Endpoints) func(*unit.Unit)
 
 // metMasters stands for the real gates, which no unit passes before it has heard from the others.
 func metMasters(u *unit.Unit) error {
-	if u.Event == duty.WakeEvent || len(supervisor.HealthChecks(u.Paths)) > 1 {
+	if u.Event == agentapi.WakeEvent || len(supervisor.HealthChecks(u.Paths)) > 1 {
 		return nil
 	}
 	return reason.Waiting("gate", "not yet")
@@ -146,8 +146,8 @@ func (w *world) snapshot(_ context.Context, id upgrade.RollID) (string, error) {
 // newWorld returns a cluster that runs the old release.
 func newWorld(t *testing.T, masters, workers int) *world {
 	w := &world{Model: unittest.NewModel(t), t: t, nodes: map[juju.UnitName]*node{}}
-	w.masters = w.Deploy("master", layout.Master, jujutest.ReadCharm(t, "../../charms/master"), w.charm("kube-apiserver", unit.Endpoints{Peers: "cluster", Workers: "kube-control"}))
-	w.workers = w.Deploy("worker", layout.Worker, jujutest.ReadCharm(t, "../../charms/worker"), w.charm("kubelet", unit.Endpoints{Masters: "kube-control"}))
+	w.masters = w.Deploy("master", layout.Master, jujutest.ReadCharm(t, "../../../charms/master"), w.charm("kube-apiserver", unit.Endpoints{Peers: "cluster", Workers: "kube-control"}))
+	w.workers = w.Deploy("worker", layout.Worker, jujutest.ReadCharm(t, "../../../charms/worker"), w.charm("kubelet", unit.Endpoints{Masters: "kube-control"}))
 	w.Integrate(w.masters.Application, w.workers.Application)
 	w.offer(oldRelease, w.masters, w.workers)
 	for i := range masters + workers {
@@ -187,7 +187,7 @@ func (w *world) add(to *unittest.Application) *unittest.Unit {
 		}
 		return ""
 	}
-	u.Agent.Edit = func(_ duty.Plan, report *duty.Report) { report.Node.Order = n.order }
+	u.Agent.Edit = func(_ agentapi.Plan, report *agentapi.Report) { report.Node.Order = n.order }
 	return u
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"leadline/lib/cloud"
-	"leadline/lib/cloudrel"
+	"leadline/lib/interfaces/cloudrel"
 )
 
 // tagBatch is how many instances one request tags.

@@ -9,9 +9,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
 
+	"leadline/lib/base/options"
 	"leadline/lib/cloud"
-	"leadline/lib/cloudrel"
-	"leadline/lib/options"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/tests/cloudtest"
 	"leadline/tests/standin"
 	fake "leadline/tests/standin/ec2"

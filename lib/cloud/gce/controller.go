@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"slices"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/cloud"
-	"leadline/lib/cloudrel"
-	"leadline/lib/reason"
+	"leadline/lib/interfaces/cloudrel"
 )
 
 // nodeTag is for nodes that Juju did not start, and so did not tag.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"leadline/lib/cloud"
-	"leadline/lib/cloudrel"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/tests/cloudtest"
 	"leadline/tests/standin"
 	fake "leadline/tests/standin/gce"

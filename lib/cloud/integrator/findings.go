@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/cloud"
-	"leadline/lib/cloudrel"
-	"leadline/lib/reason"
+	"leadline/lib/interfaces/cloudrel"
 )
 
 const (

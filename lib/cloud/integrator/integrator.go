@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"leadline/lib/charm/unit"
 	"leadline/lib/cloud"
-	"leadline/lib/unit"
 )
 
 // readTimeout bounds all the calls of one look at the cloud, during which the machine's lock is held.

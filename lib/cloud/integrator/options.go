@@ -5,8 +5,8 @@ import (
 	"errors"
 	"strings"
 
+	"leadline/lib/base/options"
 	"leadline/lib/juju"
-	"leadline/lib/options"
 )
 
 // ControllerOptions are the options about the cloud controller manager.

@@ -7,11 +7,11 @@ import (
 	"net/netip"
 	"slices"
 
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
 	"leadline/lib/cloud"
-	"leadline/lib/cloudrel"
-	"leadline/lib/flags"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
 )
 
 // RelatedUnit is a related unit with what it needs.

@@ -8,9 +8,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/cloud"
-	"leadline/lib/cloudrel"
-	"leadline/lib/reason"
+	"leadline/lib/interfaces/cloudrel"
 )
 
 // The controller manager takes each Service's address from one range of the

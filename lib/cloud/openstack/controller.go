@@ -9,7 +9,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 
 	"leadline/lib/cloud"
-	"leadline/lib/cloudrel"
+	"leadline/lib/interfaces/cloudrel"
 )
 
 // Controller needs no tags: it finds a node by its provider ID.

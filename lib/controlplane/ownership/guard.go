@@ -6,9 +6,9 @@ import (
 	"reflect"
 	"time"
 
-	"leadline/lib/layout"
-	"leadline/lib/loop"
-	"leadline/lib/stored"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/loop"
+	"leadline/lib/base/stored"
 )
 
 // guardInterval is short, since kubelet ends the pods that an API server on the wrong data does not list.

@@ -6,9 +6,9 @@ import (
 	"context"
 	"strings"
 
-	"leadline/lib/enrol"
-	"leadline/lib/pki"
-	"leadline/lib/stored"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/stored"
+	"leadline/lib/node/enrol"
 )
 
 const (

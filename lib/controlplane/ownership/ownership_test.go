@@ -5,9 +5,9 @@ import (
 	"errors"
 	"testing"
 
-	"leadline/lib/layout"
-	"leadline/lib/pki"
-	"leadline/lib/stored"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/stored"
 )
 
 // member is an etcd member with its keys. A nil one is cut off.

@@ -6,8 +6,8 @@ import (
 	"io"
 	"sync"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/pki"
+	"leadline/lib/base/pki"
+	"leadline/lib/etcd/etcdadmin"
 )
 
 // Store is a connection to one member of etcd. Its reads need quorum, so they are never stale.

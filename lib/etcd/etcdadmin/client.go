@@ -17,7 +17,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
-	"leadline/lib/pki"
+	"leadline/lib/base/pki"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
-	"leadline/lib/etcdbackup/backuptest"
+	"leadline/lib/etcd/etcdbackup/backuptest"
 )
 
 func history() []backuptest.Write {

@@ -13,9 +13,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcddata"
+	"leadline/lib/base/disk"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcddata"
 )
 
 // Kind says why a snapshot was taken. Only Scheduled ones are ever deleted.

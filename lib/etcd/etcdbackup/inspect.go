@@ -18,7 +18,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"google.golang.org/protobuf/proto"
 
-	"leadline/lib/etcdadmin"
+	"leadline/lib/etcd/etcdadmin"
 )
 
 // LineageKey is the key under which a cluster keeps its own name, so that each

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 // Retention says which scheduled snapshots stay.

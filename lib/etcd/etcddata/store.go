@@ -12,11 +12,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdpeers"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/stored"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdpeers"
 	"leadline/lib/juju"
-	"leadline/lib/stored"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 func TestDataIsSwappedWholeAndKept(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
+	"leadline/lib/etcd/etcdadmin"
 )
 
 const unpackTimeout = 15 * time.Minute

@@ -10,8 +10,8 @@ import (
 	"go.etcd.io/etcd/api/v3/authpb"
 	"google.golang.org/protobuf/proto"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdadmin"
+	"leadline/lib/base/disk"
+	"leadline/lib/etcd/etcdadmin"
 )
 
 // replaceUsers makes these the only users of a database that no etcd has open, and enables

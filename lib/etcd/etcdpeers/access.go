@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/etcdadmin"
+	"leadline/lib/base/pki"
+	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/juju"
-	"leadline/lib/pki"
 )
 
 // AccessKey is in the application's data.

@@ -3,7 +3,7 @@ package etcdpeers
 import (
 	"fmt"
 
-	"leadline/lib/etcdadmin"
+	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/juju"
 )
 

@@ -4,8 +4,8 @@ import (
 	"net/netip"
 	"testing"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdrel"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
 )
 

@@ -8,10 +8,10 @@ import (
 	"net/netip"
 	"slices"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdrel"
+	"leadline/lib/base/reason"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
 )
 
 // Endpoint is the name of the peer endpoint.

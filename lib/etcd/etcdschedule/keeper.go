@@ -12,11 +12,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcdbackup"
-	"leadline/lib/loop"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/base/loop"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdbackup"
 )
 
 const (

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/etcdbackup"
-	"leadline/lib/etcddata"
-	"leadline/lib/layout"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/etcd/etcdbackup"
+	"leadline/lib/etcd/etcddata"
 )
 
 // Schedule is all that the agent needs, since it cannot ask Juju.

@@ -1,11 +1,11 @@
-package etcdnode
+package etcdunit
 
 import (
 	"context"
 	"strings"
 
-	"leadline/lib/etcdbackup"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
+	"leadline/lib/etcd/etcdbackup"
 )
 
 // CodeS3Credentials is a secret for the S3 store that is unset, not granted or incomplete.

@@ -1,6 +1,6 @@
-// Package etcdnode is one unit of the etcd charm as its hooks and its actions
+// Package etcdunit is one unit of the etcd charm as its hooks and its actions
 // both see it: its settings, its files, its peers and its own member.
-package etcdnode
+package etcdunit
 
 import (
 	"context"
@@ -13,16 +13,16 @@ import (
 	"strconv"
 	"strings"
 
-	"leadline/lib/etcdadmin"
-	"leadline/lib/etcddata"
-	"leadline/lib/etcdpeers"
-	"leadline/lib/etcdrel"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/charm/unit"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcddata"
+	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
-	"leadline/lib/supervisor"
-	"leadline/lib/unit"
+	"leadline/lib/machine/supervisor"
 )
 
 const (

@@ -1,4 +1,4 @@
-package etcdnode
+package etcdunit
 
 import (
 	"errors"
@@ -10,10 +10,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"leadline/lib/etcdbackup"
+	"leadline/lib/base/options"
+	"leadline/lib/charm/unit"
+	"leadline/lib/etcd/etcdbackup"
 	"leadline/lib/juju"
-	"leadline/lib/options"
-	"leadline/lib/unit"
 )
 
 // Options are the charm's options as Juju gives them.

@@ -1,4 +1,4 @@
-package etcdnode
+package etcdunit
 
 import (
 	"strings"

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"unicode"
 
-	"leadline/lib/diagnose"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
+	"leadline/lib/machine/diagnose"
 )
 
 // Finding is traffic that the cloud's firewall drops.

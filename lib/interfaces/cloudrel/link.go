@@ -8,9 +8,9 @@ import (
 	"os"
 	"slices"
 
-	"leadline/lib/flags"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
 )
 
 // Link is a master's, a worker's or an etcd unit's end of the relation during one hook.

@@ -14,10 +14,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"leadline/lib/base/options"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/options"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
 )
 
 // Endpoint is the name of both ends.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
-	"leadline/lib/stored"
 )
 
 // Deposit is a parcel on its way from the leading master to its holders.

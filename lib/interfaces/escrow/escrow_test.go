@@ -30,7 +30,7 @@ func (m *masters) hook(ctx context.Context, _ *jujutest.Unit, hook *juju.Hook) e
 
 func TestEveryParcelOutlivesItsMastersAndTheHoldersLeader(t *testing.T) {
 	model := jujutest.NewModel(t)
-	holder := model.Deploy("etcd", jujutest.ReadCharm(t, "../../charms/etcd"), func(ctx context.Context, _ *jujutest.Unit, hook *juju.Hook) error {
+	holder := model.Deploy("etcd", jujutest.ReadCharm(t, "../../../charms/etcd"), func(ctx context.Context, _ *jujutest.Unit, hook *juju.Hook) error {
 		relations, err := hook.Relations(ctx, "db")
 		if err != nil {
 			return err
@@ -40,7 +40,7 @@ func TestEveryParcelOutlivesItsMastersAndTheHoldersLeader(t *testing.T) {
 	first := holder.AddUnit()
 	holder.AddUnit()
 	visit := func(name string, m *masters) {
-		application := model.Deploy(name, jujutest.ReadCharm(t, "../../charms/master"), m.hook)
+		application := model.Deploy(name, jujutest.ReadCharm(t, "../../../charms/master"), m.hook)
 		unit := application.AddUnit()
 		relation := model.Integrate(application, holder)
 		model.Settle()

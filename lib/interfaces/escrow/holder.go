@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
-	"leadline/lib/stored"
 )
 
 // Hold answers the masters on some relations. It does nothing on a unit that does not lead.

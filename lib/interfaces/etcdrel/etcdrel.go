@@ -9,9 +9,9 @@ import (
 	"errors"
 	"net/netip"
 
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
 )
 
 const (

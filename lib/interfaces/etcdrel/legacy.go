@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/flags"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/options"
+	"leadline/lib/base/pki"
 	"leadline/lib/juju"
-	"leadline/lib/options"
-	"leadline/lib/pki"
 )
 
 // Legacy is the reply of Canonical's interface, for a charm that sends no request.

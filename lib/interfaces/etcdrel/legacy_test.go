@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"leadline/lib/base/pki"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/pki"
 )
 
 func TestReadTakesAForeignCharmsReply(t *testing.T) {

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strconv"
 
-	"leadline/lib/flags"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
 )
 
 // Access is how a unit reaches etcd.

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
-	"leadline/lib/stored"
 )
 
 // Relation joins two applications, or the peers of one.

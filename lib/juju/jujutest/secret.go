@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
-	"leadline/lib/stored"
 )
 
 const maxSecretValue = 8 << 10

@@ -7,8 +7,8 @@ import (
 	"context"
 	"slices"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
 )
 
 // CodeAwaitingTurn is a restart that waits for another unit's.

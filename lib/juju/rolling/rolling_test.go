@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/reason"
-	"leadline/lib/rolling"
+	"leadline/lib/juju/rolling"
 )
 
 // fleet is peers that restart, in turn, whenever the option differs from what

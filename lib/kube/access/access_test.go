@@ -18,11 +18,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/fake"
 
+	"leadline/lib/base/pki"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
 	"leadline/lib/kube"
-	"leadline/lib/pki"
-	"leadline/lib/users"
+	"leadline/lib/kube/users"
 )
 
 func must[T any](value T, err error) T {

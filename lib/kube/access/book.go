@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"leadline/lib/flags"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
-	"leadline/lib/stored"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"leadline/lib/base/pki"
 	"leadline/lib/juju"
-	"leadline/lib/pki"
 )
 
 // Kind is the form of a credential.

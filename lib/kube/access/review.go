@@ -12,10 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
-	"leadline/lib/users"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/kube/users"
 )
 
 const (

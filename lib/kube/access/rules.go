@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"leadline/lib/kube"
-	"leadline/lib/users"
+	"leadline/lib/kube/users"
 )
 
 // perExpression keeps a list of the longest names within CEL's 100,000 characters.

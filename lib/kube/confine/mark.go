@@ -14,9 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"leadline/lib/base/loop"
 	"leadline/lib/kube"
-	"leadline/lib/loop"
-	"leadline/lib/users"
+	"leadline/lib/kube/users"
 )
 
 // Whoever may run a pod in a namespace can act as any of its ServiceAccounts. A mark confines those

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"leadline/lib/users"
+	"leadline/lib/kube/users"
 )
 
 func TestMark(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"leadline/lib/options"
+	"leadline/lib/base/options"
 )
 
 const openNamespace = "an administrator can do it, or label the namespace " + podSecurityPrefix + "enforce=privileged"

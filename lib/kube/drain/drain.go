@@ -19,8 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/localstorage"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
+	"leadline/lib/kube/localstorage"
 )
 
 const (

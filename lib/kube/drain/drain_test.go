@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 func pod(meta metav1.ObjectMeta, phase corev1.PodPhase) *corev1.Pod {

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // CodeLoss means that a drain would destroy a pod or its data, and nobody has agreed to that.

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 func TestStepDestroysNothingWithoutConsent(t *testing.T) {

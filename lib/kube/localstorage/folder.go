@@ -10,10 +10,10 @@ import (
 	"strings"
 	"syscall"
 
-	"leadline/lib/control"
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/reason"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/kube"
-	"leadline/lib/reason"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"leadline/lib/disk"
-	"leadline/lib/reason"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/reason"
 )
 
 func must(t *testing.T, err error) {

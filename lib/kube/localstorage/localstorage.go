@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
-	"leadline/lib/reason"
-	"leadline/lib/workload"
+	"leadline/lib/kube/workload"
 )
 
 const (

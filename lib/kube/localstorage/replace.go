@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 )
 
 // CodeReplacing is a PersistentVolume that has yet to be replaced by one that is guarded, or on the right node.

@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/control"
+	"leadline/lib/base/reason"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/kube"
-	"leadline/lib/reason"
 )
 
 const (

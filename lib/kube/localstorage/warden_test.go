@@ -14,9 +14,9 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
-	"leadline/lib/control"
+	"leadline/lib/base/reason"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/kube"
-	"leadline/lib/reason"
 )
 
 const dataFolder = "pvc-1_shop_data"

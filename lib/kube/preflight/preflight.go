@@ -14,10 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/catalog"
-	"leadline/lib/drain"
+	"leadline/lib/charm/upgrade"
 	"leadline/lib/kube"
-	"leadline/lib/upgrade"
+	"leadline/lib/kube/drain"
+	"leadline/lib/release/catalog"
 )
 
 // Nodes finds those that are not ready. A machine that is off cannot say so itself.

@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"leadline/lib/charm/upgrade"
 	"leadline/lib/kube"
-	"leadline/lib/upgrade"
 )
 
 func TestFindings(t *testing.T) {

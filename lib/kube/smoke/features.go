@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"leadline/lib/payload"
-	"leadline/lib/workload"
+	"leadline/lib/kube/workload"
+	"leadline/lib/release/payload"
 )
 
 // Features are what a cluster may be without. A step runs only for those that it has.

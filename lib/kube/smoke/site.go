@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"leadline/lib/kube"
-	"leadline/lib/workload"
+	"leadline/lib/kube/workload"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"leadline/lib/base/table"
 	"leadline/lib/kube"
-	"leadline/lib/table"
 )
 
 // Limits are how long a Test tries before it gives up.

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
-	"leadline/lib/reason"
 )
 
 // Monitor tells how the pods of some Systems are doing, from one list of them all.

@@ -3,7 +3,7 @@
 // the evidence does not decide they say what was seen.
 package diagnose
 
-import "leadline/lib/reason"
+import "leadline/lib/base/reason"
 
 const (
 	// CodeNoTraffic is a live peer that no port reaches.

@@ -4,10 +4,10 @@ import (
 	"net/netip"
 	"slices"
 
-	"leadline/lib/firewall"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/probe"
 )
 
 // Echoes is what became of one round of probes to a partner.

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/probe"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
+	"leadline/lib/machine/probe"
 )
 
 func TestMeshCauses(t *testing.T) {

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/firewall"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/probe"
 )
 
 const fixInternalTraffic = "allow internal traffic in the cloud firewall"

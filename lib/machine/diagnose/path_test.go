@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/firewall"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/probe"
 )
 
 func ip(text string) netip.Addr { return netip.MustParseAddr(text) }

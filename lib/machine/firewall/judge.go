@@ -9,7 +9,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // Direction is the way that a packet takes through the machine.

@@ -12,7 +12,7 @@ import (
 	"github.com/google/nftables/expr"
 	"github.com/google/nftables/userdata"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // CodeTableOwned means that an nftables table drops the cluster's traffic, and

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/nftables"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // blindInterval is how often rules are read when nothing says that they changed,

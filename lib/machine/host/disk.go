@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // CodeDiskFull means that a filesystem has almost no space or no inodes left.

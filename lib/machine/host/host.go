@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // CodeHostname means that the machine's name cannot be a Node's name.

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // files maps paths to contents. Contents of "-> TARGET" make a symbolic link.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 const (

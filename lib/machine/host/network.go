@@ -12,7 +12,7 @@ import (
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"sync"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // CodePortTaken means that another program listens on a port of the cluster.

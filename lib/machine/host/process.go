@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // CodeForeignProgram means that another container runtime, etcd or Kubernetes runs here.

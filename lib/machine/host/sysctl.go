@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // CodeSysctl means that a kernel setting cannot be given the value that is wanted.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 
-	"leadline/lib/disk"
-	"leadline/lib/layout"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
 )
 
 const (

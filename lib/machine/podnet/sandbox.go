@@ -15,7 +15,7 @@ import (
 	current "github.com/containernetworking/cni/pkg/types/100"
 	"github.com/vishvananda/netns"
 
-	"leadline/lib/layout"
+	"leadline/lib/base/layout"
 )
 
 const pluginTimeout = 10 * time.Second

@@ -7,7 +7,7 @@ import (
 	"net/netip"
 	"time"
 
-	"leadline/lib/pki"
+	"leadline/lib/base/pki"
 )
 
 // Outcome is what became of a probe. The numbers travel in echo packets.

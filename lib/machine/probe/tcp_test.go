@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/pki"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/pki"
 )
 
 func must[T any](value T, err error) T {

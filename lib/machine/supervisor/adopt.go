@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/stored"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/stored"
 )
 
 // outdated is a record's sum that no settings have.

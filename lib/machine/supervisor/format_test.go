@@ -3,7 +3,7 @@ package supervisor
 import (
 	"testing"
 
-	"leadline/lib/stored/storedtest"
+	"leadline/lib/base/stored/storedtest"
 )
 
 func TestFormat1StillOpens(t *testing.T) {

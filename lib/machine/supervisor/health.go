@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"leadline/lib/pki"
+	"leadline/lib/base/pki"
 )
 
 // Health says how to tell that a program serves: its URL answers 200, or its

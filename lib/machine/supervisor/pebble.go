@@ -15,9 +15,9 @@ import (
 	"github.com/canonical/x-go/strutil/shlex"
 	"go.yaml.in/yaml/v3"
 
-	"leadline/lib/disk"
-	"leadline/lib/layout"
-	"leadline/lib/patience"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/patience"
 )
 
 const (

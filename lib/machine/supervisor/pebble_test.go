@@ -17,8 +17,8 @@ import (
 	"github.com/canonical/x-go/strutil/shlex"
 	"go.yaml.in/yaml/v3"
 
-	"leadline/lib/disk"
-	"leadline/lib/layout"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
 )
 
 func TestLastError(t *testing.T) {

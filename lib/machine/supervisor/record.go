@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/layout"
-	"leadline/lib/stored"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/stored"
 )
 
 // record is what was last started under a name. It is written after the start,

@@ -16,7 +16,7 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/options"
+	"leadline/lib/base/options"
 )
 
 // Service is a program to keep running.

@@ -8,12 +8,12 @@ import (
 	"reflect"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/flags"
-	"leadline/lib/layout"
-	"leadline/lib/patience"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/patience"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 )
 
 const (

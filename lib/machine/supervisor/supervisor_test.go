@@ -8,15 +8,15 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/flags"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/options"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
-	"leadline/lib/options"
-	"leadline/lib/reason"
-	"leadline/lib/supervisor"
-	"leadline/lib/unit"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/machine/supervisor"
 )
 
 const name = "kubelet"

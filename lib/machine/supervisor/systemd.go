@@ -10,9 +10,9 @@ import (
 
 	"github.com/canonical/pebble/client"
 
-	"leadline/lib/disk"
-	"leadline/lib/patience"
-	"leadline/lib/systemd"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/patience"
+	"leadline/lib/machine/systemd"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"leadline/lib/duty"
-	"leadline/lib/layout"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/layout"
 )
 
 // Where containerd keeps things, and the namespace of kubelet's containers in it.
@@ -38,7 +38,7 @@ const (
 type Client struct{ Paths layout.Paths }
 
 // Load imports those of the images that containerd lacks, in whole or in part.
-func (c Client) Load(ctx context.Context, images []duty.Image) error {
+func (c Client) Load(ctx context.Context, images []agentapi.Image) error {
 	check := []string{"images", "check", "--quiet"}
 	for _, image := range images {
 		check = append(check, fmt.Sprintf("name==%q,labels.%q==%q", image.Ref, sumLabel, image.SHA256))

@@ -12,11 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"leadline/lib/base/options"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
-	"leadline/lib/options"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
 )
 
 const (

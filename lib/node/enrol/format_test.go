@@ -3,7 +3,7 @@ package enrol
 import (
 	"testing"
 
-	"leadline/lib/stored/storedtest"
+	"leadline/lib/base/stored/storedtest"
 )
 
 func TestFormat1StillOpens(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
+	"leadline/lib/base/options"
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
-	"leadline/lib/options"
-	"leadline/lib/reason"
 )
 
 // shape creates an applicant's Node, or brings its labels and taints in line.

@@ -7,7 +7,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"leadline/lib/control"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 )
 

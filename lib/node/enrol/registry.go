@@ -18,12 +18,12 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/access"
-	"leadline/lib/control"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/kube/access"
 )
 
 // Applicant is a unit that wants to be a node.

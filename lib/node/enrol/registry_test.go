@@ -19,14 +19,14 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
-	"leadline/lib/access"
-	"leadline/lib/control"
+	"leadline/lib/base/options"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/options"
-	"leadline/lib/pki"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/kube/access"
 )
 
 func must[T any](value T, err error) T {

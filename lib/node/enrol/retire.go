@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/access"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
+	"leadline/lib/kube/access"
 )
 
 const (

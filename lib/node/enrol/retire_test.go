@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"leadline/lib/access"
 	"leadline/lib/juju"
+	"leadline/lib/kube/access"
 )
 
 // beat renews a node's lease.

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"leadline/lib/kube"
-	"leadline/lib/overlay"
+	"leadline/lib/node/overlay"
 )
 
 // fleet returns started nodes in three zones, with a subnet for every 50. The first five are masters.

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"leadline/lib/diagnose"
 	"leadline/lib/kube"
-	"leadline/lib/podnet"
-	"leadline/lib/probe"
+	"leadline/lib/machine/diagnose"
+	"leadline/lib/machine/podnet"
+	"leadline/lib/machine/probe"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"leadline/lib/probe"
+	"leadline/lib/machine/probe"
 )
 
 const (

@@ -11,11 +11,11 @@ import (
 	"sync"
 	"time"
 
-	"leadline/lib/diagnose"
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
+	"leadline/lib/machine/diagnose"
+	"leadline/lib/machine/probe"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 
 // Mesh is one node's part in proving the overlay. Round is called from one goroutine.
 type Mesh struct {
-	node duty.NodePlan
+	node agentapi.NodePlan
 	// nodes returns all nodes, sorted by name.
 	nodes    func() []Peer
 	listener listener
@@ -54,7 +54,7 @@ type track struct {
 
 // Outcome is the result of a Round.
 type Outcome struct {
-	Check duty.Check
+	Check agentapi.Check
 	View  View
 	// Reached are the partners whose echoes passed.
 	Reached []Peer
@@ -63,7 +63,7 @@ type Outcome struct {
 }
 
 // New returns the mesh of a node.
-func New(node duty.NodePlan, nodes func() []Peer) *Mesh {
+func New(node agentapi.NodePlan, nodes func() []Peer) *Mesh {
 	m := &Mesh{node: node, nodes: nodes, tracks: map[string]*track{}}
 	m.listener = listener{callBack: m.callBack, callers: map[netip.Addr]*caller{}}
 	return m
@@ -190,8 +190,8 @@ func (m *Mesh) judge(ctx context.Context, self Peer, nodes, complainers []Peer) 
 	if !self.Started && !self.Master && !slices.ContainsFunc(nodes, func(n Peer) bool { return n.Master && n.partnerable() }) {
 		causes, outcome.Calm = append(causes, reason.Waiting(diagnose.CodeProbing, "no master has its end of the overlay up yet")), false
 	}
-	if outcome.Check = duty.Found(causes...); undecided && !self.Started && len(outcome.Check.Causes) == 0 {
-		outcome.Check = duty.Check{}
+	if outcome.Check = agentapi.Found(causes...); undecided && !self.Started && len(outcome.Check.Causes) == 0 {
+		outcome.Check = agentapi.Check{}
 	}
 	return outcome
 }

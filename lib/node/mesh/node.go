@@ -10,10 +10,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"leadline/lib/diagnose"
+	"leadline/lib/base/stored"
 	"leadline/lib/kube"
-	"leadline/lib/overlay"
-	"leadline/lib/stored"
+	"leadline/lib/machine/diagnose"
+	"leadline/lib/node/overlay"
 )
 
 // ViewAnnotation holds a Node's View.

@@ -4,12 +4,12 @@ import (
 	"context"
 	"log/slog"
 
-	"leadline/lib/diagnose"
-	"leadline/lib/firewall"
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
-	"leadline/lib/podnet"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
+	"leadline/lib/machine/diagnose"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/podnet"
+	"leadline/lib/machine/probe"
 )
 
 // rules looks for the rule on this machine that explains a failure. It reads the

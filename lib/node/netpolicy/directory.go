@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"leadline/lib/base/stored"
 	"leadline/lib/kube"
-	"leadline/lib/stored"
 )
 
 // The directory tells nodes what a policy can select of other nodes' pods, and nothing more of them.

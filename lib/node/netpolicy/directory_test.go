@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
+	"leadline/lib/base/loop"
 	"leadline/lib/kube"
-	"leadline/lib/loop"
 )
 
 func runningPod(name, node, ip string) *corev1.Pod {

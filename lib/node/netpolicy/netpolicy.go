@@ -26,7 +26,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
 	"leadline/lib/kube"
 )
 
@@ -80,7 +80,7 @@ func trialPod(ctx context.Context, client *kube.Client, name string) (*corev1.Po
 }
 
 // Enforce keeps the node's rules in step with the cluster until ctx ends, and then leaves them in force.
-func Enforce(ctx context.Context, policy duty.Policy, out io.Writer) error {
+func Enforce(ctx context.Context, policy agentapi.Policy, out io.Writer) error {
 	client, err := kube.Open(policy.Kubeconfig, 0, nil)
 	if err != nil {
 		return err

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 
+	"leadline/lib/base/loop"
+	"leadline/lib/base/stored"
 	"leadline/lib/kube"
-	"leadline/lib/loop"
-	"leadline/lib/stored"
 )
 
 // source returns the cluster's pods, and whether it knows them just now.

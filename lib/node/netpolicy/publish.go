@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"leadline/lib/base/loop"
 	"leadline/lib/kube"
-	"leadline/lib/loop"
 )
 
 // leastPause is between passes over all pods, however many change.

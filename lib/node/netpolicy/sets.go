@@ -10,7 +10,7 @@ import (
 	"github.com/cloudnativelabs/kube-router/v2/pkg/utils"
 	"go4.org/netipx"
 
-	"leadline/lib/ipset"
+	"leadline/lib/machine/ipset"
 )
 
 // sets takes the place of kube-router's handler, which runs the ipset program.

@@ -5,9 +5,9 @@ import (
 	"log/slog"
 	"time"
 
+	"leadline/lib/base/layout"
+	"leadline/lib/base/loop"
 	"leadline/lib/kube"
-	"leadline/lib/layout"
-	"leadline/lib/loop"
 )
 
 // withAPI starts work when the API is ready, and afresh after each outage,

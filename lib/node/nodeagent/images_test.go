@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/containerd"
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/layout"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/node/containerd"
 )
 
 // ctr stands in for containerd's client. It has the image "kept", and logs each import.
@@ -40,7 +40,7 @@ func TestImagesAreKeptInContainerd(t *testing.T) {
 	check(disk.Write(watch.paths.Program("ctr"), fmt.Appendf(nil, ctr, root), disk.Executable))
 	want := func(when, verdict string) {
 		t.Helper()
-		watch.keep(t.Context(), []duty.Image{{Ref: "kept", File: "kept.tar"}, {Ref: "lost", File: "lost.tar"}})
+		watch.keep(t.Context(), []agentapi.Image{{Ref: "kept", File: "kept.tar"}, {Ref: "lost", File: "lost.tar"}})
 		if got := watch.loaded.Get(); !strings.HasPrefix(fmt.Sprint(got.Known, got.Causes), verdict) {
 			t.Errorf("%s: got %v, want %s", when, got, verdict)
 		}

@@ -12,30 +12,30 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/loop"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/kube"
-	"leadline/lib/layout"
-	"leadline/lib/loop"
-	"leadline/lib/mesh"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/node/mesh"
 )
 
 // nodeWatch runs the overlay and proves it, with other nodes and from a pod's place.
 type nodeWatch struct {
 	paths    layout.Paths
-	duty     duty.NodePlan
+	duty     agentapi.NodePlan
 	apiReady func() bool
 	nodes    *nodeList
 
-	overlay loop.Guarded[duty.Check]
+	overlay loop.Guarded[agentapi.Check]
 	mesh    loop.Guarded[mesh.Outcome]
-	pods    loop.Guarded[duty.Check]
+	pods    loop.Guarded[agentapi.Check]
 	// Each loop has a signal that cuts its pause short.
 	overlayDue, meshDue, podsDue, viewDue chan struct{}
 }
 
-func newNodeWatch(paths layout.Paths, node duty.NodePlan, apiReady func() bool) *nodeWatch {
+func newNodeWatch(paths layout.Paths, node agentapi.NodePlan, apiReady func() bool) *nodeWatch {
 	signal := func() chan struct{} { return make(chan struct{}, 1) }
 	w := &nodeWatch{paths: paths, duty: node, apiReady: apiReady, overlayDue: signal(), meshDue: signal(), podsDue: signal(), viewDue: signal()}
 	w.nodes = &nodeList{byName: map[string]mesh.Peer{}, changed: func() {
@@ -45,7 +45,7 @@ func newNodeWatch(paths layout.Paths, node duty.NodePlan, apiReady func() bool) 
 	return w
 }
 
-func (w *nodeWatch) self() mesh.Peer { return w.nodes.get(w.duty.Name) }
+func (w *nodeWatch) self() mesh.Peer { return w.nodes.get(w.agentapi.Name) }
 
 func (w *nodeWatch) overlayUp() bool {
 	check := w.overlay.Get()
@@ -53,9 +53,9 @@ func (w *nodeWatch) overlayUp() bool {
 }
 
 func (w *nodeWatch) run(ctx context.Context) {
-	client, err := kube.Open(w.duty.Kubeconfig, 0, nil)
+	client, err := kube.Open(w.agentapi.Kubeconfig, 0, nil)
 	if err != nil {
-		w.overlay.Set(duty.Found(reason.Of(err)))
+		w.overlay.Set(agentapi.Found(reason.Of(err)))
 		return
 	}
 	var loops sync.WaitGroup
@@ -67,9 +67,9 @@ func (w *nodeWatch) run(ctx context.Context) {
 	loops.Wait()
 }
 
-func (w *nodeWatch) report() duty.NodeReport {
+func (w *nodeWatch) report() agentapi.NodeReport {
 	self := w.self()
-	report := duty.NodeReport{Overlay: w.overlay.Get(), Partners: w.mesh.Get().Check, Pods: w.pods.Get(), Ready: self.Ready, Order: self.Order}
+	report := agentapi.NodeReport{Overlay: w.overlay.Get(), Partners: w.mesh.Get().Check, Pods: w.pods.Get(), Ready: self.Ready, Order: self.Order}
 	if self.Master {
 		for _, node := range w.nodes.all() {
 			if node.Started && !node.Ready {
@@ -96,7 +96,7 @@ func (w *nodeWatch) provePartners(ctx context.Context) {
 		if self.EchoAddr() != answering.EchoAddr() {
 			conn, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(self.EchoAddr()))
 			if err != nil {
-				w.mesh.Set(mesh.Outcome{Check: duty.Found(reason.Of(err))})
+				w.mesh.Set(mesh.Outcome{Check: agentapi.Found(reason.Of(err))})
 				return loop.Busy
 			}
 			answering = self
@@ -139,7 +139,7 @@ func (w *nodeWatch) publishView(ctx context.Context, client *kube.Client) {
 		if err == nil {
 			ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
 			defer cancel()
-			_, err = client.CoreV1().Nodes().Patch(ctx, w.duty.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+			_, err = client.CoreV1().Nodes().Patch(ctx, w.agentapi.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 		}
 		if err != nil && w.apiReady() {
 			slog.Warn("cannot publish what the probes saw", "error", err)

@@ -11,18 +11,18 @@ import (
 	"time"
 
 	"leadline/lib/agent"
-	"leadline/lib/confine"
-	"leadline/lib/duty"
-	"leadline/lib/host"
-	"leadline/lib/layout"
-	"leadline/lib/loop"
-	"leadline/lib/mesh"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/loop"
+	"leadline/lib/kube/confine"
+	"leadline/lib/machine/host"
+	"leadline/lib/node/mesh"
 )
 
 // Main is agent.Main for a node. The charm's own work runs beside the node's, until its context ends.
 func Main(role layout.Role, own ...func(context.Context, layout.Paths)) {
 	agent.Main(role, agent.Jobs{
-		duty.Serve: func(ctx context.Context, paths layout.Paths) error {
+		agentapi.Serve: func(ctx context.Context, paths layout.Paths) error {
 			for _, work := range own {
 				go work(ctx, paths)
 			}
@@ -46,7 +46,7 @@ type duties struct {
 	imageTask, nodeTask, policyTask, limitTask, markTask loop.Task
 }
 
-func (d *duties) Adopt(ctx context.Context, old, plan duty.Plan) {
+func (d *duties) Adopt(ctx context.Context, old, plan agentapi.Plan) {
 	if !slices.Equal(old.Images, plan.Images) {
 		watch := &imageWatch{paths: d.paths}
 		d.images.Set(watch)
@@ -90,7 +90,7 @@ func (d *duties) markAccounts(ctx context.Context) {
 	}
 }
 
-func (d *duties) Report(report *duty.Report) {
+func (d *duties) Report(report *agentapi.Report) {
 	report.Policy = d.policy.report()
 	if images := d.images.Get(); images != nil {
 		report.Images = images.loaded.Get()

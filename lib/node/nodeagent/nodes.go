@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"leadline/lib/kube"
-	"leadline/lib/mesh"
+	"leadline/lib/node/mesh"
 )
 
 // nodeList follows the cluster's Nodes.

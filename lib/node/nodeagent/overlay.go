@@ -6,11 +6,11 @@ import (
 	"net/netip"
 	"time"
 
-	"leadline/lib/duty"
-	"leadline/lib/loop"
-	"leadline/lib/mesh"
-	"leadline/lib/overlay"
-	"leadline/lib/reason"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/loop"
+	"leadline/lib/base/reason"
+	"leadline/lib/node/mesh"
+	"leadline/lib/node/overlay"
 )
 
 // CodePodRangeFull is a pod range with no subnet left for this node.
@@ -55,7 +55,7 @@ func (w *nodeWatch) keepOverlay(ctx context.Context) {
 		if err != nil {
 			running = overlay.Overlay{}
 		}
-		w.overlay.Set(duty.Found(reason.Of(err)))
+		w.overlay.Set(agentapi.Found(reason.Of(err)))
 		loop.Nudge(w.meshDue)
 		loop.Nudge(w.podsDue)
 		return loop.Pause(err == nil)
@@ -71,7 +71,7 @@ func (w *nodeWatch) awaitSubnet(ctx context.Context) (subnet netip.Prefix) {
 		if subnet = self.Lease.Subnet; subnet.IsValid() {
 			found()
 		} else if full := w.rangeFull(); self.Name != "" && full != nil {
-			w.overlay.Set(duty.Found(full))
+			w.overlay.Set(agentapi.Found(full))
 		}
 		return loop.Busy
 	})
@@ -81,7 +81,7 @@ func (w *nodeWatch) awaitSubnet(ctx context.Context) (subnet netip.Prefix) {
 func (w *nodeWatch) leases() []overlay.Lease {
 	var leases []overlay.Lease
 	for _, node := range w.nodes.all() {
-		if node.Name != w.duty.Name && node.Leased() {
+		if node.Name != w.agentapi.Name && node.Leased() {
 			leases = append(leases, node.Lease)
 		}
 	}
@@ -98,9 +98,9 @@ func (w *nodeWatch) rangeFull() *reason.Reason {
 		}
 	}
 	mask := last.Lease.Subnet.Bits()
-	if taken == 0 || taken < 1<<max(mask-w.duty.PodRange.Bits(), 0) {
+	if taken == 0 || taken < 1<<max(mask-w.agentapi.PodRange.Bits(), 0) {
 		return nil
 	}
-	return reason.Blocked(CodePodRangeFull, "pod-cidr %s has no /%d left for this node (%d in use)", w.duty.PodRange, mask, taken).
+	return reason.Blocked(CodePodRangeFull, "pod-cidr %s has no /%d left for this node (%d in use)", w.agentapi.PodRange, mask, taken).
 		WithFix("remove a node, or deploy with a larger range")
 }

@@ -6,15 +6,15 @@ import (
 	"net/netip"
 	"time"
 
-	"leadline/lib/diagnose"
-	"leadline/lib/duty"
-	"leadline/lib/firewall"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/loop"
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
-	"leadline/lib/loop"
-	"leadline/lib/mesh"
-	"leadline/lib/podnet"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
+	"leadline/lib/machine/diagnose"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/podnet"
+	"leadline/lib/machine/probe"
+	"leadline/lib/node/mesh"
 )
 
 const (
@@ -51,12 +51,12 @@ func (w *nodeWatch) provePods(ctx context.Context) {
 		switch {
 		case cause == nil:
 			failingSince = time.Time{}
-			w.pods.Set(duty.Found())
+			w.pods.Set(agentapi.Found())
 			return loop.Calm
 		case failingSince.IsZero():
 			failingSince = time.Now()
 		case time.Since(failingSince) > podGrace && time.Since(lastOutage) > outageGrace:
-			w.pods.Set(duty.Found(cause))
+			w.pods.Set(agentapi.Found(cause))
 			return loop.Busy
 		}
 		return loop.Busy / 4
@@ -84,7 +84,7 @@ func (c *podCheck) try(ctx context.Context, failing bool) *reason.Reason {
 		return c.blame(ctx, partners[0].Gateway(), "a pod cannot reach "+partners[0].Unit+", though this machine can", "check what filters forwarded traffic")
 	}
 	if !c.reachesService(ctx) {
-		return c.blame(ctx, c.duty.APIService, "a pod cannot reach the kubernetes Service "+c.duty.APIService.String(), "see `pebble logs kube-proxy`")
+		return c.blame(ctx, c.agentapi.APIService, "a pod cannot reach the kubernetes Service "+c.agentapi.APIService.String(), "see `pebble logs kube-proxy`")
 	}
 	return nil
 }
@@ -98,7 +98,7 @@ func (c *podCheck) reachesAny(ctx context.Context, partners []mesh.Peer) bool {
 	defer conn.Close()
 	for _, partner := range partners[:min(len(partners), 2)] {
 		ctx, cancel := context.WithTimeout(ctx, mesh.EchoTimeout)
-		reply := probe.Echo{Key: []byte(c.duty.ProbeKey)}.Over(ctx, conn, partner.EchoAddr())
+		reply := probe.Echo{Key: []byte(c.agentapi.ProbeKey)}.Over(ctx, conn, partner.EchoAddr())
 		cancel()
 		if reply.Received {
 			return true
@@ -111,7 +111,7 @@ func (c *podCheck) reachesService(ctx context.Context) bool {
 	const https = 443
 	ctx, cancel := context.WithTimeout(ctx, mesh.EchoTimeout)
 	defer cancel()
-	service := probe.Target{Addr: c.duty.APIService, Port: https, TLS: c.duty.TLS}
+	service := probe.Target{Addr: c.agentapi.APIService, Port: https, TLS: c.agentapi.TLS}
 	conn, err := podnet.Inside(c.sandbox, func() (*net.TCPConn, error) {
 		return new(net.Dialer).DialTCP(ctx, "tcp4", netip.AddrPort{}, service.AddrPort())
 	})
@@ -132,7 +132,7 @@ func (c *podCheck) blame(ctx context.Context, to netip.Addr, seen, fix string) *
 				if !c.self().Master {
 					continue
 				}
-				packet.To = c.duty.Address
+				packet.To = c.agentapi.Address
 			}
 			if cause := diagnose.Rule("pods' traffic", direction, rules.Judge(packet)); cause != nil {
 				return cause

@@ -15,22 +15,22 @@ import (
 
 	networkingv1 "k8s.io/api/networking/v1"
 
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/firewall"
-	"leadline/lib/ipset"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/loop"
+	"leadline/lib/base/stored"
 	"leadline/lib/kube"
-	"leadline/lib/layout"
-	"leadline/lib/loop"
-	"leadline/lib/netpolicy"
-	"leadline/lib/stored"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/ipset"
+	"leadline/lib/node/netpolicy"
 )
 
 // policyJob is that of the process that policyWatch starts.
-const policyJob duty.Job = "policy"
+const policyJob agentapi.Job = "policy"
 
 func enforcePolicy(ctx context.Context, paths layout.Paths) error {
-	plan, _, err := stored.Load[duty.Plan](duty.PlanFile(paths))
+	plan, _, err := stored.Load[agentapi.Plan](agentapi.PlanFile(paths))
 	if err != nil {
 		return err
 	}
@@ -47,8 +47,8 @@ type policyWatch struct {
 	failure loop.Guarded[string]
 }
 
-func (w *policyWatch) report() duty.PolicyReport {
-	return duty.PolicyReport{Pending: !w.tried.Get(), Exists: w.exists.Get(), Failure: w.failure.Get()}
+func (w *policyWatch) report() agentapi.PolicyReport {
+	return agentapi.PolicyReport{Pending: !w.tried.Get(), Exists: w.exists.Get(), Failure: w.failure.Get()}
 }
 
 // conclude records what keeps policies from being enforced, or "".
@@ -57,7 +57,7 @@ func (w *policyWatch) conclude(failure string) {
 	w.tried.Set(true)
 }
 
-func (w *policyWatch) run(ctx context.Context, policy duty.Policy) {
+func (w *policyWatch) run(ctx context.Context, policy agentapi.Policy) {
 	client, err := kube.Open(policy.Kubeconfig, 0, nil)
 	if err != nil {
 		w.conclude(err.Error())

@@ -4,25 +4,25 @@ import (
 	"context"
 
 	"leadline/lib/agent"
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
 	"leadline/lib/kube"
-	"leadline/lib/mesh"
-	"leadline/lib/probe"
+	"leadline/lib/machine/probe"
+	"leadline/lib/node/mesh"
 )
 
 // Probes implements agent.Node, with one for each other node.
-func (d *duties) Probes(plan duty.Plan) (probes []agent.Probe) {
+func (d *duties) Probes(plan agentapi.Plan) (probes []agent.Probe) {
 	for _, node := range d.nodes() {
 		if node.Name != plan.Node.Name && node.Leased() {
-			probes = append(probes, func(ctx context.Context) []duty.Probe { return surveyNode(ctx, string(plan.Unit), plan.Node, node) })
+			probes = append(probes, func(ctx context.Context) []agentapi.Probe { return surveyNode(ctx, string(plan.Unit), plan.Node, node) })
 		}
 	}
 	return probes
 }
 
-func surveyNode(ctx context.Context, me string, self duty.NodePlan, node mesh.Peer) []duty.Probe {
+func surveyNode(ctx context.Context, me string, self agentapi.NodePlan, node mesh.Peer) []agentapi.Probe {
 	seen := mesh.Sound(ctx, []byte(self.ProbeKey), node)
-	tunnel := duty.Probe{From: me, To: node.Unit, Addr: node.Lease.Addr, Port: probe.UDP(self.VXLANPort).String(), Detail: agent.SizeDetail(seen.PathMTU)}
+	tunnel := agentapi.Probe{From: me, To: node.Unit, Addr: node.Lease.Addr, Port: probe.UDP(self.VXLANPort).String(), Detail: agent.SizeDetail(seen.PathMTU)}
 	switch {
 	case !seen.Pass:
 		tunnel.Result = probe.Timeout.String()
@@ -31,9 +31,9 @@ func surveyNode(ctx context.Context, me string, self duty.NodePlan, node mesh.Pe
 	default:
 		tunnel.Result = probe.OK.String()
 	}
-	rows := []duty.Probe{tunnel}
+	rows := []agentapi.Probe{tunnel}
 	if seen.CallBack != probe.Unknown {
-		rows = append(rows, duty.Probe{From: node.Unit, To: me, Addr: self.Address, Port: probe.TCP(kube.KubeletPort).String(), Result: seen.CallBack.String()})
+		rows = append(rows, agentapi.Probe{From: node.Unit, To: me, Addr: self.Address, Port: probe.TCP(kube.KubeletPort).String(), Result: seen.CallBack.String()})
 	}
 	return rows
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
-	"leadline/lib/podnet"
+	"leadline/lib/machine/podnet"
 )
 
 // Lease is another node's end of the overlay.

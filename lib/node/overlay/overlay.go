@@ -19,12 +19,12 @@ import (
 	flannelkube "github.com/flannel-io/flannel/pkg/subnet/kube"
 	"github.com/vishvananda/netlink"
 
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/host"
-	"leadline/lib/layout"
-	"leadline/lib/patience"
-	"leadline/lib/podnet"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/patience"
+	"leadline/lib/machine/host"
+	"leadline/lib/machine/podnet"
 )
 
 // AnnotationPrefix begins the annotations in which flannel keeps a node's lease.
@@ -32,7 +32,7 @@ const AnnotationPrefix = "flannel.alpha.coreos.com"
 
 // Overlay is one node's end of the pod network.
 type Overlay struct {
-	Node  duty.NodePlan
+	Node  agentapi.NodePlan
 	Paths layout.Paths
 	// Subnet is the node's share of the pod range, which Start fills in.
 	Subnet netip.Prefix

@@ -12,10 +12,10 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/layout"
-	"leadline/lib/payload"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/release/payload"
 )
 
 // MaxSize is the size of the longest catalog, in bytes.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 )
 
 // outcome returns a value as text, or its error after "error: ".

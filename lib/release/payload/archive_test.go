@@ -10,7 +10,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"leadline/lib/stored"
+	"leadline/lib/base/stored"
 )
 
 const testCharm, testArch = "leadline-worker", "amd64"

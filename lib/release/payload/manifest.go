@@ -16,7 +16,7 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
 )
 
 const (

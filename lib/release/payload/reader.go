@@ -15,9 +15,9 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"leadline/lib/disk"
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"leadline/lib/reason"
-	"leadline/lib/stored"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 )
 
 func TestUnpackNamesWhatIsWrong(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"syscall"
 
-	"leadline/lib/reason"
+	"leadline/lib/base/reason"
 )
 
 // Why a payload cannot be used. These reasons have no fix: only the caller

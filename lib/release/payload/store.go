@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"leadline/lib/disk"
-	"leadline/lib/stored"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/stored"
 )
 
 const (

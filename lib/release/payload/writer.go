@@ -15,8 +15,8 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"leadline/lib/disk"
-	"leadline/lib/stored"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/stored"
 )
 
 // Write writes an archive. Sources maps each path in the payload to the file

@@ -13,10 +13,10 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/layout"
-	"leadline/lib/reason"
 )
 
 // CodeForeignFile is a registry that someone has already described to containerd by hand.

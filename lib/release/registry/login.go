@@ -8,8 +8,8 @@ import (
 	"errors"
 	"strings"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
-	"leadline/lib/reason"
 )
 
 // CodeSecret is a registry's or a catalog's secret that cannot be read or used.

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"leadline/lib/base/options"
 	"leadline/lib/juju"
-	"leadline/lib/options"
 )
 
 const (

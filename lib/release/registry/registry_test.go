@@ -8,12 +8,12 @@ import (
 	"testing"
 	"time"
 
-	"leadline/lib/disk"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/pki"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
-	"leadline/lib/pki"
-	"leadline/lib/registry"
+	"leadline/lib/release/registry"
 )
 
 func TestBadOptionsAreNamed(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 
 	ocitest "github.com/google/go-containerregistry/pkg/registry"
 
-	"leadline/lib/catalog"
-	"leadline/lib/fetch"
-	"leadline/lib/registry"
+	"leadline/lib/agent/fetch"
+	"leadline/lib/release/catalog"
+	"leadline/lib/release/registry"
 )
 
 // pageSize is small, so that any list of tags has several pages.

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"testing"
 
-	"leadline/lib/stored"
+	"leadline/lib/base/stored"
 )
 
 //go:embed format1

@@ -6,11 +6,11 @@ import (
 	"maps"
 	"slices"
 
-	"leadline/lib/duty"
-	"leadline/lib/firewall"
-	"leadline/lib/layout"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/reason"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/probe"
 )
 
 // Agent is a unit.Agent that reads the plan from disk and, unless told
@@ -21,13 +21,13 @@ type Agent struct {
 	// Sees, if set, returns what a probe of a target finds. A zero Route is filled in.
 	Sees func(probe.Target) probe.Observation
 	// Edit, if set, has the last word on each report.
-	Edit func(duty.Plan, *duty.Report)
+	Edit func(agentapi.Plan, *agentapi.Report)
 	// Err, if set, fails every call.
 	Err error
 
 	unit *Unit
 	// woken is the report as it was when Settle last looked.
-	woken duty.Report
+	woken agentapi.Report
 	// owed is set while the last wake has failed.
 	owed bool
 }
@@ -44,16 +44,16 @@ func (a *Agent) failure() error {
 }
 
 // Report implements unit.Agent.
-func (a *Agent) Report(context.Context) (duty.Report, error) {
+func (a *Agent) Report(context.Context) (agentapi.Report, error) {
 	if err := a.failure(); err != nil {
-		return duty.Report{}, err
+		return agentapi.Report{}, err
 	}
 	return a.report(), nil
 }
 
-func (a *Agent) report() duty.Report {
+func (a *Agent) report() agentapi.Report {
 	plan, daemon := a.unit.Plan(), a.unit.Daemon
-	report := duty.Report{Host: slices.Clone(a.Host), Paths: map[string][]probe.Observation{}, Healthy: map[string]bool{}}
+	report := agentapi.Report{Host: slices.Clone(a.Host), Paths: map[string][]probe.Observation{}, Healthy: map[string]bool{}}
 	for group, targets := range plan.Paths {
 		for _, target := range targets {
 			report.Paths[group] = append(report.Paths[group], a.probe(target))
@@ -64,7 +64,7 @@ func (a *Agent) report() duty.Report {
 	}
 	report.Images.Known = len(plan.Images) > 0
 	if plan.Node.Name != "" {
-		report.Node = duty.NodeReport{Overlay: duty.Found(), Partners: duty.Found(), Pods: duty.Found(), Ready: daemon.Healthy("kubelet")}
+		report.Node = agentapi.NodeReport{Overlay: agentapi.Found(), Partners: agentapi.Found(), Pods: agentapi.Found(), Ready: daemon.Healthy("kubelet")}
 	}
 	if a.Edit != nil {
 		a.Edit(plan, &report)
@@ -84,12 +84,12 @@ func (a *Agent) probe(target probe.Target) probe.Observation {
 }
 
 // Survey implements unit.Agent, with one row for each of the plan's paths.
-func (a *Agent) Survey(context.Context) ([]duty.Probe, error) {
-	var probes []duty.Probe
+func (a *Agent) Survey(context.Context) ([]agentapi.Probe, error) {
+	var probes []agentapi.Probe
 	paths := a.unit.Plan().Paths
 	for _, group := range slices.Sorted(maps.Keys(paths)) {
 		for _, target := range paths[group] {
-			probes = append(probes, duty.Probe{
+			probes = append(probes, agentapi.Probe{
 				From: string(a.unit.Name), To: target.Unit, Addr: target.Addr,
 				Port: probe.TCP(target.Port).String(), Result: a.probe(target).Outcome.String(),
 			})

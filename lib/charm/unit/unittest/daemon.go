@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"leadline/lib/disk"
-	"leadline/lib/supervisor"
+	"leadline/lib/base/disk"
+	"leadline/lib/machine/supervisor"
 )
 
 // Daemon is a supervisor.Daemon that runs nothing. Unless told otherwise, every

@@ -3,8 +3,8 @@ package unittest
 import (
 	"context"
 
-	"leadline/lib/disk"
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
 )
 
 // Fetcher is a unit.Fetcher that fetches nothing: a test runs the rounds of the real one.
@@ -19,7 +19,7 @@ type Fetcher struct {
 
 // Running implements unit.Fetcher.
 func (f *Fetcher) Running(context.Context) bool {
-	return f.Alive && disk.Exists(duty.FetchFiles{Paths: f.unit.Paths}.Plan())
+	return f.Alive && disk.Exists(agentapi.FetchFiles{Paths: f.unit.Paths}.Plan())
 }
 
 // Start implements unit.Fetcher.

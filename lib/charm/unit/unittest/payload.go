@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"testing"
 
-	"leadline/lib/disk"
-	"leadline/lib/layout"
-	"leadline/lib/payload"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/release/payload"
 )
 
 // component is what a payload holds of one upstream project.

@@ -10,16 +10,16 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/stored"
 	"leadline/lib/juju"
-	"leadline/lib/stored"
 )
 
 // Verdict returns what the last hook left for the agent: its flags and its status.
-func (u *Unit) Verdict() duty.Verdict { return u.verdict.load(u, u.Paths.Verdict()) }
+func (u *Unit) Verdict() agentapi.Verdict { return u.verdict.load(u, u.Paths.Verdict()) }
 
 // Plan returns the agent's plan, as it is on disk.
-func (u *Unit) Plan() duty.Plan { return u.plan.load(u, duty.PlanFile(u.Paths)) }
+func (u *Unit) Plan() agentapi.Plan { return u.plan.load(u, agentapi.PlanFile(u.Paths)) }
 
 // decoded is a file as it was last read.
 type decoded[T any] struct {

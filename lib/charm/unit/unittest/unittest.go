@@ -3,7 +3,7 @@
 // a fake supervisor, agent, firewall and clock.
 //
 //	m := unittest.NewModel(t)
-//	etcd := m.Deploy("etcd", layout.Etcd, jujutest.ReadCharm(t, "../../charms/etcd"), newCharm)
+//	etcd := m.Deploy("etcd", layout.Etcd, jujutest.ReadCharm(t, "../../../charms/etcd"), newCharm)
 //	first := etcd.AddUnit()
 //	m.Settle()
 //	first.WantStatus(juju.Active, "")
@@ -23,15 +23,15 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"leadline/lib/disk"
-	"leadline/lib/duty"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/packed"
+	"leadline/lib/base/patience"
+	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
-	"leadline/lib/packed"
-	"leadline/lib/patience"
-	"leadline/lib/payload"
-	"leadline/lib/unit"
+	"leadline/lib/release/payload"
 )
 
 // maxRounds is where Settle takes a model for one that never will.
@@ -87,8 +87,8 @@ type Unit struct {
 	Transport http.RoundTripper
 
 	model   *Model
-	plan    decoded[duty.Plan]
-	verdict decoded[duty.Verdict]
+	plan    decoded[agentapi.Plan]
+	verdict decoded[agentapi.Verdict]
 }
 
 // AddUnit adds a unit on a new machine.
@@ -167,7 +167,7 @@ func (u *Unit) Do(do func(context.Context, *unit.Unit) error) jujutest.Run {
 
 // Wake runs the hook with which the agent wakes the charm.
 func (u *Unit) Wake() jujutest.Run {
-	run := u.Fire(duty.WakeEvent)
+	run := u.Fire(agentapi.WakeEvent)
 	u.Agent.owed = run.Err != nil
 	return run
 }

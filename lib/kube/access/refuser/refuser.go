@@ -14,8 +14,8 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"leadline/lib/layout"
-	"leadline/lib/loop"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/loop"
 )
 
 // Address is where a master's agent serves the webhook.

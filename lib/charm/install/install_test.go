@@ -1,4 +1,4 @@
-package supply_test
+package install_test
 
 import (
 	"context"
@@ -8,19 +8,19 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/catalog"
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/fetch"
-	"leadline/lib/fetch/fetchtest"
-	"leadline/lib/flags"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/agent/fetch"
+	"leadline/lib/agent/fetch/fetchtest"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/stored"
+	"leadline/lib/charm/install"
+	"leadline/lib/charm/unit"
+	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
-	"leadline/lib/layout"
-	"leadline/lib/stored"
-	"leadline/lib/supply"
-	"leadline/lib/unit"
-	"leadline/lib/unit/unittest"
+	"leadline/lib/release/catalog"
 )
 
 // charm is the real charm's first steps, and one program.
@@ -33,7 +33,7 @@ func charm(program string, endpoints unit.Endpoints) func(*unit.Unit) unit.Charm
 		}
 		return unit.Charm{
 			Graph: flags.Graph{
-				{Name: "payload.installed", Step: supply.Step(u, endpoints)},
+				{Name: "payload.installed", Step: install.Step(u, endpoints)},
 				{Name: "agent.running", Step: u.RunAgent, Needs: flags.Of("payload.installed")},
 				{Name: "running", Step: run, Needs: flags.Of("agent.running")},
 			},
@@ -56,9 +56,9 @@ type cluster struct {
 func deploy(t *testing.T) *cluster {
 	t.Parallel()
 	c := &cluster{Model: unittest.NewModel(t), t: t, server: fetchtest.Registry(t)}
-	c.masters = c.Deploy("kubernetes-master", layout.Master, jujutest.ReadCharm(t, "../../charms/master"),
+	c.masters = c.Deploy("kubernetes-master", layout.Master, jujutest.ReadCharm(t, "../../../charms/master"),
 		charm("kube-apiserver", unit.Endpoints{Peers: "cluster", Workers: "kube-control"}))
-	c.workers = c.Deploy("kubernetes-worker", layout.Worker, jujutest.ReadCharm(t, "../../charms/worker"),
+	c.workers = c.Deploy("kubernetes-worker", layout.Worker, jujutest.ReadCharm(t, "../../../charms/worker"),
 		charm("kubelet", unit.Endpoints{Masters: "kube-control"}))
 	c.masters.Attach("payload", "")
 	c.workers.Attach("payload", "")
@@ -97,8 +97,8 @@ func (c *cluster) fetch() {
 	for range 3 {
 		c.Settle()
 		for _, u := range c.Units() {
-			files := duty.FetchFiles{Paths: u.Paths}
-			if plan, found, _ := stored.Load[duty.FetchPlan](files.Plan()); found && u.Fetcher.Alive {
+			files := agentapi.FetchFiles{Paths: u.Paths}
+			if plan, found, _ := stored.Load[agentapi.FetchPlan](files.Plan()); found && u.Fetcher.Alive {
 				_ = fetch.Fetcher{Files: files}.Round(c.t.Context(), plan) // A failure is in the report.
 				u.Wake()
 			}
@@ -134,7 +134,7 @@ func TestDeployFromACatalog(t *testing.T) {
 		if n := u.Fire("update-status").Count("resource-get"); n > 0 {
 			t.Errorf("a settled hook of %s asks for the resource", u.Name)
 		}
-		if files := (duty.FetchFiles{Paths: u.Paths}); disk.Exists(files.Catalog()) != (u == c.master) || disk.Exists(files.Plan()) != (u == c.master) {
+		if files := (agentapi.FetchFiles{Paths: u.Paths}); disk.Exists(files.Catalog()) != (u == c.master) || disk.Exists(files.Plan()) != (u == c.master) {
 			t.Errorf("%s has a catalog or a fetcher, or leads without them", u.Name)
 		}
 	}
@@ -150,9 +150,9 @@ func TestProgressIsShownAndOutlivesAReboot(t *testing.T) {
 	c := running(t)
 	added := c.workers.AddUnit()
 	c.Settle()
-	files := duty.FetchFiles{Paths: added.Paths}
-	plan, _, _ := stored.Load[duty.FetchPlan](files.Plan())
-	if err := stored.Save(files.Report(), duty.FetchReport{Source: plan.Source, SHA256: plan.Download.SHA256, Percent: 40}); err != nil {
+	files := agentapi.FetchFiles{Paths: added.Paths}
+	plan, _, _ := stored.Load[agentapi.FetchPlan](files.Plan())
+	if err := stored.Save(files.Report(), agentapi.FetchReport{Source: plan.Source, SHA256: plan.Download.SHA256, Percent: 40}); err != nil {
 		t.Fatal(err)
 	}
 	added.Wake()
@@ -251,7 +251,7 @@ func TestSecretMustBeGranted(t *testing.T) {
 	c.login(c.masters.Application)
 	c.fetch()
 	c.worker.WantStatus(juju.Blocked, "juju grant-secret")
-	if plan, _, _ := stored.Load[duty.FetchPlan](duty.FetchFiles{Paths: c.worker.Paths}.Plan()); !plan.Remind {
+	if plan, _, _ := stored.Load[agentapi.FetchPlan](agentapi.FetchFiles{Paths: c.worker.Paths}.Plan()); !plan.Remind {
 		t.Error("nothing would wake the worker after the grant")
 	}
 	c.login(c.masters.Application, c.workers.Application)

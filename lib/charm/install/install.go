@@ -1,7 +1,7 @@
-// Package supply gets a unit its payload: the attached resource if there is one,
+// Package install gets a unit its payload: the attached resource if there is one,
 // and otherwise the release that the leader has chosen from the catalog. It
 // never waits for a server: the fetcher does that, and wakes the charm.
-package supply
+package install
 
 import (
 	"cmp"
@@ -10,16 +10,16 @@ import (
 	"slices"
 	"strings"
 
-	"leadline/lib/catalog"
-	"leadline/lib/disk"
-	"leadline/lib/duty"
-	"leadline/lib/flags"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
+	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
-	"leadline/lib/payload"
-	"leadline/lib/reason"
-	"leadline/lib/registry"
-	"leadline/lib/stored"
-	"leadline/lib/unit"
+	"leadline/lib/release/catalog"
+	"leadline/lib/release/payload"
+	"leadline/lib/release/registry"
 )
 
 const (
@@ -133,7 +133,7 @@ func (s *supplier) fromCatalog(ctx context.Context) (*payload.Payload, error) {
 	}
 	report := s.report(s.choice.Source)
 	if report.SHA256 != archive.SHA256 {
-		report = duty.FetchReport{}
+		report = agentapi.FetchReport{}
 	}
 	return nil, cmp.Or(report.Stalled, reason.Working(CodeDownloading, "downloading %s: %d%% of %d MB", release, report.Percent, archive.Size/1e6))
 }
@@ -152,7 +152,7 @@ func (s *supplier) unpack(ctx context.Context, file string) (*payload.Payload, e
 
 // direct keeps the fetcher running for as long as it has something to do.
 func (s *supplier) direct(ctx context.Context) error {
-	plan := duty.FetchPlan{Source: s.choice.Source, Remind: s.choice.Source != "" && s.Payload == nil}
+	plan := agentapi.FetchPlan{Source: s.choice.Source, Remind: s.choice.Source != "" && s.Payload == nil}
 	if !s.watching && s.download == (catalog.Archive{}) && !plan.Remind {
 		return s.StopFetching()
 	}
@@ -168,14 +168,14 @@ func (s *supplier) direct(ctx context.Context) error {
 	return s.Fetch(ctx, plan)
 }
 
-func (s *supplier) files() duty.FetchFiles { return duty.FetchFiles{Paths: s.Paths} }
+func (s *supplier) files() agentapi.FetchFiles { return agentapi.FetchFiles{Paths: s.Paths} }
 
 // report returns the fetcher's, unless that is about another source.
-func (s *supplier) report(source catalog.Source) duty.FetchReport {
-	if report, _, _ := stored.Load[duty.FetchReport](s.files().Report()); report.Source == source {
+func (s *supplier) report(source catalog.Source) agentapi.FetchReport {
+	if report, _, _ := stored.Load[agentapi.FetchReport](s.files().Report()); report.Source == source {
 		return report
 	}
-	return duty.FetchReport{}
+	return agentapi.FetchReport{}
 }
 
 // remark notes a trouble, if there is one, with what serves in spite of it.

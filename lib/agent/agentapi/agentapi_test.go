@@ -1,4 +1,4 @@
-package duty_test
+package agentapi_test
 
 import (
 	"encoding/json"
@@ -11,14 +11,14 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/duty"
-	"leadline/lib/probe"
-	"leadline/lib/reason"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/reason"
+	"leadline/lib/machine/probe"
 )
 
-func serve(t *testing.T, handler http.HandlerFunc) duty.Client {
+func serve(t *testing.T, handler http.HandlerFunc) agentapi.Client {
 	t.Helper()
-	client := duty.Client{Socket: filepath.Join(t.TempDir(), "a.sock")}
+	client := agentapi.Client{Socket: filepath.Join(t.TempDir(), "a.sock")}
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", client.Socket)
 	if err != nil {
 		t.Fatal(err)
@@ -31,13 +31,13 @@ func serve(t *testing.T, handler http.HandlerFunc) duty.Client {
 
 func TestReportArrivesWhole(t *testing.T) {
 	addr := netip.MustParseAddr("10.77.0.11")
-	want := duty.Report{
+	want := agentapi.Report{
 		Host:  []*reason.Reason{reason.Blocked("disk-full", "full").WithFix("free some")},
-		Paths: map[string][]probe.Observation{duty.APIGroup: {{Outcome: probe.Prohibited, Reporter: addr, Route: probe.Route{Source: addr, MTU: 1500}}, {}}},
-		Node:  duty.NodeReport{Overlay: duty.Found(nil), Pods: duty.Found(nil, reason.Waiting("pod-network", "no reply"))},
+		Paths: map[string][]probe.Observation{agentapi.APIGroup: {{Outcome: probe.Prohibited, Reporter: addr, Route: probe.Route{Source: addr, MTU: 1500}}, {}}},
+		Node:  agentapi.NodeReport{Overlay: agentapi.Found(nil), Pods: agentapi.Found(nil, reason.Waiting("pod-network", "no reply"))},
 	}
 	client := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != duty.ReportRoute || json.NewEncoder(w).Encode(want) != nil {
+		if r.URL.Path != agentapi.ReportRoute || json.NewEncoder(w).Encode(want) != nil {
 			http.Error(w, "no plan for "+r.URL.Path, http.StatusInternalServerError)
 		}
 	})
@@ -54,7 +54,7 @@ func TestReportArrivesWhole(t *testing.T) {
 }
 
 func TestAgentThatDoesNotRun(t *testing.T) {
-	_, err := duty.Client{Socket: filepath.Join(t.TempDir(), "a.sock")}.Openings(t.Context())
+	_, err := agentapi.Client{Socket: filepath.Join(t.TempDir(), "a.sock")}.Openings(t.Context())
 	if err == nil || !strings.HasPrefix(err.Error(), "cannot reach the agent") {
 		t.Errorf("got %v", err)
 	}

@@ -1,0 +1,20 @@
+// Command master is the program of the leadline-master charm: every hook and action, and the agent.
+package main
+
+import (
+	"leadline/charms/master"
+	"leadline/lib/agent"
+	"leadline/lib/base/layout"
+	"leadline/lib/charm/unit"
+	"leadline/lib/controlplane/ownership"
+	"leadline/lib/kube/access/refuser"
+	"leadline/lib/node/nodeagent"
+)
+
+func main() {
+	if agent.Called() {
+		nodeagent.Main(layout.Master, refuser.Serve, master.GuardData)
+	} else {
+		unit.Main(layout.Master, func(u *unit.Unit) unit.Charm { return master.Charm(u, ownership.Dial) })
+	}
+}
