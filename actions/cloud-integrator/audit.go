@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"leadline/lib/base/table"
+	"leadline/lib/base/display"
 	"leadline/lib/cloud"
 	"leadline/lib/cloud/integrator"
 	"leadline/lib/juju"
@@ -30,7 +30,7 @@ func audit(ctx context.Context, i *integrator.Integrator) (juju.Results, error) 
 
 // verdicts lists every one, and first those that deny, in case the end is cut off.
 func verdicts(i *integrator.Integrator) string {
-	rows := table.Table{{"RESULT", "FLOW", "PORTS", "FROM", "TO", "DIRECTION", "RULE"}}
+	rows := display.Table{{"RESULT", "FLOW", "PORTS", "FROM", "TO", "DIRECTION", "RULE"}}
 	for _, v := range slices.SortedStableFunc(slices.Values(i.Audit.Verdicts), func(a, b cloud.Verdict) int { return cmp.Compare(b.Rule.Action, a.Rule.Action) }) {
 		result, flow, rule := "allowed", v.Need.Purpose, v.Rule.Name
 		if v.Rule.Action == cloud.Deny {

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"leadline/lib/base/table"
+	"leadline/lib/base/display"
 	"leadline/lib/charm/unit"
 	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/etcd/etcdbackup"
@@ -86,7 +86,7 @@ func (o operator) listSnapshots(ctx context.Context, _ *unit.Unit) (juju.Results
 	results := juju.Results{"local": describe(local, folder.Path)}
 	aside, err := store.ListAside()
 	if len(aside) > 0 {
-		rows := table.Table{{"NAME", "REVISION", "KEYS"}}
+		rows := display.Table{{"NAME", "REVISION", "KEYS"}}
 		for _, name := range aside {
 			row := []string{name, "unreadable", "-"}
 			if contents, err := etcdbackup.Inspect(store.Database(name)); err == nil {
@@ -117,7 +117,7 @@ func describe(entries []etcdbackup.Entry, locate func(name string) string) strin
 	if len(entries) == 0 {
 		return "none"
 	}
-	rows := table.Table{{"FILE", "TAKEN", "SIZE"}}
+	rows := display.Table{{"FILE", "TAKEN", "SIZE"}}
 	for _, entry := range entries[max(len(entries)-most, 0):] {
 		rows.Add(locate(entry.Name), entry.Taken.Format(time.RFC3339), size(entry.Size))
 	}

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"leadline/lib/base/table"
+	"leadline/lib/base/display"
 	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/juju"
 )
@@ -42,7 +42,7 @@ func (o operator) health(ctx context.Context, local etcdadmin.Client) (juju.Resu
 	} else if alarms, err := describeAlarms(ctx, local, roster); err != nil || alarms != "" {
 		failure = cmp.Or(err, errors.New(alarms))
 	}
-	rows := table.Table{{"MEMBER", "ID", "URL", "ROLE", "VERSION", "REVISION", "SIZE", "IN USE"}}
+	rows := display.Table{{"MEMBER", "ID", "URL", "ROLE", "VERSION", "REVISION", "SIZE", "IN USE"}}
 	for _, r := range o.survey(ctx, roster) {
 		row := []string{r.member.String(), r.member.ID.String(), cmp.Or(r.member.ClientURL, "-")}
 		if failure = errors.Join(failure, r.err); r.err != nil {
@@ -89,7 +89,7 @@ func (o operator) defrag(ctx context.Context, local etcdadmin.Client) (juju.Resu
 	if i := slices.IndexFunc(reports, func(r report) bool { return r.status.Leader == r.status.ID }); i >= 0 {
 		reports = slices.Concat(reports[:i], reports[i+1:], reports[i:i+1])
 	}
-	rows := table.Table{{"MEMBER", "BEFORE", "AFTER"}}
+	rows := display.Table{{"MEMBER", "BEFORE", "AFTER"}}
 	for _, r := range reports {
 		o.Progress(ctx, "defragmenting %s", r.member)
 		after, err := o.defragment(ctx, r.member)

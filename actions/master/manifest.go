@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"leadline/lib/addons"
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
@@ -41,7 +41,7 @@ func applyManifest(ctx context.Context, _ *unit.Unit, client *kube.Client, param
 	if err != nil {
 		return nil, err
 	}
-	if cause := reason.Of(addons.ApplyOnce(ctx, client, patience.New(manifestTimeout), objects)); cause != nil {
+	if cause := reason.Of(addons.ApplyOnce(ctx, client, loop.NewBudget(manifestTimeout), objects)); cause != nil {
 		if cause.Level == reason.LevelWaiting {
 			cause = cause.WithFix("still so after %s; run the action again", manifestTimeout)
 		}

@@ -15,7 +15,7 @@ import (
 
 	"leadline/lib/addons/cloudcontroller"
 	"leadline/lib/base/disk"
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
 	"leadline/lib/juju"
@@ -42,7 +42,7 @@ func smokeTest(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParam
 	}
 	defer lock.Close()
 	const longestRun = 10 * time.Minute
-	if !patience.New(longestRun).Until(ctx, func() bool { return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil }) {
+	if !loop.NewBudget(longestRun).Until(ctx, func() bool { return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil }) {
 		return nil, errors.New("another smoke test is still running on this unit; see juju operations")
 	}
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/base/table"
+	"leadline/lib/base/display"
 	"leadline/lib/charm/unit"
 	"leadline/lib/charm/upgrade"
 	"leadline/lib/juju"
@@ -126,7 +126,7 @@ func (o operator) pause(ctx context.Context, _ params) (juju.Results, error) {
 }
 
 func describe(plan upgrade.Plan) juju.Results {
-	rows := table.Table{{"UNIT", "RUNS", "PLAN"}}
+	rows := display.Table{{"UNIT", "RUNS", "PLAN"}}
 	for _, m := range plan.Moves {
 		rows.Add(string(m.Unit), string(cmp.Or(m.Running, "-")), "goes to "+string(m.Next))
 	}

@@ -7,7 +7,7 @@ import (
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/juju"
-	"leadline/lib/machine/systemd"
+	"leadline/lib/machine/supervisor"
 )
 
 const alarmInterval = time.Minute
@@ -24,12 +24,12 @@ type SystemdTimer struct{ Unit juju.UnitName }
 func (t SystemdTimer) Set(ctx context.Context, on bool) error {
 	const name = "leadline-cloud-integrator"
 	switch {
-	case systemd.Active(ctx, name+".timer") == on:
+	case supervisor.SystemdActive(ctx, name+".timer") == on:
 		return nil
 	case !on:
-		return systemd.Control(ctx, "stop", name+".timer")
+		return supervisor.Systemctl(ctx, "stop", name+".timer")
 	}
 	interval := fmt.Sprint(alarmInterval.Seconds())
 	timer := []string{"--timer-property=AccuracySec=1", "--on-active=" + interval, "--on-unit-inactive=" + interval}
-	return systemd.Transient(ctx, name, append(timer, agentapi.WakeCommand(t.Unit)...)...)
+	return supervisor.SystemdRun(ctx, name, append(timer, agentapi.WakeCommand(t.Unit)...)...)
 }

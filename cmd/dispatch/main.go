@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"leadline/lib/base/disk"
-	"leadline/lib/base/packed"
+	"leadline/lib/base/layout"
 )
 
 func main() {
@@ -24,7 +24,7 @@ func becomeHook() error {
 	if err != nil {
 		return err
 	}
-	hook, err := packed.Read(filepath.Join(filepath.Dir(path), packed.Program))
+	hook, err := disk.ReadCompressed(filepath.Join(filepath.Dir(path), layout.PackedProgram))
 	if err != nil {
 		return err
 	}

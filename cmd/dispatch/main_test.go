@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"leadline/lib/base/disk"
-	"leadline/lib/base/packed"
+	"leadline/lib/base/layout"
 )
 
 // asDispatch in the environment makes the test's own program the command.
@@ -36,7 +36,7 @@ func charm(t *testing.T, name string, program []byte) string {
 	dir := t.TempDir()
 	short, path := filepath.Join(dir, "dispatch"), filepath.Join(dir, name)
 	for _, err := range []error{
-		disk.Write(filepath.Join(dir, packed.Program), program, disk.Public),
+		disk.Write(filepath.Join(dir, layout.PackedProgram), program, disk.Public),
 		disk.Copy(short, must(t, os.Executable)),
 		os.Rename(short, path),
 	} {
@@ -57,7 +57,7 @@ func run(t *testing.T, dispatch string) (string, error) {
 
 func TestDispatchBecomesTheProgram(t *testing.T) {
 	shell := must(t, func() ([]byte, error) { return os.ReadFile("/bin/sh") })
-	program := must(t, func() ([]byte, error) { return packed.Pack(shell) })
+	program := must(t, func() ([]byte, error) { return disk.Compress(shell) })
 	// Nothing can take the place of a name that leaves no room for a temporary one, as nothing can on a full disk.
 	for name, replaced := range map[string]bool{"dispatch": true, strings.Repeat("d", 255): false} {
 		dispatch := charm(t, name, program)
@@ -73,7 +73,7 @@ func TestDispatchBecomesTheProgram(t *testing.T) {
 }
 
 func TestADamagedProgramIsNamed(t *testing.T) {
-	if said, err := run(t, charm(t, "dispatch", []byte("no zstd"))); err == nil || !strings.Contains(said, "cannot unpack") || !strings.Contains(said, packed.Program) {
+	if said, err := run(t, charm(t, "dispatch", []byte("no zstd"))); err == nil || !strings.Contains(said, "cannot unpack") || !strings.Contains(said, layout.PackedProgram) {
 		t.Errorf("dispatch says %q: %v", said, err)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"leadline/lib/base/disk"
-	"leadline/lib/base/redact"
+	"leadline/lib/base/display"
 )
 
 // archive writes a .tar.gz into which nothing gets unredacted. It keeps its first error for close.
@@ -27,14 +27,14 @@ func newArchive(w io.Writer, folder string, now time.Time) *archive {
 	return &archive{gzip: compressed, tar: tar.NewWriter(compressed), folder: folder, time: now.Truncate(time.Second)}
 }
 
-func (a *archive) addText(name, text string) { a.write(name, []byte(redact.Text(text))) }
+func (a *archive) addText(name, text string) { a.write(name, []byte(display.Redact(text))) }
 
 func (a *archive) addJSON(name string, value any) {
 	document, err := json.MarshalIndent(value, "", "  ")
 	if a.err == nil {
 		a.err = err
 	}
-	a.write(name, append(redact.JSON(document), '\n'))
+	a.write(name, append(display.RedactJSON(document), '\n'))
 }
 
 func (a *archive) write(name string, content []byte) {

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"syscall"
 
-	"leadline/lib/base/table"
+	"leadline/lib/base/display"
 	"leadline/tests/lab"
 )
 
@@ -166,7 +166,7 @@ func parseFault(flags *flag.FlagSet, args []string) (command, error) {
 }
 
 func listFaults(out io.Writer) error {
-	var faults table.Table
+	var faults display.Table
 	for _, fault := range lab.Faults() {
 		faults.Add(fault.Usage(), fault.Summary)
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"leadline/lib/agent/fetch"
-	"leadline/lib/base/table"
+	"leadline/lib/base/display"
 	"leadline/lib/release/catalog"
 )
 
@@ -79,7 +79,7 @@ func list(c catalog.Catalog, out io.Writer) error {
 		_, err := fmt.Fprintln(out, "no catalog has been published there")
 		return err
 	}
-	releases := table.Table{{"COMPONENT", "RELEASE", "CHARMS", "PAYLOADS", "WITHDRAWN"}}
+	releases := display.Table{{"COMPONENT", "RELEASE", "CHARMS", "PAYLOADS", "WITHDRAWN"}}
 	for _, r := range c.Releases {
 		charms := "any"
 		if r.MinCharm != "" || r.MaxCharm != "" {

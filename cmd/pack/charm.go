@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"leadline/lib/base/disk"
-	"leadline/lib/base/packed"
+	"leadline/lib/base/layout"
 	"leadline/lib/release/payload"
 )
 
@@ -87,7 +87,7 @@ func (s charmSpec) stageDescription(ctx context.Context, stage string) error {
 }
 
 func (s charmSpec) stagePrograms(stage string) error {
-	for _, name := range []string{dispatchPath, packed.Program} {
+	for _, name := range []string{dispatchPath, layout.PackedProgram} {
 		if disk.Exists(filepath.Join(stage, name)) {
 			return fmt.Errorf("%s is made by the build: remove it from the charm's folder", name)
 		}
@@ -100,12 +100,12 @@ func (s charmSpec) stagePrograms(stage string) error {
 	if err != nil {
 		return err
 	}
-	if program, err = packed.Pack(program); err != nil {
+	if program, err = disk.Compress(program); err != nil {
 		return err
 	}
 	return errors.Join(
 		disk.Write(filepath.Join(stage, dispatchPath), dispatch, disk.Executable),
-		disk.Write(filepath.Join(stage, packed.Program), program, disk.Public))
+		disk.Write(filepath.Join(stage, layout.PackedProgram), program, disk.Public))
 }
 
 // manifest lists the charm's own bases, or else the usual ones, for the one

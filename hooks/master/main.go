@@ -7,13 +7,13 @@ import (
 	"leadline/lib/base/layout"
 	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane/ownership"
-	"leadline/lib/kube/access/refuser"
+	"leadline/lib/kube/access"
 	"leadline/lib/node/nodeagent"
 )
 
 func main() {
 	if agent.Called() {
-		nodeagent.Main(layout.Master, refuser.Serve, master.GuardData)
+		nodeagent.Main(layout.Master, access.ServeWebhook, master.GuardData)
 	} else {
 		unit.Main(layout.Master, func(u *unit.Unit) unit.Charm { return master.Charm(u, ownership.Dial) })
 	}

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 	"leadline/lib/kube"
 )
@@ -33,7 +33,7 @@ const (
 )
 
 // ApplyOnce applies objects and keeps no record of them.
-func ApplyOnce(ctx context.Context, client *kube.Client, budget *patience.Budget, objects []Object) error {
+func ApplyOnce(ctx context.Context, client *kube.Client, budget *loop.Budget, objects []Object) error {
 	objects, err := arrange(objects)
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ type task struct {
 
 // apply tries until every object is in, or all that are left are refused, or
 // the budget is spent. It returns the objects as the server holds them.
-func (a applier) apply(ctx context.Context, budget *patience.Budget, objects []Object) ([]*unstructured.Unstructured, error) {
+func (a applier) apply(ctx context.Context, budget *loop.Budget, objects []Object) ([]*unstructured.Unstructured, error) {
 	tasks := make([]*task, len(objects))
 	for i, object := range objects {
 		tasks[i] = &task{Object: object}

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 )
 
@@ -41,7 +41,7 @@ func setOf(t *testing.T, documents ...string) Set {
 }
 
 func (s *server) keeper(budget time.Duration) *Keeper {
-	return &Keeper{Client: s.client, Wait: patience.New(budget)}
+	return &Keeper{Client: s.client, Wait: loop.NewBudget(budget)}
 }
 
 // try applies with no patience.
@@ -67,7 +67,7 @@ func TestResourceBeforeItsCRDAndNamespace(t *testing.T) {
 	s := newServer(t)
 	s.slowCRD = 3
 	wantReason(t, s.try(t, widget, crd, shop), reason.LevelWaiting, CodePending, "CRD widgets.example.com is not established yet")
-	wantReason(t, ApplyOnce(t.Context(), s.client, new(patience.Budget), setOf(t, widget).Objects),
+	wantReason(t, ApplyOnce(t.Context(), s.client, new(loop.Budget), setOf(t, widget).Objects),
 		reason.LevelWaiting, CodePending, "Widget shop/w waits for CRD widgets.example.com")
 	s.apply(t, widget, crd, shop, shop)
 	s.wantKeys(t, widgetCRD, "namespaces//shop", "widgets/shop/w")

@@ -8,7 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 )
 
@@ -25,7 +25,7 @@ const (
 // others makes objects that belong to no Set.
 func (s *server) others(t *testing.T, documents ...string) {
 	t.Helper()
-	if err := ApplyOnce(t.Context(), s.client, new(patience.Budget), setOf(t, documents...).Objects); err != nil {
+	if err := ApplyOnce(t.Context(), s.client, new(loop.Budget), setOf(t, documents...).Objects); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 )
 
@@ -29,7 +29,7 @@ type pruner struct {
 }
 
 // prune goes in the reverse of the order of applying.
-func (p *pruner) prune(ctx context.Context, budget *patience.Budget) error {
+func (p *pruner) prune(ctx context.Context, budget *loop.Budget) error {
 	// An operator must outlive its custom resources, or none would clear their finalizers.
 	var lingering *unstructured.Unstructured
 	var err error

@@ -7,14 +7,14 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 )
 
 func TestPrunesOnlyWhatTheSetMade(t *testing.T) {
 	s := newServer(t)
 	theirs := func(name string) {
-		if err := ApplyOnce(t.Context(), s.client, new(patience.Budget), setOf(t, configMap(name)).Objects); err != nil {
+		if err := ApplyOnce(t.Context(), s.client, new(loop.Budget), setOf(t, configMap(name)).Objects); err != nil {
 			t.Fatal(err)
 		}
 	}

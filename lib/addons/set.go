@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 	"leadline/lib/kube"
 )
 
@@ -28,7 +28,7 @@ type Set struct {
 // and none of it has been deleted, it makes one read for them all, and no write.
 type Keeper struct {
 	Client *kube.Client
-	Wait   *patience.Budget
+	Wait   *loop.Budget
 	// ledgers are those of all Sets, or nil if they have not been read since the last change.
 	ledgers *corev1.ConfigMapList
 	// spared is what each Set has left in place.

@@ -15,7 +15,6 @@ import (
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/loop"
-	"leadline/lib/base/patience"
 	"leadline/lib/machine/probe"
 )
 
@@ -62,7 +61,7 @@ func ask(t *testing.T, at netip.AddrPort) string {
 	t.Helper()
 	var conn net.Conn
 	var err error
-	if !patience.New(time.Minute).Until(t.Context(), func() bool {
+	if !loop.NewBudget(time.Minute).Until(t.Context(), func() bool {
 		conn, err = new(net.Dialer).DialContext(t.Context(), "tcp4", at.String())
 		return err == nil
 	}) {
@@ -125,7 +124,7 @@ func TestPathWatchKeepsWhatItKnowsOfTargetsThatStay(t *testing.T) {
 		return outcomes
 	}
 	watch.assign(ctx, map[string][]probe.Target{agentapi.APIGroup: {up, off}})
-	patience.New(time.Minute).Until(ctx, func() bool { return !slices.Contains(outcomes(), probe.Unknown) })
+	loop.NewBudget(time.Minute).Until(ctx, func() bool { return !slices.Contains(outcomes(), probe.Unknown) })
 	cancel()
 	watch.assign(ctx, map[string][]probe.Target{agentapi.APIGroup: {off, target(dead(t)), up}})
 	if got, want := outcomes(), []probe.Outcome{probe.Refused, probe.Unknown, probe.OK}; !slices.Equal(got, want) {

@@ -19,7 +19,6 @@ import (
 	"leadline/lib/charm/unit"
 	"leadline/lib/kube"
 	"leadline/lib/kube/access"
-	"leadline/lib/kube/access/refuser"
 )
 
 const (
@@ -129,7 +128,7 @@ func (p Plane) Enforcing() bool { return disk.Exists(p.authorizationFile(p.Setti
 // Enforce puts the access rules before all other authorizers. A running API server takes them up by itself.
 func (p Plane) Enforce(rules []access.Rule) error {
 	paths := p.Unit.Paths
-	kubeconfig, err := kube.LocalKubeconfig(refuser.Address, pki.Files{CA: paths.Cert(clusterCA)})
+	kubeconfig, err := kube.LocalKubeconfig(access.WebhookAddress, pki.Files{CA: paths.Cert(clusterCA)})
 	if err != nil {
 		return err
 	}

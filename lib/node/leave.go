@@ -16,7 +16,6 @@ import (
 	"leadline/lib/kube/drain"
 	"leadline/lib/kube/localstorage"
 	"leadline/lib/machine/firewall"
-	"leadline/lib/machine/ipset"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/node/containerd"
 	"leadline/lib/release/registry"
@@ -73,7 +72,7 @@ func (n *Node) Clean(ctx context.Context) error {
 			n.empty(kubeletRoot, "/var/log/pods", "/var/log/containers", "/var/lib/cni"),
 			n.removeNamespaces(),
 			firewall.RemoveKubernetes(ctx),
-			ipset.Prune(func(string) bool { return false }))
+			firewall.PruneSets(func(string) bool { return false }))
 	}
 	return errors.Join(err, podnet.Remove(n.Paths), n.removePlugins(), registry.Remove(n.Paths))
 }

@@ -15,7 +15,7 @@ import (
 	"leadline/cmd/juju-leadline/model"
 	"leadline/lib/addons"
 	"leadline/lib/addons/cloudcontroller"
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/kube"
 	"leadline/tests/lab"
@@ -199,7 +199,7 @@ func cloudControllerRuns(c *cluster, _ *lab.Cloud) {
 func everyControllerIsAccepted(c *cluster, _ *lab.Cloud) {
 	client, err := kube.New(c.restConfig())
 	c.must(err)
-	keeper := &addons.Keeper{Client: client, Wait: patience.New(unhurried)}
+	keeper := &addons.Keeper{Client: client, Wait: loop.NewBudget(unhurried)}
 	for _, cloud := range []string{"ec2", "openstack", "opennebula"} {
 		set, err := cloudcontroller.Manager{
 			Controller: cloudrel.Controller{Cloud: cloud}, Cluster: "lab", Kubernetes: c.unit(master).Version,

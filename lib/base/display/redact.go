@@ -1,6 +1,4 @@
-// Package redact takes keys, tokens and passwords out of text that is about to
-// be shared. It goes by shape and by label, and takes too much when in doubt.
-package redact
+package display
 
 import (
 	"encoding/json"
@@ -9,8 +7,10 @@ import (
 	"unicode"
 )
 
-// Mark stands where something was taken out.
-const Mark = "[redacted]"
+// Redaction goes by shape and by label, and takes too much when in doubt.
+
+// Redacted stands where something was taken out.
+const Redacted = "[redacted]"
 
 const (
 	// label is a name that ends in a word for a secret, and the sign that follows
@@ -44,22 +44,22 @@ var (
 	jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 )
 
-// Text returns text with a Mark in the place of each secret.
-func Text(text string) string {
-	text = privateKey.ReplaceAllString(text, Mark)
-	text = shapes.ReplaceAllString(text, Mark)
-	text = scheme.ReplaceAllString(text, "${1}"+Mark)
-	text = userInfo.ReplaceAllString(text, "${1}"+Mark+"@")
-	text = wholeLine.ReplaceAllString(text, "${1}"+Mark)
+// Redact returns text with a Redacted in the place of each secret.
+func Redact(text string) string {
+	text = privateKey.ReplaceAllString(text, Redacted)
+	text = shapes.ReplaceAllString(text, Redacted)
+	text = scheme.ReplaceAllString(text, "${1}"+Redacted)
+	text = userInfo.ReplaceAllString(text, "${1}"+Redacted+"@")
+	text = wholeLine.ReplaceAllString(text, "${1}"+Redacted)
 	text = inline.ReplaceAllStringFunc(text, func(match string) string {
 		if secretURI.MatchString(match) {
 			return match
 		}
-		return inline.ReplaceAllString(match, "${1}"+Mark)
+		return inline.ReplaceAllString(match, "${1}"+Redacted)
 	})
 	return base64Word.ReplaceAllStringFunc(text, func(word string) string {
 		if looksRandom(word) {
-			return Mark
+			return Redacted
 		}
 		return word
 	})
@@ -76,14 +76,14 @@ func looksRandom(word string) bool {
 	return capitals*5 >= len(word)
 }
 
-// JSON applies Text to each string in a document, which stays valid.
-func JSON(document []byte) []byte {
+// RedactJSON applies Text to each string in a document, which stays valid.
+func RedactJSON(document []byte) []byte {
 	return jsonString.ReplaceAllFunc(document, func(literal []byte) []byte {
 		var text string
 		if err := json.Unmarshal(literal, &text); err != nil {
-			text = Mark
+			text = Redacted
 		}
-		clean, _ := json.Marshal(Text(text)) // Any string can be encoded.
+		clean, _ := json.Marshal(Redact(text)) // Any string can be encoded.
 		return clean
 	})
 }

@@ -1,4 +1,4 @@
-package redact
+package display
 
 import (
 	"crypto/ed25519"
@@ -28,7 +28,7 @@ func TestLabelledValues(t *testing.T) {
 		"identity AGE-SECRET-KEY-1QQQQ here":                 "identity [redacted] here",
 		"id AKIA" + strings.Repeat("Q", 16) + " is refused":  "id [redacted] is refused",
 	} {
-		if got := Text(text); got != want {
+		if got := Redact(text); got != want {
 			t.Errorf("%q became\n%q, want\n%q", text, got, want)
 		}
 	}
@@ -49,7 +49,7 @@ func TestPrivateKeyInEveryWrapping(t *testing.T) {
 		"with no head": lines[1] + "\n" + lines[2],
 		"in base64":    encoded,
 	} {
-		got := Text("before\n" + text + "\nafter")
+		got := Redact("before\n" + text + "\nafter")
 		if strings.Contains(got, lines[1][30:50]) || strings.Contains(got, encoded[60:80]) || !strings.HasPrefix(got, "before\n") || !strings.HasSuffix(got, "\nafter") {
 			t.Errorf("%s: got %q", name, got)
 		}
@@ -69,7 +69,7 @@ func TestEvidenceStays(t *testing.T) {
 		"no traffic to kubernetes-master/0 10.77.0.11 (6443/tcp, all ports): allow internal traffic",
 		`Get "https://127.0.0.1:6443/apis/x?user=ops@example.com": refused`,
 	} {
-		if got := Text(text); got != text {
+		if got := Redact(text); got != text {
 			t.Errorf("%q became %q", text, got)
 		}
 	}
@@ -85,7 +85,7 @@ func FuzzJSONStaysValid(f *testing.F) {
 			t.Fatal(err)
 		}
 		var got []string
-		if err := json.Unmarshal(JSON(document), &got); err != nil || len(got) != 2 || got[0] != Text(text) || got[1] != "next" {
+		if err := json.Unmarshal(RedactJSON(document), &got); err != nil || len(got) != 2 || got[0] != Redact(text) || got[1] != "next" {
 			t.Errorf("%s became %q, error %v", document, got, err)
 		}
 	})
@@ -96,6 +96,6 @@ func BenchmarkText(b *testing.B) {
 	journal := strings.Repeat(line, 5000)
 	b.SetBytes(int64(len(journal)))
 	for b.Loop() {
-		Text(journal)
+		Redact(journal)
 	}
 }

@@ -1,5 +1,5 @@
-// Package table lines text up in columns.
-package table
+// Package display prepares text for people: it lines it up, and takes secrets out.
+package display
 
 import (
 	"fmt"

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"leadline/lib/base/display"
 	"leadline/lib/base/reason"
-	"leadline/lib/base/table"
 )
 
 // Result is how one flag came out.
@@ -68,7 +68,7 @@ func (r Report) Notes() []*reason.Reason {
 
 // String returns the report as a table for people, with the evidence below it.
 func (r Report) String() string {
-	var rows table.Table
+	var rows display.Table
 	var evidence strings.Builder
 	for _, result := range r {
 		state := "down"

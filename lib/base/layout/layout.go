@@ -73,3 +73,7 @@ func (p Paths) Verdict() string { return p.State("verdict.json") }
 func (p Paths) Pebble(elem ...string) string {
 	return p.Host("/var/lib/pebble/default", filepath.Join(elem...))
 }
+
+// PackedProgram is where a charm carries its program: compressed, because Juju's
+// controller unzips each charm and zips it again, at a cost for every byte.
+const PackedProgram = "bin/leadline.zst"

@@ -1,25 +1,24 @@
-// Package patience bounds how long one hook waits in all. A hook holds its
-// machine's lock, so what takes longer is left to the next one.
-package patience
+package loop
 
 import (
 	"context"
 	"time"
 )
 
-// PerHook is the time that a hook may spend waiting.
-const PerHook = 9 * time.Second
+// HookBudget is the time that a hook may spend waiting. A hook holds its
+// machine's lock, so what takes longer is left to the next one.
+const HookBudget = 9 * time.Second
 
 const interval = 50 * time.Millisecond
 
 // Budget is the waiting time that is left. The zero value never waits.
 type Budget struct{ left time.Duration }
 
-// New returns a budget of the given size.
-func New(total time.Duration) *Budget { return &Budget{left: total} }
+// NewBudget returns a budget of the given size.
+func NewBudget(total time.Duration) *Budget { return &Budget{left: total} }
 
 // Times returns a separate budget of n times what is left, for a hook that has no next one.
-func (b *Budget) Times(n int) *Budget { return New(b.left * time.Duration(n)) }
+func (b *Budget) Times(n int) *Budget { return NewBudget(b.left * time.Duration(n)) }
 
 // Forgo gives up what is left, for a hook whose end others wait for.
 func (b *Budget) Forgo() { b.left = 0 }

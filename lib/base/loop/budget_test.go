@@ -1,4 +1,4 @@
-package patience_test
+package loop_test
 
 import (
 	"context"
@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 )
 
 func after(wait time.Duration) func() bool {
@@ -16,15 +16,15 @@ func after(wait time.Duration) func() bool {
 
 func TestWaitsShareOneBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		budget, start := patience.New(patience.PerHook), time.Now()
+		budget, start := loop.NewBudget(loop.HookBudget), time.Now()
 		for _, step := range []struct {
 			needs, elapsed time.Duration
 			done           bool
 		}{
 			{5 * time.Second, 5 * time.Second, true},
-			{5 * time.Second, patience.PerHook, false},
-			{time.Second, patience.PerHook, false},
-			{0, patience.PerHook, true},
+			{5 * time.Second, loop.HookBudget, false},
+			{time.Second, loop.HookBudget, false},
+			{0, loop.HookBudget, true},
 		} {
 			if done := budget.Until(t.Context(), after(step.needs)); done != step.done || time.Since(start) != step.elapsed {
 				t.Errorf("%+v: done %t after %v", step, done, time.Since(start))
@@ -39,7 +39,7 @@ func TestContextEndsTheWait(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), limit)
 		defer cancel()
 		start := time.Now()
-		if done := patience.New(time.Hour).Until(ctx, after(time.Minute)); done || time.Since(start) != limit {
+		if done := loop.NewBudget(time.Hour).Until(ctx, after(time.Minute)); done || time.Since(start) != limit {
 			t.Errorf("done %t after %v", done, time.Since(start))
 		}
 	})

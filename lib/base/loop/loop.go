@@ -1,4 +1,5 @@
-// Package loop holds what the agent's checks are made of: goroutines that repeat, and values that they share.
+// Package loop repeats things: the agent's checks, in goroutines that share
+// values, and a hook's waits, within one budget.
 package loop
 
 import (

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"leadline/lib/base/disk"
-	"leadline/lib/base/table"
+	"leadline/lib/base/display"
 	"leadline/lib/juju"
 	"leadline/lib/machine/supervisor"
 )
@@ -90,7 +90,7 @@ func checkNetwork(ctx context.Context, u *Unit) (juju.Results, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows := table.Table{{"FROM", "TO", "ADDRESS", "PORT", "RESULT"}}
+	rows := display.Table{{"FROM", "TO", "ADDRESS", "PORT", "RESULT"}}
 	for _, p := range probes {
 		rows.Add(p.From, p.To, p.Addr.String(), p.Port, strings.TrimSuffix(p.Result+": "+p.Detail, ": "))
 	}

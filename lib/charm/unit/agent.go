@@ -9,8 +9,8 @@ import (
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
 	"leadline/lib/base/options"
-	"leadline/lib/base/packed"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 	"leadline/lib/machine/supervisor"
@@ -46,7 +46,7 @@ func (u *Unit) RunAgent(ctx context.Context) error {
 // installAgent unpacks the agent from the charm's folder, which Juju rewrites on
 // a refresh. Size and date stand for its content, which is too long to sum each hook.
 func (u *Unit) installAgent() (revision string, err error) {
-	source, target := filepath.Join(u.CharmDir, packed.Program), u.Paths.Agent()
+	source, target := filepath.Join(u.CharmDir, layout.PackedProgram), u.Paths.Agent()
 	want, err := os.Stat(source)
 	if err != nil {
 		return "", err
@@ -55,7 +55,7 @@ func (u *Unit) installAgent() (revision string, err error) {
 	if have, err := os.Stat(target); err == nil && have.ModTime().Equal(want.ModTime()) {
 		return revision, nil
 	}
-	program, err := packed.Read(source)
+	program, err := disk.ReadCompressed(source)
 	if err != nil {
 		return "", err
 	}

@@ -8,7 +8,7 @@ import (
 	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/stored"
-	"leadline/lib/machine/systemd"
+	"leadline/lib/machine/supervisor"
 )
 
 // Fetcher is the process that carries out a agentapi.FetchPlan.
@@ -52,12 +52,12 @@ type transientFetcher struct{ paths layout.Paths }
 func (f transientFetcher) name() string { return f.paths.Role.Charm() + "-fetch.service" }
 
 func (f transientFetcher) Running(ctx context.Context) bool {
-	return systemd.Active(ctx, f.name())
+	return supervisor.SystemdActive(ctx, f.name())
 }
 
 func (f transientFetcher) Start(ctx context.Context) error {
-	_ = systemd.Control(ctx, "stop", f.name()) // There may be none.
-	return systemd.Transient(ctx, f.name(), "--description=Leadline's downloads",
+	_ = supervisor.Systemctl(ctx, "stop", f.name()) // There may be none.
+	return supervisor.SystemdRun(ctx, f.name(), "--description=Leadline's downloads",
 		"--property=Restart=on-failure", "--property=RestartSec=5",
 		f.paths.Agent(), agentapi.Fetch.Flag())
 }

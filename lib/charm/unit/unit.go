@@ -13,7 +13,7 @@ import (
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/flags"
 	"leadline/lib/base/layout"
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 	"leadline/lib/juju"
 	"leadline/lib/machine/firewall"
@@ -66,7 +66,7 @@ type Machine struct {
 	Firewall Firewall
 	Fetcher  Fetcher
 	Now      func() time.Time
-	Wait     *patience.Budget
+	Wait     *loop.Budget
 	// Transport carries requests to the Kubernetes API. Nil is the network.
 	Transport http.RoundTripper
 }
@@ -119,7 +119,7 @@ func Main(role layout.Role, charm func(*Unit) Charm) {
 		Firewall: &hostFirewall{},
 		Fetcher:  transientFetcher{paths},
 		Now:      time.Now,
-		Wait:     patience.New(patience.PerHook),
+		Wait:     loop.NewBudget(loop.HookBudget),
 	})
 	if err := u.Run(ctx, charm(u)); err != nil {
 		fmt.Fprintln(os.Stderr, err)

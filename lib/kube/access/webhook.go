@@ -1,7 +1,4 @@
-// Package refuser is the webhook to which an API server sends the requests that
-// an access rule has matched. It says no to all. Were it down they would still be
-// refused, but with an internal error in place of a reason.
-package refuser
+package access
 
 import (
 	"context"
@@ -18,15 +15,17 @@ import (
 	"leadline/lib/base/loop"
 )
 
-// Address is where a master's agent serves the webhook.
-const Address = "127.0.0.1:6445"
+// WebhookAddress is where a master's agent serves the webhook to which the API server
+// sends the requests that an access rule has matched. It says no to all. Were it down they
+// would still be refused, but with an internal error in place of a reason.
+const WebhookAddress = "127.0.0.1:6445"
 
-// Serve answers until ctx ends. It uses the API server's certificate, so that no
+// ServeWebhook answers until ctx ends. It uses the API server's certificate, so that no
 // other program that gets hold of the port can say yes.
-func Serve(ctx context.Context, paths layout.Paths) {
+func ServeWebhook(ctx context.Context, paths layout.Paths) {
 	const certificate = "kube-apiserver"
 	server := &http.Server{
-		Addr: Address, Handler: http.HandlerFunc(refuse), ReadHeaderTimeout: 5 * time.Second,
+		Addr: WebhookAddress, Handler: http.HandlerFunc(refuse), ReadHeaderTimeout: 5 * time.Second,
 		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 			pair, err := tls.LoadX509KeyPair(paths.Cert(certificate), paths.Key(certificate))
 			return &pair, err

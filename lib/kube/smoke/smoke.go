@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"leadline/lib/base/table"
+	"leadline/lib/base/display"
 	"leadline/lib/kube"
 )
 
@@ -86,7 +86,7 @@ func (r Report) Err() error {
 
 // String returns the steps as a table.
 func (r Report) String() string {
-	var rows table.Table
+	var rows display.Table
 	for _, step := range r.Steps {
 		row := []string{step.Name, step.Verdict()}
 		if !errors.Is(step.Err, errNotRun) {

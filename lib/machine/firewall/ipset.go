@@ -1,6 +1,4 @@
-// Package ipset keeps the kernel's sets of IPv4 addresses through netlink, so
-// that a machine needs no ipset program.
-package ipset
+package firewall
 
 import (
 	"errors"
@@ -12,28 +10,29 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// The kernel's sets of addresses are kept through netlink, so that a machine needs no ipset program.
 const (
-	// scratch is filled and then swapped in, so that no packet sees half a set.
-	scratch = "KUBE-SRC-SCRATCH"
-	kind    = "hash:net"
+	// scratchSet is filled and then swapped in, so that no packet sees half a set.
+	scratchSet = "KUBE-SRC-SCRATCH"
+	setKind    = "hash:net"
 )
 
-// Replace makes a set hold these prefixes, none of which may be a /0.
-func Replace(name string, prefixes []netip.Prefix) error {
+// ReplaceSet makes a set hold these prefixes, none of which may be a /0.
+func ReplaceSet(name string, prefixes []netip.Prefix) error {
 	options := netlink.IpsetCreateOptions{Replace: true, Family: unix.AF_INET}
-	if err := errors.Join(netlink.IpsetCreate(name, kind, options), netlink.IpsetCreate(scratch, kind, options), netlink.IpsetFlush(scratch)); err != nil {
-		return fmt.Errorf("cannot create an ipset of type %s: %w", kind, err)
+	if err := errors.Join(netlink.IpsetCreate(name, setKind, options), netlink.IpsetCreate(scratchSet, setKind, options), netlink.IpsetFlush(scratchSet)); err != nil {
+		return fmt.Errorf("cannot create an ipset of type %s: %w", setKind, err)
 	}
 	for _, prefix := range prefixes {
-		if err := netlink.IpsetAdd(scratch, &netlink.IPSetEntry{IP: prefix.Addr().AsSlice(), CIDR: uint8(prefix.Bits()), Replace: true}); err != nil {
+		if err := netlink.IpsetAdd(scratchSet, &netlink.IPSetEntry{IP: prefix.Addr().AsSlice(), CIDR: uint8(prefix.Bits()), Replace: true}); err != nil {
 			return fmt.Errorf("cannot add %s to an ipset: %w", prefix, err)
 		}
 	}
-	return netlink.IpsetSwap(scratch, name)
+	return netlink.IpsetSwap(scratchSet, name)
 }
 
-// Prune destroys the sets of network policies, except those to keep.
-func Prune(keep func(name string) bool) error {
+// PruneSets destroys the sets of network policies, except those to keep.
+func PruneSets(keep func(name string) bool) error {
 	sets, err := netlink.IpsetListAll()
 	for _, set := range sets {
 		ofPolicy := strings.HasPrefix(set.SetName, "KUBE-SRC-") || strings.HasPrefix(set.SetName, "KUBE-DST-")

@@ -17,7 +17,7 @@ import (
 
 	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 )
 
 const (
@@ -139,7 +139,7 @@ func (p Pebble) change(ctx context.Context, begin func(*client.Client, *client.S
 	if err != nil {
 		return err
 	}
-	ended := patience.New(changeTimeout).Until(ctx, func() bool {
+	ended := loop.NewBudget(changeTimeout).Until(ctx, func() bool {
 		var change *client.Change
 		change, err = call(ctx, p, callTimeout, func(c *client.Client) (*client.Change, error) { return c.Change(id) })
 		return err != nil || change.Ready || enough()

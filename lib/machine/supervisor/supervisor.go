@@ -11,7 +11,7 @@ import (
 	"leadline/lib/base/disk"
 	"leadline/lib/base/flags"
 	"leadline/lib/base/layout"
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 )
@@ -67,7 +67,7 @@ const (
 type Supervisor struct {
 	Daemon Daemon
 	Paths  layout.Paths
-	Wait   *patience.Budget
+	Wait   *loop.Budget
 	Now    func() time.Time
 }
 

@@ -1,5 +1,4 @@
-// Package systemd runs systemd's own commands.
-package systemd
+package supervisor
 
 import (
 	"bytes"
@@ -9,23 +8,25 @@ import (
 	"time"
 )
 
-// Control is systemctl.
-func Control(ctx context.Context, args ...string) error { return run(ctx, "systemctl", args...) }
-
-// Active reports whether a unit runs.
-func Active(ctx context.Context, unit string) bool {
-	return Control(ctx, "is-active", "--quiet", unit) == nil
+// Systemctl runs systemctl.
+func Systemctl(ctx context.Context, args ...string) error {
+	return runSystemd(ctx, "systemctl", args...)
 }
 
-// Transient starts a unit that leaves no file behind, with the arguments of systemd-run.
-func Transient(ctx context.Context, unit string, args ...string) error {
-	return run(ctx, "systemd-run", append([]string{"--unit=" + unit, "--quiet", "--collect"}, args...)...)
+// SystemdActive reports whether a systemd unit runs.
+func SystemdActive(ctx context.Context, unit string) bool {
+	return Systemctl(ctx, "is-active", "--quiet", unit) == nil
 }
 
-// FlushJournal moves the logs that are in memory to the disk.
-func FlushJournal(ctx context.Context) error { return run(ctx, "journalctl", "--flush") }
+// SystemdRun starts a systemd unit that leaves no file behind, with the arguments of systemd-run.
+func SystemdRun(ctx context.Context, unit string, args ...string) error {
+	return runSystemd(ctx, "systemd-run", append([]string{"--unit=" + unit, "--quiet", "--collect"}, args...)...)
+}
 
-func run(ctx context.Context, program string, args ...string) error {
+// flushJournal moves the logs that are in memory to the disk.
+func flushJournal(ctx context.Context) error { return runSystemd(ctx, "journalctl", "--flush") }
+
+func runSystemd(ctx context.Context, program string, args ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	if output, err := exec.CommandContext(ctx, program, args...).CombinedOutput(); err != nil {

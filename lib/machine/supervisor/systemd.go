@@ -11,8 +11,7 @@ import (
 	"github.com/canonical/pebble/client"
 
 	"leadline/lib/base/disk"
-	"leadline/lib/base/patience"
-	"leadline/lib/machine/systemd"
+	"leadline/lib/base/loop"
 )
 
 const (
@@ -85,10 +84,10 @@ func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 	if err != nil {
 		return err
 	}
-	if err := systemd.Control(ctx, "enable", "--now", unitName); err != nil {
+	if err := Systemctl(ctx, "enable", "--now", unitName); err != nil {
 		return err
 	}
-	if !patience.New(5*time.Second).Until(ctx, func() bool { return p.answers(ctx) }) {
+	if !loop.NewBudget(5*time.Second).Until(ctx, func() bool { return p.answers(ctx) }) {
 		return errors.New("cannot start Pebble: see `journalctl -u leadline`")
 	}
 	return nil
@@ -99,10 +98,10 @@ func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 func (p Pebble) delayShutdown(ctx context.Context) error {
 	const logind = "systemd-logind.service"
 	config := fmt.Appendf(nil, "[Login]\nInhibitDelayMaxSec=%.0f\n", ShutdownDelay.Seconds())
-	if err := disk.Write(p.Paths.Host(logindPath), config, disk.Public); err != nil || !systemd.Active(ctx, logind) {
+	if err := disk.Write(p.Paths.Host(logindPath), config, disk.Public); err != nil || !SystemdActive(ctx, logind) {
 		return err
 	}
-	return systemd.Control(ctx, "kill", "--signal=HUP", logind)
+	return Systemctl(ctx, "kill", "--signal=HUP", logind)
 }
 
 func (p Pebble) answers(ctx context.Context) bool {
@@ -123,7 +122,7 @@ func (p Pebble) persistJournal(ctx context.Context) error {
 	if err := os.MkdirAll(folder, disk.Executable); err != nil {
 		return err
 	}
-	return systemd.FlushJournal(ctx)
+	return flushJournal(ctx)
 }
 
 // Retire implements Daemon.
@@ -132,10 +131,10 @@ func (p Pebble) Retire(ctx context.Context) error {
 		return nil
 	}
 	return errors.Join(
-		systemd.Control(ctx, "disable", "--now", unitName),
+		Systemctl(ctx, "disable", "--now", unitName),
 		disk.Remove(p.Paths.Host(unitPath)),
 		disk.Remove(p.Paths.Host(logindPath)),
-		systemd.Control(ctx, "daemon-reload"),
+		Systemctl(ctx, "daemon-reload"),
 		os.RemoveAll(p.Paths.Pebble()),
 		os.RemoveAll(p.Paths.Shared("bin")))
 }

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"leadline/lib/machine/firewall"
+
 	"github.com/cloudnativelabs/kube-router/v2/pkg/utils"
 	"go4.org/netipx"
-
-	"leadline/lib/machine/ipset"
 )
 
 // sets takes the place of kube-router's handler, which runs the ipset program.
@@ -33,7 +33,7 @@ func (s *sets) Restore() error {
 	for name, entries := range wanted {
 		prefixes, err := flatten(entries)
 		if old, exists := before[name]; err == nil && (!exists || !slices.Equal(old, prefixes)) {
-			err = ipset.Replace(name, prefixes)
+			err = firewall.ReplaceSet(name, prefixes)
 		}
 		if err != nil {
 			return err
@@ -46,7 +46,7 @@ func (s *sets) Restore() error {
 func (s *sets) Save() error {
 	s.synced()
 	// A set that is left over matches nothing, and the next sync tries again.
-	_ = ipset.Prune(func(name string) bool { _, held := s.held[name]; return held })
+	_ = firewall.PruneSets(func(name string) bool { _, held := s.held[name]; return held })
 	return nil
 }
 

@@ -24,7 +24,7 @@ import (
 // nodeWatch runs the overlay and proves it, with other nodes and from a pod's place.
 type nodeWatch struct {
 	paths    layout.Paths
-	duty     agentapi.NodePlan
+	plan     agentapi.NodePlan
 	apiReady func() bool
 	nodes    *nodeList
 
@@ -37,7 +37,7 @@ type nodeWatch struct {
 
 func newNodeWatch(paths layout.Paths, node agentapi.NodePlan, apiReady func() bool) *nodeWatch {
 	signal := func() chan struct{} { return make(chan struct{}, 1) }
-	w := &nodeWatch{paths: paths, duty: node, apiReady: apiReady, overlayDue: signal(), meshDue: signal(), podsDue: signal(), viewDue: signal()}
+	w := &nodeWatch{paths: paths, plan: node, apiReady: apiReady, overlayDue: signal(), meshDue: signal(), podsDue: signal(), viewDue: signal()}
 	w.nodes = &nodeList{byName: map[string]mesh.Peer{}, changed: func() {
 		loop.Nudge(w.overlayDue)
 		loop.Nudge(w.meshDue)
@@ -45,7 +45,7 @@ func newNodeWatch(paths layout.Paths, node agentapi.NodePlan, apiReady func() bo
 	return w
 }
 
-func (w *nodeWatch) self() mesh.Peer { return w.nodes.get(w.agentapi.Name) }
+func (w *nodeWatch) self() mesh.Peer { return w.nodes.get(w.plan.Name) }
 
 func (w *nodeWatch) overlayUp() bool {
 	check := w.overlay.Get()
@@ -53,7 +53,7 @@ func (w *nodeWatch) overlayUp() bool {
 }
 
 func (w *nodeWatch) run(ctx context.Context) {
-	client, err := kube.Open(w.agentapi.Kubeconfig, 0, nil)
+	client, err := kube.Open(w.plan.Kubeconfig, 0, nil)
 	if err != nil {
 		w.overlay.Set(agentapi.Found(reason.Of(err)))
 		return
@@ -84,7 +84,7 @@ func (w *nodeWatch) report() agentapi.NodeReport {
 func (w *nodeWatch) provePartners(ctx context.Context) {
 	// However many Nodes change, rounds are at least this far apart.
 	const leastPause = 200 * time.Millisecond
-	rounds := mesh.New(w.duty, w.nodes.all)
+	rounds := mesh.New(w.plan, w.nodes.all)
 	var responder loop.Task
 	defer responder.Stop()
 	var answering mesh.Peer
@@ -139,7 +139,7 @@ func (w *nodeWatch) publishView(ctx context.Context, client *kube.Client) {
 		if err == nil {
 			ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
 			defer cancel()
-			_, err = client.CoreV1().Nodes().Patch(ctx, w.agentapi.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+			_, err = client.CoreV1().Nodes().Patch(ctx, w.plan.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 		}
 		if err != nil && w.apiReady() {
 			slog.Warn("cannot publish what the probes saw", "error", err)

@@ -50,7 +50,7 @@ func (w *nodeWatch) keepOverlay(ctx context.Context) {
 		}
 		stop()
 		session, cancel := context.WithCancel(ctx)
-		stop, running, brokenSince = cancel, overlay.Overlay{Node: w.duty, Paths: w.paths}, time.Time{}
+		stop, running, brokenSince = cancel, overlay.Overlay{Node: w.plan, Paths: w.paths}, time.Time{}
 		err := running.Start(session, w.awaitSubnet)
 		if err != nil {
 			running = overlay.Overlay{}
@@ -81,7 +81,7 @@ func (w *nodeWatch) awaitSubnet(ctx context.Context) (subnet netip.Prefix) {
 func (w *nodeWatch) leases() []overlay.Lease {
 	var leases []overlay.Lease
 	for _, node := range w.nodes.all() {
-		if node.Name != w.agentapi.Name && node.Leased() {
+		if node.Name != w.plan.Name && node.Leased() {
 			leases = append(leases, node.Lease)
 		}
 	}
@@ -98,9 +98,9 @@ func (w *nodeWatch) rangeFull() *reason.Reason {
 		}
 	}
 	mask := last.Lease.Subnet.Bits()
-	if taken == 0 || taken < 1<<max(mask-w.agentapi.PodRange.Bits(), 0) {
+	if taken == 0 || taken < 1<<max(mask-w.plan.PodRange.Bits(), 0) {
 		return nil
 	}
-	return reason.Blocked(CodePodRangeFull, "pod-cidr %s has no /%d left for this node (%d in use)", w.agentapi.PodRange, mask, taken).
+	return reason.Blocked(CodePodRangeFull, "pod-cidr %s has no /%d left for this node (%d in use)", w.plan.PodRange, mask, taken).
 		WithFix("remove a node, or deploy with a larger range")
 }

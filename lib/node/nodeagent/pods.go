@@ -84,7 +84,7 @@ func (c *podCheck) try(ctx context.Context, failing bool) *reason.Reason {
 		return c.blame(ctx, partners[0].Gateway(), "a pod cannot reach "+partners[0].Unit+", though this machine can", "check what filters forwarded traffic")
 	}
 	if !c.reachesService(ctx) {
-		return c.blame(ctx, c.agentapi.APIService, "a pod cannot reach the kubernetes Service "+c.agentapi.APIService.String(), "see `pebble logs kube-proxy`")
+		return c.blame(ctx, c.plan.APIService, "a pod cannot reach the kubernetes Service "+c.plan.APIService.String(), "see `pebble logs kube-proxy`")
 	}
 	return nil
 }
@@ -98,7 +98,7 @@ func (c *podCheck) reachesAny(ctx context.Context, partners []mesh.Peer) bool {
 	defer conn.Close()
 	for _, partner := range partners[:min(len(partners), 2)] {
 		ctx, cancel := context.WithTimeout(ctx, mesh.EchoTimeout)
-		reply := probe.Echo{Key: []byte(c.agentapi.ProbeKey)}.Over(ctx, conn, partner.EchoAddr())
+		reply := probe.Echo{Key: []byte(c.plan.ProbeKey)}.Over(ctx, conn, partner.EchoAddr())
 		cancel()
 		if reply.Received {
 			return true
@@ -111,7 +111,7 @@ func (c *podCheck) reachesService(ctx context.Context) bool {
 	const https = 443
 	ctx, cancel := context.WithTimeout(ctx, mesh.EchoTimeout)
 	defer cancel()
-	service := probe.Target{Addr: c.agentapi.APIService, Port: https, TLS: c.agentapi.TLS}
+	service := probe.Target{Addr: c.plan.APIService, Port: https, TLS: c.plan.TLS}
 	conn, err := podnet.Inside(c.sandbox, func() (*net.TCPConn, error) {
 		return new(net.Dialer).DialTCP(ctx, "tcp4", netip.AddrPort{}, service.AddrPort())
 	})
@@ -132,7 +132,7 @@ func (c *podCheck) blame(ctx context.Context, to netip.Addr, seen, fix string) *
 				if !c.self().Master {
 					continue
 				}
-				packet.To = c.agentapi.Address
+				packet.To = c.plan.Address
 			}
 			if cause := diagnose.Rule("pods' traffic", direction, rules.Judge(packet)); cause != nil {
 				return cause

@@ -22,7 +22,6 @@ import (
 	"leadline/lib/base/stored"
 	"leadline/lib/kube"
 	"leadline/lib/machine/firewall"
-	"leadline/lib/machine/ipset"
 	"leadline/lib/node/netpolicy"
 )
 
@@ -110,7 +109,7 @@ func (w *policyWatch) lift(ctx context.Context) error {
 			return err
 		}
 	}
-	return errors.Join(ipset.Prune(func(string) bool { return false }), disk.Remove(w.mark()))
+	return errors.Join(firewall.PruneSets(func(string) bool { return false }), disk.Remove(w.mark()))
 }
 
 func (w *policyWatch) runEngine(ctx context.Context) {

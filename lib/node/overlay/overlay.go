@@ -22,7 +22,7 @@ import (
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 	"leadline/lib/machine/host"
 	"leadline/lib/machine/podnet"
 )
@@ -56,7 +56,7 @@ func (o *Overlay) Start(ctx context.Context, awaitSubnet func(context.Context) n
 	o.Subnet = awaitSubnet(ctx)
 	// flannel's watch of the Node may hear of the subnet a moment after the caller's.
 	var network backend.Network
-	patience.New(time.Second).Until(ctx, func() bool {
+	loop.NewBudget(time.Second).Until(ctx, func() bool {
 		network, err = o.register(ctx, store, device)
 		return err == nil
 	})

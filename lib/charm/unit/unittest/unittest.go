@@ -26,8 +26,7 @@ import (
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
-	"leadline/lib/base/packed"
-	"leadline/lib/base/patience"
+	"leadline/lib/base/loop"
 	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
@@ -124,7 +123,7 @@ func (a *Application) AddUnitTo(machine *jujutest.Machine) *Unit {
 
 // ShipAgent puts an agent in the unit's charm, as a refresh does.
 func (u *Unit) ShipAgent(content string) {
-	if err := disk.Write(filepath.Join(u.CharmDir, packed.Program), zstd.EncodeTo(nil, []byte(content)), disk.Public); err != nil {
+	if err := disk.Write(filepath.Join(u.CharmDir, layout.PackedProgram), zstd.EncodeTo(nil, []byte(content)), disk.Public); err != nil {
 		u.model.t.Fatal(err)
 	}
 }
@@ -152,7 +151,7 @@ func (u *Unit) on(hook *juju.Hook) *unit.Unit {
 	u.model.clearAway()
 	return unit.New(u.Paths.Role, hook, unit.Machine{
 		Root: u.Paths.Root, Daemon: u.Daemon, Agent: u.Agent, Firewall: u.Firewall, Fetcher: u.Fetcher, Transport: u.Transport,
-		Now: func() time.Time { return u.model.Now }, Wait: new(patience.Budget),
+		Now: func() time.Time { return u.model.Now }, Wait: new(loop.Budget),
 	})
 }
 
