@@ -3,8 +3,11 @@
 package cloudintegrator
 
 import (
+	"context"
+
 	actions "leadline/actions/cloud-integrator"
 	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
 	"leadline/lib/cloud"
 	"leadline/lib/cloud/integrator"
@@ -15,21 +18,25 @@ import (
 func Charm(u *unit.Unit, open cloud.Opener, wake Alarm) unit.Charm {
 	s := &steps{Integrator: integrator.Integrator{Unit: u, Open: open}, alarm: wake}
 	return unit.Charm{
-		Graph: flags.Graph{
-			{Name: "credentials.read", Step: s.ReadCredentials},
-			{Name: "members.known", Step: s.ReadRoster},
-			{Name: "cloud.surveyed", Step: s.onLeader(s.survey), Needs: flags.Of("credentials.read", "members.known")},
-			{Name: "cluster.related", Step: s.requireCluster},
-			{Name: "repair.current", Step: s.onLeader(s.followMembers), Needs: flags.Of("cloud.surveyed")},
-			{Name: "firewall.open", Step: s.onLeader(s.checkFirewall), Needs: flags.Of("cloud.surveyed")},
-			{Name: "machines.found", Step: s.onLeader(s.checkMachines), Needs: flags.Of("cloud.surveyed")},
-			{Name: "controller.offered", Step: s.onLeader(s.prepareController), Needs: flags.Of("cloud.surveyed")},
+		Graph: func(g *flags.Graph) unit.Conclusion {
+			credentialsRead := flags.Do(g, "credentials.read", s.ReadCredentials)
+			membersKnown := flags.Do(g, "members.known", s.ReadRoster)
+			cloudSurveyed := flags.Do(g, "cloud.surveyed", s.onLeader(s.survey), credentialsRead, membersKnown)
+			flags.Do(g, "cluster.related", s.requireCluster)
+			flags.Do(g, "repair.current", s.onLeader(s.followMembers), cloudSurveyed)
+			flags.Do(g, "firewall.open", s.onLeader(s.checkFirewall), cloudSurveyed)
+			flags.Do(g, "machines.found", s.onLeader(s.checkMachines), cloudSurveyed)
+			flags.Do(g, "controller.offered", s.onLeader(s.prepareController), cloudSurveyed)
+			var summary string
+			if cloudSurveyed.Cause() == nil {
+				summary = s.summary()
+			}
+			return unit.Conclusion{Summary: summary, Publish: func(ctx context.Context, cause *reason.Reason) error {
+				return s.publish(ctx, cause, credentialsRead.Cause(), g.Noted())
+			}}
 		},
 		Actions:        actions.Actions(open),
 		CachedEndpoint: cloudrel.Endpoint,
-		Summary:        s.summary,
-		Version:        func() string { return "" },
-		Publish:        s.publish,
 		Leave:          s.leave,
 	}
 }

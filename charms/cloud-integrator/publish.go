@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"leadline/lib/base/flags"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 	"leadline/lib/cloud"
@@ -15,13 +14,12 @@ import (
 
 // publish tells the members how this hook came out, and arranges to look again
 // if the cause lies in the cloud, whose changes bring no hook.
-func (s *steps) publish(ctx context.Context, report flags.Report, cause *reason.Reason) error {
+func (s *steps) publish(ctx context.Context, cause, lacking *reason.Reason, noted bool) error {
 	leader, err := s.IsLeader(ctx)
 	if err != nil {
 		return err
 	}
-	lacking := report.CauseOf("credentials.read")
-	if err := s.alarm.Set(ctx, leader && lacking == nil && (cause != nil || len(report.Notes()) > 0)); err != nil {
+	if err := s.alarm.Set(ctx, leader && lacking == nil && (cause != nil || noted)); err != nil {
 		s.Log(ctx, "the next look at the cloud waits for update-status: %v", err)
 	}
 	if !leader {

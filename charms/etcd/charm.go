@@ -3,12 +3,15 @@
 package etcd
 
 import (
+	"context"
+
 	actions "leadline/actions/etcd"
 	"leadline/actions/upgrades"
 	"leadline/lib/base/flags"
-	"leadline/lib/charm/install"
+	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
 	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/cloudrel"
 )
 
 // Charm returns the charm for one hook or action.
@@ -16,39 +19,36 @@ func Charm(node etcdunit.Local) unit.Charm {
 	m := newMember(node)
 	upgrader := m.upgrader()
 	return unit.Charm{
-		Graph: flags.Graph{
-			{Name: "payload.installed", Step: install.Step(node.Unit, upgrader.Endpoints)},
-			{Name: "agent.running", Step: m.RunAgent, Needs: flags.Of("payload.installed")},
-			{Name: "payload.swapped", Step: upgrader.Swap, Needs: flags.Of("payload.installed")},
-			{Name: "version.fits", Step: upgrader.CheckSkew, Needs: flags.Of("payload.installed")},
-			{Name: "options.valid", Step: m.readOptions},
-			{Name: "peers.known", Step: m.readPeers, Needs: flags.Of("options.valid")},
-			{Name: "cloud.known", Step: m.cloud.Read},
-			{Name: "data.current", Step: m.readData, Needs: flags.Of("agent.running", "peers.known")},
-			{Name: "data.agreed", Step: m.checkAgreement, Needs: flags.Of("data.current")},
-			{Name: "host.ready", Step: m.checkHost, Needs: flags.Of("data.current")},
-			{Name: "ca.available", Step: m.readAuthority, Needs: flags.Of("peers.known")},
-			{Name: "certificates.issued", Step: m.issueCertificates, Needs: flags.Of("data.current", "ca.available")},
-			{Name: "peers.reachable", Step: m.reachPeers, Needs: flags.Of("certificates.issued"), Gate: flags.Of("host.ready"), Started: m.hasData},
-			{Name: "ports.open", Step: m.testify, Needs: flags.Of("peers.reachable")},
-			{Name: "member.admitted", Step: m.admit, Needs: flags.Of("peers.reachable"), Gate: flags.Of("version.fits", "host.ready"), Started: m.hasData},
-			{Name: "etcd.running", Step: m.runEtcd, Needs: flags.Of("member.admitted")},
-			{Name: "quorum.held", Step: m.checkQuorum, Needs: flags.Of("etcd.running")},
-			{Name: "members.current", Step: m.changeMembers, Needs: flags.Of("quorum.held")},
-			{Name: "alarms.clear", Step: m.checkAlarms, Needs: flags.Of("quorum.held")},
-			{Name: "access.granted", Step: m.grantAccess, Needs: flags.Of("peers.known")},
-			{Name: "keys.held", Step: m.holdKeys, Needs: flags.Of("access.granted")},
-			{Name: "clients.known", Step: m.readClients},
-			{Name: "snapshots.current", Step: m.keepSnapshots, Needs: flags.Of("alarms.clear")},
-			{Name: "snapshots.given", Step: m.answerSnapshots, Needs: flags.Of("quorum.held")},
-			{Name: "collector.served", Step: m.offerMetrics, Needs: flags.Of("etcd.running")},
-			{Name: "upgrade.settled", Review: upgrader.Review},
+		Graph: func(g *flags.Graph) unit.Conclusion {
+			base := upgrader.Begin(g)
+			m.payload = base.Payloads.Value().Active
+			optionsValid := flags.Do(g, "options.valid", m.readOptions)
+			peersKnown := flags.Do(g, "peers.known", m.readPeers, optionsValid)
+			flags.Do(g, "cloud.known", func(ctx context.Context) (err error) { m.cloud, err = cloudrel.Read(m.Hook)(ctx); return err })
+			dataCurrent := flags.Do(g, "data.current", m.readData, base.Agent, peersKnown)
+			flags.Do(g, "data.agreed", m.checkAgreement, dataCurrent)
+			hostReady := flags.Do(g, "host.ready", m.checkHost, dataCurrent)
+			caAvailable := flags.Do(g, "ca.available", m.readAuthority, peersKnown)
+			certificatesIssued := flags.Do(g, "certificates.issued", m.issueCertificates, dataCurrent, caAvailable)
+			peersReachable := flags.Do(g, "peers.reachable", m.reachPeers, certificatesIssued, flags.Gate(m.hasData, hostReady))
+			flags.Do(g, "ports.open", m.testify, peersReachable)
+			memberAdmitted := flags.Do(g, "member.admitted", m.admit, peersReachable, flags.Gate(m.hasData, base.Fits, hostReady))
+			etcdRunning := flags.Do(g, "etcd.running", m.runEtcd, memberAdmitted)
+			quorumHeld := flags.Do(g, "quorum.held", m.checkQuorum, etcdRunning)
+			membersCurrent := flags.Do(g, "members.current", m.changeMembers, quorumHeld)
+			alarmsClear := flags.Do(g, "alarms.clear", m.checkAlarms, quorumHeld)
+			accessGranted := flags.Do(g, "access.granted", m.grantAccess, peersKnown)
+			flags.Do(g, "keys.held", m.holdKeys, accessGranted)
+			flags.Do(g, "clients.known", m.readClients)
+			flags.Do(g, "snapshots.current", m.keepSnapshots, alarmsClear)
+			flags.Do(g, "snapshots.given", m.answerSnapshots, quorumHeld)
+			flags.Do(g, "collector.served", m.offerMetrics, etcdRunning)
+			version := upgrader.Settle(g, base, etcdRunning, quorumHeld)
+			return unit.Conclusion{Summary: m.summary(), Version: version, Refine: m.consultCloud, Publish: func(ctx context.Context, cause *reason.Reason) error {
+				return m.publish(ctx, cause, alarmsClear.Cause(), quorumHeld.Cause(), membersCurrent.Cause())
+			}}
 		},
 		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), upgrades.ClusterActions(upgrader), actions.Actions(node)),
-		Summary: m.summary,
-		Version: node.VersionOf("etcd", etcdunit.Service),
-		Refine:  m.consultCloud,
-		Publish: m.publish,
 		Leave:   m.leave,
 	}
 }

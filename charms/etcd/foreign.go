@@ -43,11 +43,11 @@ func (m *member) timeSilence(clients []relative) error {
 }
 
 func (m *member) replyLegacy(ctx context.Context, client relative) (err error) {
-	if m.authority.Cert == "" || m.Payload == nil || !m.votes(m.name) {
+	if m.authority.Cert == "" || m.payload == nil || !m.votes(m.name) {
 		return nil
 	}
 	reply := client.legacy
-	reply.CA, reply.Version = m.authority.Cert, m.Payload.Versions["etcd"]
+	reply.CA, reply.Version = m.authority.Cert, m.payload.Versions["etcd"]
 	view := m.view()
 	for _, name := range view.Holders(m.generation) {
 		if peer := view.Peers[name]; m.votes(name) {

@@ -21,6 +21,7 @@ import (
 	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/host"
 	"leadline/lib/machine/probe"
+	"leadline/lib/release/payload"
 )
 
 // member is what the steps of one hook pass to each other.
@@ -30,6 +31,7 @@ type member struct {
 	settings etcdunit.Settings
 	turn     rolling.Turn
 	cloud    cloudrel.Link
+	payload  *payload.Payload
 
 	cluster etcdunit.Peers
 	// me starts as what the unit last told its peers, so a step that does not run takes nothing back.
@@ -57,7 +59,7 @@ type member struct {
 
 func newMember(node etcdunit.Local) *member {
 	return &member{
-		Local: node, name: node.Hook.Unit, turn: rolling.Turn{Hook: node.Hook, Endpoint: etcdpeers.Endpoint}, cloud: cloudrel.Link{Hook: node.Hook},
+		Local: node, name: node.Hook.Unit, turn: rolling.Turn{Hook: node.Hook, Endpoint: etcdpeers.Endpoint},
 	}
 }
 

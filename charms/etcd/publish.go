@@ -4,19 +4,18 @@ import (
 	"cmp"
 	"context"
 
-	"leadline/lib/base/flags"
 	"leadline/lib/base/reason"
 	"leadline/lib/etcd/etcdpeers"
 )
 
 // publish tells the peers and the clients how this hook came out.
-func (m *member) publish(ctx context.Context, report flags.Report, cause *reason.Reason) error {
+func (m *member) publish(ctx context.Context, cause, alarms, quorum, members *reason.Reason) error {
 	if m.local != nil {
 		defer m.local.Close()
 	}
 	// A fault that leaves the member serving is nobody else's concern.
-	m.me.Cause = report.CauseOf("alarms.clear").Brief()
-	if report.CauseOf("quorum.held") != nil {
+	m.me.Cause = alarms.Brief()
+	if quorum != nil {
 		m.me.Cause = cause.Brief()
 		if m.servesUnasked(ctx) {
 			m.me.Cause = nil
@@ -27,11 +26,11 @@ func (m *member) publish(ctx context.Context, report flags.Report, cause *reason
 		return err
 	}
 	m.answerRollCalls(ctx)
-	err = cmp.Or(err, m.callRoll(report))
+	err = cmp.Or(err, m.callRoll(quorum))
 	return cmp.Or(err,
 		etcdpeers.PeerKey.Write(ctx, m.cluster.Relation.Mine(), m.me),
 		m.amendCharter(ctx),
-		m.turn.Settle(ctx, report.CauseOf("quorum.held") == nil && report.CauseOf("members.current") == nil))
+		m.turn.Settle(ctx, quorum == nil && members == nil))
 }
 
 // servesUnasked reports whether the member serves although this hook, for want of some input, never got to ask it.

@@ -76,7 +76,7 @@ func (m *member) service() supervisor.Service {
 		// A founder is alone for this one run, and has nobody to wait for before it elects itself.
 		state, initial, heartbeat, election = "new", etcdadmin.NameOf(m.name)+"="+m.seat.PeerURL(), 10, 50
 	}
-	service := m.Service(etcdunit.Service)
+	service := m.Service(m.payload, etcdunit.Service)
 	service.Program = m.launcher()
 	service.Args = options.Args{
 		{Name: "name", Value: etcdadmin.NameOf(m.name)},

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"leadline/lib/base/disk"
-	"leadline/lib/base/flags"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 	"leadline/lib/etcd/etcdadmin"
@@ -113,8 +112,8 @@ func join(units []juju.UnitName) string {
 }
 
 // callRoll asks the other members while this one is without quorum, and again for as long as any answers.
-func (m *member) callRoll(report flags.Report) error {
-	cause, now := report.CauseOf("quorum.held"), m.Now().UTC()
+func (m *member) callRoll(cause *reason.Reason) error {
+	now := m.Now().UTC()
 	lost := len(m.awaited) > 0 || cause != nil && (cause.Code == CodeQuorumLost || cause.Code == CodeCutOff)
 	switch call := m.me.Call; {
 	case cause == nil:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"leadline/lib/base/flags"
 	"leadline/lib/charm/unit"
 	"leadline/lib/charm/upgrade"
 	"leadline/lib/etcd/etcdbackup"
@@ -17,7 +16,6 @@ func (m *member) upgrader() *upgrade.Upgrader {
 		Unit:      m.Unit,
 		Endpoints: unit.Endpoints{Peers: etcdpeers.Endpoint},
 		Program:   etcdunit.Service,
-		Vital:     flags.Of("etcd.running", "quorum.held"),
 		Snapshot: func(ctx context.Context, _ upgrade.RollID) (string, error) {
 			path, err := m.takeSnapshot(ctx)
 			if err != nil {

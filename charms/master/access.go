@@ -26,49 +26,50 @@ const CodeAccessPending reason.Code = "access-pending"
 
 // enforceAccess has this master's API server refuse what is revoked, from its first
 // request on. While the ledger cannot be read, the last rules stay in force.
-func (m *master) enforceAccess(ctx context.Context) error {
-	book, err := controlplane.OpenAccess(ctx, m.Unit)
+func (m master) enforceAccess(ctx context.Context, settings controlplane.Settings) error {
+	plane := controlplane.Plane{Unit: m.Unit, Settings: settings}
+	editor, err := controlplane.OpenAccess(ctx, m.Unit)
 	if errors.Is(err, controlplane.ErrNoPeers) {
 		err = reason.Waiting(CodeAccessPending, "joining the %s relation", controlplane.PeerEndpoint)
 	}
-	if book != nil {
-		err = cmp.Or(m.applyAccess(ctx, book), err)
+	if editor != nil {
+		err = cmp.Or(m.applyAccess(ctx, plane, editor), err)
 	}
-	if m.plane.Enforcing() {
+	if plane.Enforcing() {
 		return flags.Usable(err)
 	}
-	if book != nil && book.Lost {
+	if editor != nil && editor.Lost {
 		// Only the API has the copy from which the ledger is made anew.
-		return cmp.Or(m.plane.Enforce(book.Rules()), err)
+		return cmp.Or(plane.Enforce(editor.Rules()), err)
 	}
 	return err
 }
 
-func (m *master) applyAccess(ctx context.Context, book *access.Editor) error {
-	if book.Lost {
+func (m master) applyAccess(ctx context.Context, plane controlplane.Plane, editor *access.Editor) error {
+	if editor.Lost {
 		return nil
 	}
-	for _, grant := range book.Live(access.Admin, m.Now()) {
+	for _, grant := range editor.Live(access.Admin, m.Now()) {
 		if grant.Exposed {
 			m.WakeAt(grant.Ends) // Its certificate outlasts it.
 		}
 	}
-	return cmp.Or(m.plane.Enforce(book.Rules()), book.Save(ctx))
+	return cmp.Or(plane.Enforce(editor.Rules()), editor.Save(ctx))
 }
 
 // accessCluster is the data that the API serves now.
-func (m *master) accessCluster() access.Cluster {
-	cluster := access.Cluster{Client: m.client, PlainNodes: func(ctx context.Context) ([]string, error) { return enrol.PlainNodes(ctx, m.client) }}
-	if m.etcd.Generation != "" && !m.etcd.Foreign() {
+func (a api) accessCluster(etcd etcdLink) access.Cluster {
+	cluster := access.Cluster{Client: a.client, PlainNodes: func(ctx context.Context) ([]string, error) { return enrol.PlainNodes(ctx, a.client) }}
+	if etcd.Generation != "" && !etcd.Foreign() {
 		// Another etcd counts its generations anew.
-		ca := sha256.Sum256([]byte(m.etcd.CA))
-		cluster.Era = fmt.Sprintf("%x/%s", ca[:4], m.etcd.Generation)
+		ca := sha256.Sum256([]byte(etcd.CA))
+		cluster.Era = fmt.Sprintf("%x/%s", ca[:4], etcd.Generation)
 	}
 	return cluster
 }
 
 // disconnectRemoved ends the watches that removed nodes have open at this API server.
-func (m *master) disconnectRemoved(ctx context.Context, removals []access.Removal) error {
+func (m master) disconnectRemoved(ctx context.Context, a api, removals []access.Removal) error {
 	file := m.Paths.State("disconnected.json")
 	done, _, err := stored.Recall[time.Time](file)
 	if err != nil {
@@ -79,7 +80,7 @@ func (m *master) disconnectRemoved(ctx context.Context, removals []access.Remova
 		if !removal.Addr.IsValid() || !removal.At.After(done) {
 			continue
 		}
-		if err := m.disconnect(ctx, removal); err != nil {
+		if err := m.disconnect(ctx, a, removal); err != nil {
 			return err
 		}
 		latest = slices.MaxFunc([]time.Time{latest, removal.At}, time.Time.Compare)
@@ -90,13 +91,13 @@ func (m *master) disconnectRemoved(ctx context.Context, removals []access.Remova
 	return stored.Save(file, latest)
 }
 
-func (m *master) disconnect(ctx context.Context, removal access.Removal) error {
+func (m master) disconnect(ctx context.Context, a api, removal access.Removal) error {
 	// Until the API server has the new rules, the node would only connect again.
 	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 		Groups: []string{string(removal.Holder)}, NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: "/api"},
 	}}
 	if !m.Wait.Until(ctx, func() bool {
-		answer, err := m.client.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+		answer, err := a.client.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 		return err == nil && answer.Status.Denied
 	}) {
 		return reason.Waiting(CodeAccessPending, "%s has yet to refuse the removed node at %s", controlplane.APIServer, removal.Addr).

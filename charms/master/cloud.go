@@ -5,53 +5,49 @@ import (
 
 	"leadline/lib/addons/cloudcontroller"
 	"leadline/lib/base/reason"
+	"leadline/lib/controlplane"
 	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
 )
 
-func (m *master) consultCloud(ctx context.Context, cause *reason.Reason) *reason.Reason {
-	member := m.Flows()
-	member.Cluster = m.Cluster.Name
-	member.Listens = append(member.Listens, cloudrel.Flow{Purpose: cloudrel.API, Addr: m.Member.Addr, Ports: cloudrel.TCP(kube.APIPort)})
-	member.Calls = append(member.Calls, cloudrel.Flow{Purpose: cloudrel.Kubelet, Addr: m.Member.Addr})
-	if m.etcdSource.IsValid() {
-		member.Calls = append(member.Calls, cloudrel.Flow{Purpose: cloudrel.EtcdClients, Addr: m.etcdSource})
+func (o outcome) consultCloud(ctx context.Context, cause *reason.Reason) *reason.Reason {
+	self := o.machine.self.Value()
+	request := self.Flows(o.machine.settings.Value().VXLANPort)
+	request.Cluster = o.plane.cluster.Value().Name
+	request.Listens = append(request.Listens, cloudrel.Flow{Purpose: cloudrel.API, Addr: self.Addr, Ports: cloudrel.TCP(kube.APIPort)})
+	request.Calls = append(request.Calls, cloudrel.Flow{Purpose: cloudrel.Kubelet, Addr: self.Addr})
+	if source := o.plane.etcd.Value().source; source.IsValid() {
+		request.Calls = append(request.Calls, cloudrel.Flow{Purpose: cloudrel.EtcdClients, Addr: source})
 	}
-	return m.Cloud.Consult(ctx, member, cause)
+	return o.machine.cloud.Value().Consult(ctx, request, cause)
 }
 
 // runCloudController, on the leader, runs the controller manager that the integrator offers.
-func (m *master) runCloudController(ctx context.Context) error {
-	if !m.leader {
-		return nil
+// It returns what the peers are to be told, if it has started or withdrawn one.
+func (m master) runCloudController(ctx context.Context, a api, cloud cloudrel.Link) (*controlplane.Shared, error) {
+	offered, shared := cloud.Offer.Controller, a.shared
+	if !a.leader || offered == nil && !shared.CloudController {
+		return nil, nil
 	}
-	offered := m.Cloud.Offer.Controller
 	if offered == nil {
-		return m.withdrawCloudController(ctx)
+		err := cloudcontroller.Withdraw(ctx, a.sets)
+		shared.CloudController = err != nil
+		return &shared, err
 	}
 	configuration, found, err := juju.ReadGranted[cloudrel.Configuration](ctx, m.Hook, offered.Secret)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if !found || len(configuration.Files) == 0 {
 		m.Retry()
-		return reason.Note(cloudcontroller.CodeUnavailable, "the cloud controller awaits its configuration")
+		return nil, reason.Note(cloudcontroller.CodeUnavailable, "the cloud controller awaits its configuration")
 	}
-	m.plane.Shared.CloudController = true
-	manager := cloudcontroller.Manager{Controller: *offered, Configuration: configuration, Cluster: m.Cluster.Name, Kubernetes: m.Member.Version}
-	if err = manager.Keep(ctx, m.sets, m.Now()); err != nil {
+	shared.CloudController = true
+	manager := cloudcontroller.Manager{Controller: *offered, Configuration: configuration, Cluster: a.Name, Kubernetes: a.self.Version()}
+	if err = manager.Keep(ctx, a.sets, m.Now()); err != nil {
 		// No hook tells that a pod has started.
 		m.Retry()
 	}
-	return err
-}
-
-func (m *master) withdrawCloudController(ctx context.Context) error {
-	if !m.plane.Shared.CloudController {
-		return nil
-	}
-	err := cloudcontroller.Withdraw(ctx, m.sets)
-	m.plane.Shared.CloudController = err != nil
-	return err
+	return &shared, err
 }

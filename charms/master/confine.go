@@ -14,31 +14,31 @@ import (
 const refreshedKey juju.Key[[]string] = "refreshed"
 
 // confine, on the leader, keeps users off the machines, and nodes from each other's pods.
-func (m *master) confine(ctx context.Context) error {
-	if !m.leader {
+func (m master) confine(ctx context.Context, a api) error {
+	if !a.leader {
 		return nil
 	}
-	masters := confine.Masters{Nodes: []string{m.Member.Node}, Taints: m.Settings.Taints()}
-	for _, other := range m.others {
+	masters := confine.Masters{Nodes: []string{a.self.Name}, Taints: a.self.Settings.Taints()}
+	for _, other := range a.others {
 		if other.Master {
 			masters.Nodes = append(masters.Nodes, other.Node)
 		}
 	}
-	if err := m.sets.Apply(ctx, addons.Set{Name: "confinement", Typed: confine.Objects(masters)}); err != nil {
+	if err := a.sets.Apply(ctx, addons.Set{Name: "confinement", Typed: confine.Objects(masters)}); err != nil {
 		return err
 	}
-	unrefreshed, err := m.unrefreshedNodes(ctx)
+	unrefreshed, err := a.unrefreshedNodes(ctx)
 	if err != nil {
 		return err
 	}
-	if !m.Cluster.NetworkPolicy {
+	if !a.NetworkPolicy {
 		unrefreshed = nil
 	}
-	return m.sets.Apply(ctx, addons.Set{Name: "pod-readers", Typed: enrol.PodReaders(unrefreshed)})
+	return a.sets.Apply(ctx, addons.Set{Name: "pod-readers", Typed: enrol.PodReaders(unrefreshed)})
 }
 
 // unrefreshedNodes returns those that cannot enforce NetworkPolicy without listing all pods.
-func (m *master) unrefreshedNodes(ctx context.Context) (nodes []string, err error) {
+func (m members) unrefreshedNodes(ctx context.Context) (nodes []string, err error) {
 	var refreshed []string
 	if m.peers.ID != "" {
 		if refreshed, _, err = refreshedKey.Recall(ctx, m.peers.Ours()); err != nil {

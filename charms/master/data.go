@@ -20,8 +20,8 @@ const (
 )
 
 // openEtcd connects to one of the members that answer.
-func (m *master) openEtcd(ctx context.Context) (ownership.Store, error) {
-	store, err := ownership.Etcd{URLs: m.etcdReached, TLS: m.etcdFiles()}.Open(ctx, m.dial)
+func (m master) openEtcd(ctx context.Context, etcd etcdReach) (ownership.Store, error) {
+	store, err := ownership.Etcd{URLs: etcd.reached, TLS: etcd.tls}.Open(ctx, m.dial)
 	return store, unread(err)
 }
 
@@ -33,30 +33,33 @@ func unread(err error) error {
 	return err
 }
 
-// checkData lets the API server run on the cluster's own data alone. While etcd
-// does not say whose it is, the API server is neither started nor stopped.
-func (m *master) checkData(ctx context.Context) error {
-	verdict, mark, err := m.judgeData(ctx)
-	err = cmp.Or(err, ownership.Watch{Cluster: m.plane.Keys.Owner(), Etcd: ownership.Etcd{URLs: m.etcdURLs(), TLS: m.etcdFiles()}}.Save(m.Paths))
-	switch m.dataIsOurs = verdict.Ours(); {
+// checkData lets the API server run on the cluster's own data alone: it returns etcd only once that has
+// shown this hook such data. While etcd does not say whose it is, the API server is neither started nor stopped.
+func (m master) checkData(ctx context.Context, c cluster, link etcdLink, answering flags.Optional[etcdReach]) (*etcdReach, error) {
+	etcd := etcdReach{link, answering.Value.reached}
+	verdict, mark, err := m.judgeData(ctx, c.plane.Keys, etcd)
+	err = cmp.Or(err, ownership.Watch{Cluster: c.plane.Keys.Owner(), Etcd: ownership.Etcd{URLs: etcd.urls(), TLS: etcd.tls}}.Save(m.Paths))
+	switch {
 	case verdict.Wrong():
-		return cmp.Or(halt(ctx, m.Services), wrongData(verdict, mark).Err())
-	case m.dataIsOurs || m.Services.Started(controlplane.APIServer):
-		return flags.Usable(err)
+		return nil, cmp.Or(halt(ctx, m.Services), wrongData(verdict, mark).Err())
+	case verdict.Ours():
+		return &etcd, flags.Usable(err)
+	case m.Services.Started(controlplane.APIServer):
+		return nil, flags.Usable(err)
 	default:
-		return err
+		return nil, err
 	}
 }
 
-func (m *master) judgeData(ctx context.Context) (ownership.Verdict, ownership.Mark, error) {
-	store, err := m.openEtcd(ctx)
+func (m master) judgeData(ctx context.Context, keys controlplane.Keys, etcd etcdReach) (ownership.Verdict, ownership.Mark, error) {
+	store, err := m.openEtcd(ctx, etcd)
 	if err != nil {
 		return ownership.Unknown, ownership.Mark{}, err
 	}
 	defer store.Close()
-	verdict, mark, err := m.plane.Keys.Owner().Judge(ctx, store)
+	verdict, mark, err := keys.Owner().Judge(ctx, store)
 	if verdict == ownership.Unmarked {
-		err = m.plane.Keys.Mark().Write(ctx, store)
+		err = keys.Mark().Write(ctx, store)
 	}
 	return verdict, mark, unread(err)
 }

@@ -19,36 +19,41 @@ const (
 	CodeKeysUnkept reason.Code = "keys-unkept"
 )
 
-// keepers returns the relations of those who can keep the keys. Another charm's etcd cannot.
-func (m *master) keepers() (etcd, workers []juju.Relation) {
-	if m.etcd.Foreign() {
-		return nil, m.workerRelations
+// keepers are the relations of those who can keep the keys.
+type keepers struct{ etcd, workers []juju.Relation }
+
+// keepersOf leaves out another charm's etcd, which cannot.
+func keepersOf(known members, etcd etcdLink) keepers {
+	if etcd.Foreign() {
+		return keepers{workers: known.workerRelations}
 	}
-	return []juju.Relation{m.etcdRelation}, m.workerRelations
+	return keepers{[]juju.Relation{etcd.relation}, known.workerRelations}
 }
+
+func (k keepers) all() []juju.Relation { return slices.Concat(k.etcd, k.workers) }
 
 // depositKeys, on the leader, has etcd keep a copy of the keys. The workers keep
 // a sealed one, since etcd's storage and snapshots outlive its application.
-func (m *master) depositKeys(ctx context.Context) error {
-	if !m.leader {
+func (m master) depositKeys(ctx context.Context, c cluster, etcd etcdLink) error {
+	if !c.leader {
 		return nil
 	}
-	etcd, workers := m.keepers()
-	plain, plainErr := m.plane.Keys.Deposit().Offer(ctx, m.Hook, etcd...)
-	sealed, sealedErr := m.plane.Keys.SealedDeposit().Offer(ctx, m.Hook, workers...)
-	if err := cmp.Or(plainErr, sealedErr); err != nil || plain || sealed || m.plane.Shared.KeysExported {
+	k := keepersOf(c.members, etcd)
+	plain, plainErr := c.plane.Keys.Deposit().Offer(ctx, m.Hook, k.etcd...)
+	sealed, sealedErr := c.plane.Keys.SealedDeposit().Offer(ctx, m.Hook, k.workers...)
+	if err := cmp.Or(plainErr, sealedErr); err != nil || plain || sealed || c.plane.Shared.KeysExported {
 		return err
 	}
 	return reason.Note(CodeKeysUnkept, "only the masters have the keys").WithFix("run export-keys")
 }
 
 // reclaimKeys returns the keys to the data in etcd, which earlier masters have left with etcd or the workers.
-func (m *master) reclaimKeys(ctx context.Context, store ownership.Store) (controlplane.Keys, error) {
+func (m master) reclaimKeys(ctx context.Context, store ownership.Store, k keepers) (controlplane.Keys, error) {
 	mark, err := ownership.ReadMark(ctx, store)
 	if err != nil {
 		return controlplane.Keys{}, unread(err)
 	}
-	parcels, err := escrow.Claim(ctx, m.Hook, slices.Concat(m.keepers())...)
+	parcels, err := escrow.Claim(ctx, m.Hook, k.all()...)
 	for _, parcel := range parcels {
 		keys, unpackErr := controlplane.Unpack(parcel, mark)
 		if unpackErr != nil {
@@ -63,19 +68,19 @@ func (m *master) reclaimKeys(ctx context.Context, store ownership.Store) (contro
 		}
 		err = cmp.Or(err, unread(judgeErr))
 	}
-	return controlplane.Keys{}, cmp.Or(err, m.keysMissing(ctx, mark))
+	return controlplane.Keys{}, cmp.Or(err, keysMissing(ctx, mark, k))
 }
 
-func (m *master) keysMissing(ctx context.Context, mark ownership.Mark) error {
+func keysMissing(ctx context.Context, mark ownership.Mark, k keepers) error {
 	cluster := cmp.Or(mark.Name, "a cluster")
-	for _, keeper := range slices.Concat(m.keepers()) {
+	for _, keeper := range k.all() {
 		if !escrow.Answered(ctx, keeper) {
 			application, err := keeper.RemoteApplication(ctx)
 			return cmp.Or(err, reason.Waiting(CodeKeysMissing, "%s has yet to hand over the keys of %s", application, cluster).WithFix("refresh it if this lasts").Err())
 		}
 	}
 	fix := "set restore-keys, or relate an empty etcd"
-	if len(m.workerRelations) == 0 {
+	if len(k.workers) == 0 {
 		fix = "relate its workers, " + fix
 	}
 	return reason.Blocked(CodeKeysMissing, "no keys for %s in etcd", cluster).WithFix("%s", fix)

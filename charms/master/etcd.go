@@ -3,6 +3,7 @@ package master
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"slices"
 	"strconv"
 
@@ -13,98 +14,109 @@ import (
 	"leadline/lib/base/stored"
 	"leadline/lib/controlplane"
 	"leadline/lib/interfaces/etcdrel"
+	"leadline/lib/juju"
 	"leadline/lib/machine/probe"
 )
 
 // CodeEtcdUnavailable is an etcd that does not serve this master.
 const CodeEtcdUnavailable reason.Code = "etcd-unavailable"
 
-func (m *master) etcdFiles() pki.Files {
-	files := pki.Files{CA: m.Paths.Cert(controlplane.EtcdCA), Cert: m.Paths.Cert(controlplane.EtcdClient), Key: m.Paths.Key(controlplane.EtcdClient)}
-	if m.etcd.Foreign() {
-		files.Key = m.Paths.Key(controlplane.EtcdGranted)
-	}
-	return files
+// etcdLink is what etcd offers this master.
+type etcdLink struct {
+	etcdrel.Access
+	relation juju.Relation
+	// source is the address from which this master calls etcd.
+	source netip.Addr
+	tls    pki.Files
 }
 
-func (m *master) saveEtcdFiles() error {
-	files := m.etcdFiles()
-	if m.etcd.Foreign() {
-		if err := disk.Write(files.Key, []byte(m.etcd.Key), disk.Private); err != nil {
+// etcdReach is etcd with the URLs of the members that answer.
+type etcdReach struct {
+	etcdLink
+	reached []string
+}
+
+func (e etcdLink) saveFiles() error {
+	if e.Foreign() {
+		if err := disk.Write(e.tls.Key, []byte(e.Key), disk.Private); err != nil {
 			return err
 		}
 	}
-	return cmp.Or(disk.Write(files.CA, []byte(m.etcd.CA), disk.Public), disk.Write(files.Cert, []byte(m.etcd.Cert), disk.Public))
+	return cmp.Or(disk.Write(e.tls.CA, []byte(e.CA), disk.Public), disk.Write(e.tls.Cert, []byte(e.Cert), disk.Public))
 }
 
 // readEtcd asks etcd for a client certificate, and learns its members.
-func (m *master) readEtcd(ctx context.Context) error {
+func (m master) readEtcd(ctx context.Context, known members) (e etcdLink, err error) {
 	relations, err := m.Require(ctx, "etcd", "etcd")
 	if err != nil {
-		return err
+		return e, err
 	}
-	m.etcdRelation = relations[0]
-	request, err := pki.EnsureRequest(m.Paths.Key(controlplane.EtcdClient))
+	e.relation = relations[0]
+	e.tls = pki.Files{CA: m.Paths.Cert(controlplane.EtcdCA), Cert: m.Paths.Cert(controlplane.EtcdClient), Key: m.Paths.Key(controlplane.EtcdClient)}
+	request, err := pki.EnsureRequest(e.tls.Key)
 	if err != nil {
-		return err
+		return e, err
 	}
 	binding, err := m.Bind(ctx, "etcd")
 	if err != nil {
-		return err
+		return e, err
 	}
-	m.etcdSource = binding.Addr
-	shared := m.plane.Shared
-	err = etcdrel.Ask(ctx, m.etcdRelation, etcdrel.Request{CSR: request, Addr: binding.Addr, Epoch: strconv.Itoa(shared.Epoch), KeysExported: shared.KeysExported})
+	e.source = binding.Addr
+	err = etcdrel.Ask(ctx, e.relation, etcdrel.Request{CSR: request, Addr: e.source, Epoch: strconv.Itoa(known.shared.Epoch), KeysExported: known.shared.KeysExported})
 	if err != nil {
-		return err
+		return e, err
 	}
 	var badOffer error
-	if m.etcd, badOffer = etcdrel.Read(ctx, m.Hook, m.etcdRelation); !flags.Serves(badOffer) {
-		return badOffer
+	if e.Access, badOffer = etcdrel.Read(ctx, m.Hook, e.relation); !flags.Serves(badOffer) {
+		return e, badOffer
+	}
+	if e.Foreign() {
+		e.tls.Key = m.Paths.Key(controlplane.EtcdGranted)
 	}
 
-	pointer := m.etcdTrouble(m.etcd.Members)
-	if len(m.etcd.Members) == 0 || m.etcd.Cert == "" {
-		return cmp.Or(reason.Of(badOffer), pointer, reason.Waiting(CodeEtcdUnavailable, "etcd has yet to offer a member and sign this master's certificate"))
+	pointer := e.troubleOf(e.Members)
+	if len(e.Members) == 0 || e.Cert == "" {
+		return e, cmp.Or(reason.Of(badOffer), pointer, reason.Waiting(CodeEtcdUnavailable, "etcd has yet to offer a member and sign this master's certificate"))
 	}
-	if err := m.saveEtcdFiles(); err != nil {
-		return err
+	if err := e.saveFiles(); err != nil {
+		return e, err
 	}
-	return flags.Usable(cmp.Or(badOffer, pointer.Err(), pki.CheckExpiry("certificate for etcd", m.etcd.Cert, m.Now())))
+	return e, flags.Usable(cmp.Or(badOffer, pointer.Err(), pki.CheckExpiry("certificate for etcd", e.Cert, m.Now())))
 }
 
-// etcdTrouble points at etcd's own cause, unless one of these members serves.
-func (m *master) etcdTrouble(members []etcdrel.Server) *reason.Reason {
-	trouble := m.etcd.Trouble(members)
+// troubleOf points at etcd's own cause, unless one of these members serves.
+func (e etcdLink) troubleOf(members []etcdrel.Server) *reason.Reason {
+	trouble := e.Trouble(members)
 	if cause := trouble.Value; cause != nil {
 		return reason.Waiting(CodeEtcdUnavailable, "%s is %s: %s", trouble.Unit, cause.Level, cause.Summary).WithDetail("%v", cause)
 	}
 	return nil
 }
 
-func (m *master) reachEtcd(ctx context.Context) error {
-	targets := make([]probe.Target, len(m.etcd.Members))
-	for i, member := range m.etcd.Members {
+func (m master) reachEtcd(ctx context.Context, link etcdLink) (etcdReach, error) {
+	e := etcdReach{etcdLink: link}
+	targets := make([]probe.Target, len(e.Members))
+	for i, member := range e.Members {
 		targets[i] = probe.Target{
 			Unit: string(member.Unit), Addr: member.Addr, Port: member.Port,
-			OtherPorts: []uint16{member.PeerPort}, OtherAddrs: member.Others, TLS: m.etcdFiles(), Path: "/version",
+			OtherPorts: []uint16{member.PeerPort}, OtherAddrs: member.Others, TLS: e.tls, Path: "/version",
 		}
 	}
-	paths, err := m.Reach(ctx, "etcd", m.etcdRelation, targets)
+	paths, err := m.Reach(ctx, "etcd", e.relation, targets)
 	if err != nil {
-		return err
+		return e, err
 	}
 	var reached []etcdrel.Server
-	for i, member := range m.etcd.Members {
-		if paths[i].PeerMute = m.etcd.Foreign(); paths[i].Seen.Outcome == probe.OK {
-			reached, m.etcdReached = append(reached, member), append(m.etcdReached, member.URL())
+	for i, member := range e.Members {
+		if paths[i].PeerMute = e.Foreign(); paths[i].Seen.Outcome == probe.OK {
+			reached, e.reached = append(reached, member), append(e.reached, member.URL())
 		}
 	}
 	err = m.AnyOf(paths)
 	if cause := reason.Of(err); cause == nil || cause.Level == reason.LevelNote {
-		return cmp.Or(flags.Usable(m.etcdTrouble(reached).Err()), err)
+		return e, cmp.Or(flags.Usable(e.troubleOf(reached).Err()), err)
 	}
-	return err
+	return e, err
 }
 
 // etcdList is the members that the API server was last given.
@@ -115,22 +127,22 @@ type etcdList struct {
 
 // etcdServers returns the URLs for the API server, which each new list restarts. So
 // while etcd is changing, the last list stands for as long as most of it answers.
-func (m *master) etcdServers() ([]string, error) {
+func (m master) etcdServers(e etcdReach) ([]string, error) {
 	file := m.Paths.State("etcd-servers.json")
 	last, _, err := stored.Recall[etcdList](file)
 	if err != nil {
 		return nil, err
 	}
-	silent := slices.DeleteFunc(slices.Clone(last.URLs), func(url string) bool { return slices.Contains(m.etcdReached, url) })
-	if m.etcd.Changing && last.Generation == m.etcd.Generation && 2*len(silent) < len(last.URLs) {
+	silent := slices.DeleteFunc(slices.Clone(last.URLs), func(url string) bool { return slices.Contains(e.reached, url) })
+	if e.Changing && last.Generation == e.Generation && 2*len(silent) < len(last.URLs) {
 		return last.URLs, nil
 	}
-	list := etcdList{Generation: m.etcd.Generation, URLs: m.etcdURLs()}
+	list := etcdList{Generation: e.Generation, URLs: e.urls()}
 	return list.URLs, stored.Save(file, list)
 }
 
-func (m *master) etcdURLs() (urls []string) {
-	for _, member := range m.etcd.Members {
+func (e etcdLink) urls() (urls []string) {
+	for _, member := range e.Members {
 		urls = append(urls, member.URL())
 	}
 	return urls

@@ -12,42 +12,54 @@ import (
 	"leadline/lib/controlplane"
 	"leadline/lib/controlplane/ownership"
 	"leadline/lib/interfaces/control"
+	"leadline/lib/node"
 )
 
 // CodeFounding is a cluster whose keys do not exist yet.
 const CodeFounding reason.Code = "founding"
 
-func (m *master) founded() bool { return controlplane.Issued(m.Unit) }
+// cluster is one that has its keys, as this master sees it.
+type cluster struct {
+	node.Cluster
+	members
+	self  node.Self
+	plane controlplane.Plane
+}
+
+func (m master) founded() bool { return controlplane.Issued(m.Unit) }
 
 // found reads the cluster's keys, which the first leader makes or takes over.
-func (m *master) found(ctx context.Context) error {
+func (m master) found(ctx context.Context, self node.Self, settings controlplane.Settings, known members, etcd flags.Optional[etcdReach]) (cluster, error) {
 	keys, exists, err := controlplane.KeysSecret.Read(ctx, m.Hook)
 	switch {
 	case err != nil:
-		return err
+		return cluster{}, err
 	case !exists && m.founded():
-		return reason.Blocked(CodeFounding, "Juju's secret %s is gone", controlplane.KeysSecret).WithFix("remove this application and deploy it again")
-	case !exists && m.leader:
-		return m.makeKeys(ctx)
+		return cluster{}, reason.Blocked(CodeFounding, "Juju's secret %s is gone", controlplane.KeysSecret).WithFix("remove this application and deploy it again")
+	case !exists && known.leader:
+		return cluster{}, m.makeKeys(ctx, settings, known, etcd.Value) // The gate has seen etcd answer.
 	case !exists:
-		return reason.Waiting(CodeFounding, "the leader has yet to make the cluster's keys")
+		return cluster{}, reason.Waiting(CodeFounding, "the leader has yet to make the cluster's keys")
 	}
-	settings := m.plane.Settings
-	m.plane.Keys, m.plane.Addr, m.Credentials = keys, m.Member.Addr, keys.Credentials
-	m.Cluster = control.Cluster{
-		Identity: keys.Identity, CA: keys.CA.Cert, Epoch: m.plane.Shared.Epoch,
+	described := control.Cluster{
+		Identity: keys.Identity, CA: keys.CA.Cert, Epoch: known.shared.Epoch,
 		VXLANPort: settings.VXLANPort, MTU: settings.MTU, NetworkPolicy: settings.NetworkPolicy,
 	}
-	return flags.Usable(settings.CheckFixed(keys.Identity))
+	return cluster{
+		Cluster: node.Cluster{Cluster: described, Credentials: keys.Credentials, Masters: known.masters},
+		members: known, self: self,
+		plane: controlplane.Plane{Unit: m.Unit, Payload: self.Payload, Settings: settings, Keys: keys, Shared: known.shared, Addr: self.Addr},
+	}, flags.Usable(settings.CheckFixed(keys.Identity))
 }
 
 // makeKeys leaves them unused until the next hook, when Juju has committed them.
-func (m *master) makeKeys(ctx context.Context) error {
-	source := m.keysForData
-	if m.plane.Settings.RestoreKeys != "" {
-		source = m.importKeys
+func (m master) makeKeys(ctx context.Context, settings controlplane.Settings, known members, etcd etcdReach) (err error) {
+	var keys controlplane.Keys
+	if settings.RestoreKeys != "" {
+		keys, err = m.importKeys(ctx, settings)
+	} else {
+		keys, err = m.keysForData(ctx, settings.Identity, known, etcd)
 	}
-	keys, err := source(ctx)
 	if err != nil {
 		return err
 	}
@@ -58,8 +70,8 @@ func (m *master) makeKeys(ctx context.Context) error {
 }
 
 // keysForData returns those of the cluster that etcd holds, and founds one only if it holds none.
-func (m *master) keysForData(ctx context.Context) (controlplane.Keys, error) {
-	store, err := m.openEtcd(ctx)
+func (m master) keysForData(ctx context.Context, identity control.Identity, known members, etcd etcdReach) (controlplane.Keys, error) {
+	store, err := m.openEtcd(ctx, etcd)
 	if err != nil {
 		return controlplane.Keys{}, err
 	}
@@ -68,9 +80,8 @@ func (m *master) keysForData(ctx context.Context) (controlplane.Keys, error) {
 	case err != nil:
 		return controlplane.Keys{}, unread(err)
 	case inUse:
-		return m.reclaimKeys(ctx, store)
+		return m.reclaimKeys(ctx, store, keepersOf(known, etcd.etcdLink))
 	}
-	identity := m.plane.Settings.Identity
 	identity.Name = cmp.Or(identity.Name, fmt.Sprintf("%.40s-%.8s", m.Model, m.ModelUUID))
 	keys, err := controlplane.NewKeys(identity, m.Now())
 	if err != nil {
@@ -80,9 +91,8 @@ func (m *master) keysForData(ctx context.Context) (controlplane.Keys, error) {
 	return keys, unread(keys.Mark().Write(ctx, store))
 }
 
-func (m *master) importKeys(ctx context.Context) (controlplane.Keys, error) {
+func (m master) importKeys(ctx context.Context, settings controlplane.Settings) (controlplane.Keys, error) {
 	const option = "restore-keys"
-	settings := m.plane.Settings
 	fields, err := m.UserSecret(ctx, settings.RestoreKeys)
 	if err != nil {
 		return controlplane.Keys{}, err
@@ -98,15 +108,15 @@ func (m *master) importKeys(ctx context.Context) (controlplane.Keys, error) {
 	return keys, nil
 }
 
-func (m *master) issueCertificates(ctx context.Context) error {
+func (m master) issueCertificates(ctx context.Context, c cluster) error {
 	public, err := m.PublicAddress(ctx)
 	if err != nil {
 		return err
 	}
 	// Some providers give a public name that no certificate can hold.
 	machine, _ := options.Hosts(public)
-	if err := m.plane.Issue(m.plane.Hosts(append(machine, m.Member.Node)...), m.Now()); err != nil {
+	if err := c.plane.Issue(c.plane.Hosts(append(machine, c.self.Name)...), m.Now()); err != nil {
 		return err
 	}
-	return flags.Usable(pki.CheckExpiry("cluster's CA", m.plane.Keys.CA.Cert, m.Now()))
+	return flags.Usable(pki.CheckExpiry("cluster's CA", c.plane.Keys.CA.Cert, m.Now()))
 }

@@ -15,95 +15,115 @@ import (
 	"leadline/lib/controlplane"
 	"leadline/lib/interfaces/control"
 	"leadline/lib/interfaces/etcdrel"
+	"leadline/lib/juju"
+	"leadline/lib/node"
 	"leadline/lib/node/enrol"
 )
 
+// members are the other units of the cluster, and this one's place among them.
+type members struct {
+	leader bool
+	// peers is the zero Relation in the first hook, before Juju has made it.
+	peers           juju.Relation
+	workerRelations []juju.Relation
+	// others are the other masters and the workers.
+	others  []enrol.Applicant
+	masters node.Masters
+	shared  controlplane.Shared
+}
+
+// relations returns those on which this master describes its server.
+func (m members) relations() []juju.Relation {
+	if m.peers.ID == "" {
+		return m.workerRelations
+	}
+	return append([]juju.Relation{m.peers}, m.workerRelations...)
+}
+
 // readMembers reads the other masters and the workers. One unit's bad data
 // blocks, and keeps none of the others from being served.
-func (m *master) readMembers(ctx context.Context) error {
-	var err, sharedErr error
-	m.MembersUnknown = true
-	if m.leader, err = m.IsLeader(ctx); err != nil {
-		return err
+func (m master) readMembers(ctx context.Context) (known members, err error) {
+	if known.leader, err = m.IsLeader(ctx); err != nil {
+		return known, err
 	}
-	if m.workerRelations, err = m.Relations(ctx, control.Endpoint); err != nil {
-		return err
+	if known.workerRelations, err = m.Relations(ctx, control.Endpoint); err != nil {
+		return known, err
 	}
 	peerRelations, err := m.Relations(ctx, controlplane.PeerEndpoint)
 	if err != nil {
-		return err
+		return known, err
 	}
+	var sharedErr error
 	if len(peerRelations) > 0 {
-		m.peers = peerRelations[0]
-		if sharedErr = m.readShared(ctx); !flags.Serves(sharedErr) {
-			return sharedErr
+		known.peers = peerRelations[0]
+		if known.shared, sharedErr = m.readShared(ctx, known); !flags.Serves(sharedErr) {
+			return known, sharedErr
 		}
 	}
 	servers, serversErr := control.ServerKey.ReadAll(ctx, peerRelations...)
 	masters, mastersErr := control.RegistrationKey.ReadAll(ctx, peerRelations...)
-	workers, workersErr := control.RegistrationKey.ReadAll(ctx, m.workerRelations...)
-	m.Servers, m.Relation = servers, m.peers
+	workers, workersErr := control.RegistrationKey.ReadAll(ctx, known.workerRelations...)
 	for i, from := range slices.Concat(masters, workers) {
-		m.others = append(m.others, enrol.Applicant{Unit: from.Unit, Registration: from.Value, Master: i < len(masters)})
+		known.others = append(known.others, enrol.Applicant{Unit: from.Unit, Registration: from.Value, Master: i < len(masters)})
 	}
-	if err := m.KeepServers(ctx); err != nil {
-		return err
+	if known.masters.Servers, err = m.KeepServers(ctx, servers); err != nil {
+		return known, err
 	}
 	err = cmp.Or(serversErr, mastersErr, workersErr)
-	m.MembersUnknown = err != nil
+	known.masters.Relation, known.masters.Complete = known.peers, err == nil
 	if _, named := errors.AsType[*reason.Reason](err); named {
 		err = flags.Usable(err)
 	}
-	return cmp.Or(err, sharedErr)
+	return known, cmp.Or(err, sharedErr)
 }
 
 // readShared reads what the leader tells its peers. If that is lost, with no last good
 // copy, this master's own request to etcd repeats it, and the leader writes it anew.
-func (m *master) readShared(ctx context.Context) error {
-	shared, found, unread := controlplane.SharedKey.Read(ctx, m.peers.Ours())
-	if m.plane.Shared = shared; found {
-		return flags.Usable(unread)
+func (m master) readShared(ctx context.Context, known members) (controlplane.Shared, error) {
+	shared, found, unread := controlplane.SharedKey.Read(ctx, known.peers.Ours())
+	if found {
+		return shared, flags.Usable(unread)
 	}
 	relations, err := m.Relations(ctx, "etcd")
 	if err != nil {
-		return err
+		return shared, err
 	}
 	var asked etcdrel.Request
 	for _, relation := range relations {
 		if asked, _, err = etcdrel.RequestKey.Recall(ctx, relation.Mine()); err != nil {
-			return err
+			return shared, err
 		}
 	}
 	epoch, err := strconv.Atoi(asked.Epoch)
 	if err != nil && stored.Damaged(unread) {
-		return reason.Of(unread).WithFix("see data-malformed in docs/troubleshooting.md")
+		return shared, reason.Of(unread).WithFix("see data-malformed in docs/troubleshooting.md")
 	} else if err != nil {
-		return unread
+		return shared, unread
 	}
-	m.plane.Shared = controlplane.Shared{Epoch: epoch, KeysExported: asked.KeysExported, CloudController: unread != nil}
-	if m.leader && stored.Damaged(unread) {
-		return nil
+	shared = controlplane.Shared{Epoch: epoch, KeysExported: asked.KeysExported, CloudController: unread != nil}
+	if known.leader && stored.Damaged(unread) {
+		return shared, nil
 	}
-	return flags.Usable(unread)
+	return shared, flags.Usable(unread)
 }
 
 // countWorkers sums the workers up for the status.
-func (m *master) countWorkers(ctx context.Context) error {
+func (m master) countWorkers(ctx context.Context, known members, self node.Self) (summary string, err error) {
 	report, err := m.Report(ctx)
 	if err != nil {
-		return err
+		return "", err
 	}
 	total, ready := 0, 0
-	for _, relation := range m.workerRelations {
+	for _, relation := range known.workerRelations {
 		units, err := relation.Units(ctx)
 		if err != nil {
-			return err
+			return "", err
 		}
 		total += len(units)
 	}
 	var trouble string
 	var blocked bool
-	for _, other := range m.others {
+	for _, other := range known.others {
 		switch cause := other.Cause; {
 		case other.Master:
 		case cause != nil && cause.Level == reason.LevelBlocked && !blocked:
@@ -118,15 +138,14 @@ func (m *master) countWorkers(ctx context.Context) error {
 			ready++
 		}
 	}
-	m.summary = fmt.Sprintf("%d of %d workers ready%s", ready, total, trouble)
-	if len(m.workerRelations) > 0 {
-		return nil
+	summary = fmt.Sprintf("%d of %d workers ready%s", ready, total, trouble)
+	if len(known.workerRelations) > 0 {
+		return summary, nil
 	}
 	// With no taint to keep pods off it, a master alone is a cluster.
-	if !slices.ContainsFunc(m.Member.Taints, func(t options.Taint) bool { return t.Effect != "PreferNoSchedule" }) {
-		m.summary = "API ready; pods run on the masters"
-		return nil
+	if !slices.ContainsFunc(m.Taints(self), func(t options.Taint) bool { return t.Effect != "PreferNoSchedule" }) {
+		return "API ready; pods run on the masters", nil
 	}
 	_, err = m.Require(ctx, control.Endpoint, "kubernetes-worker")
-	return err
+	return summary, err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"leadline/lib/base/flags"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 	"leadline/lib/controlplane"
@@ -15,33 +14,42 @@ import (
 	"leadline/lib/node/enrol"
 )
 
+// outcome is a master's flags, once all have been evaluated.
+type outcome struct {
+	master
+	machine machineFlags
+	plane   planeFlags
+	volumes volumeFlags
+	served  serviceFlags
+}
+
 // publish tells the other masters and the workers how this hook came out.
-func (m *master) publish(ctx context.Context, report flags.Report, cause *reason.Reason) error {
-	server := control.Server{Addr: m.Member.Addr, Others: m.Others, Listening: m.Services.Started(controlplane.APIServer)}
-	if down := report.CauseOf("master.available"); down != nil {
+func (o outcome) publish(ctx context.Context, cause *reason.Reason) error {
+	self, known := o.machine.self.Value(), o.machine.members.Value()
+	server := control.Server{Addr: self.Addr, Others: self.Others, Listening: o.Services.Started(controlplane.APIServer)}
+	if down := o.plane.api.Cause(); down != nil {
 		// A running API server is tried whatever etcd does, so its reason may be a symptom.
-		server.Cause = cmp.Or(report.CauseOf("etcd.available"), report.CauseOf("etcd.reachable"), down).Brief()
+		server.Cause = cmp.Or(o.plane.etcd.Cause(), o.plane.etcdReached.Cause(), down).Brief()
 		if !server.Listening {
 			server.Cause = cause.Brief()
 		}
 	}
 	var err error
-	for _, relation := range m.relations() {
+	for _, relation := range known.relations() {
 		err = cmp.Or(err, describeServer(ctx, relation, server))
 	}
-	if m.peers.ID != "" && m.Member.Node != "" {
-		m.Member.Cause = cause.Brief()
-		err = cmp.Or(err, control.RegistrationKey.Write(ctx, m.peers.Mine(), m.Member))
+	if known.peers.ID != "" && self.Name != "" {
+		err = cmp.Or(err, control.RegistrationKey.Write(ctx, known.peers.Mine(), o.Registration(self, o.volumes.placed.Value(), cause.Brief())))
 	}
-	if m.leader && m.Cluster.CA != "" {
-		err = cmp.Or(err, m.describeCluster(ctx))
+	if c := o.plane.cluster.Value(); c.leader {
+		err = cmp.Or(err, o.describeCluster(ctx, c, *cmp.Or(o.served.shared.Value(), &c.shared)))
 	}
 	// The leader's own Node shows its verdict from the next hook on.
-	if m.leader && cause == nil && m.Last.Flags.Cause() != nil {
-		m.Retry()
+	if known.leader && cause == nil && o.Last.Flags.Cause() != nil {
+		o.Retry()
 	}
-	controllers := report.CauseOf("controllers.running")
-	return cmp.Or(err, m.turn.Settle(ctx, controllers == nil || controllers.Code == supervisor.CodeOptionRejected))
+	controllers := o.plane.controllers.Cause()
+	return cmp.Or(err, o.turn.Settle(ctx, controllers == nil || controllers.Code == supervisor.CodeOptionRejected))
 }
 
 // describeServer keeps to the address that was given before, if this hook could not learn it.
@@ -56,23 +64,22 @@ func describeServer(ctx context.Context, relation juju.Relation, server control.
 	return control.ServerKey.Write(ctx, relation.Mine(), server)
 }
 
-func (m *master) describeCluster(ctx context.Context) error {
-	if m.peers.ID != "" {
-		shared := m.plane.Shared
+func (m master) describeCluster(ctx context.Context, c cluster, shared controlplane.Shared) error {
+	if c.peers.ID != "" {
 		shared.Founded = true
-		if err := controlplane.SharedKey.Write(ctx, m.peers.Ours(), shared); err != nil {
+		if err := controlplane.SharedKey.Write(ctx, c.peers.Ours(), shared); err != nil {
 			return err
 		}
 	}
 	var secret juju.SecretID
 	// The leader reads the workers' secret only when one of them says that something is malformed.
-	if slices.ContainsFunc(m.others, func(other enrol.Applicant) bool { return stored.Damaged(other.Cause.Err()) }) {
-		if _, err := m.workersSecret(ctx); err != nil {
+	if slices.ContainsFunc(c.others, func(other enrol.Applicant) bool { return stored.Damaged(other.Cause.Err()) }) {
+		if _, err := m.workersSecret(ctx, c.Credentials); err != nil {
 			return err
 		}
 	}
-	for _, relation := range m.workerRelations {
-		cluster := m.Cluster
+	for _, relation := range c.workerRelations {
+		cluster := c.Cluster.Cluster
 		published, _, err := control.ClusterKey.Recall(ctx, relation.Ours())
 		if err != nil {
 			return err
@@ -80,7 +87,7 @@ func (m *master) describeCluster(ctx context.Context) error {
 		// Juju commits a secret and its grant before relation data, so one that is named there has been granted.
 		if cluster.Secret = published.Secret; cluster.Secret == "" {
 			if secret == "" {
-				if secret, err = m.workersSecret(ctx); err != nil {
+				if secret, err = m.workersSecret(ctx, c.Credentials); err != nil {
 					return err
 				}
 			}
@@ -97,10 +104,10 @@ func (m *master) describeCluster(ctx context.Context) error {
 }
 
 // workersSecret returns the secret with the workers' credentials, which it makes if there is none, and mends if it is malformed.
-func (m *master) workersSecret(ctx context.Context) (juju.SecretID, error) {
+func (m master) workersSecret(ctx context.Context, credentials control.Credentials) (juju.SecretID, error) {
 	switch _, exists, err := controlplane.CredentialsSecret.Read(ctx, m.Hook); {
 	case stored.Damaged(err):
-		if err := controlplane.CredentialsSecret.Update(ctx, m.Hook, m.Credentials); err != nil {
+		if err := controlplane.CredentialsSecret.Update(ctx, m.Hook, credentials); err != nil {
 			return "", err
 		}
 		return controlplane.CredentialsSecret.ID(ctx, m.Hook)
@@ -109,5 +116,5 @@ func (m *master) workersSecret(ctx context.Context) (juju.SecretID, error) {
 	case exists:
 		return controlplane.CredentialsSecret.ID(ctx, m.Hook)
 	}
-	return controlplane.CredentialsSecret.Create(ctx, m.Hook, m.Credentials)
+	return controlplane.CredentialsSecret.Create(ctx, m.Hook, credentials)
 }

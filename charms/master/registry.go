@@ -10,7 +10,7 @@ import (
 
 // shareRegistries applies the options for images here, and hands them to the
 // workers. A bad value changes nothing on any node.
-func (m *master) shareRegistries(ctx context.Context) error {
+func (m master) shareRegistries(ctx context.Context, known members) error {
 	raw, err := juju.Config[struct {
 		Registries    string `json:"registries"`
 		ImageRegistry string `json:"image-registry"`
@@ -22,11 +22,11 @@ func (m *master) shareRegistries(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, relation := range m.workerRelations {
+	for _, relation := range known.workerRelations {
 		switch {
-		case m.leader && len(set) > 0:
+		case known.leader && len(set) > 0:
 			err = cmp.Or(err, registry.Key.Write(ctx, relation.Ours(), set))
-		case m.leader:
+		case known.leader:
 			err = cmp.Or(err, registry.Key.Clear(ctx, relation.Ours()))
 		}
 	}

@@ -8,11 +8,11 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/base/flags"
 	"leadline/lib/charm/unit"
 	"leadline/lib/charm/upgrade"
 	"leadline/lib/controlplane"
 	"leadline/lib/interfaces/control"
+	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
 	"leadline/lib/kube/preflight"
@@ -20,28 +20,41 @@ import (
 	"leadline/lib/node/enrol"
 )
 
-func (m *master) upgrader() *upgrade.Upgrader {
+func (m master) newUpgrader() *upgrade.Upgrader {
 	return &upgrade.Upgrader{
-		Unit:      m.Unit,
-		Endpoints: unit.Endpoints{Peers: controlplane.PeerEndpoint, Workers: control.Endpoint},
-		Program:   controlplane.APIServer,
-		Vital:     flags.Of("api.running", "master.available", "controllers.running", "runtime.running", "overlay.running", "images.loaded", "cni.available", "node.started", "node.ready"),
-		Confirm:   node.Upgradable{Unit: m.Unit}.Confirm,
-		Snapshot: func(ctx context.Context, roll upgrade.RollID) (string, error) {
-			if m.etcd.Foreign() {
-				return "", upgrade.NoSnapshot("etcd is another charm's").WithFix("take one, then upgrade with snapshot=false")
-			}
-			return upgrade.AskSnapshot(ctx, m.etcdRelation, roll)
-		},
-		Withdraw: func(ctx context.Context) error { return upgrade.WithdrawRequest(ctx, m.etcdRelation) },
-		Tell:     m.tellWorker,
-		Examine:  m.examine,
+		Unit: m.Unit, Endpoints: unit.Endpoints{Peers: controlplane.PeerEndpoint, Workers: control.Endpoint}, Program: controlplane.APIServer,
+		Confirm: m.Confirm, Snapshot: m.askSnapshot, Withdraw: m.withdrawSnapshot, Tell: m.tellWorker, Examine: m.examine,
 	}
 }
 
+func (m master) askSnapshot(ctx context.Context, roll upgrade.RollID) (string, error) {
+	relations, err := m.Require(ctx, "etcd", "etcd")
+	if err != nil {
+		return "", err
+	}
+	// What is wrong with etcd's offer is in the status already.
+	if etcd, _ := etcdrel.Read(ctx, m.Hook, relations[0]); etcd.Foreign() {
+		return "", upgrade.NoSnapshot("etcd is another charm's").WithFix("take one, then upgrade with snapshot=false")
+	}
+	return upgrade.AskSnapshot(ctx, relations[0], roll)
+}
+
+func (m master) withdrawSnapshot(ctx context.Context) error {
+	relations, err := m.Relations(ctx, "etcd")
+	if err != nil || len(relations) == 0 {
+		return err
+	}
+	return upgrade.WithdrawRequest(ctx, relations[0])
+}
+
 // tellWorker goes through the API, since relation data would wake every worker.
-func (m *master) tellWorker(ctx context.Context, worker juju.UnitName, order string) error {
-	i := slices.IndexFunc(m.others, func(other enrol.Applicant) bool { return other.Unit == worker })
+func (m master) tellWorker(ctx context.Context, worker juju.UnitName, order string) error {
+	relations, err := m.Relations(ctx, control.Endpoint)
+	if err != nil {
+		return err
+	}
+	workers, _ := control.RegistrationKey.ReadAll(ctx, relations...) // Another worker's bad data is no hindrance.
+	i := slices.IndexFunc(workers, func(other juju.From[control.Registration]) bool { return other.Unit == worker })
 	if i < 0 {
 		return fmt.Errorf("%s has no node to upgrade", worker)
 	}
@@ -49,10 +62,10 @@ func (m *master) tellWorker(ctx context.Context, worker juju.UnitName, order str
 	if err != nil {
 		return err
 	}
-	return node.Instruct(ctx, client, m.others[i].Node, order)
+	return node.Instruct(ctx, client, workers[i].Value.Node, order)
 }
 
-func (m *master) examine(ctx context.Context, plan upgrade.Plan) (upgrade.Findings, error) {
+func (m master) examine(ctx context.Context, plan upgrade.Plan) (upgrade.Findings, error) {
 	client, err := kube.Admin(m.Paths, m.Transport)
 	if err != nil {
 		return upgrade.Findings{}, err
@@ -74,10 +87,10 @@ func (m *master) examine(ctx context.Context, plan upgrade.Plan) (upgrade.Findin
 
 // imageOf returns the payload's image of this name. While a node that has yet to
 // upgrade has another build of it, the workload stays on the one in use.
-func (m *master) imageOf(ctx context.Context, name string, inUse func(context.Context, kubernetes.Interface) (string, error)) (string, error) {
-	image, _ := m.Payload.Image(name)
-	if slices.ContainsFunc(m.others, func(other enrol.Applicant) bool { return other.HasOtherBuild(image.Ref) }) {
-		if ref, err := inUse(ctx, m.client); ref != "" || err != nil {
+func (a api) imageOf(ctx context.Context, name string, inUse func(context.Context, kubernetes.Interface) (string, error)) (string, error) {
+	image, _ := a.self.Payload.Image(name)
+	if slices.ContainsFunc(a.others, func(other enrol.Applicant) bool { return other.HasOtherBuild(image.Ref) }) {
+		if ref, err := inUse(ctx, a.client); ref != "" || err != nil {
 			return ref, err
 		}
 	}

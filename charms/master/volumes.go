@@ -10,23 +10,23 @@ import (
 
 // tendVolumes, on the leader, sees to it that a local volume mounts where its data is, and nowhere else.
 // Enrolment waits for it, since a new kubelet would make an empty folder for a volume that is not guarded yet.
-func (m *master) tendVolumes(ctx context.Context) error {
-	if !m.leader {
-		return nil
+func (m master) tendVolumes(ctx context.Context, a api, mine flags.Optional[*control.Volumes]) (localstorage.Controller, error) {
+	if !a.leader {
+		return localstorage.Controller{}, nil
 	}
-	m.volumes = localstorage.Controller{Client: m.client, Nodes: map[string]*control.Volumes{m.Member.Node: m.Member.Volumes}}
-	for _, other := range m.others {
-		m.volumes.Nodes[other.Node] = other.Volumes
+	volumes := localstorage.Controller{Client: a.client, Nodes: map[string]*control.Volumes{a.self.Name: mine.Value}}
+	for _, other := range a.others {
+		volumes.Nodes[other.Node] = other.Volumes
 	}
-	again, err := m.volumes.Tend(ctx)
+	again, err := volumes.Tend(ctx)
 	if again {
 		m.Retry()
 	}
-	if m.volumes.Safe() {
-		return flags.Usable(err)
+	if volumes.Safe() {
+		err = flags.Usable(err)
 	}
-	return err
+	return volumes, err
 }
 
 // findVolumes names those whose data is not where they say.
-func (m *master) findVolumes(context.Context) error { return m.volumes.Astray() }
+func findVolumes(_ context.Context, volumes localstorage.Controller) error { return volumes.Astray() }

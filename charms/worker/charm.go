@@ -3,58 +3,71 @@
 package worker
 
 import (
+	"context"
+
 	"leadline/actions/upgrades"
 	actions "leadline/actions/worker"
 	"leadline/lib/base/flags"
-	"leadline/lib/charm/install"
+	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
+	"leadline/lib/charm/upgrade"
+	"leadline/lib/interfaces/cloudrel"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/node"
 )
 
+type worker struct {
+	node.Node
+	upgrader *upgrade.Upgrader
+}
+
 // Charm returns the charm for one hook or action.
 func Charm(u *unit.Unit) unit.Charm {
-	w := &worker{node.Node{Unit: u}}
-	upgrader := w.upgrader()
+	n := node.Node{Unit: u}
+	w := worker{n, &upgrade.Upgrader{
+		Unit: u, Endpoints: unit.Endpoints{Masters: control.Endpoint}, Program: node.Kubelet,
+		Node: n, Confirm: n.Confirm, Examine: n.Examine,
+	}}
 	return unit.Charm{
-		Graph: flags.Graph{
-			{Name: "payload.installed", Step: install.Step(u, upgrader.Endpoints)},
-			{Name: "agent.running", Step: w.RunAgent, Needs: flags.Of("payload.installed")},
-			{Name: "payload.swapped", Step: upgrader.Swap, Needs: flags.Of("payload.installed")},
-			{Name: "version.fits", Step: upgrader.CheckSkew, Needs: flags.Of("payload.installed")},
-			{Name: "options.valid", Step: w.readOptions},
-			{Name: "node.named", Step: w.Identify, Needs: flags.Of("payload.installed", "options.valid")},
-			{Name: "cluster.known", Step: w.readCluster},
-			{Name: "cloud.known", Step: w.ReadCloud},
-			{Name: "host.ready", Step: w.checkHost, Needs: flags.Of("agent.running", "node.named")},
-			{Name: "master.available", Step: w.checkMasters, Needs: flags.Of("cluster.known")},
-			{Name: "network.reachable", Step: w.ReachAPI, Needs: flags.Of("agent.running", "master.available")},
-			{Name: "node.enrolled", Step: w.Enrol, Needs: flags.Of("node.named", "cluster.known"),
-				Gate: flags.Of("version.fits", "host.ready", "master.available", "network.reachable"), Started: w.Enrolled},
-			{Name: "runtime.running", Step: w.RunRuntime, Needs: flags.Of("agent.running", "cluster.known"),
-				Gate: flags.Of("host.ready"), Started: w.Started(node.Containerd)},
-			{Name: "overlay.running", Step: w.RunOverlay, Needs: flags.Of("agent.running", "node.enrolled"),
-				Gate: flags.Of("host.ready"), Started: w.OverlayStarted},
-			{Name: "partners.reachable", Step: w.ProvePartners, Needs: flags.Of("overlay.running")},
-			{Name: "cni.available", Step: w.ProvePods, Needs: flags.Of("partners.reachable")},
-			{Name: "images.loaded", Step: w.AwaitImages, Needs: flags.Of("runtime.running", "node.enrolled")},
-			{Name: "volumes.placed", Step: w.PlaceVolumes, Needs: flags.Of("node.named")},
-			{Name: "policy.enforced", Step: w.EnforcePolicy, Needs: flags.Of("overlay.running")},
-			{Name: "worker.started", Step: w.RunKubelet, Needs: flags.Of("agent.running", "node.enrolled", "cloud.known"),
-				Gate: flags.Of("version.fits", "host.ready", "master.available", "network.reachable", "cni.available", "images.loaded", "policy.enforced"), Started: w.Started(node.Kubelet)},
-			{Name: "node.ready", Step: w.AwaitReady, Needs: flags.Of("worker.started")},
-			{Name: "registries.set", Step: w.followRegistries, Needs: flags.Of("cluster.known")},
-			{Name: "ports.opened", Step: w.openPorts, Needs: flags.Of("worker.started")},
-			{Name: "node.in-service", Step: w.Drain, Needs: flags.Of("network.reachable", "node.enrolled")},
-			{Name: "keys.held", Step: w.holdKeys},
-			{Name: "collector.served", Step: w.OfferMetrics, Needs: flags.Of("agent.running", "node.named")},
-			{Name: "upgrade.settled", Review: upgrader.Review},
-		},
-		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), actions.Actions()),
-		Summary: func() string { return "node " + w.Member.Node + " is ready" },
-		Version: u.VersionOf("kubernetes", node.Kubelet),
-		Refine:  w.ConsultCloud,
-		Publish: w.publish,
+		Graph:   w.graph,
+		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(w.upgrader), actions.Actions()),
 		Leave:   w.Leave,
 		Clean:   w.Clean,
+	}
+}
+
+func (w worker) graph(g *flags.Graph) unit.Conclusion {
+	p := node.Premises{Base: w.upgrader.Begin(g)}
+	settings := flags.Add(g, "options.valid", w.readOptions)
+	p.Self = flags.Add2(g, "node.named", w.Identify, p.Payloads, settings)
+	p.Cluster = flags.Add(g, "cluster.known", w.readCluster)
+	p.Cloud = flags.Add(g, "cloud.known", cloudrel.Read(w.Hook))
+	p.Host = flags.Do2(g, "host.ready", w.checkHost, p.Self, flags.Maybe(p.Cluster), p.Agent)
+	p.Master = flags.Do1(g, "master.available", checkMasters, p.Cluster)
+	p.Network = flags.Add1(g, "network.reachable", w.ReachAPI, p.Cluster, p.Agent, p.Master)
+	volumes := flags.Add2(g, "volumes.placed", w.PlaceVolumes, p.Self, flags.Maybe(p.Cloud))
+
+	joined := w.Join(g, p, "worker.started")
+
+	flags.Do1(g, "registries.set", w.followRegistries, p.Cluster)
+	flags.Do(g, "ports.opened", w.openPorts, joined.Started)
+	flags.Do(g, "node.in-service", w.Drain, p.Network, joined.Enrolled)
+	flags.Do(g, "keys.held", w.holdKeys)
+	flags.Do1(g, "collector.served", w.offerMetrics, p.Self, p.Agent)
+	version := w.upgrader.Settle(g, p.Base, joined.Vital...)
+
+	self, cluster := p.Self.Value(), p.Cluster.Value()
+	return unit.Conclusion{
+		Summary: "node " + self.Name + " is ready",
+		Version: version,
+		Refine: func(ctx context.Context, cause *reason.Reason) *reason.Reason {
+			return p.Cloud.Value().Consult(ctx, self.Flows(cluster.VXLANPort), cause)
+		},
+		Publish: func(ctx context.Context, cause *reason.Reason) error {
+			if cluster.Masters.Relation.ID == "" || self.Name == "" {
+				return nil
+			}
+			return control.RegistrationKey.Write(ctx, cluster.Masters.Relation.Mine(), w.Registration(self, volumes.Value(), cause.Brief()))
+		},
 	}
 }

@@ -1,13 +1,14 @@
 //go:build soak
 
-package worker
+package worker_test
 
 import (
 	"testing"
 
+	"leadline/charms/worker"
 	"leadline/tests/property"
 )
 
 func TestSoakModelSeeds(t *testing.T) {
-	property.Seeds(t, property.Charms{Worker: Charm}, property.SoakSeeds)
+	property.Seeds(t, property.Charms{Worker: worker.Charm}, property.SoakSeeds)
 }

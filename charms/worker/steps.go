@@ -9,66 +9,63 @@ import (
 	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
 	"leadline/lib/interfaces/control"
+	"leadline/lib/interfaces/escrow"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
 	"leadline/lib/node"
+	"leadline/lib/release/registry"
 )
 
 // CodeMasterUnavailable is a cluster in which no master's API is ready.
 const CodeMasterUnavailable reason.Code = "master-unavailable"
 
-type worker struct{ node.Node }
-
-func (w *worker) readOptions(ctx context.Context) (err error) {
-	w.Settings, err = unit.ReadSettings[node.Options](ctx, w.Unit)
-	return err
+func (w worker) readOptions(ctx context.Context) (node.Settings, error) {
+	return unit.ReadSettings[node.Options](ctx, w.Unit)
 }
 
 // readCluster reads the masters' data. What cannot be read blocks, while its last good value and the other masters serve.
-func (w *worker) readCluster(ctx context.Context) error {
-	w.MembersUnknown = true
+func (w worker) readCluster(ctx context.Context) (c node.Cluster, err error) {
 	relations, err := w.Require(ctx, control.Endpoint, "kubernetes-master")
 	if err != nil {
-		return err
+		return c, err
 	}
-	w.Relation = relations[0]
-	masters, err := w.Relation.RemoteApplication(ctx)
+	relation := relations[0]
+	c.Masters.Relation = relation
+	masters, err := relation.RemoteApplication(ctx)
 	if err != nil {
-		return err
+		return c, err
 	}
-	var serversErr error
-	w.Servers, serversErr = control.ServerKey.ReadAll(ctx, w.Relation)
-	if err := w.KeepServers(ctx); err != nil {
-		return err
+	servers, serversErr := control.ServerKey.ReadAll(ctx, relation)
+	if c.Masters.Servers, err = w.KeepServers(ctx, servers); err != nil {
+		return c, err
 	}
-	w.MembersUnknown = serversErr != nil || len(w.Servers) == 0
-	cluster, found, clusterErr := control.ClusterKey.Read(ctx, w.Relation.Application(masters))
+	c.Masters.Complete = serversErr == nil && len(c.Masters.Servers) > 0
+	cluster, found, clusterErr := control.ClusterKey.Read(ctx, relation.Application(masters))
 	if found {
-		w.Credentials, found, err = juju.ReadGranted[control.Credentials](ctx, w.Hook, cluster.Secret)
-		w.Cluster = cluster
+		c.Credentials, found, err = juju.ReadGranted[control.Credentials](ctx, w.Hook, cluster.Secret)
+		c.Cluster = cluster
 	}
 	if err = cmp.Or(err, clusterErr, serversErr); found {
-		return flags.Usable(err)
-	} else if err != nil {
-		return err
+		return c, flags.Usable(err)
 	}
-	if cause := w.mastersCause(); cause != nil {
-		return cause
-	}
-	return reason.Waiting(CodeMasterUnavailable, "the leader of %s has yet to describe the cluster", masters)
+	return c, cmp.Or(err, mastersCause(c.Masters).Err(), reason.Waiting(CodeMasterUnavailable, "the leader of %s has yet to describe the cluster", masters).Err())
 }
 
-func (w *worker) checkHost(ctx context.Context) error { return w.CheckHost(ctx, w.HostPlan()) }
+// checkHost does not wait for the cluster, so that a unit names its machine's faults before it is related.
+func (w worker) checkHost(ctx context.Context, self node.Self, known flags.Optional[node.Cluster]) error {
+	cluster := known.Value
+	return w.CheckHost(ctx, w.HostPlan(self, cluster.Cluster, cluster.Masters), cluster.Masters)
+}
 
-func (w *worker) checkMasters(context.Context) error {
+func checkMasters(_ context.Context, cluster node.Cluster) error {
 	listening := false
-	for _, server := range w.Servers {
+	for _, server := range cluster.Masters.Servers {
 		if server.Value.Listening && server.Value.Cause == nil {
 			return nil
 		}
 		listening = listening || server.Value.Listening
 	}
-	cause := w.mastersCause()
+	cause := mastersCause(cluster.Masters)
 	if cause == nil {
 		cause = reason.Waiting(CodeMasterUnavailable, "no master has joined the %s relation yet", control.Endpoint)
 	}
@@ -79,8 +76,8 @@ func (w *worker) checkMasters(context.Context) error {
 }
 
 // mastersCause points at a master's own cause, a blocked one's for choice.
-func (w *worker) mastersCause() (pointer *reason.Reason) {
-	for _, server := range w.Servers {
+func mastersCause(masters node.Masters) (pointer *reason.Reason) {
+	for _, server := range masters.Servers {
 		if cause := server.Value.Cause; cause != nil && (pointer == nil || cause.Level == reason.LevelBlocked) {
 			pointer = reason.Waiting(CodeMasterUnavailable, "%s is %s: %s", server.Unit, cause.Level, cause.Summary).WithDetail("%v", cause)
 		}
@@ -89,15 +86,33 @@ func (w *worker) mastersCause() (pointer *reason.Reason) {
 }
 
 // openPorts lets `juju expose` open the range of NodePort Services.
-func (w *worker) openPorts(ctx context.Context) error {
+func (w worker) openPorts(ctx context.Context) error {
 	span := juju.PortRange(fmt.Sprintf("%d-%d", kube.FirstNodePort, kube.LastNodePort))
 	return w.SetPorts(ctx, span+"/tcp", span+"/udp")
 }
 
-func (w *worker) publish(ctx context.Context, _ flags.Report, cause *reason.Reason) error {
-	if w.Relation.ID == "" || w.Member.Node == "" {
-		return nil
+// followRegistries takes up the masters' options for images.
+func (w worker) followRegistries(ctx context.Context, cluster node.Cluster) error {
+	masters, err := cluster.Masters.Relation.RemoteApplication(ctx)
+	if err != nil {
+		return err
 	}
-	w.Member.Cause = cause.Brief()
-	return control.RegistrationKey.Write(ctx, w.Relation.Mine(), w.Member)
+	set, _, err := registry.Key.Read(ctx, cluster.Masters.Relation.Application(masters))
+	if err != nil {
+		return err
+	}
+	return w.UseRegistries(ctx, set)
+}
+
+// holdKeys keeps a sealed copy of the cluster's keys, for the masters that come after these.
+func (w worker) holdKeys(ctx context.Context) error {
+	relations, err := w.Relations(ctx, control.Endpoint)
+	if err != nil {
+		return err
+	}
+	return escrow.Hold(ctx, w.Hook, relations...)
+}
+
+func (w worker) offerMetrics(ctx context.Context, self node.Self) error {
+	return w.OfferMetrics(ctx, self)
 }

@@ -130,10 +130,10 @@ func (m *fakeModel) RunActionOn(ctx context.Context, units []string, name string
 			data, _ := json.Marshal([]agentapi.Probe{probe})
 			return map[string]string{"json": string(data)}
 		}
-		report := flags.Graph{
-			{Name: "network.reachable", Step: func(context.Context) error { return cause.Err() }},
-			{Name: "worker.started", Step: func(context.Context) error { return nil }, Needs: flags.Of("network.reachable")},
-		}.Evaluate(ctx)
+		report := flags.Evaluate(ctx, func(g *flags.Graph) {
+			network := flags.Do(g, "network.reachable", func(context.Context) error { return cause.Err() })
+			flags.Do(g, "worker.started", func(context.Context) error { return nil }, network)
+		})
 		data, _ := json.Marshal(flags.Outcome{Flags: report, Cause: cause})
 		return map[string]string{"json": string(data), "flags": report.String(), "settings.kubelet": m.chatter}
 	})

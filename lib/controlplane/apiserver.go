@@ -51,7 +51,7 @@ func (p Plane) APIServer(etcdURLs []string, etcd pki.Files, generation string) (
 	}, "authentication-config", settings.authentication)
 	audit := supervisor.File{Path: paths.Config("audit-policy.yaml"), Content: defaultAuditPolicy}
 
-	service := p.Unit.Service(APIServer)
+	service := p.Unit.Service(p.Payload, APIServer)
 	service.Revision += generation
 	service.Files = []supervisor.File{authentication, audit}
 	// It reloads its other certificates by itself.
@@ -109,7 +109,7 @@ func (p Plane) APIServer(etcdURLs []string, etcd pki.Files, generation string) (
 }
 
 func (p Plane) authenticationVersion() string {
-	if release, err := version.ParseGeneric(p.Unit.Payload.Versions["kubernetes"]); err == nil && release.LessThan(version.MajorMinor(1, 34)) {
+	if release, err := version.ParseGeneric(p.Payload.Versions["kubernetes"]); err == nil && release.LessThan(version.MajorMinor(1, 34)) {
 		return "apiserver.config.k8s.io/v1beta1"
 	}
 	return "apiserver.config.k8s.io/v1"

@@ -12,6 +12,7 @@ import (
 	"leadline/lib/base/pki"
 	"leadline/lib/charm/unit"
 	"leadline/lib/kube"
+	"leadline/lib/release/payload"
 )
 
 // The control plane's programs. Each has a certificate of the same name.
@@ -52,6 +53,7 @@ resources:
 // Plane is one master's control plane.
 type Plane struct {
 	Unit     *unit.Unit
+	Payload  *payload.Payload
 	Settings Settings
 	Keys     Keys
 	Shared   Shared

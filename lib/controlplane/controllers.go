@@ -43,7 +43,7 @@ func (p Plane) Scheduler() supervisor.Service {
 
 func (p Plane) controller(name string, port int, option string, extra options.Args) supervisor.Service {
 	files, kubeconfig := p.files(name), kube.KubeconfigFile(p.Unit.Paths, name)
-	service := p.Unit.Service(name)
+	service := p.Unit.Service(p.Payload, name)
 	service.Args = args(
 		"kubeconfig", kubeconfig,
 		"authentication-kubeconfig", kubeconfig,

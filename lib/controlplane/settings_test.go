@@ -35,9 +35,8 @@ func with(change func(*Options)) Options {
 
 func plane(t *testing.T, change func(*Options)) Plane {
 	u := unit.New(layout.Master, juju.NewHook(juju.Env{Unit: "master/0"}, nil), unit.Machine{Root: t.TempDir()})
-	u.Payload = &payload.Payload{}
 	settings := must(with(change).Parse())
-	return Plane{Unit: u, Settings: settings, Keys: Keys{Identity: settings.Identity}, Addr: netip.MustParseAddr("10.77.0.11")}
+	return Plane{Unit: u, Payload: &payload.Payload{}, Settings: settings, Keys: Keys{Identity: settings.Identity}, Addr: netip.MustParseAddr("10.77.0.11")}
 }
 
 // command returns the arguments that a service gets with its overrides.

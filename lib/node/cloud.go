@@ -1,38 +1,24 @@
 package node
 
 import (
-	"context"
-
-	"leadline/lib/base/reason"
 	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/kube"
 )
 
-// ReadCloud is the step that hears from the cloud integrator, if there is one.
-func (n *Node) ReadCloud(ctx context.Context) error {
-	n.Cloud.Hook = n.Hook
-	return n.Cloud.Read(ctx)
-}
-
-// Flows returns what any node needs of the cloud's network.
-func (n *Node) Flows() cloudrel.Request {
-	addr := n.Member.Addr
-	member := cloudrel.Request{
-		Node: cloudrel.NodeAddress{Name: n.Member.Node, Addr: addr},
+// Flows returns what any node needs of the cloud's network. A port of 0 is unknown.
+func (s Self) Flows(vxlanPort uint16) cloudrel.Request {
+	addr := s.Addr
+	request := cloudrel.Request{
+		Node: cloudrel.NodeAddress{Name: s.Name, Addr: addr},
 		Listens: []cloudrel.Flow{
 			{Purpose: cloudrel.Kubelet, Addr: addr, Ports: cloudrel.TCP(kube.KubeletPort)},
 			{Purpose: cloudrel.NodePorts, Addr: addr, Ports: cloudrel.Ports{Protocol: "tcp", First: kube.FirstNodePort, Last: kube.LastNodePort}},
 		},
 		Calls: []cloudrel.Flow{{Purpose: cloudrel.API, Addr: addr}},
 	}
-	if port := n.Cluster.VXLANPort; port != 0 {
-		member.Listens = append(member.Listens, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: n.Member.Overlay, Ports: cloudrel.UDP(port)})
-		member.Calls = append(member.Calls, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: n.Member.Overlay})
+	if vxlanPort != 0 {
+		request.Listens = append(request.Listens, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: s.Overlay, Ports: cloudrel.UDP(vxlanPort)})
+		request.Calls = append(request.Calls, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: s.Overlay})
 	}
-	return member
-}
-
-// ConsultCloud is a worker's unit.Charm.Refine.
-func (n *Node) ConsultCloud(ctx context.Context, cause *reason.Reason) *reason.Reason {
-	return n.Cloud.Consult(ctx, n.Flows(), cause)
+	return request
 }

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"net/netip"
 
 	"k8s.io/client-go/rest"
 
@@ -15,11 +16,23 @@ import (
 	"leadline/lib/node/enrol"
 )
 
-// Enrolled is the flags.Flag.Started of Enrol.
-func (n *Node) Enrolled() bool { return disk.Exists(n.tls().Cert) }
+// enrolled is a node that has its certificate.
+type enrolled struct {
+	self         Self
+	cluster      Cluster
+	apiReachable bool
+}
 
-// Enrol is the step that fetches the node's certificate, and each renewal of it.
-func (n *Node) Enrol(ctx context.Context) error {
+// Enrolled reports whether the node has ever had a certificate.
+func (n Node) Enrolled() bool { return disk.Exists(n.tls().Cert) }
+
+func (n Node) enrol(ctx context.Context, self Self, cluster Cluster, apiReachable flags.Optional[bool]) (enrolled, error) {
+	e := enrolled{self: self, cluster: cluster, apiReachable: apiReachable.Value}
+	return e, n.keepCertificate(ctx, e)
+}
+
+// keepCertificate fetches the node's certificate, and each renewal of it.
+func (n Node) keepCertificate(ctx context.Context, e enrolled) error {
 	kubeconfig, err := kube.LocalKubeconfig(agentapi.Balancer, n.tls())
 	if err != nil {
 		return err
@@ -27,49 +40,46 @@ func (n *Node) Enrol(ctx context.Context) error {
 	if err := disk.Write(kube.KubeconfigFile(n.Paths, identity), kubeconfig, disk.Private); err != nil {
 		return err
 	}
-	fetchErr := n.takeCertificate(ctx)
+	fetchErr := n.takeCertificate(ctx, e)
 	cert, err := pki.Read(n.tls().Cert)
 	switch {
 	case err != nil || cert == "":
 		return errors.Join(err, fetchErr)
-	case !n.fits(cert), fetchErr != nil && reason.Of(fetchErr).Level == reason.LevelBlocked:
-		return flags.Usable(errors.Join(fetchErr, enrol.Pending(n.Member.Node)))
+	case !n.fits(cert, e.self.Addr), fetchErr != nil && reason.Of(fetchErr).Level == reason.LevelBlocked:
+		return flags.Usable(errors.Join(fetchErr, enrol.Pending(e.self.Name)))
 	default:
 		// The API may be away just now: the certificate in hand serves.
 		return flags.Usable(pki.CheckExpiry("node's certificate", cert, n.Now()))
 	}
 }
 
-func (n *Node) takeCertificate(ctx context.Context) error {
-	cert, err := n.fetchCertificate(ctx)
+func (n Node) takeCertificate(ctx context.Context, e enrolled) error {
+	cert, err := n.fetchCertificate(ctx, e)
 	if err != nil {
 		return err
 	}
-	if !n.fits(cert) {
-		return enrol.Pending(n.Member.Node)
+	if !n.fits(cert, e.self.Addr) {
+		return enrol.Pending(e.self.Name)
 	}
 	return disk.Write(n.tls().Cert, []byte(cert), disk.Public)
 }
 
-func (n *Node) fetchCertificate(ctx context.Context) (pki.PEM, error) {
-	switch {
-	case !n.apiReachable:
-		return "", enrol.Pending(n.Member.Node)
-	case n.Signed != "":
-		return n.Signed, nil
+func (n Node) fetchCertificate(ctx context.Context, e enrolled) (pki.PEM, error) {
+	if !e.apiReachable {
+		return "", enrol.Pending(e.self.Name)
 	}
 	client, err := kube.New(&rest.Config{
-		Host: "https://" + agentapi.Balancer, BearerToken: n.Credentials.Token, Timeout: kube.Timeout, Transport: n.Transport,
-		TLSClientConfig: rest.TLSClientConfig{CAData: []byte(n.Cluster.CA)},
+		Host: "https://" + agentapi.Balancer, BearerToken: e.cluster.Credentials.Token, Timeout: kube.Timeout, Transport: n.Transport,
+		TLSClientConfig: rest.TLSClientConfig{CAData: []byte(e.cluster.CA)},
 	})
 	if err != nil {
 		return "", err
 	}
-	return enrol.Fetch(ctx, client, n.Unit.Unit, n.Member.Node)
+	return enrol.Fetch(ctx, client, n.Unit.Unit, e.self.Name)
 }
 
 // fits reports whether a certificate is for this node's key and present address.
-func (n *Node) fits(pem pki.PEM) bool {
+func (n Node) fits(pem pki.PEM, addr netip.Addr) bool {
 	cert, err := pem.Certificate()
-	return err == nil && cert.VerifyHostname(n.Member.Addr.String()) == nil && pki.Certifies(pem, n.tls().Key)
+	return err == nil && cert.VerifyHostname(addr.String()) == nil && pki.Certifies(pem, n.tls().Key)
 }

@@ -12,6 +12,7 @@ import (
 	"leadline/lib/base/disk"
 	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/kube"
 	"leadline/lib/machine/supervisor"
 	"leadline/lib/node/containerd"
@@ -22,46 +23,54 @@ const CodeNodeNotReady reason.Code = "node-not-ready"
 
 const kubeletRoot = "/var/lib/kubelet"
 
-// RunKubelet is the step behind the gate.
-func (n *Node) RunKubelet(ctx context.Context) error {
+// Started is a node whose kubelet runs.
+type Started struct {
+	// JustNow is set in the hook that first starts kubelet, which waits a little for what follows from that.
+	JustNow bool
+
+	enrolled
+}
+
+// runKubelet is the step behind the gate.
+func (n Node) runKubelet(ctx context.Context, e enrolled, cloud cloudrel.Link) (Started, error) {
 	resolvers, _ := n.machine().Resolvers()
 	if err := disk.Write(n.resolvConf(), resolvers, disk.Public); err != nil {
-		return err
+		return Started{}, err
 	}
-	reserved, unreserved := n.reserve(ctx)
-	file, override, err := supervisor.Overlay(n.kubeletFile(), n.kubeletConfig(reserved), "kubelet-extra-config", n.Settings.kubeletConfig)
+	reserved, unreserved := n.reserve(ctx, e)
+	file, override, err := supervisor.Overlay(n.kubeletFile(), n.kubeletConfig(e.cluster, reserved), "kubelet-extra-config", e.self.Settings.kubeletConfig)
 	if err != nil {
-		return err
+		return Started{}, err
 	}
-	service := n.Service(Kubelet)
+	service := n.Service(e.self.Payload, Kubelet)
 	service.Args = options.Args{
 		{Name: "config", Value: file.Path},
 		{Name: "kubeconfig", Value: kube.KubeconfigFile(n.Paths, identity)},
-		{Name: "hostname-override", Value: n.Member.Node},
-		{Name: "node-ip", Value: n.Member.Addr.String()},
+		{Name: "hostname-override", Value: e.self.Name},
+		{Name: "node-ip", Value: e.self.Addr.String()},
 	}
-	if n.Cloud.Offer.Managed {
+	if cloud.Offer.Managed {
 		service.Args = append(service.Args, options.Arg{Name: "cloud-provider", Value: "external"})
 	}
 	service.Files = []supervisor.File{file}
 	service.Inputs = []string{n.tls().Cert}
-	service.Overrides = []supervisor.Override{override, {Option: "kubelet-extra-args", Args: n.Settings.kubeletArgs}}
+	service.Overrides = []supervisor.Override{override, {Option: "kubelet-extra-args", Args: e.self.Settings.kubeletArgs}}
 	service.Health = supervisor.Health{URL: "http://127.0.0.1:10248/healthz"}
 
 	if _, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.StandIns = nil }); err != nil {
-		return err
+		return Started{}, err
 	}
-	n.Starting = !n.Services.Started(Kubelet)
-	return cmp.Or(n.Services.Ensure(ctx, service), unreserved)
+	started := Started{JustNow: !n.Services.Started(Kubelet), enrolled: e}
+	return started, cmp.Or(n.Services.Ensure(ctx, service), unreserved)
 }
 
 // resolvConf lists the machine's resolvers without those on loopback, which a
 // pod cannot reach and through which CoreDNS would loop.
-func (n *Node) resolvConf() string { return n.Paths.Config("resolv.conf") }
+func (n Node) resolvConf() string { return n.Paths.Config("resolv.conf") }
 
-func (n *Node) kubeletFile() string { return n.Paths.Config("kubelet.json") }
+func (n Node) kubeletFile() string { return n.Paths.Config("kubelet.json") }
 
-func (n *Node) kubeletConfig(reserved reservation) kubeletv1beta1.KubeletConfiguration {
+func (n Node) kubeletConfig(cluster Cluster, reserved reservation) kubeletv1beta1.KubeletConfiguration {
 	tls := n.tls()
 	return kubeletv1beta1.KubeletConfiguration{
 		TypeMeta: metav1.TypeMeta{APIVersion: kubeletv1beta1.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"},
@@ -75,8 +84,8 @@ func (n *Node) kubeletConfig(reserved reservation) kubeletv1beta1.KubeletConfigu
 		TLSPrivateKeyFile:        tls.Key,
 		ContainerRuntimeEndpoint: "unix://" + containerd.Socket,
 		CgroupDriver:             n.machine().CgroupDriver(),
-		ClusterDNS:               []string{n.Cluster.DNSService().String()},
-		ClusterDomain:            n.Cluster.Domain,
+		ClusterDNS:               []string{cluster.DNSService().String()},
+		ClusterDomain:            cluster.Domain,
 		ResolverConfig:           new(n.resolvConf()),
 		FailSwapOn:               new(false),
 		SystemReserved:           reserved.config(),
@@ -92,12 +101,12 @@ func (n *Node) kubeletConfig(reserved reservation) kubeletv1beta1.KubeletConfigu
 	}
 }
 
-// AwaitReady is the step that waits for kubelet to report its Node ready.
-func (n *Node) AwaitReady(ctx context.Context) error {
-	if !n.apiReachable {
+// awaitReady waits for kubelet to report its Node ready.
+func (n Node) awaitReady(ctx context.Context, e Started) error {
+	if !e.apiReachable {
 		return reason.Waiting(CodeNodeNotReady, "kubelet cannot report to the API")
 	}
-	report, err := n.Await(ctx, func(r agentapi.Report) bool { return r.Node.Ready || !n.Starting })
+	report, err := n.Await(ctx, func(r agentapi.Report) bool { return r.Node.Ready || !e.JustNow })
 	if err != nil || report.Node.Ready {
 		return err
 	}
@@ -105,9 +114,9 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	node, err := client.CoreV1().Nodes().Get(ctx, n.Member.Node, metav1.GetOptions{})
+	node, err := client.CoreV1().Nodes().Get(ctx, e.self.Name, metav1.GetOptions{})
 	if err != nil {
-		return reason.Waiting(CodeNodeNotReady, "the API does not say whether node %s is ready", n.Member.Node).WithDetail("%v", err)
+		return reason.Waiting(CodeNodeNotReady, "the API does not say whether node %s is ready", e.self.Name).WithDetail("%v", err)
 	}
 	switch ready := kube.Condition(node, corev1.NodeReady); ready.Status {
 	case corev1.ConditionTrue:

@@ -25,7 +25,7 @@ import (
 const drainTimeout = 2 * time.Minute
 
 // Leave drains the node and ends its heartbeat, on which the master deletes the Node.
-func (n *Node) Leave(ctx context.Context) error {
+func (n Node) Leave(ctx context.Context) error {
 	if !n.Services.Started(Kubelet) {
 		return nil
 	}
@@ -57,7 +57,7 @@ func (n *Node) Leave(ctx context.Context) error {
 
 // Clean takes the node's containers, mounts, devices and chains from the machine.
 // On a machine where the charm never got to run them, it touches nothing.
-func (n *Node) Clean(ctx context.Context) error {
+func (n Node) Clean(ctx context.Context) error {
 	err := n.Services.Stop(ctx, Kubelet, Proxy)
 	if n.Services.Started(Containerd) {
 		err = errors.Join(err,
@@ -79,7 +79,7 @@ func (n *Node) Clean(ctx context.Context) error {
 
 // empty deletes what is in folders, but only once nothing is mounted there: a
 // pod's volume may be someone's data.
-func (n *Node) empty(folders ...string) error {
+func (n Node) empty(folders ...string) error {
 	if err := n.machine().UnmountUnder(folders...); err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (n *Node) empty(folders ...string) error {
 	return err
 }
 
-func (n *Node) removeNamespaces() error {
+func (n Node) removeNamespaces() error {
 	namespaces, err := filepath.Glob(n.Paths.Host("/run/netns/cni-*"))
 	for _, path := range namespaces {
 		err = errors.Join(err, unix.Unmount(path, unix.MNT_DETACH), os.Remove(path))

@@ -9,13 +9,9 @@ import (
 	"leadline/lib/kube"
 )
 
-// MetricsSources returns those of any node.
-func (n *Node) MetricsSources() []agentapi.MetricsSource {
-	kubelet := "https://" + netip.AddrPortFrom(n.Member.Addr, kube.KubeletPort).String() + "/metrics"
-	return []agentapi.MetricsSource{{Name: "kubelet", URL: kubelet, TLS: n.tls()}, {Name: "cadvisor", URL: kubelet + "/cadvisor", TLS: n.tls()}}
-}
-
-// OfferMetrics is a worker's step that serves the cos-agent relation.
-func (n *Node) OfferMetrics(ctx context.Context) error {
-	return cos.Offer(ctx, n.Unit, n.MetricsSources()...)
+// OfferMetrics serves the cos-agent relation with the sources of any node, and any more.
+func (n Node) OfferMetrics(ctx context.Context, self Self, more ...agentapi.MetricsSource) error {
+	kubelet := "https://" + netip.AddrPortFrom(self.Addr, kube.KubeletPort).String() + "/metrics"
+	sources := []agentapi.MetricsSource{{Name: "kubelet", URL: kubelet, TLS: n.tls()}, {Name: "cadvisor", URL: kubelet + "/cadvisor", TLS: n.tls()}}
+	return cos.Offer(ctx, n.Unit, append(sources, more...)...)
 }

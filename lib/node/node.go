@@ -8,23 +8,18 @@ import (
 	"net/netip"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
-	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/interfaces/control"
-	"leadline/lib/juju"
 	"leadline/lib/kube"
 	"leadline/lib/machine/host"
-	"leadline/lib/machine/podnet"
-	"leadline/lib/machine/probe"
-	"leadline/lib/node/containerd"
 	"leadline/lib/node/enrol"
+	"leadline/lib/release/payload"
 )
 
 // The node's programs.
@@ -37,34 +32,34 @@ const (
 // identity names the node's key, certificate and kubeconfig.
 const identity = "node"
 
-// Node is one node during one hook. The charm's own steps fill in the exported fields.
-type Node struct {
-	*unit.Unit
-	Settings    Settings
-	Cluster     control.Cluster
-	Credentials control.Credentials
-	// Servers are the masters, and Relation is where to complain about them.
-	Servers  []juju.From[control.Server]
-	Relation juju.Relation
-	// MembersUnknown is set if some of the cluster's other units could not be read.
-	MembersUnknown bool
-	Cloud          cloudrel.Link
-	// Signed is the leading master's own certificate, which it need not fetch.
-	Signed pki.PEM
+// Node is a master's or a worker's unit. It keeps nothing: each step takes what earlier ones have made.
+type Node struct{ *unit.Unit }
 
-	// Member is set by Identify, with Others, the machine's other addresses.
-	Member control.Registration
-	Others []netip.Addr
+// Self is what a node knows of itself.
+type Self struct {
+	Name string
+	// Addr is where its programs listen, Overlay where its pods' traffic leaves, and Others are the machine's other addresses.
+	Addr, Overlay netip.Addr
+	Others        []netip.Addr
+	Payload       *payload.Payload
+	Settings      Settings
 
-	// Starting is set in the hook that first starts kubelet, which waits a little for what follows from that.
-	Starting bool
-
-	apiReachable bool
+	request pki.PEM
 }
 
-func (n *Node) machine() host.Machine { return host.Machine{Root: n.Root} }
+// Version returns its Kubernetes release.
+func (s Self) Version() string { return s.Payload.Versions["kubernetes"] }
 
-func (n *Node) tls() pki.Files {
+// Cluster is what a node knows of its cluster.
+type Cluster struct {
+	control.Cluster
+	Credentials control.Credentials
+	Masters     Masters
+}
+
+func (n Node) machine() host.Machine { return host.Machine{Root: n.Root} }
+
+func (n Node) tls() pki.Files {
 	return pki.Files{CA: n.Paths.Cert("ca"), Cert: n.Paths.Cert(identity), Key: n.Paths.Key(identity)}
 }
 
@@ -89,69 +84,40 @@ func Name(u *unit.Unit) (string, error) {
 	return host.NodeName(strings.TrimSpace(string(hostname)))
 }
 
-// Identify is the step that works out what this node asks the master for.
-func (n *Node) Identify(ctx context.Context) error {
+// Identify is the step that works out the node's name, addresses and key.
+func (n Node) Identify(ctx context.Context, payloads unit.Payloads, settings Settings) (Self, error) {
 	name, err := Name(n.Unit)
 	if err != nil {
-		return err
+		return Self{}, err
 	}
 	binding, err := n.Bind(ctx, control.Endpoint)
 	if err != nil {
-		return err
+		return Self{}, err
 	}
 	overlay, err := n.Bind(ctx, "overlay")
 	if err != nil {
-		return err
+		return Self{}, err
 	}
 	request, err := pki.EnsureRequest(n.Paths.Key(identity))
 	if err != nil {
-		return err
+		return Self{}, err
 	}
-	labels := map[string]string{"juju-application": n.Unit.Unit.Application()}
+	return Self{Name: name, Addr: binding.Addr, Overlay: overlay.Addr, Others: binding.Others, Payload: payloads.Active, Settings: settings, request: request}, nil
+}
+
+// Registration returns what the node asks the leading master for.
+func (n Node) Registration(self Self, volumes *control.Volumes, cause *reason.Reason) control.Registration {
+	r := control.Registration{
+		Node: self.Name, Addr: self.Addr, Overlay: self.Overlay, Request: self.request,
+		Labels: map[string]string{"juju-application": n.Unit.Unit.Application()}, Taints: n.Taints(self),
+		Version: self.Version(), ReadsDirectory: true, Volumes: volumes, Cause: cause,
+	}
 	if n.Zone != "" {
-		labels[corev1.LabelTopologyZone] = n.Zone
+		r.Labels[corev1.LabelTopologyZone] = n.Zone
 	}
-	maps.Copy(labels, n.Settings.labels)
-	n.Others = binding.Others
-	n.Member = control.Registration{
-		Node: name, Addr: binding.Addr, Overlay: overlay.Addr, Request: request,
-		Labels: labels, Taints: n.taints(), Version: n.Payload.Versions["kubernetes"], ReadsDirectory: true,
+	maps.Copy(r.Labels, self.Settings.labels)
+	for _, image := range self.Payload.Images {
+		r.Images = append(r.Images, path.Base(image.Ref))
 	}
-	for _, image := range n.Payload.Images {
-		n.Member.Images = append(n.Member.Images, path.Base(image.Ref))
-	}
-	return nil
+	return r
 }
-
-// HostPlan returns what any node checks and keeps up on its machine. The
-// cluster's part is left to CheckHost while the cluster is unknown.
-func (n *Node) HostPlan() agentapi.HostPlan {
-	const kubeletHealth, proxyMetrics, proxyHealth = 10248, 10249, 10256
-	d := agentapi.HostPlan{
-		Ports:      []uint16{kube.KubeletPort, kubeletHealth, proxyMetrics, proxyHealth, netip.MustParseAddrPort(agentapi.Balancer).Port()},
-		Disks:      []string{n.Paths.Host(containerd.Root), n.Paths.Host(kubeletRoot)},
-		Rivals:     []string{Containerd, Kubelet, Proxy, "k3s", "rke2", "kubelite"},
-		Kubernetes: n.Member.Version,
-		Sysctls:    n.Settings.sysctls,
-		ClampPorts: []uint16{kube.APIPort, kube.KubeletPort},
-		Inbound:    []probe.Port{probe.TCP(kube.KubeletPort)},
-	}
-	if cluster := n.Cluster; cluster.VXLANPort != 0 {
-		d.Ranges = []agentapi.Range{{Option: "pod-cidr", Prefix: cluster.PodRange}, {Option: "service-cidr", Prefix: cluster.ServiceRange}}
-		d.VXLANPort, d.MTU = cluster.VXLANPort, cluster.MTU
-		d.Inbound = append(d.Inbound, probe.UDP(cluster.VXLANPort))
-	}
-	for _, server := range n.Servers {
-		d.Members = append(d.Members, server.Value.Addr)
-	}
-	slices.SortFunc(d.Members, netip.Addr.Compare)
-	return d
-}
-
-// Started returns a flags.Flag.Started for one of the unit's programs.
-func (n *Node) Started(program string) func() bool {
-	return func() bool { return n.Services.Started(program) }
-}
-
-// OverlayStarted is the flags.Flag.Started of RunOverlay.
-func (n *Node) OverlayStarted() bool { return podnet.Configured(n.Paths) }

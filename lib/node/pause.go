@@ -100,7 +100,7 @@ func evictable(ctx context.Context, u *unit.Unit) (*kube.Client, []corev1.Pod, e
 }
 
 // Drain is the step that, on a paused node, evicts what disruption budgets and the operator's consent allow.
-func (n *Node) Drain(ctx context.Context) error {
+func (n Node) Drain(ctx context.Context) error {
 	if !disk.Exists(pauseMark(n.Unit)) {
 		return nil
 	}
@@ -124,7 +124,7 @@ func (n *Node) Drain(ctx context.Context) error {
 	}
 }
 
-func (n *Node) evictFor(ctx context.Context, p *pause) (left []string, err error) {
+func (n Node) evictFor(ctx context.Context, p *pause) (left []string, err error) {
 	client, pods, err := evictable(ctx, n.Unit)
 	if err != nil {
 		return nil, err

@@ -20,10 +20,10 @@ type plugins struct {
 	Names   []string `json:"names"`
 }
 
-func (n *Node) pluginsFile() string { return n.Paths.State("cni-plugins.json") }
+func (n Node) pluginsFile() string { return n.Paths.State("cni-plugins.json") }
 
 // ourPlugins reads the record. In place of a damaged one it counts the files that are the same as the payload's.
-func (n *Node) ourPlugins() (plugins, error) {
+func (n Node) ourPlugins() (plugins, error) {
 	ours, _, err := stored.Load[plugins](n.pluginsFile())
 	if !stored.Damaged(err) {
 		return ours, err
@@ -44,19 +44,19 @@ func (n *Node) ourPlugins() (plugins, error) {
 	return ours, nil
 }
 
-func (n *Node) installPlugins() error {
+func (n Node) installPlugins(active *payload.Payload) error {
 	ours, err := n.ourPlugins()
 	if err != nil {
 		return err
 	}
 	var due []string
-	for _, file := range n.Payload.Files {
+	for _, file := range active.Files {
 		folder, name := path.Split(file.Path)
 		if path.Clean(folder) != payload.CNIDir {
 			continue
 		}
 		known := slices.Contains(ours.Names, name)
-		if !disk.Exists(n.Paths.Host(podnet.PluginFolder, name)) || known && ours.Payload != n.Payload.ID {
+		if !disk.Exists(n.Paths.Host(podnet.PluginFolder, name)) || known && ours.Payload != active.ID {
 			due = append(due, name)
 			if !known {
 				ours.Names = append(ours.Names, name)
@@ -68,11 +68,11 @@ func (n *Node) installPlugins() error {
 		return err
 	}
 	for _, name := range due {
-		if err := place(n.Paths.Host(podnet.PluginFolder, name), filepath.Join(n.Payload.Dir, payload.CNIDir, name)); err != nil {
+		if err := place(n.Paths.Host(podnet.PluginFolder, name), filepath.Join(active.Dir, payload.CNIDir, name)); err != nil {
 			return err
 		}
 	}
-	ours.Payload = n.Payload.ID
+	ours.Payload = active.ID
 	return stored.Save(n.pluginsFile(), ours)
 }
 
@@ -84,7 +84,7 @@ func place(target, source string) error {
 	return disk.Copy(target, source)
 }
 
-func (n *Node) removePlugins() error {
+func (n Node) removePlugins() error {
 	ours, err := n.ourPlugins()
 	for _, name := range ours.Names {
 		err = errors.Join(err, disk.Remove(n.Paths.Host(podnet.PluginFolder, name)))

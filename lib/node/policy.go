@@ -21,26 +21,26 @@ const CodePolicyNotEnforced reason.Code = "policy-not-enforced"
 const UnprotectedTaint = kube.Prefix + string(CodePolicyNotEnforced)
 
 // unprotectedMark keeps that taint through the hooks that cannot tell.
-func (n *Node) unprotectedMark() string { return n.Paths.State("unprotected") }
+func (n Node) unprotectedMark() string { return n.Paths.State("unprotected") }
 
-// taints returns those that the master is to put on the Node.
-func (n *Node) taints() []options.Taint {
+// Taints returns those that the master is to put on the Node.
+func (n Node) Taints(self Self) []options.Taint {
 	if !disk.Exists(n.unprotectedMark()) {
-		return n.Settings.taints
+		return self.Settings.taints
 	}
-	return append(slices.Clone(n.Settings.taints), options.Taint{Key: UnprotectedTaint, Effect: string(corev1.TaintEffectNoSchedule)})
+	return append(slices.Clone(self.Settings.taints), options.Taint{Key: UnprotectedTaint, Effect: string(corev1.TaintEffectNoSchedule)})
 }
 
-// EnforcePolicy is the step that has the agent enforce network policies. If one exists in vain
+// enforcePolicy has the agent enforce network policies. If one exists in vain
 // it says so, and the node takes no new pod.
-func (n *Node) EnforcePolicy(ctx context.Context) error {
+func (n Node) enforcePolicy(ctx context.Context, e enrolled) error {
 	report, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) {
 		plan.Policy = agentapi.Policy{
-			Enforce: n.Cluster.NetworkPolicy, Node: n.Member.Node, Kubeconfig: kube.KubeconfigFile(n.Paths, identity), ServiceRange: n.Cluster.ServiceRange,
+			Enforce: e.cluster.NetworkPolicy, Node: e.self.Name, Kubeconfig: kube.KubeconfigFile(n.Paths, identity), ServiceRange: e.cluster.ServiceRange,
 		}
 	})
 	held := !n.Services.Started(Kubelet) || disk.Exists(n.unprotectedMark())
-	if err == nil && held && n.apiReachable {
+	if err == nil && held && e.apiReachable {
 		report, err = n.Await(ctx, func(r agentapi.Report) bool { return !r.Policy.Pending })
 	}
 	switch policy := report.Policy; {
@@ -48,7 +48,7 @@ func (n *Node) EnforcePolicy(ctx context.Context) error {
 		return err
 	case policy.Pending:
 		return n.Gravest(reason.Waiting(CodePolicyNotEnforced, "trying whether this node can enforce NetworkPolicy"))
-	case policy.Exists && !n.Cluster.NetworkPolicy:
+	case policy.Exists && !e.cluster.NetworkPolicy:
 		return cmp.Or(n.setUnprotected(false), reason.Note(CodePolicyNotEnforced, "NetworkPolicy is not enforced").WithFix("set enable-network-policy on the master").Err())
 	case policy.Exists && policy.Failure != "" && !n.Ignores(CodePolicyNotEnforced):
 		return cmp.Or(n.setUnprotected(true), reason.Blocked(CodePolicyNotEnforced, "NetworkPolicy is not enforced: %s", policy.Failure).
@@ -57,7 +57,7 @@ func (n *Node) EnforcePolicy(ctx context.Context) error {
 	return n.setUnprotected(false)
 }
 
-func (n *Node) setUnprotected(on bool) (err error) {
+func (n Node) setUnprotected(on bool) (err error) {
 	if on == disk.Exists(n.unprotectedMark()) {
 		return nil
 	}
@@ -66,7 +66,6 @@ func (n *Node) setUnprotected(on bool) (err error) {
 	} else {
 		err = disk.Remove(n.unprotectedMark())
 	}
-	n.Member.Taints = n.taints()
 	n.Retry() // A leading master has shaped its own Node earlier in this hook.
 	return err
 }

@@ -11,13 +11,13 @@ import (
 	"leadline/lib/machine/supervisor"
 )
 
-func (n *Node) runProxy(ctx context.Context) error {
+func (n Node) runProxy(ctx context.Context, e enrolled) error {
 	config := proxyv1alpha1.KubeProxyConfiguration{
 		TypeMeta:         metav1.TypeMeta{APIVersion: proxyv1alpha1.SchemeGroupVersion.String(), Kind: "KubeProxyConfiguration"},
 		Mode:             "iptables",
-		HostnameOverride: n.Member.Node,
-		BindAddress:      n.Member.Addr.String(),
-		ClusterCIDR:      n.Cluster.PodRange.String(),
+		HostnameOverride: e.self.Name,
+		BindAddress:      e.self.Addr.String(),
+		ClusterCIDR:      e.cluster.PodRange.String(),
 		// Load balancers check this port, so it listens on every address.
 		HealthzBindAddress: "0.0.0.0:10256",
 	}
@@ -26,15 +26,15 @@ func (n *Node) runProxy(ctx context.Context) error {
 	if !n.machine().CanSetConntrack() {
 		config.Conntrack.MaxPerCore = new(int32(0))
 	}
-	file, override, err := supervisor.Overlay(n.Paths.Config("kube-proxy.json"), config, "proxy-extra-config", n.Settings.proxyConfig)
+	file, override, err := supervisor.Overlay(n.Paths.Config("kube-proxy.json"), config, "proxy-extra-config", e.self.Settings.proxyConfig)
 	if err != nil {
 		return err
 	}
-	service := n.Service(Proxy)
+	service := n.Service(e.self.Payload, Proxy)
 	service.Args = options.Args{{Name: "config", Value: file.Path}}
 	service.Files = []supervisor.File{file}
 	service.Inputs = []string{n.tls().Cert}
-	service.Overrides = []supervisor.Override{override, {Option: "proxy-extra-args", Args: n.Settings.proxyArgs}}
+	service.Overrides = []supervisor.Override{override, {Option: "proxy-extra-args", Args: e.self.Settings.proxyArgs}}
 	service.Health = supervisor.Health{URL: "http://127.0.0.1:10256/livez"}
 	return n.Services.Ensure(ctx, service)
 }

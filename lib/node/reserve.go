@@ -63,8 +63,8 @@ func measure(list corev1.ResourceList) reservation {
 
 // reserve returns what kubelet is to reserve, with a note if that is less than it should be. A restarted
 // kubelet ends the pods that no longer fit, so a reservation grows only when there is room for it.
-func (n *Node) reserve(ctx context.Context) (reservation, error) {
-	if n.Settings.reservesItself() {
+func (n Node) reserve(ctx context.Context, e enrolled) (reservation, error) {
+	if e.self.Settings.reservesItself() {
 		return reservation{}, nil
 	}
 	size, inForce := n.machine().Size(), n.reserved()
@@ -76,7 +76,7 @@ func (n *Node) reserve(ctx context.Context) (reservation, error) {
 	if fresh || want.milliCPU <= inForce.milliCPU && want.memory <= inForce.memory {
 		return want, nil
 	}
-	room, err := n.room(ctx)
+	room, err := n.room(ctx, e)
 	if err != nil {
 		n.Retry()
 		return inForce, reason.Note(CodeUnreserved, "the system's share is not reserved yet").WithDetail("%v", err)
@@ -99,7 +99,7 @@ func (r reservation) grow(want, room reservation) reservation {
 }
 
 // reserved returns what kubelet's file says now. One that cannot be read reserves nothing.
-func (n *Node) reserved() reservation {
+func (n Node) reserved() reservation {
 	var config struct {
 		SystemReserved map[corev1.ResourceName]resource.Quantity `json:"systemReserved"`
 	}
@@ -110,15 +110,15 @@ func (n *Node) reserved() reservation {
 }
 
 // room returns what the node's pods neither request nor use of what they may have.
-func (n *Node) room(ctx context.Context) (reservation, error) {
-	if !n.apiReachable {
-		return reservation{}, fmt.Errorf("cannot ask the API for the pods of node %s", n.Member.Node)
+func (n Node) room(ctx context.Context, e enrolled) (reservation, error) {
+	if !e.apiReachable {
+		return reservation{}, fmt.Errorf("cannot ask the API for the pods of node %s", e.self.Name)
 	}
 	client, err := Client(n.Unit)
 	if err != nil {
 		return reservation{}, err
 	}
-	node, err := client.CoreV1().Nodes().Get(ctx, n.Member.Node, metav1.GetOptions{})
+	node, err := client.CoreV1().Nodes().Get(ctx, e.self.Name, metav1.GetOptions{})
 	if err != nil {
 		return reservation{}, err
 	}

@@ -11,8 +11,10 @@ import (
 	"leadline/lib/base/flags"
 	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
 	"leadline/lib/machine/supervisor"
 	"leadline/lib/node/containerd"
+	"leadline/lib/release/payload"
 )
 
 // containerdConfig takes the sandbox image and two switches. None is a user's text.
@@ -34,27 +36,28 @@ runtime_type = 'io.containerd.runc.v2'
 SystemdCgroup = %t
 `
 
-// RunRuntime is the step that runs containerd, and has the agent load the payload's
+// runRuntime runs containerd, and has the agent load the payload's
 // images. It needs only the cluster's ranges, so it runs while the API is still on its way.
-func (n *Node) RunRuntime(ctx context.Context) error {
+func (n Node) runRuntime(ctx context.Context, payloads unit.Payloads, cluster Cluster) error {
 	if err := n.InstallTool(n.Paths.Program("ctr"), map[string]string{"CONTAINERD_NAMESPACE": containerd.Namespace}); err != nil {
 		return err
 	}
-	running := n.Services.Ensure(ctx, n.containerd())
+	active := payloads.Active
+	running := n.Services.Ensure(ctx, n.containerd(active, cluster))
 	if !flags.Serves(running) {
 		return running
 	}
 	_, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) {
 		plan.Images = nil
-		for _, image := range n.Payload.Images {
-			plan.Images = append(plan.Images, agentapi.Image{Ref: image.Ref, File: filepath.Join(n.Payload.Dir, image.Path), SHA256: n.Payload.Sum(image.Path)})
+		for _, image := range active.Images {
+			plan.Images = append(plan.Images, agentapi.Image{Ref: image.Ref, File: filepath.Join(active.Dir, image.Path), SHA256: active.Sum(image.Path)})
 		}
 	})
 	return cmp.Or(err, running)
 }
 
-// AwaitImages is the step that reports on their import.
-func (n *Node) AwaitImages(ctx context.Context) error {
+// awaitImages reports on their import.
+func (n Node) awaitImages(ctx context.Context) error {
 	report, err := n.Await(ctx, func(r agentapi.Report) bool { return r.Images.Known })
 	if err != nil {
 		return err
@@ -65,10 +68,10 @@ func (n *Node) AwaitImages(ctx context.Context) error {
 	return n.Gravest(report.Images.Causes...)
 }
 
-func (n *Node) containerd() supervisor.Service {
-	pause, _ := n.Payload.Image("pause")
+func (n Node) containerd(active *payload.Payload, cluster Cluster) supervisor.Service {
+	pause, _ := active.Image("pause")
 	config := n.Paths.Config("containerd.toml")
-	service := n.Service(Containerd)
+	service := n.Service(active, Containerd)
 	service.Args = options.Args{{Name: "config", Value: config}}
 	service.Files = []supervisor.File{{
 		Path:    config,
@@ -79,7 +82,7 @@ func (n *Node) containerd() supervisor.Service {
 	// Only image pulls go through the model's proxy, and not those from inside the cluster.
 	if proxy := n.Proxy; proxy.HTTP != "" || proxy.HTTPS != "" {
 		service.Env["HTTP_PROXY"], service.Env["HTTPS_PROXY"] = proxy.HTTP, proxy.HTTPS
-		service.Env["NO_PROXY"] = strings.Join([]string{n.Cluster.PodRange.String(), n.Cluster.ServiceRange.String(), proxy.Exceptions}, ",")
+		service.Env["NO_PROXY"] = strings.Join([]string{cluster.PodRange.String(), cluster.ServiceRange.String(), proxy.Exceptions}, ",")
 	}
 	return service
 }

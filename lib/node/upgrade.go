@@ -13,7 +13,6 @@ import (
 
 	"leadline/lib/base/disk"
 	"leadline/lib/base/reason"
-	"leadline/lib/charm/unit"
 	"leadline/lib/charm/upgrade"
 	"leadline/lib/kube"
 	"leadline/lib/kube/drain"
@@ -21,12 +20,9 @@ import (
 	"leadline/lib/release/catalog"
 )
 
-// Upgradable is a unit's Node as package upgrade handles it.
-type Upgradable struct{ Unit *unit.Unit }
-
-// Order implements upgrade.Node. The agent watches the Node, and wakes the charm for an order.
-func (n Upgradable) Order(ctx context.Context) (string, error) {
-	report, err := n.Unit.Report(ctx)
+// Order implements upgrade.Drainer. The agent watches the Node, and wakes the charm for an order.
+func (n Node) Order(ctx context.Context) (string, error) {
+	report, err := n.Report(ctx)
 	return report.Node.Order, err
 }
 
@@ -47,19 +43,19 @@ func Instruct(ctx context.Context, client *kube.Client, name, order string) erro
 	return nil
 }
 
-// Cordoned implements upgrade.Node.
-func (n Upgradable) Cordoned(ctx context.Context) (bool, error) {
+// Cordoned implements upgrade.Drainer.
+func (n Node) Cordoned(ctx context.Context) (bool, error) {
 	_, node, err := n.get(ctx)
 	return err == nil && node.Spec.Unschedulable, err
 }
 
-// Cordon implements upgrade.Node. A node that was paused meanwhile stays cordoned.
-func (n Upgradable) Cordon(ctx context.Context, on bool) error {
+// Cordon implements upgrade.Drainer. A node that was paused meanwhile stays cordoned.
+func (n Node) Cordon(ctx context.Context, on bool) error {
 	return cordon(ctx, n.Unit, on || disk.Exists(pauseMark(n.Unit)))
 }
 
-// Evict implements upgrade.Node.
-func (n Upgradable) Evict(ctx context.Context, limits upgrade.Limits) ([]string, error) {
+// Evict implements upgrade.Drainer.
+func (n Node) Evict(ctx context.Context, limits upgrade.Limits) ([]string, error) {
 	client, pods, err := evictable(ctx, n.Unit)
 	if err != nil {
 		return nil, err
@@ -68,8 +64,8 @@ func (n Upgradable) Evict(ctx context.Context, limits upgrade.Limits) ([]string,
 }
 
 // Examine says what the drain of a plan would do to this node's pods.
-func (n Upgradable) Examine(ctx context.Context, plan upgrade.Plan) (upgrade.Findings, error) {
-	if !plan.Drains() || !n.Unit.Services.Started(Kubelet) {
+func (n Node) Examine(ctx context.Context, plan upgrade.Plan) (upgrade.Findings, error) {
+	if !plan.Drains() || !n.Services.Started(Kubelet) {
 		return upgrade.Findings{}, nil
 	}
 	client, pods, err := evictable(ctx, n.Unit)
@@ -80,7 +76,7 @@ func (n Upgradable) Examine(ctx context.Context, plan upgrade.Plan) (upgrade.Fin
 }
 
 // Confirm returns nil once the new kubelet has reported. Until then the Node is ready by the old one's word.
-func (n Upgradable) Confirm(ctx context.Context, version catalog.Version) error {
+func (n Node) Confirm(ctx context.Context, version catalog.Version) error {
 	_, node, err := n.get(ctx)
 	if err != nil {
 		return err
@@ -91,7 +87,7 @@ func (n Upgradable) Confirm(ctx context.Context, version catalog.Version) error 
 	return nil
 }
 
-func (n Upgradable) get(ctx context.Context) (*kube.Client, *corev1.Node, error) {
+func (n Node) get(ctx context.Context) (*kube.Client, *corev1.Node, error) {
 	client, name, err := connect(n.Unit)
 	if err != nil {
 		return nil, nil, err

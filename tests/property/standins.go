@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/netip"
-	"slices"
 	"strconv"
 
 	"leadline/lib/addons"
@@ -21,7 +20,6 @@ import (
 	"leadline/lib/kube"
 	"leadline/lib/kube/access"
 	"leadline/lib/machine/supervisor"
-	"leadline/lib/node"
 	"leadline/lib/node/enrol"
 )
 
@@ -31,18 +29,14 @@ type step = func(context.Context) error
 
 // chain returns a charm whose steps each need the one before.
 func chain(u *unit.Unit, publish func(context.Context, *reason.Reason) error, steps ...step) unit.Charm {
-	var graph flags.Graph
-	var before []string
-	for i, do := range append([]step{u.InstallPayload, u.RunAgent}, steps...) {
-		graph = append(graph, flags.Flag{Name: strconv.Itoa(i), Step: do, Needs: before})
-		before = flags.Of(strconv.Itoa(i))
-	}
-	return unit.Charm{
-		Graph: graph, Summary: func() string { return "standing in" }, Version: func() string { return "" },
-		Publish: func(ctx context.Context, _ flags.Report, cause *reason.Reason) error {
-			return publish(ctx, cause.Brief())
-		},
-	}
+	return unit.Charm{Graph: func(g *flags.Graph) unit.Conclusion {
+		payloads := flags.Add(g, "payload", func(ctx context.Context) (unit.Payloads, error) { return u.Install(ctx, u.Attached) })
+		before := flags.Do1(g, "agent", u.RunAgent, payloads)
+		for i, do := range steps {
+			before = flags.Do(g, strconv.Itoa(i), do, before)
+		}
+		return unit.Conclusion{Summary: "standing in", Publish: func(ctx context.Context, cause *reason.Reason) error { return publish(ctx, cause.Brief()) }}
+	}}
 }
 
 // standInEtcd signs every request, and offers each of its units as a member.
@@ -115,7 +109,7 @@ func (m *master) useEtcd(ctx context.Context) error {
 }
 
 func (m *master) runAPI(ctx context.Context) error {
-	service := m.Unit.Service(controlplane.APIServer)
+	service := m.Unit.Service(must(m.Unit.Store().Current()), controlplane.APIServer)
 	service.Health = supervisor.Health{Socket: controlplane.APIServer}
 	return cmp.Or(m.Issue(m.Hosts(), m.Unit.Now()), m.Unit.Services.Ensure(ctx, service))
 }
@@ -159,31 +153,4 @@ func (m *master) publish(ctx context.Context, cause *reason.Reason) (err error) 
 		err = errors.Join(err, relation.Grant(ctx, cluster.Secret), control.ClusterKey.Write(ctx, relation.Ours(), cluster))
 	}
 	return err
-}
-
-// standInWorker takes a node's steps one after another, and runs no containers.
-func standInWorker(u *unit.Unit) unit.Charm {
-	n := &node.Node{Unit: u}
-	read := func(ctx context.Context) error {
-		relations, err := u.Require(ctx, control.Endpoint, "kubernetes-master")
-		if err != nil {
-			return err
-		}
-		n.Relation = relations[0]
-		n.Servers, _ = control.ServerKey.ReadAll(ctx, n.Relation)
-		var found bool
-		if n.Cluster, found, _ = control.ClusterKey.Read(ctx, n.Relation.Application(must(n.Relation.RemoteApplication(ctx)))); found {
-			n.Credentials, found, _ = juju.ReadGranted[control.Credentials](ctx, u.Hook, n.Cluster.Secret)
-		}
-		if !found || !slices.ContainsFunc(n.Servers, func(s juju.From[control.Server]) bool { return s.Value.Listening }) {
-			return reason.Waiting(codeStandIn, "no master serves")
-		}
-		return nil
-	}
-	return chain(u, func(ctx context.Context, cause *reason.Reason) error {
-		if n.Member.Cause = cause; n.Relation.ID == "" {
-			return nil
-		}
-		return control.RegistrationKey.Write(ctx, n.Relation.Mine(), n.Member)
-	}, n.Identify, read, n.ReachAPI, n.Enrol, n.RunKubelet)
 }

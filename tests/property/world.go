@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"leadline/charms/worker"
+
 	"leadline/lib/base/disk"
 	"leadline/lib/base/flags"
 	"leadline/lib/base/layout"
@@ -84,7 +86,7 @@ func newWorld(t testing.TB, charms Charms) *world {
 	}
 	w.etcd = w.deploy("etcd", layout.Etcd, etcd, w.standInEtcd())
 	w.masters = w.deploy("kubernetes-master", layout.Master, charms.Master, w.standInMaster())
-	w.workers = w.deploy("kubernetes-worker", layout.Worker, charms.Worker, standInWorker)
+	w.workers = w.deploy("kubernetes-worker", layout.Worker, charms.Worker, worker.Charm)
 	w.etcd.Configure(jujutest.Values{"snapshot-interval": "0"}) // The simulated etcd has no database to save.
 	t.Cleanup(w.report)
 	return w

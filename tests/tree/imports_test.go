@@ -33,8 +33,9 @@ func linked(t *testing.T, program string) []string {
 
 func TestImportsPointOneWay(t *testing.T) {
 	forbidden := map[string][]string{
-		"lib":     {"hooks", "actions", "cmd", "tests"},
-		"actions": {"hooks", "cmd", "tests"},
+		"lib":     {"hooks", "charms", "actions", "cmd", "tests"},
+		"actions": {"hooks", "charms", "cmd", "tests"},
+		"charms":  {"hooks", "cmd", "tests"},
 		"hooks":   {"cmd", "tests"},
 	}
 	for _, s := range sources(t) {
@@ -47,12 +48,28 @@ func TestImportsPointOneWay(t *testing.T) {
 	}
 }
 
-func TestTheLowerPartsKnowOnlyJujuAndLinux(t *testing.T) {
-	lower := []string{
-		"lib/agent", "lib/machine/diagnose", "lib/base/disk", "lib/agent/agentapi", "cmd/juju-leadline/findings", "lib/machine/firewall", "lib/base/flags", "lib/machine/host", "lib/juju",
-		"lib/base/layout", "lib/base/loop", "cmd/juju-leadline/matrix", "cmd/juju-leadline/model", "lib/base/options", "lib/base/packed", "lib/base/patience", "lib/release/payload", "lib/base/pki", "lib/machine/probe",
-		"lib/base/reason", "lib/base/redact", "lib/juju/rolling", "lib/base/stored", "lib/machine/supervisor", "lib/machine/systemd", "lib/base/table", "lib/charm/unit",
+func TestARoomImportsOnlyThoseBeforeIt(t *testing.T) {
+	rooms := []string{"base", "juju", "machine", "release", "agent", "interfaces", "charm", "etcd", "kube", "node", "controlplane", "addons", "cloud"}
+	roomOf := func(pkg string) int {
+		return slices.IndexFunc(rooms, func(room string) bool { return within(pkg, "lib/"+room) })
 	}
+	for _, s := range sources(t) {
+		if !within(s.folder(), "lib") {
+			continue
+		}
+		if roomOf(s.folder()) < 0 {
+			t.Errorf("%s is in no room", s.path)
+		}
+		for _, imported := range s.imports() {
+			if roomOf(imported) > roomOf(s.folder()) {
+				t.Errorf("%s imports %s, which is in a later room", s.path, imported)
+			}
+		}
+	}
+}
+
+func TestTheLowerPartsKnowOnlyJujuAndLinux(t *testing.T) {
+	lower := []string{"lib/base", "lib/juju", "lib/machine", "lib/release", "lib/agent", "lib/interfaces", "lib/charm"}
 	upper := append(cloudSDKs(), "k8s.io", "go.etcd.io", "github.com/flannel-io")
 	imports := map[string][]string{}
 	for _, s := range sources(t) {
@@ -73,11 +90,10 @@ func TestTheLowerPartsKnowOnlyJujuAndLinux(t *testing.T) {
 			follow(next, way+" imports "+next)
 		}
 	}
-	for _, pkg := range lower {
-		if imports[pkg] == nil {
-			t.Errorf("there is no package %s", pkg)
+	for pkg := range imports {
+		if within(pkg, lower...) {
+			follow(pkg, pkg)
 		}
-		follow(pkg, pkg)
 	}
 }
 

@@ -13,21 +13,20 @@ import (
 	"leadline/lib/base/reason"
 )
 
-// worker returns a graph whose steps give the results and note that they ran.
-func worker(results map[string]error, started bool, ran *[]string) flags.Graph {
-	graph := flags.Graph{
-		{Name: "payload"},
-		{Name: "network", Needs: flags.Of("payload")},
-		{Name: "kubelet", Needs: flags.Of("payload"), Gate: flags.Of("network"), Started: func() bool { return started }},
-		{Name: "ready", Needs: flags.Of("kubelet")},
-	}
-	for i, flag := range graph {
-		graph[i].Step = func(context.Context) error {
-			*ran = append(*ran, flag.Name)
-			return results[flag.Name]
+// worker evaluates a graph whose steps give the results. It also returns which ran, and the last flag.
+func worker(t *testing.T, results map[string]error, started bool) (report flags.Report, ran []string, last flags.Fact) {
+	report = flags.Evaluate(t.Context(), func(g *flags.Graph) {
+		add := func(name string, dependencies ...flags.Dependency) flags.Fact {
+			return flags.Do(g, name, func(context.Context) error {
+				ran = append(ran, name)
+				return results[name]
+			}, dependencies...)
 		}
-	}
-	return graph
+		payload := add("payload")
+		network := add("network", payload)
+		last = add("ready", add("kubelet", payload, flags.Gate(func() bool { return started }, network)))
+	})
+	return report, ran, last
 }
 
 func TestEvaluate(t *testing.T) {
@@ -55,46 +54,76 @@ func TestEvaluate(t *testing.T) {
 		"usable of nothing is nothing":    {results: map[string]error{"network": flags.Usable(nil)}, ran: "payload network kubelet ready"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var ran []string
-			report := worker(test.results, test.started, &ran).Evaluate(t.Context())
+			report, ran, last := worker(t, test.results, test.started)
 			if got := strings.Join(ran, " "); got != test.ran {
 				t.Errorf("ran %q, want %q", got, test.ran)
 			}
-			if report.Cause() != test.cause || report.CauseOf("ready") != test.last || len(report.Notes()) != test.notes {
-				t.Errorf("cause %v, of the last flag %v, notes %v", report.Cause(), report.CauseOf("ready"), report.Notes())
+			if report.Cause() != test.cause || last.Cause() != test.last || len(report.Notes()) != test.notes {
+				t.Errorf("cause %v, of the last flag %v, notes %v", report.Cause(), last.Cause(), report.Notes())
 			}
 		})
 	}
 }
 
 func TestPlainErrorIsAReasonToo(t *testing.T) {
-	report := worker(map[string]error{"payload": errors.New("disk on fire")}, false, new([]string)).Evaluate(t.Context())
+	report, _, _ := worker(t, map[string]error{"payload": errors.New("disk on fire")}, false)
 	if cause := report.Cause(); cause.Code != reason.Unexpected || cause.Summary != "disk on fire" {
 		t.Errorf("got %+v", cause)
 	}
 }
 
-func TestValidate(t *testing.T) {
-	never := func() bool { return false }
-	for want, graph := range map[string]flags.Graph{
-		"declared twice":         {{Name: "a"}, {Name: "a"}},
-		"a depends on b":         {{Name: "a", Needs: flags.Of("b")}, {Name: "b"}},
-		"b depends on b":         {{Name: "b", Gate: flags.Of("b"), Started: never}},
-		"b must have both Gate":  {{Name: "a"}, {Name: "b", Gate: flags.Of("a")}},
-		"a must have both Gate ": {{Name: "a", Started: never}},
-	} {
-		if err := graph.Validate(); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
+func makes[T any](value T, err error) func(context.Context) (T, error) {
+	return func(context.Context) (T, error) { return value, err }
+}
+
+func TestWhatAStepTakesIsWhatTheReportShows(t *testing.T) {
+	unrelated := reason.Blocked("unrelated", "no master")
+	var took string
+	report := flags.Evaluate(t.Context(), func(g *flags.Graph) {
+		name := flags.Add(g, "name", makes("one", nil))
+		port := flags.Add(g, "port", makes(6443, unrelated))
+		flags.Do1(g, "reach", func(context.Context, int) error { return nil }, port)
+		flags.Do3(g, "host", func(_ context.Context, name string, port flags.Optional[int], cause *reason.Reason) error {
+			took = fmt.Sprint(name, port, cause.Code)
+			return nil
+		}, name, flags.Maybe(port), flags.Cause(g, name, port))
+	})
+	want := flags.Report{
+		{Name: "name", Up: true},
+		{Name: "port", Reason: unrelated},
+		{Name: "reach", Needs: []string{"port"}, HeldBy: []string{"port"}},
+		{Name: "host", Up: true, Needs: []string{"name"}, Reads: []string{"port", "name", "port"}},
 	}
-	if err := worker(nil, false, nil).Validate(); err != nil {
-		t.Error(err)
+	if diff := cmp.Diff(want, report); diff != "" || took != "one{6443 false}unrelated" {
+		t.Errorf("the step took %s\n%s", took, diff)
+	}
+}
+
+func TestAGraphThatLiesDoesNotRun(t *testing.T) {
+	for want, declare := range map[string]func(*flags.Graph){
+		"flag a is declared twice": func(g *flags.Graph) {
+			flags.Add(g, "a", makes(1, nil))
+			flags.Add(g, "a", makes(2, nil))
+		},
+		"the step of b reads a, which it does not declare": func(g *flags.Graph) {
+			a := flags.Add(g, "a", makes(1, nil))
+			flags.Add(g, "b", func(context.Context) (int, error) { return a.Value(), nil })
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			defer func() {
+				if got := recover(); got != want {
+					t.Errorf("got %v", got)
+				}
+			}()
+			flags.Evaluate(t.Context(), declare)
+		})
 	}
 }
 
 func TestReportReadsAsATable(t *testing.T) {
 	cause := reason.Blocked("no-traffic", "no traffic").WithFix("allow it").WithDetail("three SYNs lost")
-	got := worker(map[string]error{"network": cause}, false, new([]string)).Evaluate(t.Context()).String()
+	report, _, _ := worker(t, map[string]error{"network": cause}, false)
 	const want = `payload  up    -
 network  down  [no-traffic] no traffic: allow it
 kubelet  down  held by network
@@ -102,7 +131,7 @@ ready    down  held by kubelet
 
 network: three SYNs lost
 `
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, report.String()); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -16,6 +16,8 @@ type Result struct {
 	Needs []string `json:"needs,omitempty"`
 	// HeldBy are those of them that kept its step from running.
 	HeldBy []string `json:"held-by,omitempty"`
+	// Reads are the flags whose values its step takes, and does without while they are down.
+	Reads []string `json:"reads,omitempty"`
 	// Reason is why the step failed, or its note.
 	Reason *reason.Reason `json:"reason,omitempty"`
 }
@@ -35,20 +37,6 @@ type Outcome struct {
 func (r Report) Cause() *reason.Reason {
 	for _, result := range r {
 		if !result.Up {
-			return result.Reason
-		}
-	}
-	return nil
-}
-
-// CauseOf returns the root cause that keeps one flag down, or nil if it is up.
-func (r Report) CauseOf(name string) *reason.Reason {
-	for _, result := range r {
-		switch {
-		case result.Name != name || result.Up:
-		case len(result.HeldBy) > 0:
-			return r.CauseOf(result.HeldBy[0])
-		default:
 			return result.Reason
 		}
 	}

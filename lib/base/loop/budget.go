@@ -20,9 +20,6 @@ func NewBudget(total time.Duration) *Budget { return &Budget{left: total} }
 // Times returns a separate budget of n times what is left, for a hook that has no next one.
 func (b *Budget) Times(n int) *Budget { return NewBudget(b.left * time.Duration(n)) }
 
-// Forgo gives up what is left, for a hook whose end others wait for.
-func (b *Budget) Forgo() { b.left = 0 }
-
 // Until calls done until it is true or the budget is spent, and at least once.
 func (b *Budget) Until(ctx context.Context, done func() bool) bool {
 	if done() {

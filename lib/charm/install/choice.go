@@ -73,7 +73,7 @@ func (o rawOptions) parse() (settings, error) {
 }
 
 // choose sets s.choice. With an error it is the last good one, if there is any.
-func (s *supplier) choose(ctx context.Context) error {
+func (s *installer) choose(ctx context.Context) error {
 	ties, err := s.Ties(ctx, s.endpoints)
 	if err != nil {
 		return err
@@ -119,7 +119,7 @@ func (s *supplier) choose(ctx context.Context) error {
 	return cmp.Or(bad, s.publish(ctx, slices.Concat(ties.Peers, ties.Workers)))
 }
 
-func (s *supplier) followMasters(ctx context.Context, relations []juju.Relation) error {
+func (s *installer) followMasters(ctx context.Context, relations []juju.Relation) error {
 	for _, relation := range relations {
 		masters, err := relation.RemoteApplication(ctx)
 		if err != nil {
@@ -135,7 +135,7 @@ func (s *supplier) followMasters(ctx context.Context, relations []juju.Relation)
 	return nil
 }
 
-func (s *supplier) publish(ctx context.Context, relations []juju.Relation) (err error) {
+func (s *installer) publish(ctx context.Context, relations []juju.Relation) (err error) {
 	for _, relation := range relations {
 		if s.choice.inForce() {
 			err = errors.Join(err, choiceKey.Write(ctx, relation.Ours(), s.choice))
@@ -147,7 +147,7 @@ func (s *supplier) publish(ctx context.Context, relations []juju.Relation) (err 
 }
 
 // resolve reads only what the fetcher has left on disk.
-func (s *supplier) resolve(ctx context.Context, wanted settings, published choice) choice {
+func (s *installer) resolve(ctx context.Context, wanted settings, published choice) choice {
 	_, err := registry.ReadLogin(ctx, s.Hook, wanted.Secret)
 	trouble := cmp.Or(reason.Of(err), s.report(wanted.Source).Unread)
 	if err != nil {
@@ -185,20 +185,20 @@ func (s *supplier) resolve(ctx context.Context, wanted settings, published choic
 	for _, archive := range kept.Catalog.Archives() {
 		delete(c.Withdrawn, archive.ID)
 	}
-	if c.InUse = published.InUse; s.InService() {
+	if c.InUse = published.InUse; s.serving() {
 		c.InUse = s.inUse(kept.Catalog, component, charm)
 	}
 	return c
 }
 
 // inUse returns the release that this unit runs, or else the nearest that may be used.
-func (s *supplier) inUse(from catalog.Catalog, component catalog.Component, charm catalog.Version) *catalog.Release {
+func (s *installer) inUse(from catalog.Catalog, component catalog.Component, charm catalog.Version) *catalog.Release {
 	for _, release := range slices.Backward(from.Releases) {
-		if release.Withdrawn == "" && release.Has(s.Payload.ID) {
+		if release.Withdrawn == "" && release.Has(s.active.ID) {
 			return &release
 		}
 	}
-	running := catalog.VersionOf(s.Payload.Manifest)
+	running := catalog.VersionOf(s.active.Manifest)
 	for _, channel := range []catalog.Channel{catalog.Channel(running), catalog.Channel(running.Series())} {
 		if release, err := from.Resolve(component, channel, charm); err == nil {
 			return &release
@@ -208,7 +208,7 @@ func (s *supplier) inUse(from catalog.Catalog, component catalog.Component, char
 }
 
 // charmVersion reads what `git describe` said when the charm was packed: "v1.2.0-3-gabc" is 1.2.0.
-func (s *supplier) charmVersion() catalog.Version {
+func (s *installer) charmVersion() catalog.Version {
 	text, _ := os.ReadFile(filepath.Join(s.CharmDir, "version"))
 	tag, _, _ := strings.Cut(strings.TrimSpace(string(text)), "-")
 	return catalog.Version(strings.TrimPrefix(tag, "v"))

@@ -33,12 +33,14 @@ const (
 	CodeWithdrawn reason.Code = "release-withdrawn"
 )
 
-// supplier is one run of the step.
-type supplier struct {
+// installer is one run of the step.
+type installer struct {
 	*unit.Unit
 	endpoints unit.Endpoints
 
-	choice choice
+	active  *payload.Payload
+	awaited catalog.Version
+	choice  choice
 	// watching is set on the leader, whose fetcher keeps the catalog.
 	watching bool
 	// unrelated is set on a worker that has no masters to follow.
@@ -47,41 +49,48 @@ type supplier struct {
 	remarks   []*reason.Reason
 }
 
-// Step returns the step that sets the unit's Payload and its Candidate.
-func Step(u *unit.Unit, endpoints unit.Endpoints) func(context.Context) error {
-	return func(ctx context.Context) error { return (&supplier{Unit: u, endpoints: endpoints}).install(ctx) }
+// Step returns the step that installs the unit's payloads.
+func Step(u *unit.Unit, endpoints unit.Endpoints) func(context.Context) (unit.Payloads, error) {
+	return func(ctx context.Context) (unit.Payloads, error) {
+		return (&installer{Unit: u, endpoints: endpoints}).install(ctx)
+	}
 }
 
-func (s *supplier) install(ctx context.Context) error {
+// serving reports whether a change of payload would disturb anything.
+func (s *installer) serving() bool { return s.active != nil && s.InService() }
+
+func (s *installer) install(ctx context.Context) (unit.Payloads, error) {
 	var unchosen error
-	installed := s.InstallFrom(ctx, func(ctx context.Context) (*payload.Payload, error) {
+	payloads, installed := s.Install(ctx, func(ctx context.Context, active *payload.Payload) (*payload.Payload, error) {
+		s.active = active
 		unchosen = s.choose(ctx)
 		return s.offer(ctx)
 	})
+	s.active, payloads.Awaited = payloads.Active, s.awaited
 	var undirected error
 	if unchosen == nil || s.choice.inForce() {
 		undirected = s.direct(ctx)
 	}
 	if !flags.Serves(installed) {
-		return cmp.Or(unchosen, undirected, installed)
+		return payloads, cmp.Or(unchosen, undirected, installed)
 	}
 	if cause := reason.Of(installed); cause != nil && cause.Level == reason.LevelNote {
 		s.remarks, installed = slices.Insert(s.remarks, 0, cause), nil
 	}
-	if why := s.choice.Withdrawn[s.Payload.ID]; why != "" {
+	if why := s.choice.Withdrawn[s.active.ID]; why != "" {
 		s.remarks = slices.Insert(s.remarks, 0, reason.Note(CodeWithdrawn, "%s", why))
 	}
-	return cmp.Or(flags.Usable(cmp.Or(unchosen, undirected, installed)), s.note())
+	return payloads, cmp.Or(flags.Usable(cmp.Or(unchosen, undirected, installed)), s.note())
 }
 
-func (s *supplier) offer(ctx context.Context) (*payload.Payload, error) {
+func (s *installer) offer(ctx context.Context) (*payload.Payload, error) {
 	attached := s.Attached
 	// The payload may be from the catalog of masters that are gone, which a later flag says.
-	orphaned := s.unrelated && s.Payload != nil
+	orphaned := s.unrelated && s.active != nil
 	if s.choice.inForce() || orphaned {
 		attached = s.AttachedIfAny
 	}
-	p, err := attached(ctx)
+	p, err := attached(ctx, s.active)
 	if err != nil {
 		return nil, err
 	}
@@ -93,25 +102,25 @@ func (s *supplier) offer(ctx context.Context) (*payload.Payload, error) {
 		return p, nil
 	}
 	if orphaned {
-		return s.Payload, nil
+		return s.active, nil
 	}
 	p, err = s.fromCatalog(ctx)
 	cause := reason.Of(err)
 	// The catalog's troubles hold back no unit that runs. Only an empty channel needs a person.
-	if cause != nil && s.InService() && (!s.watching || cause.Code != catalog.CodeNoRelease || s.choice.Withdrawn[s.Payload.ID] != "") {
+	if cause != nil && s.serving() && (!s.watching || cause.Code != catalog.CodeNoRelease || s.choice.Withdrawn[s.active.ID] != "") {
 		return nil, cause.At(reason.LevelNote)
 	}
 	return p, err
 }
 
-func (s *supplier) fromCatalog(ctx context.Context) (*payload.Payload, error) {
+func (s *installer) fromCatalog(ctx context.Context) (*payload.Payload, error) {
 	release := s.choice.Release
-	if !s.InService() {
+	if !s.serving() {
 		release = cmp.Or(s.choice.InUse, release)
 	}
 	switch {
-	case release == nil && s.InService() && s.choice.Withdrawn[s.Payload.ID] != "":
-		return s.Payload, nil // The withdrawal says it all.
+	case release == nil && s.serving() && s.choice.Withdrawn[s.active.ID] != "":
+		return s.active, nil // The withdrawal says it all.
 	case release == nil:
 		return nil, s.choice.Cause
 	}
@@ -126,7 +135,7 @@ func (s *supplier) fromCatalog(ctx context.Context) (*payload.Payload, error) {
 	if file := s.files().Download(archive); disk.Exists(file) {
 		return s.unpack(ctx, file)
 	}
-	s.Awaited = release.Version
+	s.awaited = release.Version
 	if _, err := registry.ReadLogin(ctx, s.Hook, s.choice.Secret); err != nil {
 		s.Retry() // No hook tells of a grant.
 		return nil, err
@@ -138,7 +147,7 @@ func (s *supplier) fromCatalog(ctx context.Context) (*payload.Payload, error) {
 	return nil, cmp.Or(report.Stalled, reason.Working(CodeDownloading, "downloading %s: %d%% of %d MB", release, report.Percent, archive.Size/1e6))
 }
 
-func (s *supplier) unpack(ctx context.Context, file string) (*payload.Payload, error) {
+func (s *installer) unpack(ctx context.Context, file string) (*payload.Payload, error) {
 	p, err := s.Unpack(ctx, file)
 	if err != nil {
 		return nil, err
@@ -151,8 +160,8 @@ func (s *supplier) unpack(ctx context.Context, file string) (*payload.Payload, e
 }
 
 // direct keeps the fetcher running for as long as it has something to do.
-func (s *supplier) direct(ctx context.Context) error {
-	plan := agentapi.FetchPlan{Source: s.choice.Source, Remind: s.choice.Source != "" && s.Payload == nil}
+func (s *installer) direct(ctx context.Context) error {
+	plan := agentapi.FetchPlan{Source: s.choice.Source, Remind: s.choice.Source != "" && s.active == nil}
 	if !s.watching && s.download == (catalog.Archive{}) && !plan.Remind {
 		return s.StopFetching()
 	}
@@ -168,10 +177,10 @@ func (s *supplier) direct(ctx context.Context) error {
 	return s.Fetch(ctx, plan)
 }
 
-func (s *supplier) files() agentapi.FetchFiles { return agentapi.FetchFiles{Paths: s.Paths} }
+func (s *installer) files() agentapi.FetchFiles { return agentapi.FetchFiles{Paths: s.Paths} }
 
 // report returns the fetcher's, unless that is about another source.
-func (s *supplier) report(source catalog.Source) agentapi.FetchReport {
+func (s *installer) report(source catalog.Source) agentapi.FetchReport {
 	if report, _, _ := stored.Load[agentapi.FetchReport](s.files().Report()); report.Source == source {
 		return report
 	}
@@ -179,14 +188,14 @@ func (s *supplier) report(source catalog.Source) agentapi.FetchReport {
 }
 
 // remark notes a trouble, if there is one, with what serves in spite of it.
-func (s *supplier) remark(trouble *reason.Reason, instead string) {
+func (s *installer) remark(trouble *reason.Reason, instead string) {
 	if trouble != nil {
 		s.remarks = append(s.remarks, reason.Note(trouble.Code, "%s: %s", instead, trouble))
 	}
 }
 
 // note joins the remarks under the code of the first.
-func (s *supplier) note() error {
+func (s *installer) note() error {
 	if len(s.remarks) == 0 {
 		return nil
 	}

@@ -26,20 +26,17 @@ import (
 // charm is the real charm's first steps, and one program.
 func charm(program string, endpoints unit.Endpoints) func(*unit.Unit) unit.Charm {
 	return func(u *unit.Unit) unit.Charm {
-		run := func(ctx context.Context) error {
-			service := u.Service(program)
+		run := func(ctx context.Context, payloads unit.Payloads) error {
+			service := u.Service(payloads.Active, program)
 			service.Health.Socket = program
 			return u.Services.Ensure(ctx, service)
 		}
-		return unit.Charm{
-			Graph: flags.Graph{
-				{Name: "payload.installed", Step: install.Step(u, endpoints)},
-				{Name: "agent.running", Step: u.RunAgent, Needs: flags.Of("payload.installed")},
-				{Name: "running", Step: run, Needs: flags.Of("agent.running")},
-			},
-			Summary: func() string { return "serving" },
-			Version: u.VersionOf("kubernetes", program),
-		}
+		return unit.Charm{Graph: func(g *flags.Graph) unit.Conclusion {
+			payloads := flags.Add(g, "payload.installed", install.Step(u, endpoints))
+			agent := flags.Do1(g, "agent.running", u.RunAgent, payloads)
+			flags.Do1(g, "running", run, payloads, agent)
+			return unit.Conclusion{Summary: "serving", Version: u.VersionOf(payloads.Value().Active, program)}
+		}}
 	}
 }
 

@@ -29,7 +29,7 @@ func TestExplain(t *testing.T) {
 	if err := json.Unmarshal([]byte(run.Results["json"]), &outcome); err != nil {
 		t.Fatal(err)
 	}
-	if outcome.Cause.Code != diagnose.CodeNoTraffic || outcome.Flags.CauseOf("kubelet.started").Code != diagnose.CodeNoTraffic {
+	if outcome.Cause.Code != diagnose.CodeNoTraffic || outcome.Flags.Cause().Code != diagnose.CodeNoTraffic {
 		t.Errorf("got %s", run.Results["json"])
 	}
 	wantResult(t, c.server.Act("explain", nil), "settings.kube-apiserver", "--max-pods=110")

@@ -20,8 +20,8 @@ func (u *Unit) agentName() string { return string(u.Paths.Role) + "-agent" }
 
 // RunAgent is the step that starts Pebble and the unit's agent. The agent is this
 // very program under another name, so the two always agree on their formats.
-func (u *Unit) RunAgent(ctx context.Context) error {
-	if err := u.Daemon.Boot(ctx, u.Payload.Bin("pebble")); err != nil {
+func (u *Unit) RunAgent(ctx context.Context, payloads Payloads) error {
+	if err := u.Daemon.Boot(ctx, payloads.Active.Bin("pebble")); err != nil {
 		return err
 	}
 	if err := u.InstallTool(u.pebble(), nil); err != nil {

@@ -66,61 +66,57 @@ func (o rawOptions) Parse() (settings, error) {
 	return s, p.Err()
 }
 
-type charm struct {
-	*unit.Unit
-	settings settings
+type charm struct{ *unit.Unit }
+
+type firstFlags struct {
+	settings    flags.Flag[settings]
+	payloads    flags.Flag[unit.Payloads]
+	agent, host flags.Fact
 }
 
-func (c *charm) with(program string, rest ...flags.Flag) unit.Charm {
-	return unit.Charm{
-		Graph: append(flags.Graph{
-			{Name: "options.valid", Step: c.readOptions},
-			{Name: "payload.installed", Step: c.InstallPayload},
-			{Name: "agent.running", Step: c.RunAgent, Needs: flags.Of("payload.installed")},
-			{Name: "host.ready", Step: c.checkHost, Needs: flags.Of("agent.running")},
-		}, rest...),
-		Actions: unit.With(unit.NetworkActions()),
-		Summary: func() string { return "ready" },
-		Version: c.VersionOf("kubernetes", program),
-	}
+func (c charm) with(program string, rest func(*flags.Graph, firstFlags)) unit.Charm {
+	return unit.Charm{Actions: unit.NetworkActions(), Graph: func(g *flags.Graph) unit.Conclusion {
+		var f firstFlags
+		f.settings = flags.Add(g, "options.valid", func(ctx context.Context) (settings, error) { return unit.ReadSettings[rawOptions](ctx, c.Unit) })
+		f.payloads = flags.Add(g, "payload.installed", func(ctx context.Context) (unit.Payloads, error) { return c.Install(ctx, c.Attached) })
+		f.agent = flags.Do1(g, "agent.running", c.RunAgent, f.payloads)
+		f.host = flags.Do(g, "host.ready", c.checkHost, f.agent)
+		rest(g, f)
+		return unit.Conclusion{Summary: "ready", Version: c.VersionOf(f.payloads.Value().Active, program)}
+	}}
 }
 
 func newServer(u *unit.Unit) unit.Charm {
-	c := &charm{Unit: u}
-	return c.with("kube-apiserver",
-		flags.Flag{Name: "server.started", Step: c.run("kube-apiserver"), Needs: flags.Of("options.valid", "agent.running")},
-		flags.Flag{Name: "clients.served", Step: c.serve, Needs: flags.Of("server.started")})
+	c := charm{u}
+	return c.with("kube-apiserver", func(g *flags.Graph, f firstFlags) {
+		started := flags.Do2(g, "server.started", c.run("kube-apiserver"), f.settings, f.payloads, f.agent)
+		flags.Do(g, "clients.served", c.serve, started)
+	})
 }
 
 func newClient(u *unit.Unit) unit.Charm {
-	c := &charm{Unit: u}
-	return c.with("kubelet",
-		flags.Flag{Name: "runtime.running", Step: c.runRuntime, Needs: flags.Of("agent.running")},
-		flags.Flag{Name: "network.reachable", Step: c.reach, Needs: flags.Of("agent.running")},
-		flags.Flag{
-			Name: "kubelet.started", Step: c.run("kubelet"), Needs: flags.Of("options.valid", "agent.running"),
-			Gate: flags.Of("host.ready", "network.reachable"), Started: func() bool { return u.Services.Started("kubelet") },
-		})
+	c := charm{u}
+	return c.with("kubelet", func(g *flags.Graph, f firstFlags) {
+		flags.Do1(g, "runtime.running", c.runRuntime, f.payloads, f.agent)
+		network := flags.Do(g, "network.reachable", c.reach, f.agent)
+		flags.Do2(g, "kubelet.started", c.run("kubelet"), f.settings, f.payloads, f.agent,
+			flags.Gate(func() bool { return u.Services.Started("kubelet") }, f.host, network))
+	})
 }
 
-func (c *charm) readOptions(ctx context.Context) (err error) {
-	c.settings, err = unit.ReadSettings[rawOptions](ctx, c.Unit)
-	return err
+func (c charm) runRuntime(ctx context.Context, payloads unit.Payloads) error {
+	return c.Services.Ensure(ctx, c.Service(payloads.Active, unit.Runtime))
 }
 
-func (c *charm) runRuntime(ctx context.Context) error {
-	return c.Services.Ensure(ctx, c.Service(unit.Runtime))
-}
-
-func (c *charm) checkHost(ctx context.Context) error {
+func (c charm) checkHost(ctx context.Context) error {
 	return c.CheckHost(ctx, agentapi.HostPlan{Inbound: []probe.Port{probe.TCP(serverPort)}})
 }
 
-func (c *charm) run(program string) func(context.Context) error {
-	return func(ctx context.Context) error {
-		service := c.Service(program)
-		service.Args = options.Args{{Name: "max-pods", Value: fmt.Sprint(c.settings.pods)}}
-		service.Overrides = []supervisor.Override{{Option: "extra-args", Args: c.settings.extra}}
+func (c charm) run(program string) func(context.Context, settings, unit.Payloads) error {
+	return func(ctx context.Context, s settings, payloads unit.Payloads) error {
+		service := c.Service(payloads.Active, program)
+		service.Args = options.Args{{Name: "max-pods", Value: fmt.Sprint(s.pods)}}
+		service.Overrides = []supervisor.Override{{Option: "extra-args", Args: s.extra}}
 		service.Health.URL = "http://127.0.0.1/" + program
 		if err := c.InstallTool(c.Paths.Program("ctr"), map[string]string{"CONTAINERD_NAMESPACE": "k8s.io"}); err != nil {
 			return err
@@ -129,7 +125,7 @@ func (c *charm) run(program string) func(context.Context) error {
 	}
 }
 
-func (c *charm) serve(ctx context.Context) error {
+func (c charm) serve(ctx context.Context) error {
 	binding, err := c.Bind(ctx, "api")
 	if err != nil {
 		return err
@@ -146,7 +142,7 @@ func (c *charm) serve(ctx context.Context) error {
 	return c.AnswerComplaints(ctx, relations...)
 }
 
-func (c *charm) reach(ctx context.Context) error {
+func (c charm) reach(ctx context.Context) error {
 	relations, err := c.Require(ctx, "api", "kubernetes-master")
 	if err != nil {
 		return err

@@ -31,42 +31,50 @@ func (u *Unit) Store() payload.Store {
 	return payload.Store{Dir: u.Paths.Payloads(), Charm: u.Paths.Role.Charm(), Arch: runtime.GOARCH}
 }
 
-// InstallPayload is the step that unpacks the resource and sets u.Payload.
-func (u *Unit) InstallPayload(ctx context.Context) error { return u.InstallFrom(ctx, u.Attached) }
+// Payloads are those that a unit has.
+type Payloads struct {
+	// Active is the one that programs start from.
+	Active *payload.Payload
+	// Candidate is another that only an upgrade may activate.
+	Candidate *payload.Payload
+	// Awaited is the version of a candidate that is still being downloaded.
+	Awaited catalog.Version
+}
 
-// InstallFrom sets u.Payload. An offered payload replaces the active one only
-// while the unit is not in service, and after that becomes u.Candidate.
-func (u *Unit) InstallFrom(ctx context.Context, offer func(context.Context) (*payload.Payload, error)) error {
-	var err error
-	u.Payload, err = u.Store().Current()
+// Offer returns the payload that a unit should have. Active may be nil.
+type Offer func(ctx context.Context, active *payload.Payload) (*payload.Payload, error)
+
+// Install takes up an offered payload. It replaces the active one only while
+// the unit is not in service, and after that becomes the candidate.
+func (u *Unit) Install(ctx context.Context, offer Offer) (Payloads, error) {
+	active, err := u.Store().Current()
 	damaged := stored.Damaged(err)
 	if err != nil && !damaged {
-		return err
+		return Payloads{}, err
 	}
-	offered, err := offer(ctx)
+	offered, err := offer(ctx, active)
 	// Unpacking the same payload again has mended its manifest.
 	if damaged && err == nil {
-		if u.Payload, err = u.Store().Current(); stored.Damaged(err) {
-			return reason.Blocked(stored.CodeMalformed, "the manifest of the payload that runs is malformed").
+		if active, err = u.Store().Current(); stored.Damaged(err) {
+			return Payloads{}, reason.Blocked(stored.CodeMalformed, "the manifest of the payload that runs is malformed").
 				WithFix("attach that payload again").WithDetail("%v", err)
 		}
 	}
 	switch {
-	case err != nil && u.Payload != nil:
-		return flags.Usable(err)
+	case err != nil && active != nil:
+		return Payloads{Active: active}, flags.Usable(err)
 	case err != nil:
-		return err
-	case u.Payload != nil && u.Payload.ID == offered.ID:
-		return nil
-	case !u.InService():
-		return u.Activate(offered)
+		return Payloads{}, err
+	case active != nil && active.ID == offered.ID:
+		return Payloads{Active: active}, nil
+	case active == nil || !u.InService():
+		return Payloads{Active: offered}, u.Store().Activate(offered)
 	}
-	u.Candidate = offered
-	next := catalog.VersionOf(offered.Manifest)
-	if err := next.CanFollow(catalog.VersionOf(u.Payload.Manifest)); err != nil {
-		return reason.Note(CodeUpgradeRefused, "the new payload cannot be used: %v", err)
+	both, next := Payloads{Active: active, Candidate: offered}, catalog.VersionOf(offered.Manifest)
+	if err := next.CanFollow(catalog.VersionOf(active.Manifest)); err != nil {
+		return both, reason.Note(CodeUpgradeRefused, "the new payload cannot be used: %v", err)
 	}
-	return reason.Note(CodeUpgradeReady, "upgrade ready: payload %s", next)
+	return both, reason.Note(CodeUpgradeReady, "upgrade ready: payload %s", next)
 }
 
 // Runtime is the service that runs containers, of which it has none until kubelet starts.
@@ -74,8 +82,8 @@ const Runtime = "containerd"
 
 // InService reports whether anything has ever been started that a change of payload would disturb.
 func (u *Unit) InService() bool {
-	if u.Payload == nil || disk.Exists(u.serviceMark()) {
-		return u.Payload != nil
+	if disk.Exists(u.serviceMark()) {
+		return true
 	}
 	services := supervisor.HealthChecks(u.Paths)
 	delete(services, u.agentName())
@@ -93,19 +101,14 @@ func (u *Unit) markService() error {
 	return disk.Write(u.serviceMark(), nil, disk.Private)
 }
 
-// Activate makes a payload the one that programs start from. The one before it
-// stays in the store, to go back to.
-func (u *Unit) Activate(p *payload.Payload) error {
-	if u.InService() && u.Payload.ID != p.ID {
-		if err := stored.Save(u.previousFile(), u.Payload.ID); err != nil {
+// Switch makes another payload the active one. The one before it stays in the store, to go back to.
+func (u *Unit) Switch(from, to *payload.Payload) error {
+	if u.InService() {
+		if err := stored.Save(u.previousFile(), from.ID); err != nil {
 			return err
 		}
 	}
-	if err := u.Store().Activate(p); err != nil {
-		return err
-	}
-	u.Payload = p
-	return nil
+	return u.Store().Activate(to)
 }
 
 func (u *Unit) previousFile() string { return u.Paths.State("previous-payload.json") }
@@ -125,28 +128,28 @@ func (u *Unit) Unpack(ctx context.Context, archive string) (*payload.Payload, er
 }
 
 // AttachedIfAny is Attached, with nil for a resource that is missing or empty.
-func (u *Unit) AttachedIfAny(ctx context.Context) (*payload.Payload, error) {
+func (u *Unit) AttachedIfAny(ctx context.Context, active *payload.Payload) (*payload.Payload, error) {
 	mark := u.resourceMemo("no-" + payload.Resource)
 	if disk.Exists(mark) {
 		return nil, nil
 	}
-	p, err := u.Attached(ctx)
+	p, err := u.Attached(ctx, active)
 	if cause := reason.Of(err); cause != nil && (cause.Code == payload.CodeMissing || cause.Code == payload.CodeEmpty) {
 		return nil, disk.Write(mark, nil, disk.Private)
 	}
 	return p, err
 }
 
-// Attached returns the payload that the resource holds, unpacked.
-func (u *Unit) Attached(ctx context.Context) (*payload.Payload, error) {
+// Attached is the Offer of the payload that the resource holds, unpacked.
+func (u *Unit) Attached(ctx context.Context, active *payload.Payload) (*payload.Payload, error) {
 	memo := u.resourceMemo(payload.Resource)
 	known, found, err := stored.Recall[attachment](memo)
 	if err != nil {
 		return nil, err
 	}
 	if found {
-		if u.Payload != nil && u.Payload.ID == known.ID {
-			return u.Payload, nil
+		if active != nil && active.ID == known.ID {
+			return active, nil
 		}
 		if p, err := u.Store().Open(known.ID); err == nil {
 			return p, nil
@@ -174,20 +177,18 @@ func (u *Unit) fetch(ctx context.Context) (*payload.Payload, error) {
 }
 
 // Service returns a service that runs a program of the active payload.
-func (u *Unit) Service(program string) supervisor.Service {
-	service := supervisor.Service{Name: program, Program: u.Paths.Program(program)}
-	service.Release = u.Payload.Versions[string(catalog.ComponentOf(u.Payload.Charm))]
-	service.Revision = u.Payload.Sum("bin/" + program)
-	return service
+func (u *Unit) Service(active *payload.Payload, program string) supervisor.Service {
+	return supervisor.Service{
+		Name: program, Program: u.Paths.Program(program),
+		Release: active.Versions[string(catalog.ComponentOf(active.Charm))], Revision: active.Sum("bin/" + program),
+	}
 }
 
-// VersionOf returns a Charm.Version: the release that a service was started
-// from, which lags the active payload's while a restart waits for its turn.
-func (u *Unit) VersionOf(component, service string) func() string {
-	return func() string {
-		if u.Payload == nil || !u.Services.Started(service) {
-			return ""
-		}
-		return cmp.Or(u.Services.Release(service), u.Payload.Versions[component])
+// VersionOf returns the release that a service was started from, which lags the
+// active payload's while a restart waits for its turn.
+func (u *Unit) VersionOf(active *payload.Payload, service string) string {
+	if active == nil || !u.Services.Started(service) {
+		return ""
 	}
+	return cmp.Or(u.Services.Release(service), u.Service(active, service).Release)
 }

@@ -18,9 +18,6 @@ import (
 // Run runs the hook or action. It fails only when Juju itself cannot be reached:
 // any other cause goes into the status.
 func (u *Unit) Run(ctx context.Context, charm Charm) error {
-	if err := charm.Graph.Validate(); err != nil {
-		return err
-	}
 	if err := u.KeepMemos(filepath.Join(u.agentFolder(u.Unit), "leadline-memos"), charm.CachedEndpoint); err != nil {
 		u.Log(ctx, "this hook asks Juju for everything: %v", err)
 	}
@@ -49,21 +46,22 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 	var lastErr error
 	u.Last, _, lastErr = stored.Load[agentapi.Verdict](u.Paths.Verdict())
 	u.briefing = briefing{}
-	outcome := flags.Outcome{Flags: charm.Graph.Evaluate(ctx)}
+	var conclusion Conclusion
+	outcome := flags.Outcome{Flags: flags.Evaluate(ctx, func(g *flags.Graph) { conclusion = charm.Graph(g) })}
 	outcome.Cause = outcome.Flags.Cause()
-	if charm.Refine != nil {
-		outcome.Cause = charm.Refine(ctx, outcome.Cause)
+	if conclusion.Refine != nil {
+		outcome.Cause = conclusion.Refine(ctx, outcome.Cause)
 	}
-	if charm.Publish != nil {
-		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(charm.Publish(ctx, outcome.Flags, outcome.Cause)))
+	if conclusion.Publish != nil {
+		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(conclusion.Publish(ctx, outcome.Cause)))
 	}
 	if stored.TooNew(lastErr) {
 		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(lastErr))
 	}
 
-	verdict := agentapi.Verdict{Flags: outcome.Flags, Version: charm.Version(), WakeAt: u.wakeAt}
+	verdict := agentapi.Verdict{Flags: outcome.Flags, Version: conclusion.Version, WakeAt: u.wakeAt}
 	if outcome.Cause == nil {
-		verdict.Status = activeStatus(charm.Summary(), outcome.Flags.Notes())
+		verdict.Status = activeStatus(conclusion.Summary, outcome.Flags.Notes())
 	} else {
 		verdict.Status = statusOf(outcome.Cause)
 	}

@@ -196,26 +196,27 @@ func TestPublishRefineAndWakeAt(t *testing.T) {
 	var published *reason.Reason
 	soon := m.Now.Add(time.Hour)
 	u := m.Deploy("etcd", layout.Etcd, jujutest.ParseCharm(t, "name: etcd", "", ""), func(u *unit.Unit) unit.Charm {
-		return unit.Charm{
-			Graph: flags.Graph{{Name: "done", Step: func(context.Context) error {
+		return unit.Charm{Graph: func(g *flags.Graph) unit.Conclusion {
+			flags.Do(g, "done", func(context.Context) error {
 				u.WakeAt(soon.Add(time.Hour))
 				u.WakeAt(soon)
 				u.WakeAt(soon.Add(time.Minute))
 				return failure
-			}}},
-			Summary: func() string { return "ready" },
-			Version: func() string { return "" },
-			Refine: func(_ context.Context, cause *reason.Reason) *reason.Reason {
-				if cause == nil {
-					return nil
-				}
-				return reason.Blocked(cause.Code, "the root of: %s", cause)
-			},
-			Publish: func(_ context.Context, _ flags.Report, cause *reason.Reason) error {
-				published = cause
-				return refusal
-			},
-		}
+			})
+			return unit.Conclusion{
+				Summary: "ready",
+				Refine: func(_ context.Context, cause *reason.Reason) *reason.Reason {
+					if cause == nil {
+						return nil
+					}
+					return reason.Blocked(cause.Code, "the root of: %s", cause)
+				},
+				Publish: func(_ context.Context, cause *reason.Reason) error {
+					published = cause
+					return refusal
+				},
+			}
+		}}
 	}).AddUnit()
 
 	failure = reason.Waiting(reason.Unexpected, "a symptom")

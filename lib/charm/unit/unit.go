@@ -18,29 +18,32 @@ import (
 	"leadline/lib/juju"
 	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/supervisor"
-	"leadline/lib/release/catalog"
-	"leadline/lib/release/payload"
 )
 
 // Charm is what makes one charm differ from another.
 type Charm struct {
-	Graph   flags.Graph
+	// Graph adds the flags, each after those that it depends on.
+	Graph   func(*flags.Graph) Conclusion
 	Actions map[string]Action
 	// Crowd, if set, is an endpoint with so many units that each one's data is read only when it changes.
 	CachedEndpoint string
-	// Summary is the status message when every flag is up.
-	Summary func() string
-	// Version is the workload version that runs, or "" if none does.
-	Version func() string
-	// Publish, if set, tells related units how this hook came out.
-	Publish func(ctx context.Context, report flags.Report, cause *reason.Reason) error
-	// Refine, if set, may replace the cause with a deeper one that another unit found.
-	Refine func(ctx context.Context, cause *reason.Reason) *reason.Reason
 	// Leave, if set, runs once when the unit is being removed, while its
 	// programs still run. Its relations may be gone already.
 	Leave func(context.Context) error
 	// Clean, if set, takes from the machine what the charm put outside its own folders.
 	Clean func(context.Context) error
+}
+
+// Conclusion is what a charm makes of its flags.
+type Conclusion struct {
+	// Summary is the status message when every flag is up.
+	Summary string
+	// Version is the workload version that runs, or "" if none does.
+	Version string
+	// Refine, if set, may replace the cause with a deeper one that another unit found.
+	Refine func(ctx context.Context, cause *reason.Reason) *reason.Reason
+	// Publish, if set, tells related units how this hook came out.
+	Publish func(ctx context.Context, cause *reason.Reason) error
 }
 
 // Agent is the unit's agent. agentapi.Client implements it.
@@ -77,12 +80,6 @@ type Unit struct {
 	Machine
 	Paths    layout.Paths
 	Services *supervisor.Supervisor
-	// Payload is the active payload, once InstallPayload has run.
-	Payload *payload.Payload
-	// Candidate is another payload that only an upgrade may activate.
-	Candidate *payload.Payload
-	// Awaited is the version of a candidate that is still being downloaded.
-	Awaited catalog.Version
 
 	// Last is how the hook before came out.
 	Last agentapi.Verdict

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
 	"leadline/lib/machine/supervisor"
 	"leadline/lib/release/catalog"
 	"leadline/lib/release/payload"
@@ -88,19 +89,19 @@ func (u *Upgrader) newAttempt(from, to *payload.Payload, limits Limits, roll Rol
 	return a
 }
 
-// Swap is the step that takes up a turn, drains, and activates the payload that
+// swap takes up a turn, drains, and activates the payload that
 // an attempt calls for. The steps after it then restart what has changed.
-func (u *Upgrader) Swap(ctx context.Context) error {
+func (u *Upgrader) swap(ctx context.Context, payloads *unit.Payloads) error {
 	m, err := u.recall()
 	if err != nil {
 		return err
 	}
 	a := &m.Attempt
 	if !a.underWay() {
-		if u.Candidate == nil {
+		if payloads.Candidate == nil {
 			return nil
 		}
-		if err := u.takeTurn(ctx, &m); err != nil || !a.underWay() {
+		if err := u.takeTurn(ctx, &m, *payloads); err != nil || !a.underWay() {
 			return err
 		}
 	}
@@ -109,47 +110,47 @@ func (u *Upgrader) Swap(ctx context.Context) error {
 	}
 	var progress error
 	if a.Phase == draining {
-		progress = u.drain(ctx, &m)
+		progress = u.drain(ctx, &m, payloads.Candidate)
 	}
 	if err := u.remember(m); err != nil {
 		return err
 	}
 	if a.Phase == trying {
-		if err = u.use(a.To); err != nil {
+		if err = u.use(payloads, a.To); err != nil {
 			a.Failure = err.Error()
 			a.enter(reverting, u.Now())
 			err = u.remember(m)
 		}
 	}
 	if a.Phase == reverting && err == nil {
-		err = u.use(a.From)
+		err = u.use(payloads, a.From)
 	}
 	return cmp.Or(err, progress)
 }
 
-// use activates a payload, and leaves u.Candidate as the next hook will find it.
-func (u *Upgrader) use(b build) error {
-	if u.Payload.ID == b.ID {
+// use activates a payload, and leaves the candidate as the next hook will find it.
+func (u *Upgrader) use(payloads *unit.Payloads, b build) error {
+	if payloads.Active.ID == b.ID {
 		return nil
 	}
 	p, err := u.Store().Open(b.ID)
 	if err != nil {
 		return err
 	}
-	offered := cmp.Or(u.Candidate, u.Payload)
-	if err := u.Activate(p); err != nil {
+	offered := cmp.Or(payloads.Candidate, payloads.Active)
+	if err := u.Switch(payloads.Active, p); err != nil {
 		return err
 	}
-	if u.Candidate = offered; offered.ID == p.ID {
-		u.Candidate = nil
+	if payloads.Active, payloads.Candidate = p, offered; offered.ID == p.ID {
+		payloads.Candidate = nil
 	}
 	u.Retry()
 	return nil
 }
 
-func (u *Upgrader) drain(ctx context.Context, m *memory) error {
+func (u *Upgrader) drain(ctx context.Context, m *memory, candidate *payload.Payload) error {
 	a := &m.Attempt
-	if u.Candidate == nil || u.Candidate.ID != a.To.ID {
+	if candidate == nil || candidate.ID != a.To.ID {
 		a.Phase, a.Failure = closing, "the payload was taken back during the drain"
 		return nil
 	}
@@ -188,13 +189,13 @@ func (u *Upgrader) evict(ctx context.Context, m *memory) (left []string, err err
 
 // judge moves an attempt on by the unit's health, and returns what it waits for.
 // Ailment is why a vital flag is down.
-func (u *Upgrader) judge(ctx context.Context, a *attempt, ailment *reason.Reason) error {
+func (u *Upgrader) judge(ctx context.Context, a *attempt, payloads unit.Payloads, ailment *reason.Reason) error {
 	switch {
 	case a.Phase == trying:
-		if err := u.try(ctx, a, ailment); err != nil {
+		if err := u.try(ctx, a, payloads.Active, ailment); err != nil {
 			return err
 		}
-	case a.Phase == reverting && (!u.runs(a.From) || ailment != nil && u.Now().Before(a.Deadline)):
+	case a.Phase == reverting && (!a.From.is(payloads.Active) || ailment != nil && u.Now().Before(a.Deadline)):
 		return goingBack(*a)
 	case a.Phase == reverting:
 		a.Phase = closing
@@ -208,19 +209,19 @@ func (u *Upgrader) judge(ctx context.Context, a *attempt, ailment *reason.Reason
 		}
 	}
 	a.Phase, a.Cordoned = over, false
-	if a.Failure != "" || u.Candidate != nil {
+	if a.Failure != "" || payloads.Candidate != nil {
 		return nil
 	}
 	u.Log(ctx, "upgraded from %s to %s", a.From.Version, a.To.Version)
 	return u.Store().Prune()
 }
 
-func (u *Upgrader) runs(b build) bool { return u.Payload != nil && u.Payload.ID == b.ID }
+func (b build) is(p *payload.Payload) bool { return p != nil && p.ID == b.ID }
 
-func (u *Upgrader) try(ctx context.Context, a *attempt, ailment *reason.Reason) error {
+func (u *Upgrader) try(ctx context.Context, a *attempt, active *payload.Payload, ailment *reason.Reason) error {
 	now := u.Now()
 	switch {
-	case !u.runs(a.To):
+	case !a.To.is(active):
 		ailment = cmp.Or(ailment, reason.Waiting(CodeUpgrading, "the payload is not active"))
 	case !u.Services.Started(u.Program):
 		a.Phase = closing // It is still behind its gate, so there is nothing to judge or to lose.

@@ -111,13 +111,13 @@ func (u *Upgrader) PauseRoll(ctx context.Context) error {
 }
 
 // takeTurn begins an attempt if a roll calls for one.
-func (u *Upgrader) takeTurn(ctx context.Context, m *memory) error {
+func (u *Upgrader) takeTurn(ctx context.Context, m *memory, payloads unit.Payloads) error {
 	ties, err := u.Ties(ctx, u.Endpoints)
 	if err != nil {
 		return err
 	}
 	o, err := u.readOrder(ctx, ties)
-	if err != nil || o.ID == m.Attempt.Roll || o.Version != catalog.VersionOf(u.Candidate.Manifest) {
+	if err != nil || o.ID == m.Attempt.Roll || o.Version != catalog.VersionOf(payloads.Candidate.Manifest) {
 		return err
 	}
 	fleet, err := u.fleet(ctx, ties, m.Standing)
@@ -128,7 +128,7 @@ func (u *Upgrader) takeTurn(ctx context.Context, m *memory) error {
 	if err := fleet.Admits(u.me(m.Standing), o.Version); err != nil {
 		return reason.Waiting(CodeUpgrading, "%v", err)
 	}
-	m.Attempt = u.newAttempt(u.Payload, u.Candidate, o.Limits, o.ID)
+	m.Attempt = u.newAttempt(payloads.Active, payloads.Candidate, o.Limits, o.ID)
 	return nil
 }
 

@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 
-	"leadline/lib/base/flags"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 	"leadline/lib/charm/unit"
@@ -38,8 +37,6 @@ type Upgrader struct {
 	Endpoints unit.Endpoints
 	// Program is the service whose version is the unit's.
 	Program string
-	// Vital are the flags that must be up for a release to count as healthy.
-	Vital []string
 	// Confirm returns nil once the cluster, too, sees this unit run a version.
 	Confirm func(context.Context, catalog.Version) error
 
@@ -79,15 +76,15 @@ func (u *Upgrader) memoryFile() string { return u.Paths.State("upgrade.json") }
 func (u *Upgrader) recall() (memory, error) {
 	m, _, err := stored.LoadOrSpare[memory](u.memoryFile())
 	if stored.Damaged(err) {
-		return m, nil // Review works the standing out again, and the active payload stays.
+		return m, nil // review works the standing out again, and the active payload stays.
 	}
 	return m, err
 }
 
 func (u *Upgrader) remember(m memory) error { return stored.SaveWithSpare(u.memoryFile(), m) }
 
-// CheckSkew is the step that holds back a new unit whose payload does not fit.
-func (u *Upgrader) CheckSkew(ctx context.Context) error {
+// checkSkew holds back a new unit whose payload does not fit.
+func (u *Upgrader) checkSkew(ctx context.Context, payloads unit.Payloads) error {
 	if u.Services.Started(u.Program) {
 		return nil
 	}
@@ -99,25 +96,21 @@ func (u *Upgrader) CheckSkew(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := fleet.Welcomes(u.me(Releases{}), catalog.VersionOf(u.Payload.Manifest)); err != nil {
+	if err := fleet.Welcomes(u.me(Releases{}), catalog.VersionOf(payloads.Active.Manifest)); err != nil {
 		return reason.Blocked(CodeSkew, "%v", err).WithFix("attach a payload that fits")
 	}
 	return nil
 }
 
-// Review comes after the vital flags. It judges an attempt by the earlier ones, tells the
-// others how this unit stands and, on the leader, moves the roll on.
-func (u *Upgrader) Review(ctx context.Context, report flags.Report) error {
+// review judges an attempt by why a vital flag is down, tells the others how
+// this unit stands and, on the leader, moves the roll on.
+func (u *Upgrader) review(ctx context.Context, payloads unit.Payloads, ailment *reason.Reason) error {
 	m, err := u.recall()
 	if err != nil {
 		return err
 	}
-	var ailment *reason.Reason
-	for _, name := range u.Vital {
-		ailment = cmp.Or(ailment, report.CauseOf(name))
-	}
-	progress := u.judge(ctx, &m.Attempt, ailment)
-	u.assess(&m, ailment == nil)
+	progress := u.judge(ctx, &m.Attempt, payloads, ailment)
+	u.assess(&m, payloads, ailment == nil)
 	if err := u.remember(m); err != nil {
 		return err
 	}
@@ -136,17 +129,17 @@ func (u *Upgrader) Review(ctx context.Context, report flags.Report) error {
 }
 
 // assess works out the unit's Standing.
-func (u *Upgrader) assess(m *memory, well bool) {
+func (u *Upgrader) assess(m *memory, payloads unit.Payloads, well bool) {
 	a := m.Attempt
-	s := Releases{Well: well, Busy: a.underWay(), Roll: a.Roll, Next: u.Awaited, Fetching: u.Awaited != ""}
-	if m.Candidate = ""; u.Candidate != nil {
-		m.Candidate, s.Next = u.Candidate.ID, catalog.VersionOf(u.Candidate.Manifest)
+	s := Releases{Well: well, Busy: a.underWay(), Roll: a.Roll, Next: payloads.Awaited, Fetching: payloads.Awaited != ""}
+	if m.Candidate = ""; payloads.Candidate != nil {
+		m.Candidate, s.Next = payloads.Candidate.ID, catalog.VersionOf(payloads.Candidate.Manifest)
 	}
 	switch {
 	case s.Busy:
 		s.Running, s.Next, s.Fetching = a.From.Version, a.To.Version, false
-	case u.Payload != nil && u.Services.Started(u.Program):
-		s.Running = catalog.VersionOf(u.Payload.Manifest)
+	case payloads.Active != nil && u.Services.Started(u.Program):
+		s.Running = catalog.VersionOf(payloads.Active.Manifest)
 	}
 	// A failure is forgiven once its payload is no longer on offer.
 	if s.Busy || m.Candidate == a.To.ID {

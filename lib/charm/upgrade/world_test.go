@@ -93,7 +93,7 @@ func (n *node) Evict(_ context.Context, limits upgrade.Limits) ([]string, error)
 
 func (w *world) charm(program string, endpoints unit.Endpoints) func(*unit.Unit) unit.Charm {
 	return func(u *unit.Unit) unit.Charm {
-		upgrader := &upgrade.Upgrader{Unit: u, Endpoints: endpoints, Program: program, Vital: flags.Of("running"), Snapshot: w.snapshot}
+		upgrader := &upgrade.Upgrader{Unit: u, Endpoints: endpoints, Program: program, Snapshot: w.snapshot}
 		upgrader.Withdraw = func(context.Context) error { w.asking = false; return nil }
 		upgrader.Tell = func(_ context.Context, worker juju.UnitName, order string) error {
 			w.nodes[worker].order = order
@@ -102,24 +102,19 @@ func (w *world) charm(program string, endpoints unit.Endpoints) func(*unit.Unit)
 		if endpoints.Masters != "" {
 			upgrader.Node = w.nodes[u.Unit]
 		}
-		run := func(ctx context.Context) error {
-			service := u.Service(program)
+		run := func(ctx context.Context, payloads unit.Payloads) error {
+			service := u.Service(payloads.Active, program)
 			service.Health.Socket = program
 			return u.Services.Ensure(ctx, service)
 		}
 		return unit.Charm{
-			Graph: flags.Graph{
-				{Name: "payload.installed", Step: u.InstallPayload},
-				{Name: "agent.running", Step: u.RunAgent, Needs: flags.Of("payload.installed")},
-				{Name: "payload.swapped", Step: upgrader.Swap, Needs: flags.Of("payload.installed")},
-				{Name: "version.fits", Step: upgrader.CheckSkew, Needs: flags.Of("payload.installed")},
-				{Name: "met", Step: func(context.Context) error { return metMasters(u) }},
-				{Name: "running", Step: run, Needs: flags.Of("agent.running"), Gate: flags.Of("version.fits", "met"), Started: func() bool { return u.Services.Started(program) }},
-				{Name: "upgrade.settled", Review: upgrader.Review},
+			Graph: func(g *flags.Graph) unit.Conclusion {
+				base := upgrader.Begin(g)
+				met := flags.Do(g, "met", func(context.Context) error { return metMasters(u) })
+				running := flags.Do1(g, "running", run, base.Payloads, base.Agent, flags.Gate(func() bool { return u.Services.Started(program) }, base.Fits, met))
+				return unit.Conclusion{Summary: "serving", Version: upgrader.Settle(g, base, running)}
 			},
 			Actions: unit.With(upgrades.Actions(upgrader), upgrades.ClusterActions(upgrader)),
-			Summary: func() string { return "serving" },
-			Version: u.VersionOf("kubernetes", program),
 		}
 	}
 }

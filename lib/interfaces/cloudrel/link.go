@@ -15,33 +15,34 @@ import (
 
 // Link is a master's, a worker's or an etcd unit's end of the relation during one hook.
 type Link struct {
-	Hook *juju.Hook
 	// Offer is the zero value without an integrator.
 	Offer Offer
 
 	relations []juju.Relation
 }
 
-// Read is the step that reads the integrator's offer. While that cannot be read the last good
+// Read returns the step that reads the integrator's offer. While that cannot be read the last good
 // one serves. With none, the flags that need this step do not run.
-func (l *Link) Read(ctx context.Context) (err error) {
-	if l.relations, err = l.Hook.Relations(ctx, Endpoint); err != nil || len(l.relations) == 0 {
-		return err
+func Read(hook *juju.Hook) func(context.Context) (Link, error) {
+	return func(ctx context.Context) (l Link, err error) {
+		if l.relations, err = hook.Relations(ctx, Endpoint); err != nil || len(l.relations) == 0 {
+			return l, err
+		}
+		integrator, err := l.relations[0].RemoteApplication(ctx)
+		if err != nil {
+			return l, err
+		}
+		var found bool
+		if l.Offer, found, err = OfferKey.Read(ctx, l.relations[0].Application(integrator)); found {
+			return l, flags.Usable(err)
+		}
+		return l, err
 	}
-	integrator, err := l.relations[0].RemoteApplication(ctx)
-	if err != nil {
-		return err
-	}
-	var found bool
-	if l.Offer, found, err = OfferKey.Read(ctx, l.relations[0].Application(integrator)); found {
-		return flags.Usable(err)
-	}
-	return err
 }
 
 // Consult tells the integrator what the unit needs and what fails. It returns
 // the cause, or the cloud's rule behind it if the integrator has found one.
-func (l *Link) Consult(ctx context.Context, member Request, cause *reason.Reason) *reason.Reason {
+func (l Link) Consult(ctx context.Context, member Request, cause *reason.Reason) *reason.Reason {
 	// A hook that could not work out its flows takes back none.
 	if len(l.relations) == 0 || len(member.Listens) == 0 || member.Validate() != nil {
 		return cause

@@ -48,8 +48,6 @@ type Registry struct {
 	Now    time.Time
 	// Only, if set, names the one Node to look at.
 	Only string
-	// Admitted, if set, is told of each certificate that its unit could now fetch.
-	Admitted func(juju.UnitName, pki.PEM)
 }
 
 // Sync makes the cluster's Nodes those of the applicants. It reports whether a
@@ -171,9 +169,6 @@ func (r Registry) admit(ctx context.Context, applicant Applicant, known record, 
 	}
 	if err := r.save(ctx, applicant.Node, known, want); err != nil {
 		return err
-	}
-	if r.Admitted != nil {
-		r.Admitted(applicant.Unit, cert)
 	}
 	return r.mirror(ctx, node, applicant.Cause)
 }

@@ -1,0 +1,52 @@
+package node
+
+import (
+	"leadline/lib/base/flags"
+	"leadline/lib/charm/upgrade"
+	"leadline/lib/interfaces/cloudrel"
+	"leadline/lib/machine/podnet"
+)
+
+// Premises are the flags that a master and a worker each reach in their own way.
+type Premises struct {
+	upgrade.Base
+	Self    flags.Flag[Self]
+	Cluster flags.Flag[Cluster]
+	Cloud   flags.Flag[cloudrel.Link]
+	// Host is up if the machine can be a node, and Master if an API server is ready.
+	Host, Master flags.Any
+	// Network is ReachAPI's.
+	Network flags.Flag[bool]
+}
+
+// Joined is the flags of a node that its charm goes on from.
+type Joined struct {
+	Enrolled flags.Any
+	Started  flags.Flag[Started]
+	Ready    flags.Fact
+	// Vital are those by which an upgrade is judged.
+	Vital []flags.Any
+}
+
+// Join adds the flags that make a machine a node. The one that starts kubelet gets the name started.
+func (n Node) Join(g *flags.Graph, p Premises, started string) Joined {
+	enrolled := flags.Add3(g, "node.enrolled", n.enrol, p.Self, p.Cluster, flags.Maybe(p.Network),
+		flags.Gate(n.Enrolled, p.Fits, p.Host, p.Master, p.Network))
+	runtime := flags.Do2(g, "runtime.running", n.runRuntime, p.Payloads, p.Cluster, p.Agent,
+		flags.Gate(n.HasStarted(Containerd), p.Host))
+	overlay := flags.Do1(g, "overlay.running", n.runOverlay, enrolled, p.Agent,
+		flags.Gate(func() bool { return podnet.Configured(n.Paths) }, p.Host))
+	partners := flags.Do1(g, "partners.reachable", n.provePartners, enrolled, overlay)
+	cni := flags.Do1(g, "cni.available", n.provePods, enrolled, partners)
+	images := flags.Do(g, "images.loaded", n.awaitImages, runtime, enrolled)
+	policy := flags.Do1(g, "policy.enforced", n.enforcePolicy, enrolled, overlay)
+	kubelet := flags.Add2(g, started, n.runKubelet, enrolled, p.Cloud, p.Agent,
+		flags.Gate(n.HasStarted(Kubelet), p.Fits, p.Host, p.Master, p.Network, cni, images, policy))
+	ready := flags.Do1(g, "node.ready", n.awaitReady, kubelet)
+	return Joined{Enrolled: enrolled, Started: kubelet, Ready: ready, Vital: []flags.Any{runtime, overlay, images, cni, kubelet, ready}}
+}
+
+// HasStarted returns the test of a gate that holds back one of the unit's programs.
+func (n Node) HasStarted(program string) func() bool {
+	return func() bool { return n.Services.Started(program) }
+}
