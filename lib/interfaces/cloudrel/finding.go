@@ -31,14 +31,14 @@ func silence(cause *reason.Reason) bool {
 // Explain returns the cause of the finding that accounts for a member's failed
 // probe, which is one on the same port between the same machines. With none it
 // returns the probe's own cause.
-func (o Offer) Explain(member Request, probe *reason.Reason) *reason.Reason {
+func (o Offer) Explain(request Request, probe *reason.Reason) *reason.Reason {
 	if !silence(probe) {
 		return probe
 	}
 	words := strings.FieldsFunc(probe.Summary+" "+probe.Detail, func(r rune) bool {
 		return r != '.' && r != '/' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
 	})
-	own := member.Addresses()
+	own := request.Addresses()
 	var peers []netip.Addr
 	for _, word := range words {
 		if addr, err := netip.ParseAddr(word); err == nil && !slices.Contains(own, addr) {

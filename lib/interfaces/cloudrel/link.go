@@ -42,25 +42,25 @@ func Read(hook *juju.Hook) func(context.Context) (Link, error) {
 
 // Consult tells the integrator what the unit needs and what fails. It returns
 // the cause, or the cloud's rule behind it if the integrator has found one.
-func (l Link) Consult(ctx context.Context, member Request, cause *reason.Reason) *reason.Reason {
+func (l Link) Consult(ctx context.Context, request Request, cause *reason.Reason) *reason.Reason {
 	// A hook that could not work out its flows takes back none.
-	if len(l.relations) == 0 || len(member.Listens) == 0 || member.Validate() != nil {
+	if len(l.relations) == 0 || len(request.Listens) == 0 || request.Validate() != nil {
 		return cause
 	}
 	if cause != nil {
 		said, _, _ := RequestKey.Read(ctx, l.relations[0].Mine()) // Write tells of what is wrong with it.
-		member.Cluster = cmp.Or(member.Cluster, said.Cluster)
-		member.Listens, member.Calls = filledIn(member.Listens, said.Listens), filledIn(member.Calls, said.Calls)
+		request.Cluster = cmp.Or(request.Cluster, said.Cluster)
+		request.Listens, request.Calls = filledIn(request.Listens, said.Listens), filledIn(request.Calls, said.Calls)
 	}
-	member.Hostname, _ = os.Hostname() // The address alone finds most machines.
-	member.MACs = hardwareAddresses(member.Addresses())
+	request.Hostname, _ = os.Hostname() // The address alone finds most machines.
+	request.MACs = hardwareAddresses(request.Addresses())
 	if silence(cause) {
-		member.Trouble = cause.Summary
+		request.Trouble = cause.Summary
 	}
-	if err := RequestKey.Write(ctx, l.relations[0].Mine(), member); err != nil && cause == nil {
+	if err := RequestKey.Write(ctx, l.relations[0].Mine(), request); err != nil && cause == nil {
 		return reason.Of(err)
 	}
-	return l.Offer.Explain(member, cause)
+	return l.Offer.Explain(request, cause)
 }
 
 // filledIn adds the earlier flows of each purpose that a hook has not got to, and keeps their order.
