@@ -7,13 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"leadline/lib/base/disk"
 	"leadline/lib/base/reason"
 	"leadline/lib/interfaces/control"
 	"leadline/lib/kube"
+	"leadline/lib/machine/host"
 )
 
 const (
@@ -79,20 +79,16 @@ func (f Folder) Release() error {
 }
 
 func (f Folder) isMountPoint(location string) (bool, error) {
-	table, err := os.ReadFile(filepath.Join(f.Root, "proc/self/mountinfo"))
+	points, err := host.Machine{Root: f.Root}.MountPoints()
 	if err != nil {
-		return false, fmt.Errorf("cannot list mounts: %w", err)
+		return false, err
 	}
 	// The kernel lists real paths.
 	resolved, err := filepath.EvalSymlinks(location)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
-	const mountPoint = 4
-	return slices.ContainsFunc(strings.Split(string(table), "\n"), func(line string) bool {
-		fields := strings.Fields(line)
-		return len(fields) > mountPoint && fields[mountPoint] == resolved
-	}), err
+	return slices.Contains(points, resolved), err
 }
 
 // Volumes returns those that it holds.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/prometheus/procfs"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"leadline/lib/base/reason"
@@ -23,6 +24,8 @@ type Machine struct{ Root string }
 func (m Machine) path(parts ...string) string {
 	return filepath.Join(m.Root, filepath.Join("/", filepath.Join(parts...)))
 }
+
+func (m Machine) proc() (procfs.FS, error) { return procfs.NewFS(m.path("proc")) }
 
 // read returns a file's text without outer space, and "" when it cannot be read.
 func (m Machine) read(parts ...string) string {

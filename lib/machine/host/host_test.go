@@ -109,16 +109,17 @@ func TestTraits(t *testing.T) {
 		OOM, Conntrack bool
 	}
 	const limit = "proc/sys/net/netfilter/nf_conntrack_max"
-	m := machineWith(t, files{
-		"sys/fs/cgroup/cgroup.controllers": "", "proc/self/status": "Name:\tx\nCapEff:\t000001ffffffffff\n",
-		"proc/self/uid_map": "  0  0 4294967295\n", limit: "1",
+	self := files{"proc/self": "-> 1"}
+	m := machineWith(t, self, files{
+		"sys/fs/cgroup/cgroup.controllers": "", "proc/1/status": "Name:\tx\nCapEff:\t000001ffffffffff\n",
+		"proc/1/uid_map": "  0  0 4294967295\n", limit: "1",
 	})
-	container := machineWith(t, files{"proc/self/status": m.read("proc/self/status"), "proc/self/uid_map": "0 1000000 65536\n", limit: "1"})
+	container := machineWith(t, self, files{"proc/1/status": m.read("proc/1/status"), "proc/1/uid_map": "0 1000000 65536\n", limit: "1"})
 	must(t, os.Chmod(container.path(limit), 0o444))
 	for machine, want := range map[Machine]traits{
 		m:         {"systemd", true, true},
 		container: {Driver: "cgroupfs"},
-		machineWith(t, files{"proc/self/status": "CapEff:\t000001fffeffffff\n"}): {Driver: "cgroupfs"},
+		machineWith(t, self, files{"proc/1/status": "CapEff:\t000001fffeffffff\n"}): {Driver: "cgroupfs"},
 	} {
 		if diff := cmp.Diff(want, traits{machine.CgroupDriver(), machine.CanSetOOMScore(), machine.CanSetConntrack()}); diff != "" {
 			t.Error(diff)
@@ -169,23 +170,15 @@ const sampleMounts = `1 0 8:1 / /var/lib/kubelet rw - ext4 /dev/sdb rw
 `
 
 func TestMountsUnder(t *testing.T) {
+	m := machineWith(t, files{"proc/self/mountinfo": sampleMounts})
+	points, err := m.MountPoints()
+	must(t, err)
 	want := []string{"/var/lib/kubelet/pods/a b/c", "/var/lib/kubelet/pods/a b"}
-	if diff := cmp.Diff(want, mountsUnder(sampleMounts, []string{"/var/lib/kubelet/"})); diff != "" {
+	if diff := cmp.Diff(want, unmountOrder(points, []string{"/var/lib/kubelet/"})); diff != "" {
 		t.Error(diff)
 	}
-	m := machineWith(t, files{"proc/self/mountinfo": ""})
+	m = machineWith(t, files{"proc/self/mountinfo": ""})
 	if m.UnmountUnder("") == nil || m.UnmountUnder("/") == nil || m.UnmountUnder("/absent") != nil {
 		t.Error("want only folders below / accepted")
 	}
-}
-
-func FuzzMountsUnder(f *testing.F) {
-	f.Add(sampleMounts)
-	f.Fuzz(func(t *testing.T, text string) {
-		for _, point := range mountsUnder(text, []string{"/var/lib/kubelet"}) {
-			if !strings.HasPrefix(point, "/var/lib/kubelet/") {
-				t.Errorf("got %q", point)
-			}
-		}
-	})
 }

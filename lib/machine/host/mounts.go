@@ -6,10 +6,25 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
+
+// MountPoints returns the real path of each mount, in the order of mounting.
+func (m Machine) MountPoints() ([]string, error) {
+	table, err := os.Open(m.path("proc/self/mountinfo"))
+	if err != nil {
+		return nil, fmt.Errorf("cannot list mounts: %w", err)
+	}
+	defer table.Close()
+	mounts, err := mountinfo.GetMountsFromReader(table, nil)
+	var points []string
+	for _, mount := range mounts {
+		points = append(points, mount.Mountpoint)
+	}
+	return points, err
+}
 
 // UnmountUnder detaches every mount inside dirs, deepest first. It leaves dirs
 // themselves mounted, since an operator may keep them on a disk of their own.
@@ -26,12 +41,12 @@ func (m Machine) UnmountUnder(dirs ...string) error {
 		}
 		resolved = append(resolved, path)
 	}
-	table, err := os.ReadFile(m.path("proc/self/mountinfo"))
+	points, err := m.MountPoints()
 	if err != nil {
-		return fmt.Errorf("cannot list mounts: %w", err)
+		return err
 	}
 	var failures []error
-	for _, point := range mountsUnder(string(table), resolved) {
+	for _, point := range unmountOrder(points, resolved) {
 		// A mount may have gone with its propagation peer.
 		err := unix.Unmount(point, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
 		if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOENT) {
@@ -41,23 +56,13 @@ func (m Machine) UnmountUnder(dirs ...string) error {
 	return errors.Join(failures...)
 }
 
-// mountsUnder returns the mount points inside dirs, once for each mount on them.
-// The deepest come first, but a mount that hides older ones goes before those.
-func mountsUnder(mountinfo string, dirs []string) []string {
-	const mountPoint = 4
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
-	var points []string
-	for line := range strings.Lines(mountinfo) {
-		fields := strings.Split(line, " ")
-		if len(fields) <= mountPoint {
-			continue
-		}
-		point := unescape.Replace(fields[mountPoint])
+// unmountOrder returns the points inside dirs in the reverse order of mounting:
+// the deepest first, but a mount that hides older ones before those.
+func unmountOrder(points, dirs []string) (inside []string) {
+	for _, point := range slices.Backward(points) {
 		if slices.ContainsFunc(dirs, func(dir string) bool { return isUnder(point, dir) }) {
-			points = append(points, point)
+			inside = append(inside, point)
 		}
 	}
-	// The table is in the order of mounting, so its reverse is that order.
-	slices.Reverse(points)
-	return points
+	return inside
 }

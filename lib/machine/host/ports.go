@@ -1,17 +1,16 @@
 package host
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
 	"leadline/lib/base/reason"
 )
@@ -70,7 +69,7 @@ func (w *PortWatch) refresh(protocol string, ports []uint16) ([]socket, error) {
 		return nil, err
 	}
 	maps.DeleteFunc(w.known, func(s socket, holders []process) bool {
-		ended := len(holders) > 0 && !w.machine.has("proc", holders[0].pid)
+		ended := len(holders) > 0 && !w.machine.has("proc", strconv.Itoa(holders[0].PID))
 		return ended || !slices.Contains(sockets, s)
 	})
 	fresh := slices.DeleteFunc(slices.Clone(sockets), func(s socket) bool { _, ok := w.known[s]; return ok })
@@ -97,46 +96,33 @@ type socket struct {
 // sockets returns the TCP listeners or the UDP sockets on ports. IPv6 counts,
 // because a socket on :: holds the IPv4 port too.
 func (m Machine) sockets(protocol string, ports []uint16) ([]socket, error) {
+	proc, err := m.proc()
+	if err != nil {
+		return nil, fmt.Errorf("cannot list sockets: %w", err)
+	}
+	var table procfs.NetIPSocket
+	if protocol == "tcp" {
+		table, err = bothFamilies(proc.NetTCP, proc.NetTCP6)
+	} else {
+		table, err = bothFamilies(proc.NetUDP, proc.NetUDP6)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot list %s sockets: %w", protocol, err)
+	}
 	var found []socket
-	for _, table := range []string{protocol, protocol + "6"} {
-		file, err := os.Open(m.path("proc/net", table))
-		if errors.Is(err, fs.ErrNotExist) && table != protocol {
-			continue
+	for _, line := range table {
+		if port := uint16(line.LocalPort); slices.Contains(ports, port) && (protocol != "tcp" || line.St == unix.BPF_TCP_LISTEN) {
+			found = append(found, socket{port: port, inode: line.Inode})
 		}
-		if err != nil {
-			return nil, fmt.Errorf("cannot list sockets: %w", err)
-		}
-		all, err := parseSockets(file, protocol == "tcp")
-		if err := errors.Join(err, file.Close()); err != nil {
-			return nil, fmt.Errorf("cannot list %s sockets: %w", table, err)
-		}
-		found = append(found, slices.DeleteFunc(all, func(s socket) bool { return !slices.Contains(ports, s.port) })...)
 	}
 	return found, nil
 }
 
-// parseSockets reads a table of /proc/net. The kernel lists listeners first, so
-// stopping after them spares it printing every connection of a busy node.
-func parseSockets(table io.Reader, listenersOnly bool) ([]socket, error) {
-	const local, state, inode, listening = 1, 3, 9, "0A"
-	var sockets []socket
-	lines := bufio.NewScanner(table)
-	lines.Scan() // The heading.
-	for lines.Scan() {
-		fields := strings.Fields(lines.Text())
-		if len(fields) <= inode {
-			return nil, fmt.Errorf("short line %q", lines.Text())
-		}
-		if listenersOnly && fields[state] != listening {
-			break
-		}
-		_, hexPort, _ := strings.Cut(fields[local], ":")
-		port, badPort := strconv.ParseUint(hexPort, 16, 16)
-		number, badInode := strconv.ParseUint(fields[inode], 10, 64)
-		if err := errors.Join(badPort, badInode); err != nil {
-			return nil, err
-		}
-		sockets = append(sockets, socket{port: uint16(port), inode: number})
+func bothFamilies[T procfs.NetTCP | procfs.NetUDP](v4, v6 func() (T, error)) (procfs.NetIPSocket, error) {
+	four, err := v4()
+	six, err6 := v6()
+	if !errors.Is(err6, fs.ErrNotExist) { // IPv6 may be turned off.
+		err = errors.Join(err, err6)
 	}
-	return sockets, lines.Err()
+	return append(procfs.NetIPSocket(four), six...), err
 }

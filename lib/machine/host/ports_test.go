@@ -21,7 +21,7 @@ func running(pid, executable string) files {
 }
 
 func socketLine(port uint16, state, inode string) string {
-	return fmt.Sprintf("0: 00000000:%04X 00000000:0000 %s 0:0 0:0 0 0 0 %s 1\n", port, state, inode)
+	return fmt.Sprintf("0: 00000000:%04X 00000000:0000 %s 0:0 0:0 0 0 0 %s 1 0 0\n", port, state, inode)
 }
 
 func TestPortWatch(t *testing.T) {
@@ -72,15 +72,6 @@ func TestCheckForeign(t *testing.T) {
 			wantBlocked(t, machineWith(t, running("7", c.executable), c.more).CheckForeign(ours, "containerd", "etcd", "microk8s"), c.want)
 		})
 	}
-}
-
-func FuzzParseSockets(f *testing.F) {
-	f.Add("heading\n" + socketLine(80, "0A", "1"))
-	f.Fuzz(func(t *testing.T, text string) {
-		if sockets, _ := parseSockets(strings.NewReader(text), true); len(sockets) > strings.Count(text, "0A") {
-			t.Errorf("got %v, which are not all listeners", sockets)
-		}
-	})
 }
 
 // BenchmarkRound is what an agent pays to repeat the checks that read the kernel's lists.

@@ -3,12 +3,14 @@ package host
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/prometheus/procfs"
 
 	"leadline/lib/base/reason"
 )
@@ -17,48 +19,46 @@ import (
 const CodeForeignProgram reason.Code = "foreign-program"
 
 type process struct {
-	pid        string
+	procfs.Proc
 	name       string
 	executable string
 }
 
 func (p process) String() string {
-	return fmt.Sprintf("%s (pid %s)", p.name, p.pid)
+	return fmt.Sprintf("%s (pid %d)", p.name, p.PID)
 }
 
-func (m Machine) pids() ([]string, error) {
-	entries, err := os.ReadDir(m.path("proc"))
+// processes leaves out the kernel's threads, and what ends meanwhile.
+func (m Machine) processes() ([]process, error) {
+	proc, err := m.proc()
+	var all procfs.Procs
+	if err == nil {
+		all, err = proc.AllProcs()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot list processes: %w", err)
 	}
-	var pids []string
-	for _, entry := range entries {
-		if name := entry.Name(); name[0] >= '1' && name[0] <= '9' {
-			pids = append(pids, name)
-		}
-	}
 	// Oldest first, as a rule: a server is named before the workers that it forked.
-	slices.SortStableFunc(pids, func(a, b string) int { return len(a) - len(b) })
-	return pids, nil
-}
-
-// process returns false for a kernel thread and for a process that has ended.
-func (m Machine) process(pid string) (process, bool) {
-	executable := strings.TrimSuffix(m.link("proc", pid, "exe"), " (deleted)")
-	if executable == "" {
-		return process{}, false
+	sort.Sort(all)
+	var running []process
+	for _, p := range all {
+		executable, _ := p.Executable()
+		if executable = strings.TrimSuffix(executable, " (deleted)"); executable == "" {
+			continue
+		}
+		name, _ := p.Comm()
+		// The kernel cuts a name at 15 bytes.
+		if base := filepath.Base(executable); strings.HasPrefix(base, name) {
+			name = base
+		}
+		running = append(running, process{Proc: p, name: name, executable: executable})
 	}
-	name := m.read("proc", pid, "comm")
-	// The kernel cuts a name at 15 bytes.
-	if base := filepath.Base(executable); strings.HasPrefix(base, name) {
-		name = base
-	}
-	return process{pid: pid, name: name, executable: executable}, true
+	return running, nil
 }
 
 // isOurs reports whether p is this process or runs a program from the folder ours.
 func (m Machine) isOurs(p process, ours string) bool {
-	if p.pid == m.link("proc/self") {
+	if strconv.Itoa(p.PID) == m.link("proc/self") {
 		return true
 	}
 	if ours == "" {
@@ -73,11 +73,10 @@ func (m Machine) isOurs(p process, ours string) bool {
 
 // Kill ends the processes of one program from the folder ours.
 func (m Machine) Kill(ours, program string) error {
-	pids, err := m.pids()
-	for _, pid := range pids {
-		if p, running := m.process(pid); running && filepath.Base(p.executable) == program && m.isOurs(p, ours) {
-			number, _ := strconv.Atoi(pid)
-			if failure := syscall.Kill(number, syscall.SIGKILL); !errors.Is(failure, syscall.ESRCH) {
+	processes, err := m.processes()
+	for _, p := range processes {
+		if filepath.Base(p.executable) == program && m.isOurs(p, ours) {
+			if failure := syscall.Kill(p.PID, syscall.SIGKILL); !errors.Is(failure, syscall.ESRCH) {
 				err = errors.Join(err, failure)
 			}
 		}
@@ -89,20 +88,16 @@ func (m Machine) Kill(ours, program string) error {
 // folder ours. A snap's name stands for all of its programs. Processes in pods
 // and containers are left out, since they share no state with the machine.
 func (m Machine) CheckForeign(ours string, programs ...string) error {
-	pids, err := m.pids()
+	processes, err := m.processes()
 	if err != nil {
 		return err
 	}
-	for _, pid := range pids {
-		p, running := m.process(pid)
-		if !running {
-			continue
-		}
+	for _, p := range processes {
 		at := slices.IndexFunc(programs, func(program string) bool {
 			return p.name == program || filepath.Base(p.executable) == program || isUnder(p.executable, "/snap/"+program)
 		})
-		if at >= 0 && !m.isOurs(p, ours) && !m.isContained(pid) {
-			return reason.Blocked(CodeForeignProgram, "another %s (pid %s) runs on this machine", programs[at], pid).
+		if at >= 0 && !m.isOurs(p, ours) && !m.isContained(strconv.Itoa(p.PID)) {
+			return reason.Blocked(CodeForeignProgram, "another %s (pid %d) runs on this machine", programs[at], p.PID).
 				WithFix("stop and remove it, or use a clean machine").WithDetail("Its executable is %s.", p.executable)
 		}
 	}
@@ -126,18 +121,16 @@ func (m Machine) socketHolders(sockets []socket) (map[socket][]process, error) {
 	for _, s := range sockets {
 		wanted["socket:["+strconv.FormatUint(s.inode, 10)+"]"] = s
 	}
-	pids, err := m.pids()
+	processes, err := m.processes()
 	if err != nil {
 		return nil, err
 	}
 	holders := map[socket][]process{}
-	for _, pid := range pids {
-		files, _ := os.ReadDir(m.path("proc", pid, "fd")) // It may have ended.
+	for _, p := range processes {
+		files, _ := p.FileDescriptorTargets() // It may have ended.
 		for _, file := range files {
-			if s, ok := wanted[m.link("proc", pid, "fd", file.Name())]; ok {
-				if p, running := m.process(pid); running {
-					holders[s] = append(holders[s], p)
-				}
+			if s, ok := wanted[file]; ok {
+				holders[s] = append(holders[s], p)
 			}
 		}
 	}

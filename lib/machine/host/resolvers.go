@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"leadline/lib/base/options"
 )
 
 // maxServers is how many name servers the C library and kubelet use.
@@ -30,7 +32,7 @@ func (m Machine) Resolvers() (conf []byte, upstream bool) {
 
 // parseResolvConf returns the lines of the servers that pods can use, and the other settings.
 func parseResolvConf(text string) (servers, settings []string) {
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+	for line := range strings.Lines(options.Text([]byte(text))) {
 		if comment := strings.IndexAny(line, "#;"); comment >= 0 {
 			line = line[:comment]
 		}

@@ -17,9 +17,11 @@ type Size struct {
 
 // Size measures the machine.
 func (m Machine) Size() Size {
-	size := Size{
-		Memory:    m.figure("proc/meminfo", "MemTotal:") << 10,
-		Processes: min(m.number("proc/sys/kernel/pid_max"), m.number("proc/sys/kernel/threads-max")),
+	size := Size{Processes: min(m.number("proc/sys/kernel/pid_max"), m.number("proc/sys/kernel/threads-max"))}
+	if proc, err := m.proc(); err == nil {
+		if memory, err := proc.Meminfo(); err == nil && memory.MemTotalBytes != nil {
+			size.Memory = int64(*memory.MemTotalBytes)
+		}
 	}
 	// The list reads like "0-3,8".
 	for span := range strings.SplitSeq(m.read("sys/devices/system/cpu/online"), ",") {

@@ -3,7 +3,6 @@ package host
 import (
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -29,13 +28,16 @@ func (m Machine) CanSetOOMScore() bool {
 	if len(users) > 0 && !slices.Equal(users, []string{"0", "0", "4294967295"}) {
 		return false
 	}
-	for line := range strings.Lines(m.read("proc/self/status")) {
-		if mask, ok := strings.CutPrefix(line, "CapEff:"); ok {
-			capabilities, err := strconv.ParseUint(strings.TrimSpace(mask), 16, 64)
-			return err == nil && capabilities&(1<<unix.CAP_SYS_RESOURCE) != 0
-		}
+	proc, err := m.proc()
+	if err != nil {
+		return false
 	}
-	return false
+	self, err := proc.Self()
+	if err != nil {
+		return false
+	}
+	status, err := self.NewStatus()
+	return err == nil && status.CapEff&(1<<unix.CAP_SYS_RESOURCE) != 0
 }
 
 // CanSetConntrack reports whether kube-proxy may size the connection table,
