@@ -3,7 +3,6 @@ package etcd
 
 import (
 	"context"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -67,6 +66,3 @@ func (o operator) settings(ctx context.Context) (etcdunit.Settings, error) {
 }
 
 func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
-
-// typed takes from a parameter what pasting adds to it.
-func typed(text string) string { return strings.Trim(text, "\ufeff\"' \t\r\n") }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"leadline/lib/base/disk"
+	"leadline/lib/base/options"
 	"leadline/lib/charm/unit"
 	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/etcd/etcdpeers"
@@ -94,7 +95,7 @@ func (o operator) revokeCredentials(ctx context.Context, _ *unit.Unit) (juju.Res
 	if err := errors.Join(paramsErr, clusterErr); err != nil {
 		return nil, err
 	}
-	id := strings.ToLower(typed(params.ID))
+	id := strings.ToLower(options.Trim(params.ID))
 	var revoked []etcdpeers.Credential
 	var valid []string
 	for _, credential := range cluster.Credentials(cluster.Access, o.Now()) {

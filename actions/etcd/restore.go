@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"leadline/lib/base/options"
 	"leadline/lib/charm/unit"
 	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/etcd/etcdbackup"
@@ -68,14 +69,14 @@ func (o operator) restore(ctx context.Context, _ *unit.Unit) (juju.Results, erro
 	if err != nil {
 		return nil, err
 	}
-	snapshot, fetched, err := s.open(ctx, typed(params.File))
+	snapshot, fetched, err := s.open(ctx, options.Trim(params.File))
 	if err != nil {
 		return nil, fmt.Errorf("nothing was changed: %w", err)
 	}
 	if fetched {
 		defer os.Remove(snapshot.Path)
 	}
-	if want := typed(params.SHA256); want != "" && !strings.EqualFold(want, snapshot.SHA256) {
+	if want := options.Trim(params.SHA256); want != "" && !strings.EqualFold(want, snapshot.SHA256) {
 		return nil, fmt.Errorf("nothing was changed: the file's sum is %s, not %s", snapshot.SHA256, want)
 	}
 	lineage, err := o.Lineage()
@@ -128,7 +129,7 @@ func (o operator) rebuild(ctx context.Context, _ *unit.Unit) (juju.Results, erro
 	if err != nil {
 		return nil, err
 	}
-	from := typed(params.From)
+	from := options.Trim(params.From)
 	switch aside, listErr := s.store.ListAside(); {
 	case from != "" && !slices.Contains(aside, filepath.Base(from)):
 		err = cmp.Or(listErr, fmt.Errorf("no data was put aside as %q: see list-snapshots", from))

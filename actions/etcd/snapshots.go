@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"leadline/lib/base/display"
+	"leadline/lib/base/options"
 	"leadline/lib/charm/unit"
 	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/etcd/etcdbackup"
@@ -31,7 +32,7 @@ func (o operator) snapshot(ctx context.Context, local etcdadmin.Client) (juju.Re
 	if err := errors.Join(storeErr, settingsErr); err != nil {
 		return nil, err
 	}
-	folder := cmp.Or(typed(params.Target), store.Snapshots())
+	folder := cmp.Or(options.Trim(params.Target), store.Snapshots())
 	if !filepath.IsAbs(folder) {
 		return nil, fmt.Errorf("target %q is not an absolute path", folder)
 	}

@@ -2,7 +2,6 @@ package addons
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,11 +10,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
 )
 
@@ -59,7 +58,7 @@ func (p *parser) file(name string, data []byte) error {
 		return tooLarge(name)
 	}
 	number := 0
-	for doc := range documents(plainText(data)) {
+	for doc := range documents(options.Text(data)) {
 		number++
 		where := func(line int) string { return fmt.Sprintf("%s, document %d, line %d", name, number, doc.line+line-1) }
 		value, fault := p.decode(doc.text)
@@ -150,23 +149,6 @@ func (p *parser) add(value any, where string) error {
 		return nil
 	}
 	return invalid(where, fmt.Sprintf("%q is no Kubernetes object", reason.Cut(fmt.Sprint(value), 40)))
-}
-
-// plainText undoes what editors and shells on Windows do to a file.
-func plainText(data []byte) string {
-	text := string(data)
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		if len(data) >= 2 && len(data)%2 == 0 && order.Uint16(data) == 0xFEFF {
-			units := make([]uint16, len(data)/2)
-			for i := range units {
-				units[i] = order.Uint16(data[2*i:])
-			}
-			text = string(utf16.Decode(units))
-		}
-	}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-	// Files that were joined keep their marks, each at the start of a line.
-	return strings.TrimPrefix(strings.ReplaceAll(text, "\n\uFEFF", "\n"), "\uFEFF")
 }
 
 // documents yields the documents that hold more than comments, each from its

@@ -68,8 +68,8 @@ func ReadCredentials(ctx context.Context, hook *juju.Hook) (Credentials, error) 
 	if err != nil {
 		return Credentials{}, err
 	}
-	c := Credentials{Endpoint: trim(given.Endpoint), Region: trim(given.Region), Proxy: hook.Proxy, Secret: given.Secret != ""}
-	if provider := trim(given.Provider); provider != "" {
+	c := Credentials{Endpoint: options.Trim(given.Endpoint), Region: options.Trim(given.Region), Proxy: hook.Proxy, Secret: given.Secret != ""}
+	if provider := options.Trim(given.Provider); provider != "" {
 		var known bool
 		if c.Kind, known = parseKind(provider); !known {
 			return c, options.Invalid("provider", fmt.Errorf("%q is not gce, ec2, openstack or opennebula", reason.Cut(provider, 30)))
@@ -100,7 +100,7 @@ func (c Credentials) fromSecret(ctx context.Context, hook *juju.Hook, id juju.Se
 	c.Fields = map[string]string{}
 	for name, value := range fields {
 		// A value that was read from a file ends in a line break.
-		c.Fields[name] = strings.TrimRight(strings.TrimPrefix(value, "\ufeff"), "\r\n")
+		c.Fields[name] = strings.TrimRight(options.Text([]byte(value)), "\n")
 	}
 	if certificate := c.Fields["ca-cert"]; certificate != "" {
 		c.CACertificates = []string{certificate}
@@ -136,8 +136,6 @@ func (c Credentials) fromTrust(ctx context.Context, hook *juju.Hook) (Credential
 	c.Endpoint, c.Region = cmp.Or(c.Endpoint, model.Endpoint), cmp.Or(c.Region, model.Region)
 	return c, nil
 }
-
-func trim(text string) string { return strings.Trim(text, "\ufeff \t\r\n\"'") }
 
 // checkEndpoint never quotes the text, which may hold a password.
 func checkEndpoint(text string) error {

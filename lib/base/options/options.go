@@ -56,7 +56,7 @@ func clean(text string) (string, error) {
 	if !utf8.ValidString(text) {
 		return "", errors.New("the value is not UTF-8 text")
 	}
-	text = strings.NewReplacer("\ufeff", "", "\u200b", "", "\u00a0", " ", "\r\n", "\n", "\r", "\n").Replace(text)
+	text = strings.NewReplacer("\ufeff", "", "\u200b", "", "\u00a0", " ").Replace(Text([]byte(text)))
 	for at, r := range text {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {
 			return "", fmt.Errorf("line %d: control character %U", 1+strings.Count(text[:at], "\n"), r)

@@ -20,6 +20,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 	"golang.org/x/net/http/httpproxy"
 
+	"leadline/lib/base/options"
 	"leadline/lib/juju"
 )
 
@@ -43,7 +44,7 @@ type Location struct {
 // Amazon's own. Blank text gives the zero Location.
 func ParseLocation(text string) (Location, error) {
 	const longest = 1024
-	if text = strings.Trim(text, "\ufeff\"' \t\r\n"); text == "" {
+	if text = options.Trim(text); text == "" {
 		return Location{}, nil
 	}
 	if !strings.Contains(text, "://") {

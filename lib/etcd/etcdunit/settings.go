@@ -76,18 +76,16 @@ func (o Options) Parse() (Settings, error) {
 		S3:            unit.Option(&p, "s3-url", o.S3URL, etcdbackup.ParseLocation),
 		S3Credentials: o.S3Credentials,
 	}
-	s.S3.Region = strings.ToLower(trim(o.S3Region))
+	s.S3.Region = strings.ToLower(options.Trim(o.S3Region))
 	if o.Port == o.ManagementPort {
 		p.Check("management_port", errors.New("it must differ from port"))
 	}
 	return s, p.Err()
 }
 
-func trim(text string) string { return strings.Trim(text, "\ufeff\"' \t\r\n") }
-
 func parseQuota(text string) (uint64, error) {
 	const least, most = 1 << 20, 100 << 30
-	size, err := humanize.ParseBytes(trim(text))
+	size, err := humanize.ParseBytes(options.Trim(text))
 	if err != nil {
 		return 0, fmt.Errorf("%.40q is not a size such as 4GiB", text)
 	}
@@ -99,7 +97,7 @@ func parseQuota(text string) (uint64, error) {
 
 func parseInterval(text string) (time.Duration, error) {
 	const least, most, day = 10 * time.Second, 366 * 24 * time.Hour, 24
-	word := strings.ToLower(strings.ReplaceAll(trim(text), " ", ""))
+	word := strings.ToLower(strings.ReplaceAll(options.Trim(text), " ", ""))
 	switch word {
 	case "", "0", "off", "never", "none", "false":
 		return 0, nil

@@ -4,7 +4,6 @@
 package catalog
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"strings"
 
 	"leadline/lib/base/layout"
+	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 	"leadline/lib/release/payload"
@@ -155,7 +155,7 @@ func Parse(data []byte) (Catalog, error) {
 	if len(data) > MaxSize {
 		return Catalog{}, reason.Blocked(stored.CodeMalformed, "the catalog is larger than %d MiB", MaxSize>>20)
 	}
-	return stored.Decode[Catalog]("the catalog", bytes.TrimPrefix(data, []byte("\ufeff")))
+	return stored.Decode[Catalog]("the catalog", []byte(options.Text(data)))
 }
 
 // Resolve returns the newest release in a channel that suits a charm's version and is not withdrawn.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"leadline/lib/base/options"
 )
 
 // With returns the catalog with a release's payloads in it. Payloads for a new
@@ -66,7 +68,7 @@ func (c Catalog) Without(name, why string) (Catalog, error) {
 	if why = strings.TrimSpace(why); why == "" {
 		return c, errors.New("a withdrawal needs its reason, which clusters show in their status")
 	}
-	name = strings.TrimPrefix(strings.ToLower(trim(name)), "v")
+	name = strings.TrimPrefix(strings.ToLower(options.Trim(name)), "v")
 	c.Releases = slices.Clone(c.Releases)
 	found := false
 	for i, r := range c.Releases {

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"leadline/lib/base/options"
 )
 
 // Source is where a catalog is: an OCI repository such as "registry.example/leadline",
@@ -21,7 +23,7 @@ var repository = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:\d{1,5})?(
 
 // ParseSource reads a source as people type it.
 func ParseSource(text string) (Source, error) {
-	text = trim(text)
+	text = options.Trim(text)
 	scheme, rest, found := strings.Cut(text, "://")
 	if !found {
 		scheme, rest = "oci", text

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/mod/semver"
+
+	"leadline/lib/base/options"
 )
 
 // Version is a release's number with no leading "v", such as "1.34.3".
@@ -60,7 +62,7 @@ var track = regexp.MustCompile(`^v?(\d{1,3})\.(\d{1,3})(\.\d{1,4}(?:-[0-9a-z.]+)
 
 // ParseChannel reads a channel as people type it.
 func ParseChannel(text string) (Channel, error) {
-	name, risk, _ := strings.Cut(strings.ToLower(trim(text)), "/")
+	name, risk, _ := strings.Cut(strings.ToLower(options.Trim(text)), "/")
 	if risk != "" && risk != "stable" {
 		return "", fmt.Errorf("%.30q: the only risk level is stable", text)
 	}
@@ -88,5 +90,3 @@ func ParseChannel(text string) (Channel, error) {
 func (c Channel) Holds(v Version) bool {
 	return Version(c) == v || semver.Prerelease("v"+string(v)) == "" && (c == Stable || string(c) == v.Series())
 }
-
-func trim(text string) string { return strings.Trim(text, "\ufeff\u00a0\"' \t\r\n") }

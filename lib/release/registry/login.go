@@ -8,6 +8,7 @@ import (
 	"errors"
 	"strings"
 
+	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
 	"leadline/lib/juju"
 )
@@ -28,7 +29,7 @@ func NewLogin(username, password, ca string) (Login, error) {
 	login := Login{
 		Username: strings.TrimSpace(username),
 		Password: strings.TrimRight(password, "\r\n"),
-		CA:       strings.TrimSpace(strings.NewReplacer("\ufeff", "", "\r", "").Replace(ca)),
+		CA:       strings.TrimSpace(options.Text([]byte(ca))),
 	}
 	switch {
 	case (login.Username == "") != (login.Password == ""):
