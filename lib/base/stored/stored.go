@@ -1,6 +1,6 @@
 // Package stored encodes what outlives a hook (files, relation data, secrets)
 // as JSON that names its format version, so that a charm never misreads or
-// overwrites what a newer one wrote.
+// overwrites what a newer one wrote. Each Go type is a format with a version of its own.
 package stored
 
 import (
@@ -15,9 +15,24 @@ import (
 	"leadline/lib/base/reason"
 )
 
-// Format is the version that this build writes, and the newest that it reads.
-// Adding a field that older readers may ignore does not raise it.
-const Format = 1
+// Migrations bring the stored data of a T up to date: the first from version 1 to 2, the
+// second from 2 to 3. A type is at version 1 until it has a method that returns them:
+//
+//	func (Peer) Migrations() stored.Migrations[Peer]
+//
+// The result names the type, so a type that embeds Peer does not share its version.
+// Adding a field that older readers may ignore needs no migration.
+type Migrations[T any] []func(data json.RawMessage) (json.RawMessage, error)
+
+func migrationsOf[T any]() Migrations[T] {
+	if value, ok := any(new(T)).(interface{ Migrations() Migrations[T] }); ok {
+		return value.Migrations()
+	}
+	return nil
+}
+
+// Version is the version of T's format that this build writes, and the newest that it reads.
+func Version[T any]() int { return 1 + len(migrationsOf[T]()) }
 
 const (
 	// CodeFormatTooNew is data written by a later charm.
@@ -31,13 +46,13 @@ type envelope[T any] struct {
 	Data   T   `json:"data"`
 }
 
-// Encode returns value under the current format version.
+// Encode returns value under the current version of its format.
 func Encode[T any](value T) ([]byte, error) {
-	return json.Marshal(envelope[T]{Format: Format, Data: value})
+	return json.Marshal(envelope[T]{Format: Version[T](), Data: value})
 }
 
-// Decode reverses Encode. Its errors are reasons that name source. A value
-// with a Validate method must also pass it.
+// Decode reverses Encode, and migrates data of an older version. Its errors are reasons
+// that name source. A value with a Validate method must also pass it.
 func Decode[T any](source string, data []byte) (T, error) {
 	var none T
 	value, err := unwrap[T](source, data)
@@ -52,10 +67,11 @@ func Decode[T any](source string, data []byte) (T, error) {
 	return value, nil
 }
 
-// unwrap reads nearly all data in one pass. It takes the rest apart, to tell a newer format from a fault.
+// unwrap reads nearly all data in one pass. It takes the rest apart, to tell another version from a fault.
 func unwrap[T any](source string, data []byte) (value T, err error) {
+	version := Version[T]()
 	var whole envelope[*T]
-	if json.Unmarshal(data, &whole) == nil && whole.Format == Format && whole.Data != nil {
+	if json.Unmarshal(data, &whole) == nil && whole.Format == version && whole.Data != nil {
 		return *whole.Data, nil
 	}
 	var outer envelope[json.RawMessage]
@@ -64,9 +80,15 @@ func unwrap[T any](source string, data []byte) (value T, err error) {
 		return value, Malformed(source, err)
 	case outer.Format < 1:
 		return value, Malformed(source, errors.New("no format version"))
-	case outer.Format > Format:
-		return value, reason.Blocked(CodeFormatTooNew, "%s has format %d, this charm reads %d", source, outer.Format, Format).
+	case outer.Format > version:
+		return value, reason.Blocked(CodeFormatTooNew, "%s has format %d, this charm reads %d", source, outer.Format, version).
 			WithFix("juju refresh to a newer charm")
+	}
+	for _, migrate := range migrationsOf[T]()[outer.Format-1:] {
+		if outer.Data, err = migrate(outer.Data); err != nil {
+			return value, Malformed(source, fmt.Errorf("cannot migrate from format %d: %w", outer.Format, err))
+		}
+		outer.Format++
 	}
 	if err := json.Unmarshal(outer.Data, &value); err != nil {
 		return value, Malformed(source, err)
@@ -119,7 +141,7 @@ func Save[T any](path string, value T) error {
 	if disk.Holds(path, data, disk.Private) {
 		return nil
 	}
-	if _, _, err := Load[json.RawMessage](path); TooNew(err) {
+	if _, _, err := Load[T](path); TooNew(err) {
 		return err
 	}
 	return disk.Write(path, data, disk.Private)
