@@ -4,33 +4,18 @@ import (
 	"context"
 
 	"leadline/lib/addons"
-	"leadline/lib/addons/coredns"
-	"leadline/lib/base/flags"
-	"leadline/lib/machine/host"
+	"leadline/lib/addons/builtin"
 	"leadline/lib/node"
 )
 
-func (m master) runDNS(ctx context.Context, a api, kubelet flags.Optional[node.Started]) error {
-	if !a.leader {
-		return nil
+// runBuiltin returns the step that runs an add-on, on the leader.
+func runBuiltin(addon builtin.Addon) func(context.Context, api, node.Started) error {
+	return func(ctx context.Context, a api, kubelet node.Started) error {
+		if !a.leader {
+			return nil
+		}
+		return addon.Run(ctx, builtin.Cluster{Plane: a.plane, Others: a.others, Sets: a.sets, Pods: a.monitor}, kubelet.JustNow)
 	}
-	image, err := a.imageOf(ctx, coredns.System().Name, coredns.System().ImageInUse)
-	if err != nil {
-		return err
-	}
-	_, upstream := host.Machine{Root: m.Root}.Resolvers()
-	dns := coredns.DNS{Image: image, Service: a.DNSService(), Domain: a.Domain, Nodes: 1 + len(a.others), Upstream: upstream}
-	set, err := dns.Set()
-	if err != nil {
-		return err
-	}
-	if err := a.sets.Apply(ctx, set); err != nil {
-		return err
-	}
-	if kubelet.Value.JustNow {
-		m.Wait.Until(ctx, func() bool { return a.monitor.ServesNow(ctx, coredns.System()) })
-	}
-	return coredns.Available(ctx, a.monitor)
 }
 
 // applyAddons, on the leader, keeps the manifests of the addons resource applied.

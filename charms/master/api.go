@@ -6,8 +6,7 @@ import (
 	"slices"
 
 	"leadline/lib/addons"
-	"leadline/lib/addons/coredns"
-	"leadline/lib/addons/metricsserver"
+	"leadline/lib/addons/builtin"
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
@@ -15,7 +14,6 @@ import (
 	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/kube/localstorage"
 	"leadline/lib/kube/workload"
 	"leadline/lib/node"
 )
@@ -60,7 +58,7 @@ func (m master) awaitAPI(ctx context.Context, c cluster) (api, error) {
 	}
 	return api{
 		cluster: c, client: client, sets: &addons.Keeper{Client: client, Wait: m.Wait},
-		monitor: &workload.Monitor{Client: client, Systems: []workload.System{coredns.System(), localstorage.System(), metricsserver.System()}},
+		monitor: &workload.Monitor{Client: client, Systems: builtin.Systems()},
 	}, nil
 }
 

@@ -1,6 +1,7 @@
 package master
 
 import (
+	"leadline/lib/addons/builtin"
 	"leadline/lib/base/flags"
 	"leadline/lib/charm/upgrade"
 	"leadline/lib/controlplane"
@@ -90,7 +91,13 @@ type serviceFlags struct {
 // serveCluster gives the cluster what its pods and its operators need.
 func (m master) serveCluster(g *flags.Graph, in machineFlags, plane planeFlags, joined node.Joined) (f serviceFlags) {
 	flags.Do1(g, "registries.set", m.shareRegistries, in.members)
-	flags.Do2(g, "dns.available", m.runDNS, plane.api, flags.Maybe(joined.Started))
+	// An essential add-on is applied even while this master's kubelet is down, since a worker can run it.
+	started := flags.Part(flags.Maybe(joined.Started), func(s flags.Optional[node.Started]) node.Started { return s.Value })
+	for _, addon := range builtin.All() {
+		if addon.Essential {
+			flags.Do2(g, addon.Flag, runBuiltin(addon), plane.api, started)
+		}
+	}
 	flags.Do1(g, "addons.applied", m.applyAddons, plane.api)
 	f.shared = flags.Add2(g, "cloud.controlled", m.runCloudController, plane.api, in.cloud)
 	f.summary = flags.Add2(g, "workers.counted", m.countWorkers, in.members, in.self, in.Agent)
@@ -100,8 +107,11 @@ func (m master) serveCluster(g *flags.Graph, in machineFlags, plane planeFlags, 
 
 // runOptionalAddons runs those that nothing else waits for.
 func (m master) runOptionalAddons(g *flags.Graph, plane planeFlags, joined node.Joined) {
-	flags.Do2(g, "storage.available", m.runStorage, plane.api, joined.Started, joined.Ready)
-	flags.Do2(g, "metrics.available", m.runMetrics, plane.api, joined.Started, joined.Ready)
+	for _, addon := range builtin.All() {
+		if !addon.Essential {
+			flags.Do2(g, addon.Flag, runBuiltin(addon), plane.api, joined.Started, joined.Ready)
+		}
+	}
 	flags.Do1(g, "addons.pruned", noteSpared, plane.api)
 }
 

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/client-go/kubernetes"
-
 	"leadline/lib/charm/unit"
 	"leadline/lib/charm/upgrade"
 	"leadline/lib/controlplane"
@@ -17,7 +15,6 @@ import (
 	"leadline/lib/kube"
 	"leadline/lib/kube/preflight"
 	"leadline/lib/node"
-	"leadline/lib/node/enrol"
 )
 
 func (m master) newUpgrader() *upgrade.Upgrader {
@@ -83,16 +80,4 @@ func (m master) examine(ctx context.Context, plan upgrade.Plan) (upgrade.Finding
 	found, drainErr := preflight.Drain(ctx, client, pods, plan.Limits)
 	found.Doubts = slices.Concat(unready, removed, budgets, found.Doubts)
 	return found, errors.Join(removedErr, budgetsErr, podsErr, drainErr)
-}
-
-// imageOf returns the payload's image of this name. While a node that has yet to
-// upgrade has another build of it, the workload stays on the one in use.
-func (a api) imageOf(ctx context.Context, name string, inUse func(context.Context, kubernetes.Interface) (string, error)) (string, error) {
-	image, _ := a.self.Payload.Image(name)
-	if slices.ContainsFunc(a.others, func(other enrol.Applicant) bool { return other.HasOtherBuild(image.Ref) }) {
-		if ref, err := inUse(ctx, a.client); ref != "" || err != nil {
-			return ref, err
-		}
-	}
-	return image.Ref, nil
 }

@@ -1,7 +1,7 @@
-// Package coredns is the cluster's DNS server, as an add-on.
-package coredns
+package builtin
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -11,86 +11,84 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/kubernetes"
 
-	"leadline/lib/addons"
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
 	"leadline/lib/kube/workload"
+	"leadline/lib/machine/host"
 )
 
 const (
-	name = "coredns"
-	// serviceName is also the value of the label by which other tools find the pods.
-	serviceName = "kube-dns"
+	// CodeDNSUnavailable means that no CoreDNS pod is ready yet.
+	CodeDNSUnavailable reason.Code = "dns-unavailable"
+	// CodeDNSCrashing means that a CoreDNS pod keeps exiting.
+	CodeDNSCrashing reason.Code = "dns-crashing"
+
+	dnsName = "coredns"
+	// dnsServiceName is also the value of the label by which other tools find the pods.
+	dnsServiceName = "kube-dns"
 
 	// dnsPort is a high one, since the server does not run as root.
-	dnsPort     = 1053
-	healthPort  = 8080
-	readyPort   = 8181
-	metricsPort = 9153
+	dnsPort        = 1053
+	dnsHealthPort  = 8080
+	dnsReadyPort   = 8181
+	dnsMetricsPort = 9153
 
-	maxReplicas = 2
+	dnsMaxReplicas = 2
 )
 
-// DNS is how a cluster's CoreDNS is set up.
-type DNS struct {
-	// Image is on every node already.
-	Image string
-	// Service is the address that kubelet gives to pods.
-	Service netip.Addr
-	Domain  string
-	// Nodes is the number of nodes in the cluster.
-	Nodes int
-	// Upstream is whether the nodes have a resolver to ask about other names.
-	Upstream bool
+// coreDNS is the cluster's DNS server.
+func coreDNS() workload.System {
+	return workload.System{Namespace: metav1.NamespaceSystem, Name: dnsName, App: dnsServiceName}
 }
 
-// Set returns the objects to apply.
-func (d DNS) Set() (addons.Set, error) {
-	if d.Image == "" || !d.Service.IsValid() {
-		return addons.Set{}, errors.New("cannot set up CoreDNS without an image and a Service address")
+func describeCoreDNS(_ context.Context, c Cluster, image string) ([]runtime.Object, error) {
+	const role = "system:coredns"
+	system, id, nodes, watch := coreDNS(), c.Keys.Identity, 1+len(c.Others), []string{"list", "watch"}
+	if image == "" || !id.DNSService().IsValid() {
+		return nil, errors.New("cannot set up CoreDNS without an image and a Service address")
 	}
-	if len(validation.IsDNS1123Subdomain(d.Domain)) > 0 {
-		return addons.Set{}, fmt.Errorf("cannot set up CoreDNS: %q is no domain", d.Domain)
+	if len(validation.IsDNS1123Subdomain(id.Domain)) > 0 {
+		return nil, fmt.Errorf("cannot set up CoreDNS: %q is no domain", id.Domain)
 	}
-	typed := append(access(),
-		&corev1.ConfigMap{ObjectMeta: named(name), Data: map[string]string{"Corefile": d.corefile()}},
-		d.service(), d.deployment())
+	_, upstream := host.Machine{Root: c.Unit.Root}.Resolvers()
+	config := corefile(id.Domain, upstream)
+	objects := []runtime.Object{
+		&corev1.ServiceAccount{ObjectMeta: system.Meta()},
+		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: role}, Rules: []rbacv1.PolicyRule{
+			{APIGroups: []string{""}, Resources: []string{"endpoints", "namespaces", "pods", "services"}, Verbs: watch},
+			{APIGroups: []string{"discovery.k8s.io"}, Resources: []string{"endpointslices"}, Verbs: watch},
+		}},
+		system.Bind(role, role),
+		&corev1.ConfigMap{ObjectMeta: system.Meta(), Data: map[string]string{"Corefile": config}},
+		dnsService(id.DNSService()),
+		dnsDeployment(image, config, int32(min(nodes, dnsMaxReplicas))),
+	}
 	// Without a spare node an evicted replica has nowhere to go, and a budget
 	// would hold the next drain for good.
-	if d.Nodes > maxReplicas {
-		typed = append(typed, &policyv1.PodDisruptionBudget{ObjectMeta: named(name), Spec: policyv1.PodDisruptionBudgetSpec{
-			Selector:                   selector(),
+	if nodes > dnsMaxReplicas {
+		objects = append(objects, &policyv1.PodDisruptionBudget{ObjectMeta: system.Meta(), Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector:                   system.Selector(),
 			MaxUnavailable:             new(intstr.FromInt32(1)),
 			UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
 		}})
 	}
-	return addons.Set{Name: name, Typed: typed}, nil
-}
-
-// System returns where it runs.
-func System() workload.System {
-	return workload.System{Namespace: metav1.NamespaceSystem, Name: name, App: serviceName}
-}
-
-func labels() map[string]string { return System().Labels() }
-
-func selector() *metav1.LabelSelector { return &metav1.LabelSelector{MatchLabels: labels()} }
-
-func named(name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceSystem, Labels: labels()}
+	return objects, nil
 }
 
 // corefile serves only the cluster's zones when there is no upstream, so that
 // other names are refused at once.
-func (d DNS) corefile() string {
-	zones := fmt.Sprintf("%[1]s:%[2]d in-addr.arpa:%[2]d ip6.arpa:%[2]d", d.Domain, dnsPort)
+func corefile(domain string, upstream bool) string {
+	zones := fmt.Sprintf("%[1]s:%[2]d in-addr.arpa:%[2]d ip6.arpa:%[2]d", domain, dnsPort)
 	var reverse, forward string
-	if d.Upstream {
+	if upstream {
 		zones = fmt.Sprintf(".:%d", dnsPort)
 		reverse = "        fallthrough in-addr.arpa ip6.arpa\n"
 		forward = "    forward . /etc/resolv.conf {\n        max_concurrent 1000\n    }\n    loop\n"
@@ -113,60 +111,47 @@ func (d DNS) corefile() string {
     loadbalance
     reload
 }
-`, zones, healthPort, readyPort, metricsPort, d.Domain, reverse, forward)
+`, zones, dnsHealthPort, dnsReadyPort, dnsMetricsPort, domain, reverse, forward)
 }
 
-func access() []runtime.Object {
-	const role = "system:coredns"
-	watch := []string{"list", "watch"}
-	return []runtime.Object{
-		&corev1.ServiceAccount{ObjectMeta: named(name)},
-		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: role}, Rules: []rbacv1.PolicyRule{
-			{APIGroups: []string{""}, Resources: []string{"endpoints", "namespaces", "pods", "services"}, Verbs: watch},
-			{APIGroups: []string{"discovery.k8s.io"}, Resources: []string{"endpointslices"}, Verbs: watch},
-		}},
-		System().Bind(role, role),
-	}
-}
-
-func (d DNS) service() *corev1.Service {
-	return &corev1.Service{ObjectMeta: named(serviceName), Spec: corev1.ServiceSpec{
-		Selector:  labels(),
-		ClusterIP: d.Service.String(),
+func dnsService(addr netip.Addr) *corev1.Service {
+	meta := coreDNS().Meta()
+	meta.Name = dnsServiceName
+	return &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
+		Selector:  coreDNS().Labels(),
+		ClusterIP: addr.String(),
 		Ports: []corev1.ServicePort{
 			{Name: "dns", Protocol: corev1.ProtocolUDP, Port: 53, TargetPort: intstr.FromString("dns")},
 			{Name: "dns-tcp", Protocol: corev1.ProtocolTCP, Port: 53, TargetPort: intstr.FromString("dns-tcp")},
-			{Name: "metrics", Protocol: corev1.ProtocolTCP, Port: metricsPort, TargetPort: intstr.FromString("metrics")},
+			{Name: "metrics", Protocol: corev1.ProtocolTCP, Port: dnsMetricsPort, TargetPort: intstr.FromString("metrics")},
 		},
 	}}
 }
 
-func (d DNS) deployment() *appsv1.Deployment {
-	replicas := int32(min(max(d.Nodes, 1), maxReplicas))
-	return &appsv1.Deployment{ObjectMeta: named(name), Spec: appsv1.DeploymentSpec{
+func dnsDeployment(image, corefile string, replicas int32) *appsv1.Deployment {
+	system := coreDNS()
+	return &appsv1.Deployment{ObjectMeta: system.Meta(), Spec: appsv1.DeploymentSpec{
 		Replicas: &replicas,
-		Selector: selector(),
+		Selector: system.Selector(),
 		Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{
 			MaxSurge: new(intstr.FromInt32(1)), MaxUnavailable: new(intstr.FromInt32(replicas - 1)),
 		}},
 		Template: corev1.PodTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{
-				Labels: labels(),
+				Labels: system.Labels(),
 				// A new Corefile rolls out at once, and a bad one stops at the first pod.
-				Annotations: map[string]string{kube.Prefix + "corefile": fmt.Sprintf("%.8x", sha256.Sum256([]byte(d.corefile())))},
+				Annotations: map[string]string{kube.Prefix + "corefile": fmt.Sprintf("%.8x", sha256.Sum256([]byte(corefile)))},
 			},
 			Spec: corev1.PodSpec{
-				ServiceAccountName: name,
+				ServiceAccountName: dnsName,
 				PriorityClassName:  "system-cluster-critical",
 				DNSPolicy:          corev1.DNSDefault,
-				Containers:         []corev1.Container{d.container()},
-				Volumes: []corev1.Volume{{Name: "config", VolumeSource: corev1.VolumeSource{
-					ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}},
-				}}},
-				Tolerations: workload.Tolerations(kube.ControlPlaneLabel, "CriticalAddonsOnly"),
+				Containers:         []corev1.Container{dnsContainer(image)},
+				Volumes:            []corev1.Volume{system.ConfigVolume()},
+				Tolerations:        workload.Tolerations(kube.ControlPlaneLabel, "CriticalAddonsOnly"),
 				Affinity: &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 					RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
-						LabelSelector: selector(),
+						LabelSelector: system.Selector(),
 						TopologyKey:   corev1.LabelHostname,
 						// A new revision may start beside the old one, or it could not roll on one node.
 						MatchLabelKeys: []string{appsv1.DefaultDeploymentUniqueLabelKey},
@@ -177,29 +162,61 @@ func (d DNS) deployment() *appsv1.Deployment {
 	}}
 }
 
-func (d DNS) container() corev1.Container {
+func dnsContainer(image string) corev1.Container {
 	get := func(path string, port int32) corev1.ProbeHandler {
 		return corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(port)}}
 	}
 	return corev1.Container{
-		Name:            name,
-		Image:           d.Image,
+		Name:            dnsName,
+		Image:           image,
 		ImagePullPolicy: corev1.PullIfNotPresent,
 		Args:            []string{"-conf", "/etc/coredns/Corefile"},
 		VolumeMounts:    []corev1.VolumeMount{{Name: "config", MountPath: "/etc/coredns", ReadOnly: true}},
 		Ports: []corev1.ContainerPort{
 			{Name: "dns", Protocol: corev1.ProtocolUDP, ContainerPort: dnsPort},
 			{Name: "dns-tcp", Protocol: corev1.ProtocolTCP, ContainerPort: dnsPort},
-			{Name: "metrics", Protocol: corev1.ProtocolTCP, ContainerPort: metricsPort},
+			{Name: "metrics", Protocol: corev1.ProtocolTCP, ContainerPort: dnsMetricsPort},
 		},
 		Resources: corev1.ResourceRequirements{
 			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("70Mi")},
 			Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")},
 		},
 		// A deploy waits for the first success, so this one runs every second.
-		ReadinessProbe:           &corev1.Probe{ProbeHandler: get("/ready", readyPort), PeriodSeconds: 1, TimeoutSeconds: 3, FailureThreshold: 5},
-		LivenessProbe:            &corev1.Probe{ProbeHandler: get("/health", healthPort), InitialDelaySeconds: 60, TimeoutSeconds: 5, FailureThreshold: 5},
+		ReadinessProbe:           &corev1.Probe{ProbeHandler: get("/ready", dnsReadyPort), PeriodSeconds: 1, TimeoutSeconds: 3, FailureThreshold: 5},
+		LivenessProbe:            &corev1.Probe{ProbeHandler: get("/health", dnsHealthPort), InitialDelaySeconds: 60, TimeoutSeconds: 5, FailureThreshold: 5},
 		SecurityContext:          workload.Confined(),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
+}
+
+// checkCoreDNS returns nil when a pod answers and none keeps crashing. It does not wait.
+func checkCoreDNS(ctx context.Context, pods *workload.Monitor) error {
+	switch state, err := pods.Examine(ctx, coreDNS()); {
+	case state.Trouble == workload.Crashing:
+		return reason.Blocked(CodeDNSCrashing, "CoreDNS %s", state.Text).
+			WithFix("kubectl -n kube-system logs %s", state.Pod.Name).WithDetail("%s", state.Detail())
+	case err != nil || state.Serving:
+		return err
+	case state.Pod != nil:
+		return reason.Waiting(CodeDNSUnavailable, "CoreDNS %s", state.Text).WithDetail("%s", state.Detail())
+	}
+	return whyNoDNSPods(ctx, pods.Client)
+}
+
+func whyNoDNSPods(ctx context.Context, client kubernetes.Interface) error {
+	deployment, err := client.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, dnsName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return reason.Waiting(CodeDNSUnavailable, "CoreDNS waits for the leading master to create it")
+	} else if err != nil {
+		return fmt.Errorf("cannot read CoreDNS's Deployment: %w", err)
+	}
+	if replicas := deployment.Spec.Replicas; replicas != nil && *replicas == 0 {
+		return reason.Blocked(CodeDNSUnavailable, "CoreDNS is scaled to 0").WithFix("kubectl -n kube-system scale deployment coredns --replicas 2")
+	}
+	for _, condition := range deployment.Status.Conditions {
+		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
+			return reason.Waiting(CodeDNSUnavailable, "CoreDNS gets no pod: %s", condition.Message).WithDetail("%s", condition.Message)
+		}
+	}
+	return reason.Waiting(CodeDNSUnavailable, "CoreDNS waits for the controller manager to create its pods")
 }

@@ -1,8 +1,6 @@
-package coredns
+package builtin
 
 import (
-	"net/netip"
-	"slices"
 	"strings"
 	"testing"
 
@@ -11,59 +9,55 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/fake"
 
 	"leadline/lib/base/reason"
-	"leadline/lib/kube/workload"
+	"leadline/lib/node/enrol"
 )
 
-func example() DNS {
-	return DNS{Image: "leadline.local/coredns:1", Service: netip.MustParseAddr("10.96.0.10"), Domain: "example.test", Nodes: 2}
-}
-
 func TestReplicasAndBudgetFollowTheNodes(t *testing.T) {
-	for nodes, want := range []struct {
+	for others, want := range []struct {
 		replicas int32
 		budget   bool
-	}{{1, false}, {1, false}, {2, false}, {2, true}} {
-		d := example()
-		d.Nodes = nodes
-		set, err := d.Set()
+	}{{1, false}, {2, false}, {2, true}} {
+		c := example(t)
+		c.Others = make([]enrol.Applicant, others)
+		objects, err := describeCoreDNS(t.Context(), c, "dns:1")
 		if err != nil {
 			t.Fatal(err)
 		}
-		budget := slices.ContainsFunc(set.Typed, func(o runtime.Object) bool { _, is := o.(*policyv1.PodDisruptionBudget); return is })
-		if replicas := *d.deployment().Spec.Replicas; replicas != want.replicas || budget != want.budget {
-			t.Errorf("%d nodes: got %d replicas and budget %t, want %+v", nodes, replicas, budget, want)
+		replicas, budget := *find[*appsv1.Deployment](objects).Spec.Replicas, find[*policyv1.PodDisruptionBudget](objects) != nil
+		if replicas != want.replicas || budget != want.budget {
+			t.Errorf("%d other nodes: got %d replicas and budget %t, want %+v", others, replicas, budget, want)
 		}
 	}
 }
 
 func TestForwardsOnlyToAnUpstream(t *testing.T) {
-	alone, connected := example(), example()
-	connected.Upstream = true
-	if text := alone.corefile(); strings.Contains(text, "forward") || !strings.HasPrefix(text, "example.test:1053 ") {
-		t.Errorf("with no upstream:\n%s", text)
+	alone, connected := corefile("example.test", false), corefile("example.test", true)
+	if strings.Contains(alone, "forward") || !strings.HasPrefix(alone, "example.test:1053 ") {
+		t.Errorf("with no upstream:\n%s", alone)
 	}
-	if text := connected.corefile(); !strings.Contains(text, "forward . /etc/resolv.conf") || !strings.HasPrefix(text, ".:1053 ") {
-		t.Errorf("with an upstream:\n%s", text)
+	if !strings.Contains(connected, "forward . /etc/resolv.conf") || !strings.HasPrefix(connected, ".:1053 ") {
+		t.Errorf("with an upstream:\n%s", connected)
 	}
-	if alone.deployment().Spec.Template.String() == connected.deployment().Spec.Template.String() {
+	if dnsDeployment("dns:1", alone, 2).Spec.Template.String() == dnsDeployment("dns:1", connected, 2).Spec.Template.String() {
 		t.Error("a new Corefile does not roll the pods")
 	}
 }
 
 func TestDomainStaysText(t *testing.T) {
-	d := example()
-	d.Domain = "a {\n}"
-	if _, err := d.Set(); err == nil {
+	c := example(t)
+	c.Keys.Identity.Domain = "a {\n}"
+	if _, err := describeCoreDNS(t.Context(), c, "dns:1"); err == nil {
 		t.Error("Corefile syntax was taken for a domain")
 	}
 }
 
-func TestAvailable(t *testing.T) {
+func TestWhyDNSDoesNotServe(t *testing.T) {
 	pod := func(name, node string, status corev1.PodStatus) *corev1.Pod {
-		return &corev1.Pod{ObjectMeta: named(name), Spec: corev1.PodSpec{NodeName: node}, Status: status}
+		meta := coreDNS().Meta()
+		meta.Name = name
+		return &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{NodeName: node}, Status: status}
 	}
 	waiting := func(why string) corev1.PodStatus {
 		return corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{
@@ -77,8 +71,8 @@ func TestAvailable(t *testing.T) {
 		{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/1 nodes are available: 1 Insufficient cpu. preemption: no"},
 	}})
 	creating := pod("c", "n2", waiting("ContainerCreating"))
-	sandbox := &corev1.Event{ObjectMeta: named("e"), Message: "Failed to create pod sandbox: rpc error: code = Unknown desc = no IP addresses"}
-	refused := example().deployment()
+	sandbox := &corev1.Event{ObjectMeta: coreDNS().Meta(), Message: "Failed to create pod sandbox: rpc error: code = Unknown desc = no IP addresses"}
+	refused := dnsDeployment("dns:1", "", 2)
 	refused.Status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentReplicaFailure, Status: corev1.ConditionTrue, Message: "exceeded quota"}}
 	stopping := ready.DeepCopy()
 	stopping.DeletionTimestamp = new(metav1.Now())
@@ -86,7 +80,7 @@ func TestAvailable(t *testing.T) {
 	for want, objects := range map[string][]runtime.Object{
 		"": {ready, homeless},
 		"waiting: CoreDNS waits for the leading master to create it":                           {},
-		"waiting: CoreDNS waits for the controller manager to create its pods":                 {example().deployment(), stopping},
+		"waiting: CoreDNS waits for the controller manager to create its pods":                 {dnsDeployment("dns:1", "", 2), stopping},
 		"waiting: CoreDNS gets no pod: exceeded quota":                                         {refused},
 		"waiting: CoreDNS cannot be scheduled: 0/1 nodes are available: 1 Insufficient cpu":    {homeless},
 		"waiting: CoreDNS is starting on n2":                                                   {creating},
@@ -95,7 +89,7 @@ func TestAvailable(t *testing.T) {
 		"blocked: CoreDNS crashes on n2: loop detected: kubectl -n kube-system logs coredns-x": {ready, pod("coredns-x", "n2", waiting("CrashLoopBackOff"))},
 	} {
 		var got string
-		if cause := reason.Of(Available(t.Context(), &workload.Monitor{Client: fake.NewSimpleClientset(objects...), Systems: []workload.System{System()}})); cause != nil {
+		if cause := reason.Of(checkCoreDNS(t.Context(), example(t, objects...).Pods)); cause != nil {
 			got = string(cause.Level) + ": " + cause.Line()
 		}
 		if got != want {

@@ -21,18 +21,15 @@ func access(cloud string) []runtime.Object {
 			rbacv1.PolicyRule{APIGroups: core, Resources: []string{"configmaps"}, Verbs: []string{"create"}},
 			rbacv1.PolicyRule{APIGroups: core, Resources: []string{"configmaps"}, ResourceNames: []string{"ingress-uid"}, Verbs: []string{"get", "list", "watch"}})
 	}
-	account := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: name, Namespace: metav1.NamespaceSystem}}
 	return []runtime.Object{
-		&corev1.ServiceAccount{ObjectMeta: named()},
-		&rbacv1.Role{ObjectMeta: named(), Rules: local},
-		&rbacv1.RoleBinding{ObjectMeta: named(), Subjects: account, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}},
+		&corev1.ServiceAccount{ObjectMeta: system().Meta()},
+		&rbacv1.Role{ObjectMeta: system().Meta(), Rules: local},
+		system().BindRole(name),
 		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: []rbacv1.PolicyRule{
 			{APIGroups: core, Resources: []string{"nodes", "services"}, Verbs: []string{"get", "list", "watch", "patch", "update"}},
 			{APIGroups: core, Resources: []string{"nodes/status", "services/status"}, Verbs: []string{"patch", "update"}},
 			{APIGroups: []string{"", "events.k8s.io"}, Resources: []string{"events"}, Verbs: []string{"create", "patch", "update"}},
 		}},
-		&rbacv1.ClusterRoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Name: name}, Subjects: account, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: name},
-		},
+		system().Bind(name, name),
 	}
 }

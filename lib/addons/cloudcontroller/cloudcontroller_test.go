@@ -76,7 +76,7 @@ func TestALeaseShowsARivalUntilItEnds(t *testing.T) {
 	if err := (pods{}).rival(t.Context(), client, now.Add(time.Minute)); err != nil {
 		t.Errorf("a minute later: %v", err)
 	}
-	if err := client.Tracker().Add(&appsv1.DaemonSet{ObjectMeta: named()}); err != nil {
+	if err := client.Tracker().Add(&appsv1.DaemonSet{ObjectMeta: system().Meta()}); err != nil {
 		t.Fatal(err)
 	}
 	if err := (pods{}).rival(t.Context(), client, now); err != nil {

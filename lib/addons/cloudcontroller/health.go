@@ -40,7 +40,7 @@ func listPods(ctx context.Context, client kubernetes.Interface) (pods, error) {
 	for _, pod := range list.Items {
 		switch {
 		case pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
-		case pod.Labels[appLabel] == name:
+		case system().Owns(pod):
 			found.ours = append(found.ours, pod)
 		case slices.ContainsFunc(pod.Spec.Containers, managesCloud):
 			found.others = append(found.others, pod)

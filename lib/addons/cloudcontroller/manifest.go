@@ -27,9 +27,8 @@ import (
 
 const (
 	// name is not the usual one, so that another's controller is never overwritten.
-	name     = "leadline-cloud-controller"
-	setName  = "cloud-controller"
-	appLabel = "k8s-app"
+	name    = "leadline-cloud-controller"
+	setName = "cloud-controller"
 	// leaseName is the usual one, so that of two controllers only one could act.
 	leaseName  = "cloud-controller-manager"
 	healthPort = 10258
@@ -85,7 +84,7 @@ func (m Manager) Set() (addons.Set, error) {
 	}
 	files := map[string]string{cloudrel.CAFile: m.CA}
 	maps.Copy(files, m.Configuration.Files)
-	secret := &corev1.Secret{ObjectMeta: named(), Data: map[string][]byte{}}
+	secret := &corev1.Secret{ObjectMeta: system().Meta(), Data: map[string][]byte{}}
 	for file, content := range files {
 		if content != "" {
 			secret.Data[file] = []byte(content)
@@ -94,18 +93,14 @@ func (m Manager) Set() (addons.Set, error) {
 	return addons.Set{Name: setName, Typed: append(access(m.Cloud), secret, m.daemonSet(f))}, nil
 }
 
-func labels() map[string]string { return map[string]string{appLabel: name} }
-
-func named() metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceSystem, Labels: labels()}
-}
+func system() workload.System { return workload.System{Namespace: metav1.NamespaceSystem, Name: name} }
 
 func (m Manager) daemonSet(f flavour) *appsv1.DaemonSet {
-	return &appsv1.DaemonSet{ObjectMeta: named(), Spec: appsv1.DaemonSetSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: labels()},
+	return &appsv1.DaemonSet{ObjectMeta: system().Meta(), Spec: appsv1.DaemonSetSpec{
+		Selector: system().Selector(),
 		Template: corev1.PodTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{
-				Labels: labels(),
+				Labels: system().Labels(),
 				// It reads its files only when it starts.
 				Annotations: map[string]string{kube.Prefix + "configuration": fmt.Sprintf("%s/%d", m.Secret, m.Configuration.Revision)},
 			},

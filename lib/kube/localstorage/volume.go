@@ -1,3 +1,4 @@
+// Package localstorage looks after the volumes of the default StorageClass, which are folders on the nodes.
 package localstorage
 
 import (
@@ -11,11 +12,21 @@ import (
 )
 
 const (
+	// Namespace is the provisioner's. It creates pods, so it has one with no other account to borrow.
+	Namespace = "leadline-storage"
+	// Helper is the payload's image that makes and deletes a volume's folder.
+	Helper = "volume"
+
 	// nodeAnnotation is where the provisioner names a volume's node.
 	nodeAnnotation = "local.path.provisioner/selected-node"
 	// madeAnnotation is when the first of a replaced PersistentVolume's forerunners was created.
 	madeAnnotation = kube.Prefix + "made-at"
 )
+
+// IsHelper reports whether a pod is one that makes or deletes a volume's folder, and then ends.
+func IsHelper(pod corev1.Pod) bool {
+	return pod.Namespace == Namespace && strings.HasPrefix(pod.Name, Helper+"-")
+}
 
 // volume is a PersistentVolume that the provisioner has made.
 type volume struct{ *corev1.PersistentVolume }

@@ -25,70 +25,70 @@ type Monitor struct {
 type Readiness struct {
 	// Serving is whether any is ready.
 	Serving bool
-	// Culprit is the pod with the gravest Obstacle, if any has one.
-	Culprit *corev1.Pod
+	// Pod is the one with the gravest Obstacle, if any has one.
+	Pod *corev1.Pod
 	Obstacle
 }
 
 // Detail is that of a reason.
 func (s Readiness) Detail() string {
-	return fmt.Sprintf("pod %s/%s %s", s.Culprit.Namespace, s.Culprit.Name, s.Text)
+	return fmt.Sprintf("pod %s/%s %s", s.Pod.Namespace, s.Pod.Name, s.Text)
 }
 
-func (c *Monitor) take(ctx context.Context) error {
-	if c.pods != nil {
+func (m *Monitor) list(ctx context.Context) error {
+	if m.pods != nil {
 		return nil
 	}
 	var apps []string
-	for _, system := range c.Systems {
+	for _, system := range m.Systems {
 		apps = append(apps, system.Labels()[appLabel])
 	}
 	selector := fmt.Sprintf("%s in (%s)", appLabel, strings.Join(apps, ","))
-	pods, err := c.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: selector, ResourceVersion: kube.Recent})
+	pods, err := m.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: selector, ResourceVersion: kube.Recent})
 	if err == nil {
-		c.pods = pods
+		m.pods = pods
 	}
 	return err
 }
 
 // Examine looks at the pods of one of the Systems.
-func (c *Monitor) Examine(ctx context.Context, s System) (Readiness, error) {
-	var standing Readiness
-	if err := c.take(ctx); err != nil {
-		return standing, fmt.Errorf("cannot list the pods of %s: %w", s.Name, err)
+func (m *Monitor) Examine(ctx context.Context, s System) (Readiness, error) {
+	var state Readiness
+	if err := m.list(ctx); err != nil {
+		return state, fmt.Errorf("cannot list the pods of %s: %w", s.Name, err)
 	}
-	for _, pod := range c.podsOf(s) {
+	for _, pod := range m.podsOf(s) {
 		if Ready(&pod) {
-			standing.Serving = true
-		} else if obstacle := Diagnose(ctx, c.Client, &pod); standing.Culprit == nil || obstacle.Trouble > standing.Trouble {
-			standing.Obstacle, standing.Culprit = obstacle, &pod
+			state.Serving = true
+		} else if obstacle := Diagnose(ctx, m.Client, &pod); state.Pod == nil || obstacle.Trouble > state.Trouble {
+			state.Obstacle, state.Pod = obstacle, &pod
 		}
 	}
-	return standing, nil
+	return state, nil
 }
 
 // podsOf leaves out those on their way out.
-func (c *Monitor) podsOf(s System) []corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(c.pods.Items), func(pod corev1.Pod) bool {
+func (m *Monitor) podsOf(s System) []corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(m.pods.Items), func(pod corev1.Pod) bool {
 		leaving := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
-		return leaving || pod.Namespace != s.Namespace || pod.Labels[appLabel] != s.Labels()[appLabel]
+		return leaving || !s.Owns(pod)
 	})
 }
 
-// ServesNow takes the list anew, and reports whether a pod of the System is ready.
-func (c *Monitor) ServesNow(ctx context.Context, s System) bool {
-	c.pods = nil
-	return c.take(ctx) == nil && slices.ContainsFunc(c.podsOf(s), func(pod corev1.Pod) bool { return Ready(&pod) })
+// ServesNow lists the pods anew, and reports whether a pod of the System is ready.
+func (m *Monitor) ServesNow(ctx context.Context, s System) bool {
+	m.pods = nil
+	return m.list(ctx) == nil && slices.ContainsFunc(m.podsOf(s), func(pod corev1.Pod) bool { return Ready(&pod) })
 }
 
 // Available returns nil if a pod is ready, and otherwise a note: the cluster works without.
-func (c *Monitor) Available(ctx context.Context, s System, code reason.Code) error {
-	switch standing, err := c.Examine(ctx, s); {
-	case err != nil || standing.Serving:
+func (m *Monitor) Available(ctx context.Context, s System, code reason.Code) error {
+	switch state, err := m.Examine(ctx, s); {
+	case err != nil || state.Serving:
 		return err
-	case standing.Culprit == nil:
+	case state.Pod == nil:
 		return reason.Note(code, "%s has no pod yet", s.Name)
 	default:
-		return reason.Note(code, "%s %s", s.Name, standing.Text).WithDetail("%s", standing.Detail())
+		return reason.Note(code, "%s %s", s.Name, state.Text).WithDetail("%s", state.Detail())
 	}
 }

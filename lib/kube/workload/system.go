@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"leadline/lib/base/options"
 	"leadline/lib/kube"
 )
 
@@ -22,7 +23,7 @@ const (
 	deadNodeSeconds = 15
 )
 
-// System names a Deployment of the cluster's own, with its account and its roles.
+// System names a workload of the cluster's own, with its account and its roles.
 type System struct {
 	Namespace, Name string
 	// App, if set, labels it in place of its name.
@@ -37,17 +38,37 @@ func (s System) Meta() metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name, Labels: s.Labels()}
 }
 
-// Account returns its service account, as a binding names it.
-func (s System) Account() []rbacv1.Subject {
+// Selector selects its pods.
+func (s System) Selector() *metav1.LabelSelector {
+	return &metav1.LabelSelector{MatchLabels: s.Labels()}
+}
+
+// Owns reports whether a pod is one of its own.
+func (s System) Owns(pod corev1.Pod) bool {
+	return pod.Namespace == s.Namespace && pod.Labels[appLabel] == s.Labels()[appLabel]
+}
+
+func (s System) account() []rbacv1.Subject {
 	return []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: s.Namespace, Name: s.Name}}
 }
 
 // Bind returns the binding of its account to a ClusterRole.
 func (s System) Bind(name, clusterRole string) *rbacv1.ClusterRoleBinding {
 	return &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: name}, Subjects: s.Account(),
+		ObjectMeta: metav1.ObjectMeta{Name: name}, Subjects: s.account(),
 		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: clusterRole},
 	}
+}
+
+// BindRole returns the binding of its account to a Role of its namespace.
+func (s System) BindRole(role string) *rbacv1.RoleBinding {
+	return &rbacv1.RoleBinding{ObjectMeta: s.Meta(), Subjects: s.account(), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role}}
+}
+
+// ConfigVolume returns the volume "config", which holds the ConfigMap of its name.
+func (s System) ConfigVolume() corev1.Volume {
+	source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: s.Name}}
+	return corev1.Volume{Name: "config", VolumeSource: corev1.VolumeSource{ConfigMap: source}}
 }
 
 // Tolerations let a pod onto a master with these taints, and move it soon off a node that has died.
@@ -65,17 +86,21 @@ func Tolerations(taints ...string) []corev1.Toleration {
 }
 
 // OnMaster returns a Deployment of one confined pod on a master, so that no worker holds its token.
-func (s System) OnMaster(taints []string, container corev1.Container, volumes ...corev1.Volume) *appsv1.Deployment {
+func (s System) OnMaster(taints []options.Taint, container corev1.Container, volumes ...corev1.Volume) *appsv1.Deployment {
+	var keys []string
+	for _, taint := range taints {
+		keys = append(keys, taint.Key)
+	}
 	container.Name, container.SecurityContext = s.Name, Confined()
 	container.ImagePullPolicy, container.TerminationMessagePolicy = corev1.PullIfNotPresent, corev1.TerminationMessageFallbackToLogsOnError
 	container.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20m"), corev1.ResourceMemory: resource.MustParse("50Mi")}
 	return &appsv1.Deployment{ObjectMeta: s.Meta(), Spec: appsv1.DeploymentSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: s.Labels()},
+		Selector: s.Selector(),
 		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: s.Labels()}, Spec: corev1.PodSpec{
 			ServiceAccountName: s.Name,
 			PriorityClassName:  "system-cluster-critical",
 			NodeSelector:       map[string]string{kube.ControlPlaneLabel: ""},
-			Tolerations:        Tolerations(taints...),
+			Tolerations:        Tolerations(keys...),
 			Containers:         []corev1.Container{container},
 			Volumes:            volumes,
 		}},
@@ -97,10 +122,4 @@ func (s System) Container(ctx context.Context, client kubernetes.Interface) (cor
 		}
 	}
 	return corev1.Container{}, nil
-}
-
-// ImageInUse returns that Container's image.
-func (s System) ImageInUse(ctx context.Context, client kubernetes.Interface) (string, error) {
-	container, err := s.Container(ctx, client)
-	return container.Image, err
 }

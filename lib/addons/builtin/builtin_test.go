@@ -1,0 +1,187 @@
+package builtin
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
+	"k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/api/validation/path"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"leadline/lib/addons"
+	"leadline/lib/base/layout"
+	"leadline/lib/base/loop"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
+	"leadline/lib/charm/unit"
+	"leadline/lib/controlplane"
+	"leadline/lib/interfaces/control"
+	"leadline/lib/kube/localstorage"
+	"leadline/lib/kube/workload"
+	"leadline/lib/node/enrol"
+	"leadline/lib/release/payload"
+)
+
+// applied holds the objects of each Set, as it was last applied.
+type applied map[string][]runtime.Object
+
+func (a applied) Apply(_ context.Context, set addons.Set) error {
+	a[set.Name] = set.Typed
+	return nil
+}
+
+// example returns a cluster of one node that wants every add-on, has every image, and holds these objects.
+func example(t *testing.T, objects ...runtime.Object) Cluster {
+	t.Helper()
+	ca, err := pki.NewAuthority("test", time.Now())
+	if err != nil {
+		t.Fatal(err)
+	}
+	images := []payload.Image{{Name: localstorage.Helper, Ref: localstorage.Helper + ":new"}}
+	for _, addon := range All() {
+		images = append(images, payload.Image{Name: addon.Name, Ref: addon.Name + ":new"})
+	}
+	return Cluster{
+		Plane: controlplane.Plane{
+			Unit:     unit.New(layout.Master, nil, unit.Machine{Root: t.TempDir(), Now: time.Now, Wait: new(loop.Budget)}),
+			Payload:  &payload.Payload{Manifest: payload.Manifest{Images: images}},
+			Settings: controlplane.Settings{LocalStorage: true, Metrics: true},
+			Keys:     controlplane.Keys{CA: ca, Identity: control.Identity{ServiceRange: netip.MustParsePrefix("10.96.0.0/16"), Domain: "example.test"}},
+		},
+		Pods: &workload.Monitor{Client: fake.NewSimpleClientset(objects...), Systems: Systems()},
+	}
+}
+
+// run returns what an add-on applies, and how its flag comes out.
+func run(t *testing.T, addon Addon, c Cluster, newKubelet bool) (applied, *reason.Reason) {
+	sets := applied{}
+	c.Sets = sets
+	return sets, reason.Of(addon.Run(t.Context(), c, newKubelet))
+}
+
+func eachAddon(t *testing.T, test func(*testing.T, Addon)) {
+	for _, addon := range All() {
+		t.Run(addon.Name, func(t *testing.T) { test(t, addon) })
+	}
+}
+
+// find returns the first object of a type, or nil.
+func find[T runtime.Object](objects []runtime.Object) (none T) {
+	for _, object := range objects {
+		if found, is := object.(T); is {
+			return found
+		}
+	}
+	return none
+}
+
+func TestObjectsAreValidAndInTheAddonsNamespace(t *testing.T) {
+	mapper := testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme)
+	eachAddon(t, func(t *testing.T, addon Addon) {
+		sets, _ := run(t, addon, example(t), false)
+		for _, object := range sets[addon.Name] {
+			kinds, _, err := scheme.Scheme.ObjectKinds(object)
+			if err != nil {
+				t.Fatal(err)
+			}
+			mapping, err := mapper.RESTMapping(kinds[0].GroupKind())
+			metadata, namespaced := object.(metav1.Object), err == nil && mapping.Scope == meta.RESTScopeNamespace
+			problems := validation.ValidateObjectMetaAccessor(metadata, namespaced, path.ValidatePathSegmentName, field.NewPath("metadata"))
+			if len(problems) > 0 || namespaced && metadata.GetNamespace() != addon.Namespace {
+				t.Errorf("%s %s/%s: %v", kinds[0].Kind, metadata.GetNamespace(), metadata.GetName(), problems)
+			}
+		}
+		deployment := find[*appsv1.Deployment](sets[addon.Name])
+		pod := deployment.Spec.Template
+		if !labels.SelectorFromSet(deployment.Spec.Selector.MatchLabels).Matches(labels.Set(pod.Labels)) {
+			t.Errorf("the Deployment does not select its pods: %v", deployment.Spec.Selector)
+		}
+		if account := find[*corev1.ServiceAccount](sets[addon.Name]); account.Name != pod.Spec.ServiceAccountName {
+			t.Errorf("it makes account %s, and runs as %s", account.Name, pod.Spec.ServiceAccountName)
+		}
+		pod.Namespace = deployment.Namespace
+		ready := corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
+		if _, cause := run(t, addon, example(t, &corev1.Pod{ObjectMeta: pod.ObjectMeta, Status: ready}), false); cause != nil {
+			t.Errorf("with a ready pod: %v", cause)
+		}
+	})
+}
+
+func TestOnlyAnEssentialAddonHoldsUpTheMaster(t *testing.T) {
+	eachAddon(t, func(t *testing.T, addon Addon) {
+		noImage := example(t)
+		noImage.Payload.Images = nil
+		for name, test := range map[string]struct {
+			Cluster
+			newKubelet, applies bool
+			note                string
+		}{
+			"no pod":      {example(t), false, true, addon.Name + " has no pod yet"},
+			"new kubelet": {example(t), true, addon.Essential, addon.Name + " has no pod yet"},
+			"no image":    {noImage, false, false, "the payload has no " + addon.Name},
+		} {
+			sets, cause := run(t, addon, test.Cluster, test.newKubelet)
+			if cause == nil || cause.Code == "" || (cause.Level == reason.LevelNote) == addon.Essential || !addon.Essential && cause.Line() != test.note {
+				t.Errorf("%s: got %#v", name, cause)
+			}
+			if _, applies := sets[addon.Name]; applies != test.applies {
+				t.Errorf("%s: applied is %t", name, applies)
+			}
+		}
+	})
+}
+
+func TestTurningOffRemovesAllButTheEssential(t *testing.T) {
+	eachAddon(t, func(t *testing.T, addon Addon) {
+		c := example(t)
+		c.Settings = controlplane.Settings{}
+		sets, cause := run(t, addon, c, true)
+		objects, applies := sets[addon.Name]
+		if removed := applies && len(objects) == 0 && cause == nil; removed == addon.Essential {
+			t.Errorf("applied %d objects in %d sets, with %v", len(objects), len(sets), cause)
+		}
+	})
+}
+
+func TestImagesStayUntilEveryNodeHasTheNewOnes(t *testing.T) {
+	eachAddon(t, func(t *testing.T, addon Addon) {
+		before := example(t)
+		var behind enrol.Applicant
+		for i, image := range before.Payload.Images {
+			before.Payload.Images[i].Ref = image.Name + ":old"
+			behind.Images = append(behind.Images, image.Name+":old")
+		}
+		old, _ := run(t, addon, before, false)
+		running := []runtime.Object{find[*appsv1.Deployment](old[addon.Name])}
+		for name, test := range map[string]struct {
+			running   []runtime.Object
+			other     enrol.Applicant
+			want, not string
+		}{
+			"a node is behind":       {running, behind, ":old", ":new"},
+			"no node is behind":      {running, enrol.Applicant{}, ":new", ":old"},
+			"nothing runs there yet": {nil, behind, ":new", ":old"},
+		} {
+			c := example(t, test.running...)
+			c.Others = []enrol.Applicant{test.other}
+			sets, _ := run(t, addon, c, false)
+			container := find[*appsv1.Deployment](sets[addon.Name]).Spec.Template.Spec.Containers[0]
+			if container.Image != addon.Name+test.want || slices.ContainsFunc(container.Args, func(arg string) bool { return strings.HasSuffix(arg, test.not) }) {
+				t.Errorf("%s: runs %s with %q", name, container.Image, container.Args)
+			}
+		}
+	})
+}
