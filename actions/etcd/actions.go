@@ -15,7 +15,7 @@ import (
 
 // Actions returns the etcd charm's own actions.
 func Actions(node etcdunit.Local) map[string]unit.Action {
-	o := operator{node}
+	o := runner{node}
 	return map[string]unit.Action{
 		"health":                     {Run: o.withMember(o.health)},
 		"snapshot":                   {Run: o.withMember(o.snapshot)},
@@ -32,10 +32,11 @@ func Actions(node etcdunit.Local) map[string]unit.Action {
 	}
 }
 
-type operator struct{ etcdunit.Local }
+// runner runs the actions of the unit on this machine.
+type runner struct{ etcdunit.Local }
 
 // withMember gives an action a connection to the unit's own member.
-func (o operator) withMember(run func(context.Context, etcdadmin.Client) (juju.Results, error)) func(context.Context, *unit.Unit) (juju.Results, error) {
+func (o runner) withMember(run func(context.Context, etcdadmin.Client) (juju.Results, error)) func(context.Context, *unit.Unit) (juju.Results, error) {
 	return func(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
 		local, err := o.DialLocal()
 		if err != nil {
@@ -47,7 +48,7 @@ func (o operator) withMember(run func(context.Context, etcdadmin.Client) (juju.R
 }
 
 // ask calls one member, over a connection of its own.
-func ask[T any](ctx context.Context, o operator, member etcdadmin.Member, call func(etcdadmin.Client, context.Context) (T, error)) (answer T, err error) {
+func ask[T any](ctx context.Context, o runner, member etcdadmin.Member, call func(etcdadmin.Client, context.Context) (T, error)) (answer T, err error) {
 	client, err := o.Connect(member)
 	if err != nil {
 		return answer, err
@@ -57,7 +58,7 @@ func ask[T any](ctx context.Context, o operator, member etcdadmin.Member, call f
 }
 
 // settings returns the last good ones too, since a bad option must not keep anyone from a backup.
-func (o operator) settings(ctx context.Context) (etcdunit.Settings, error) {
+func (o runner) settings(ctx context.Context) (etcdunit.Settings, error) {
 	settings, err := o.Settings(ctx)
 	if flags.Serves(err) {
 		return settings, nil

@@ -22,7 +22,7 @@ import (
 )
 
 // rotateCertificates works on any unit, since all follow the highest epoch among them.
-func (o operator) rotateCertificates(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
+func (o runner) rotateCertificates(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
 	cluster, err := o.Cluster(ctx)
 	if err != nil {
 		return nil, err
@@ -36,17 +36,17 @@ func (o operator) rotateCertificates(ctx context.Context, _ *unit.Unit) (juju.Re
 }
 
 // packageCredentials leaves the key in a file, since an action's results are kept by the controller.
-func (o operator) packageCredentials(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
+func (o runner) packageCredentials(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
 	authority, found, err := etcdunit.AuthoritySecret.Read(ctx, o.Hook)
 	if err != nil || !found {
 		return nil, cmp.Or(err, errors.New("etcd has no CA: the status says why"))
 	}
-	roster, err := local.Roster(ctx)
+	list, err := local.MemberList(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var urls []string
-	for _, voter := range roster.Voters() {
+	for _, voter := range list.Voters() {
 		urls = append(urls, voter.ClientURL)
 	}
 	credential := etcdpeers.NewCredential("c"+strings.ToLower(rand.Text()[:7]), o.Now()) // The letter keeps YAML from reading a number.
@@ -76,7 +76,7 @@ func (o operator) packageCredentials(ctx context.Context, local etcdadmin.Client
 }
 
 // record tells the peers of credentials. Any unit may, since all take the union of what they hear.
-func (o operator) record(ctx context.Context, credentials ...etcdpeers.Credential) error {
+func (o runner) record(ctx context.Context, credentials ...etcdpeers.Credential) error {
 	cluster, err := o.Cluster(ctx)
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func (o operator) record(ctx context.Context, credentials ...etcdpeers.Credentia
 }
 
 // revokeCredentials needs no quorum: what it cannot delete now, the leader does.
-func (o operator) revokeCredentials(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
+func (o runner) revokeCredentials(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
 	params, paramsErr := juju.Params[struct {
 		ID string `json:"id"`
 	}](ctx, o.Hook)
@@ -120,7 +120,7 @@ func (o operator) revokeCredentials(ctx context.Context, _ *unit.Unit) (juju.Res
 	return results, nil
 }
 
-func (o operator) deleteUsers(ctx context.Context, credentials []etcdpeers.Credential) error {
+func (o runner) deleteUsers(ctx context.Context, credentials []etcdpeers.Credential) error {
 	local, err := o.DialLocal()
 	if err != nil {
 		return err

@@ -22,10 +22,10 @@ import (
 	"leadline/lib/juju"
 )
 
-// site is what restore and rebuild both need. They only stage the new data: the
+// recovery is what restore and rebuild both need. They only stage the new data: the
 // flags swap it in, and the other units follow the higher generation.
-type site struct {
-	operator
+type recovery struct {
+	runner
 	settings   etcdunit.Settings
 	cluster    etcdunit.Peers
 	store      etcddata.Store
@@ -36,17 +36,17 @@ type site struct {
 	rebuilds bool
 }
 
-func (o operator) site(ctx context.Context) (site, error) {
+func (o runner) prepareRecovery(ctx context.Context) (recovery, error) {
 	settings, settingsErr := o.settings(ctx)
 	cluster, clusterErr := o.Cluster(ctx)
 	store, _, storeErr := o.Store(ctx)
 	memory, memoryErr := o.Recall()
 	if err := errors.Join(settingsErr, clusterErr, storeErr, memoryErr); err != nil {
-		return site{}, err
+		return recovery{}, err
 	}
-	s := site{operator: o, settings: settings, cluster: cluster, store: store, generation: etcdpeers.Latest(cluster.Generation(cluster.Cluster), memory.Generation)}
-	if s.generation.Number == 0 || !cluster.Peers[o.Hook.Unit].Seat.Addr.IsValid() {
-		return site{}, errors.New("this unit is not set up yet: its status says why")
+	s := recovery{runner: o, settings: settings, cluster: cluster, store: store, generation: etcdpeers.Latest(cluster.Generation(cluster.Cluster), memory.Generation)}
+	if s.generation.Number == 0 || !cluster.Peers[o.Hook.Unit].Server.Addr.IsValid() {
+		return recovery{}, errors.New("this unit is not set up yet: its status says why")
 	}
 	if status, err := ask(ctx, o, s.self(), etcdadmin.Client.Status); err == nil {
 		s.revision = status.Revision
@@ -54,9 +54,11 @@ func (o operator) site(ctx context.Context) (site, error) {
 	return s, nil
 }
 
-func (s site) self() etcdadmin.Member { return etcdadmin.Member{Name: etcdadmin.NameOf(s.Hook.Unit)} }
+func (s recovery) self() etcdadmin.Member {
+	return etcdadmin.Member{Name: etcdadmin.NameOf(s.Hook.Unit)}
+}
 
-func (o operator) restore(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
+func (o runner) restore(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
 	params, err := juju.Params[struct {
 		File    string `json:"file"`
 		SHA256  string `json:"sha256"`
@@ -65,7 +67,7 @@ func (o operator) restore(ctx context.Context, _ *unit.Unit) (juju.Results, erro
 	if err != nil {
 		return nil, err
 	}
-	s, err := o.site(ctx)
+	s, err := o.prepareRecovery(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +93,7 @@ func (o operator) restore(ctx context.Context, _ *unit.Unit) (juju.Results, erro
 }
 
 // open verifies a snapshot, after fetching it if it is in the S3 store.
-func (s site) open(ctx context.Context, file string) (snapshot etcdbackup.Snapshot, fetched bool, err error) {
+func (s recovery) open(ctx context.Context, file string) (snapshot etcdbackup.Snapshot, fetched bool, err error) {
 	folder := etcdbackup.Folder(s.store.Snapshots())
 	if !strings.HasPrefix(strings.ToLower(file), "s3://") {
 		if !filepath.IsAbs(file) {
@@ -109,15 +111,15 @@ func (s site) open(ctx context.Context, file string) (snapshot etcdbackup.Snapsh
 }
 
 // empty reports whether the cluster is yet to be born, or is known to hold no key but the charm's own.
-func (s site) empty(ctx context.Context) bool {
+func (s recovery) empty(ctx context.Context) bool {
 	if !s.cluster.Cluster.Born && !s.store.Occupied() && len(s.cluster.Holders(s.generation)) == 0 {
 		return true
 	}
-	keys, err := ask(ctx, s.operator, s.self(), func(member etcdadmin.Client, ctx context.Context) (int64, error) { return member.CountKeys(ctx, "") })
+	keys, err := ask(ctx, s.runner, s.self(), func(member etcdadmin.Client, ctx context.Context) (int64, error) { return member.CountKeys(ctx, "") })
 	return err == nil && keys <= 1
 }
 
-func (o operator) rebuild(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
+func (o runner) rebuild(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
 	params, err := juju.Params[struct {
 		From  string `json:"from"`
 		Force bool   `json:"force"`
@@ -125,7 +127,7 @@ func (o operator) rebuild(ctx context.Context, _ *unit.Unit) (juju.Results, erro
 	if err != nil {
 		return nil, err
 	}
-	s, err := o.site(ctx)
+	s, err := o.prepareRecovery(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -151,20 +153,20 @@ func (o operator) rebuild(ctx context.Context, _ *unit.Unit) (juju.Results, erro
 
 // stopSurvivor stops etcd, so that its database is whole, once it is clear that
 // no member that answers, itself or over Juju, has quorum or newer data.
-func (s site) stopSurvivor(ctx context.Context) error {
-	if holdout := s.cluster.Holdout(s.generation); holdout != "" {
-		return fmt.Errorf("%s and %s hold different data: add force=true on the one whose data is to stay", holdout, s.generation.Founder)
+func (s recovery) stopSurvivor(ctx context.Context) error {
+	if dissenter := s.cluster.Dissenter(s.generation); dissenter != "" {
+		return fmt.Errorf("%s and %s hold different data: add force=true on the one whose data is to stay", dissenter, s.generation.Founder)
 	}
 	if origin, _, err := s.store.Origin(); err != nil || origin.Generation != s.generation || !s.store.Written() {
 		return cmp.Or(err, errors.New("this unit has no current data: run rebuild on a member, or restore a snapshot"))
 	}
 	var newest etcdadmin.Member
 	var theirs int64
-	for _, r := range s.survey(ctx, s.cluster.Roster(s.generation)) {
+	for _, r := range s.survey(ctx, s.cluster.MemberList(s.generation)) {
 		if r.err != nil {
 			continue
 		}
-		if _, err := ask(ctx, s.operator, r.member, etcdadmin.Client.Roster); err == nil {
+		if _, err := ask(ctx, s.runner, r.member, etcdadmin.Client.MemberList); err == nil {
 			return fmt.Errorf("%s has quorum, so there is nothing to rebuild", r.member)
 		}
 		if r.status.Revision > theirs {
@@ -185,7 +187,7 @@ func (s site) stopSurvivor(ctx context.Context) error {
 }
 
 // ownRevision reads that of a silent member from its database, for which it must be stopped.
-func (s site) ownRevision(ctx context.Context) (int64, error) {
+func (s recovery) ownRevision(ctx context.Context) (int64, error) {
 	if s.revision > 0 {
 		return s.revision, nil
 	}
@@ -196,15 +198,15 @@ func (s site) ownRevision(ctx context.Context) (int64, error) {
 	return contents.Revision, err
 }
 
-func (s site) stage(ctx context.Context, seed etcddata.Seed, contents etcdbackup.Contents) (juju.Results, error) {
-	seat, err := s.Seat(ctx, s.settings)
+func (s recovery) stage(ctx context.Context, seed etcddata.Seed, contents etcdbackup.Contents) (juju.Results, error) {
+	server, err := s.WantedServer(ctx, s.settings)
 	if err != nil {
 		return nil, err
 	}
 	next := etcdpeers.Generation{
 		Number: s.generation.Number + 1, Founder: s.Hook.Unit, Floor: max(s.generation.Floor, s.revision, contents.Revision) + etcdpeers.Leap,
 	}
-	seed.Name, seed.PeerURL, seed.Token, seed.Bump = s.self().Name, seat.PeerURL(), s.Token(next), next.Floor-contents.Revision
+	seed.Name, seed.PeerURL, seed.Token, seed.Bump = s.self().Name, server.PeerURL(), s.Token(next), next.Floor-contents.Revision
 	origin := etcddata.Origin{Unit: s.Hook.Unit, ModelUUID: s.ModelUUID, Generation: next, Initial: seed.Name + "=" + seed.PeerURL, Written: true, Rebuilt: s.rebuilds}
 	seed.Users = s.users(ctx)
 	if err := s.store.Stage(origin, func(dataDir string) error { return s.Unpack(ctx, seed, dataDir) }); err != nil {
@@ -222,16 +224,16 @@ func (s site) stage(ctx context.Context, seed etcddata.Seed, contents etcdbackup
 
 // users returns today's, whatever the data had. A foreign charm that had Kubernetes'
 // keys starts with no user: the leader decides anew, by whose data this turns out to be.
-func (s site) users(ctx context.Context) etcdadmin.Users {
+func (s recovery) users(ctx context.Context) etcdadmin.Users {
 	access := s.cluster.Access
-	users := s.cluster.Staff(access, s.Now())
+	users := s.cluster.OwnUsers(access, s.Now())
 	for user, role := range access.Users {
 		if client := etcdpeers.ClientOf(user); client != "" && (role == etcdadmin.Guest || client.Application() == access.Owner) {
 			users[user] = role
 		}
 	}
 	// etcd knows of a revocation before Juju has told this unit.
-	if live, err := ask(ctx, s.operator, s.self(), etcdadmin.Client.Auth); err == nil && live.Enabled {
+	if live, err := ask(ctx, s.runner, s.self(), etcdadmin.Client.Auth); err == nil && live.Enabled {
 		maps.DeleteFunc(users, func(user string, role etcdadmin.Role) bool {
 			return user != etcdadmin.RootUser && live.Users[user] != role
 		})

@@ -20,7 +20,7 @@ import (
 	"leadline/lib/juju"
 )
 
-func (o operator) snapshot(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
+func (o runner) snapshot(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
 	params, err := juju.Params[struct {
 		Target string `json:"target"`
 	}](ctx, o.Hook)
@@ -73,7 +73,7 @@ func giveToFolderOwner(path string) error {
 	return nil
 }
 
-func (o operator) listSnapshots(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
+func (o runner) listSnapshots(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
 	store, _, storeErr := o.Store(ctx)
 	settings, settingsErr := o.settings(ctx)
 	if err := errors.Join(storeErr, settingsErr); err != nil {

@@ -21,9 +21,9 @@ type report struct {
 	err    error
 }
 
-func (o operator) survey(ctx context.Context, roster etcdadmin.Roster) []report {
-	reports := make([]report, len(roster.Members))
-	for i, member := range roster.Members {
+func (o runner) survey(ctx context.Context, list etcdadmin.MemberList) []report {
+	reports := make([]report, len(list.Members))
+	for i, member := range list.Members {
 		status, err := ask(ctx, o, member, etcdadmin.Client.Status)
 		if err != nil {
 			err = fmt.Errorf("%s: %w", member, err)
@@ -33,17 +33,17 @@ func (o operator) survey(ctx context.Context, roster etcdadmin.Roster) []report 
 	return reports
 }
 
-func (o operator) health(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
-	roster, failure := local.Roster(ctx)
+func (o runner) health(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
+	list, failure := local.MemberList(ctx)
 	if failure != nil {
 		cluster, err := o.Cluster(ctx)
 		failure = errors.Join(fmt.Errorf("this member has no quorum: %w", failure), err)
-		roster = cluster.Roster(cluster.Generation(cluster.Cluster))
-	} else if alarms, err := describeAlarms(ctx, local, roster); err != nil || alarms != "" {
+		list = cluster.MemberList(cluster.Generation(cluster.Cluster))
+	} else if alarms, err := describeAlarms(ctx, local, list); err != nil || alarms != "" {
 		failure = cmp.Or(err, errors.New(alarms))
 	}
 	rows := display.Table{{"MEMBER", "ID", "URL", "ROLE", "VERSION", "REVISION", "SIZE", "IN USE"}}
-	for _, r := range o.survey(ctx, roster) {
+	for _, r := range o.survey(ctx, list) {
 		row := []string{r.member.String(), r.member.ID.String(), cmp.Or(r.member.ClientURL, "-")}
 		if failure = errors.Join(failure, r.err); r.err != nil {
 			rows = append(rows, append(row, "down", "-", "-", "-", "-"))
@@ -55,7 +55,7 @@ func (o operator) health(ctx context.Context, local etcdadmin.Client) (juju.Resu
 	return juju.Results{"members": rows.String(), "healthy": strconv.FormatBool(failure == nil)}, failure
 }
 
-func (o operator) compact(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
+func (o runner) compact(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
 	params, err := juju.Params[struct {
 		Revision int64 `json:"revision"`
 		Physical bool  `json:"physical"`
@@ -77,12 +77,12 @@ func (o operator) compact(ctx context.Context, local etcdadmin.Client) (juju.Res
 	return juju.Results{"revision": strconv.FormatInt(revision, 10)}, nil
 }
 
-func (o operator) defrag(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
-	roster, err := local.Roster(ctx)
+func (o runner) defrag(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
+	list, err := local.MemberList(ctx)
 	if err != nil {
 		return nil, err
 	}
-	reports := o.survey(ctx, etcdadmin.Roster{Members: roster.Voters()})
+	reports := o.survey(ctx, etcdadmin.MemberList{Members: list.Voters()})
 	if i := slices.IndexFunc(reports, func(r report) bool { return r.err != nil }); i >= 0 {
 		return nil, fmt.Errorf("nothing was changed, since pausing another member could cost quorum: %w", reports[i].err)
 	}
@@ -101,8 +101,8 @@ func (o operator) defrag(ctx context.Context, local etcdadmin.Client) (juju.Resu
 	return juju.Results{"members": rows.String()}, nil
 }
 
-// defragment returns once the member serves again: a roster needs it to have caught up.
-func (o operator) defragment(ctx context.Context, listed etcdadmin.Member) (etcdadmin.Status, error) {
+// defragment returns once the member serves again: a member list needs it to have caught up.
+func (o runner) defragment(ctx context.Context, listed etcdadmin.Member) (etcdadmin.Status, error) {
 	member, err := o.Connect(listed)
 	if err != nil {
 		return etcdadmin.Status{}, err
@@ -111,39 +111,39 @@ func (o operator) defragment(ctx context.Context, listed etcdadmin.Member) (etcd
 	if err := member.Defragment(ctx); err != nil {
 		return etcdadmin.Status{}, err
 	}
-	if _, err := member.Roster(ctx); err != nil {
+	if _, err := member.MemberList(ctx); err != nil {
 		return etcdadmin.Status{}, err
 	}
 	return member.Status(ctx)
 }
 
-func describeAlarms(ctx context.Context, local etcdadmin.Client, roster etcdadmin.Roster) (string, error) {
+func describeAlarms(ctx context.Context, local etcdadmin.Client, list etcdadmin.MemberList) (string, error) {
 	alarms, err := local.Alarms(ctx)
 	lines := make([]string, len(alarms))
 	for i, alarm := range alarms {
-		lines[i] = alarm.Kind + " alarm on " + roster.Describe(alarm.Member)
+		lines[i] = alarm.Kind + " alarm on " + list.Describe(alarm.Member)
 	}
 	return strings.Join(lines, "\n"), err
 }
 
-func (operator) listAlarms(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
-	roster, err := local.Roster(ctx)
+func (runner) listAlarms(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
+	list, err := local.MemberList(ctx)
 	if err != nil {
 		return nil, err
 	}
-	alarms, err := describeAlarms(ctx, local, roster)
+	alarms, err := describeAlarms(ctx, local, list)
 	if err != nil {
 		return nil, err
 	}
 	return juju.Results{"alarms": cmp.Or(alarms, "none")}, nil
 }
 
-func (o operator) disarm(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
-	roster, err := local.Roster(ctx)
+func (o runner) disarm(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
+	list, err := local.MemberList(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, r := range o.survey(ctx, roster) {
+	for _, r := range o.survey(ctx, list) {
 		if s := r.status; s.Quota > 0 && s.Size >= s.Quota {
 			return nil, fmt.Errorf("%s still has %s, and the quota is %s: run compact and defrag, or raise the option quota", r.member, size(s.Size), size(s.Quota))
 		}

@@ -78,9 +78,9 @@ func (m *member) enforce(ctx context.Context, access *etcdpeers.Access, clients 
 		}
 	}
 	want := clients.users(have.Users, append(keepers, access.Owner))
-	deleted := access.Heed(have, m.Now())
+	deleted := access.CatchUp(have, m.Now())
 	access.Credentials = m.view().Credentials(*access, m.Now())
-	maps.Copy(want, m.view().Staff(*access, m.Now()))
+	maps.Copy(want, m.view().OwnUsers(*access, m.Now()))
 	// A user that was not revoked after all is back with the next hook.
 	for _, user := range deleted {
 		delete(want, user)
@@ -108,10 +108,10 @@ func demotes(before, after etcdadmin.Users) bool {
 
 // anyVoter connects to the unit's own member if that has quorum, else to one that says that it serves.
 func (m *member) anyVoter() (etcdadmin.Client, error) {
-	if len(m.roster.Members) > 0 {
+	if len(m.list.Members) > 0 {
 		return m.DialLocal()
 	}
-	for _, voter := range m.knownRoster().Voters() {
+	for _, voter := range m.knownMembers().Voters() {
 		if peer := m.cluster.Peers[voter.Unit()]; voter.Unit() != m.name && peer.Cause == nil && slices.Contains(m.me.Reaches, peer.PeerPort()) {
 			return m.Connect(voter)
 		}
@@ -177,7 +177,7 @@ func (r related) users(have etcdadmin.Users, roots []string) etcdadmin.Users {
 	users := etcdadmin.Users{}
 	for _, name := range names {
 		user := etcdpeers.UserOf(name)
-		switch met := slices.ContainsFunc(r.relations, func(c relative) bool { return c.application == name.Application() }); {
+		switch met := slices.ContainsFunc(r.relations, func(c clientApp) bool { return c.application == name.Application() }); {
 		case slices.Contains(roots, name.Application()):
 			users[user] = etcdadmin.Root
 		case !met && have[user] != "":

@@ -58,7 +58,7 @@ func (m *member) issueCertificates(context.Context) error {
 	for _, addr := range slices.Concat(m.seat.Others, m.front.Others) {
 		identity.Hosts = append(identity.Hosts, addr.String())
 	}
-	identity.Hosts = append(identity.Hosts, etcdunit.Loopback().String(), m.seat.Addr.String(), m.me.Seat.Addr.String(), m.front.Addr.String())
+	identity.Hosts = append(identity.Hosts, etcdunit.Loopback().String(), m.seat.Addr.String(), m.me.Server.Addr.String(), m.front.Addr.String())
 	server, admin := m.TLS(memberName), m.AdminTLS()
 	return errors.Join(
 		disk.Write(server.CA, []byte(m.authority.Cert), disk.Public),

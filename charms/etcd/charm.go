@@ -31,7 +31,7 @@ func Charm(node etcdunit.Local) unit.Charm {
 			caAvailable := flags.Do(g, "ca.available", m.readAuthority, peersKnown)
 			certificatesIssued := flags.Do(g, "certificates.issued", m.issueCertificates, dataCurrent, caAvailable)
 			peersReachable := flags.Do(g, "peers.reachable", m.reachPeers, certificatesIssued, flags.Gate(m.hasData, hostReady))
-			flags.Do(g, "ports.open", m.testify, peersReachable)
+			flags.Do(g, "ports.open", m.answerComplaints, peersReachable)
 			memberAdmitted := flags.Do(g, "member.admitted", m.admit, peersReachable, flags.Gate(m.hasData, base.Fits, hostReady))
 			etcdRunning := flags.Do(g, "etcd.running", m.runEtcd, memberAdmitted)
 			quorumHeld := flags.Do(g, "quorum.held", m.checkQuorum, etcdRunning)

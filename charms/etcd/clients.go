@@ -32,7 +32,7 @@ func (m *member) readClients(ctx context.Context) error {
 func (m *member) serveClients(ctx context.Context, cause *reason.Reason) error {
 	relations, err := m.Relations(ctx, etcdunit.ClientEndpoint)
 	for _, relation := range relations {
-		switch client, readErr := m.readRelative(ctx, relation); {
+		switch client, readErr := m.readClient(ctx, relation); {
 		case readErr != nil:
 			err = cmp.Or(err, readErr)
 		case client.asks:
@@ -45,7 +45,7 @@ func (m *member) serveClients(ctx context.Context, cause *reason.Reason) error {
 }
 
 // offer updates the last offer with what this hook knows, and leaves the rest of it standing.
-func (m *member) offer(ctx context.Context, client relative, cause *reason.Reason) error {
+func (m *member) offer(ctx context.Context, client clientApp, cause *reason.Reason) error {
 	offer := client.offer
 	var refusal error
 	if m.authority.Cert != "" {
@@ -62,7 +62,7 @@ func (m *member) offer(ctx context.Context, client relative, cause *reason.Reaso
 	if m.generation.Number > 0 && offer.CA != "" {
 		offer.Member, offer.Generation = nil, 0
 		if m.votes(m.name) {
-			seat := m.me.Seat
+			seat := m.me.Server
 			seat.Addr, seat.Others = m.front.Addr, m.front.Others
 			offer.Member, offer.Generation = &seat, m.me.Generation.Number
 		}
@@ -73,7 +73,7 @@ func (m *member) offer(ctx context.Context, client relative, cause *reason.Reaso
 
 // sign returns the certificates of a client's units. A first one waits until etcd
 // knows what its user may do, and one whose request cannot be signed stays.
-func (m *member) sign(client relative) (certs map[juju.UnitName]pki.PEM, refusal error) {
+func (m *member) sign(client clientApp) (certs map[juju.UnitName]pki.PEM, refusal error) {
 	certs = map[juju.UnitName]pki.PEM{}
 	for unit, cert := range client.offer.Certs {
 		if slices.Contains(client.units, unit) {

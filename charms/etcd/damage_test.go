@@ -37,7 +37,7 @@ func TestWhatIsDamagedIsWorkedOutAgain(t *testing.T) {
 		"both files": func(_ *world, u *unittest.Unit) error {
 			return errors.Join(os.Truncate(originOf(u), 0), os.Truncate(u.Paths.State("member.json"), 0))
 		},
-		"the charter":   garble("etcd", "charter"),
+		"the cluster":   garble("etcd", "charter"),
 		"the access":    garble("etcd", "access"),
 		"its own value": garble("etcd/0", "peer"),
 	} {
@@ -123,12 +123,12 @@ func TestANewApplicationDoesNotStartEmptyOnOldStorage(t *testing.T) {
 	t.Run("again", func(t *testing.T) {
 		w := newWorld(t)
 		w.UUID = "another"
-		heir := w.add()
-		heir.AttachStorage("data", store.Dir)
+		successor := w.add()
+		successor.AttachStorage("data", store.Dir)
 		w.Settle()
-		heir.WantStatus(juju.Blocked, "the storage holds an earlier etcd's data: juju run etcd/0 restore file=SNAPSHOT, such as "+final.Name)
-		w.act(heir, "restore", jujutest.Values{"file": final.Name})
+		successor.WantStatus(juju.Blocked, "the storage holds an earlier etcd's data: juju run etcd/0 restore file=SNAPSHOT, such as "+final.Name)
+		w.act(successor, "restore", jujutest.Values{"file": final.Name})
 		w.Settle()
-		w.wantMembers(heir)
+		w.wantMembers(successor)
 	})
 }

@@ -28,10 +28,10 @@ func (m *member) readData(ctx context.Context) (err error) {
 	if m.memory, err = m.Recall(); err != nil {
 		return err
 	}
-	if m.memory.Seat.Port == 0 {
+	if m.memory.Server.Port == 0 {
 		m.memory.Evictions = m.cluster.Access.Evictions
 		if m.Services.Started(etcdunit.Service) {
-			m.memory.Seat = m.me.Seat // The peers were told what the unit has forgotten.
+			m.memory.Server = m.me.Server // The peers were told what the unit has forgotten.
 		}
 	}
 	var attached []string
@@ -52,9 +52,9 @@ func (m *member) readData(ctx context.Context) (err error) {
 	if err := m.judgeData(ctx); err != nil {
 		return err
 	}
-	m.me.Seat = m.seat
-	if m.Services.Started(etcdunit.Service) && m.memory.Seat.Port != 0 {
-		m.me.Seat = m.memory.Seat
+	m.me.Server = m.seat
+	if m.Services.Started(etcdunit.Service) && m.memory.Server.Port != 0 {
+		m.me.Server = m.memory.Server
 	}
 	if err := m.noteData(); err != nil || onStorage || len(attached) == 0 {
 		return err
@@ -81,8 +81,8 @@ func (m *member) judgeData(ctx context.Context) error {
 	if mine && origin.Generation != m.generation && m.store.Written() && m.defies(ctx, origin, m.generation) {
 		origin.Defies, m.generation = m.generation, origin.Generation
 	}
-	roster := m.knownRoster()
-	_, listed := roster.Member(origin.Member)
+	list := m.knownMembers()
+	_, listed := list.Member(origin.Member)
 	switch {
 	case !m.store.Occupied() && m.Services.Started(etcdunit.Service):
 		return m.putAside(ctx, "it is gone")
@@ -94,7 +94,7 @@ func (m *member) judgeData(ctx context.Context) error {
 		return m.putAside(ctx, "the cluster was restored or rebuilt")
 	case origin.Written && !m.store.Written():
 		return m.putAside(ctx, "its log is gone")
-	case origin.Member != 0 && roster.Index > origin.Since && !listed:
+	case origin.Member != 0 && list.Index > origin.Since && !listed:
 		return m.putAside(ctx, "its member was removed")
 	}
 	m.origin = origin
@@ -149,10 +149,10 @@ func (m *member) noteData() error {
 	return m.Remember(m.memory)
 }
 
-// tellGeneration drops a roster that would pass for one of the new generation.
+// tellGeneration drops a member list that would pass for one of the new generation.
 func (m *member) tellGeneration() {
 	if m.me.Generation != m.generation {
-		m.me.Generation, m.me.Roster = m.generation, etcdadmin.Roster{}
+		m.me.Generation, m.me.MemberList = m.generation, etcdadmin.MemberList{}
 	}
 }
 

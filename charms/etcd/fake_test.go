@@ -32,8 +32,8 @@ type raft struct {
 	auth     etcdadmin.Auth
 }
 
-func (r *raft) roster() etcdadmin.Roster {
-	return etcdadmin.Roster{Index: r.index, Members: slices.Clone(r.members)}
+func (r *raft) list() etcdadmin.MemberList {
+	return etcdadmin.MemberList{Index: r.index, Members: slices.Clone(r.members)}
 }
 
 func (r *raft) at(id etcdadmin.ID) int {
@@ -60,7 +60,7 @@ func (r *raft) up() (ids []etcdadmin.ID) {
 
 func (r *raft) elect() etcdadmin.ID {
 	switch up := r.up(); {
-	case len(up) < r.roster().Quorum():
+	case len(up) < r.list().Quorum():
 		return 0
 	case !slices.Contains(up, r.leader):
 		r.leader = up[0]
@@ -138,15 +138,15 @@ func (c client) Status(context.Context) (etcdadmin.Status, error) {
 	}, nil
 }
 
-func (c client) Roster(context.Context) (roster etcdadmin.Roster, err error) {
+func (c client) MemberList(context.Context) (list etcdadmin.MemberList, err error) {
 	// Clients write all the time, so no two hooks see the same index.
-	err = c.voter(func(r *raft) error { r.index++; roster = r.roster(); return nil })
-	return roster, err
+	err = c.voter(func(r *raft) error { r.index++; list = r.list(); return nil })
+	return list, err
 }
 
 func (c client) AddLearner(_ context.Context, peerURL string) error {
 	return c.change("add", func(r *raft) error {
-		if _, found := r.roster().Find(func(m etcdadmin.Member) bool { return m.Learner || m.PeerURL == peerURL }); found {
+		if _, found := r.list().Find(func(m etcdadmin.Member) bool { return m.Learner || m.PeerURL == peerURL }); found {
 			return errors.New("etcdserver: too many learner members in cluster")
 		}
 		if len(r.up()) < len(r.members) {
@@ -173,7 +173,7 @@ func (c client) Remove(_ context.Context, id etcdadmin.ID) error {
 		if i < 0 {
 			return nil
 		}
-		if up := r.up(); !c.world.unnoticed && slices.Contains(up, id) && len(up)-1 < (len(r.roster().Voters())-1)/2+1 {
+		if up := r.up(); !c.world.unnoticed && slices.Contains(up, id) && len(up)-1 < (len(r.list().Voters())-1)/2+1 {
 			return errors.New("etcdserver: unhealthy cluster")
 		}
 		r.members = slices.Delete(r.members, i, i+1)

@@ -19,7 +19,7 @@ import (
 const requestGrace = 2 * time.Minute
 
 // timeSilence takes the clients that have stayed silent for foreign ones.
-func (m *member) timeSilence(clients []relative) error {
+func (m *member) timeSilence(clients []clientApp) error {
 	file := m.Paths.State("silent-clients.json")
 	earlier, _, err := stored.Recall[map[string]time.Time](file)
 	if err != nil {
@@ -42,7 +42,7 @@ func (m *member) timeSilence(clients []relative) error {
 	return stored.Save(file, since)
 }
 
-func (m *member) replyLegacy(ctx context.Context, client relative) (err error) {
+func (m *member) replyLegacy(ctx context.Context, client clientApp) (err error) {
 	if m.authority.Cert == "" || m.payload == nil || !m.votes(m.name) {
 		return nil
 	}
@@ -51,7 +51,7 @@ func (m *member) replyLegacy(ctx context.Context, client relative) (err error) {
 	view := m.view()
 	for _, name := range view.Holders(m.generation) {
 		if peer := view.Peers[name]; m.votes(name) {
-			reply.Members = append(reply.Members, etcdrel.Server{Addr: cmp.Or(peer.Front, peer.Seat.Addr), Port: peer.Seat.Port})
+			reply.Members = append(reply.Members, etcdrel.Server{Addr: cmp.Or(peer.ClientAddr, peer.Server.Addr), Port: peer.Server.Port})
 		}
 	}
 	if _, unusable := reply.Key.Key(); unusable != nil {

@@ -27,9 +27,9 @@ func (m *member) admit(ctx context.Context) error {
 		return nil
 	}
 	origin := etcddata.Origin{Unit: m.name, ModelUUID: m.ModelUUID, Generation: m.generation}
-	// The charter is the one that Juju has committed, so there is never a second founder.
-	if charter := m.cluster.Cluster; !charter.Born && charter.Generation == m.generation && m.generation.Founder == m.name && m.memory.Generation != m.generation {
-		if err := m.checkHeirloom(); err != nil {
+	// The record is the one that Juju has committed, so there is never a second founder.
+	if record := m.cluster.Cluster; !record.Born && record.Generation == m.generation && m.generation.Founder == m.name && m.memory.Generation != m.generation {
+		if err := m.checkEarlierData(); err != nil {
 			return err
 		}
 		origin.Founding, origin.Initial = true, etcdadmin.NameOf(m.name)+"="+m.seat.PeerURL()
@@ -41,21 +41,21 @@ func (m *member) admit(ctx context.Context) error {
 
 	m.tellGeneration()
 	m.me.Candidate = true
-	roster := m.knownRoster()
-	place, added := roster.Find(func(listed etcdadmin.Member) bool {
+	list := m.knownMembers()
+	place, added := list.Find(func(listed etcdadmin.Member) bool {
 		return listed.PeerURL == m.seat.PeerURL() && listed.Name == "" && listed.ID != m.me.Abandoned
 	})
 	if !added {
-		return cmp.Or(m.putAside(ctx, "its place is gone"), m.whyNotAdded(roster))
+		return cmp.Or(m.putAside(ctx, "its place is gone"), m.whyNotAdded(list))
 	}
 	var initial []string
-	for _, listed := range roster.Members {
+	for _, listed := range list.Members {
 		if listed.ID == place.ID {
 			listed.Name = etcdadmin.NameOf(m.name)
 		}
 		initial = append(initial, cmp.Or(listed.Name, listed.ID.String())+"="+listed.PeerURL)
 	}
-	origin.Member, origin.Since, origin.Initial = place.ID, roster.Index, strings.Join(initial, ",")
+	origin.Member, origin.Since, origin.Initial = place.ID, list.Index, strings.Join(initial, ",")
 	return m.takePlace(origin)
 }
 
@@ -83,20 +83,20 @@ func (m *member) whyNoCluster() error {
 			return reason.Waiting(CodeJoining, "no unit that has joined the cluster relation has etcd's data; others are yet to join")
 		}
 	}
-	return m.wayBack(reason.Blocked(CodeDataLost, "no unit has etcd's data any more"))
+	return m.suggestRestore(reason.Blocked(CodeDataLost, "no unit has etcd's data any more"))
 }
 
-// checkHeirloom keeps a new application from starting empty on storage that was attached for its data.
-func (m *member) checkHeirloom() error {
+// checkEarlierData keeps a new application from starting empty on storage that was attached for its data.
+func (m *member) checkEarlierData() error {
 	aside, err := m.store.ListAside()
 	if err != nil || len(aside) == 0 || m.store.Dir == m.DefaultDir() {
 		return err
 	}
-	return m.wayBack(reason.Blocked(CodeDataLost, "the storage holds an earlier etcd's data"))
+	return m.suggestRestore(reason.Blocked(CodeDataLost, "the storage holds an earlier etcd's data"))
 }
 
-// wayBack names the last member's final snapshot, if nothing here is newer.
-func (m *member) wayBack(cause *reason.Reason) error {
+// suggestRestore names the last member's final snapshot, if nothing here is newer.
+func (m *member) suggestRestore(cause *reason.Reason) error {
 	var example string
 	if entries, _ := etcdbackup.Folder(m.store.Snapshots()).List(); len(entries) > 0 && entries[len(entries)-1].Kind == etcdbackup.Final {
 		example = ", such as " + entries[len(entries)-1].Name
@@ -105,9 +105,9 @@ func (m *member) wayBack(cause *reason.Reason) error {
 		WithDetail("Snapshots are in %s, and earlier data for the rebuild action in %s.", m.store.Snapshots(), m.store.Aside())
 }
 
-func (m *member) whyNotAdded(roster etcdadmin.Roster) error {
+func (m *member) whyNotAdded(list etcdadmin.MemberList) error {
 	view := m.view()
-	voter, unproved := view.Unproved(m.name, roster)
+	voter, unproved := view.Unproved(m.name, list)
 	if !unproved {
 		return m.pointAt(view.Holders(m.generation)[0], reason.Waiting(CodeJoining, "joining the cluster: members are added one at a time"))
 	}

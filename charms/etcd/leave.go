@@ -26,8 +26,8 @@ func (m *member) leave(ctx context.Context) error {
 	return errors.Join(m.withdraw(ctx, store), m.stopEtcd(ctx))
 }
 
-// withdraw removes the unit's member. If no other will stay, it saves a snapshot in refuge.
-func (m *member) withdraw(ctx context.Context, refuge etcddata.Store) error {
+// withdraw removes the unit's member. If no other will stay, it saves a snapshot in store.
+func (m *member) withdraw(ctx context.Context, store etcddata.Store) error {
 	if !m.Services.Started(etcdunit.Service) {
 		return nil
 	}
@@ -58,7 +58,7 @@ func (m *member) withdraw(ctx context.Context, refuge etcddata.Store) error {
 		return nil
 	}
 	m.Log(ctx, "the member stays listed: %v", err)
-	return m.saveFinal(ctx, local, refuge)
+	return m.saveFinal(ctx, local, store)
 }
 
 var errLast = errors.New("no other voter stays")
@@ -69,8 +69,8 @@ type departure struct {
 	local  etcdadmin.Client
 	id     etcdadmin.ID
 	goal   juju.Goal
-	// heirs are the members that stay.
-	heirs []etcdadmin.Member
+	// remaining are the members that stay.
+	remaining []etcdadmin.Member
 	// evicts is set once the voters that are down have had their time to come back.
 	evicts bool
 }
@@ -80,31 +80,31 @@ func (d *departure) try(ctx context.Context) error {
 	if err == nil && status.Learner {
 		return nil // It has no vote to miss, and the voters remove it.
 	}
-	roster, rosterErr := d.local.Roster(ctx)
+	list, rosterErr := d.local.MemberList(ctx)
 	if err := errors.Join(err, rosterErr); err != nil {
-		return d.removeThroughHeir(ctx, err)
+		return d.removeThroughOther(ctx, err)
 	}
 	d.id = status.ID
-	d.heirs = slices.DeleteFunc(slices.Clone(roster.Members), func(other etcdadmin.Member) bool {
+	d.remaining = slices.DeleteFunc(slices.Clone(list.Members), func(other etcdadmin.Member) bool {
 		unit, exists := d.goal.Units[other.Unit()]
 		return other.ID == d.id || !exists || unit.Dying()
 	})
-	absent := d.member.silentVoters(ctx, roster, d.id)
-	present := slices.DeleteFunc(slices.Clone(d.heirs), func(heir etcdadmin.Member) bool { return slices.Contains(absent, heir) })
-	if len(d.heirs) == 0 || len(present) == 0 && d.evicts {
+	absent := d.member.silentVoters(ctx, list, d.id)
+	present := slices.DeleteFunc(slices.Clone(d.remaining), func(other etcdadmin.Member) bool { return slices.Contains(absent, other) })
+	if len(d.remaining) == 0 || len(present) == 0 && d.evicts {
 		return errLast
 	}
-	me, _ := roster.Member(d.id)
-	if first := roster.FirstToGo(me, absent); first != me || len(present) == 0 {
+	me, _ := list.Member(d.id)
+	if first := list.FirstToGo(me, absent); first != me || len(present) == 0 {
 		return d.evict(ctx, first)
 	}
-	d.heirs = present
-	voters := slices.DeleteFunc(slices.Clone(d.heirs), func(heir etcdadmin.Member) bool { return heir.Learner })
+	d.remaining = present
+	voters := slices.DeleteFunc(slices.Clone(d.remaining), func(other etcdadmin.Member) bool { return other.Learner })
 	if len(voters) == 0 {
-		if err := d.local.Promote(ctx, d.heirs[0].ID); err != nil {
+		if err := d.local.Promote(ctx, d.remaining[0].ID); err != nil {
 			return err
 		}
-		voters = d.heirs
+		voters = d.remaining
 	}
 	// Handing over spares the clients an election. It is no loss if it fails.
 	for _, voter := range voters {
@@ -127,11 +127,11 @@ func (d *departure) evict(ctx context.Context, voter etcdadmin.Member) error {
 	return d.try(ctx)
 }
 
-// removeThroughHeir is for a member that does not answer, which may be because
+// removeThroughOther is for a member that does not answer, which may be because
 // it was removed before it could say so.
-func (d *departure) removeThroughHeir(ctx context.Context, silence error) error {
-	for _, heir := range d.heirs {
-		client, err := d.member.Connect(heir)
+func (d *departure) removeThroughOther(ctx context.Context, silence error) error {
+	for _, other := range d.remaining {
+		client, err := d.member.Connect(other)
 		if err == nil && errors.Join(client.Remove(ctx, d.id), client.Close()) == nil {
 			return nil
 		}
@@ -139,8 +139,8 @@ func (d *departure) removeThroughHeir(ctx context.Context, silence error) error 
 	return silence
 }
 
-func (m *member) saveFinal(ctx context.Context, local etcdadmin.Client, refuge etcddata.Store) error {
-	snapshot, err := etcdbackup.Folder(refuge.Snapshots()).Take(ctx, local, etcdbackup.Final, m.Now())
+func (m *member) saveFinal(ctx context.Context, local etcdadmin.Client, store etcddata.Store) error {
+	snapshot, err := etcdbackup.Folder(store.Snapshots()).Take(ctx, local, etcdbackup.Final, m.Now())
 	if err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ type member struct {
 	cluster etcdunit.Peers
 	// me starts as what the unit last told its peers, so a step that does not run takes nothing back.
 	me etcdpeers.Peer
-	// seat is where the member should listen, and me.Seat where it does.
+	// seat is where the member should listen, and me.Server where it does.
 	seat etcdrel.Server
 	// front is the address for clients.
 	front     unit.Binding
@@ -51,10 +51,10 @@ type member struct {
 	// awaited are the members whose answer a staged rebuild waits for.
 	awaited []juju.UnitName
 
-	// local, status and roster are set once the member has answered with quorum.
+	// local, status and member list are set once the member has answered with quorum.
 	local  etcdadmin.Client
 	status etcdadmin.Status
-	roster etcdadmin.Roster
+	list   etcdadmin.MemberList
 }
 
 func newMember(node etcdunit.Local) *member {
@@ -73,16 +73,16 @@ func (m *member) readPeers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if m.seat, err = m.Seat(ctx, m.settings); err != nil {
+	if m.seat, err = m.WantedServer(ctx, m.settings); err != nil {
 		return err
 	}
 	if m.front, err = m.Bind(ctx, etcdunit.ClientEndpoint); err != nil {
 		return err
 	}
 	m.cluster, m.me = cluster, cluster.Peers[m.name]
-	m.me.Front, m.me.Epoch, m.me.Candidate = m.front.Addr, max(cluster.Epoch(), m.ownEpoch()), false
+	m.me.ClientAddr, m.me.Epoch, m.me.Candidate = m.front.Addr, max(cluster.Epoch(), m.ownEpoch()), false
 	m.me.Credentials = cluster.Credentials(cluster.Access, m.Now())
-	return m.closeRollCall()
+	return m.closeQuery()
 }
 
 // view returns the application with this unit as it is now.
@@ -91,13 +91,13 @@ func (m *member) view() etcdpeers.View {
 	return m.cluster.View
 }
 
-// knownRoster returns the newest member list that any unit has read.
-func (m *member) knownRoster() etcdadmin.Roster { return m.view().Roster(m.generation) }
+// knownMembers returns the newest member list that any unit has read.
+func (m *member) knownMembers() etcdadmin.MemberList { return m.view().MemberList(m.generation) }
 
 func (m *member) checkHost(ctx context.Context) error {
 	var members []netip.Addr
 	for _, peer := range m.view().Peers {
-		members = append(members, peer.Seat.Addr)
+		members = append(members, peer.Server.Addr)
 	}
 	requests, unknown := m.Requests(ctx) // readClients names a client whose data is bad.
 	if unknown != nil {
@@ -112,7 +112,7 @@ func (m *member) checkHost(ctx context.Context) error {
 	members = slices.DeleteFunc(members, func(addr netip.Addr) bool { return !addr.IsValid() })
 	slices.SortFunc(members, netip.Addr.Compare)
 
-	ports := slices.Compact(slices.Sorted(slices.Values([]uint16{m.seat.Port, m.seat.PeerPort, m.me.Seat.Port, m.me.Seat.PeerPort})))
+	ports := slices.Compact(slices.Sorted(slices.Values([]uint16{m.seat.Port, m.seat.PeerPort, m.me.Server.Port, m.me.Server.PeerPort})))
 	plan := agentapi.HostPlan{Ports: ports, Disks: []string{m.store.Dir}, Rivals: []string{etcdunit.Service}, Members: slices.Compact(members)}
 	for _, port := range ports {
 		plan.Inbound = append(plan.Inbound, probe.TCP(port))
@@ -120,7 +120,7 @@ func (m *member) checkHost(ctx context.Context) error {
 	err := m.CheckHost(ctx, plan)
 	if hasCode(err, host.CodePortTaken) {
 		// A running member does not move to a port on which it would crash.
-		m.seat.Port, m.seat.PeerPort = m.me.Seat.Port, m.me.Seat.PeerPort
+		m.seat.Port, m.seat.PeerPort = m.me.Server.Port, m.me.Server.PeerPort
 	}
 	return err
 }

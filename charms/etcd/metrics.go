@@ -9,5 +9,5 @@ import (
 )
 
 func (m *member) offerMetrics(ctx context.Context) error {
-	return cos.Offer(ctx, m.Unit, agentapi.MetricsSource{Name: "etcd", URL: etcdunit.LocalURL(m.me.Seat) + "/metrics", TLS: m.AdminTLS()})
+	return cos.Offer(ctx, m.Unit, agentapi.MetricsSource{Name: "etcd", URL: etcdunit.LocalURL(m.me.Server) + "/metrics", TLS: m.AdminTLS()})
 }

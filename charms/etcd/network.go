@@ -28,8 +28,8 @@ func (m *member) reachPeers(ctx context.Context) error {
 	for _, name := range view.Units() {
 		if peer := view.Peers[name]; name != m.name && peer.Listening {
 			targets = append(targets, probe.Target{
-				Unit: string(name), Addr: peer.Seat.Addr, Port: peer.Seat.PeerPort,
-				OtherPorts: []uint16{peer.Seat.Port}, OtherAddrs: peer.Seat.Others, TLS: m.TLS(memberName),
+				Unit: string(name), Addr: peer.Server.Addr, Port: peer.Server.PeerPort,
+				OtherPorts: []uint16{peer.Server.Port}, OtherAddrs: peer.Server.Others, TLS: m.TLS(memberName),
 			})
 		}
 	}
@@ -57,7 +57,7 @@ func (m *member) reachPeers(ctx context.Context) error {
 }
 
 func (m *member) votes(name juju.UnitName) bool {
-	_, found := m.knownRoster().Find(func(listed etcdadmin.Member) bool { return listed.Unit() == name && !listed.Learner })
+	_, found := m.knownMembers().Find(func(listed etcdadmin.Member) bool { return listed.Unit() == name && !listed.Learner })
 	return found && m.view().Peers[name].HasData
 }
 
@@ -67,8 +67,8 @@ func (m *member) standIn(ctx context.Context, ports ...agentapi.StandIn) error {
 	return err
 }
 
-// testify answers the peers and the clients that cannot reach this unit.
-func (m *member) testify(ctx context.Context) error {
+// answerComplaints answers the peers and the clients that cannot reach this unit.
+func (m *member) answerComplaints(ctx context.Context) error {
 	clients, err := m.Relations(ctx, etcdunit.ClientEndpoint)
 	if err != nil {
 		return err
@@ -77,9 +77,9 @@ func (m *member) testify(ctx context.Context) error {
 }
 
 // absentVoters returns the other voters that are removed, off, cut off or without their data.
-func (m *member) absentVoters(roster etcdadmin.Roster) []etcdadmin.Member {
+func (m *member) absentVoters(list etcdadmin.MemberList) []etcdadmin.Member {
 	var absent []etcdadmin.Member
-	for _, voter := range roster.Voters() {
+	for _, voter := range list.Voters() {
 		name := voter.Unit()
 		if name == m.name || name.Application() != m.name.Application() {
 			continue
@@ -94,7 +94,7 @@ func (m *member) absentVoters(roster etcdadmin.Roster) []etcdadmin.Member {
 
 // unreachableVoters returns those whose machines give no answer at all, as one that only restarts would.
 func (m *member) unreachableVoters() []etcdadmin.Member {
-	return slices.DeleteFunc(m.absentVoters(m.roster), func(voter etcdadmin.Member) bool {
+	return slices.DeleteFunc(m.absentVoters(m.list), func(voter etcdadmin.Member) bool {
 		path, probed := m.paths[voter.Unit()]
 		return !probed || path.Seen.Outcome == probe.OK || path.Seen.Outcome == probe.Refused
 	})
@@ -102,8 +102,8 @@ func (m *member) unreachableVoters() []etcdadmin.Member {
 
 // silentVoters returns the voters, but for some, that answer on neither port at this moment. The agent's
 // report, and etcd's own check of a removal, take seconds to notice. A firewall may close the clients' port alone.
-func (m *member) silentVoters(ctx context.Context, roster etcdadmin.Roster, except ...etcdadmin.ID) []etcdadmin.Member {
-	silent := slices.DeleteFunc(roster.Voters(), func(voter etcdadmin.Member) bool { return slices.Contains(except, voter.ID) || m.answers(ctx, voter) })
+func (m *member) silentVoters(ctx context.Context, list etcdadmin.MemberList, except ...etcdadmin.ID) []etcdadmin.Member {
+	silent := slices.DeleteFunc(list.Voters(), func(voter etcdadmin.Member) bool { return slices.Contains(except, voter.ID) || m.answers(ctx, voter) })
 	if len(silent) == 0 {
 		return nil
 	}

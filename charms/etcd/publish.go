@@ -25,11 +25,11 @@ func (m *member) publish(ctx context.Context, cause, alarms, quorum, members *re
 	if m.cluster.Relation.ID == "" {
 		return err
 	}
-	m.answerRollCalls(ctx)
-	err = cmp.Or(err, m.callRoll(quorum))
+	m.answerQueries(ctx)
+	err = cmp.Or(err, m.queryQuorum(quorum))
 	return cmp.Or(err,
 		etcdpeers.PeerKey.Write(ctx, m.cluster.Relation.Mine(), m.me),
-		m.amendCharter(ctx),
+		m.recordCluster(ctx),
 		m.turn.Settle(ctx, quorum == nil && members == nil))
 }
 
@@ -42,7 +42,7 @@ func (m *member) servesUnasked(ctx context.Context) bool {
 	return err == nil && status.HasQuorum()
 }
 
-func (m *member) amendCharter(ctx context.Context) error {
+func (m *member) recordCluster(ctx context.Context) error {
 	if leader, err := m.IsLeader(ctx); err != nil || !leader {
 		return err
 	}

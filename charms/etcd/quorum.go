@@ -41,34 +41,34 @@ func (m *member) checkQuorum(ctx context.Context) (err error) {
 	if m.status.Learner {
 		return reason.Working(CodeJoining, "learner: catching up, before it gets a vote")
 	}
-	if err := m.readRoster(ctx); err != nil {
+	if err := m.readMembers(ctx); err != nil {
 		return m.whyNoQuorum(err)
 	}
 	if m.origin.Member == 0 {
-		m.origin.Member, m.origin.Since = m.status.ID, m.roster.Index
+		m.origin.Member, m.origin.Since = m.status.ID, m.list.Index
 	}
 	return m.noteData()
 }
 
-// readRoster tells the peers only of a list that differs, since the index rises with every write.
-func (m *member) readRoster(ctx context.Context) error {
-	roster, err := m.local.Roster(ctx)
+// readMembers tells the peers only of a list that differs, since the index rises with every write.
+func (m *member) readMembers(ctx context.Context) error {
+	list, err := m.local.MemberList(ctx)
 	if err != nil {
 		return err
 	}
-	if m.roster = roster; !slices.Equal(roster.Members, m.me.Roster.Members) || !slices.Equal(roster.Members, m.knownRoster().Members) {
-		m.me.Roster = roster
+	if m.list = list; !slices.Equal(list.Members, m.me.MemberList.Members) || !slices.Equal(list.Members, m.knownMembers().Members) {
+		m.me.MemberList = list
 	}
 	return nil
 }
 
 func (m *member) whyNoQuorum(symptom error) error {
-	roster := m.knownRoster()
-	absent := m.absentVoters(roster)
+	list := m.knownMembers()
+	absent := m.absentVoters(list)
 	switch {
-	case len(roster.Members) > 0 && !m.votes(m.name):
+	case len(list.Members) > 0 && !m.votes(m.name):
 		return reason.Working(CodeJoining, "learner: fetching the cluster's data").WithDetail("%v", symptom)
-	case len(absent) == 0 || len(roster.Voters())-len(absent) >= roster.Quorum():
+	case len(absent) == 0 || len(list.Voters())-len(absent) >= list.Quorum():
 		return reason.Waiting(CodeNoLeader, "etcd runs and does not serve yet: %v", symptom).WithDetail("see `pebble logs etcd`")
 	}
 	if serving := m.servingWithout(); len(serving) > 0 {
@@ -79,7 +79,7 @@ func (m *member) whyNoQuorum(symptom error) error {
 		fix = "juju run %s rebuild"
 	}
 	return reason.Blocked(CodeQuorumLost, "quorum is lost without %s", listOf(absent)).WithFix(fix, m.name).
-		WithDetail("%d of %d voters must be up; %v", roster.Quorum(), len(roster.Voters()), symptom)
+		WithDetail("%d of %d voters must be up; %v", list.Quorum(), len(list.Voters()), symptom)
 }
 
 func listOf(members []etcdadmin.Member) string {
@@ -92,17 +92,17 @@ func listOf(members []etcdadmin.Member) string {
 
 // changeMembers makes the member list follow the units, one step a hook.
 func (m *member) changeMembers(ctx context.Context) error {
-	if listed, _ := m.roster.Member(m.status.ID); listed.PeerURL != m.me.Seat.PeerURL() {
-		if err := m.local.Move(ctx, listed.ID, m.me.Seat.PeerURL()); err != nil {
+	if listed, _ := m.list.Member(m.status.ID); listed.PeerURL != m.me.Server.PeerURL() {
+		if err := m.local.Move(ctx, listed.ID, m.me.Server.PeerURL()); err != nil {
 			return reason.Waiting(CodeMembersChanging, "%v", err)
 		}
 		m.Retry()
-		return m.readRoster(ctx)
+		return m.readMembers(ctx)
 	}
-	if change, due := m.view().Next(m.generation, m.roster); due {
+	if change, due := m.view().Next(m.generation, m.list); due {
 		m.Retry()
 		if leaver := change.Member; change.Verb == etcdpeers.Remove {
-			change.Member = m.roster.FirstToGo(leaver, m.silentVoters(ctx, m.roster, m.status.ID, leaver.ID))
+			change.Member = m.list.FirstToGo(leaver, m.silentVoters(ctx, m.list, m.status.ID, leaver.ID))
 			if change.Member != leaver && !slices.Contains(m.unreachableVoters(), change.Member) {
 				return reason.Note(CodeMembersChanging, "about to remove %s, once %s answers", leaver, change.Member)
 			}
@@ -112,13 +112,13 @@ func (m *member) changeMembers(ctx context.Context) error {
 			return reason.Note(CodeMembersChanging, "about to %s", change).WithDetail("%v", err)
 		}
 		m.Log(ctx, "changed the member list: %s", change)
-		return m.readRoster(ctx)
+		return m.readMembers(ctx)
 	}
-	voters := len(m.roster.Voters())
-	switch absent := m.absentVoters(m.roster); {
+	voters := len(m.list.Voters())
+	switch absent := m.absentVoters(m.list); {
 	case len(absent) > 0:
 		return reason.Note(CodeMemberDown, "down: %s", listOf(absent))
-	case len(m.roster.Members) > voters:
+	case len(m.list.Members) > voters:
 		m.Retry() // Nothing tells of the moment at which a learner starts.
 	case voters%2 == 0 && voters == len(m.cluster.Goal):
 		return reason.Note(CodeEvenMembers, "no safer than %d", voters-1).WithFix("add a unit")
@@ -144,7 +144,7 @@ func (m *member) checkAlarms(ctx context.Context) error {
 		return err
 	}
 	if alarm := alarms[0]; alarm.Kind != etcdadmin.NoSpace {
-		return reason.Blocked(CodeAlarm, "%s alarm on %s stops all writes", alarm.Kind, m.roster.Describe(alarm.Member)).WithFix("remove that unit, then run alarm-disarm")
+		return reason.Blocked(CodeAlarm, "%s alarm on %s stops all writes", alarm.Kind, m.list.Describe(alarm.Member)).WithFix("remove that unit, then run alarm-disarm")
 	}
 	size := func(bytes int64) string { return strings.ReplaceAll(humanize.IBytes(uint64(bytes)), " ", "") }
 	return reason.Blocked(CodeNoSpace, "NOSPACE alarm: %s (%s in use) of quota %s", size(m.status.Size), size(m.status.InUse), size(m.status.Quota)).
@@ -152,7 +152,7 @@ func (m *member) checkAlarms(ctx context.Context) error {
 }
 
 func (m *member) summary() string {
-	if voters := len(m.roster.Voters()); voters > 1 {
+	if voters := len(m.list.Voters()); voters > 1 {
 		return fmt.Sprintf("%s, %d members, no alarms", m.status.Role(), voters)
 	}
 	return m.status.Role() + ", 1 member, no alarms"

@@ -176,15 +176,15 @@ func TestLostDataIsNeverReplacedByNothing(t *testing.T) {
 	final, err := etcdbackup.Folder(storeOf(units[0]).Snapshots()).Newest(etcdbackup.Final, w.Now)
 	w.must(err)
 
-	heir := w.wire(w.etcd.AddUnitTo(units[0].Machine))
+	successor := w.wire(w.etcd.AddUnitTo(units[0].Machine))
 	w.Settle()
-	heir.WantStatus(juju.Blocked, "no unit has etcd's data any more: juju run etcd/1 restore file=SNAPSHOT, such as "+final.Name)
-	if cause := causeOf(master.access()); cause == nil || cause.Code != CodeDataLost || len(w.aside(heir)) != 1 {
-		t.Errorf("the client is told %v, and %v is aside", cause, w.aside(heir))
+	successor.WantStatus(juju.Blocked, "no unit has etcd's data any more: juju run etcd/1 restore file=SNAPSHOT, such as "+final.Name)
+	if cause := causeOf(master.access()); cause == nil || cause.Code != CodeDataLost || len(w.aside(successor)) != 1 {
+		t.Errorf("the client is told %v, and %v is aside", cause, w.aside(successor))
 	}
-	w.act(heir, "restore", jujutest.Values{"file": final.Name})
+	w.act(successor, "restore", jujutest.Values{"file": final.Name})
 	w.Settle()
-	w.wantMembers(heir)
+	w.wantMembers(successor)
 }
 
 func TestNoSpace(t *testing.T) {

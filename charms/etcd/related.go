@@ -16,8 +16,8 @@ import (
 	"leadline/lib/juju"
 )
 
-// relative is one application on the db endpoint.
-type relative struct {
+// clientApp is one application on the db endpoint.
+type clientApp struct {
 	relation    juju.Relation
 	application string
 	units       []juju.UnitName
@@ -32,7 +32,7 @@ type relative struct {
 // related is all of them.
 type related struct {
 	// relations are in the order in which they were made.
-	relations []relative
+	relations []clientApp
 	// goal also holds the applications and the units that have yet to join, or to finish leaving.
 	goal map[juju.UnitName]juju.GoalUnit
 }
@@ -46,7 +46,7 @@ func (m *member) readRelated(ctx context.Context) (related, error) {
 	slices.SortFunc(relations, func(a, b juju.Relation) int { return cmp.Compare(numberOf(a), numberOf(b)) })
 	r := related{goal: goal.Relations[etcdunit.ClientEndpoint]}
 	for _, relation := range relations {
-		client, err := m.readRelative(ctx, relation)
+		client, err := m.readClient(ctx, relation)
 		if err != nil {
 			return related{}, err
 		}
@@ -61,7 +61,7 @@ func numberOf(relation juju.Relation) int {
 	return number
 }
 
-func (m *member) readRelative(ctx context.Context, relation juju.Relation) (relative, error) {
+func (m *member) readClient(ctx context.Context, relation juju.Relation) (clientApp, error) {
 	application, applicationErr := relation.RemoteApplication(ctx)
 	units, unitsErr := relation.Units(ctx)
 	offer, offered, offerErr := etcdrel.OfferKey.Recall(ctx, relation.Mine())
@@ -72,7 +72,7 @@ func (m *member) readRelative(ctx context.Context, relation juju.Relation) (rela
 	if unreadable {
 		requestsErr = nil
 	}
-	client := relative{relation: relation, application: application, units: units, requests: requests, offer: offer, legacy: legacy}
+	client := clientApp{relation: relation, application: application, units: units, requests: requests, offer: offer, legacy: legacy}
 	client.asks = offered || len(requests) > 0 || unreadable && legacy.Key == ""
 	client.foreign = !client.asks && (legacy.Key != "" || m.cluster.Access.Users[etcdpeers.UserOf(application)] != "")
 	return client, cmp.Or(applicationErr, unitsErr, offerErr, legacyErr, requestsErr)
@@ -80,13 +80,13 @@ func (m *member) readRelative(ctx context.Context, relation juju.Relation) (rela
 
 func (r related) has(application string) bool {
 	_, expected := r.goal[juju.UnitName(application)]
-	return application != "" && (expected || slices.ContainsFunc(r.relations, func(c relative) bool { return c.application == application }))
+	return application != "" && (expected || slices.ContainsFunc(r.relations, func(c clientApp) bool { return c.application == application }))
 }
 
 // lingering reports whether something has left the relations and not yet the model, of which no hook will tell.
 func (r related) lingering() bool {
 	for name, unit := range r.goal {
-		if unit.Dying() || !slices.ContainsFunc(r.relations, func(c relative) bool { return c.application == name.Application() }) {
+		if unit.Dying() || !slices.ContainsFunc(r.relations, func(c clientApp) bool { return c.application == name.Application() }) {
 			return true
 		}
 	}
@@ -114,18 +114,18 @@ func signed(request juju.From[etcdrel.Request]) bool {
 }
 
 func (r related) anyForeignRoot(users etcdadmin.Users) bool {
-	return slices.ContainsFunc(r.relations, func(c relative) bool { return c.foreign && users[etcdpeers.UserOf(c.application)] == etcdadmin.Root })
+	return slices.ContainsFunc(r.relations, func(c clientApp) bool { return c.foreign && users[etcdpeers.UserOf(c.application)] == etcdadmin.Root })
 }
 
 // anyServedGuest reports whether a guest has had a certificate from this unit already.
 func (r related) anyServedGuest(users etcdadmin.Users) bool {
-	return slices.ContainsFunc(r.relations, func(c relative) bool {
+	return slices.ContainsFunc(r.relations, func(c clientApp) bool {
 		return c.role(users) == etcdadmin.Guest && (c.legacy.Key != "" || len(c.offer.Certs) > 0)
 	})
 }
 
 // role returns the application's, or "" if it has no user.
-func (c relative) role(users etcdadmin.Users) etcdadmin.Role {
+func (c clientApp) role(users etcdadmin.Users) etcdadmin.Role {
 	role := users[etcdpeers.UserOf(c.application)]
 	for _, unit := range c.units {
 		role = cmp.Or(role, users[etcdpeers.UserOf(unit)])

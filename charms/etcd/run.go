@@ -45,7 +45,7 @@ func (m *member) ensure(ctx context.Context) error {
 	}
 	m.me.Listening = flags.Serves(outcome)
 	if deferred == nil {
-		m.me.Seat, m.memory.Seat = m.seat, m.seat
+		m.me.Server, m.memory.Server = m.seat, m.seat
 	}
 	if err := errors.Join(m.noteData(), m.installTools()); err != nil {
 		return err
@@ -55,13 +55,13 @@ func (m *member) ensure(ctx context.Context) error {
 
 // permitRestart lets members restart one at a time, and none whose absence would cost quorum that need not be lost.
 func (m *member) permitRestart(ctx context.Context) error {
-	roster := m.knownRoster()
-	if len(roster.Voters()) < 2 {
+	list := m.knownMembers()
+	if len(list.Voters()) < 2 {
 		return nil
 	}
-	if absent := m.absentVoters(roster); len(absent) > 0 && len(roster.Voters())-len(absent) <= roster.Quorum() {
+	if absent := m.absentVoters(list); len(absent) > 0 && len(list.Voters())-len(absent) <= list.Quorum() {
 		// Members that have moved together would each wait for the other, who cannot find it.
-		if m.me.Seat.Addr != m.seat.Addr {
+		if m.me.Server.Addr != m.seat.Addr {
 			return nil
 		}
 		return reason.Waiting(rolling.CodeAwaitingTurn, "new settings apply once %s is back: a restart now would lose quorum", absent[0])
@@ -115,7 +115,7 @@ func (m *member) installTools() error {
 	return errors.Join(
 		m.InstallTool(m.Paths.Program("etcdutl"), nil),
 		m.InstallTool(m.Paths.Program("etcdctl"), map[string]string{
-			"ETCDCTL_ENDPOINTS": etcdunit.LocalURL(m.me.Seat), "ETCDCTL_CACERT": admin.CA, "ETCDCTL_CERT": admin.Cert, "ETCDCTL_KEY": admin.Key,
+			"ETCDCTL_ENDPOINTS": etcdunit.LocalURL(m.me.Server), "ETCDCTL_CACERT": admin.CA, "ETCDCTL_CERT": admin.Cert, "ETCDCTL_KEY": admin.Key,
 		}))
 }
 

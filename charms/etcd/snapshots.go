@@ -33,7 +33,7 @@ func (m *member) keepSnapshots(ctx context.Context) error {
 		return files.Cancel()
 	}
 	schedule := etcdschedule.Schedule{
-		URL: etcdunit.LocalURL(m.me.Seat), TLS: m.AdminTLS(), Dir: m.store.Dir, Interval: m.settings.SnapshotInterval, Retention: m.settings.Retention,
+		URL: etcdunit.LocalURL(m.me.Server), TLS: m.AdminTLS(), Dir: m.store.Dir, Interval: m.settings.SnapshotInterval, Retention: m.settings.Retention,
 	}
 	var remoteErr error
 	if m.settings.S3.Host != "" {

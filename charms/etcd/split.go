@@ -36,7 +36,7 @@ func (m *member) ownStatus(ctx context.Context) (etcdadmin.Status, error) {
 }
 
 // adoptStaged swaps in what an action has staged. A rebuild first waits for the
-// roll call, and is dropped if that shows any write that it would lose.
+// quorum query, and is dropped if that shows any write that it would lose.
 func (m *member) adoptStaged(ctx context.Context) error {
 	staged, found, err := m.store.StagedOrigin()
 	if err != nil {
@@ -74,7 +74,7 @@ func (m *member) objectTo(ctx context.Context, rebuild etcdpeers.Generation) err
 // is a rebuild which took it for lost, while it has quorum and writes that the rebuild lacks.
 func (m *member) defies(ctx context.Context, origin etcddata.Origin, later etcdpeers.Generation) bool {
 	view := m.view()
-	if holdout := view.Holdout(later); origin.Defies == later || holdout != "" && view.Peers[holdout].Generation == origin.Generation {
+	if dissenter := view.Dissenter(later); origin.Defies == later || dissenter != "" && view.Peers[dissenter].Generation == origin.Generation {
 		return true
 	}
 	if !view.Rebuilt(later) || !m.Services.Started(etcdunit.Service) {
@@ -96,8 +96,8 @@ func (m *member) checkAgreement(context.Context) error {
 	}
 	view := m.view()
 	latest := view.Generation(m.cluster.Cluster)
-	if holdout := view.Holdout(latest); holdout != "" {
-		return reason.Blocked(CodeSplit, "%s was rebuilt while %s had quorum", latest.Founder, holdout).WithFix("run rebuild force=true on the one whose data is to stay").
+	if dissenter := view.Dissenter(latest); dissenter != "" {
+		return reason.Blocked(CodeSplit, "%s was rebuilt while %s had quorum", latest.Founder, dissenter).WithFix("run rebuild force=true on the one whose data is to stay").
 			WithDetail("There are two clusters, and each keeps its data until you choose. The masters use that of %s.", latest.Founder)
 	}
 	return nil
@@ -111,41 +111,41 @@ func join(units []juju.UnitName) string {
 	return strings.Join(names, ", ")
 }
 
-// callRoll asks the other members while this one is without quorum, and again for as long as any answers.
-func (m *member) callRoll(cause *reason.Reason) error {
+// queryQuorum asks the other members while this one is without quorum, and again for as long as any answers.
+func (m *member) queryQuorum(cause *reason.Reason) error {
 	now := m.Now().UTC()
 	lost := len(m.awaited) > 0 || cause != nil && (cause.Code == CodeQuorumLost || cause.Code == CodeCutOff)
-	switch call := m.me.Call; {
+	switch call := m.me.Query; {
 	case cause == nil:
-		m.me.Call = etcdpeers.RollCall{}
+		m.me.Query = etcdpeers.QuorumQuery{}
 	case lost && (call.Since.IsZero() || now.Before(call.At)):
-		m.me.Call = etcdpeers.RollCall{Since: now, At: now}
+		m.me.Query = etcdpeers.QuorumQuery{Since: now, At: now}
 	case len(m.view().Answers(m.name)) > 0 && now.Sub(call.At) >= etcdpeers.Renewal:
-		m.me.Call.At = now
+		m.me.Query.At = now
 	}
-	if m.me.Call.Since.IsZero() || m.me.Call.Closed {
+	if m.me.Query.Since.IsZero() || m.me.Query.Closed {
 		return disk.Remove(m.busyFile())
 	}
 	return stored.Save(m.busyFile(), now)
 }
 
-// busyFile holds when the last hook ended, while a roll call is open.
+// busyFile holds when the last hook ended, while a quorum query is open.
 func (m *member) busyFile() string { return m.Paths.State("roll-call.json") }
 
-func (m *member) closeRollCall() error {
+func (m *member) closeQuery() error {
 	busyUntil, _, err := stored.Recall[time.Time](m.busyFile())
 	if err == nil {
-		m.me.Call.Close(busyUntil, m.Now())
+		m.me.Query.Close(busyUntil, m.Now())
 	}
 	return err
 }
 
-// answerRollCalls says nothing for a member that does not run, which then counts as off.
-func (m *member) answerRollCalls(ctx context.Context) {
+// answerQueries says nothing for a member that does not run, which then counts as off.
+func (m *member) answerQueries(ctx context.Context) {
 	m.me.Answers = map[juju.UnitName]etcdpeers.Answer{}
 	for unit, peer := range m.cluster.Peers {
-		if unit != m.name && !peer.Call.At.IsZero() {
-			m.me.Answers[unit] = etcdpeers.Answer{To: peer.Call.At}
+		if unit != m.name && !peer.Query.At.IsZero() {
+			m.me.Answers[unit] = etcdpeers.Answer{To: peer.Query.At}
 		}
 	}
 	if len(m.me.Answers) == 0 {

@@ -191,7 +191,7 @@ func (w *world) start(u *unittest.Unit, p supervisor.Process) *server {
 		s.id = s.raft.add(peerURL, false)
 	} else {
 		for _, r := range w.rafts {
-			place, found := r.roster().Find(func(m etcdadmin.Member) bool { return m.PeerURL == peerURL && m.Name == "" })
+			place, found := r.list().Find(func(m etcdadmin.Member) bool { return m.PeerURL == peerURL && m.Name == "" })
 			if found && r.elect() != 0 && len(r.members) == strings.Count(flag(p, "initial-cluster"), "=") {
 				s.raft, s.id = r, place.ID
 			}

@@ -21,7 +21,7 @@ import (
 // raft is etcd's membership: who may start, who has a vote, and whether there is quorum.
 type raft struct {
 	*world
-	roster etcdadmin.Roster
+	roster etcdadmin.MemberList
 	leader etcdadmin.ID
 	lastID etcdadmin.ID
 	keys   map[string]string
@@ -187,9 +187,9 @@ func (c etcdClient) Status(context.Context) (etcdadmin.Status, error) {
 	return status, nil
 }
 
-func (c etcdClient) Roster(context.Context) (etcdadmin.Roster, error) {
+func (c etcdClient) MemberList(context.Context) (etcdadmin.MemberList, error) {
 	c.raft.roster.Index++ // Kubernetes writes all the time.
-	return etcdadmin.Roster{Index: c.raft.roster.Index, Members: slices.Clone(c.raft.roster.Members)}, c.failure()
+	return etcdadmin.MemberList{Index: c.raft.roster.Index, Members: slices.Clone(c.raft.roster.Members)}, c.failure()
 }
 
 func (c etcdClient) AddLearner(_ context.Context, peerURL string) error {

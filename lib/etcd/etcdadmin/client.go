@@ -69,8 +69,8 @@ type Alarm struct {
 type Client interface {
 	io.Closer
 	Status(context.Context) (Status, error)
-	// Roster needs quorum, so it is never stale.
-	Roster(context.Context) (Roster, error)
+	// MemberList needs quorum, so it is never stale.
+	MemberList(context.Context) (MemberList, error)
 
 	AddLearner(ctx context.Context, peerURL string) error
 	Promote(context.Context, ID) error
@@ -164,8 +164,8 @@ func (c client) Status(ctx context.Context) (Status, error) {
 	}, nil
 }
 
-// Roster reads the index between two equal lists, so that it is exactly theirs.
-func (c client) Roster(ctx context.Context) (Roster, error) {
+// MemberList reads the index between two equal lists, so that it is exactly theirs.
+func (c client) MemberList(ctx context.Context) (MemberList, error) {
 	before, err := c.members(ctx)
 	for err == nil {
 		var status Status
@@ -174,11 +174,11 @@ func (c client) Roster(ctx context.Context) (Roster, error) {
 		}
 		var after []Member
 		if after, err = c.members(ctx); err == nil && slices.Equal(before, after) {
-			return Roster{Index: status.Index, Members: after}, nil
+			return MemberList{Index: status.Index, Members: after}, nil
 		}
 		before = after
 	}
-	return Roster{}, err
+	return MemberList{}, err
 }
 
 func (c client) members(ctx context.Context) ([]Member, error) {

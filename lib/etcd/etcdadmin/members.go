@@ -44,15 +44,15 @@ func (m Member) String() string {
 	return m.PeerURL
 }
 
-// Roster is the member list at one moment.
-type Roster struct {
-	// Index is a Raft index of that moment, which orders rosters.
+// MemberList is the member list at one moment.
+type MemberList struct {
+	// Index is a Raft index of that moment, which orders member lists.
 	Index   uint64   `json:"index"`
 	Members []Member `json:"members"`
 }
 
 // Find returns the first member that matches.
-func (r Roster) Find(match func(Member) bool) (Member, bool) {
+func (r MemberList) Find(match func(Member) bool) (Member, bool) {
 	if i := slices.IndexFunc(r.Members, match); i >= 0 {
 		return r.Members[i], true
 	}
@@ -60,12 +60,12 @@ func (r Roster) Find(match func(Member) bool) (Member, bool) {
 }
 
 // Member returns the member with an ID.
-func (r Roster) Member(id ID) (Member, bool) {
+func (r MemberList) Member(id ID) (Member, bool) {
 	return r.Find(func(m Member) bool { return m.ID == id })
 }
 
 // Describe names the member with an ID for people, also one that has left.
-func (r Roster) Describe(id ID) string {
+func (r MemberList) Describe(id ID) string {
 	if member, listed := r.Member(id); listed {
 		return member.String()
 	}
@@ -73,16 +73,16 @@ func (r Roster) Describe(id ID) string {
 }
 
 // Voters returns the members that count towards quorum.
-func (r Roster) Voters() []Member {
+func (r MemberList) Voters() []Member {
 	return slices.DeleteFunc(slices.Clone(r.Members), func(m Member) bool { return m.Learner })
 }
 
 // Quorum returns how many voters must be up.
-func (r Roster) Quorum() int { return len(r.Voters())/2 + 1 }
+func (r MemberList) Quorum() int { return len(r.Voters())/2 + 1 }
 
 // FirstToGo returns the member to remove next on the way to removing one. That is one
 // of the absent voters for as long as the rest would be left without quorum.
-func (r Roster) FirstToGo(leaver Member, absent []Member) Member {
+func (r MemberList) FirstToGo(leaver Member, absent []Member) Member {
 	absent = slices.DeleteFunc(slices.Clone(absent), func(m Member) bool { return m.ID == leaver.ID })
 	if rest := len(r.Voters()) - 1; !leaver.Learner && len(absent) > 0 && rest-len(absent) <= rest/2 {
 		return absent[0]

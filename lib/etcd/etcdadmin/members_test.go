@@ -16,7 +16,7 @@ func TestMemberNamesItsUnit(t *testing.T) {
 
 func TestLearnersDoNotCountTowardsQuorum(t *testing.T) {
 	for voters, want := range map[int]int{1: 1, 2: 2, 3: 2, 4: 3, 5: 3} {
-		if got := (Roster{Members: append(make([]Member, voters), Member{Learner: true})}).Quorum(); got != want {
+		if got := (MemberList{Members: append(make([]Member, voters), Member{Learner: true})}).Quorum(); got != want {
 			t.Errorf("%d voters: got %d, want %d", voters, got, want)
 		}
 	}

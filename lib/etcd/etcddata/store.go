@@ -38,7 +38,7 @@ type Origin struct {
 	Initial string `json:"initial"`
 	// Member is 0 until the founder of a generation has first answered.
 	Member etcdadmin.ID `json:"member,omitempty"`
-	// Since is the index of a roster that lists Member.
+	// Since is the index of a member list that lists Member.
 	Since uint64 `json:"since,omitempty"`
 	// Written is set once etcd has made its files.
 	Written bool `json:"written,omitempty"`

@@ -73,9 +73,9 @@ func NewCredential(id string, now time.Time) Credential {
 	return Credential{ID: id, Expires: now.Add(pki.Life).UTC().Truncate(time.Second)}
 }
 
-// Heed takes in what an action on another unit has done to etcd's users, and Juju has yet to tell
+// CatchUp takes in what an action on another unit has done to etcd's users, and Juju has yet to tell
 // of. It adopts a credential that is new in etcd, and returns the users of those that are gone.
-func (a *Access) Heed(have etcdadmin.Auth, now time.Time) (deleted []string) {
+func (a *Access) CatchUp(have etcdadmin.Auth, now time.Time) (deleted []string) {
 	for user := range have.Users {
 		if id, packaged := strings.CutPrefix(user, personPrefix); packaged && a.Users[user] == "" {
 			a.Credentials = append(a.Credentials, NewCredential(id, now))
@@ -108,8 +108,8 @@ func (v View) Credentials(access Access, now time.Time) []Credential {
 	return slices.SortedFunc(maps.Values(byID), func(a, b Credential) int { return cmp.Compare(a.ID, b.ID) })
 }
 
-// Staff returns the users that are no related charm's: etcd's own units, and the people with a credential.
-func (v View) Staff(access Access, now time.Time) etcdadmin.Users {
+// OwnUsers returns the users that are no related charm's: etcd's own units, and the people with a credential.
+func (v View) OwnUsers(access Access, now time.Time) etcdadmin.Users {
 	users := etcdadmin.Users{etcdadmin.RootUser: etcdadmin.Root}
 	// A unit that has yet to be refreshed goes by its own name.
 	for _, unit := range slices.Concat(v.Units(), slices.Collect(maps.Keys(v.Goal))) {

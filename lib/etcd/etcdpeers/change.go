@@ -27,28 +27,28 @@ func (c Change) String() string { return fmt.Sprintf("%s %s", c.Verb, c.Member) 
 
 // Next returns the change that is due, if any. Any voter may make it: all choose
 // alike, and etcd itself admits only one learner at a time.
-func (v View) Next(generation Generation, roster etcdadmin.Roster) (Change, bool) {
-	candidate, waiting := v.admissible(generation, roster)
-	if stale, found := roster.Find(func(m etcdadmin.Member) bool { return v.stale(m, waiting) }); found {
+func (v View) Next(generation Generation, list etcdadmin.MemberList) (Change, bool) {
+	candidate, waiting := v.admissible(generation, list)
+	if stale, found := list.Find(func(m etcdadmin.Member) bool { return v.stale(m, waiting) }); found {
 		return Change{Remove, stale}, true
 	}
-	if learner, found := roster.Find(func(m etcdadmin.Member) bool { return m.Learner }); found {
+	if learner, found := list.Find(func(m etcdadmin.Member) bool { return m.Learner }); found {
 		return Change{Promote, learner}, learner.Name != ""
 	}
 	if waiting {
-		return Change{Add, etcdadmin.Member{PeerURL: candidate.Seat.PeerURL(), Learner: true}}, true
+		return Change{Add, etcdadmin.Member{PeerURL: candidate.Server.PeerURL(), Learner: true}}, true
 	}
 	return Change{}, false
 }
 
-// stale reports whether no unit will ever run the member again. One that an
-// operator added by hand, under a name of their own, is left alone.
+// stale reports whether no unit will ever run the member again. One that a
+// person added by hand, under a name of their own, is left alone.
 func (v View) stale(m etcdadmin.Member, inTheWay bool) bool {
 	for _, peer := range v.Peers {
 		if peer.Abandoned == m.ID {
 			return true
 		}
-		if m.Name == "" && peer.Seat.PeerURL() == m.PeerURL {
+		if m.Name == "" && peer.Server.PeerURL() == m.PeerURL {
 			return false
 		}
 	}
@@ -65,11 +65,11 @@ func (v View) ours(unit juju.UnitName) bool {
 }
 
 // admissible returns the oldest candidate that nothing stands in the way of.
-func (v View) admissible(generation Generation, roster etcdadmin.Roster) (Peer, bool) {
+func (v View) admissible(generation Generation, list etcdadmin.MemberList) (Peer, bool) {
 	for _, unit := range v.Units() {
 		peer := v.Peers[unit]
-		_, listed := roster.Find(func(m etcdadmin.Member) bool { return m.PeerURL == peer.Seat.PeerURL() })
-		if _, unproved := v.Unproved(unit, roster); peer.Candidate && peer.Generation == generation && !listed && !unproved {
+		_, listed := list.Find(func(m etcdadmin.Member) bool { return m.PeerURL == peer.Server.PeerURL() })
+		if _, unproved := v.Unproved(unit, list); peer.Candidate && peer.Generation == generation && !listed && !unproved {
 			return peer, true
 		}
 	}
@@ -78,9 +78,9 @@ func (v View) admissible(generation Generation, roster etcdadmin.Roster) (Peer, 
 
 // Unproved returns the first voter between which and a candidate the peer port
 // has not been opened in both directions.
-func (v View) Unproved(candidate juju.UnitName, roster etcdadmin.Roster) (juju.UnitName, bool) {
+func (v View) Unproved(candidate juju.UnitName, list etcdadmin.MemberList) (juju.UnitName, bool) {
 	mine := v.Peers[candidate]
-	for _, voter := range roster.Voters() {
+	for _, voter := range list.Voters() {
 		unit := voter.Unit()
 		if theirs := v.Peers[unit]; v.ours(unit) && unit != candidate && (!mine.reaches(theirs) || !theirs.reaches(mine)) {
 			return unit, true

@@ -14,7 +14,7 @@ func TestNext(t *testing.T) {
 	seat := func(host byte) etcdrel.Server {
 		return etcdrel.Server{Addr: netip.AddrFrom4([4]byte{10, 0, 0, host}), PeerPort: 2380}
 	}
-	both := []netip.AddrPort{Peer{Seat: seat(1)}.PeerPort(), Peer{Seat: seat(2)}.PeerPort()}
+	both := []netip.AddrPort{Peer{Server: seat(1)}.PeerPort(), Peer{Server: seat(2)}.PeerPort()}
 	for name, c := range map[string]struct {
 		edit   func(voter, newcomer *Peer)
 		others []etcdadmin.Member
@@ -32,8 +32,8 @@ func TestNext(t *testing.T) {
 		"a member with no data":  {others: []etcdadmin.Member{{ID: 2, Name: "etcd-1"}}, edit: func(_, newcomer *Peer) { newcomer.Abandoned = 2 }, want: "remove etcd/1"},
 		"a voter not heard from": {others: []etcdadmin.Member{{ID: 2, Name: "etcd-2"}}},
 	} {
-		voter := Peer{Seat: seat(1), Listening: true, Reaches: both, Generation: generation, HasData: true}
-		newcomer := Peer{Seat: seat(2), Listening: true, Reaches: both, Generation: generation, Candidate: true}
+		voter := Peer{Server: seat(1), Listening: true, Reaches: both, Generation: generation, HasData: true}
+		newcomer := Peer{Server: seat(2), Listening: true, Reaches: both, Generation: generation, Candidate: true}
 		if c.edit != nil {
 			c.edit(&voter, &newcomer)
 		}
@@ -41,7 +41,7 @@ func TestNext(t *testing.T) {
 			Peers: map[juju.UnitName]Peer{"etcd/0": voter, "etcd/1": newcomer},
 			Goal:  map[juju.UnitName]juju.GoalUnit{"etcd/0": {}, "etcd/1": {}, "etcd/2": {}},
 		}
-		change, due := view.Next(generation, etcdadmin.Roster{Members: append(c.others, etcdadmin.Member{ID: 1, Name: "etcd-0"})})
+		change, due := view.Next(generation, etcdadmin.MemberList{Members: append(c.others, etcdadmin.Member{ID: 1, Name: "etcd-0"})})
 		if due != (c.want != "") || due && change.String() != c.want {
 			t.Errorf("%s: got %q, %t; want %q", name, change, due, c.want)
 		}

@@ -60,10 +60,10 @@ type Cluster struct {
 
 // Peer is one unit's account of itself.
 type Peer struct {
-	// Seat is where its member listens, or will.
-	Seat etcdrel.Server `json:"seat,omitzero"`
-	// Front is its address for clients.
-	Front netip.Addr `json:"front,omitzero"`
+	// Server is where its member listens, or will.
+	Server etcdrel.Server `json:"seat,omitzero"`
+	// ClientAddr is its address for clients.
+	ClientAddr netip.Addr `json:"front,omitzero"`
 	// Listening is whether etcd, or the agent in its place, has the peer port open.
 	Listening bool `json:"listening,omitempty"`
 	// Reaches are the peer ports that it has opened from its side.
@@ -77,11 +77,11 @@ type Peer struct {
 	Candidate  bool       `json:"candidate,omitempty"`
 	// Abandoned is a member whose data it no longer has.
 	Abandoned etcdadmin.ID `json:"abandoned,omitempty"`
-	// Roster is the member list as it last read it.
-	Roster etcdadmin.Roster `json:"roster,omitzero"`
+	// MemberList is the member list as it last read it.
+	MemberList etcdadmin.MemberList `json:"roster,omitzero"`
 
-	// Call is set while it has lost quorum, and Answers are its own to the others' calls.
-	Call    RollCall                 `json:"call,omitzero"`
+	// Query is set while it has lost quorum, and Answers are its own to the others' queries.
+	Query   QuorumQuery              `json:"call,omitzero"`
 	Answers map[juju.UnitName]Answer `json:"answers,omitempty"`
 	// Rebuilt is the last generation that it knows to come of a rebuild, and Defies one for which it keeps its data.
 	Rebuilt Generation `json:"rebuilt,omitzero"`
@@ -97,14 +97,14 @@ type Peer struct {
 
 // Validate implements the check that stored.Decode runs.
 func (p Peer) Validate() error {
-	if (p.Listening || p.Candidate) && (!p.Seat.Addr.Is4() || p.Seat.PeerPort == 0) {
+	if (p.Listening || p.Candidate) && (!p.Server.Addr.Is4() || p.Server.PeerPort == 0) {
 		return errors.New("no IPv4 address, or no peer port")
 	}
 	return nil
 }
 
 // PeerPort returns where the unit listens for other members.
-func (p Peer) PeerPort() netip.AddrPort { return netip.AddrPortFrom(p.Seat.Addr, p.Seat.PeerPort) }
+func (p Peer) PeerPort() netip.AddrPort { return netip.AddrPortFrom(p.Server.Addr, p.Server.PeerPort) }
 
 func (p Peer) reaches(other Peer) bool {
 	return other.Listening && slices.Contains(p.Reaches, other.PeerPort())
@@ -117,21 +117,21 @@ type View struct {
 	Goal map[juju.UnitName]juju.GoalUnit
 }
 
-// Generation returns the highest generation that the charter or a unit knows of.
-func (v View) Generation(charter Cluster) Generation {
-	latest := charter.Generation
+// Generation returns the highest generation that the record or a unit knows of.
+func (v View) Generation(record Cluster) Generation {
+	latest := record.Generation
 	for _, peer := range v.Peers {
 		latest = Latest(latest, peer.Generation)
 	}
 	return latest
 }
 
-// Roster returns the newest member list of a generation that any unit has read.
-func (v View) Roster(generation Generation) etcdadmin.Roster {
-	var newest etcdadmin.Roster
+// MemberList returns the newest member list of a generation that any unit has read.
+func (v View) MemberList(generation Generation) etcdadmin.MemberList {
+	var newest etcdadmin.MemberList
 	for _, unit := range v.Units() {
-		if peer := v.Peers[unit]; peer.Generation == generation && peer.Roster.Index > newest.Index {
-			newest = peer.Roster
+		if peer := v.Peers[unit]; peer.Generation == generation && peer.MemberList.Index > newest.Index {
+			newest = peer.MemberList
 		}
 	}
 	return newest
@@ -170,19 +170,19 @@ func (v View) Gone(unit juju.UnitName) bool {
 	return !joined && (!exists || goal.Dying())
 }
 
-// Amend returns the charter that the leader should record. An unborn cluster
+// Amend returns the record that the leader should write. An unborn cluster
 // gets a new founder only when the last one is gone.
-func (v View) Amend(charter Cluster, leader juju.UnitName) Cluster {
-	if latest := v.Generation(charter); len(v.Holders(latest)) > 0 {
+func (v View) Amend(record Cluster, leader juju.UnitName) Cluster {
+	if latest := v.Generation(record); len(v.Holders(latest)) > 0 {
 		return Cluster{Generation: latest, Born: true}
 	}
-	if !charter.Born && v.Gone(charter.Generation.Founder) {
-		return Cluster{Generation: Generation{Number: charter.Generation.Number + 1, Founder: leader}}
+	if !record.Born && v.Gone(record.Generation.Founder) {
+		return Cluster{Generation: Generation{Number: record.Generation.Number + 1, Founder: leader}}
 	}
-	return charter
+	return record
 }
 
-// NextCluster returns a charter in place of one that is lost. It takes the cluster
+// NextCluster returns a record in place of one that is lost. It takes the cluster
 // for unborn only if every unit says that it never was in one.
 func (v View) NextCluster() Cluster {
 	latest := v.Generation(Cluster{})

@@ -9,15 +9,15 @@ import (
 )
 
 const (
-	// Silence is how long a unit has to answer a RollCall before it counts as off.
+	// Silence is how long a unit has to answer a QuorumQuery before it counts as off.
 	Silence = 30 * time.Second
 	// Renewal is how often those that answer are asked again.
 	Renewal = Silence / 2
 )
 
-// RollCall is the question of a member that has lost quorum: do the others have it?
+// QuorumQuery is the question of a member that has lost quorum: do the others have it?
 // Juju carries it between machines that cannot reach each other. Its times are the asker's.
-type RollCall struct {
+type QuorumQuery struct {
 	// Since is when it was first asked, and At when last.
 	Since time.Time `json:"since"`
 	At    time.Time `json:"at"`
@@ -25,42 +25,42 @@ type RollCall struct {
 	Closed bool `json:"closed,omitempty"`
 }
 
-// Close closes the call if it has stood for long enough. Juju shows a unit a new answer only
+// Close closes the query if it has stood for long enough. Juju shows a unit a new answer only
 // with that answer's own hook, which waits behind actions and wakes. So the unit must also
 // have been idle, or else the answer may be there unseen.
-func (c *RollCall) Close(busyUntil, now time.Time) {
+func (q *QuorumQuery) Close(busyUntil, now time.Time) {
 	const idle, longest = 3 * time.Second, 10 * Silence
-	if age := now.Sub(c.Since); !c.Since.IsZero() && (age >= Silence && now.Sub(busyUntil) >= idle || age >= longest) {
-		c.Closed = true
+	if age := now.Sub(q.Since); !q.Since.IsZero() && (age >= Silence && now.Sub(busyUntil) >= idle || age >= longest) {
+		q.Closed = true
 	}
 }
 
-// Answer is what a running member says to a RollCall.
+// Answer is what a running member says to a QuorumQuery.
 type Answer struct {
-	// To is the call's At.
+	// To is the query's At.
 	To     time.Time `json:"to"`
 	Quorum bool      `json:"quorum,omitempty"`
 	// Revision is given only without quorum, when it stands still.
 	Revision int64 `json:"revision,omitempty"`
 }
 
-// Answers returns those that a unit's call has had lately from the members of its generation, oldest unit first.
+// Answers returns those that a unit's query has had lately from the members of its generation, oldest unit first.
 func (v View) Answers(asker juju.UnitName) []juju.From[Answer] {
 	me := v.Peers[asker]
 	var answers []juju.From[Answer]
 	for _, unit := range v.Holders(me.Generation) {
 		answer, given := v.Peers[unit].Answers[asker]
-		if given && !me.Call.Since.IsZero() && !answer.To.Before(me.Call.Since) && me.Call.At.Sub(answer.To) <= Silence {
+		if given && !me.Query.Since.IsZero() && !answer.To.Before(me.Query.Since) && me.Query.At.Sub(answer.To) <= Silence {
 			answers = append(answers, juju.From[Answer]{Unit: unit, Value: answer})
 		}
 	}
 	return answers
 }
 
-// Awaited returns the members that may yet answer a unit's call.
+// Awaited returns the members that may yet answer a unit's query.
 func (v View) Awaited(asker juju.UnitName) []juju.UnitName {
 	me, answers := v.Peers[asker], v.Answers(asker)
-	if me.Call.Closed {
+	if me.Query.Closed {
 		return nil
 	}
 	return slices.DeleteFunc(v.Holders(me.Generation), func(unit juju.UnitName) bool {
@@ -95,8 +95,8 @@ func (v View) Rebuilt(generation Generation) bool {
 	return generation.Number > 0 && v.first(func(peer Peer) bool { return peer.Rebuilt == generation }) != ""
 }
 
-// Holdout returns the oldest unit that keeps its data in spite of a generation, or "".
-func (v View) Holdout(against Generation) juju.UnitName {
+// Dissenter returns the oldest unit that keeps its data in spite of a generation, or "".
+func (v View) Dissenter(against Generation) juju.UnitName {
 	return v.first(func(peer Peer) bool { return peer.HasData && against.Number > 0 && peer.Defies == against })
 }
 

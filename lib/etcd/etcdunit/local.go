@@ -51,8 +51,8 @@ func New(u *unit.Unit) Local {
 type Memory struct {
 	// Dir is the Store's, once there has been data in it.
 	Dir string `json:"dir,omitempty"`
-	// Seat is where the running etcd listens. It lags the options until a restart.
-	Seat etcdrel.Server `json:"seat,omitzero"`
+	// Server is where the running etcd listens. It lags the options until a restart.
+	Server etcdrel.Server `json:"seat,omitzero"`
 	// Generation is the last of which the unit has had data.
 	Generation etcdpeers.Generation `json:"generation,omitzero"`
 	// Member is the last that it ran.
@@ -113,8 +113,8 @@ func (n Local) Settings(ctx context.Context) (Settings, error) {
 	return unit.ReadSettings[Options](ctx, n.Unit)
 }
 
-// Seat returns where the options and the binding ask the member to listen.
-func (n Local) Seat(ctx context.Context, settings Settings) (etcdrel.Server, error) {
+// WantedServer returns where the options and the binding ask the member to listen.
+func (n Local) WantedServer(ctx context.Context, settings Settings) (etcdrel.Server, error) {
 	binding, err := n.Bind(ctx, etcdpeers.Endpoint)
 	return etcdrel.Server{Unit: n.Hook.Unit, Addr: binding.Addr, Others: binding.Others, Port: settings.Port, PeerPort: settings.PeerPort}, err
 }
@@ -131,8 +131,8 @@ func (n Local) AdminTLS() pki.Files { return n.TLS("admin") }
 func Loopback() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
 
 // LocalURL returns the URL of the unit's own member.
-func LocalURL(seat etcdrel.Server) string {
-	return etcdrel.Server{Addr: Loopback(), Port: seat.Port}.URL()
+func LocalURL(server etcdrel.Server) string {
+	return etcdrel.Server{Addr: Loopback(), Port: server.Port}.URL()
 }
 
 // DialLocal connects to the unit's own member.
@@ -154,10 +154,10 @@ func (n Local) localURL() (string, error) {
 		return "", err
 	case !n.Services.Started(Service):
 		return "", errors.New("etcd does not run on this unit: its status says why")
-	case memory.Seat.Port == 0:
+	case memory.Server.Port == 0:
 		return strings.TrimSuffix(supervisor.HealthChecks(n.Paths)[Service].URL, HealthPath), nil
 	}
-	return LocalURL(memory.Seat), nil
+	return LocalURL(memory.Server), nil
 }
 
 // Connect connects to any member, and to the unit's own without leaving the machine.
@@ -194,23 +194,23 @@ func (n Local) Cluster(ctx context.Context) (Peers, error) {
 	others, othersErr := etcdpeers.PeerKey.ReadAll(ctx, c.Relation)
 	mine, _, mineErr := etcdpeers.PeerKey.Recall(ctx, c.Relation.Mine())
 	access, _, accessErr := etcdpeers.AccessKey.Read(ctx, c.Relation.Ours())
-	charter, _, charterErr := etcdpeers.ClusterKey.Read(ctx, c.Relation.Ours())
-	c.Goal, c.Cluster, c.Access, c.Peers[n.Hook.Unit] = goal.Units, charter, access, mine
+	record, _, recordErr := etcdpeers.ClusterKey.Read(ctx, c.Relation.Ours())
+	c.Goal, c.Cluster, c.Access, c.Peers[n.Hook.Unit] = goal.Units, record, access, mine
 	for _, other := range others {
 		c.Peers[other.Unit] = other.Value
 	}
 	// The leader works out again what it has no good copy of. The others wait for that.
-	if stored.Damaged(charterErr) || stored.Damaged(accessErr) {
+	if stored.Damaged(recordErr) || stored.Damaged(accessErr) {
 		if leader, _ := n.IsLeader(ctx); leader {
-			if stored.Damaged(charterErr) {
-				c.Cluster, charterErr = c.NextCluster(), nil
+			if stored.Damaged(recordErr) {
+				c.Cluster, recordErr = c.NextCluster(), nil
 			}
 			if stored.Damaged(accessErr) {
 				accessErr = nil
 			}
 		}
 	}
-	if err := errors.Join(goalErr, othersErr, mineErr, charterErr, accessErr); err != nil {
+	if err := errors.Join(goalErr, othersErr, mineErr, recordErr, accessErr); err != nil {
 		return Peers{}, err
 	}
 	return c, nil
