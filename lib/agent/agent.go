@@ -7,13 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
 	"net/netip"
 	"os"
-	"reflect"
-	"slices"
 	"sync"
 	"time"
 
@@ -21,57 +18,46 @@ import (
 	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
+	"leadline/lib/machine/podnet"
 )
 
-// Node is the part of an agent that only masters and workers have. It is
-// apart so that etcd's charm links nothing of Kubernetes.
-type Node interface {
-	// Adopt starts anew each of its duties that has changed.
-	Adopt(ctx context.Context, old, plan agentapi.Plan)
-	// Report adds its findings.
-	Report(*agentapi.Report)
-	// Members returns the addresses of the cluster's nodes.
-	Members() []netip.Addr
-	// Probes returns its part of a survey.
-	Probes(agentapi.Plan) []Probe
-}
-
-// NoNode is the Node of a unit that runs none.
-type NoNode struct{}
-
-// Adopt implements Node.
-func (NoNode) Adopt(context.Context, agentapi.Plan, agentapi.Plan) {}
-
-// Report implements Node.
-func (NoNode) Report(*agentapi.Report) {}
-
-// Members implements Node.
-func (NoNode) Members() []netip.Addr { return nil }
-
-// Probes implements Node.
-func (NoNode) Probes(agentapi.Plan) []Probe { return nil }
-
-// Agent is one unit's agent.
+// Agent is one unit's agent. Its exported fields may be changed before Run.
 type Agent struct {
-	// Node may be replaced before Run.
-	Node  Node
-	paths layout.Paths
+	// Parts are given each plan in this order.
+	Parts   []Part
+	Cluster Cluster
 
-	host   *hostWatch
-	routes *pathWatch
-	health loop.Guarded[map[string]bool]
+	paths  layout.Paths
+	host   *hostCheck
+	routes pathCheck
 	asked  loop.Guarded[time.Time]
 
-	// mu guards the plan and the tasks that carry it out.
-	mu                              sync.Mutex
-	plan                            agentapi.Plan
-	standIns, balancer, metricsTask loop.Task
+	// mu guards the plan, and is held while the parts adopt it.
+	mu   sync.Mutex
+	plan agentapi.Plan
 }
 
-// New returns the agent of the unit whose files are at paths.
+// Cluster is what a node's agent knows beyond its plan. It is handed in, so that etcd's links nothing of Kubernetes.
+type Cluster struct {
+	// Network is nil on a unit that is no node.
+	Network podnet.Network
+	// Nodes returns the addresses of all nodes, and Probes a survey of the others.
+	Nodes  func() []netip.Addr
+	Probes func(agentapi.Plan) []Probe
+}
+
+// New returns the agent of the unit whose files are at paths, with the parts that every agent has.
 func New(paths layout.Paths) *Agent {
-	a := &Agent{Node: NoNode{}, paths: paths, routes: newPathWatch()}
-	a.host = newHostWatch(paths, func() []netip.Addr { return a.Node.Members() })
+	a := &Agent{paths: paths}
+	a.host = newHostCheck(paths, &a.Cluster)
+	a.Parts = []Part{
+		a.host,
+		&a.routes,
+		Task(func(p agentapi.Plan) []agentapi.StandIn { return p.StandIns }, standIn),
+		balance(agentapi.Balancer, a.routes.apiServers),
+		Task(func(p agentapi.Plan) agentapi.Metrics { return p.Metrics }, a.serveMetrics),
+		Always(checkHealth(paths)),
+	}
 	return a
 }
 
@@ -97,7 +83,6 @@ func (a *Agent) Run(ctx context.Context) error {
 		return err
 	}
 	go loop.Repeat(ctx, func() time.Duration { a.mendPlan(); a.host.check(ctx); return loop.Calm })
-	go loop.Repeat(ctx, func() time.Duration { return a.checkHealth(ctx) })
 	go (&waker{paths: a.paths, report: a.report, wake: a.wakeCharm, asked: a.asked.Get}).run(ctx)
 
 	mux := http.NewServeMux()
@@ -128,7 +113,7 @@ func serve[T any](ctx context.Context, a *Agent, answer func(context.Context) T)
 	}
 }
 
-// adopt reads the plan, and starts anew each duty that has changed.
+// adopt reads the plan, and gives it to each part.
 func (a *Agent) adopt(ctx context.Context) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -138,21 +123,9 @@ func (a *Agent) adopt(ctx context.Context) error {
 	}
 	old := a.plan
 	a.plan = plan
-
-	if !reflect.DeepEqual(old.Host, plan.Host) || old.Node.PodRange != plan.Node.PodRange {
-		a.host.assign(ctx, plan.Host, plan.Node.PodRange)
+	for _, part := range a.Parts {
+		part.Adopt(ctx, old, plan)
 	}
-	a.routes.assign(ctx, plan.Paths)
-	if !slices.Equal(old.StandIns, plan.StandIns) {
-		a.standIns.Replace(ctx, func(ctx context.Context) { standIn(ctx, plan.StandIns) })
-	}
-	if _, wanted := plan.Paths[agentapi.APIGroup]; wanted && !a.balancer.Started() {
-		a.balancer.Replace(ctx, (&balancer{address: agentapi.Balancer, backends: a.routes.apiServers}).run)
-	}
-	if !reflect.DeepEqual(old.Metrics, plan.Metrics) {
-		a.metricsTask.Replace(ctx, func(ctx context.Context) { a.serveMetrics(ctx, plan.Metrics) })
-	}
-	a.Node.Adopt(ctx, old, plan)
 	return nil
 }
 
@@ -162,8 +135,9 @@ func (a *Agent) currentPlan() agentapi.Plan {
 	return a.plan
 }
 
-func (a *Agent) report() agentapi.Report {
-	report := agentapi.Report{Host: a.host.faults.Get(), Paths: a.routes.observations(), Healthy: maps.Clone(a.health.Get())}
-	a.Node.Report(&report)
+func (a *Agent) report() (report agentapi.Report) {
+	for _, part := range a.Parts {
+		part.Report(&report)
+	}
 	return report
 }

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"leadline/lib/agent/agentapi"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -25,6 +27,16 @@ const (
 type balancer struct {
 	address  string
 	backends func() (ready, others []netip.AddrPort)
+}
+
+// balance starts a balancer with the first plan that names API servers. It then stays, whatever the plan.
+func balance(address string, backends func() (ready, others []netip.AddrPort)) Part {
+	wanted := false
+	return Task(func(p agentapi.Plan) bool {
+		_, named := p.Paths[agentapi.APIGroup]
+		wanted = wanted || named
+		return wanted
+	}, func(ctx context.Context, _ bool) { (&balancer{address, backends}).run(ctx) })
 }
 
 func (b *balancer) run(ctx context.Context) {

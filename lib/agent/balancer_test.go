@@ -111,22 +111,28 @@ func TestBalancer(t *testing.T) {
 	}
 }
 
-func TestPathWatchKeepsWhatItKnowsOfTargetsThatStay(t *testing.T) {
+func servers(targets ...probe.Target) agentapi.Plan {
+	return agentapi.Plan{Paths: map[string][]probe.Target{agentapi.APIGroup: targets}}
+}
+
+func TestPathCheckKeepsWhatItKnowsOfTargetsThatStay(t *testing.T) {
 	target := func(at netip.AddrPort) probe.Target { return probe.Target{Addr: at.Addr(), Port: at.Port()} }
 	up, off := target(backend(t, "a")), target(dead(t))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	watch := newPathWatch()
+	watch := new(pathCheck)
 	outcomes := func() (outcomes []probe.Outcome) {
-		for _, seen := range watch.observations()[agentapi.APIGroup] {
+		var report agentapi.Report
+		watch.Report(&report)
+		for _, seen := range report.Paths[agentapi.APIGroup] {
 			outcomes = append(outcomes, seen.Outcome)
 		}
 		return outcomes
 	}
-	watch.assign(ctx, map[string][]probe.Target{agentapi.APIGroup: {up, off}})
+	watch.Adopt(ctx, agentapi.Plan{}, servers(up, off))
 	loop.NewBudget(time.Minute).Until(ctx, func() bool { return !slices.Contains(outcomes(), probe.Unknown) })
 	cancel()
-	watch.assign(ctx, map[string][]probe.Target{agentapi.APIGroup: {off, target(dead(t)), up}})
+	watch.Adopt(ctx, servers(up, off), servers(off, target(dead(t)), up))
 	if got, want := outcomes(), []probe.Outcome{probe.Refused, probe.Unknown, probe.OK}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"net/netip"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -12,16 +13,14 @@ import (
 	"leadline/lib/base/reason"
 	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/host"
-	"leadline/lib/machine/podnet"
 )
 
-// hostWatch repairs what the charm owns on the machine, and reports on the rest.
-type hostWatch struct {
+// hostCheck repairs what the charm owns on the machine, and reports on the rest.
+type hostCheck struct {
 	paths   layout.Paths
 	machine host.Machine
-	// nodes returns the addresses of the cluster's other nodes.
-	nodes  func() []netip.Addr
-	faults loop.Guarded[[]*reason.Reason]
+	cluster *Cluster
+	faults  loop.Guarded[[]*reason.Reason]
 
 	mu       sync.Mutex
 	plan     agentapi.HostPlan
@@ -30,34 +29,43 @@ type hostWatch struct {
 	keeper   *firewall.Keeper
 }
 
-func newHostWatch(paths layout.Paths, nodes func() []netip.Addr) *hostWatch {
+func newHostCheck(paths layout.Paths, cluster *Cluster) *hostCheck {
 	machine := host.Machine{Root: paths.Root}
-	return &hostWatch{paths: paths, machine: machine, nodes: nodes, ports: host.NewPortWatch(machine, paths.Shared()), keeper: firewall.NewKeeper()}
+	return &hostCheck{paths: paths, machine: machine, cluster: cluster, ports: host.NewPortWatch(machine, paths.Shared()), keeper: firewall.NewKeeper()}
 }
 
-func (h *hostWatch) assign(ctx context.Context, d agentapi.HostPlan, podRange netip.Prefix) {
+// Adopt checks at once, so that the hook gets the verdict on its own plan.
+func (h *hostCheck) Adopt(ctx context.Context, old, plan agentapi.Plan) {
+	if reflect.DeepEqual(old.Host, plan.Host) && old.Node.PodRange == plan.Node.PodRange {
+		return
+	}
 	h.mu.Lock()
-	h.plan, h.podRange = d, podRange
+	h.plan, h.podRange = plan.Host, plan.Node.PodRange
 	h.mu.Unlock()
 	h.check(ctx)
 }
 
-func (h *hostWatch) check(ctx context.Context) {
+func (h *hostCheck) Report(report *agentapi.Report) { report.Host = h.faults.Get() }
+
+func (h *hostCheck) check(ctx context.Context) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	d := h.plan
 	if len(d.Ports) == 0 {
-		return // No duty yet.
+		return // No plan yet.
 	}
 	errs := []error{h.ports.Check(d.Ports), h.machine.CheckForeign(h.paths.Shared(), d.Rivals...)}
 	if d.Kubernetes != "" {
 		errs = append(errs, h.machine.CheckKernel(ctx, d.Kubernetes))
 	}
-	for _, r := range d.Ranges {
-		errs = append(errs, h.machine.CheckOverlap(r.Option, r.Prefix, podnet.Device, podnet.Bridge, "kube-ipvs0"))
-	}
-	if d.VXLANPort != 0 {
-		errs = append(errs, h.machine.CheckVXLANPort(d.VXLANPort, podnet.Device))
+	if network := h.cluster.Network; network != nil {
+		tunnel, bridge := network.Devices()
+		for _, r := range d.Ranges {
+			errs = append(errs, h.machine.CheckOverlap(r.Option, r.Prefix, tunnel, bridge, "kube-ipvs0"))
+		}
+		if d.VXLANPort != 0 {
+			errs = append(errs, network.CheckPort(h.paths, d.VXLANPort))
+		}
 	}
 	for _, path := range d.Disks {
 		errs = append(errs, h.machine.CheckDisk(path))
@@ -74,7 +82,7 @@ func (h *hostWatch) check(ctx context.Context) {
 }
 
 // rules returns the charm's own firewall rules, with or without the openings.
-func (h *hostWatch) rules(open bool) firewall.Own {
+func (h *hostCheck) rules(open bool) firewall.Own {
 	const tcpHeaders = 40
 	own := firewall.Own{Name: string(h.paths.Role), PodRange: h.podRange}
 	if h.plan.MTU > 0 {
@@ -83,8 +91,12 @@ func (h *hostWatch) rules(open bool) firewall.Own {
 	if !open {
 		return own
 	}
+	addrs := h.plan.Members
+	if h.cluster.Nodes != nil {
+		addrs = slices.Concat(addrs, h.cluster.Nodes())
+	}
 	var members []netip.Prefix
-	for _, addr := range slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(h.plan.Members, h.nodes())), netip.Addr.Compare)) {
+	for _, addr := range slices.Compact(slices.SortedFunc(slices.Values(addrs), netip.Addr.Compare)) {
 		if addr.IsValid() {
 			members = append(members, netip.PrefixFrom(addr, addr.BitLen()))
 		}
@@ -93,14 +105,15 @@ func (h *hostWatch) rules(open bool) firewall.Own {
 		own.Open = append(own.Open, firewall.Opening{Protocol: port.Protocol, Port: port.Number, From: members})
 	}
 	if h.podRange.IsValid() {
-		for _, device := range []string{podnet.Device, podnet.Bridge} {
+		tunnel, bridge := h.cluster.Network.Devices()
+		for _, device := range []string{tunnel, bridge} {
 			own.Open = append(own.Open, firewall.Opening{From: []netip.Prefix{h.podRange}, Interface: device})
 		}
 	}
 	return own
 }
 
-func (h *hostWatch) openings(context.Context) []string {
+func (h *hostCheck) openings(context.Context) []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	own := h.rules(true)

@@ -14,8 +14,8 @@ import (
 	"leadline/lib/machine/probe"
 )
 
-// pathWatch probes the plan's TCP servers, each at its own pace.
-type pathWatch struct {
+// pathCheck probes the plan's TCP servers, each at its own pace.
+type pathCheck struct {
 	mu     sync.Mutex
 	groups map[string][]*path
 }
@@ -27,15 +27,13 @@ type path struct {
 	verdict, latest loop.Guarded[probe.Observation]
 }
 
-func newPathWatch() *pathWatch { return &pathWatch{groups: map[string][]*path{}} }
-
-// assign keeps what is known of the targets that stay.
-func (w *pathWatch) assign(ctx context.Context, groups map[string][]probe.Target) {
+// Adopt keeps what is known of the targets that stay.
+func (w *pathCheck) Adopt(ctx context.Context, _, plan agentapi.Plan) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	old := w.groups
 	w.groups = map[string][]*path{}
-	for group, targets := range groups {
+	for group, targets := range plan.Paths {
 		for _, target := range targets {
 			i := slices.IndexFunc(old[group], func(p *path) bool { return reflect.DeepEqual(p.target, target) })
 			if i < 0 {
@@ -74,20 +72,19 @@ func watchPath(ctx context.Context, target probe.Target) *path {
 	return p
 }
 
-func (w *pathWatch) observations() map[string][]probe.Observation {
+func (w *pathCheck) Report(report *agentapi.Report) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	observations := map[string][]probe.Observation{}
+	report.Paths = map[string][]probe.Observation{}
 	for group, paths := range w.groups {
 		for _, p := range paths {
-			observations[group] = append(observations[group], p.verdict.Get())
+			report.Paths[group] = append(report.Paths[group], p.verdict.Get())
 		}
 	}
-	return observations
 }
 
 // apiServers returns those that were ready when last probed, and the others.
-func (w *pathWatch) apiServers() (ready, others []netip.AddrPort) {
+func (w *pathCheck) apiServers() (ready, others []netip.AddrPort) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, p := range w.groups[agentapi.APIGroup] {

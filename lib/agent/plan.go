@@ -9,7 +9,7 @@ import (
 )
 
 // loadPlan returns the plan on disk. It puts a damaged one back from its spare, or else
-// from memory. With neither it has no duties until the charm, which it wakes, has written them anew.
+// from memory. With neither it has nothing to do until the charm, which it wakes, has written it anew.
 func (a *Agent) loadPlan() (agentapi.Plan, error) {
 	file := agentapi.PlanFile(a.paths)
 	plan, found, err := stored.Load[agentapi.Plan](file)

@@ -19,7 +19,10 @@ type Probe func(context.Context) []agentapi.Probe
 func (a *Agent) survey(ctx context.Context) []agentapi.Probe {
 	const atOnce = 128
 	plan := a.currentPlan()
-	probes := a.Node.Probes(plan)
+	var probes []Probe
+	if a.Cluster.Probes != nil {
+		probes = a.Cluster.Probes(plan)
+	}
 	for _, targets := range plan.Paths {
 		for _, target := range targets {
 			probes = append(probes, func(ctx context.Context) []agentapi.Probe { return surveyServer(ctx, string(plan.Unit), target) })

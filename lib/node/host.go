@@ -28,7 +28,7 @@ func (n Node) HostPlan(self Self, cluster control.Cluster, masters Masters) agen
 	if cluster.VXLANPort != 0 {
 		d.Ranges = []agentapi.Range{{Option: "pod-cidr", Prefix: cluster.PodRange}, {Option: "service-cidr", Prefix: cluster.ServiceRange}}
 		d.VXLANPort, d.MTU = cluster.VXLANPort, cluster.MTU
-		d.Inbound = append(d.Inbound, probe.UDP(cluster.VXLANPort))
+		d.Inbound = append(d.Inbound, PodNetwork().Traffic(cluster.VXLANPort).Port)
 	}
 	for _, server := range masters.Servers {
 		d.Members = append(d.Members, server.Value.Addr)

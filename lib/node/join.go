@@ -4,7 +4,6 @@ import (
 	"leadline/lib/base/flags"
 	"leadline/lib/charm/upgrade"
 	"leadline/lib/interfaces/cloudrel"
-	"leadline/lib/machine/podnet"
 )
 
 // Premises are the flags that a master and a worker each reach in their own way.
@@ -35,7 +34,7 @@ func (n Node) Join(g *flags.Graph, p Premises, started string) Joined {
 	runtime := flags.Do2(g, "runtime.running", n.runRuntime, p.Payloads, p.Cluster, p.Agent,
 		flags.Gate(n.HasStarted(Containerd), p.Host))
 	overlay := flags.Do1(g, "overlay.running", n.runOverlay, enrolled, p.Agent,
-		flags.Gate(func() bool { return podnet.Configured(n.Paths) }, p.Host))
+		flags.Gate(func() bool { return PodNetwork().Configured(n.Paths) }, p.Host))
 	partners := flags.Do1(g, "partners.reachable", n.provePartners, enrolled, overlay)
 	cni := flags.Do1(g, "cni.available", n.provePods, enrolled, partners)
 	images := flags.Do(g, "images.loaded", n.awaitImages, runtime, enrolled)

@@ -16,7 +16,6 @@ import (
 	"leadline/lib/kube/drain"
 	"leadline/lib/kube/localstorage"
 	"leadline/lib/machine/firewall"
-	"leadline/lib/machine/podnet"
 	"leadline/lib/node/containerd"
 	"leadline/lib/release/registry"
 )
@@ -74,7 +73,7 @@ func (n Node) Clean(ctx context.Context) error {
 			firewall.RemoveKubernetes(ctx),
 			firewall.PruneSets(func(string) bool { return false }))
 	}
-	return errors.Join(err, podnet.Remove(n.Paths), n.removePlugins(), registry.Remove(n.Paths))
+	return errors.Join(err, PodNetwork().Remove(n.Paths), n.removePlugins(), registry.Remove(n.Paths))
 }
 
 // empty deletes what is in folders, but only once nothing is mounted there: a

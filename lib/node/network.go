@@ -8,9 +8,14 @@ import (
 	"leadline/lib/base/reason"
 	"leadline/lib/kube"
 	"leadline/lib/machine/diagnose"
+	"leadline/lib/machine/podnet"
+	"leadline/lib/node/flannel"
 )
 
-// runOverlay has the agent bring up flannel and stand in for kubelet
+// PodNetwork returns the pod network that nodes run. Nothing else knows which that is.
+func PodNetwork() podnet.Network { return flannel.Network{} }
+
+// runOverlay has the agent bring up the pod network and stand in for kubelet
 // on its port. Meanwhile it starts kube-proxy, through which the gate reaches a Service.
 func (n Node) runOverlay(ctx context.Context, e enrolled) error {
 	if err := n.installPlugins(e.self.Payload); err != nil {

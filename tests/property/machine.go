@@ -15,10 +15,10 @@ import (
 	"leadline/lib/kube"
 	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/host"
-	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
 	"leadline/lib/machine/supervisor"
 	"leadline/lib/node"
+	"leadline/lib/node/flannel"
 	"leadline/lib/node/nodeagent"
 )
 
@@ -112,7 +112,7 @@ func (w *world) inspect(u *unittest.Unit, plan agentapi.Plan, report *agentapi.R
 	if plan.Node.Name == "" {
 		return
 	}
-	must(0, podnet.Configure(u.Paths, plan.Node.PodRange, plan.Node.PodRange, 0))
+	must(0, flannel.Configure(u.Paths, plan.Node.PodRange, plan.Node.PodRange, 0))
 	switch wrong {
 	case overlayLost:
 		report.Node.Partners = agentapi.Found(found(diagnose.CodeOverlayFiltered))

@@ -12,9 +12,10 @@ import (
 	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
+	"leadline/lib/machine/podnet"
 	"leadline/lib/node/enrol"
+	"leadline/lib/node/flannel"
 	"leadline/lib/node/mesh"
-	"leadline/lib/node/overlay"
 )
 
 // Counts are the part of a new worker's cost that must not depend on the cluster's size.
@@ -115,8 +116,8 @@ func Grow(t testing.TB, charm func(*unit.Unit) unit.Charm, workers int) Cost {
 func (w *world) mostPartners() (most int) {
 	var nodes []mesh.Peer
 	for _, registered := range w.api.nodes() {
-		node := mesh.NodeOf(&registered)
-		node.Started, node.Lease = true, overlay.Lease{Addr: node.Addr, Subnet: netip.PrefixFrom(node.Addr, node.Addr.BitLen())}
+		node := mesh.NodeOf(&registered, flannel.Network{})
+		node.Started, node.Lease = true, podnet.Lease{Addr: node.Addr, Subnet: netip.PrefixFrom(node.Addr, node.Addr.BitLen())}
 		nodes = append(nodes, node)
 	}
 	slices.SortFunc(nodes, func(a, b mesh.Peer) int { return strings.Compare(a.Name, b.Name) })

@@ -32,7 +32,7 @@ func (f FetchFiles) Download(archive catalog.Archive) string {
 	return f.State("fetch", archive.Filename())
 }
 
-// FetchPlan is the fetcher's duties.
+// FetchPlan is what the fetcher is to do.
 type FetchPlan struct {
 	Unit juju.UnitName `json:"unit"`
 	// Revision identifies the program that is to carry it out.

@@ -26,7 +26,7 @@ const (
 	Fetch Job = "fetch"
 )
 
-// Plan is the agent's duties. Each belongs to one flag, and stays as it is in a
+// Plan is what the agent is to do. Each field belongs to one flag, and stays as it is in a
 // hook where that flag's step does not run.
 type Plan struct {
 	Unit juju.UnitName `json:"unit"`

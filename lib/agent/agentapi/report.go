@@ -31,7 +31,7 @@ type PolicyReport struct {
 
 // NodeReport is the state of the pod network and of the Node.
 type NodeReport struct {
-	// Overlay is whether flannel runs here.
+	// Overlay is whether the pod network runs here.
 	Overlay Check `json:"overlay,omitzero"`
 	// Partners is whether packets pass between this node and others.
 	Partners Check `json:"partners,omitzero"`

@@ -15,10 +15,10 @@ import (
 	"leadline/lib/release/catalog"
 )
 
-// Folder is a Shelf for a web server to serve.
+// Folder is a Store for a web server to serve.
 type Folder string
 
-// Current implements Shelf.
+// Current implements Store.
 func (f Folder) Current(context.Context) (catalog.Catalog, error) {
 	data, err := os.ReadFile(filepath.Join(string(f), catalog.Filename))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -30,7 +30,7 @@ func (f Folder) Current(context.Context) (catalog.Catalog, error) {
 	return catalog.Parse(data)
 }
 
-// Upload implements Shelf.
+// Upload implements Store.
 func (f Folder) Upload(_ context.Context, archive catalog.Archive, file string) error {
 	source, err := os.Open(file)
 	if err != nil {
@@ -50,7 +50,7 @@ func (f Folder) Upload(_ context.Context, archive catalog.Archive, file string) 
 	return errors.Join(err, target.Cleanup())
 }
 
-// Publish implements Shelf.
+// Publish implements Store.
 func (f Folder) Publish(_ context.Context, edition catalog.Catalog) error {
 	data, err := stored.Encode(edition)
 	if err != nil {

@@ -52,7 +52,7 @@ func Describe(ctx context.Context, path string) (catalog.Archive, catalog.Versio
 	return catalog.Archive{Charm: p.Charm, Arch: p.Arch, ID: p.ID, SHA256: hex.EncodeToString(digest.Sum(nil)), Size: size}, catalog.VersionOf(p.Manifest), err
 }
 
-// Current implements Shelf.
+// Current implements Store.
 func (c Client) Current(ctx context.Context) (catalog.Catalog, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
@@ -75,7 +75,7 @@ func (c Client) remote(ctx context.Context) []remote.Option {
 	return []remote.Option{remote.WithContext(ctx), remote.WithAuth(c.authenticator()), remote.WithTransport(c.transport())}
 }
 
-// Upload implements Shelf. An archive that the registry has is not sent again.
+// Upload implements Store. An archive that the registry has is not sent again.
 func (c Client) Upload(ctx context.Context, archive catalog.Archive, file string) error {
 	layer, err := partial.CompressedToLayer(blob{archive, file})
 	if err != nil {
@@ -92,7 +92,7 @@ func (c Client) upload(ctx context.Context, layer v1.Layer) error {
 	return remote.WriteLayer(repository, layer, c.remote(ctx)...)
 }
 
-// Publish implements Shelf.
+// Publish implements Store.
 func (c Client) Publish(ctx context.Context, edition catalog.Catalog) error {
 	data, err := stored.Encode(edition)
 	if err != nil {

@@ -67,7 +67,7 @@ type Mesh struct {
 	Started bool
 	// Addr is where its kubelet listens, and Overlay where its tunnels end.
 	Addr, Overlay netip.Addr
-	Port          uint16
+	Port          probe.Port
 	Partners      []Partner
 }
 
@@ -112,7 +112,7 @@ func (m Mesh) cause(p Partner) *reason.Reason {
 func (m Mesh) spared(p Partner) bool { return m.Master && m.Started && !p.Master }
 
 // narrow judges a path that drops large packets. A partner with no other way
-// for them cannot testify either, since its way to the API is as narrow.
+// for them cannot answer either, since its way to the API is as narrow.
 func (m Mesh) narrow(p Partner) *reason.Reason {
 	here := slices.ContainsFunc(m.Partners, func(other Partner) bool { return other.Seen.Carried() })
 	there := p.Reply != nil && p.Reply.Carries
@@ -126,7 +126,7 @@ func (m Mesh) narrow(p Partner) *reason.Reason {
 }
 
 func (m Mesh) lost(p Partner) *reason.Reason {
-	port := probe.UDP(m.Port)
+	port := m.Port
 	reaches := slices.ContainsFunc(m.Partners, func(other Partner) bool { return other.Seen.Pass })
 	switch said := p.Reply; {
 	case said == nil:
@@ -143,7 +143,7 @@ func (m Mesh) lost(p Partner) *reason.Reason {
 		return reason.Blocked(CodeNoTraffic, "no traffic between %s and %s", m.Unit, p).WithFix(fixInternalTraffic).
 			WithDetail("neither %s nor 10250/tcp passes, and both nodes reach the API", port)
 	}
-	// A master's API port works, or the testimony could not have come.
+	// A master's API port works, or its reply could not have come.
 	preposition, way := "to", ""
 	if p.Reply.Heard {
 		preposition = "from"

@@ -67,7 +67,7 @@ func TestMeshCauses(t *testing.T) {
 		"a master leaves lost UDP to the worker": {startedMaster, []Partner{worker(onlyTCP, &PartnerReply{})}, ""},
 		"a master leaves the MTU to the worker":  {startedMaster, []Partner{worker(narrow, nil)}, ""},
 		"a narrow worker blames no other":        {started, []Partner{good, worker(narrow, &PartnerReply{Reaches: true})}, ""},
-		"nor does one too narrow to testify":     {started, []Partner{good, worker(narrow, nil)}, ""},
+		"nor does one too narrow to answer":      {started, []Partner{good, worker(narrow, nil)}, ""},
 		"two workers share a narrow path": {started, []Partner{good, worker(narrow, &PartnerReply{Reaches: true, Carries: true})},
 			"blocked [path-mtu] packets over 1400 bytes to " + theWorker + " are dropped, eth0 has MTU 1500: set option mtu=1400"},
 		"a narrow master answers for it": {startedMaster, []Partner{worker(narrow, &PartnerReply{Reaches: true, Carries: true})},
@@ -76,7 +76,7 @@ func TestMeshCauses(t *testing.T) {
 			"blocked [overlay-filtered] 4789/udp to " + theWorker + " is dropped" + allowUDP},
 	} {
 		m := c.self
-		m.Unit, m.Addr, m.Overlay, m.Port, m.Partners = "kubernetes-worker/0", own.Source, own.Source, 4789, c.partners
+		m.Unit, m.Addr, m.Overlay, m.Port, m.Partners = "kubernetes-worker/0", own.Source, own.Source, probe.UDP(4789), c.partners
 		var got []string
 		for _, cause := range m.Causes() {
 			got = append(got, verdict(cause))

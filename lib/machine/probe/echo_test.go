@@ -18,8 +18,8 @@ func listenUDP(t *testing.T) (*net.UDPConn, netip.AddrPort) {
 	return conn, netip.MustParseAddrPort(conn.LocalAddr().String())
 }
 
-func send(t *testing.T, echo Echo, to netip.AddrPort, patience time.Duration) Reply {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+func send(t *testing.T, echo Echo, to netip.AddrPort, timeout time.Duration) Reply {
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	conn, _ := listenUDP(t)
 	return echo.Over(ctx, conn, to)

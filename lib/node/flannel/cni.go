@@ -1,6 +1,4 @@
-// Package podnet is the CNI side of a node: its configuration, its devices, and
-// a throw-away network namespace with which to try them.
-package podnet
+package flannel
 
 import (
 	"encoding/json"
@@ -12,22 +10,11 @@ import (
 
 	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
+	"leadline/lib/machine/podnet"
 )
 
 const (
-	// Device is the overlay's VXLAN device.
-	Device = "flannel.1"
-	// Bridge joins a node's pods.
-	Bridge = "cni0"
-	// Overhead is what VXLAN adds to each packet.
-	Overhead = 50
-
-	// ConfigFolder is the stock place, where other CNI software looks.
-	ConfigFolder = "/etc/cni/net.d"
-	// PluginFolder is the stock place too.
-	PluginFolder = "/opt/cni/bin"
-
-	configFile = ConfigFolder + "/10-leadline.conflist"
+	configFile = podnet.ConfigFolder + "/10-leadline.conflist"
 	// leaseFolder is emptied by a reboot, as the pods' namespaces are.
 	leaseFolder = "/run/leadline/cni-leases"
 )
@@ -64,7 +51,7 @@ type route struct {
 func Configure(paths layout.Paths, podRange, subnet netip.Prefix, mtu int) error {
 	data, err := json.MarshalIndent(configList{Version: "1.0.0", Name: "leadline", Plugins: []plugin{
 		{
-			Type: "bridge", Bridge: Bridge, MTU: mtu, DefaultGateway: true, ForceAddress: true, Hairpin: true,
+			Type: "bridge", Bridge: bridgeDevice, MTU: mtu, DefaultGateway: true, ForceAddress: true, Hairpin: true,
 			IPAM: &ipam{Type: "host-local", Subnet: subnet, Routes: []route{{podRange}}, DataDir: paths.Host(leaseFolder)},
 		},
 		{Type: "portmap", Capabilities: map[string]bool{"portMappings": true}},
@@ -75,16 +62,16 @@ func Configure(paths layout.Paths, podRange, subnet netip.Prefix, mtu int) error
 	return disk.Write(paths.Host(configFile), data, disk.Public)
 }
 
-// Configured reports whether Configure has run, as it does when the overlay first comes up.
-func Configured(paths layout.Paths) bool { return disk.Exists(paths.Host(configFile)) }
+// Configured implements podnet.Network.
+func (Network) Configured(paths layout.Paths) bool { return disk.Exists(paths.Host(configFile)) }
 
-// Remove takes the pod network from the machine.
-func Remove(paths layout.Paths) error {
-	if !Configured(paths) {
+// Remove implements podnet.Network.
+func (n Network) Remove(paths layout.Paths) error {
+	if !n.Configured(paths) {
 		return nil // Devices of these names are then another installation's.
 	}
 	var err error
-	for _, name := range []string{Device, Bridge} {
+	for _, name := range []string{tunnelDevice, bridgeDevice} {
 		if link, missing := netlink.LinkByName(name); missing == nil {
 			err = errors.Join(err, netlink.LinkDel(link))
 		}

@@ -1,6 +1,6 @@
-// Package overlay runs the pod network on one node: flannel's VXLAN back end,
+// Package flannel is the built-in pod network: flannel's VXLAN back end,
 // with the Kubernetes API as its store, and the CNI configuration that uses it.
-package overlay
+package flannel
 
 import (
 	"context"
@@ -19,71 +19,89 @@ import (
 	flannelkube "github.com/flannel-io/flannel/pkg/subnet/kube"
 	"github.com/vishvananda/netlink"
 
-	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/machine/host"
 	"leadline/lib/machine/podnet"
+	"leadline/lib/machine/probe"
 )
 
-// AnnotationPrefix begins the annotations in which flannel keeps a node's lease.
-const AnnotationPrefix = "flannel.alpha.coreos.com"
+const (
+	tunnelDevice = "flannel.1"
+	bridgeDevice = "cni0"
+	// overhead is what VXLAN adds to each packet.
+	overhead = 50
+	// annotationPrefix begins the annotations in which flannel keeps a node's lease.
+	annotationPrefix = "flannel.alpha.coreos.com"
+)
 
-// Overlay is one node's end of the pod network.
-type Overlay struct {
-	Node  agentapi.NodePlan
-	Paths layout.Paths
-	// Subnet is the node's share of the pod range, which Start fills in.
-	Subnet netip.Prefix
+// Network implements podnet.Network.
+type Network struct{}
+
+// Endpoint implements podnet.Network.
+func (Network) Endpoint(annotations map[string]string) netip.Addr {
+	addr, _ := netip.ParseAddr(annotations[annotationPrefix+"/public-ip"])
+	return addr
 }
 
-// Start brings up the overlay, which then follows the other nodes until ctx
-// ends. The device and its routes stay after that, so pods notice no restart.
-// It awaits the subnet only once flannel has spent its second on reading the Nodes.
-func (o *Overlay) Start(ctx context.Context, awaitSubnet func(context.Context) netip.Prefix) error {
-	device, mtu, err := o.underlay()
+// Traffic implements podnet.Network.
+func (Network) Traffic(port uint16) podnet.Traffic {
+	return podnet.Traffic{Port: probe.UDP(port), Overhead: overhead}
+}
+
+// CheckPort implements podnet.Network.
+func (Network) CheckPort(paths layout.Paths, port uint16) error {
+	return host.Machine{Root: paths.Root}.CheckVXLANPort(port, tunnelDevice)
+}
+
+// Devices implements podnet.Network.
+func (Network) Devices() (tunnel, bridge string) { return tunnelDevice, bridgeDevice }
+
+// Start implements podnet.Network. It awaits the subnet only once flannel has spent its second on reading the Nodes.
+func (n Network) Start(ctx context.Context, c podnet.Config, awaitSubnet func(context.Context) netip.Prefix) (netip.Prefix, error) {
+	device, mtu, err := underlay(c)
+	if err == nil {
+		err = n.CheckPort(c.Paths, c.Port)
+	}
 	if err != nil {
-		return err
+		return netip.Prefix{}, err
 	}
-	if err := (host.Machine{Root: o.Paths.Root}).CheckVXLANPort(o.Node.VXLANPort, podnet.Device); err != nil {
-		return err
-	}
-	store, err := o.openStore(ctx, mtu)
+	store, err := openStore(ctx, c, mtu)
 	if err != nil {
-		return fmt.Errorf("cannot start flannel: %w", err)
+		return netip.Prefix{}, fmt.Errorf("cannot start flannel: %w", err)
 	}
-	o.Subnet = awaitSubnet(ctx)
+	own := awaitSubnet(ctx)
 	// flannel's watch of the Node may hear of the subnet a moment after the caller's.
 	var network backend.Network
 	loop.NewBudget(time.Second).Until(ctx, func() bool {
-		network, err = o.register(ctx, store, device)
+		network, err = register(ctx, store, device, c.Addr.AsSlice())
 		return err == nil
 	})
 	if err != nil {
-		return fmt.Errorf("cannot start flannel: %w", err)
+		return own, fmt.Errorf("cannot start flannel: %w", err)
 	}
 	go network.Run(ctx)
 
 	// flannel and the bridge plugin set the MTU only on a device that they create.
-	for _, name := range []string{podnet.Device, podnet.Bridge} {
+	for _, name := range []string{tunnelDevice, bridgeDevice} {
 		if link, err := netlink.LinkByName(name); err == nil && link.Attrs().MTU != network.MTU() {
 			if err := netlink.LinkSetMTU(link, network.MTU()); err != nil {
-				return fmt.Errorf("cannot set the MTU of %s: %w", name, err)
+				return own, fmt.Errorf("cannot set the MTU of %s: %w", name, err)
 			}
 		}
 	}
-	return podnet.Configure(o.Paths, o.Node.PodRange, o.Subnet, network.MTU())
+	return own, Configure(c.Paths, c.PodRange, own, network.MTU())
 }
 
 // underlay returns the interface that carries the tunnels, and the largest packet to send on it.
-func (o *Overlay) underlay() (*net.Interface, int, error) {
-	device, err := host.InterfaceOf(o.Node.Overlay)
+func underlay(c podnet.Config) (*net.Interface, int, error) {
+	device, err := host.InterfaceOf(c.Addr)
 	if err != nil {
 		return nil, 0, err
 	}
-	if o.Node.MTU > 0 {
-		return device, min(device.MTU, o.Node.MTU), nil
+	if c.MTU > 0 {
+		return device, min(device.MTU, c.MTU), nil
 	}
 	return device, device.MTU, nil
 }
@@ -99,22 +117,21 @@ type flannelBackend struct {
 	MTU  int
 }
 
-func (o *Overlay) openStore(ctx context.Context, mtu int) (subnet.Manager, error) {
+func openStore(ctx context.Context, c podnet.Config, mtu int) (subnet.Manager, error) {
 	// flannel takes its settings only from a file and its node's name only from the environment.
-	file := o.Paths.Config("flannel.json")
-	data, err := json.Marshal(flannelConfig{o.Node.PodRange, flannelBackend{Type: "vxlan", Port: o.Node.VXLANPort, MTU: mtu}})
-	if err := errors.Join(err, disk.Write(file, data, disk.Private), os.Setenv("NODE_NAME", o.Node.Name)); err != nil {
+	file := c.Paths.Config("flannel.json")
+	data, err := json.Marshal(flannelConfig{c.PodRange, flannelBackend{Type: "vxlan", Port: c.Port, MTU: mtu}})
+	if err := errors.Join(err, disk.Write(file, data, disk.Private), os.Setenv("NODE_NAME", c.Node)); err != nil {
 		return nil, err
 	}
-	return flannelkube.NewSubnetManager(ctx, "", o.Node.Kubeconfig, AnnotationPrefix, file, false)
+	return flannelkube.NewSubnetManager(ctx, "", c.Kubeconfig, annotationPrefix, file, false)
 }
 
-func (o *Overlay) register(ctx context.Context, store subnet.Manager, device *net.Interface) (backend.Network, error) {
+func register(ctx context.Context, store subnet.Manager, device *net.Interface, addr net.IP) (backend.Network, error) {
 	config, err := store.GetNetworkConfig(ctx)
 	if err != nil {
 		return nil, err
 	}
-	addr := net.IP(o.Node.Overlay.AsSlice())
 	tunnels, err := vxlan.New(store, &backend.ExternalInterface{Iface: device, IfaceName: device.Name, IfaceAddr: addr, ExtAddr: addr})
 	if err != nil {
 		return nil, err

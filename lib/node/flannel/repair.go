@@ -1,8 +1,9 @@
-package overlay
+package flannel
 
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"syscall"
@@ -12,22 +13,26 @@ import (
 	"leadline/lib/machine/podnet"
 )
 
-// Lease is another node's end of the overlay.
-type Lease struct {
-	Subnet netip.Prefix
-	// Addr is where its tunnels end.
-	Addr netip.Addr
+// Repair implements podnet.Network.
+func (Network) Repair(c podnet.Config, subnet netip.Prefix, others []podnet.Lease) error {
+	if damage := inspect(c, others); damage != nil {
+		return damage
+	}
+	if err := mendBridge(subnet); err != nil {
+		slog.Warn("cannot mend the bridge", "error", err)
+	}
+	return nil
 }
 
-// Inspect returns what is missing from the overlay's state in the kernel.
+// inspect returns what is missing from the tunnels' state in the kernel.
 // flannel restores a deleted device and nothing else; a new Start restores all.
-func (o *Overlay) Inspect(leases []Lease) error {
-	link, err := netlink.LinkByName(podnet.Device)
+func inspect(c podnet.Config, leases []podnet.Lease) error {
+	link, err := netlink.LinkByName(tunnelDevice)
 	if err != nil {
-		return fmt.Errorf("%s is gone", podnet.Device)
+		return fmt.Errorf("%s is gone", tunnelDevice)
 	}
-	if _, mtu, err := o.underlay(); err != nil || link.Attrs().MTU != mtu-podnet.Overhead || link.Attrs().Flags&net.FlagUp == 0 {
-		return errors.Join(err, fmt.Errorf("%s is down or has the wrong MTU", podnet.Device))
+	if _, mtu, err := underlay(c); err != nil || link.Attrs().MTU != mtu-overhead || link.Attrs().Flags&net.FlagUp == 0 {
+		return errors.Join(err, fmt.Errorf("%s is down or has the wrong MTU", tunnelDevice))
 	}
 	addrs, addrsErr := netlink.AddrList(link, netlink.FAMILY_V4)
 	routes, routesErr := netlink.RouteList(link, netlink.FAMILY_V4)
@@ -37,8 +42,13 @@ func (o *Overlay) Inspect(leases []Lease) error {
 		return err
 	}
 	if len(addrs) == 0 {
-		return fmt.Errorf("%s has no address", podnet.Device)
+		return fmt.Errorf("%s has no address", tunnelDevice)
 	}
+	return findLost(leases, routes, neighbours, tunnels)
+}
+
+// findLost names a lease that lacks its route, its gateway's neighbour entry or its tunnel.
+func findLost(leases []podnet.Lease, routes []netlink.Route, neighbours, tunnels []netlink.Neigh) error {
 	routed := set(routes, func(r netlink.Route) net.IP { return r.Gw })
 	known := set(neighbours, func(n netlink.Neigh) net.IP {
 		if n.State&netlink.NUD_PERMANENT == 0 {
@@ -64,10 +74,10 @@ func set[T any](items []T, ip func(T) net.IP) map[netip.Addr]bool {
 	return addrs
 }
 
-// MendBridge restores the route to this node's own pods, which the kernel adds
+// mendBridge restores the route to this node's own pods, which the kernel adds
 // only when the bridge gets its address.
-func (o *Overlay) MendBridge() error {
-	link, err := netlink.LinkByName(podnet.Bridge)
+func mendBridge(subnet netip.Prefix) error {
+	link, err := netlink.LinkByName(bridgeDevice)
 	if err != nil {
 		return nil //nolint:nilerr // The first pod makes the bridge.
 	}
@@ -77,6 +87,6 @@ func (o *Overlay) MendBridge() error {
 	if routes, err := netlink.RouteList(link, netlink.FAMILY_V4); err != nil || len(routes) > 0 {
 		return err
 	}
-	subnet := &net.IPNet{IP: o.Subnet.Addr().AsSlice(), Mask: net.CIDRMask(o.Subnet.Bits(), 32)}
-	return netlink.RouteReplace(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: subnet, Scope: netlink.SCOPE_LINK})
+	pods := &net.IPNet{IP: subnet.Addr().AsSlice(), Mask: net.CIDRMask(subnet.Bits(), 32)}
+	return netlink.RouteReplace(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: pods, Scope: netlink.SCOPE_LINK})
 }

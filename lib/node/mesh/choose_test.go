@@ -10,14 +10,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"leadline/lib/kube"
-	"leadline/lib/node/overlay"
+	"leadline/lib/machine/podnet"
+	"leadline/lib/node/flannel"
 )
 
 // fleet returns started nodes in three zones, with a subnet for every 50. The first five are masters.
 func fleet(size int) []Peer {
 	nodes := make([]Peer, size)
 	for i := range nodes {
-		nodes[i] = Peer{Name: fmt.Sprintf("node-%04d", i), Zone: fmt.Sprint("zone-", i%3), Master: i < 5, Started: true, Lease: overlay.Lease{
+		nodes[i] = Peer{Name: fmt.Sprintf("node-%04d", i), Zone: fmt.Sprint("zone-", i%3), Master: i < 5, Started: true, Lease: podnet.Lease{
 			Addr:   netip.AddrFrom4([4]byte{10, 77, byte(i / 50), byte(i%50 + 1)}),
 			Subnet: netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(128 + i>>8), byte(i), 0}), 24),
 		}}
@@ -90,8 +91,8 @@ func FuzzNodeOf(f *testing.F) {
 	f.Fuzz(func(t *testing.T, address, subnet, view string) {
 		n := NodeOf(&corev1.Node{Spec: corev1.NodeSpec{PodCIDR: subnet}, ObjectMeta: metav1.ObjectMeta{
 			Name: "other", Labels: map[string]string{kube.ControlPlaneLabel: ""},
-			Annotations: map[string]string{kube.AddressAnnotation: address, overlay.AnnotationPrefix + "/public-ip": address, ViewAnnotation: view},
-		}})
+			Annotations: map[string]string{kube.AddressAnnotation: address, "flannel.alpha.coreos.com/public-ip": address, ViewAnnotation: view},
+		}}, flannel.Network{})
 		for _, chosen := range Choose("self", []Peer{n}, 0) {
 			if !chosen.Lease.Addr.Is4() || !chosen.EchoAddr().IsValid() {
 				t.Errorf("%+v is a partner, and cannot be probed", chosen)

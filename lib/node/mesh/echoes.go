@@ -8,7 +8,6 @@ import (
 
 	"leadline/lib/kube"
 	"leadline/lib/machine/diagnose"
-	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
 )
 
@@ -23,11 +22,12 @@ const (
 // EchoAddr is where the node's responder listens.
 func (n Peer) EchoAddr() netip.AddrPort { return netip.AddrPortFrom(n.Gateway(), probe.EchoPort) }
 
-// Sound probes one partner: a small echo and a full-sized one through the
-// overlay, and of a master the way back to this node's kubelet port.
-func Sound(ctx context.Context, key []byte, partner Peer) diagnose.Echoes {
-	send := func(echo probe.Echo, patience time.Duration) probe.Reply {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+// Probe sends one partner a small echo and a full-sized one through the overlay,
+// and asks a master for the way back to this node's kubelet port. Any goroutine may call it.
+func (m *Mesh) Probe(ctx context.Context, partner Peer) diagnose.Echoes {
+	key := []byte(m.node.ProbeKey)
+	send := func(echo probe.Echo, timeout time.Duration) probe.Reply {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		return echo.To(ctx, partner.EchoAddr())
 	}
@@ -58,7 +58,7 @@ func Sound(ctx context.Context, key []byte, partner Peer) diagnose.Echoes {
 	if !large.Received {
 		largest := probe.Largest(leastSize, full, func(size int) bool { return send(probe.Echo{Key: key, Size: size}, sizeTimeout).Received })
 		if largest > 0 {
-			seen.PathMTU = largest + podnet.Overhead
+			seen.PathMTU = largest + m.traffic.Overhead
 		}
 	}
 	return seen

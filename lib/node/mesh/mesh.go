@@ -15,6 +15,8 @@ import (
 	"leadline/lib/base/reason"
 	"leadline/lib/kube"
 	"leadline/lib/machine/diagnose"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
 )
 
@@ -23,15 +25,21 @@ const (
 	maxFailing = 4
 	// maxAnswers bounds a View, and the complainers that are probed in return.
 	maxAnswers = 16
-	// silentAfter is how long a partner has to testify before it is taken to be off.
+	// silentAfter is how long a partner has to answer before it is taken to be off.
 	silentAfter = 5 * time.Second
 )
 
 // Mesh is one node's part in proving the overlay. Round is called from one goroutine.
 type Mesh struct {
-	node agentapi.NodePlan
+	node    agentapi.NodePlan
+	network podnet.Network
+	traffic podnet.Traffic
 	// nodes returns all nodes, sorted by name.
-	nodes    func() []Peer
+	nodes func() []Peer
+	// probe and loadRules are the ways to the machine.
+	probe     func(context.Context, Peer) diagnose.Echoes
+	loadRules func(context.Context) (*firewall.Rules, error)
+
 	listener listener
 	round    int
 	tracks   map[string]*track
@@ -63,8 +71,9 @@ type Outcome struct {
 }
 
 // New returns the mesh of a node.
-func New(node agentapi.NodePlan, nodes func() []Peer) *Mesh {
-	m := &Mesh{node: node, nodes: nodes, tracks: map[string]*track{}}
+func New(node agentapi.NodePlan, network podnet.Network, nodes func() []Peer) *Mesh {
+	m := &Mesh{node: node, network: network, traffic: network.Traffic(node.VXLANPort), nodes: nodes, loadRules: firewall.Load}
+	m.probe = m.Probe
 	m.listener = listener{callBack: m.callBack, callers: map[netip.Addr]*caller{}}
 	return m
 }
@@ -100,12 +109,12 @@ func (m *Mesh) Round(ctx context.Context, self Peer) Outcome {
 
 	var probes sync.WaitGroup
 	for _, t := range m.tracks {
-		probes.Go(func() { m.sound(ctx, self, t) })
+		probes.Go(func() { m.follow(ctx, self, t) })
 	}
 	for _, n := range complainers {
 		if m.tracks[n.Name] == nil {
 			// What arrives there tells the complainer which direction fails.
-			probes.Go(func() { Sound(ctx, []byte(m.node.ProbeKey), n) })
+			probes.Go(func() { m.probe(ctx, n) })
 		}
 	}
 	probes.Wait()
@@ -130,8 +139,8 @@ func (m *Mesh) retrack(self Peer, nodes []Peer) {
 
 func (t *track) troubled() bool { return !t.seen.Settled() || !t.seen.Value.Good() }
 
-func (m *Mesh) sound(ctx context.Context, self Peer, t *track) {
-	t.last = Sound(ctx, []byte(m.node.ProbeKey), t.node)
+func (m *Mesh) follow(ctx context.Context, self Peer, t *track) {
+	t.last = m.probe(ctx, t.node)
 	if t.last.CallBack != probe.Unknown && t.last.CallBack != probe.OK && m.openKubelet(ctx, self.Addr) != probe.OK {
 		// kubelet is not serving, which is no fault of the network.
 		t.last.CallBack = probe.Unknown
@@ -158,8 +167,8 @@ func (m *Mesh) sound(ctx context.Context, self Peer, t *track) {
 
 func (m *Mesh) judge(ctx context.Context, self Peer, nodes, complainers []Peer) Outcome {
 	outcome := Outcome{View: View{Complaints: map[string]uint32{}, Answers: map[string]Answer{}}, Calm: len(complainers) == 0}
-	rules := &rules{self: self, port: m.node.VXLANPort}
-	view := diagnose.Mesh{Unit: self.Unit, Master: self.Master, Started: self.Started, Addr: m.node.Address, Overlay: m.node.Overlay, Port: m.node.VXLANPort}
+	rules := &rules{mesh: m, self: self}
+	view := diagnose.Mesh{Unit: self.Unit, Master: self.Master, Started: self.Started, Addr: m.node.Address, Overlay: m.node.Overlay, Port: m.traffic.Port}
 	undecided := false
 	for _, name := range slices.Sorted(maps.Keys(m.tracks)) {
 		t := m.tracks[name]

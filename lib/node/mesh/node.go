@@ -1,7 +1,7 @@
 // Package mesh proves the overlay between one node and a bounded number of others.
 //
 // While all is well nothing is written anywhere. When echoes fail, a node
-// complains in an annotation of its Node, and the partner testifies in its own.
+// complains in an annotation of its Node, and the partner answers in its own.
 // A partner that stays silent is taken to be off, and nobody is blamed.
 package mesh
 
@@ -13,7 +13,7 @@ import (
 	"leadline/lib/base/stored"
 	"leadline/lib/kube"
 	"leadline/lib/machine/diagnose"
-	"leadline/lib/node/overlay"
+	"leadline/lib/machine/podnet"
 )
 
 // ViewAnnotation holds a Node's View.
@@ -26,7 +26,7 @@ type Peer struct {
 	// Addr is where its kubelet listens.
 	Addr netip.Addr
 	// Lease has no Addr until its overlay has come up.
-	Lease overlay.Lease
+	Lease podnet.Lease
 	// Started is whether it is past the gate.
 	Started bool
 	Ready   bool
@@ -45,14 +45,14 @@ type View struct {
 	Answers map[string]Answer `json:"answers,omitempty"`
 }
 
-// Answer is a testimony about one complaint.
+// Answer is what a partner says of one complaint.
 type Answer struct {
 	Complaint uint32 `json:"complaint"`
 	diagnose.PartnerReply
 }
 
 // NodeOf reads a Node. What is missing or malformed stays zero.
-func NodeOf(node *corev1.Node) Peer {
+func NodeOf(node *corev1.Node, network podnet.Network) Peer {
 	n := Peer{
 		Name:    node.Name,
 		Unit:    node.Annotations[kube.UnitAnnotation],
@@ -65,7 +65,7 @@ func NodeOf(node *corev1.Node) Peer {
 	_, n.Master = node.Labels[kube.ControlPlaneLabel]
 	n.Addr, _ = netip.ParseAddr(node.Annotations[kube.AddressAnnotation])
 	n.Lease.Subnet, _ = netip.ParsePrefix(node.Spec.PodCIDR)
-	n.Lease.Addr, _ = netip.ParseAddr(node.Annotations[overlay.AnnotationPrefix+"/public-ip"])
+	n.Lease.Addr = network.Endpoint(node.Annotations)
 	if view := node.Annotations[ViewAnnotation]; view != "" {
 		n.View, _ = stored.Decode[View](ViewAnnotation, []byte(view))
 	}

@@ -8,15 +8,14 @@ import (
 	"leadline/lib/kube"
 	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/firewall"
-	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
 )
 
 // rules looks for the rule on this machine that explains a failure. It reads the
 // firewall when first asked, which on a healthy network is never.
 type rules struct {
+	mesh   *Mesh
 	self   Peer
-	port   uint16
 	loaded *firewall.Rules
 }
 
@@ -29,7 +28,7 @@ type flow struct {
 func (r *rules) blocking(ctx context.Context, flows ...flow) (*reason.Reason, string) {
 	if r.loaded == nil {
 		var err error
-		if r.loaded, err = firewall.Load(ctx); err != nil {
+		if r.loaded, err = r.mesh.loadRules(ctx); err != nil {
 			slog.Warn("cannot read the firewall", "error", err)
 			return nil, ""
 		}
@@ -45,18 +44,19 @@ func (r *rules) blocking(ctx context.Context, flows ...flow) (*reason.Reason, st
 
 // tunnel is the overlay's own packets to and from a node.
 func (r *rules) tunnel(other Peer) []flow {
-	device, port := probe.RouteTo(other.Lease.Addr).Interface, probe.UDP(r.port).String()
+	device, port := probe.RouteTo(other.Lease.Addr).Interface, r.mesh.traffic.Port
 	mine, theirs := r.self.Lease.Addr, other.Lease.Addr
 	return []flow{
-		{port, firewall.Packet{Direction: firewall.Inbound, Protocol: "udp", From: theirs, To: mine, Port: r.port, Interface: device}},
-		{port, firewall.Packet{Direction: firewall.Outbound, Protocol: "udp", From: mine, To: theirs, Port: r.port, Interface: device}},
+		{port.String(), firewall.Packet{Direction: firewall.Inbound, Protocol: port.Protocol, From: theirs, To: mine, Port: port.Number, Interface: device}},
+		{port.String(), firewall.Packet{Direction: firewall.Outbound, Protocol: port.Protocol, From: mine, To: theirs, Port: port.Number, Interface: device}},
 	}
 }
 
 // echoFrom is a node's echo once it is out of the tunnel.
 func (r *rules) echoFrom(other Peer) flow {
+	tunnel, _ := r.mesh.network.Devices()
 	return flow{"the pod range", firewall.Packet{
-		Direction: firewall.Inbound, Protocol: "udp", From: other.Gateway(), To: r.self.Gateway(), Port: probe.EchoPort, Interface: podnet.Device,
+		Direction: firewall.Inbound, Protocol: "udp", From: other.Gateway(), To: r.self.Gateway(), Port: probe.EchoPort, Interface: tunnel,
 	}}
 }
 

@@ -10,20 +10,22 @@ import (
 	"leadline/lib/kube"
 )
 
-// withAPI starts work when the API is ready, and afresh after each outage,
-// since an informer would go on backing off for up to a minute.
-func withAPI(ctx context.Context, apiReady func() bool, work func(context.Context)) {
-	var task loop.Task
-	defer task.Stop()
-	wasReady := false
-	loop.Repeat(ctx, func() time.Duration {
-		ready := apiReady()
-		if ready && !wasReady {
-			task.Replace(ctx, work)
-		}
-		wasReady = ready
-		return loop.Busy / 4
-	})
+// withAPI returns work that starts when the API is ready, and afresh after each
+// outage, since an informer would go on backing off for up to a minute.
+func (n *nodeAgent) withAPI(work func(context.Context)) func(context.Context) {
+	return func(ctx context.Context) {
+		var task loop.Task
+		defer task.Stop()
+		wasReady := false
+		loop.Repeat(ctx, func() time.Duration {
+			ready := n.apiReady()
+			if ready && !wasReady {
+				task.Replace(ctx, work)
+			}
+			wasReady = ready
+			return loop.Busy / 4
+		})
+	}
 }
 
 // adminClient returns a master's client, which can watch. On a worker it returns nil.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"leadline/lib/agent"
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
@@ -24,6 +25,14 @@ type imageWatch struct {
 	loaded loop.Guarded[agentapi.Check]
 	// failing is whether the last try failed. A first failure may be containerd's restart.
 	failing bool
+}
+
+func (n *nodeAgent) keepImages(images []agentapi.Image) agent.Work {
+	w := &imageWatch{paths: n.paths}
+	return agent.Work{
+		Run:    func(ctx context.Context) { loop.Repeat(ctx, func() time.Duration { return w.keep(ctx, images) }) },
+		Report: func(report *agentapi.Report) { report.Images = w.loaded.Get() },
+	}
 }
 
 func (w *imageWatch) keep(ctx context.Context, images []agentapi.Image) time.Duration {

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"leadline/lib/agent"
 	"leadline/lib/agent/agentapi"
-	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
@@ -23,10 +23,10 @@ import (
 
 // nodeWatch runs the overlay and proves it, with other nodes and from a pod's place.
 type nodeWatch struct {
-	paths    layout.Paths
-	plan     agentapi.NodePlan
-	apiReady func() bool
-	nodes    *nodeList
+	*nodeAgent
+	plan   agentapi.NodePlan
+	nodes  *nodeList
+	rounds *mesh.Mesh
 
 	overlay loop.Guarded[agentapi.Check]
 	mesh    loop.Guarded[mesh.Outcome]
@@ -35,14 +35,16 @@ type nodeWatch struct {
 	overlayDue, meshDue, podsDue, viewDue chan struct{}
 }
 
-func newNodeWatch(paths layout.Paths, node agentapi.NodePlan, apiReady func() bool) *nodeWatch {
+func (n *nodeAgent) runNetwork(plan agentapi.NodePlan) agent.Work {
 	signal := func() chan struct{} { return make(chan struct{}, 1) }
-	w := &nodeWatch{paths: paths, plan: node, apiReady: apiReady, overlayDue: signal(), meshDue: signal(), podsDue: signal(), viewDue: signal()}
-	w.nodes = &nodeList{byName: map[string]mesh.Peer{}, changed: func() {
+	w := &nodeWatch{nodeAgent: n, plan: plan, overlayDue: signal(), meshDue: signal(), podsDue: signal(), viewDue: signal()}
+	w.nodes = &nodeList{network: n.network, byName: map[string]mesh.Peer{}, changed: func() {
 		loop.Nudge(w.overlayDue)
 		loop.Nudge(w.meshDue)
 	}}
-	return w
+	w.rounds = mesh.New(plan, n.network, w.nodes.all)
+	n.watch.Set(w)
+	return agent.Work{Run: w.run, Report: func(report *agentapi.Report) { report.Node = w.report() }}
 }
 
 func (w *nodeWatch) self() mesh.Peer { return w.nodes.get(w.plan.Name) }
@@ -59,7 +61,7 @@ func (w *nodeWatch) run(ctx context.Context) {
 		return
 	}
 	var loops sync.WaitGroup
-	loops.Go(func() { withAPI(ctx, w.apiReady, func(ctx context.Context) { w.nodes.watch(ctx, client) }) })
+	loops.Go(func() { w.withAPI(func(ctx context.Context) { w.nodes.watch(ctx, client) })(ctx) })
 	loops.Go(func() { w.keepOverlay(ctx) })
 	loops.Go(func() { w.provePartners(ctx) })
 	loops.Go(func() { w.publishView(ctx, client) })
@@ -84,7 +86,6 @@ func (w *nodeWatch) report() agentapi.NodeReport {
 func (w *nodeWatch) provePartners(ctx context.Context) {
 	// However many Nodes change, rounds are at least this far apart.
 	const leastPause = 200 * time.Millisecond
-	rounds := mesh.New(w.plan, w.nodes.all)
 	var responder loop.Task
 	defer responder.Stop()
 	var answering mesh.Peer
@@ -102,11 +103,11 @@ func (w *nodeWatch) provePartners(ctx context.Context) {
 			answering = self
 			responder.Replace(ctx, func(ctx context.Context) {
 				context.AfterFunc(ctx, func() { _ = conn.Close() })
-				rounds.Respond(ctx, conn)
+				w.rounds.Respond(ctx, conn)
 			})
 		}
 		rest := time.After(leastPause)
-		outcome := rounds.Round(ctx, self)
+		outcome := w.rounds.Round(ctx, self)
 		w.mesh.Set(outcome)
 		loop.Nudge(w.viewDue)
 		if !w.pods.Get().Known {

@@ -13,12 +13,14 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"leadline/lib/kube"
+	"leadline/lib/machine/podnet"
 	"leadline/lib/node/mesh"
 )
 
 // nodeList follows the cluster's Nodes.
 type nodeList struct {
-	// changed is called when anything that a mesh.Node holds has changed.
+	network podnet.Network
+	// changed is called when anything that a mesh.Peer holds has changed.
 	changed func()
 
 	mu     sync.Mutex
@@ -55,7 +57,7 @@ func (l *nodeList) watch(ctx context.Context, client *kube.Client) {
 
 func (l *nodeList) put(object any) {
 	if node, ok := object.(*corev1.Node); ok {
-		n := mesh.NodeOf(node)
+		n := mesh.NodeOf(node, l.network)
 		l.edit(func() bool {
 			same := reflect.DeepEqual(l.byName[n.Name], n)
 			l.byName[n.Name] = n

@@ -9,19 +9,23 @@ import (
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
+	"leadline/lib/machine/podnet"
 	"leadline/lib/node/mesh"
-	"leadline/lib/node/overlay"
 )
 
 // CodePodRangeFull is a pod range with no subnet left for this node.
 const CodePodRangeFull reason.Code = "cidr-full"
 
-// keepOverlay starts flannel once the Node exists, and again whenever
-// something that flannel put in the kernel has gone.
+// keepOverlay starts the pod network once the Node exists, and again whenever
+// something that it put in the kernel has gone.
 func (w *nodeWatch) keepOverlay(ctx context.Context) {
-	// flannel needs a moment to take up a new node's lease.
+	// The network needs a moment to take up a new node's lease.
 	const settle = 2 * time.Second
-	var running overlay.Overlay
+	config := podnet.Config{
+		Paths: w.paths, Node: w.plan.Name, Kubeconfig: w.plan.Kubeconfig,
+		Addr: w.plan.Overlay, Port: w.plan.VXLANPort, PodRange: w.plan.PodRange, MTU: w.plan.MTU,
+	}
+	var running netip.Prefix
 	var brokenSince time.Time
 	stop := func() {}
 	defer func() { stop() }()
@@ -31,12 +35,9 @@ func (w *nodeWatch) keepOverlay(ctx context.Context) {
 		if self.Name == "" {
 			return loop.Busy
 		}
-		if running.Subnet.IsValid() && running.Subnet == self.Lease.Subnet {
-			damage := running.Inspect(w.leases())
+		if running.IsValid() && running == self.Lease.Subnet {
+			damage := w.network.Repair(config, running, w.leases())
 			if damage == nil {
-				if err := running.MendBridge(); err != nil {
-					slog.Warn("cannot mend the bridge", "error", err)
-				}
 				brokenSince = time.Time{}
 				return loop.Calm
 			}
@@ -50,10 +51,10 @@ func (w *nodeWatch) keepOverlay(ctx context.Context) {
 		}
 		stop()
 		session, cancel := context.WithCancel(ctx)
-		stop, running, brokenSince = cancel, overlay.Overlay{Node: w.plan, Paths: w.paths}, time.Time{}
-		err := running.Start(session, w.awaitSubnet)
-		if err != nil {
-			running = overlay.Overlay{}
+		stop, running, brokenSince = cancel, netip.Prefix{}, time.Time{}
+		subnet, err := w.network.Start(session, config, w.awaitSubnet)
+		if err == nil {
+			running = subnet
 		}
 		w.overlay.Set(agentapi.Found(reason.Of(err)))
 		loop.Nudge(w.meshDue)
@@ -78,8 +79,8 @@ func (w *nodeWatch) awaitSubnet(ctx context.Context) (subnet netip.Prefix) {
 	return subnet
 }
 
-func (w *nodeWatch) leases() []overlay.Lease {
-	var leases []overlay.Lease
+func (w *nodeWatch) leases() []podnet.Lease {
+	var leases []podnet.Lease
 	for _, node := range w.nodes.all() {
 		if node.Name != w.plan.Name && node.Leased() {
 			leases = append(leases, node.Lease)

@@ -125,8 +125,9 @@ func (c *podCheck) reachesService(ctx context.Context) bool {
 // blame names the rule that stops a pod's packets, or else says what was seen.
 func (c *podCheck) blame(ctx context.Context, to netip.Addr, seen, fix string) *reason.Reason {
 	if rules, err := firewall.Load(ctx); err == nil {
+		_, bridge := c.network.Devices()
 		for _, direction := range []firewall.Direction{firewall.Forwarded, firewall.Inbound} {
-			packet := firewall.Packet{Direction: direction, Protocol: "tcp", From: c.sandbox.Addr, To: to, Port: kube.APIPort, Interface: podnet.Bridge}
+			packet := firewall.Packet{Direction: direction, Protocol: "tcp", From: c.sandbox.Addr, To: to, Port: kube.APIPort, Interface: bridge}
 			// Only on a master does the Service lead to the machine itself.
 			if direction == firewall.Inbound {
 				if !c.self().Master {

@@ -15,6 +15,7 @@ import (
 
 	networkingv1 "k8s.io/api/networking/v1"
 
+	"leadline/lib/agent"
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
@@ -28,7 +29,7 @@ import (
 // policyJob is that of the process that policyWatch starts.
 const policyJob agentapi.Job = "policy"
 
-func enforcePolicy(ctx context.Context, paths layout.Paths) error {
+func runPolicyJob(ctx context.Context, paths layout.Paths) error {
 	plan, _, err := stored.Load[agentapi.Plan](agentapi.PlanFile(paths))
 	if err != nil {
 		return err
@@ -46,8 +47,15 @@ type policyWatch struct {
 	failure loop.Guarded[string]
 }
 
-func (w *policyWatch) report() agentapi.PolicyReport {
-	return agentapi.PolicyReport{Pending: !w.tried.Get(), Exists: w.exists.Get(), Failure: w.failure.Get()}
+// enforcePolicies keeps what was found under the last plan, since its rules stay in the kernel.
+func (n *nodeAgent) enforcePolicies(policy agentapi.Policy) agent.Work {
+	w := &n.policy
+	return agent.Work{
+		Run: n.withAPI(func(ctx context.Context) { w.run(ctx, policy) }),
+		Report: func(report *agentapi.Report) {
+			report.Policy = agentapi.PolicyReport{Pending: !w.tried.Get(), Exists: w.exists.Get(), Failure: w.failure.Get()}
+		},
+	}
 }
 
 // conclude records what keeps policies from being enforced, or "".

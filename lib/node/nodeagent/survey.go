@@ -2,27 +2,40 @@ package nodeagent
 
 import (
 	"context"
+	"net/netip"
 
 	"leadline/lib/agent"
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/kube"
+	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/probe"
 	"leadline/lib/node/mesh"
 )
 
-// Probes implements agent.Node, with one for each other node.
-func (d *duties) Probes(plan agentapi.Plan) (probes []agent.Probe) {
-	for _, node := range d.nodes() {
-		if node.Name != plan.Node.Name && node.Leased() {
-			probes = append(probes, func(ctx context.Context) []agentapi.Probe { return surveyNode(ctx, string(plan.Unit), plan.Node, node) })
+// addresses returns those from which the cluster's nodes call.
+func (n *nodeAgent) addresses() (addrs []netip.Addr) {
+	for _, node := range n.watch.Get().nodes.all() {
+		addrs = append(addrs, node.Addr, node.Lease.Addr)
+	}
+	return addrs
+}
+
+// probes returns one for each other node.
+func (n *nodeAgent) probes(plan agentapi.Plan) (probes []agent.Probe) {
+	w := n.watch.Get()
+	for _, node := range w.nodes.all() {
+		if node.Name != w.plan.Name && node.Leased() {
+			probes = append(probes, func(ctx context.Context) []agentapi.Probe {
+				return w.survey(string(plan.Unit), node, w.rounds.Probe(ctx, node))
+			})
 		}
 	}
 	return probes
 }
 
-func surveyNode(ctx context.Context, me string, self agentapi.NodePlan, node mesh.Peer) []agentapi.Probe {
-	seen := mesh.Sound(ctx, []byte(self.ProbeKey), node)
-	tunnel := agentapi.Probe{From: me, To: node.Unit, Addr: node.Lease.Addr, Port: probe.UDP(self.VXLANPort).String(), Detail: agent.SizeDetail(seen.PathMTU)}
+func (w *nodeWatch) survey(me string, node mesh.Peer, seen diagnose.Echoes) []agentapi.Probe {
+	port := w.network.Traffic(w.plan.VXLANPort).Port
+	tunnel := agentapi.Probe{From: me, To: node.Unit, Addr: node.Lease.Addr, Port: port.String(), Detail: agent.SizeDetail(seen.PathMTU)}
 	switch {
 	case !seen.Pass:
 		tunnel.Result = probe.Timeout.String()
@@ -33,7 +46,7 @@ func surveyNode(ctx context.Context, me string, self agentapi.NodePlan, node mes
 	}
 	rows := []agentapi.Probe{tunnel}
 	if seen.CallBack != probe.Unknown {
-		rows = append(rows, agentapi.Probe{From: node.Unit, To: me, Addr: self.Address, Port: probe.TCP(kube.KubeletPort).String(), Result: seen.CallBack.String()})
+		rows = append(rows, agentapi.Probe{From: node.Unit, To: me, Addr: w.plan.Address, Port: probe.TCP(kube.KubeletPort).String(), Result: seen.CallBack.String()})
 	}
 	return rows
 }

@@ -1,0 +1,62 @@
+// Package podnet says what a node needs of a pod network, and tries whichever
+// is configured from a throw-away network namespace.
+package podnet
+
+import (
+	"context"
+	"net/netip"
+
+	"leadline/lib/base/layout"
+	"leadline/lib/machine/probe"
+)
+
+// The stock places, where all CNI software looks.
+const (
+	ConfigFolder = "/etc/cni/net.d"
+	PluginFolder = "/opt/cni/bin"
+)
+
+// Network is a kind of pod network.
+type Network interface {
+	// Start brings up this node's end and its CNI configuration, once awaitSubnet has returned, and follows
+	// the other nodes until ctx ends. The devices and routes stay after that, so pods notice no restart.
+	Start(ctx context.Context, config Config, awaitSubnet func(context.Context) netip.Prefix) (subnet netip.Prefix, err error)
+	// Repair mends what it can in the kernel, and returns the damage that takes a new Start.
+	Repair(config Config, subnet netip.Prefix, others []Lease) error
+	// Endpoint reads a Lease's Addr from the annotations of its Node.
+	Endpoint(annotations map[string]string) netip.Addr
+	// Traffic returns what must pass between nodes, given the cluster's port.
+	Traffic(port uint16) Traffic
+	// CheckPort names whatever else holds that port on this machine.
+	CheckPort(paths layout.Paths, port uint16) error
+	// Devices returns the one by which other nodes' pods arrive, and the one that joins this node's.
+	Devices() (tunnel, bridge string)
+	// Configured reports whether a Start has ever succeeded here.
+	Configured(layout.Paths) bool
+	// Remove takes from the machine what Start left.
+	Remove(layout.Paths) error
+}
+
+// Config is one node's settings.
+type Config struct {
+	Paths            layout.Paths
+	Node, Kubeconfig string
+	// Addr is where its tunnels end.
+	Addr     netip.Addr
+	Port     uint16
+	PodRange netip.Prefix
+	// MTU, if set, is the largest packet to send between nodes.
+	MTU int
+}
+
+// Lease is a node's end of the pod network. Addr is where its tunnels end, once they are up.
+type Lease struct {
+	Subnet netip.Prefix
+	Addr   netip.Addr
+}
+
+// Traffic is the packets that carry pods' own, each larger by Overhead bytes.
+type Traffic struct {
+	Port     probe.Port
+	Overhead int
+}
