@@ -18,7 +18,7 @@ func (m master) tendVolumes(ctx context.Context, a api, mine flags.Optional[*con
 	for _, other := range a.others {
 		volumes.Nodes[other.Node] = other.Volumes
 	}
-	again, err := volumes.Tend(ctx)
+	again, err := volumes.Reconcile(ctx)
 	if again {
 		m.Retry()
 	}
@@ -29,4 +29,4 @@ func (m master) tendVolumes(ctx context.Context, a api, mine flags.Optional[*con
 }
 
 // findVolumes names those whose data is not where they say.
-func findVolumes(_ context.Context, volumes localstorage.Controller) error { return volumes.Astray() }
+func findVolumes(_ context.Context, volumes localstorage.Controller) error { return volumes.Unmountable() }

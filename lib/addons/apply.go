@@ -26,31 +26,22 @@ const (
 	// madeBy is the annotation by which a Set knows what it created. An object
 	// that was there before never gets it, and so is never pruned.
 	madeBy = kube.Prefix + "made-by"
-	// fieldManager is the server's name for whoever applies. A Set adds its own name.
-	fieldManager = "leadline"
 	// atOnce is how many objects are sent at a time.
 	atOnce = 8
 )
 
 // ApplyOnce applies objects and keeps no record of them.
 func ApplyOnce(ctx context.Context, client *kube.Client, budget *loop.Budget, objects []Object) error {
-	objects, err := arrange(objects)
+	objects, err := Set{Objects: objects}.arrange()
 	if err != nil {
 		return err
 	}
-	c, err := connect(client)
+	c, err := connect(client, "")
 	if err != nil {
 		return err
 	}
-	_, err = applier{cluster: c}.apply(ctx, budget, objects)
+	_, err = c.apply(ctx, budget, objects)
 	return err
-}
-
-// applier sends objects with server-side apply.
-type applier struct {
-	*cluster
-	// set is empty for objects that belong to none.
-	set string
 }
 
 // task is one object on its way into the cluster.
@@ -61,16 +52,16 @@ type task struct {
 	cause *reason.Reason
 }
 
-// apply tries until every object is in, or all that are left are refused, or
-// the budget is spent. It returns the objects as the server holds them.
-func (a applier) apply(ctx context.Context, budget *loop.Budget, objects []Object) ([]*unstructured.Unstructured, error) {
+// apply uses server-side apply, and tries until every object is in, or all that are left are
+// refused, or the budget is spent. It returns the objects as the server holds them.
+func (c *cluster) apply(ctx context.Context, budget *loop.Budget, objects []Object) ([]*unstructured.Unstructured, error) {
 	tasks := make([]*task, len(objects))
 	for i, object := range objects {
 		tasks[i] = &task{Object: object}
 	}
 	left := slices.Clone(tasks)
 	budget.Until(ctx, func() bool {
-		a.pass(ctx, left)
+		c.pass(ctx, left)
 		before := len(left)
 		left = slices.DeleteFunc(left, func(t *task) bool { return t.live != nil })
 		// What went in may be just what a refused object lacked.
@@ -90,18 +81,18 @@ func (t *task) waits() bool { return t.cause == nil || t.cause.Level != reason.L
 
 // pass tries each task once, stage by stage. It gives up when the server stops
 // answering, since every further try would take a whole time-out.
-func (a applier) pass(ctx context.Context, tasks []*task) {
+func (c *cluster) pass(ctx context.Context, tasks []*task) {
 	var silent atomic.Bool
 	settle := func(t *task, err error) {
 		if t.cause = nil; err != nil {
-			t.cause = judge(t.ref(), err)
+			t.cause = causeOf(t.ref(), err)
 		}
 		if _, unanswered := errors.AsType[*url.Error](err); unanswered || apierrors.IsTimeout(err) || ctx.Err() != nil {
 			silent.Store(true)
 		}
 	}
 	for current := stageFoundation; current <= stageCustom; current++ {
-		a.forgetKinds()
+		clear(c.kinds) // The stage before may have added some.
 		var group errgroup.Group
 		group.SetLimit(atOnce)
 		missing := map[string]error{}
@@ -109,15 +100,15 @@ func (a applier) pass(ctx context.Context, tasks []*task) {
 			if t.ref().stage() != current || silent.Load() {
 				continue
 			}
-			collection, err := a.locate(ctx, t.ref())
+			collection, err := c.locate(ctx, t.ref())
 			if collection != nil {
-				group.Go(func() error { settle(t, a.send(ctx, collection, t)); return nil })
+				group.Go(func() error { settle(t, c.send(ctx, collection, t)); return nil })
 			} else if kind := t.GroupVersionKind().String(); err != nil {
 				settle(t, err)
 			} else {
 				// The first of a kind speaks for all.
 				if missing[kind] == nil {
-					missing[kind] = a.whyMissing(ctx, t.ref())
+					missing[kind] = c.whyMissing(ctx, t.ref())
 				}
 				settle(t, missing[kind])
 			}
@@ -126,25 +117,23 @@ func (a applier) pass(ctx context.Context, tasks []*task) {
 	}
 }
 
-func (a applier) send(ctx context.Context, collection dynamic.ResourceInterface, t *task) error {
+func (c *cluster) send(ctx context.Context, collection dynamic.ResourceInterface, t *task) error {
 	object := t.DeepCopy()
 	// The request's path holds the namespace, where the kind has one.
 	object.SetNamespace("")
-	manager := fieldManager
-	if a.set != "" {
-		manager += "-" + a.set
+	if c.set != "" {
 		old, err := collection.Get(ctx, t.GetName(), metav1.GetOptions{})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 		unstructured.RemoveNestedField(object.Object, "metadata", "annotations", madeBy)
-		if err != nil || old.GetAnnotations()[madeBy] == a.set {
-			annotations := map[string]string{madeBy: a.set}
+		if err != nil || old.GetAnnotations()[madeBy] == c.set {
+			annotations := map[string]string{madeBy: c.set}
 			maps.Copy(annotations, object.GetAnnotations())
 			object.SetAnnotations(annotations)
 		}
 	}
-	live, err := collection.Apply(ctx, t.GetName(), object, metav1.ApplyOptions{FieldManager: manager, Force: true})
+	live, err := collection.Apply(ctx, t.GetName(), object, metav1.ApplyOptions{FieldManager: c.fieldManager(), Force: true})
 	if err != nil {
 		return err
 	}
@@ -154,6 +143,9 @@ func (a applier) send(ctx context.Context, collection dynamic.ResourceInterface,
 	t.live = live
 	return nil
 }
+
+// fieldManager is the server's name for whoever applies.
+func (c *cluster) fieldManager() string { return strings.TrimSuffix("leadline-"+c.set, "-") }
 
 func usable(r ref, live *unstructured.Unstructured) error {
 	if live.GetDeletionTimestamp() != nil {

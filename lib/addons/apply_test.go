@@ -44,7 +44,7 @@ func (s *server) keeper(budget time.Duration) *Keeper {
 	return &Keeper{Client: s.client, Wait: loop.NewBudget(budget)}
 }
 
-// try applies with no patience.
+// try applies with no time to wait.
 func (s *server) try(t *testing.T, documents ...string) error {
 	return s.keeper(0).Apply(t.Context(), setOf(t, documents...))
 }
@@ -136,7 +136,7 @@ func TestWhatWillNeverApplyIsBlockedAtOnce(t *testing.T) {
 		{configMap("a, namespace: nowhere"), CodeRefused, "ConfigMap nowhere/a needs namespace nowhere"},
 		{"[" + configMap("a") + "," + configMap("a, labels: {b: c}") + "]", CodeInvalid, "ConfigMap a is given twice"},
 	} {
-		// With this much patience, waiting would end the test.
+		// With this much time, waiting would end the test.
 		err := newServer(t).keeper(time.Hour).Apply(t.Context(), setOf(t, test.manifest))
 		wantReason(t, err, reason.LevelBlocked, test.code, test.want)
 	}

@@ -60,7 +60,7 @@ func (p *pruner) whyToSpare(ctx context.Context, old *unstructured.Unstructured)
 		return "", err
 	}
 	for _, one := range found {
-		if one.isFurniture() {
+		if one.isAutomatic() {
 			continue
 		}
 		if going, err := p.going(ctx, one.Metadata, nil); err != nil || !going {
@@ -81,7 +81,7 @@ func (p *pruner) otherWriter(old *unstructured.Unstructured) string {
 			Data       map[string]struct{} `json:"f:data"`
 			BinaryData map[string]struct{} `json:"f:binaryData"`
 		}
-		if entry.Manager == fieldManager+"-"+p.set || entry.FieldsV1 == nil {
+		if entry.Manager == p.fieldManager() || entry.FieldsV1 == nil {
 			continue
 		}
 		if json.Unmarshal(entry.FieldsV1.Raw, &fields) != nil || len(fields.Data)+len(fields.BinaryData) > 0 {
@@ -91,69 +91,66 @@ func (p *pruner) otherWriter(old *unstructured.Unstructured) string {
 	return ""
 }
 
-// sighting is an object of which only the metadata was read.
-type sighting struct {
+// partial is an object of which only the metadata was read.
+type partial struct {
 	ref
 	Metadata metav1.Object
 }
 
-// isFurniture reports whether Kubernetes or a program keeps such an object for its own books.
-func (s sighting) isFurniture() bool {
-	switch s.kind().GroupKind().String() {
+// isAutomatic reports whether Kubernetes or a program keeps such an object for its own use.
+func (p partial) isAutomatic() bool {
+	switch p.kind().GroupKind().String() {
 	case "Event", "Event.events.k8s.io", "Endpoints", "Lease.coordination.k8s.io":
 		return true
 	case "ServiceAccount":
-		return s.Name == "default"
+		return p.Name == "default"
 	case "ConfigMap":
-		return s.Name == "kube-root-ca.crt" || s.Metadata.GetLabels()[ledgerLabel] != ""
+		return p.Name == "kube-root-ca.crt" || p.Metadata.GetLabels()[recordLabel] != ""
 	}
 	return false
 }
 
-// sight lists the objects of one kind, in one namespace or in all.
-func (c *cluster) sight(ctx context.Context, kind schema.GroupVersionKind, resource, namespace string) (found []sighting, err error) {
+// listMetadata lists the objects of one kind, in one namespace or in all.
+func (c *cluster) listMetadata(ctx context.Context, kind schema.GroupVersionKind, resource, namespace string) (found []partial, err error) {
 	list, err := c.metadata.Resource(kind.GroupVersion().WithResource(resource)).Namespace(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("cannot list %s: %w", resource, err)
 	}
 	for _, item := range list.Items {
-		found = append(found, sighting{ref{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: item.Namespace, Name: item.Name}, &item})
+		found = append(found, partial{ref{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: item.Namespace, Name: item.Name}, &item})
 	}
 	return found, nil
 }
 
 // namespaceContents returns all that Kubernetes would delete with a namespace.
-func (c *cluster) namespaceContents(ctx context.Context, namespace *unstructured.Unstructured) (found []sighting, err error) {
-	groups, err := c.groups(ctx)
+func (c *cluster) namespaceContents(ctx context.Context, namespace *unstructured.Unstructured) (found []partial, err error) {
+	versions, err := c.versions(ctx)
 	if err != nil {
 		return nil, err
 	}
 	seen := map[schema.GroupResource]bool{}
-	for _, group := range groups {
-		for _, served := range group.Versions {
-			version := schema.GroupVersion{Group: group.Name, Version: served.Version}
-			resources, err := c.resourcesOf(ctx, version)
+	for _, version := range versions {
+		resources, err := c.resourcesOf(ctx, version)
+		if err != nil {
+			return nil, fmt.Errorf("the API %s does not answer: %w", version, err)
+		}
+		for _, resource := range resources {
+			name := version.WithResource(resource.Name).GroupResource()
+			if seen[name] || !resource.Namespaced || !slices.Contains(resource.Verbs, "list") || !slices.Contains(resource.Verbs, "delete") {
+				continue
+			}
+			objects, err := c.listMetadata(ctx, version.WithKind(resource.Kind), resource.Name, namespace.GetName())
 			if err != nil {
-				return nil, fmt.Errorf("the API %s does not answer: %w", version, err)
+				return nil, err
 			}
-			for _, resource := range resources {
-				name := version.WithResource(resource.Name).GroupResource()
-				if seen[name] || !resource.Namespaced || !slices.Contains(resource.Verbs, "list") || !slices.Contains(resource.Verbs, "delete") {
-					continue
-				}
-				objects, err := c.sight(ctx, version.WithKind(resource.Kind), resource.Name, namespace.GetName())
-				if err != nil {
-					return nil, err
-				}
-				seen[name], found = true, append(found, objects...)
-			}
+			seen[name], found = true, append(found, objects...)
 		}
 	}
 	return found, nil
 }
 
 // instances returns the objects that a CRD defines.
-func (c *cluster) instances(ctx context.Context, object *unstructured.Unstructured) ([]sighting, error) {
+func (c *cluster) instances(ctx context.Context, object *unstructured.Unstructured) ([]partial, error) {
 	crd, err := readDefinition(object)
 	if err != nil || !meta.IsStatusConditionTrue(crd.Status.Conditions, "Established") {
 		return nil, err
@@ -162,8 +159,7 @@ func (c *cluster) instances(ctx context.Context, object *unstructured.Unstructur
 	if served < 0 {
 		return nil, fmt.Errorf("no version of %s is served", crd.Name)
 	}
-	resource, group, _ := strings.Cut(crd.Name, ".")
-	return c.sight(ctx, schema.GroupVersionKind{Group: group, Version: crd.Spec.Versions[served].Name, Kind: crd.Spec.Names.Kind}, resource, "")
+	return c.listMetadata(ctx, crd.kind().WithVersion(crd.Spec.Versions[served].Name), schema.ParseGroupResource(crd.Name).Resource, "")
 }
 
 // going reports whether an object is being deleted, or is left to the garbage collector. Below are the dependents that led to it.
@@ -206,11 +202,11 @@ func (p *pruner) findDependents(ctx context.Context) error {
 		if resource == nil {
 			continue
 		}
-		found, err := p.sight(ctx, kind.kind(), resource.Name, "")
+		found, err := p.listMetadata(ctx, kind.kind(), resource.Name, "")
 		if err != nil {
 			return err
 		}
-		for _, data := range slices.DeleteFunc(found, sighting.isEphemeral) {
+		for _, data := range slices.DeleteFunc(found, partial.isEphemeral) {
 			if err := p.markOwners(ctx, dependents, data.Metadata, data.ref); err != nil {
 				return err
 			}
@@ -221,9 +217,9 @@ func (p *pruner) findDependents(ctx context.Context) error {
 }
 
 // isEphemeral reports whether this is the claim of a pod's ephemeral volume, which no restart outlives.
-func (s sighting) isEphemeral() bool {
-	pod := metav1.GetControllerOf(s.Metadata)
-	return s.Kind == claimKind && pod != nil && pod.Kind == "Pod" && strings.HasPrefix(s.Name, pod.Name+"-")
+func (p partial) isEphemeral() bool {
+	pod := metav1.GetControllerOf(p.Metadata)
+	return p.Kind == claimKind && pod != nil && pod.Kind == "Pod" && strings.HasPrefix(p.Name, pod.Name+"-")
 }
 
 func (c *cluster) markOwners(ctx context.Context, dependents map[types.UID]ref, object metav1.Object, data ref) error {

@@ -20,7 +20,7 @@ import (
 
 const (
 	inventoryKey = "inventory"
-	ledgerLabel  = kube.Prefix + "ledger-of"
+	recordLabel  = kube.Prefix + "ledger-of"
 )
 
 // inventory is what the cluster remembers of a Set.
@@ -35,57 +35,69 @@ type inventory struct {
 	Spared []spared `json:"spared,omitempty"`
 }
 
-// ledger keeps one Set's inventory and witnesses, which are ConfigMaps.
+// record is one Set's inventory and witnesses, which are ConfigMaps.
 //
 // A witness is empty, and names the Set's objects as its owners. When one of them
 // is deleted, Kubernetes' garbage collector strikes it from that list, so one read
 // of the witnesses tells whether any is gone. An owner cannot be in another
 // namespace, hence one witness in each.
-type ledger struct {
+type record struct {
 	client *kube.Client
 	set    string
 	// stored is the inventory's ConfigMap, or nil if there is none.
 	stored    *corev1.ConfigMap
 	witnesses []corev1.ConfigMap
+	last      inventory
+	// digest is that of the Set as it is now.
+	digest string
+	// settled is set if that is the Set last applied, and none of it has been deleted.
+	settled bool
 }
 
-func (k *Keeper) open(ctx context.Context, set string) (*ledger, error) {
-	l := &ledger{client: k.Client, set: set}
-	if k.ledgers == nil {
-		list, err := k.Client.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: ledgerLabel})
+func (k *Keeper) read(ctx context.Context, set Set) (r *record, err error) {
+	r = &record{client: k.Client, set: set.Name}
+	if r.digest, err = set.digest(); err != nil {
+		return nil, err
+	}
+	if k.configMaps == nil {
+		list, err := k.Client.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: recordLabel})
 		if err != nil {
-			return nil, l.cannot("read", err)
+			return nil, r.cannot("read", err)
 		}
-		k.ledgers = list
+		k.configMaps = list
 	}
-	for _, entry := range k.ledgers.Items {
+	owners := map[string]int{}
+	for _, entry := range k.configMaps.Items {
 		switch {
-		case entry.Name == l.name() && entry.Namespace == metav1.NamespaceSystem:
-			l.stored = &entry
-		case entry.Name == l.witnessName():
-			l.witnesses = append(l.witnesses, entry)
+		case entry.Name == r.name() && entry.Namespace == metav1.NamespaceSystem:
+			r.stored = &entry
+		case entry.Name == r.witnessName():
+			r.witnesses, owners[entry.Namespace] = append(r.witnesses, entry), len(entry.OwnerReferences)
 		}
 	}
-	return l, nil
+	if r.stored == nil {
+		r.settled = len(set.Objects)+len(set.Typed) == 0
+		return r, nil
+	}
+	r.last, err = r.inventory()
+	r.settled = r.last.Digest == r.digest && maps.Equal(owners, r.last.Witnessed)
+	return r, err
 }
 
-func (l *ledger) name() string        { return "leadline-inventory-" + l.set }
-func (l *ledger) witnessName() string { return "leadline-witness-" + l.set }
+func (r *record) name() string        { return "leadline-inventory-" + r.set }
+func (r *record) witnessName() string { return "leadline-witness-" + r.set }
 
-func (l *ledger) meta(name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: name, Labels: map[string]string{ledgerLabel: l.set}}
+func (r *record) meta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: name, Labels: map[string]string{recordLabel: r.set}}
 }
 
 // inventory works a damaged one out again from the witnesses. What they do not name is never pruned.
-func (l *ledger) inventory() (inventory, error) {
-	if l.stored == nil {
-		return inventory{}, nil
-	}
-	last, err := stored.Decode[inventory]("the inventory of "+l.set, []byte(l.stored.Data[inventoryKey]))
+func (r *record) inventory() (inventory, error) {
+	last, err := stored.Decode[inventory]("the inventory of "+r.set, []byte(r.stored.Data[inventoryKey]))
 	if !stored.Damaged(err) {
 		return last, err
 	}
-	for _, witness := range l.witnesses {
+	for _, witness := range r.witnesses {
 		for _, owner := range witness.OwnerReferences {
 			last.Objects = append(last.Objects, ownerRef(witness.Namespace, owner))
 		}
@@ -93,57 +105,48 @@ func (l *ledger) inventory() (inventory, error) {
 	return last, nil
 }
 
-func (l *ledger) save(ctx context.Context, next inventory) error {
+func (r *record) save(ctx context.Context, next inventory) error {
 	data, err := stored.Encode(next)
 	if err != nil {
-		return l.cannot("encode", err)
+		return r.cannot("encode", err)
 	}
-	configMaps := l.client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
-	update := &corev1.ConfigMap{ObjectMeta: l.meta(l.name()), Data: map[string]string{inventoryKey: string(data)}}
+	configMaps := r.client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
+	update := &corev1.ConfigMap{ObjectMeta: r.meta(r.name()), Data: map[string]string{inventoryKey: string(data)}}
 	switch {
-	case l.stored == nil:
-		if l.stored, err = configMaps.Create(ctx, update, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+	case r.stored == nil:
+		if r.stored, err = configMaps.Create(ctx, update, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
 			// Someone has taken its label off, or another leader has just made it.
-			return l.relabel(ctx)
+			return r.relabel(ctx)
 		}
-	case !maps.Equal(l.stored.Data, update.Data):
+	case !maps.Equal(r.stored.Data, update.Data):
 		// With the version, a deposed leader cannot overwrite its successor's record.
-		update.ResourceVersion = l.stored.ResourceVersion
-		l.stored, err = configMaps.Update(ctx, update, metav1.UpdateOptions{})
+		update.ResourceVersion = r.stored.ResourceVersion
+		r.stored, err = configMaps.Update(ctx, update, metav1.UpdateOptions{})
 	}
-	return l.cannot("write", err)
+	return r.cannot("write", err)
 }
 
 // relabel has the next hook find the inventory.
-func (l *ledger) relabel(ctx context.Context) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, ledgerLabel, l.set)
-	_, err := l.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Patch(ctx, l.name(), types.MergePatchType, patch, metav1.PatchOptions{})
-	return l.cannot("write", cmp.Or(err, errors.New("it has just been found")))
+func (r *record) relabel(ctx context.Context) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, recordLabel, r.set)
+	_, err := r.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Patch(ctx, r.name(), types.MergePatchType, patch, metav1.PatchOptions{})
+	return r.cannot("write", cmp.Or(err, errors.New("it has just been found")))
 }
 
-func (l *ledger) remove(ctx context.Context) error {
-	return l.cannot("delete", l.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).
-		Delete(ctx, l.name(), *metav1.NewRVDeletionPrecondition(l.stored.ResourceVersion)))
+func (r *record) remove(ctx context.Context) error {
+	return r.cannot("delete", r.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).
+		Delete(ctx, r.name(), *metav1.NewRVDeletionPrecondition(r.stored.ResourceVersion)))
 }
 
-func (l *ledger) cannot(verb string, err error) error {
+func (r *record) cannot(verb string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return reason.Waiting(CodePending, "cannot %s the inventory of %s: %v", verb, l.set, err).WithDetail("%v", err)
-}
-
-// intact reports whether every object of the inventory is still there.
-func (l *ledger) intact(last inventory) bool {
-	owners := map[string]int{}
-	for _, witness := range l.witnesses {
-		owners[witness.Namespace] = len(witness.OwnerReferences)
-	}
-	return maps.Equal(owners, last.Witnessed)
+	return reason.Waiting(CodePending, "cannot %s the inventory of %s: %v", verb, r.set, err).WithDetail("%v", err)
 }
 
 // witness makes the witnesses name exactly these objects.
-func (l *ledger) witness(ctx context.Context, live []*unstructured.Unstructured) (map[string]int, error) {
+func (r *record) witness(ctx context.Context, live []*unstructured.Unstructured) (map[string]int, error) {
 	owners := map[string][]metav1.OwnerReference{}
 	for _, object := range live {
 		// A Job that deletes itself would run again in every hook.
@@ -155,26 +158,26 @@ func (l *ledger) witness(ctx context.Context, live []*unstructured.Unstructured)
 			APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Name: object.GetName(), UID: object.GetUID(),
 		})
 	}
-	for _, witness := range l.witnesses {
+	for _, witness := range r.witnesses {
 		if owners[witness.Namespace] != nil {
 			continue
 		}
-		err := l.client.CoreV1().ConfigMaps(witness.Namespace).Delete(ctx, witness.Name, metav1.DeleteOptions{})
+		err := r.client.CoreV1().ConfigMaps(witness.Namespace).Delete(ctx, witness.Name, metav1.DeleteOptions{})
 		if err != nil && !apierrors.IsNotFound(err) {
-			return nil, l.cannot("tidy", err)
+			return nil, r.cannot("tidy", err)
 		}
 	}
 	counts := map[string]int{}
 	for namespace, references := range owners {
-		configMaps := l.client.CoreV1().ConfigMaps(namespace)
-		witness := &corev1.ConfigMap{ObjectMeta: l.meta(l.witnessName())}
+		configMaps := r.client.CoreV1().ConfigMaps(namespace)
+		witness := &corev1.ConfigMap{ObjectMeta: r.meta(r.witnessName())}
 		witness.OwnerReferences = references
 		written, err := configMaps.Update(ctx, witness, metav1.UpdateOptions{})
 		if apierrors.IsNotFound(err) {
 			written, err = configMaps.Create(ctx, witness, metav1.CreateOptions{})
 		}
 		if err != nil {
-			return nil, judge(ref{Kind: "ConfigMap", Namespace: namespace, Name: witness.Name}, err)
+			return nil, causeOf(ref{Kind: "ConfigMap", Namespace: namespace, Name: witness.Name}, err)
 		}
 		counts[namespace] = len(written.OwnerReferences)
 	}

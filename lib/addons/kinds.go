@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -24,16 +26,16 @@ import (
 // cluster reaches objects of any kind. It asks only for the API versions in use,
 // so that a broken aggregated API holds back nothing but its own objects.
 type cluster struct {
+	// set names the Set on whose behalf it acts, if any.
+	set       string
 	discovery rest.Interface
 	objects   dynamic.Interface
 	metadata  metadata.Interface
 	kinds     map[schema.GroupVersion][]metav1.APIResource
 }
 
-func connect(client *kube.Client) (*cluster, error) {
-	c := &cluster{discovery: client.Discovery().RESTClient()}
-	c.forgetKinds()
-	var err error
+func connect(client *kube.Client, set string) (c *cluster, err error) {
+	c = &cluster{set: set, discovery: client.Discovery().RESTClient(), kinds: map[schema.GroupVersion][]metav1.APIResource{}}
 	if c.objects, err = dynamic.NewForConfig(client.Config); err == nil {
 		c.metadata, err = metadata.NewForConfig(client.Config)
 	}
@@ -42,8 +44,6 @@ func connect(client *kube.Client) (*cluster, error) {
 	}
 	return c, nil
 }
-
-func (c *cluster) forgetKinds() { c.kinds = map[schema.GroupVersion][]metav1.APIResource{} }
 
 // resourcesOf returns what the server has under an API version, which is nothing if it has no such version.
 func (c *cluster) resourcesOf(ctx context.Context, version schema.GroupVersion) ([]metav1.APIResource, error) {
@@ -97,7 +97,7 @@ func (c *cluster) locate(ctx context.Context, r ref) (dynamic.ResourceInterface,
 func (c *cluster) fetch(ctx context.Context, r ref) (*unstructured.Unstructured, dynamic.ResourceInterface, error) {
 	collection, err := c.locate(ctx, r)
 	if collection == nil && err == nil {
-		collection, err = c.relocate(ctx, &r)
+		collection, _, err = c.relocate(ctx, r)
 	}
 	if cause := reason.Of(err); cause != nil && cause.Code == CodeRefused {
 		return nil, nil, nil // Nothing was made of a kind that cannot be applied.
@@ -112,37 +112,35 @@ func (c *cluster) fetch(ctx context.Context, r ref) (*unstructured.Unstructured,
 	return object, collection, err
 }
 
-// groups returns all of the server's API groups.
-func (c *cluster) groups(ctx context.Context) ([]metav1.APIGroup, error) {
+// versions returns all of the server's API versions.
+func (c *cluster) versions(ctx context.Context) (all []schema.GroupVersion, err error) {
 	var list metav1.APIGroupList
-	if err := c.discovery.Get().AbsPath("/apis").Do(ctx).Into(&list); err != nil {
-		return nil, err
+	err = c.discovery.Get().AbsPath("/apis").Do(ctx).Into(&list)
+	for _, group := range list.Groups {
+		for _, served := range group.Versions {
+			all = append(all, schema.GroupVersion{Group: group.Name, Version: served.Version})
+		}
 	}
-	return append(list.Groups, metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: "v1", Version: "v1"}}}), nil
+	return append(all, corev1.SchemeGroupVersion), err
 }
 
-// relocate looks for r's kind under other API versions, and changes r to the one that it finds.
-func (c *cluster) relocate(ctx context.Context, r *ref) (dynamic.ResourceInterface, error) {
-	groups, err := c.groups(ctx)
+// relocate looks for r's kind under the other API versions, and returns the one that has it.
+func (c *cluster) relocate(ctx context.Context, r ref) (collection dynamic.ResourceInterface, apiVersion string, err error) {
+	versions, err := c.versions(ctx)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	own := r.kind().Group
-	for _, group := range groups {
+	own, builtIn := r.kind().Group, scheme.Scheme.IsGroupRegistered
+	for _, version := range versions {
 		// Built-in kinds have moved between groups, as Ingress did.
-		if group.Name != own && (!scheme.Scheme.IsGroupRegistered(own) || !scheme.Scheme.IsGroupRegistered(group.Name)) {
-			continue
-		}
-		for _, version := range group.Versions {
-			other := *r
-			other.APIVersion = version.GroupVersion
-			if collection, err := c.locate(ctx, other); collection != nil || err != nil {
-				*r = other
-				return collection, err
+		if version.Group == own || builtIn(own) && builtIn(version.Group) {
+			r.APIVersion = version.String()
+			if collection, err := c.locate(ctx, r); collection != nil || err != nil {
+				return collection, r.APIVersion, err
 			}
 		}
 	}
-	return nil, nil
+	return nil, "", nil
 }
 
 // whyMissing says whether a kind that the server does not list is on its way.
@@ -163,13 +161,11 @@ func (c *cluster) whyMissing(ctx context.Context, r ref) error {
 	if err == nil && service.Labels["kube-aggregator.kubernetes.io/automanaged"] == "" && len(c.kinds[kind.GroupVersion()]) == 0 {
 		return reason.Waiting(CodePending, "%s waits for APIService %s", r, service.Name)
 	}
-	served := r
-	collection, err := c.relocate(ctx, &served)
-	switch {
+	switch collection, served, err := c.relocate(ctx, r); {
 	case err != nil:
 		return err
 	case collection != nil:
-		return reason.Blocked(CodeVersionGone, "%s: %s is not served", r, r.APIVersion).WithFix("use %s", served.APIVersion)
+		return reason.Blocked(CodeVersionGone, "%s: %s is not served", r, r.APIVersion).WithFix("use %s", served)
 	case scheme.Scheme.IsGroupRegistered(kind.Group):
 		return reason.Blocked(CodeUnknownKind, "%s: %s has no such kind", r, r.APIVersion).WithFix("correct or remove it")
 	}
@@ -199,6 +195,11 @@ type crdVersion struct {
 	Served bool   `json:"served"`
 }
 
+// kind returns the one that it defines. A CRD's name is a resource and its group.
+func (d *definition) kind() schema.GroupKind {
+	return schema.GroupKind{Group: schema.ParseGroupResource(d.Name).Group, Kind: d.Spec.Names.Kind}
+}
+
 func readDefinition(object runtime.Unstructured) (*definition, error) {
 	var crd definition
 	return &crd, runtime.DefaultUnstructuredConverter.FromUnstructured(object.UnstructuredContent(), &crd)
@@ -211,14 +212,14 @@ func (c *cluster) definitionOf(ctx context.Context, kind schema.GroupKind) (*def
 		return nil, err
 	}
 	for _, item := range list.Items {
-		if _, group, _ := strings.Cut(item.Name, "."); group != kind.Group {
+		if schema.ParseGroupResource(item.Name).Group != kind.Group {
 			continue
 		}
 		object, err := c.objects.Resource(crdResource()).Get(ctx, item.Name, metav1.GetOptions{})
 		if err != nil {
 			return nil, err
 		}
-		if crd, err := readDefinition(object); err != nil || crd.Spec.Names.Kind == kind.Kind {
+		if crd, err := readDefinition(object); err != nil || crd.kind() == kind {
 			return crd, err
 		}
 	}

@@ -30,19 +30,8 @@ type Object struct {
 // String names the object as a status does, such as "Service kube-system/kube-dns".
 func (o Object) String() string { return o.ref().String() }
 
-// fromObjects converts typed objects of the built-in kinds.
-func fromObjects(typed ...runtime.Object) ([]Object, error) {
-	objects := make([]Object, len(typed))
-	for i, one := range typed {
-		var err error
-		if objects[i], err = fromObject(one); err != nil {
-			return nil, fmt.Errorf("cannot convert a %T: %w", one, err)
-		}
-	}
-	return objects, nil
-}
-
-func fromObject(typed runtime.Object) (Object, error) {
+// fromTyped converts an object of a built-in kind.
+func fromTyped(typed runtime.Object) (Object, error) {
 	kinds, _, err := scheme.Scheme.ObjectKinds(typed)
 	if err != nil {
 		return Object{}, err
@@ -149,7 +138,15 @@ func (r ref) stage() stage {
 }
 
 // arrange returns the objects by stage, each once.
-func arrange(objects []Object) ([]Object, error) {
+func (s Set) arrange() ([]Object, error) {
+	objects := slices.Clone(s.Objects)
+	for _, typed := range s.Typed {
+		object, err := fromTyped(typed)
+		if err != nil {
+			return nil, fmt.Errorf("cannot convert a %T: %w", typed, err)
+		}
+		objects = append(objects, object)
+	}
 	var arranged []Object
 	seen := map[ref]Object{}
 	for _, o := range objects {

@@ -196,10 +196,10 @@ func TestReadArchive(t *testing.T) {
 	}
 }
 
-func TestFromObjects(t *testing.T) {
-	objects, err := fromObjects(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Data: map[string]string{"text": "one\n---\ntwo\n"}})
-	wantJSON(t, objects, err, firstJSON)
-	if _, err := fromObjects(&corev1.ConfigMap{}); err == nil {
+func TestFromTyped(t *testing.T) {
+	object, err := fromTyped(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Data: map[string]string{"text": "one\n---\ntwo\n"}})
+	wantJSON(t, []Object{object}, err, firstJSON)
+	if _, err := fromTyped(&corev1.ConfigMap{}); err == nil {
 		t.Error("an object with no name was taken")
 	}
 }

@@ -16,7 +16,7 @@ import (
 
 // pruner deletes what a Set has made and no longer lists, unless data would go with it.
 type pruner struct {
-	applier
+	*cluster
 	stale []ref
 	// keep are the objects that it lists, as the server holds them.
 	keep []*unstructured.Unstructured
@@ -60,7 +60,7 @@ func (p *pruner) pruneStage(ctx context.Context, current stage) (lingering *unst
 		}
 		switch old, err := p.discard(ctx, r); {
 		case err != nil && !apierrors.IsNotFound(err):
-			return nil, judge(r, err).WithDetail("cannot prune %s: %v", r, err)
+			return nil, causeOf(r, err).WithDetail("cannot prune %s: %v", r, err)
 		case err == nil && old != nil && len(old.GetFinalizers()) > 0:
 			lingering = old
 		}
@@ -114,11 +114,8 @@ func (p *pruner) checkUnused(r ref, old *unstructured.Unstructured) error {
 		if err != nil {
 			return err
 		}
-		_, group, _ := strings.Cut(r.Name, ".")
 		name = "CRD " + r.Name
-		holds = func(live *unstructured.Unstructured) bool {
-			return live.GroupVersionKind().Group == group && live.GetKind() == crd.Spec.Names.Kind
-		}
+		holds = func(live *unstructured.Unstructured) bool { return live.GroupVersionKind().GroupKind() == crd.kind() }
 	}
 	if i := slices.IndexFunc(p.keep, holds); i >= 0 {
 		return reason.Blocked(CodeRefused, "deleting %s would delete %s", name, Object{Unstructured: p.keep[i]}).WithFix("list both or neither")

@@ -28,8 +28,8 @@ const (
 
 var gotValue = regexp.MustCompile(`, got .*`)
 
-// judge says whether an error about one object will pass by itself.
-func judge(r ref, err error) *reason.Reason {
+// causeOf says whether an error about one object will pass by itself.
+func causeOf(r ref, err error) *reason.Reason {
 	if cause, ok := errors.AsType[*reason.Reason](err); ok {
 		return cause
 	}
@@ -49,7 +49,7 @@ func judge(r ref, err error) *reason.Reason {
 		return reason.Blocked(CodeRefused, "%s needs namespace %s", r, details.Name).WithFix("add it to the manifest")
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return reason.Waiting(CodePending, "%s waits for its old namespace to go", r)
-	case apierrors.IsForbidden(err) && passes(message):
+	case apierrors.IsForbidden(err) && isTransient(message):
 		return reason.Waiting(CodePending, "%s: %s", r, after(message, " is forbidden: "))
 	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err):
 		return reason.Blocked(CodeRefused, "%s is refused: %s", r, after(after(message, " is invalid: "), " is forbidden: "))
@@ -57,8 +57,8 @@ func judge(r ref, err error) *reason.Reason {
 	return reason.Waiting(CodePending, "%s: %s", r, after(message, "Internal error occurred: "))
 }
 
-// passes recognises the refusals that only mean that a controller has yet to catch up.
-func passes(message string) bool {
+// isTransient recognises the refusals that only mean that a controller has yet to catch up.
+func isTransient(message string) bool {
 	return strings.Contains(message, `serviceaccount "default" not found`) ||
 		strings.Contains(message, "not yet ready to handle request") ||
 		strings.Contains(message, "status unknown for quota") ||

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"leadline/lib/base/loop"
 	"leadline/lib/kube"
@@ -29,8 +28,8 @@ type Set struct {
 type Keeper struct {
 	Client *kube.Client
 	Wait   *loop.Budget
-	// ledgers are those of all Sets, or nil if they have not been read since the last change.
-	ledgers *corev1.ConfigMapList
+	// configMaps are the inventories and witnesses of all Sets, or nil if they have not been read since the last change.
+	configMaps *corev1.ConfigMapList
 	// spared is what each Set has left in place.
 	spared map[string][]spared
 }
@@ -38,94 +37,68 @@ type Keeper struct {
 // Apply makes the cluster hold the Set, and then deletes what the Set made
 // earlier and no longer lists. What holds data stays, and Spared names it.
 func (k *Keeper) Apply(ctx context.Context, set Set) error {
-	book, last, settled, err := k.compare(ctx, set)
+	r, err := k.read(ctx, set)
+	if err != nil || r.settled && len(r.last.Spared) == 0 {
+		return err
+	}
+	c, err := connect(k.Client, set.Name)
 	if err != nil {
 		return err
 	}
-	if settled && len(last.Spared) == 0 {
-		return nil
-	}
-	c, err := connect(k.Client)
-	if err != nil {
-		return err
-	}
-	next := last
-	if !settled {
-		k.ledgers = nil
-		if next, err = k.replace(ctx, applier{cluster: c, set: set.Name}, book, last, set); err != nil {
+	next := r.last
+	if !r.settled {
+		k.configMaps = nil
+		if next, err = c.replace(ctx, k.Wait, r, set); err != nil {
 			return err
 		}
 	}
-	next.Spared = c.stillSpared(ctx, set.Name, next.Spared)
-	k.noteSpared(set.Name, next.Spared)
-	if settled && len(next.Spared) == len(last.Spared) {
+	next.Spared = c.stillSpared(ctx, next.Spared)
+	if k.spared == nil {
+		k.spared = map[string][]spared{}
+	}
+	k.spared[set.Name] = next.Spared
+	if r.settled && len(next.Spared) == len(r.last.Spared) {
 		return nil
 	}
-	k.ledgers = nil
+	k.configMaps = nil
 	if len(next.Objects)+len(next.Spared) == 0 {
-		return book.remove(ctx)
+		return r.remove(ctx)
 	}
-	return book.save(ctx, next)
+	return r.save(ctx, next)
 }
 
 // Settled reports whether Apply would apply and delete nothing.
 func (k *Keeper) Settled(ctx context.Context, set Set) bool {
-	_, _, settled, err := k.compare(ctx, set)
-	return settled && err == nil
+	r, err := k.read(ctx, set)
+	return err == nil && r.settled
 }
 
-func (k *Keeper) compare(ctx context.Context, set Set) (book *ledger, last inventory, settled bool, err error) {
-	if problems := validation.IsDNS1123Label(set.Name); len(problems) > 0 {
-		return nil, last, false, fmt.Errorf("cannot name add-ons %q: %s", set.Name, problems[0])
-	}
-	digest, err := set.digest()
-	if err != nil {
-		return nil, last, false, err
-	}
-	if book, err = k.open(ctx, set.Name); err != nil {
-		return nil, last, false, err
-	}
-	last, err = book.inventory()
-	return book, last, len(set.Objects)+len(set.Typed) == 0 && book.stored == nil || last.Digest == digest && book.intact(last), err
-}
-
-// replace takes the cluster from an inventory to the Set, and returns the inventory to save.
-func (k *Keeper) replace(ctx context.Context, a applier, book *ledger, last inventory, set Set) (next inventory, err error) {
-	objects, err := set.arranged()
+// replace takes the cluster from the last inventory to the Set, and returns the inventory to save.
+func (c *cluster) replace(ctx context.Context, budget *loop.Budget, r *record, set Set) (next inventory, err error) {
+	objects, err := set.arrange()
 	if err != nil {
 		return next, err
 	}
-	next.Objects = make([]ref, len(objects))
+	next = inventory{Digest: r.digest, Objects: make([]ref, len(objects))}
 	for i, object := range objects {
 		next.Objects[i] = object.ref()
 	}
-	stale := slices.DeleteFunc(last.Objects, func(r ref) bool { return slices.Contains(next.Objects, r) })
+	stale := slices.DeleteFunc(r.last.Objects, func(old ref) bool { return slices.Contains(next.Objects, old) })
 	// Recorded first, so that a hook killed half way leaves nothing untracked.
-	if err := book.save(ctx, inventory{Objects: slices.Concat(next.Objects, stale), Spared: last.Spared}); err != nil {
+	if err := r.save(ctx, inventory{Objects: slices.Concat(next.Objects, stale), Spared: r.last.Spared}); err != nil {
 		return next, err
 	}
-	live, err := a.apply(ctx, k.Wait, objects)
+	live, err := c.apply(ctx, budget, objects)
 	if err != nil {
 		return next, err
 	}
-	p := pruner{applier: a, stale: stale, keep: live, spared: slices.DeleteFunc(last.Spared, func(s spared) bool { return listed(live, s.UID) })}
-	if err := p.prune(ctx, k.Wait); err != nil {
+	p := pruner{cluster: c, stale: stale, keep: live, spared: slices.DeleteFunc(r.last.Spared, func(s spared) bool { return listed(live, s.UID) })}
+	if err := p.prune(ctx, budget); err != nil {
 		return next, err
 	}
 	next.Spared = p.spared
-	if next.Witnessed, err = book.witness(ctx, live); err != nil {
-		return next, err
-	}
-	next.Digest, err = set.digest()
+	next.Witnessed, err = r.witness(ctx, live)
 	return next, err
-}
-
-func (s Set) arranged() ([]Object, error) {
-	converted, err := fromObjects(s.Typed...)
-	if err != nil {
-		return nil, err
-	}
-	return arrange(slices.Concat(s.Objects, converted))
 }
 
 // digest sums typed objects as protobuf, since converting them would take much of a settled hook's time.

@@ -33,32 +33,24 @@ func (s spared) command() string {
 }
 
 // stillSpared drops those that someone has deleted, or has made their own by taking off the annotation.
-func (c *cluster) stillSpared(ctx context.Context, set string, all []spared) []spared {
+func (c *cluster) stillSpared(ctx context.Context, all []spared) []spared {
 	return slices.DeleteFunc(slices.Clone(all), func(s spared) bool {
 		live, _, err := c.fetch(ctx, s.ref)
-		return err == nil && (live == nil || live.GetUID() != s.UID || live.GetDeletionTimestamp() != nil || live.GetAnnotations()[madeBy] != set)
+		return err == nil && (live == nil || live.GetUID() != s.UID || live.GetDeletionTimestamp() != nil || live.GetAnnotations()[madeBy] != c.set)
 	})
-}
-
-func (k *Keeper) noteSpared(set string, objects []spared) {
-	if k.spared == nil {
-		k.spared = map[string][]spared{}
-	}
-	k.spared[set] = objects
 }
 
 // Spared returns a note of what the Sets applied so far have left in place, or nil.
 func (k *Keeper) Spared() error {
 	var all []spared
+	var lines []string
 	for _, set := range slices.Sorted(maps.Keys(k.spared)) {
-		all = append(all, k.spared[set]...)
+		for _, s := range k.spared[set] {
+			all, lines = append(all, s), append(lines, fmt.Sprintf("%s %s: %s", s.ref, s.Why, s.command()))
+		}
 	}
 	if len(all) == 0 {
 		return nil
-	}
-	var lines []string
-	for _, s := range all {
-		lines = append(lines, fmt.Sprintf("%s %s: %s", s.ref, s.Why, s.command()))
 	}
 	// The command names the object, and must fit in a status after the unit's own summary.
 	summary := "kept an add-on that holds data"

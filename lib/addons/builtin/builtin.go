@@ -43,11 +43,11 @@ type Addon struct {
 	// Essential is set if the master is not active without it, and check then says why it does not serve.
 	Essential bool
 	check     func(context.Context, *workload.Monitor) error
-	// note is the code with which any other says so.
+	// note is the code of the note that is given while one that is not Essential does not serve.
 	note reason.Code
 }
 
-// Cluster is what the leading master knows of it, during one hook.
+// Cluster is the leading master's view of the cluster, during one hook.
 type Cluster struct {
 	controlplane.Plane
 	// Others are the nodes besides that master.
@@ -55,7 +55,7 @@ type Cluster struct {
 	Sets   interface {
 		Apply(context.Context, addons.Set) error
 	}
-	// Pods watches the Systems.
+	// Pods must know all of the Systems.
 	Pods *workload.Monitor
 }
 

@@ -92,6 +92,9 @@ func TestObjectsAreValidAndInTheAddonsNamespace(t *testing.T) {
 	mapper := testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme)
 	eachAddon(t, func(t *testing.T, addon Addon) {
 		sets, _ := run(t, addon, example(t), false)
+		if problems := validation.NameIsDNSLabel(addon.Name, false); len(problems) > 0 {
+			t.Errorf("no Set can have this name: %v", problems)
+		}
 		for _, object := range sets[addon.Name] {
 			kinds, _, err := scheme.Scheme.ObjectKinds(object)
 			if err != nil {

@@ -130,35 +130,24 @@ func dnsService(addr netip.Addr) *corev1.Service {
 
 func dnsDeployment(image, corefile string, replicas int32) *appsv1.Deployment {
 	system := coreDNS()
+	pod := system.Pod(dnsContainer(image), system.ConfigVolume())
+	// A new Corefile rolls out at once, and a bad one stops at the first pod.
+	pod.Annotations = map[string]string{kube.Prefix + "corefile": fmt.Sprintf("%.8x", sha256.Sum256([]byte(corefile)))}
+	pod.Spec.DNSPolicy = corev1.DNSDefault
+	pod.Spec.Tolerations = workload.Tolerations(kube.ControlPlaneLabel, "CriticalAddonsOnly")
+	pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
+			LabelSelector: system.Selector(),
+			TopologyKey:   corev1.LabelHostname,
+			// A new revision may start beside the old one, or it could not roll on one node.
+			MatchLabelKeys: []string{appsv1.DefaultDeploymentUniqueLabelKey},
+		}},
+	}}
 	return &appsv1.Deployment{ObjectMeta: system.Meta(), Spec: appsv1.DeploymentSpec{
-		Replicas: &replicas,
-		Selector: system.Selector(),
+		Replicas: &replicas, Selector: system.Selector(), Template: pod,
 		Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{
 			MaxSurge: new(intstr.FromInt32(1)), MaxUnavailable: new(intstr.FromInt32(replicas - 1)),
 		}},
-		Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{
-				Labels: system.Labels(),
-				// A new Corefile rolls out at once, and a bad one stops at the first pod.
-				Annotations: map[string]string{kube.Prefix + "corefile": fmt.Sprintf("%.8x", sha256.Sum256([]byte(corefile)))},
-			},
-			Spec: corev1.PodSpec{
-				ServiceAccountName: dnsName,
-				PriorityClassName:  "system-cluster-critical",
-				DNSPolicy:          corev1.DNSDefault,
-				Containers:         []corev1.Container{dnsContainer(image)},
-				Volumes:            []corev1.Volume{system.ConfigVolume()},
-				Tolerations:        workload.Tolerations(kube.ControlPlaneLabel, "CriticalAddonsOnly"),
-				Affinity: &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-					RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
-						LabelSelector: system.Selector(),
-						TopologyKey:   corev1.LabelHostname,
-						// A new revision may start beside the old one, or it could not roll on one node.
-						MatchLabelKeys: []string{appsv1.DefaultDeploymentUniqueLabelKey},
-					}},
-				}},
-			},
-		},
 	}}
 }
 
@@ -182,10 +171,8 @@ func dnsContainer(image string) corev1.Container {
 			Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")},
 		},
 		// A deploy waits for the first success, so this one runs every second.
-		ReadinessProbe:           &corev1.Probe{ProbeHandler: get("/ready", dnsReadyPort), PeriodSeconds: 1, TimeoutSeconds: 3, FailureThreshold: 5},
-		LivenessProbe:            &corev1.Probe{ProbeHandler: get("/health", dnsHealthPort), InitialDelaySeconds: 60, TimeoutSeconds: 5, FailureThreshold: 5},
-		SecurityContext:          workload.Confined(),
-		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		ReadinessProbe: &corev1.Probe{ProbeHandler: get("/ready", dnsReadyPort), PeriodSeconds: 1, TimeoutSeconds: 3, FailureThreshold: 5},
+		LivenessProbe:  &corev1.Probe{ProbeHandler: get("/health", dnsHealthPort), InitialDelaySeconds: 60, TimeoutSeconds: 5, FailureThreshold: 5},
 	}
 }
 

@@ -100,7 +100,7 @@ func TestLastComplaint(t *testing.T) {
 E2 node_controller.go:244] error syncing 'b': forbidden, requeuing
 `
 	for node, want := range map[string]string{"a": "no such VM", "b": "forbidden", "c": ""} {
-		if got := lastComplaint(log, node); got != want {
+		if got := lastErrorIn(log, node); got != want {
 			t.Errorf("%s: got %q, want %q", node, got, want)
 		}
 	}

@@ -89,8 +89,8 @@ func (p pods) rival(ctx context.Context, client kubernetes.Interface, now time.T
 	return reason.Blocked(CodeRival, "another cloud controller runs on %s", holder).WithFix(fix).WithDetail("it holds lease kube-system/%s", leaseName)
 }
 
-// trouble says why no pod is ready, and is nil if one is. It is a note, since the cluster works without.
-func (p pods) trouble(ctx context.Context, client kubernetes.Interface) *reason.Reason {
+// whyNotReady says why no pod is ready, and is nil if one is. It is a note, since the cluster works without.
+func (p pods) whyNotReady(ctx context.Context, client kubernetes.Interface) *reason.Reason {
 	if slices.ContainsFunc(p.ours, func(pod corev1.Pod) bool { return workload.Ready(&pod) }) {
 		return nil
 	}
@@ -106,18 +106,18 @@ func (p pods) trouble(ctx context.Context, client kubernetes.Interface) *reason.
 	return cause.WithDetail("pod kube-system/%s %s; there are no load balancers until it runs", pod.Name, obstacle.Text)
 }
 
-// complaint returns the controllers' last error about a node. They tell of it only in their log.
-func (p pods) complaint(ctx context.Context, client kubernetes.Interface, node string) string {
+// lastError returns the controllers' last error about a node. They tell of it only in their log.
+func (p pods) lastError(ctx context.Context, client kubernetes.Interface, node string) string {
 	for _, pod := range p.ours {
 		log, _ := client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{TailLines: new(int64(200))}).DoRaw(ctx)
-		if said := lastComplaint(string(log), node); said != "" {
+		if said := lastErrorIn(string(log), node); said != "" {
 			return said
 		}
 	}
 	return ""
 }
 
-func lastComplaint(log, node string) string {
+func lastErrorIn(log, node string) string {
 	opening := fmt.Sprintf("error syncing '%s': ", node)
 	start := strings.LastIndex(log, opening)
 	if start < 0 {

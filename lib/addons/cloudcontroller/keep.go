@@ -32,7 +32,7 @@ func (m Manager) Keep(ctx context.Context, keeper *addons.Keeper, now time.Time)
 	if err := keeper.Apply(ctx, set); err != nil {
 		return err
 	}
-	if trouble := running.trouble(ctx, client); trouble != nil {
+	if trouble := running.whyNotReady(ctx, client); trouble != nil {
 		return cmp.Or(takeBack(ctx, client), error(trouble))
 	}
 	node, since, err := handOver(ctx, client, m.ProviderIDs, now)
@@ -42,7 +42,7 @@ func (m Manager) Keep(ctx context.Context, keeper *addons.Keeper, now time.Time)
 	case now.Sub(since) < initialisation:
 		return reason.Note(CodeUninitialized, "the cloud controller is initialising node %s", node)
 	}
-	said := cmp.Or(running.complaint(ctx, client, node), "the cloud controller does not take it up")
+	said := cmp.Or(running.lastError(ctx, client, node), "the cloud controller does not take it up")
 	return reason.Blocked(CodeUninitialized, "node %s keeps its uninitialized taint: %s", node, said).
 		WithDetail("%s; see `kubectl -n kube-system logs daemonset/%s`", said, name)
 }

@@ -96,28 +96,15 @@ func (m Manager) Set() (addons.Set, error) {
 func system() workload.System { return workload.System{Namespace: metav1.NamespaceSystem, Name: name} }
 
 func (m Manager) daemonSet(f flavour) *appsv1.DaemonSet {
-	return &appsv1.DaemonSet{ObjectMeta: system().Meta(), Spec: appsv1.DaemonSetSpec{
-		Selector: system().Selector(),
-		Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{
-				Labels: system().Labels(),
-				// It reads its files only when it starts.
-				Annotations: map[string]string{kube.Prefix + "configuration": fmt.Sprintf("%s/%d", m.Secret, m.Configuration.Revision)},
-			},
-			Spec: corev1.PodSpec{
-				ServiceAccountName: name,
-				PriorityClassName:  "system-cluster-critical",
-				// Only a master may hold the credentials, and no node can give itself this label.
-				NodeSelector:    map[string]string{kube.ControlPlaneLabel: ""},
-				Tolerations:     []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
-				HostNetwork:     true,
-				DNSPolicy:       corev1.DNSDefault,
-				SecurityContext: &corev1.PodSecurityContext{RunAsUser: new(int64(payload.ImageUser))},
-				Containers:      []corev1.Container{m.container(f)},
-				Volumes:         []corev1.Volume{{Name: "config", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: name}}}},
-			},
-		},
-	}}
+	pod := system().Pod(m.container(f), corev1.Volume{Name: "config", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: name}}})
+	// It reads its files only when it starts.
+	pod.Annotations = map[string]string{kube.Prefix + "configuration": fmt.Sprintf("%s/%d", m.Secret, m.Configuration.Revision)}
+	// Only a master may hold the credentials, and no node can give itself this label.
+	pod.Spec.NodeSelector = map[string]string{kube.ControlPlaneLabel: ""}
+	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	pod.Spec.HostNetwork, pod.Spec.DNSPolicy = true, corev1.DNSDefault
+	pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(payload.ImageUser))}
+	return &appsv1.DaemonSet{ObjectMeta: system().Meta(), Spec: appsv1.DaemonSetSpec{Selector: system().Selector(), Template: pod}}
 }
 
 func (m Manager) container(f flavour) corev1.Container {
@@ -145,10 +132,8 @@ func (m Manager) container(f flavour) corev1.Container {
 		Resources: corev1.ResourceRequirements{
 			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("64Mi")},
 		},
-		ReadinessProbe:           &corev1.Probe{ProbeHandler: health, PeriodSeconds: 5, TimeoutSeconds: 5},
-		LivenessProbe:            &corev1.Probe{ProbeHandler: health, InitialDelaySeconds: 120, TimeoutSeconds: 15},
-		SecurityContext:          workload.Confined(),
-		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		ReadinessProbe: &corev1.Probe{ProbeHandler: health, PeriodSeconds: 5, TimeoutSeconds: 5},
+		LivenessProbe:  &corev1.Probe{ProbeHandler: health, InitialDelaySeconds: 120, TimeoutSeconds: 15},
 	}
 	if f.keyVariable != "" {
 		container.Env = []corev1.EnvVar{{Name: f.keyVariable, Value: path.Join(cloudrel.ConfigFolder, cloudrel.KeyFile)}}

@@ -32,30 +32,30 @@ type Controller struct {
 	Client kubernetes.Interface
 	// Nodes are the cluster's, each with what it holds, or nil if that is unknown.
 	Nodes map[string]*control.Volumes
-	// volumes are as Tend has left them, if it has listed them.
+	// volumes are as Reconcile has left them, if it has listed them.
 	volumes []volume
 	listed  bool
 }
 
-// Tend guards each volume that would mount without its data, and moves each whose data
+// Reconcile guards each volume that would mount without its data, and moves each whose data
 // has turned up on another node. It reports whether it is worth calling again soon.
-func (w *Controller) Tend(ctx context.Context) (again bool, err error) {
-	unfinished := resume(ctx, w.Client)
-	list, err := w.Client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
+func (c *Controller) Reconcile(ctx context.Context) (again bool, err error) {
+	unfinished := resume(ctx, c.Client)
+	list, err := c.Client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return false, fmt.Errorf("cannot list the volumes: %w", err)
 	}
 	for i := range list.Items {
 		if v := (volume{&list.Items[i]}); v.node() != "" && v.folder() != "" && !v.discarded() {
-			w.volumes = append(w.volumes, v)
+			c.volumes = append(c.volumes, v)
 		}
 	}
-	if w.listed = true; unfinished != nil {
+	if c.listed = true; unfinished != nil {
 		return false, unfinished
 	}
 	replaced := 0
-	for i, v := range w.volumes {
-		home, leaving, err := w.homeOf(ctx, v)
+	for i, v := range c.volumes {
+		home, leaving, err := c.homeOf(ctx, v)
 		if err != nil {
 			return again, err
 		}
@@ -66,40 +66,40 @@ func (w *Controller) Tend(ctx context.Context) (again bool, err error) {
 			return true, reason.Working(CodeReplacing, "bringing the local volumes up to date, %d at a time", perHook)
 		}
 		next := v.successor(home)
-		if err := (replacement{Old: v.UID, Next: next}).run(ctx, w.Client); err != nil {
+		if err := (replacement{Old: v.UID, Next: next}).run(ctx, c.Client); err != nil {
 			return again, err
 		}
-		w.volumes[i] = volume{next}
+		c.volumes[i] = volume{next}
 	}
 	return again, nil
 }
 
-// Safe reports whether, after Tend, no node is known that would mount an empty folder in place of a volume's data.
-func (w *Controller) Safe() bool {
-	return w.listed && !slices.ContainsFunc(w.volumes, func(v volume) bool { return v.unguarded() && w.lacks(v) })
+// Safe reports whether, after Reconcile, no node is known that would mount an empty folder in place of a volume's data.
+func (c *Controller) Safe() bool {
+	return c.listed && !slices.ContainsFunc(c.volumes, func(v volume) bool { return v.unguarded() && c.lacks(v) })
 }
 
 // homeOf returns the node on which a volume belongs. Leaving is set while it cannot
 // move because its old Node is still there, whose pods may be writing.
-func (w *Controller) homeOf(ctx context.Context, v volume) (home string, leaving bool, err error) {
-	_, member := w.Nodes[v.node()]
-	if member && !w.lacks(v) {
+func (c *Controller) homeOf(ctx context.Context, v volume) (home string, leaving bool, err error) {
+	_, member := c.Nodes[v.node()]
+	if member && !c.lacks(v) {
 		return v.node(), false, nil
 	}
-	holders := w.holders(v)
+	holders := c.holders(v)
 	if len(holders) != 1 {
 		return v.node(), false, nil
 	}
 	if !member {
-		if _, err := w.Client.CoreV1().Nodes().Get(ctx, v.node(), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		if _, err := c.Client.CoreV1().Nodes().Get(ctx, v.node(), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 			return v.node(), true, err
 		}
 	}
 	return holders[0], false, nil
 }
 
-func (w *Controller) holders(v volume) (nodes []string) {
-	for node, held := range w.Nodes {
+func (c *Controller) holders(v volume) (nodes []string) {
+	for node, held := range c.Nodes {
 		if held != nil && slices.Contains(held.Folders, v.folder()) {
 			nodes = append(nodes, node)
 		}
@@ -109,29 +109,29 @@ func (w *Controller) holders(v volume) (nodes []string) {
 }
 
 // lacks reports whether a volume's own node is known not to hold its data.
-func (w *Controller) lacks(v volume) bool {
-	held := w.Nodes[v.node()]
+func (c *Controller) lacks(v volume) bool {
+	held := c.Nodes[v.node()]
 	// The API drops the fraction of a second from a time.
 	return held != nil && v.made().Add(time.Second).Before(held.Changed) && !slices.Contains(held.Folders, v.folder())
 }
 
-// Astray names the volumes that cannot mount, after Tend. It is a note while none is on a node of the cluster.
-func (w *Controller) Astray() error {
+// Unmountable names the volumes that cannot mount, after Reconcile. It is a note while none is on a node of the cluster.
+func (c *Controller) Unmountable() error {
 	var missing, stranded []volume
 	var lines []string
-	for _, v := range w.volumes {
-		switch _, member := w.Nodes[v.node()]; {
+	for _, v := range c.volumes {
+		switch _, member := c.Nodes[v.node()]; {
 		case !v.claimed():
 			continue
 		case !member:
 			stranded = append(stranded, v)
-		case w.lacks(v):
+		case c.lacks(v):
 			missing = append(missing, v)
 		default:
 			continue
 		}
 		line := fmt.Sprintf("%s of claim %s needs %s/%s on %s", v.Name, v.claim(), kube.VolumeFolder, v.folder(), v.node())
-		if holders := w.holders(v); len(holders) > 1 {
+		if holders := c.holders(v); len(holders) > 1 {
 			line += fmt.Sprintf("; %s each have a copy, so delete all but one", strings.Join(holders, " and "))
 		}
 		lines = append(lines, line)

@@ -86,11 +86,11 @@ func TestAVolumeFollowsItsDataAndMountsNowhereElse(t *testing.T) {
 			for hook := range 2 {
 				client.ClearActions()
 				w := Controller{Client: client, Nodes: test.nodes}
-				if again, err := w.Tend(t.Context()); err != nil || again != test.oldNodeLives {
+				if again, err := w.Reconcile(t.Context()); err != nil || again != test.oldNodeLives {
 					t.Fatalf("got %t, %v", again, err)
 				}
 				var status string
-				if cause := reason.Of(w.Astray()); cause != nil {
+				if cause := reason.Of(w.Unmountable()); cause != nil {
 					status = fmt.Sprintf("%s: %s", cause.Level, cause.Line())
 				}
 				if wantGuarded(t, client, test.home); status != test.status {
@@ -111,9 +111,9 @@ func TestAReplacementThatIsCutShortIsFinished(t *testing.T) {
 			left--
 			return left < 0, nil, errors.New("the hook is killed")
 		})
-		_, err := (&Controller{Client: client}).Tend(t.Context())
+		_, err := (&Controller{Client: client}).Reconcile(t.Context())
 		done, left = err == nil, 100
-		if _, err := (&Controller{Client: client}).Tend(t.Context()); err != nil {
+		if _, err := (&Controller{Client: client}).Reconcile(t.Context()); err != nil {
 			t.Fatalf("after a cut at request %d: %v", cut, err)
 		}
 		wantGuarded(t, client, "old")
@@ -129,7 +129,7 @@ func TestAVolumeStaysIfItsSuccessorWouldBeRefused(t *testing.T) {
 		return true, nil, apierrors.NewForbidden(corev1.Resource("persistentvolumes"), "pvc-1", errors.New("no hostPath"))
 	})
 	w := Controller{Client: client, Nodes: map[string]*control.Volumes{"old": holding(dataFolder)}}
-	_, err := w.Tend(t.Context())
+	_, err := w.Reconcile(t.Context())
 	if _, gone := client.CoreV1().PersistentVolumes().Get(t.Context(), "pvc-1", metav1.GetOptions{}); gone != nil || err == nil || reason.Of(err).Level != reason.LevelBlocked {
 		t.Errorf("got %v, and for the volume %v", err, gone)
 	}
@@ -147,7 +147,7 @@ func TestOthersVolumesAreLeftAlone(t *testing.T) {
 	byHand.Name, byHand.Annotations = "by-hand", nil
 	client := fake.NewSimpleClientset(elsewhere, byHand)
 	w := Controller{Client: client}
-	if _, err := w.Tend(t.Context()); err != nil || w.Astray() != nil || len(client.Actions()) != 2 {
-		t.Errorf("got %v and %v after %v", err, w.Astray(), client.Actions())
+	if _, err := w.Reconcile(t.Context()); err != nil || w.Unmountable() != nil || len(client.Actions()) != 2 {
+		t.Errorf("got %v and %v after %v", err, w.Unmountable(), client.Actions())
 	}
 }

@@ -85,26 +85,25 @@ func Tolerations(taints ...string) []corev1.Toleration {
 	return tolerations
 }
 
-// OnMaster returns a Deployment of one confined pod on a master, so that no worker holds its token.
+// Pod returns a pod of one confined container, which runs under its account and is the last to be evicted.
+func (s System) Pod(container corev1.Container, volumes ...corev1.Volume) corev1.PodTemplateSpec {
+	container.SecurityContext, container.TerminationMessagePolicy = Confined(), corev1.TerminationMessageFallbackToLogsOnError
+	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: s.Labels()}, Spec: corev1.PodSpec{
+		ServiceAccountName: s.Name, PriorityClassName: "system-cluster-critical", Containers: []corev1.Container{container}, Volumes: volumes,
+	}}
+}
+
+// OnMaster returns a Deployment of one Pod on a master with these taints, so that no worker holds its token.
 func (s System) OnMaster(taints []options.Taint, container corev1.Container, volumes ...corev1.Volume) *appsv1.Deployment {
 	var keys []string
 	for _, taint := range taints {
 		keys = append(keys, taint.Key)
 	}
-	container.Name, container.SecurityContext = s.Name, Confined()
-	container.ImagePullPolicy, container.TerminationMessagePolicy = corev1.PullIfNotPresent, corev1.TerminationMessageFallbackToLogsOnError
+	container.Name, container.ImagePullPolicy = s.Name, corev1.PullIfNotPresent
 	container.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20m"), corev1.ResourceMemory: resource.MustParse("50Mi")}
-	return &appsv1.Deployment{ObjectMeta: s.Meta(), Spec: appsv1.DeploymentSpec{
-		Selector: s.Selector(),
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: s.Labels()}, Spec: corev1.PodSpec{
-			ServiceAccountName: s.Name,
-			PriorityClassName:  "system-cluster-critical",
-			NodeSelector:       map[string]string{kube.ControlPlaneLabel: ""},
-			Tolerations:        Tolerations(keys...),
-			Containers:         []corev1.Container{container},
-			Volumes:            volumes,
-		}},
-	}}
+	pod := s.Pod(container, volumes...)
+	pod.Spec.NodeSelector, pod.Spec.Tolerations = map[string]string{kube.ControlPlaneLabel: ""}, Tolerations(keys...)
+	return &appsv1.Deployment{ObjectMeta: s.Meta(), Spec: appsv1.DeploymentSpec{Selector: s.Selector(), Template: pod}}
 }
 
 // Container returns the Deployment's as it was last applied, and the zero value before it exists.
