@@ -126,10 +126,10 @@ first-release: compiler
 
 soak: props first-release
 	go test -tags scenario -vet=off -count=1 -v -timeout 0 -run '$(LONG_SCENARIOS)' ./tests/scenarios/
-	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./tests/scenarios/ ./charms/...
+	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./tests/scenarios/ ./tests/property/
 
 bench: all
-	go test -vet=off -run '^$$' -bench . ./lib/... ./charms/...
+	go test -vet=off -run '^$$' -bench . ./lib/... ./tests/property/
 	go test -tags scenario -vet=off -timeout 60m -run '^$$' -bench . -benchtime 1x ./tests/scenarios/
 
 demo demo-firewall: all

@@ -4,6 +4,7 @@ package kube
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -33,17 +34,28 @@ type Client struct {
 	Config *rest.Config
 }
 
-// New returns a client that never goes through a proxy. A config with its own
-// Transport leaves TLS to that.
+// Transport returns what carries the requests of a client with these TLS settings. Nil is the network.
+type Transport = func(*tls.Config) http.RoundTripper
+
+// New returns a client that never goes through a proxy.
 func New(config *rest.Config) (*Client, error) {
-	if config.Transport != nil {
-		config.TLSClientConfig = rest.TLSClientConfig{}
-	}
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 	config.QPS, config.Burst = 200, 400
 	config.WarningHandler = rest.NoWarnings{}
 	clientset, err := kubernetes.NewForConfig(config)
 	return &Client{Interface: clientset, Config: config}, err
+}
+
+// Connect is New over a transport.
+func Connect(config *rest.Config, transport Transport) (*Client, error) {
+	if transport != nil {
+		settings, err := rest.TLSConfigFor(config)
+		if err != nil {
+			return nil, err
+		}
+		config.Transport, config.TLSClientConfig = transport(settings), rest.TLSClientConfig{}
+	}
+	return New(config)
 }
 
 // Ready reports whether the API server can do its work.
@@ -54,14 +66,13 @@ func (c *Client) Ready(ctx context.Context) bool {
 }
 
 // Open returns a client for a kubeconfig file. With a time-out of 0 it can watch.
-// A nil transport is the network.
-func Open(kubeconfig string, timeout time.Duration, transport http.RoundTripper) (*Client, error) {
+func Open(kubeconfig string, timeout time.Duration, transport Transport) (*Client, error) {
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the Kubernetes API yet: %w", err)
 	}
-	config.Timeout, config.Transport = timeout, transport
-	return New(config)
+	config.Timeout = timeout
+	return Connect(config, transport)
 }
 
 // KubeconfigFile returns where a unit keeps the kubeconfig of one of its identities.
@@ -70,7 +81,7 @@ func KubeconfigFile(paths layout.Paths, identity string) string {
 }
 
 // Admin returns a master's client, which may do anything.
-func Admin(paths layout.Paths, transport http.RoundTripper) (*Client, error) {
+func Admin(paths layout.Paths, transport Transport) (*Client, error) {
 	return Open(KubeconfigFile(paths, "admin"), Timeout, transport)
 }
 

@@ -68,10 +68,10 @@ func (n Node) fetchCertificate(ctx context.Context, e enrolled) (pki.PEM, error)
 	if !e.apiReachable {
 		return "", enrol.Pending(e.self.Name)
 	}
-	client, err := kube.New(&rest.Config{
-		Host: "https://" + agentapi.Balancer, BearerToken: e.cluster.Credentials.Token, Timeout: kube.Timeout, Transport: n.Transport,
+	client, err := kube.Connect(&rest.Config{
+		Host: "https://" + agentapi.Balancer, BearerToken: e.cluster.Credentials.Token, Timeout: kube.Timeout,
 		TLSClientConfig: rest.TLSClientConfig{CAData: []byte(e.cluster.CA)},
-	})
+	}, n.Transport)
 	if err != nil {
 		return "", err
 	}

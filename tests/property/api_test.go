@@ -1,10 +1,12 @@
 package property
 
 import (
+	"crypto/tls"
 	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -26,38 +28,48 @@ import (
 	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
-	"leadline/lib/machine/probe"
 )
 
 // systemNamespaceKey is in etcd as soon as an API server has run on it.
 const systemNamespaceKey = "/registry/namespaces/kube-system"
 
-// apiClient is one unit's way to the Kubernetes API.
+// apiClient is one client's way to the Kubernetes API.
 type apiClient struct {
 	*world
-	unit *unittest.Unit
+	unit     *unittest.Unit
+	settings *tls.Config
+	// certified is who the client's certificate has proved it to be, as once on a connection.
+	certified user
+}
+
+// server returns the master that answers at an address, or nil.
+func (c *apiClient) server(host string) *unittest.Unit {
+	if host != agentapi.Balancer && c.servesAPI(c.unit) {
+		return c.unit
+	}
+	for _, target := range c.unit.Plan().Paths[agentapi.APIGroup] {
+		if host == agentapi.Balancer && c.probe(c.unit, target).Ready {
+			return c.Unit(juju.UnitName(target.Unit))
+		}
+	}
+	return nil
 }
 
 // RoundTrip implements http.RoundTripper.
-func (c apiClient) RoundTrip(r *http.Request) (*http.Response, error) {
+func (c *apiClient) RoundTrip(sent *http.Request) (*http.Response, error) {
 	c.api.mu.Lock()
 	defer c.api.mu.Unlock()
-	reached, identity := c.servesAPI(c.unit), "admin"
-	if r.URL.Host == agentapi.Balancer {
-		identity = "node"
-		reached = slices.ContainsFunc(c.unit.Plan().Paths[agentapi.APIGroup], func(t probe.Target) bool { return c.probe(c.unit, t).Ready })
-	}
-	if !reached {
+	server, r := c.server(sent.URL.Host), parse(sent)
+	if server == nil {
 		return nil, syscall.ECONNREFUSED
 	}
 	var object runtime.Object
-	var err error = apierrors.NewUnauthorized("an unknown token, or a certificate that has expired")
-	token, bearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-	if bearer && c.api.knows(token) || !bearer && c.current(c.unit, identity) {
+	err := c.admit(server, r)
+	if err == nil {
 		object, err = c.api.serve(r)
 	}
 	// Objects are applied from several goroutines, and a kill can strike only on the hook's own.
-	if err == nil && r.Method != http.MethodGet && !applies(r) {
+	if err == nil && r.Method != http.MethodGet && !r.applies() {
 		c.unit.Effect(r.Method + " " + r.URL.Path)
 	}
 	reply := httptest.NewRecorder()
@@ -73,11 +85,32 @@ func (c apiClient) RoundTrip(r *http.Request) (*http.Response, error) {
 	return reply.Result(), err
 }
 
-func applies(r *http.Request) bool {
-	return r.Header.Get("Content-Type") == string(types.ApplyPatchType)
+// request is what a client asks. One for a path, such as /readyz, has no Resource.
+type request struct {
+	*http.Request
+	schema.GroupVersionResource
+	namespace, name, subresource string
+	body                         []byte
 }
 
-// apiServer stores objects of the built-in kinds. It runs no controller: one pod of CoreDNS is ready from the start.
+func parse(sent *http.Request) request {
+	r := request{Request: sent}
+	if sent.Body != nil {
+		r.body = must(io.ReadAll(sent.Body))
+	}
+	rest, _ := strings.CutPrefix(strings.Replace(r.URL.Path, "/api/", "/apis//", 1), "/apis/")
+	path := append(strings.Split(rest, "/"), "", "", "", "", "")
+	r.Group, r.Version, path = path[0], path[1], path[2:]
+	if path[0] == "namespaces" && path[2] != "" {
+		r.namespace, path = path[1], path[2:]
+	}
+	r.Resource, r.name, r.subresource = path[0], path[1], path[2]
+	return r
+}
+
+func (r request) applies() bool { return r.Header.Get("Content-Type") == string(types.ApplyPatchType) }
+
+// apiServer stores objects of the built-in kinds. It runs no controller: a pod of CoreDNS and one of the cloud controller are ready from the start.
 type apiServer struct {
 	// mu lets one request at a time see the world.
 	mu      sync.Mutex
@@ -87,6 +120,9 @@ type apiServer struct {
 	// listed counts the objects that lists have returned.
 	listed int
 	kinds  map[schema.GroupVersionResource]schema.GroupVersionKind
+	// refused are the requests that were not let in. Each fails the test, unless mayRefuse is set.
+	refused   []string
+	mayRefuse bool
 }
 
 func newAPIServer() *apiServer {
@@ -101,57 +137,53 @@ func newAPIServer() *apiServer {
 			s.kinds[resource] = kind
 		}
 	}
-	must(0, s.objects.Add(&corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "coredns", Labels: map[string]string{"k8s-app": "kube-dns"}},
-		Status:     corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
-	}))
+	for _, name := range []string{"kube-dns", cloudController} {
+		must(0, s.objects.Add(&corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: name, Labels: map[string]string{"k8s-app": name}},
+			Status:     corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+		}))
+	}
 	return s
 }
 
-func (s *apiServer) knows(token string) bool {
-	id, _, _ := strings.Cut(token, ".")
-	_, err := s.objects.Get(corev1.SchemeGroupVersion.WithResource("secrets"), metav1.NamespaceSystem, "bootstrap-token-"+id)
-	return err == nil
+// all returns the objects of one type in a namespace, or in all.
+func all[T runtime.Object](s *apiServer, namespace string) (objects []T) {
+	kinds, _, _ := scheme.Scheme.ObjectKinds(reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T))
+	resource, _ := meta.UnsafeGuessKindToResource(kinds[0])
+	for _, object := range must(meta.ExtractList(must(s.objects.List(resource, kinds[0], namespace)))) {
+		objects = append(objects, object.(T))
+	}
+	return objects
 }
 
 // nodes returns the Nodes, by the unit that each belongs to.
 func (s *apiServer) nodes() map[juju.UnitName]corev1.Node {
 	nodes := map[juju.UnitName]corev1.Node{}
-	for _, node := range must(s.list(corev1.SchemeGroupVersion.WithResource("nodes"), "", "", "")).(*corev1.NodeList).Items {
-		nodes[juju.UnitName(node.Annotations[kube.UnitAnnotation])] = node
+	for _, node := range all[*corev1.Node](s, "") {
+		nodes[juju.UnitName(node.Annotations[kube.UnitAnnotation])] = *node
 	}
 	return nodes
 }
 
-func (s *apiServer) serve(r *http.Request) (runtime.Object, error) {
+func (s *apiServer) serve(r request) (object runtime.Object, err error) {
 	s.keys[systemNamespaceKey] = metav1.NamespaceSystem
-	if r.URL.Path == "/readyz" {
-		return &metav1.Status{Status: metav1.StatusSuccess}, nil
-	}
-	path := strings.Split(strings.Replace(r.URL.Path, "/api/", "/apis//", 1), "/")[2:]
-	version, path := schema.GroupVersion{Group: path[0], Version: path[1]}, path[2:]
-	var namespace string
-	if len(path) > 2 && path[0] == "namespaces" {
-		namespace, path = path[1], path[2:]
-	}
-	if len(path) == 0 {
-		return s.discover(version), nil
-	}
-	resource, name := version.WithResource(path[0]), append(path, "")[1]
-	var object runtime.Object
-	var err error
+	resource, namespace, name := r.GroupVersionResource, r.namespace, r.name
 	switch {
+	case r.URL.Path == "/readyz":
+		return &metav1.Status{Status: metav1.StatusSuccess}, nil
+	case r.Resource == "":
+		return s.discover(r.GroupVersion()), nil
 	case r.Method == http.MethodGet && name == "":
 		return s.list(resource, namespace, r.URL.Query().Get("labelSelector"), r.URL.Query().Get("fieldSelector"))
 	case r.Method == http.MethodGet:
 		object, err = s.objects.Get(resource, namespace, name)
 	case r.Method == http.MethodDelete:
 		return &metav1.Status{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusSuccess}, s.objects.Delete(resource, namespace, name)
-	case r.Method == http.MethodPatch && !applies(r):
-		patch := clienttesting.NewPatchAction(resource, namespace, name, types.PatchType(r.Header.Get("Content-Type")), must(io.ReadAll(r.Body)))
+	case r.Method == http.MethodPatch && !r.applies():
+		patch := clienttesting.NewPatchAction(resource, namespace, name, types.PatchType(r.Header.Get("Content-Type")), r.body)
 		_, object, err = clienttesting.ObjectReaction(s.objects)(patch)
 	default:
-		object, err = s.write(r, resource, namespace)
+		object, err = s.write(r)
 	}
 	if err == nil {
 		object.GetObjectKind().SetGroupVersionKind(s.kinds[resource])
@@ -185,8 +217,9 @@ func (s *apiServer) list(resource schema.GroupVersionResource, namespace, byLabe
 	return list, meta.SetList(list, items)
 }
 
-func (s *apiServer) write(r *http.Request, resource schema.GroupVersionResource, namespace string) (runtime.Object, error) {
-	object, err := runtime.Decode(scheme.Codecs.UniversalDeserializer(), must(io.ReadAll(r.Body)))
+func (s *apiServer) write(r request) (runtime.Object, error) {
+	resource, namespace := r.GroupVersionResource, r.namespace
+	object, err := runtime.Decode(scheme.Codecs.UniversalDeserializer(), r.body)
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
@@ -194,7 +227,7 @@ func (s *apiServer) write(r *http.Request, resource schema.GroupVersionResource,
 	head.SetNamespace(namespace)
 	head.SetUID(types.UID(resource.Resource + "/" + head.GetName()))
 	if r.Method != http.MethodPost {
-		if err = s.objects.Update(resource, object, namespace); !applies(r) || !apierrors.IsNotFound(err) {
+		if err = s.objects.Update(resource, object, namespace); !r.applies() || !apierrors.IsNotFound(err) {
 			return object, err
 		}
 	}

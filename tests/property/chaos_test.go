@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"testing"
 
 	"leadline/lib/base/layout"
 	"leadline/lib/charm/unit/unittest"
@@ -27,6 +28,8 @@ const (
 type chaos struct {
 	*world
 	*rand.Rand
+	// target gets most of the trouble.
+	target *application
 	// edition numbers the changes of options, and wanted is each application's latest.
 	edition   int
 	wanted    map[*application]string
@@ -35,12 +38,26 @@ type chaos struct {
 
 func pick[T any](c *chaos, items []T) T { return items[c.IntN(len(items))] }
 
-func play(w *world, seed uint64) {
-	c := &chaos{world: w, Rand: rand.New(rand.NewPCG(seed, 1)), wanted: map[*application]string{}}
+func TestSeeds(t *testing.T) { playSeeds(t, 8) }
+
+// playSeeds plays each seed as a subtest with its number for a name.
+func playSeeds(t *testing.T, seeds uint64) {
+	for seed := range seeds {
+		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
+			t.Parallel()
+			play(t, seed)
+		})
+	}
+}
+
+func play(t *testing.T, seed uint64) {
+	// Of seven seeds, three have no cloud, and four have one. Each application is the target in turn.
+	w := newWorld(t, seed%7 >= 3)
+	c := &chaos{world: w, Rand: rand.New(rand.NewPCG(seed, 1)), target: w.applications[[]int{0, 1, 2, 3, 0, 1, 2}[seed%7]], wanted: map[*application]string{}}
 	w.Shuffle(seed)
-	for _, a := range w.applications() {
+	for _, a := range w.applications {
 		w.addUnit(a)
-		for a.real && len(w.staying(a)) < 3 && c.IntN(2) == 0 {
+		for len(w.staying(a)) < 3 && c.pickApplication() == a {
 			w.addUnit(a)
 		}
 	}
@@ -70,13 +87,18 @@ func play(w *world, seed uint64) {
 	w.wantNoLeak()
 }
 
+func (c *chaos) pickApplication() *application {
+	return pick(c, append(slices.Repeat([]*application{c.target}, len(c.applications)), c.applications...))
+}
+
 func (c *chaos) move() {
-	// The real charms get most of the trouble.
-	a := pick(c, slices.Concat(c.applications(), c.subjects(), c.subjects(), c.subjects()))
+	a := c.pickApplication()
 	u := pick(c, c.staying(a))
 	switch dice := c.IntN(100); {
-	case dice < 75:
+	case dice < 73:
 		c.runHook()
+	case dice < 75:
+		c.integrate()
 	case dice < 80:
 		u.Queue(pick(c, []string{"update-status", "config-changed", "upgrade-charm"}))
 	case dice < 85:
@@ -91,8 +113,6 @@ func (c *chaos) move() {
 		c.tell("%s is added", c.addUnit(a).Name)
 	case dice < 94:
 		c.remove(a, u)
-	case !a.real:
-		c.integrate()
 	case dice < 97:
 		c.configure(a)
 	case dice < 99:
@@ -100,7 +120,7 @@ func (c *chaos) move() {
 		c.tell("%s gets a new address", u.Name)
 		u.Machine.Addresses[0].Addr = netip.AddrFrom4([4]byte{10, 78, 0, c.addresses})
 		u.Queue("config-changed")
-	case a != c.workers && u.Verdict().Status.State != "":
+	case (a == c.etcd || a == c.masters) && u.Verdict().Status.State != "":
 		c.tell("%s rotates the certificates", u.Name)
 		c.wantEnd(u.Act("rotate-certificates", nil))
 	}
@@ -122,7 +142,7 @@ func (c *chaos) runHook() {
 	if len(u.Due()) > 0 && c.IntN(8) > 0 {
 		run, _ := u.Step()
 		c.wantEnd(run)
-	} else if runs(u, string(u.Paths.Role)+"-agent") {
+	} else if runs(u, string(u.Paths.Role)+"-agent") || c.alarms[u.Name] {
 		c.wantEnd(u.Wake())
 	}
 	u.KillNext(jujutest.Kill{})
@@ -146,8 +166,8 @@ func (c *chaos) strike(a *application, u *unittest.Unit) {
 	case c.faults[u.Name] != "":
 		c.tell("%s is rid of %s", u.Name, c.faults[u.Name])
 		delete(c.faults, u.Name)
-	case a == c.etcd && a.real && c.shrinking():
-	case a.real || wrong == serverHanging:
+	case a == c.etcd && c.shrinking():
+	default:
 		c.tell("%s has %s", u.Name, wrong)
 		c.faults[u.Name] = wrong
 	}
@@ -161,7 +181,7 @@ func (c *chaos) remove(a *application, u *unittest.Unit) {
 	if len(c.staying(a)) == 1 {
 		return
 	}
-	if a == c.etcd && a.real {
+	if a == c.etcd {
 		if c.shrinking() || !c.raft.whole() || voters == 1 || force && voters == 2 {
 			return
 		}
@@ -176,13 +196,15 @@ func (c *chaos) remove(a *application, u *unittest.Unit) {
 	}
 }
 
-// knobs returns an option of a role, and the program that it restarts.
-func knobs(role layout.Role) (option, program string) {
+// optionOf returns an option of a role, and the program that it restarts.
+func optionOf(role layout.Role) (option, program string) {
 	switch role {
 	case layout.Etcd:
 		return "etcd-extra-args", etcdunit.Service
 	case layout.Master:
 		return "api-extra-args", controlplane.APIServer
+	case layout.Integrator:
+		return "controller-image", ""
 	default:
 		return "kubelet-extra-args", node.Kubelet
 	}
@@ -190,10 +212,10 @@ func knobs(role layout.Role) (option, program string) {
 
 func (c *chaos) configure(a *application) {
 	c.edition++
-	option, _ := knobs(a.role)
+	option, _ := optionOf(a.role)
 	c.wanted[a] = "edition-" + strconv.Itoa(c.edition)
 	values := jujutest.Values{option: c.wanted[a]}
-	if a != c.etcd {
+	if a == c.masters || a == c.workers {
 		values["labels"] = c.wanted[a] + "="
 	}
 	c.tell("%s gets %v", a.Name, values)
@@ -204,7 +226,13 @@ func (c *chaos) configure(a *application) {
 func (c *chaos) wantOptions() {
 	nodes := c.api.nodes()
 	for a, edition := range c.wanted {
-		_, program := knobs(a.role)
+		if a == c.integrators {
+			if image := c.cloudController().Image; image != edition {
+				c.t.Errorf("the cloud controller has the image %s, want %s", image, edition)
+			}
+			continue
+		}
+		_, program := optionOf(a.role)
 		for _, u := range c.staying(a) {
 			if process, _ := u.Daemon.Process(program); !slices.Contains(process.Command, "--"+edition) {
 				c.t.Errorf("%s runs %s without --%s", u.Name, program, edition)

@@ -3,13 +3,13 @@ package property
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/google/go-cmp/cmp"
 
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/layout"
 	"leadline/lib/base/stored"
 	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/juju"
@@ -24,6 +24,8 @@ type footprint struct {
 	Ports  []juju.PortRange
 	// Published holds its relation values by their place, without what they say of its health.
 	Published map[string]string
+	// Controller is the secret that a leading integrator keeps for the masters.
+	Controller map[string]string
 }
 
 // value is one key in a bag.
@@ -40,11 +42,7 @@ func (v value) set(text string) { v.relation.Set(v.owner, map[string]string{v.ke
 
 // valuesOf returns the values of some owners on an application's relations, in a fixed order.
 func (w *world) valuesOf(a *application, owners ...string) (values []value) {
-	relations := slices.Collect(maps.Keys(w.relationsOf(a)))
-	if cloud := w.clouds[a]; cloud != nil {
-		relations = append(relations, cloud)
-	}
-	for _, relation := range relations {
+	for relation := range w.relationsOf(a) {
 		for _, owner := range owners {
 			for _, key := range ourKeys(relation.Data(owner)) {
 				values = append(values, value{relation, owner, key})
@@ -71,6 +69,9 @@ func footprintOf(u *unittest.Unit, published []value) footprint {
 	}
 	for _, v := range published {
 		f.Published[v.String()] = withoutHealth(v.text())
+	}
+	if u.Paths.Role == layout.Integrator && u.IsLeader() {
+		f.Controller = u.Application.Secret("cloud-controller").Fields()
 	}
 	return f
 }

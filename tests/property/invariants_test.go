@@ -25,8 +25,9 @@ func (w *world) afterHook(a *application, u *unittest.Unit, event string, ended 
 	} else {
 		w.tell("    %s: %s leaves it %s: %s", u.Name, event, u.Status.State, u.Status.Message)
 	}
-	if !a.real {
-		return
+	if !w.api.mayRefuse && len(w.api.refused) > 0 {
+		w.t.Errorf("in %s of %s the API refuses %q", event, u.Name, w.api.refused)
+		w.api.refused = nil
 	}
 	w.wantOneAuthority(a, u)
 	if u.Dying() {
@@ -57,7 +58,7 @@ func (w *world) wantOneAuthority(a *application, u *unittest.Unit) {
 	switch {
 	case w.authorities[owner] != "":
 		w.t.Errorf("%s has a second CA", u.Name)
-	case owner.real && ca != keys.CA.Cert && ca != etcd.Cert:
+	case ca != keys.CA.Cert && ca != etcd.Cert:
 		w.t.Errorf("%s uses a CA that is in no committed secret", u.Name)
 	}
 	w.authorities[owner] = ca
@@ -80,10 +81,8 @@ func (w *world) wantOpenGate(u *unittest.Unit) {
 // wantRest holds that a settled hook changes nothing, be its unit well or not.
 func (w *world) wantRest() {
 	w.t.Helper()
-	for _, a := range w.subjects() {
-		for _, u := range w.staying(a) {
-			u.WantSettled()
-		}
+	for _, u := range w.Units() {
+		u.WantSettled()
 	}
 }
 
@@ -93,7 +92,7 @@ func (w *world) wantCluster() {
 	nodes := w.api.nodes()
 	for _, u := range w.Units() {
 		u.WantStatus(juju.Active, "")
-		if u.Paths.Role == layout.Worker || u.Paths.Role == layout.Master && w.masters.real {
+		if u.Paths.Role == layout.Worker || u.Paths.Role == layout.Master {
 			if n := nodes[u.Name]; n.Name != nodeName(u) || n.Annotations[kube.AddressAnnotation] != address(u).String() || !runs(u, node.Kubelet) {
 				w.t.Errorf("%s runs %v, and its Node is %q with %v", u.Name, u.Daemon.Running(), n.Name, n.Annotations)
 			}
@@ -107,15 +106,16 @@ func (w *world) wantCluster() {
 	for _, u := range w.staying(w.masters) {
 		w.wantCertificate(u, controlplane.APIServer, address(u))
 	}
-	if w.etcd.real {
-		w.wantMembers()
+	w.wantMembers()
+	if w.integrators != nil {
+		w.wantCloudController()
 	}
 	w.wantRest()
 }
 
 func (w *world) wantCertificate(u *unittest.Unit, name string, host netip.Addr) {
-	cert, ca := must(must(pki.Read(u.Paths.Cert(name))).Certificate()), must(must(pki.Read(u.Paths.Cert("ca"))).Certificate())
-	if !w.current(u, name) || cert.CheckSignatureFrom(ca) != nil || cert.VerifyHostname(host.String()) != nil {
+	cert, ca := w.certificate(u, name), w.certificate(u, "ca")
+	if !w.current(cert) || cert.CheckSignatureFrom(ca) != nil || cert.VerifyHostname(host.String()) != nil {
 		w.t.Errorf("the certificate %s of %s is for %v until %s, from %s", name, u.Name, cert.IPAddresses, cert.NotAfter, cert.Issuer)
 	}
 }
@@ -137,7 +137,7 @@ func (w *world) wantMembers() {
 
 // wantNoLeak holds that no key or token has reached a log, a status, a command line or relation data.
 func (w *world) wantNoLeak() {
-	secrets := []string{"PRIVATE KEY"}
+	secrets := []string{"PRIVATE KEY", cloudPassword}
 	if keys, found := jujutest.SecretValue(w.masters.Application.Application, controlplane.KeysSecret); found {
 		secrets = append(secrets, keys.Encryption)
 	}

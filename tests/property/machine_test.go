@@ -1,6 +1,9 @@
 package property
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"net/http"
 	"net/netip"
 	"slices"
 
@@ -10,6 +13,7 @@ import (
 	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/controlplane"
+	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
@@ -33,20 +37,22 @@ const (
 	imagesRefused fault = "a runtime that takes no image"
 	noVerdict     fault = "probes that do not end"
 	serverHanging fault = "a server that hangs"
+	ruleMissing   fault = "a cloud that lacks its internal rule"
 )
 
 // faultsOf returns the faults that mean something to a role.
 func faultsOf(role layout.Role) []fault {
 	return map[layout.Role][]fault{
-		layout.Etcd:   {diskFull, serverHanging},
-		layout.Master: {diskFull, cutOff, overlayLost, podsCutOff, imagesRefused, noVerdict, serverHanging},
-		layout.Worker: {diskFull, cutOff, overlayLost, podsCutOff, imagesRefused, noVerdict},
+		layout.Etcd:       {diskFull, serverHanging},
+		layout.Master:     {diskFull, cutOff, overlayLost, podsCutOff, imagesRefused, noVerdict, serverHanging},
+		layout.Worker:     {diskFull, cutOff, overlayLost, podsCutOff, imagesRefused, noVerdict},
+		layout.Integrator: {ruleMissing, serverHanging},
 	}[role]
 }
 
 // equip connects a unit's fakes to the rest of the world.
 func (w *world) equip(u *unittest.Unit) {
-	u.Transport = apiClient{w, u}
+	u.Transport = func(settings *tls.Config) http.RoundTripper { return &apiClient{world: w, unit: u, settings: settings} }
 	u.Agent.Sees = func(target probe.Target) probe.Observation { return w.probe(u, target) }
 	u.Agent.Edit = func(plan agentapi.Plan, report *agentapi.Report) { w.inspect(u, plan, report) }
 	u.Daemon.Exits = func(p supervisor.Process) string { return w.raft.complaint(u, p) }
@@ -68,23 +74,29 @@ func runs(u *unittest.Unit, program string) bool {
 	return running && !u.Gone()
 }
 
-// current reports whether one of a unit's certificates is within its dates.
-func (w *world) current(u *unittest.Unit, name string) bool {
+// certificate returns one of a unit's, or nil if that cannot be read.
+func (w *world) certificate(u *unittest.Unit, name string) *x509.Certificate {
 	pem := must(pki.Read(u.Paths.Cert(name)))
-	if _, parsed := w.expiries[pem]; !parsed {
-		cert, err := pem.Certificate()
-		if err != nil {
-			return false
-		}
-		w.expiries[pem] = cert.NotAfter
+	if w.certificates[pem] == nil {
+		w.certificates[pem], _ = pem.Certificate()
 	}
-	return w.Now.Before(w.expiries[pem])
+	return w.certificates[pem]
 }
 
-// servesAPI reports whether a master's API server is ready, which takes an etcd that it can use.
+func (w *world) current(cert *x509.Certificate) bool {
+	return cert != nil && w.Now.Before(cert.NotAfter)
+}
+
+// usesEtcd reports whether a master reaches a member that serves, and that lets its certificate at Kubernetes' keys.
+func (w *world) usesEtcd(u *unittest.Unit) bool {
+	cert, auth := w.certificate(u, controlplane.EtcdClient), w.raft.auth
+	return w.faults[u.Name] != cutOff && w.current(cert) && (!auth.Enabled || auth.Users[cert.Subject.CommonName] == etcdadmin.Root) &&
+		slices.ContainsFunc(w.staying(w.etcd), w.raft.serves)
+}
+
+// servesAPI reports whether a master's API server is ready.
 func (w *world) servesAPI(u *unittest.Unit) bool {
-	return !u.Gone() && u.Daemon.Healthy(controlplane.APIServer) && w.faults[u.Name] != cutOff &&
-		(!w.masters.real || w.current(u, controlplane.EtcdClient)) && slices.ContainsFunc(w.staying(w.etcd), w.raft.serves)
+	return !u.Gone() && u.Daemon.Healthy(controlplane.APIServer) && w.usesEtcd(u)
 }
 
 func (w *world) probe(from *unittest.Unit, target probe.Target) probe.Observation {
@@ -95,7 +107,7 @@ func (w *world) probe(from *unittest.Unit, target probe.Target) probe.Observatio
 		return probe.Observation{Outcome: probe.Timeout}
 	case target.Port == kube.APIPort && runs(to, controlplane.APIServer):
 		return probe.Observation{Outcome: probe.OK, Ready: w.servesAPI(to)}
-	case target.Port != kube.APIPort && (!w.etcd.real || runs(to, etcdunit.Service) || slices.ContainsFunc(to.Plan().StandIns, standingIn)):
+	case target.Port != kube.APIPort && (runs(to, etcdunit.Service) || slices.ContainsFunc(to.Plan().StandIns, standingIn)):
 		return probe.Observation{Outcome: probe.OK, Ready: target.Path != ""}
 	default:
 		return probe.Observation{Outcome: probe.Refused}

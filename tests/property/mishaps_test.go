@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -20,67 +19,33 @@ import (
 )
 
 const (
-	// SoakSeeds is each of three charms' share of the 10,000 that `make soak` plays.
-	SoakSeeds = 3334
-
 	format1, format2 = `{"format":1,`, `{"format":2,`
 	tooNew           = "juju refresh to a newer charm"
 )
 
-// Seeds plays so many seeds, each as a subtest with its number for a name.
-func Seeds(t *testing.T, charms Charms, seeds uint64) {
-	for seed := range seeds {
-		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
-			t.Parallel()
-			play(newWorld(t, charms), seed)
-		})
-	}
-}
-
-// Mishaps takes a running cluster through inputs that cannot be read, bad data, data from
-// a later charm, and years without power. It must come out of each as it went in.
-func Mishaps(t *testing.T, charms Charms) {
+func TestWhatCannotBeReadWithdrawsNothing(t *testing.T) {
 	t.Parallel()
-	t.Run("unreadable", func(t *testing.T) {
-		t.Parallel()
-		w := running(t, charms)
-		w.addUnit(w.masters)
-		w.offerCloud()
-		if w.masters.real { // An epoch that is not 0 shows when it is taken for 0.
-			w.Unit(w.masters.Leader().Name).Act("rotate-certificates", nil)
-			w.converge()
-		}
-		for _, a := range w.subjects() {
-			w.endureAll(a)
-		}
-		if w.workers.real {
-			w.loseMasters()
-		}
-	})
-	t.Run("named", func(t *testing.T) {
-		t.Parallel()
-		w := running(t, charms)
-		for _, a := range w.subjects() {
-			w.spoilRelationData(a)
-			w.outdateCharm(a)
-			w.spoilConfiguration(a)
-		}
-		w.converge()
-		w.outliveCertificates()
-		w.wantNoLeak()
-	})
+	w := running(t, 2, 3, 2, 2)
+	// An epoch that is not 0 shows when it is taken for 0.
+	w.Unit(w.masters.Leader().Name).Act("rotate-certificates", nil)
+	w.converge()
+	for _, a := range w.applications {
+		w.endureAll(a)
+	}
+	w.loseMasters()
 }
 
-// relationsOf returns the relations of an application, each with the application on its other side.
-func (w *world) relationsOf(a *application) map[*jujutest.Relation]*application {
-	switch db, control := w.relations[0], w.relations[1]; a {
-	case w.etcd:
-		return map[*jujutest.Relation]*application{db: w.masters, a.Peers("cluster"): a}
-	case w.masters:
-		return map[*jujutest.Relation]*application{db: w.etcd, control: w.workers, a.Peers("cluster"): a}
-	default:
-		return map[*jujutest.Relation]*application{control: w.masters}
+func TestBadDataIsNamedAndMended(t *testing.T) {
+	t.Parallel()
+	w := running(t, 2, 2, 2, 1)
+	for _, a := range w.applications {
+		w.spoilRelationData(a)
+		w.outdateCharm(a)
+		w.spoilConfiguration(a)
+		w.converge()
 	}
+	w.outliveCertificates()
+	w.wantNoLeak()
 }
 
 // hookWith runs a hook while a value in a bag is replaced. The hook must end
@@ -208,20 +173,16 @@ func (w *world) outliveCertificates() {
 		w.faults[u.Name] = serverHanging
 	}
 	w.Settle()
-	for _, a := range w.subjects() {
-		w.wantCurrent(a, "node")
-	}
+	w.wantCurrent("node")
 	w.tell("etcd is back")
 	w.converge()
-	for _, a := range w.subjects() {
-		w.wantCurrent(a)
-	}
+	w.wantCurrent()
 }
 
-func (w *world) wantCurrent(a *application, except ...string) {
-	for _, u := range w.staying(a) {
+func (w *world) wantCurrent(except ...string) {
+	for _, u := range w.Units() {
 		for _, path := range must(filepath.Glob(u.Paths.Cert("*"))) {
-			if name := strings.TrimSuffix(filepath.Base(path), ".crt"); !w.current(u, name) && !slices.Contains(except, name) {
+			if name := strings.TrimSuffix(filepath.Base(path), ".crt"); !w.current(w.certificate(u, name)) && !slices.Contains(except, name) {
 				w.t.Errorf("the certificate %s of %s is not renewed", name, u.Name)
 			}
 		}

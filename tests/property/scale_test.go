@@ -3,12 +3,12 @@ package property
 import (
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"leadline/lib/base/pki"
-	"leadline/lib/charm/unit"
 	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
@@ -18,8 +18,33 @@ import (
 	"leadline/lib/node/mesh"
 )
 
-// Counts are the part of a new worker's cost that must not depend on the cluster's size.
-type Counts struct {
+func TestANewWorkerCostsTheSameAmongMany(t *testing.T) {
+	t.Parallel()
+	few, many := grow(t, 10), grow(t, 60)
+	if few.counts != many.counts || many.WorkersRead != 1 || many.HooksElsewhere != 0 {
+		t.Errorf("among 10 workers it costs %+v, and among 60 %+v", few.counts, many.counts)
+	}
+}
+
+func BenchmarkNewWorker(b *testing.B) {
+	for _, workers := range []int{10, 100, 1000} {
+		b.Run(strconv.Itoa(workers), func(b *testing.B) {
+			for b.Loop() {
+				cost := grow(b, workers)
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(float64(cost.Time.Milliseconds())/float64(cost.Hooks), "ms/hook")
+				b.ReportMetric(float64(cost.Commands)/float64(cost.Hooks), "commands/hook")
+				b.ReportMetric(float64(cost.Sweep.Milliseconds()), "ms/update-status")
+				b.ReportMetric(float64(cost.WorkersRead), "workers-read")
+				b.ReportMetric(float64(cost.RelationBytes)/1e3, "relation-kB")
+				b.ReportMetric(float64(cost.Partners), "partners")
+			}
+		})
+	}
+}
+
+// counts are the part of a new worker's cost that must not depend on the cluster's size.
+type counts struct {
 	// Hooks, Commands and Listed, the objects that it lists from the API, are the leading master's.
 	Hooks, Commands, Listed int
 	// WorkersRead is how many workers' data it asks Juju for.
@@ -28,9 +53,9 @@ type Counts struct {
 	HooksElsewhere int
 }
 
-// Cost is what one more worker costs a cluster.
-type Cost struct {
-	Counts
+// workerCost is what one more worker costs a cluster.
+type workerCost struct {
+	counts
 	// Time is that of the master's hooks, and Sweep that of an update-status afterwards.
 	Time, Sweep time.Duration
 	// RelationBytes is all the data on the relation.
@@ -39,14 +64,14 @@ type Cost struct {
 	Partners int
 }
 
-// crowd is an application of workers that run no hooks: the test writes their data.
-type crowd struct {
+// scriptedWorkers is an application of workers that run no hooks: the test writes their data.
+type scriptedWorkers struct {
 	*jujutest.Application
 	relation *jujutest.Relation
 	request  pki.PEM
 }
 
-func (c crowd) publish(u *jujutest.Unit, enrolled bool) {
+func (c scriptedWorkers) publish(u *jujutest.Unit, enrolled bool) {
 	addr := u.Machine.Addresses[0].Addr
 	member := control.Registration{Node: "machine-" + u.Machine.ID, Addr: addr, Overlay: addr, Request: c.request, Version: "1.34.3"}
 	member.Images = []string{"coredns:test", "pause:test", "smoke:test", "volume:test"}
@@ -56,11 +81,11 @@ func (c crowd) publish(u *jujutest.Unit, enrolled bool) {
 	jujutest.Put(c.relation, u.Name, control.RegistrationKey, member)
 }
 
-// Grow adds a worker to a cluster that has so many already.
-func Grow(t testing.TB, charm func(*unit.Unit) unit.Charm, workers int) Cost {
-	w := running(t, Charms{Master: charm})
+// grow adds a worker to a cluster that has so many already.
+func grow(t testing.TB, workers int) workerCost {
+	w := running(t, 1, 2, 1, 0)
 	master := w.Unit(w.masters.Leader().Name)
-	c := crowd{Application: w.Model.Model.Deploy("crowd", w.workers.Charm, nil), request: must(pki.EnsureRequest(t.TempDir() + "/key"))}
+	c := scriptedWorkers{Application: w.Model.Model.Deploy("scripted", w.workers.Charm, nil), request: must(pki.EnsureRequest(t.TempDir() + "/key"))}
 	c.relation = w.Integrate(w.masters.Application.Application, c.Application)
 	for range workers {
 		c.publish(c.AddUnit(), true)
@@ -69,7 +94,7 @@ func Grow(t testing.TB, charm func(*unit.Unit) unit.Charm, workers int) Cost {
 	master.Queue("update-status")
 	w.Settle()
 
-	var cost Cost
+	var cost workerCost
 	read, listed, newcomer := map[string]bool{}, w.api.listed, c.AddUnit()
 	for _, enrolled := range []bool{false, true} {
 		for ran := true; ran; {

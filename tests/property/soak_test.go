@@ -1,13 +1,10 @@
 //go:build soak
 
-package master
+package property
 
-import (
-	"testing"
+import "testing"
 
-	"leadline/tests/property"
-)
+// soakSeeds take about 2.5 hours of processor time.
+const soakSeeds = 5000
 
-func TestSoakModelSeeds(t *testing.T) {
-	property.Seeds(t, property.Charms{Master: property.MasterCharm(Charm)}, property.SoakSeeds)
-}
+func TestSoakSeeds(t *testing.T) { playSeeds(t, soakSeeds) }

@@ -13,7 +13,6 @@ import (
 	"leadline/lib/base/disk"
 	"leadline/lib/base/stored"
 	"leadline/lib/charm/unit/unittest"
-	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
 )
@@ -35,8 +34,8 @@ func (w *world) mishapsOf(a *application, u *unittest.Unit) []mishap {
 }
 
 func (w *world) valueMishaps(a *application, u *unittest.Unit) (mishaps []mishap) {
-	owners := []string{integrator}
-	for _, other := range w.applications() {
+	var owners []string
+	for _, other := range w.applications {
 		units := w.staying(other)
 		owners = append(owners, other.Name, string(units[0].Name), string(units[len(units)-1].Name))
 	}
@@ -68,7 +67,8 @@ func (w *world) valueMishaps(a *application, u *unittest.Unit) (mishaps []mishap
 
 func (w *world) secretMishaps(a *application) (mishaps []mishap) {
 	for _, secret := range w.Secrets {
-		if secret.Owner != a.Application.Application && (a != w.workers || secret.Owner != w.masters.Application.Application) {
+		grants := func(l link) bool { return l.requirer == a && secret.Owner == l.provider.Application.Application }
+		if secret.Owner != a.Application.Application && !slices.ContainsFunc(w.links, grants) {
 			continue
 		}
 		good := secret.Fields()
@@ -162,7 +162,7 @@ func (w *world) endureAll(a *application) {
 
 // endureSome takes some unit of a settled model through a few mishaps.
 func (c *chaos) endureSome() {
-	a := pick(c, c.subjects())
+	a := c.pickApplication()
 	u := pick(c, c.staying(a))
 	mishaps := c.mishapsOf(a, u)
 	for range 3 {
@@ -188,24 +188,10 @@ func (w *world) spoilConfiguration(a *application) {
 	}
 }
 
-const integrator = "cloud-integrator"
-
-// offerCloud relates an integrator that runs no hooks, and has said that the cluster has a cloud controller manager.
-func (w *world) offerCloud() {
-	cloud := w.Model.Model.Deploy(integrator, jujutest.ReadCharm(w.t, "../../charms/"+integrator), nil)
-	cloud.AddUnit()
-	w.clouds = map[*application]*jujutest.Relation{}
-	for _, a := range w.subjects() {
-		w.clouds[a] = w.Integrate(a.Application.Application, cloud)
-		jujutest.Put(w.clouds[a], integrator, cloudrel.OfferKey, cloudrel.Offer{Managed: true})
-	}
-	w.converge()
-}
-
 // loseMasters holds that workers whose relation is removed keep their way to every master, and their firewall rules.
 func (w *world) loseMasters() {
 	w.tell("the workers' relation is removed")
-	w.relations[1].Remove()
+	w.links[1].Remove()
 	for _, u := range w.staying(w.workers) {
 		w.wantInForce(u, "the relation is removed", nil, footprintOf(u, nil))
 	}

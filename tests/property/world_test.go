@@ -1,28 +1,28 @@
-// Package property runs whole models (etcd, masters and workers) in memory, and
-// holds them to the promises that every charm makes.
-//
-// A charm is a main package, which only its own tests can reach. So each charm's
-// tests pass in the real thing, and stand-ins that are made of the same
-// library play the other two. Juju, Pebble, the agent, etcd and the Kubernetes
-// API are simulated; files, keys and certificates are real.
+// Package property runs the four charms together in memory, and holds them to the
+// promises that every charm makes. Juju, Pebble, the agent, etcd, the Kubernetes
+// API and the cloud are simulated; files, keys and certificates are real.
 package property
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	cloudintegrator "leadline/charms/cloud-integrator"
+	"leadline/charms/etcd"
+	"leadline/charms/master"
 	"leadline/charms/worker"
-
 	"leadline/lib/base/disk"
 	"leadline/lib/base/flags"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/pki"
 	"leadline/lib/charm/unit"
 	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/controlplane/ownership"
 	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
@@ -30,36 +30,34 @@ import (
 	"leadline/lib/machine/supervisor"
 )
 
-// Charms are the real charms in a model. A stand-in plays each that is nil.
-type Charms struct {
-	Etcd           func(etcdunit.Local) unit.Charm
-	Master, Worker func(*unit.Unit) unit.Charm
-}
-
 // application is a deployed charm.
 type application struct {
 	*unittest.Application
 	role layout.Role
-	real bool
+}
+
+// link is a relation between two applications. It has no Relation until that is made.
+type link struct {
+	*jujutest.Relation
+	provider, requirer *application
 }
 
 // world is one model with all that lies around it.
 type world struct {
 	*unittest.Model
-	t                      testing.TB
-	etcd, masters, workers *application
-	// relations are those between applications, once they are made.
-	relations []*jujutest.Relation
-	// clouds are those with the integrator, if there is one.
-	clouds map[*application]*jujutest.Relation
+	t testing.TB
+	// integrators is nil in a model with no cloud.
+	etcd, masters, workers, integrators *application
+	applications                        []*application
+	links                               []link
 
+	alarms map[juju.UnitName]bool
 	api    *apiServer
 	raft   *raft
 	faults map[juju.UnitName]fault
 	// authorities holds the first CA that was seen of each application that has one.
-	authorities map[*application]pki.PEM
-	// expiries holds the end of each certificate that was seen.
-	expiries map[pki.PEM]time.Time
+	authorities  map[*application]pki.PEM
+	certificates map[pki.PEM]*x509.Certificate
 	// story is what has happened, for the report of a failure.
 	story []string
 }
@@ -71,37 +69,41 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// newWorld deploys three applications with no units and no relations.
-func newWorld(t testing.TB, charms Charms) *world {
+// newWorld deploys the applications with no units and no relations.
+func newWorld(t testing.TB, withCloud bool) *world {
 	w := &world{
-		Model: unittest.NewModel(t), t: t, api: newAPIServer(),
-		faults: map[juju.UnitName]fault{}, authorities: map[*application]pki.PEM{}, expiries: map[pki.PEM]time.Time{},
+		Model: unittest.NewModel(t), t: t, api: newAPIServer(), alarms: map[juju.UnitName]bool{},
+		faults: map[juju.UnitName]fault{}, authorities: map[*application]pki.PEM{}, certificates: map[pki.PEM]*x509.Certificate{},
 	}
 	w.raft = &raft{world: w}
-	var etcd func(*unit.Unit) unit.Charm
-	if charms.Etcd != nil {
-		etcd = func(u *unit.Unit) unit.Charm {
-			return charms.Etcd(etcdunit.Local{Unit: u, Dial: w.raft.dialer(w.Unit(u.Unit))})
-		}
-	}
-	w.etcd = w.deploy("etcd", layout.Etcd, etcd, w.standInEtcd())
-	w.masters = w.deploy("kubernetes-master", layout.Master, charms.Master, w.standInMaster())
-	w.workers = w.deploy("kubernetes-worker", layout.Worker, charms.Worker, worker.Charm)
+	w.etcd = w.deploy("etcd", layout.Etcd, func(u *unit.Unit) unit.Charm {
+		return etcd.Charm(etcdunit.Local{Unit: u, Dial: w.raft.dialer(w.Unit(u.Unit))})
+	})
 	w.etcd.Configure(jujutest.Values{"snapshot-interval": "0"}) // The simulated etcd has no database to save.
+	w.masters = w.deploy("kubernetes-master", layout.Master, func(u *unit.Unit) unit.Charm {
+		return master.Charm(u, func(string, pki.Files) (ownership.Store, error) { return etcdStore{w, w.Unit(u.Unit)}, nil })
+	})
+	w.workers = w.deploy("kubernetes-worker", layout.Worker, worker.Charm)
+	w.links = []link{{nil, w.etcd, w.masters}, {nil, w.masters, w.workers}}
+	if withCloud {
+		w.integrators = w.deploy("cloud-integrator", layout.Integrator, func(u *unit.Unit) unit.Charm {
+			return cloudintegrator.Charm(u, cloudAPI{w, u.Unit}.open, alarm{w, u.Unit})
+		})
+		w.integrators.Credential = `{"type": "openstack", "credential": {"attrs": {"password": "` + cloudPassword + `"}}}`
+		w.links = append(w.links, link{nil, w.integrators, w.masters}, link{nil, w.integrators, w.workers}, link{nil, w.integrators, w.etcd})
+	}
 	t.Cleanup(w.report)
 	return w
 }
 
-func (w *world) deploy(name string, role layout.Role, genuine, standIn func(*unit.Unit) unit.Charm) *application {
-	a := &application{role: role, real: genuine != nil}
+func (w *world) deploy(name string, role layout.Role, newCharm func(*unit.Unit) unit.Charm) *application {
+	a := &application{role: role}
 	a.Application = w.Deploy(name, role, jujutest.ReadCharm(w.t, "../../charms/"+string(role)), func(u *unit.Unit) unit.Charm {
-		if genuine == nil {
-			return standIn(u)
-		}
-		charm := genuine(u)
+		charm := newCharm(u)
 		charm.Clean = nil // It would take devices and chains from the machine that runs the test.
 		return charm
 	})
+	w.applications = append(w.applications, a)
 	program := a.Program
 	a.Program = func(ctx context.Context, u *jujutest.Unit, hook *juju.Hook) error {
 		w.Now = w.Now.Add(time.Millisecond)
@@ -112,13 +114,6 @@ func (w *world) deploy(name string, role layout.Role, genuine, standIn func(*uni
 		return err
 	}
 	return a
-}
-
-func (w *world) applications() []*application { return []*application{w.etcd, w.masters, w.workers} }
-
-// subjects returns the applications that run a real charm.
-func (w *world) subjects() []*application {
-	return slices.DeleteFunc(w.applications(), func(a *application) bool { return !a.real })
 }
 
 // staying returns an application's units that are not being removed.
@@ -137,19 +132,38 @@ func nodeName(u *unittest.Unit) string { return "machine-" + u.Machine.ID }
 
 // integrate makes the next relation that is missing, and reports whether there was one.
 func (w *world) integrate() bool {
-	others := []*application{w.etcd, w.workers}
-	if len(w.relations) == len(others) {
-		return false
+	next := slices.IndexFunc(w.links, func(l link) bool { return l.Relation == nil })
+	if next >= 0 {
+		l := &w.links[next]
+		l.Relation = w.Integrate(l.provider.Application.Application, l.requirer.Application.Application)
 	}
-	w.relations = append(w.relations, w.Integrate(w.masters.Application.Application, others[len(w.relations)].Application.Application))
-	return true
+	return next >= 0
 }
 
-// running returns a world that has come up, with two units of each real charm.
-func running(t testing.TB, charms Charms) *world {
-	w := newWorld(t, charms)
-	for _, a := range slices.Concat(w.applications(), w.subjects()) {
-		w.addUnit(a)
+// relationsOf returns the relations of an application, each with the application on its other side.
+func (w *world) relationsOf(a *application) map[*jujutest.Relation]*application {
+	relations := map[*jujutest.Relation]*application{}
+	if a == w.etcd || a == w.masters {
+		relations[a.Peers("cluster")] = a
+	}
+	for _, l := range w.links {
+		switch a {
+		case l.provider:
+			relations[l.Relation] = l.requirer
+		case l.requirer:
+			relations[l.Relation] = l.provider
+		}
+	}
+	return relations
+}
+
+// running returns a world that has come up with so many units of each application.
+func running(t testing.TB, etcd, masters, workers, integrators int) *world {
+	w := newWorld(t, integrators > 0)
+	for i, units := range []int{etcd, masters, workers, integrators} {
+		for range units {
+			w.addUnit(w.applications[i])
+		}
 	}
 	w.converge()
 	return w
@@ -162,6 +176,7 @@ func (w *world) converge() {
 	for w.integrate() {
 	}
 	w.Settle()
+	w.ringAlarms()
 	if slices.ContainsFunc(w.Units(), awaitsTurn) {
 		w.tell("the programs that wait for each other come to count as down")
 		w.Now = w.Now.Add(supervisor.DownAfter)

@@ -4,6 +4,7 @@ package unit
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net/http"
 	"os"
@@ -70,8 +71,8 @@ type Machine struct {
 	Fetcher  Fetcher
 	Now      func() time.Time
 	Wait     *loop.Budget
-	// Transport carries requests to the Kubernetes API. Nil is the network.
-	Transport http.RoundTripper
+	// Transport carries the requests of a Kubernetes client with these TLS settings. Nil is the network.
+	Transport func(*tls.Config) http.RoundTripper
 }
 
 // Unit is one unit during one hook.

@@ -12,6 +12,7 @@ package unittest
 
 import (
 	"context"
+	"crypto/tls"
 	"net/http"
 	"path/filepath"
 	"reflect"
@@ -83,7 +84,7 @@ type Unit struct {
 	Firewall *Firewall
 	Fetcher  *Fetcher
 	// Transport stands for the Kubernetes API. Until it is replaced, every request is refused.
-	Transport http.RoundTripper
+	Transport func(*tls.Config) http.RoundTripper
 
 	model   *Model
 	plan    decoded[agentapi.Plan]
@@ -102,7 +103,7 @@ func (a *Application) AddUnitTo(machine *jujutest.Machine) *Unit {
 		Unit:      a.Application.AddUnitTo(machine),
 		Paths:     layout.Paths{Root: filepath.Join(m.dir, machine.ID), Role: a.role},
 		Firewall:  &Firewall{},
-		Transport: noAPI{},
+		Transport: func(*tls.Config) http.RoundTripper { return noAPI{} },
 		model:     m,
 	}
 	u.Daemon = &Daemon{unit: u, processes: map[string]*process{}}
