@@ -70,6 +70,11 @@ func (m master) readEtcd(ctx context.Context, known members) (e etcdLink, err er
 	if e.Access, badOffer = etcdrel.Read(ctx, m.Hook, e.relation); !flags.Serves(badOffer) {
 		return e, badOffer
 	}
+	if badOffer != nil {
+		if err := m.checkOffersInUse(ctx, e.relation); err != nil {
+			return e, err
+		}
+	}
 	if e.Foreign() {
 		e.tls.Key = m.Paths.Key(controlplane.EtcdGranted)
 	}
@@ -82,6 +87,21 @@ func (m master) readEtcd(ctx context.Context, known members) (e etcdLink, err er
 		return e, err
 	}
 	return e, flags.Usable(cmp.Or(badOffer, pointer.Err(), pki.CheckExpiry("certificate for etcd", e.Cert, m.Now())))
+}
+
+// checkOffersInUse fails if a member that this master uses has an offer that cannot be read, and
+// no last good one. To go on without that member would restart the API server.
+func (m master) checkOffersInUse(ctx context.Context, relation juju.Relation) error {
+	plan, planErr := m.Plan(ctx)
+	units, err := relation.Units(ctx)
+	for _, target := range plan.Paths["etcd"] {
+		if name := juju.UnitName(target.Unit); slices.Contains(units, name) {
+			if _, found, err := etcdrel.OfferKey.Read(ctx, relation.Unit(name)); !found && err != nil {
+				return err
+			}
+		}
+	}
+	return cmp.Or(planErr, err)
 }
 
 // troubleOf points at etcd's own cause, unless one of these members serves.
