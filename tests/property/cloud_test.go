@@ -70,7 +70,7 @@ func (a alarm) Set(_ context.Context, on bool) error {
 func (w *world) ringAlarms() {
 	for _, u := range w.Units() {
 		if w.alarms[u.Name] {
-			u.Wake()
+			must(0, u.Wake().Err)
 			w.Settle()
 		}
 	}

@@ -149,8 +149,8 @@ func (w *world) outdateCharm(a *application) {
 			secret.Update(map[string]string{"value": format2 + `"data":{}}`})
 			revision := secret.Revision()
 			w.undisturbed(u)
-			// A deposit is read only until its holder has it.
-			if !strings.HasSuffix(secret.Label, "-deposit") {
+			// A deposit is read only until its holder has it, and the holder's copy only when the masters ask.
+			if !strings.HasSuffix(secret.Label, "-deposit") && !strings.HasPrefix(secret.Label, "escrow-") {
 				w.wantBlocked(u, tooNew)
 			}
 			if secret.Revision() != revision {
