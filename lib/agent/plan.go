@@ -5,7 +5,6 @@ import (
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/stored"
-	"leadline/lib/juju"
 )
 
 // loadPlan returns the plan on disk. It puts a damaged one back from its spare, or else
@@ -20,9 +19,7 @@ func (a *Agent) loadPlan() (agentapi.Plan, error) {
 		plan = a.plan
 	}
 	if plan.Unit == "" {
-		owner, _, _ := stored.Load[struct {
-			Unit juju.UnitName `json:"unit"`
-		}](agentapi.TenantFile(a.paths))
+		owner, _, _ := stored.Load[agentapi.Tenant](agentapi.TenantFile(a.paths))
 		return agentapi.Plan{Unit: owner.Unit}, nil
 	}
 	if err := stored.SaveWithSpare(file, plan); err != nil {

@@ -27,7 +27,7 @@ func TestAnEmptiedPlanIsPutBack(t *testing.T) {
 			if err := stored.SaveWithSpare(file, plan); err != nil {
 				t.Fatal(err)
 			}
-			if err := disk.Write(agentapi.TenantFile(paths), []byte(`{"format":1,"data":{"unit":"worker/0"}}`), disk.Private); err != nil {
+			if err := disk.Write(agentapi.TenantFile(paths), []byte(`{"format":1,"data":{"unit":"worker/0","model-uuid":"m"}}`), disk.Private); err != nil {
 				t.Fatal(err)
 			}
 			for _, suffix := range c.emptied {

@@ -7,7 +7,6 @@ import (
 )
 
 func TestFormat1StillOpens(t *testing.T) {
-	storedtest.Open[tenant](t, "unit")
 	storedtest.Open[[]complaint](t, "complaints")
 	storedtest.Open[reply](t, "testimony")
 }

@@ -2,7 +2,6 @@ package unit
 
 import (
 	"cmp"
-	"errors"
 	"path/filepath"
 
 	"leadline/lib/agent/agentapi"
@@ -11,32 +10,16 @@ import (
 	"leadline/lib/juju"
 )
 
-// tenant says whose a role's folders are.
-type tenant struct {
-	Unit      juju.UnitName `json:"unit"`
-	ModelUUID string        `json:"model-uuid"`
-	// Left is set once the charm's Leave has run.
-	Left bool `json:"left,omitempty"`
-}
+func (u *Unit) me() agentapi.Tenant { return agentapi.Tenant{Unit: u.Unit, ModelUUID: u.ModelUUID} }
 
-// Validate implements the check that stored.Decode runs.
-func (t tenant) Validate() error {
-	if t.Unit == "" || t.ModelUUID == "" {
-		return errors.New("no unit, or no model")
-	}
-	return nil
-}
-
-func (u *Unit) me() tenant { return tenant{Unit: u.Unit, ModelUUID: u.ModelUUID} }
-
-func (u *Unit) is(t tenant) bool { return t.Unit == u.Unit && t.ModelUUID == u.ModelUUID }
+func (u *Unit) is(t agentapi.Tenant) bool { return t.Unit == u.Unit && t.ModelUUID == u.ModelUUID }
 
 // tenancyCopy is in a unit's own folder, which Juju deletes with the unit.
 func (u *Unit) tenancyCopy(of juju.UnitName, role layout.Role) string {
 	return filepath.Join(u.agentFolder(of), "leadline-"+string(role)+".json")
 }
 
-func (u *Unit) saveTenant(t tenant) error {
+func (u *Unit) saveTenant(t agentapi.Tenant) error {
 	if err := stored.Save(agentapi.TenantFile(u.Paths), t); err != nil {
 		return err
 	}
@@ -45,16 +28,16 @@ func (u *Unit) saveTenant(t tenant) error {
 
 // tenantOf returns whose a role's folders are. If their own file does not say,
 // the tenant's copy does, or else the unit that the agent works for.
-func (u *Unit) tenantOf(role layout.Role) (owner tenant, found bool, err error) {
+func (u *Unit) tenantOf(role layout.Role) (owner agentapi.Tenant, found bool, err error) {
 	paths := layout.Paths{Root: u.Root, Role: role}
-	owner, found, err = stored.Load[tenant](agentapi.TenantFile(paths))
+	owner, found, err = stored.Load[agentapi.Tenant](agentapi.TenantFile(paths))
 	damaged := stored.Damaged(err)
 	if found || err != nil && !damaged {
 		return owner, found, err
 	}
 	copies, _ := filepath.Glob(u.tenancyCopy("*", role)) // The pattern is well formed.
 	for _, path := range copies {
-		if owner, found, _ = stored.Load[tenant](path); found {
+		if owner, found, _ = stored.Load[agentapi.Tenant](path); found {
 			return owner, true, nil
 		}
 	}
@@ -63,6 +46,6 @@ func (u *Unit) tenantOf(role layout.Role) (owner tenant, found bool, err error) 
 	}
 	// With no sign of another they are this unit's, and so nothing in them is cleared away.
 	plan, _, _ := stored.LoadOrSpare[agentapi.Plan](agentapi.PlanFile(paths))
-	owner = tenant{Unit: cmp.Or(plan.Unit, u.Unit), ModelUUID: u.ModelUUID}
+	owner = agentapi.Tenant{Unit: cmp.Or(plan.Unit, u.Unit), ModelUUID: u.ModelUUID}
 	return owner, role == u.Paths.Role || !u.is(owner), nil
 }
