@@ -6,6 +6,4 @@ import (
 	"leadline/lib/base/stored/storedtest"
 )
 
-func TestFormat1StillOpens(t *testing.T) {
-	storedtest.Open[inventory](t, "inventory")
-}
+func TestGoldenFilesOpen(t *testing.T) { storedtest.Open[inventory](t, "inventory") }

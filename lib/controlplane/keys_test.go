@@ -99,7 +99,7 @@ func TestExportComesBackThroughAMailClient(t *testing.T) {
 
 func TestExportOfFormat1StillOpens(t *testing.T) {
 	keys, err := Import(string(must(os.ReadFile("testdata/format1.export"))), passphrase)
-	if err != nil || keys != storedtest.Open[Keys](t, "cluster-keys") {
+	if err != nil || keys != must(stored.Decode[Keys]("golden", storedtest.Samples(t, "cluster-keys")[0])) {
 		t.Errorf("other keys came back: %v", err)
 	}
 }

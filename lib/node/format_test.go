@@ -6,6 +6,7 @@ import (
 	"leadline/lib/base/stored/storedtest"
 )
 
-func TestFormat1StillOpens(t *testing.T) {
+func TestGoldenFilesOpen(t *testing.T) {
 	storedtest.Open[plugins](t, "cni-plugins")
+	storedtest.Open[pause](t, "paused")
 }

@@ -2,25 +2,37 @@ package stored_test
 
 import (
 	"bytes"
+	"encoding/json"
+	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 	"leadline/lib/base/stored/storedtest"
+	"leadline/lib/charm/upgrade"
 	"leadline/lib/controlplane"
+	"leadline/lib/controlplane/ownership"
 	"leadline/lib/etcd/etcddata"
 	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdschedule"
 	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/interfaces/control"
+	"leadline/lib/interfaces/escrow"
 	"leadline/lib/interfaces/etcdrel"
+	"leadline/lib/kube/access"
+	"leadline/lib/node"
 	"leadline/lib/node/mesh"
+	"leadline/lib/release/catalog"
 	"leadline/lib/release/payload"
+	"leadline/lib/release/registry"
 )
 
-// kind is a stored type with the name of its sample. A type that its package
+// kind is a stored type with the name of its golden files. A type that its package
 // keeps to itself is tested there.
 type kind struct {
 	name   string
@@ -31,11 +43,19 @@ type kind struct {
 func kinds() []kind {
 	return []kind{
 		of[control.Cluster]("cluster"), of[control.Server]("server"), of[control.Registration]("member"), of[control.Credentials]("node-credentials"),
-		of[controlplane.Keys]("cluster-keys"), of[controlplane.Shared]("shared"),
+		of[controlplane.Keys]("cluster-keys"), of[controlplane.Shared]("shared"), of[ownership.Mark]("identity"), of[ownership.Watch]("ownership"),
+		of[controlplane.Options]("master-options"), of[node.Options]("worker-options"), of[etcdunit.Options]("etcd-options"),
 		of[etcdrel.Request]("request"), of[etcdrel.Offer]("offer"), of[etcdpeers.Cluster]("charter"), of[etcdpeers.Peer]("peer"),
-		of[pki.Authority]("etcd-ca"), of[etcddata.Origin]("origin"),
+		of[pki.Authority]("etcd-ca"), of[etcddata.Origin]("origin"), of[etcdpeers.Access]("etcd-access"),
+		of[etcdschedule.Schedule]("snapshot-schedule"), of[etcdschedule.Outcome]("snapshot-outcome"),
 		of[etcdunit.Memory]("etcd-member", ".copied"), // The S3 store itself says what it has.
-		of[agentapi.Plan]("plan"), of[agentapi.Verdict]("verdict"), of[mesh.View]("probes"), of[payload.Manifest]("manifest"),
+		of[cloudrel.Request]("cloud-member"), of[cloudrel.Offer]("cloud-offer"), of[cloudrel.Configuration]("cloud-controller"),
+		of[agentapi.Tenant]("unit"), of[agentapi.Plan]("plan"), of[agentapi.Verdict]("verdict"), of[mesh.View]("probes"),
+		of[agentapi.FetchPlan]("fetch-plan"), of[agentapi.FetchReport]("fetch-report"), of[agentapi.KeptCatalog]("fetch-catalog"),
+		of[payload.Manifest]("manifest"), of[catalog.Catalog]("catalog"), of[registry.Set]("registries"),
+		of[upgrade.Releases]("upgrade"), of[upgrade.RollID]("snapshot-request"), of[catalog.Version]("api-version"),
+		of[access.Ledger]("access"), of[escrow.Parcel]("keys-deposit"), of[[]string]("refreshed"), of[json.RawMessage]("memo"),
+		of[netip.Addr]("binding"), of[string]("previous-payload"), of[time.Time]("time"), of[map[string]time.Time]("silent-clients"),
 	}
 }
 
@@ -57,7 +77,7 @@ func of[T any](name string, memos ...string) kind {
 	}}
 }
 
-func TestFormat1StillOpens(t *testing.T) {
+func TestGoldenFilesOpen(t *testing.T) {
 	for _, k := range kinds() {
 		t.Run(k.name, k.open)
 	}
@@ -66,8 +86,9 @@ func TestFormat1StillOpens(t *testing.T) {
 func FuzzEveryKind(f *testing.F) {
 	all := kinds()
 	for i, k := range all {
-		f.Add(uint(i), storedtest.Sample(f, k.name))
-		f.Add(uint(i), []byte(`{"format":1,"data":null}`))
+		for _, sample := range append(storedtest.Samples(f, k.name), []byte(`{"format":1,"data":null}`)) {
+			f.Add(uint(i), sample)
+		}
 	}
 	f.Fuzz(func(t *testing.T, i uint, data []byte) { all[i%uint(len(all))].decode(t, data) })
 }

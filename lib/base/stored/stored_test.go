@@ -1,6 +1,7 @@
 package stored_test
 
 import (
+	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -94,6 +95,60 @@ func TestSaveReplacesAllButANewerFormat(t *testing.T) {
 		newer := code == stored.CodeFormatTooNew
 		if kept := disk.Holds(path, []byte(data), disk.Private); kept != newer || stored.TooNew(err) != newer {
 			t.Errorf("%s: kept %t, %v", data, kept, err)
+		}
+	}
+}
+
+// endpoint was a port in version 1, and a server in version 2.
+type endpoint struct{ Servers []server }
+
+func (endpoint) Migrations() stored.Migrations[endpoint] {
+	return stored.Migrations[endpoint]{
+		func(port json.RawMessage) (json.RawMessage, error) {
+			old := server{Name: "first"}
+			if err := json.Unmarshal(port, &old.Port); err != nil {
+				return nil, err
+			}
+			return json.Marshal(old)
+		},
+		func(one json.RawMessage) (json.RawMessage, error) {
+			return json.Marshal(map[string][]json.RawMessage{"Servers": {one}})
+		},
+	}
+}
+
+func TestMigrationsRunFromTheStoredVersion(t *testing.T) {
+	const current = `{"format":3,"data":{"Servers":[{"name":"first","port":7}]}}`
+	for data, want := range map[string]string{
+		`{"format":1,"data":7}`:                         current,
+		`{"format":2,"data":{"name":"first","port":7}}`: current,
+		current:                    current,
+		`{"format":1,"data":"x"}`:  "etcd/0 is malformed (cannot migrate from format 1",
+		`{"format":4,"data":null}`: "etcd/0 has format 4, this charm reads 3",
+	} {
+		value, err := stored.Decode[endpoint]("etcd/0", []byte(data))
+		got, _ := stored.Encode(value)
+		if err != nil {
+			got = []byte(reason.Of(err).Summary)
+		}
+		if !strings.HasPrefix(string(got), want) {
+			t.Errorf("%s: got %s, want %s", data, got, want)
+		}
+	}
+}
+
+func TestARaisedFormatRaisesNoOther(t *testing.T) {
+	type embedding struct{ endpoint }
+	path := filepath.Join(t.TempDir(), "file.json")
+	// Version 1, which an older charm reads, gives way to version 3, and that to itself.
+	for _, err := range []error{stored.Save(path, embedding{}), stored.Save(path, endpoint{}), stored.Save(path, endpoint{[]server{}})} {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, err := range []error{stored.Save(path, server{Port: 1}), stored.Save(path, embedding{})} {
+		if !stored.TooNew(err) || !strings.Contains(err.Error(), "has format 3, this charm reads 1") {
+			t.Errorf("a type without migrations of its own met version 3: %v", err)
 		}
 	}
 }

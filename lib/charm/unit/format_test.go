@@ -6,7 +6,8 @@ import (
 	"leadline/lib/base/stored/storedtest"
 )
 
-func TestFormat1StillOpens(t *testing.T) {
+func TestGoldenFilesOpen(t *testing.T) {
 	storedtest.Open[[]complaint](t, "complaints")
 	storedtest.Open[reply](t, "testimony")
+	storedtest.Open[attachment](t, "attachment")
 }

@@ -6,7 +6,7 @@ import (
 	"leadline/lib/base/stored/storedtest"
 )
 
-func TestFormat1StillOpens(t *testing.T) {
+func TestGoldenFilesOpen(t *testing.T) {
 	storedtest.Open[request](t, "restart-request")
 	storedtest.Open[grant](t, "restart-grant")
 }
