@@ -1,80 +1,94 @@
 package juju
 
 import (
+	"cmp"
 	"encoding/json"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
 	"leadline/lib/base/disk"
-	"leadline/lib/base/stored"
 )
 
-// Juju announces each change of an address with config-changed, and each change
-// of a unit's data with a relation hook that names the unit. So a hook can use
-// the answer that an earlier one got, until such a hook comes.
+const (
+	// cacheLife is the age at which an entry is due to be read anew, in case a change went untold.
+	cacheLife = time.Hour
+	// mostExpired bounds the hook commands that one update-status spends on that.
+	mostExpired = 8
+)
 
-const addressMemos = "addresses"
+// Cache keeps the data of the units behind one endpoint from hook to hook. Juju tells
+// of each change with a relation hook that names the unit, so an entry holds until then.
+type Cache struct {
+	Folder, Endpoint string
+	// Now dates the entries that this hook writes.
+	Now time.Time
+}
 
-// memo is the file that keeps one answer. The empty memo keeps nothing.
-type memo string
-
-// KeepMemos has the hook keep in a folder the machine's addresses, and the data of
-// the units behind the endpoint crowd. Every hook must call it before it reads either.
-func (h *Hook) KeepMemos(folder, crowd string) error {
-	if outdated, found := h.outdated(); found {
-		if err := os.RemoveAll(filepath.Join(folder, outdated)); err != nil {
+// UseCache drops the entries that this hook outdates, and has it use the rest.
+// Every hook must call it before it reads a relation.
+func (h *Hook) UseCache(c Cache) error {
+	for _, path := range c.outdated(h.Env) {
+		if err := os.RemoveAll(path); err != nil {
 			return err
 		}
 	}
-	h.memos, h.crowd = folder, crowd
+	h.cache = c
 	return nil
 }
 
-// outdated returns the file or folder of memos that this hook brings news of.
-func (h *Hook) outdated() (path string, found bool) {
+func (c Cache) outdated(env Env) []string {
 	switch {
-	case h.Event == "install", h.Event == "start", h.Event == "upgrade-charm":
-		return ".", true // A loss of power may have brought deleted memos back.
-	case h.Event == "config-changed":
-		return addressMemos, true
-	case h.RelationID != "" && h.Remote != "":
-		return filepath.Join(h.RelationID, url.PathEscape(string(h.Remote))), true
-	default:
-		return h.RelationID, h.RelationID != "" && strings.HasSuffix(h.Event, "-relation-broken")
+	case env.Event == "install", env.Event == "start", env.Event == "upgrade-charm":
+		return []string{c.Folder} // A loss of power may have brought deleted entries back.
+	case env.Event == "update-status":
+		return c.expired()
+	case env.RelationID != "" && env.Remote != "":
+		return []string{c.path(env.RelationID, string(env.Remote))}
+	case env.RelationID != "" && strings.HasSuffix(env.Event, "-relation-broken"):
+		return []string{filepath.Join(c.Folder, env.RelationID)}
 	}
+	return nil
 }
 
-func (h *Hook) memo(folder, name string) memo {
-	if h.memos == "" {
-		return ""
+// expired returns the oldest entries that are due, so that each gets its turn.
+func (c Cache) expired() []string {
+	ages := map[string]time.Duration{}
+	paths, _ := filepath.Glob(filepath.Join(c.Folder, "*", "*")) // The pattern is well formed.
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && c.Now.Sub(info.ModTime()).Abs() > cacheLife {
+			ages[path] = c.Now.Sub(info.ModTime()).Abs()
+		}
 	}
-	return memo(filepath.Join(h.memos, folder, url.PathEscape(name)))
+	due := slices.SortedFunc(maps.Keys(ages), func(a, b string) int { return cmp.Or(cmp.Compare(ages[b], ages[a]), cmp.Compare(a, b)) })
+	return due[:min(len(due), mostExpired)]
 }
 
-func (b Bag) memo() memo {
-	h := b.relation.hook
-	if b.relation.endpoint() != h.crowd || b.application || b.owner == string(h.Unit) {
-		return ""
-	}
-	return h.memo(b.relation.ID, b.owner)
+func (c Cache) path(relationID, unit string) string {
+	return filepath.Join(c.Folder, relationID, url.PathEscape(unit))
 }
 
-func (m memo) read() (answer []byte, found bool) {
-	if m == "" {
+func (c Cache) holds(b Bag) bool {
+	return b.relation.endpoint() == c.Endpoint && !b.application && b != b.relation.Mine()
+}
+
+func (c Cache) read(b Bag) (content map[string]string, found bool) {
+	if !c.holds(b) {
 		return nil, false
 	}
-	answer, found, _ = stored.Load[json.RawMessage](string(m))
-	return answer, found
+	data, err := os.ReadFile(c.path(b.relation.ID, b.owner))
+	found = err == nil && json.Unmarshal(data, &content) == nil
+	return content, found
 }
 
-// write neither syncs nor fails: a memo that cannot be read only costs a question.
-func (m memo) write(answer json.RawMessage) {
-	if m == "" {
-		return
-	}
-	if data, err := stored.Encode(answer); err == nil && os.MkdirAll(filepath.Dir(string(m)), disk.Executable) == nil {
-		_ = os.WriteFile(string(m), data, disk.Private)
+// write neither syncs nor fails: an entry that cannot be read only costs a hook command.
+func (c Cache) write(b Bag, answer []byte) {
+	path := c.path(b.relation.ID, b.owner)
+	if c.holds(b) && os.MkdirAll(filepath.Dir(path), disk.Executable) == nil && os.WriteFile(path, answer, disk.Private) == nil {
+		_ = os.Chtimes(path, c.Now, c.Now)
 	}
 }

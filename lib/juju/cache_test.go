@@ -4,103 +4,94 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
+	"leadline/lib/base/disk"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
 )
 
-func TestMemosLastUntilJujuTellsOfAChange(t *testing.T) {
-	f, folder := setUp(t), t.TempDir()
-	var seen string
-	f.store.Program = func(ctx context.Context, _ *jujutest.Unit, h *juju.Hook) error {
-		kept := h.KeepMemos(folder, "db")
-		notes, notesErr := noteKey.ReadAll(ctx, only(ctx, t, h, "db"))
-		addresses, addressErr := h.Addresses(ctx, "db")
-		seen = fmt.Sprint(notes, addresses)
-		return errors.Join(kept, notesErr, addressErr)
+// cachedReader is a charm that reads every client's note through the cache.
+type cachedReader struct {
+	cache juju.Cache
+	seen  []juju.From[string]
+}
+
+func readCached(t *testing.T, store *jujutest.Application) *cachedReader {
+	r := &cachedReader{cache: juju.Cache{Folder: t.TempDir(), Endpoint: "db", Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}}
+	store.Program = func(ctx context.Context, _ *jujutest.Unit, h *juju.Hook) (err error) {
+		used := h.UseCache(r.cache)
+		r.seen, err = noteKey.ReadAll(ctx, only(ctx, t, h, "db"))
+		return errors.Join(used, err)
 	}
-	want := func(run jujutest.Run, text string, questions int) {
+	return r
+}
+
+func TestTheCacheHoldsUntilJujuTellsOfAChange(t *testing.T) {
+	f := setUp(t)
+	r := readCached(t, f.store)
+	want := func(run jujutest.Run, text string, commands int) {
 		t.Helper()
 		check(t, run.Err)
-		equal(t, seen, text)
-		equal(t, run.Count("relation-get")+run.Count("network-get"), questions)
+		equal(t, fmt.Sprint(r.seen), text)
+		equal(t, run.Count("relation-get"), commands)
 	}
 	step := func() jujutest.Run { run, _ := f.leader.Step(); return run }
 
 	jujutest.Put(f.db, f.client.Name, noteKey, "one")
-	want(step(), "[{client/0 one}] [{eth0 10.77.0.11}]", 2)
-	want(f.leader.Fire("update-status"), "[{client/0 one}] [{eth0 10.77.0.11}]", 0)
+	want(step(), "[{client/0 one}]", 1)
+	want(f.leader.Fire("update-status"), "[{client/0 one}]", 0)
 
 	jujutest.Put(f.db, f.client.Name, noteKey, "two")
 	f.leader.KillNext(jujutest.Kill{After: 1})
 	step()
-	want(step(), "[{client/0 two}] [{eth0 10.77.0.11}]", 1)
+	want(step(), "[{client/0 two}]", 1)
+	want(f.leader.Fire("start"), "[{client/0 two}]", 1)
 
-	f.leader.Machine.Addresses[0].Addr = netip.MustParseAddr("10.77.0.99")
-	want(f.leader.Fire("config-changed"), "[{client/0 two}] [{eth0 10.77.0.99}]", 1)
-	want(f.leader.Fire("start"), "[{client/0 two}] [{eth0 10.77.0.99}]", 2)
+	stray := filepath.Join(r.cache.Folder, "addresses", "public")
+	check(t, disk.Write(stray, nil, disk.Private))
+	want(f.leader.Fire("upgrade-charm"), "[{client/0 two}]", 1)
+	equal(t, disk.Exists(stray), false)
 
-	files, err := filepath.Glob(filepath.Join(folder, "*", "*"))
+	entries, err := filepath.Glob(filepath.Join(r.cache.Folder, "*", "*"))
 	check(t, err)
-	for _, file := range files {
-		check(t, os.Truncate(file, 20))
-	}
-	want(f.leader.Fire("update-status"), "[{client/0 two}] [{eth0 10.77.0.99}]", 2)
+	check(t, os.Truncate(entries[0], 20))
+	want(f.leader.Fire("config-changed"), "[{client/0 two}]", 1)
 
 	f.client.Remove()
-	want(step(), "[] [{eth0 10.77.0.99}]", 0)
-	if left, _ := filepath.Glob(filepath.Join(folder, "db:*", "client*")); len(left) > 0 {
-		t.Errorf("a unit that has left is remembered in %v", left)
-	}
+	want(step(), "[]", 0)
+	equal(t, disk.Exists(entries[0]), false)
 }
 
-func TestAUnitThatHasYetToJoinIsReadAfresh(t *testing.T) {
-	f, folder := setUp(t), t.TempDir()
-	var seen string
-	f.store.Program = func(ctx context.Context, _ *jujutest.Unit, h *juju.Hook) error {
-		kept := h.KeepMemos(folder, "db")
-		notes, err := noteKey.ReadAll(ctx, only(ctx, t, h, "db"))
-		seen = fmt.Sprint(notes)
-		return errors.Join(kept, err)
+func TestOldEntriesAreReadAnewAFewAtATime(t *testing.T) {
+	const clients = 20
+	f := setUp(t)
+	for range clients - 1 {
+		f.client.Application.AddUnit()
 	}
-	early := f.client.Application.AddUnit()
-	for _, note := range []string{"one", "two"} {
-		jujutest.Put(f.db, early.Name, noteKey, note)
-		check(t, f.leader.Fire("update-status").Err)
-		equal(t, seen, "[{client/1 "+note+"}]")
-	}
-}
-
-func TestANewRelationShowsOurUnitsBeforeTheyJoin(t *testing.T) {
-	f, folder := setUp(t), t.TempDir()
-	var seen string
-	f.store.Program = func(ctx context.Context, _ *jujutest.Unit, h *juju.Hook) error {
-		kept := h.KeepMemos(folder, "")
-		units, err := only(ctx, t, h, "db").Units(ctx)
-		seen = fmt.Sprint(units, h.Ahead())
-		return errors.Join(kept, err)
-	}
-	want := func(text string, questions int) {
+	f.Settle()
+	r := readCached(t, f.store)
+	after := func(wait time.Duration, commands, notes int) {
 		t.Helper()
+		r.cache.Now = r.cache.Now.Add(wait)
 		run := f.leader.Fire("update-status")
 		check(t, run.Err)
-		equal(t, seen, text)
-		equal(t, run.Count("goal-state"), questions)
+		equal(t, []int{run.Count("relation-get"), len(r.seen)}, []int{commands, notes})
 	}
-	clients := f.client.Application
-	ours, foreign, _ := clients.AddUnit(), clients.AddUnit(), clients.AddUnit()
-	jujutest.Put(f.db, ours.Name, noteKey, "one")
-	f.db.Set(string(foreign.Name), map[string]string{"private-address": "10.77.0.99"})
-	want("[client/0 client/1] true", 1)
-	ours.Remove()
-	want("[client/0] false", 1)
-
-	f.Settle()
-	late := clients.AddUnit()
-	jujutest.Put(f.db, late.Name, noteKey, "two")
-	want("[client/0 client/2 client/3] false", 0)
+	after(0, clients, 0)
+	// The hooks that tell of these changes never run.
+	for _, client := range f.client.Application.Units() {
+		jujutest.Put(f.db, client.Name, noteKey, "new")
+	}
+	after(59*time.Minute, 0, 0)
+	after(2*time.Minute, 8, 8)
+	// Those just read are due again by now, and wait behind the older ones.
+	after(2*time.Hour, 8, 16)
+	after(0, 8, clients)
+	after(0, 4, clients)
+	after(0, 0, clients)
+	after(-24*time.Hour, 8, clients)
 }

@@ -16,31 +16,21 @@ type Hook struct {
 	runner Runner
 	read   map[string][]byte
 	bags   map[Bag]map[string]string
-	// units are those of each relation, by its ID.
-	units map[string][]UnitName
-	// memos is the folder of what is kept from hook to hook, or "" if nothing is.
-	memos string
+	cache  Cache
 	// lastGood is the folder of the last good relation values, or "" if none are kept.
 	lastGood string
-	crowd    string
-	ahead    bool
 }
 
 // NewHook returns the hook that env describes.
 func NewHook(env Env, runner Runner) *Hook {
-	return &Hook{Env: env, runner: runner, read: map[string][]byte{}, bags: map[Bag]map[string]string{}, units: map[string][]UnitName{}}
+	return &Hook{Env: env, runner: runner, read: map[string][]byte{}, bags: map[Bag]map[string]string{}}
 }
 
 // query runs a command that changes nothing, and decodes what it prints.
 func query[T any](ctx context.Context, h *Hook, name string, args ...string) (T, error) {
-	return recall[T](ctx, h, "", name, args...)
-}
-
-// recall is query for an answer that may be kept in a memo.
-func recall[T any](ctx context.Context, h *Hook, kept memo, name string, args ...string) (T, error) {
 	key := queryKey(name, args...)
 	if _, seen := h.read[key]; !seen {
-		stdout, err := h.ask(ctx, kept, name, args...)
+		stdout, err := h.ask(ctx, name, args...)
 		if err != nil {
 			var none T
 			return none, err
@@ -50,16 +40,9 @@ func recall[T any](ctx context.Context, h *Hook, kept memo, name string, args ..
 	return decode[T](name, h.read[key])
 }
 
-// ask returns a command's answer in JSON, from its memo if there is one.
-func (h *Hook) ask(ctx context.Context, kept memo, name string, args ...string) ([]byte, error) {
-	if stdout, found := kept.read(); found {
-		return stdout, nil
-	}
-	stdout, err := h.runner.Run(ctx, Command{Name: name, Args: append([]string{"--format=json"}, args...)})
-	if err == nil {
-		kept.write(stdout)
-	}
-	return stdout, err
+// ask returns a command's answer in JSON.
+func (h *Hook) ask(ctx context.Context, name string, args ...string) ([]byte, error) {
+	return h.runner.Run(ctx, Command{Name: name, Args: append([]string{"--format=json"}, args...)})
 }
 
 func decode[T any](name string, stdout []byte) (value T, err error) {

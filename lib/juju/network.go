@@ -16,7 +16,7 @@ type Address struct {
 // Addresses returns the IPv4 addresses that an endpoint is bound to, the one
 // that Juju prefers first.
 func (h *Hook) Addresses(ctx context.Context, endpoint string) ([]Address, error) {
-	network, err := recall[struct {
+	network, err := query[struct {
 		Interfaces []struct {
 			Name      string `json:"interface-name"`
 			Addresses []struct {
@@ -24,7 +24,7 @@ func (h *Hook) Addresses(ctx context.Context, endpoint string) ([]Address, error
 			} `json:"addresses"`
 		} `json:"bind-addresses"`
 		Ingress []string `json:"ingress-addresses"`
-	}](ctx, h, h.memo(addressMemos, "endpoint-"+endpoint), "network-get", endpoint)
+	}](ctx, h, "network-get", endpoint)
 	if saidAny(err, "no network config found") {
 		return nil, nil
 	}
@@ -50,7 +50,7 @@ func (h *Hook) Addresses(ctx context.Context, endpoint string) ([]Address, error
 
 // PublicAddress returns the address or name by which the machine is known outside.
 func (h *Hook) PublicAddress(ctx context.Context) (string, error) {
-	return recall[string](ctx, h, h.memo(addressMemos, "public"), "unit-get", "public-address")
+	return query[string](ctx, h, "unit-get", "public-address")
 }
 
 // PortRange is what `juju expose` opens, such as "6443/tcp" or "30000-32767/udp".

@@ -35,17 +35,11 @@ func (r Relation) endpoint() string {
 	return endpoint
 }
 
-// Units returns the other side's units, oldest first: those that have joined
-// and, in a hook that keeps memos, those of Leadline's that are about to.
+// Units returns the other side's units that have joined, oldest first.
 func (r Relation) Units(ctx context.Context) ([]UnitName, error) {
-	if _, known := r.hook.units[r.ID]; !known {
-		joined, err := query[[]UnitName](ctx, r.hook, "relation-list", "-r", r.ID)
-		if err != nil {
-			return nil, err
-		}
-		r.hook.units[r.ID] = slices.SortedFunc(slices.Values(append(r.early(ctx, joined), joined...)), UnitName.Compare)
-	}
-	return slices.Clone(r.hook.units[r.ID]), nil
+	units, err := query[[]UnitName](ctx, r.hook, "relation-list", "-r", r.ID)
+	slices.SortFunc(units, UnitName.Compare)
+	return units, err
 }
 
 // RemoteApplication returns the name of the application on the other side.
@@ -88,17 +82,21 @@ func (b Bag) Get(ctx context.Context) (map[string]string, error) {
 	if content, known := hook.bags[b]; known {
 		return maps.Clone(content), nil
 	}
-	stdout, err := hook.ask(ctx, b.memo(), "relation-get", append(b.scope(), "-", b.owner)...)
-	if saidAny(err, "not found") {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	content, cached := hook.cache.read(b)
+	if !cached {
+		stdout, err := hook.ask(ctx, "relation-get", append(b.scope(), "-", b.owner)...)
+		if saidAny(err, "not found") {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if content, err = decode[map[string]string]("relation-get", stdout); err != nil {
+			return nil, err
+		}
+		hook.cache.write(b, stdout)
 	}
-	content, err := decode[map[string]string]("relation-get", stdout)
-	if err == nil {
-		hook.bags[b] = maps.Clone(content)
-	}
-	return content, err
+	hook.bags[b] = content
+	return maps.Clone(content), nil
 }
 
 // Set writes the keys whose values differ; an empty value removes its key.

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 )
@@ -48,7 +49,11 @@ type Exec struct{}
 
 // Run implements Runner.
 func (Exec) Run(ctx context.Context, cmd Command) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, cmd.timeout())
+	timeout := commandTimeout
+	if cmd.Name == "resource-get" {
+		timeout = resourceTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	var stderr bytes.Buffer
@@ -58,32 +63,13 @@ func (Exec) Run(ctx context.Context, cmd Command) ([]byte, error) {
 	if err == nil {
 		return stdout, nil
 	}
-	return nil, cmd.failure(stderr.Bytes(), errors.Join(err, ctx.Err()))
-}
-
-func (c Command) timeout() time.Duration {
-	if c.Name == "resource-get" {
-		return resourceTimeout
-	}
-	return commandTimeout
-}
-
-// failure holds what the command said, or else the cause.
-func (c Command) failure(stderr []byte, cause error) error {
-	return &CommandError{Name: c.Name, Stderr: cmp.Or(strings.TrimPrefix(strings.TrimSpace(string(stderr)), "ERROR "), cause.Error())}
+	said := strings.TrimPrefix(strings.TrimSpace(stderr.String()), "ERROR ")
+	return nil, &CommandError{Name: cmd.Name, Stderr: cmp.Or(said, errors.Join(err, ctx.Err()).Error())}
 }
 
 // saidAny reports whether err is a hook command's failure with one of these
 // phrases, which is all that Juju gives to tell failures apart.
 func saidAny(err error, phrases ...string) bool {
 	failure, ok := errors.AsType[*CommandError](err)
-	if !ok {
-		return false
-	}
-	for _, phrase := range phrases {
-		if strings.Contains(failure.Stderr, phrase) {
-			return true
-		}
-	}
-	return false
+	return ok && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(failure.Stderr, phrase) })
 }

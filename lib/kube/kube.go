@@ -5,7 +5,6 @@ package kube
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -15,7 +14,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
-	apiv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"leadline/lib/base/layout"
 	"leadline/lib/base/pki"
@@ -98,12 +96,7 @@ func Kubeconfig(name string, cluster api.Cluster, user api.AuthInfo) ([]byte, er
 // LocalKubeconfig returns a kubeconfig that points at files, so that a renewed
 // certificate needs no new one.
 func LocalKubeconfig(hostPort string, files pki.Files) ([]byte, error) {
-	const name = "leadline"
-	// Every hook compares several, and JSON takes a tenth of the time of YAML.
-	return json.MarshalIndent(apiv1.Config{
-		APIVersion: apiv1.SchemeGroupVersion.Version, Kind: "Config", CurrentContext: name,
-		Clusters:  []apiv1.NamedCluster{{Name: name, Cluster: apiv1.Cluster{Server: "https://" + hostPort, CertificateAuthority: files.CA}}},
-		AuthInfos: []apiv1.NamedAuthInfo{{Name: name, AuthInfo: apiv1.AuthInfo{ClientCertificate: files.Cert, ClientKey: files.Key}}},
-		Contexts:  []apiv1.NamedContext{{Name: name, Context: apiv1.Context{Cluster: name, AuthInfo: name}}},
-	}, "", "  ")
+	return Kubeconfig("leadline",
+		api.Cluster{Server: "https://" + hostPort, CertificateAuthority: files.CA},
+		api.AuthInfo{ClientCertificate: files.Cert, ClientKey: files.Key})
 }

@@ -130,7 +130,6 @@ func BenchmarkManyWorkers(b *testing.B) {
 		c.juju("add-unit", "kubernetes-worker", "-n", fmt.Sprint(workers-1), "--to", strings.Join(machines[1:], ","))
 		c.waitFor("all active", 4*settleLimit, allOf(active(), unitIs(master, model.Active, fmt.Sprintf("%d of %[1]d workers ready", workers))))
 		b.ReportMetric(time.Since(began).Seconds(), "s/deploy")
-		// The master serves workers ahead of their relation hooks, which are then still to run.
 		c.waitActive()
 		b.ReportMetric(time.Since(began).Seconds(), "s/idle")
 

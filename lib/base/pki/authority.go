@@ -1,7 +1,6 @@
 package pki
 
 import (
-	"bytes"
 	"crypto"
 	"crypto/rand"
 	"crypto/x509"
@@ -107,8 +106,7 @@ func (a Authority) certify(old PEM, id Identity, public crypto.PublicKey, now ti
 		return "", err
 	}
 	template := id.template(now)
-	// Only its issuer can write the old one, so the CA's key ID says enough, at a fraction of a signature's cost.
-	if cert, err := old.Certificate(); err == nil && bytes.Equal(cert.AuthorityKeyId, ca.SubjectKeyId) && stillServes(cert, template, public, now) {
+	if cert, err := old.Certificate(); err == nil && stillServes(cert, template, public, now) && cert.CheckSignatureFrom(ca) == nil {
 		return old, nil
 	}
 	if err := prove(); err != nil {

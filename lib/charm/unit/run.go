@@ -18,7 +18,8 @@ import (
 // Run runs the hook or action. It fails only when Juju itself cannot be reached:
 // any other cause goes into the status.
 func (u *Unit) Run(ctx context.Context, charm Charm) error {
-	if err := u.KeepMemos(filepath.Join(u.agentFolder(u.Unit), "leadline-memos"), charm.CachedEndpoint); err != nil {
+	cache := juju.Cache{Folder: filepath.Join(u.agentFolder(u.Unit), "leadline-memos"), Endpoint: charm.CachedEndpoint, Now: u.Now()}
+	if err := u.UseCache(cache); err != nil {
 		u.Log(ctx, "this hook asks Juju for everything: %v", err)
 	}
 	u.KeepLastGood(filepath.Join(u.agentFolder(u.Unit), "leadline-last-good"))
@@ -72,7 +73,7 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 	if err != nil {
 		u.Log(ctx, "cannot set the application's status: %v", err)
 	}
-	verdict.Retry = u.retry || u.Ahead() || outcome.Cause != nil || !settled
+	verdict.Retry = u.retry || outcome.Cause != nil || !settled
 	if err := u.record(ctx, verdict); err != nil {
 		u.Log(ctx, "cannot record the verdict: %v", err)
 	}

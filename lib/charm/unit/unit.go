@@ -26,7 +26,7 @@ type Charm struct {
 	// Graph adds the flags, each after those that it depends on.
 	Graph   func(*flags.Graph) Conclusion
 	Actions map[string]Action
-	// Crowd, if set, is an endpoint with so many units that each one's data is read only when it changes.
+	// CachedEndpoint, if set, has so many units that their data is kept in a juju.Cache.
 	CachedEndpoint string
 	// Leave, if set, runs once when the unit is being removed, while its
 	// programs still run. Its relations may be gone already.
@@ -104,22 +104,22 @@ func New(role layout.Role, hook *juju.Hook, machine Machine) *Unit {
 func Main(role layout.Role, charm func(*Unit) Charm) {
 	// A hook is over in a moment, and most then need no collection at all.
 	debug.SetGCPercent(800)
-	ctx, paths := context.Background(), layout.Paths{Root: "/", Role: role}
+	paths := layout.Paths{Root: "/", Role: role}
 	env := juju.ReadEnv(os.Getenv)
 	if env.Unit == "" {
 		fmt.Fprintln(os.Stderr, "this is a Juju charm, and runs only as a unit's hook or action")
 		os.Exit(1)
 	}
-	u := New(role, juju.NewHook(env, juju.NewSocket(os.Getenv)), Machine{
+	u := New(role, juju.NewHook(env, juju.Exec{}), Machine{
 		Root:     paths.Root,
-		Daemon:   supervisor.Begin(ctx, supervisor.Pebble{Paths: paths}, supervisor.HealthChecks(paths)),
+		Daemon:   supervisor.Pebble{Paths: paths},
 		Agent:    agentapi.Client{Socket: paths.AgentSocket()},
 		Firewall: &hostFirewall{},
 		Fetcher:  transientFetcher{paths},
 		Now:      time.Now,
 		Wait:     loop.NewBudget(loop.HookBudget),
 	})
-	if err := u.Run(ctx, charm(u)); err != nil {
+	if err := u.Run(context.Background(), charm(u)); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
