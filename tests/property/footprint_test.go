@@ -94,7 +94,7 @@ func withoutHealth(text string) string {
 // wantInForce runs a unit's hooks, and holds that they leave its footprint and the API as they were.
 func (w *world) wantInForce(u *unittest.Unit, what string, published []value, before footprint) {
 	w.t.Helper()
-	u.Queue("config-changed") // It drops the memos of addresses.
+	u.Queue("config-changed")
 	for len(u.Due()) > 0 {
 		run, _ := u.Step()
 		if run.Err != nil || slices.ContainsFunc(run.Writes, func(write string) bool { return strings.HasPrefix(write, "DELETE ") || write == jujutest.AddSecret }) {

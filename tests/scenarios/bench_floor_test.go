@@ -73,10 +73,7 @@ kubectl wait --for=condition=Ready pod/dns --timeout=1m`
 )
 
 // floors are those of one run.
-type floors struct {
-	// nodes is the part of deploy until both nodes are Ready, with no DNS yet.
-	nodes, deploy, addUnit time.Duration
-}
+type floors struct{ deploy, addUnit time.Duration }
 
 // deployFloor returns the floor of the core bundle, and then that of one more worker.
 func deployFloor(c *cluster) (floor floors) {
@@ -101,7 +98,6 @@ func deployFloor(c *cluster) (floor floors) {
 	var dns errgroup.Group
 	dns.Go(func() error { _, err := c.tryOn(0, plainOpening+plainDNS); return err })
 	awaitNode(1)
-	floor.nodes = time.Since(began)
 	c.must(dns.Wait())
 	floor.deploy = time.Since(began)
 

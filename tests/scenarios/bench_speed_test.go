@@ -26,7 +26,6 @@ func BenchmarkDeploy(b *testing.B) {
 		note := func(unit string, value float64) { figures[unit] = append(figures[unit], value) }
 		for range rounds {
 			floor := deployFloor(fresh(b, 2))
-			note("s/nodes-floor", floor.nodes.Seconds())
 			note("s/deploy-floor", floor.deploy.Seconds())
 			note("s/unit-floor", floor.addUnit.Seconds())
 			timeDeploy(fresh(b, 2), note)

@@ -98,6 +98,17 @@ func TestWhatRenewsACertificate(t *testing.T) {
 	}
 }
 
+func TestACertificateWithAWrongSignatureIsReplaced(t *testing.T) {
+	ca, key := must(pki.NewAuthority("ca", birth())), newKey()
+	block, _ := pem.Decode([]byte(must(ca.Certify("", identity(), key, birth()))))
+	block.Bytes[len(block.Bytes)-1]++
+	damaged := pki.PEM(pem.EncodeToMemory(block))
+	must(damaged.Certificate())
+	if must(ca.Certify(damaged, identity(), key, birth())) == damaged {
+		t.Error("it is kept")
+	}
+}
+
 func TestEnsureRenewsWithTheSamePrivateKey(t *testing.T) {
 	ca, dir := must(pki.NewAuthority("ca", birth())), t.TempDir()
 	files := pki.Files{CA: dir + "/ca.crt", Cert: dir + "/a.crt", Key: dir + "/a.key"}
