@@ -44,6 +44,10 @@ func (r Relation) Units(ctx context.Context) ([]UnitName, error) {
 
 // RemoteApplication returns the name of the application on the other side.
 func (r Relation) RemoteApplication(ctx context.Context) (string, error) {
+	// Every hook lists the units anyway, so their names save a hook command.
+	if units, _ := r.Units(ctx); len(units) > 0 {
+		return units[0].Application(), nil
+	}
 	return query[string](ctx, r.hook, "relation-list", "-r", r.ID, "--app")
 }
 
@@ -120,9 +124,17 @@ func (b Bag) Set(ctx context.Context, values map[string]string) error {
 		return err
 	}
 	hook := b.relation.hook
-	delete(hook.bags, b)
-	_, err = hook.runner.Run(ctx, Command{Name: "relation-set", Args: append(b.scope(), "--file", "-"), Stdin: asYAML(stdin)})
-	return err
+	if _, err := hook.runner.Run(ctx, Command{Name: "relation-set", Args: append(b.scope(), "--file", "-"), Stdin: asYAML(stdin)}); err != nil {
+		delete(hook.bags, b)
+		return err
+	}
+	// For the rest of the hook, Juju too would answer with what was written.
+	content := map[string]string{}
+	maps.Copy(content, current)
+	maps.Copy(content, changes)
+	maps.DeleteFunc(content, func(_, value string) bool { return value == "" })
+	hook.bags[b] = content
+	return nil
 }
 
 // asYAML escapes the characters of JSON that Juju's YAML reader would refuse or fold.
