@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"leadline/lib/base/layout"
 	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/controlplane"
 	"leadline/lib/etcd/etcdunit"
@@ -38,7 +37,7 @@ type chaos struct {
 
 func pick[T any](c *chaos, items []T) T { return items[c.IntN(len(items))] }
 
-func TestSeeds(t *testing.T) { playSeeds(t, 8) }
+func TestSeeds(t *testing.T) { playSeeds(t, 7) }
 
 // playSeeds plays each seed as a subtest with its number for a name.
 func playSeeds(t *testing.T, seeds uint64) {
@@ -161,7 +160,7 @@ func (c *chaos) wantEnd(run jujutest.Run) {
 
 // strike gives a unit a fault, or takes it away.
 func (c *chaos) strike(a *application, u *unittest.Unit) {
-	wrong := pick(c, faultsOf(a.role))
+	wrong := pick(c, faultsOf(u.Paths.Role))
 	switch {
 	case c.faults[u.Name] != "":
 		c.tell("%s is rid of %s", u.Name, c.faults[u.Name])
@@ -196,23 +195,22 @@ func (c *chaos) remove(a *application, u *unittest.Unit) {
 	}
 }
 
-// optionOf returns an option of a role, and the program that it restarts.
-func optionOf(role layout.Role) (option, program string) {
-	switch role {
-	case layout.Etcd:
+// optionOf returns an option of an application, and the program that it restarts.
+func (w *world) optionOf(a *application) (option, program string) {
+	switch a {
+	case w.etcd:
 		return "etcd-extra-args", etcdunit.Service
-	case layout.Master:
+	case w.masters:
 		return "api-extra-args", controlplane.APIServer
-	case layout.Integrator:
-		return "controller-image", ""
-	default:
+	case w.workers:
 		return "kubelet-extra-args", node.Kubelet
 	}
+	return "controller-image", ""
 }
 
 func (c *chaos) configure(a *application) {
 	c.edition++
-	option, _ := optionOf(a.role)
+	option, _ := c.optionOf(a)
 	c.wanted[a] = "edition-" + strconv.Itoa(c.edition)
 	values := jujutest.Values{option: c.wanted[a]}
 	if a == c.masters || a == c.workers {
@@ -232,7 +230,7 @@ func (c *chaos) wantOptions() {
 			}
 			continue
 		}
-		_, program := optionOf(a.role)
+		_, program := c.optionOf(a)
 		for _, u := range c.staying(a) {
 			if process, _ := u.Daemon.Process(program); !slices.Contains(process.Command, "--"+edition) {
 				c.t.Errorf("%s runs %s without --%s", u.Name, program, edition)

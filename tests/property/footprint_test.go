@@ -3,6 +3,7 @@ package property
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -40,14 +41,21 @@ func (v value) text() string { return v.relation.Data(v.owner)[v.key] }
 
 func (v value) set(text string) { v.relation.Set(v.owner, map[string]string{v.key: text}) }
 
+func valuesOn(relation *jujutest.Relation, owners ...string) (values []value) {
+	for _, owner := range owners {
+		for _, key := range slices.Sorted(maps.Keys(relation.Data(owner))) {
+			if v := (value{relation, owner, key}); strings.HasPrefix(v.text(), anyFormat) {
+				values = append(values, v)
+			}
+		}
+	}
+	return values
+}
+
 // valuesOf returns the values of some owners on an application's relations, in a fixed order.
 func (w *world) valuesOf(a *application, owners ...string) (values []value) {
 	for relation := range w.relationsOf(a) {
-		for _, owner := range owners {
-			for _, key := range ourKeys(relation.Data(owner)) {
-				values = append(values, value{relation, owner, key})
-			}
-		}
+		values = append(values, valuesOn(relation, owners...)...)
 	}
 	slices.SortFunc(values, func(a, b value) int { return strings.Compare(a.String(), b.String()) })
 	return values

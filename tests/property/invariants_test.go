@@ -53,8 +53,8 @@ func (w *world) wantOneAuthority(a *application, u *unittest.Unit) {
 	if ca == "" || ca == w.authorities[owner] {
 		return
 	}
-	keys, _ := jujutest.SecretValue(owner.Application.Application, controlplane.KeysSecret)
-	etcd, _ := jujutest.SecretValue(owner.Application.Application, etcdunit.AuthoritySecret)
+	keys, _ := jujutest.SecretValue(owner.Application, controlplane.KeysSecret)
+	etcd, _ := jujutest.SecretValue(owner.Application, etcdunit.AuthoritySecret)
 	switch {
 	case w.authorities[owner] != "":
 		w.t.Errorf("%s has a second CA", u.Name)
@@ -138,10 +138,10 @@ func (w *world) wantMembers() {
 // wantNoLeak holds that no key or token has reached a log, a status, a command line or relation data.
 func (w *world) wantNoLeak() {
 	secrets := []string{"PRIVATE KEY", cloudPassword}
-	if keys, found := jujutest.SecretValue(w.masters.Application.Application, controlplane.KeysSecret); found {
+	if keys, found := jujutest.SecretValue(w.masters.Application, controlplane.KeysSecret); found {
 		secrets = append(secrets, keys.Encryption)
 	}
-	if shared, found := jujutest.SecretValue(w.masters.Application.Application, controlplane.CredentialsSecret); found {
+	if shared, found := jujutest.SecretValue(w.masters.Application, controlplane.CredentialsSecret); found {
 		secrets = append(secrets, shared.Token, shared.ProbeKey)
 	}
 	var said []string

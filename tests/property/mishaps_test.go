@@ -2,9 +2,6 @@ package property
 
 import (
 	"bytes"
-	"io/fs"
-	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,12 +12,11 @@ import (
 	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/controlplane"
 	"leadline/lib/juju"
-	"leadline/lib/juju/jujutest"
 )
 
 const (
-	format1, format2 = `{"format":1,`, `{"format":2,`
-	tooNew           = "juju refresh to a newer charm"
+	anyFormat, firstFormat, newerFormat = `{"format":`, `{"format":1,`, `{"format":999,`
+	tooNew                              = "juju refresh to a newer charm"
 )
 
 func TestWhatCannotBeReadWithdrawsNothing(t *testing.T) {
@@ -50,15 +46,13 @@ func TestBadDataIsNamedAndMended(t *testing.T) {
 
 // hookWith runs a hook while a value in a bag is replaced. The hook must end
 // well, disturb no program and no Node, and leave a newer value as it is.
-func (w *world) hookWith(u *unittest.Unit, relation *jujutest.Relation, owner, key, value string) {
-	w.tell("%s of %s is %q", key, owner, value)
-	old := relation.Data(owner)[key]
-	relation.Set(owner, map[string]string{key: value})
-	w.undisturbed(u)
-	if now := relation.Data(owner)[key]; strings.HasPrefix(value, format2) && now != value {
-		w.t.Errorf("%s replaces %s of %s, which has a newer format, with %q", u.Name, key, owner, now)
+func (w *world) hookWith(u *unittest.Unit, v value, text string) {
+	w.tell("%s is %q", v, text)
+	defer v.set(v.text())
+	v.set(text)
+	if w.undisturbed(u); strings.HasPrefix(text, newerFormat) && v.text() != text {
+		w.t.Errorf("%s replaces %s, which has a newer format, with %q", u.Name, v, v.text())
 	}
-	relation.Set(owner, map[string]string{key: old})
 }
 
 // undisturbed runs a unit's hooks that are due, or else wakes it.
@@ -83,32 +77,26 @@ func (w *world) wantBlocked(u *unittest.Unit, part string) {
 	}
 }
 
-func ourKeys(bag map[string]string) []string {
-	maps.DeleteFunc(bag, func(_, value string) bool { return !strings.HasPrefix(value, format1) })
-	return slices.Sorted(maps.Keys(bag))
-}
-
 // spoilRelationData holds that bad data blocks its reader with the name of its owner.
 func (w *world) spoilRelationData(a *application) {
 	reader, vital := w.Unit(a.Leader().Name), strings.Fields("cluster server member shared request offer charter peer")
 	for relation, other := range w.relationsOf(a) {
-		remote := string(slices.MaxFunc(w.staying(other), func(a, b *unittest.Unit) int { return a.Name.Compare(b.Name) }).Name)
-		for _, owner := range []string{remote, other.Name} {
-			if owner == a.Name {
+		units := w.staying(other)
+		remote := string(units[len(units)-1].Name)
+		for _, v := range valuesOn(relation, remote, other.Name) {
+			if v.owner == a.Name {
 				continue // The leader mends what is its own.
 			}
-			for _, key := range ourKeys(relation.Data(owner)) {
-				for _, bad := range []string{"\x00 no JSON", format1 + `"data":[7]}`, format2 + `"data":{}}`} {
-					// Some values are read only when they matter, as in an upgrade.
-					if w.hookWith(reader, relation, owner, key, bad); slices.Contains(vital, key) || reader.Status.State != juju.Active {
-						w.wantBlocked(reader, "relation data of "+owner+" ")
-					}
+			for _, bad := range []string{"\x00 no JSON", firstFormat + `"data":[7]}`, newerFormat + `"data":{}}`} {
+				// Some values are read only when they matter, as in an upgrade.
+				if w.hookWith(reader, v, bad); slices.Contains(vital, v.key) || reader.Status.State != juju.Active {
+					w.wantBlocked(reader, "relation data of "+v.owner+" ")
 				}
 			}
 		}
 		// These are there only in a time of trouble, and not every charm reads them.
 		for _, key := range []string{"complaints", "testimony", "restart-request"} {
-			w.hookWith(reader, relation, remote, key, format1+`"data":[{"unit":"`+string(reader.Name)+`","roll":-7}]}`)
+			w.hookWith(reader, value{relation, remote, key}, firstFormat+`"data":[{"unit":"`+string(reader.Name)+`","roll":-7}]}`)
 		}
 	}
 }
@@ -116,37 +104,29 @@ func (w *world) spoilRelationData(a *application) {
 // outdateCharm holds that a file, a secret or a unit's own relation data of a newer format blocks, and is left alone.
 func (w *world) outdateCharm(a *application) {
 	u := w.Unit(a.Leader().Name)
-	for path, info := range u.Files() {
-		path = filepath.Join(u.Paths.Root, path)
-		if info.Mode()&fs.ModeSymlink != 0 || strings.HasPrefix(path, u.Paths.Payloads()) {
+	for path, old := range storedFiles(u) {
+		if strings.HasPrefix(path, u.Paths.Payloads()) {
 			continue
 		}
-		old := must(os.ReadFile(path))
-		if rest, ours := bytes.CutPrefix(old, []byte(format1)); ours {
-			w.tell("%s has a newer format", path)
-			newer := append([]byte(format2), rest...)
-			must(0, disk.Write(path, newer, disk.Private))
-			w.undisturbed(u)
-			if w.wantBlocked(u, tooNew); !disk.Holds(path, newer, disk.Private) {
-				w.t.Errorf("%s has a newer format, and was not left alone", path)
-			}
-			must(0, disk.Write(path, old, disk.Private))
+		w.tell("%s has a newer format", path)
+		newer := append([]byte(newerFormat), old[bytes.IndexByte(old, ',')+1:]...)
+		must(0, disk.Write(path, newer, disk.Private))
+		w.undisturbed(u)
+		if w.wantBlocked(u, tooNew); !disk.Holds(path, newer, disk.Private) {
+			w.t.Errorf("%s has a newer format, and was not left alone", path)
 		}
+		must(0, disk.Write(path, old, disk.Private))
 	}
-	for relation := range w.relationsOf(a) {
-		for _, owner := range []string{string(u.Name), a.Name} {
-			for _, key := range ourKeys(relation.Data(owner)) {
-				w.hookWith(u, relation, owner, key, format2+`"data":{}}`)
-				w.wantBlocked(u, tooNew)
-			}
-		}
+	for _, v := range w.ownValues(a, u) {
+		w.hookWith(u, v, newerFormat+`"data":{}}`)
+		w.wantBlocked(u, tooNew)
 	}
 	for _, secret := range w.Secrets {
 		// The masters write the nodes' credentials once, and only workers read them.
-		if forNodes := secret.Label == string(controlplane.CredentialsSecret); forNodes && a == w.workers || !forNodes && secret.Owner == a.Application.Application {
+		if forNodes := secret.Label == string(controlplane.CredentialsSecret); forNodes && a == w.workers || !forNodes && secret.Owner == a.Application {
 			w.tell("secret %s has a newer format", secret.Label)
 			old := secret.Fields()
-			secret.Update(map[string]string{"value": format2 + `"data":{}}`})
+			secret.Update(map[string]string{"value": newerFormat + `"data":{}}`})
 			revision := secret.Revision()
 			w.undisturbed(u)
 			// A deposit is read only until its holder has it, and the holder's copy only when the masters ask.

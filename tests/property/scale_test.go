@@ -86,7 +86,7 @@ func grow(t testing.TB, workers int) workerCost {
 	w := running(t, 1, 2, 1, 0)
 	master := w.Unit(w.masters.Leader().Name)
 	c := scriptedWorkers{Application: w.Model.Model.Deploy("scripted", w.workers.Charm, nil), request: must(pki.EnsureRequest(t.TempDir() + "/key"))}
-	c.relation = w.Integrate(w.masters.Application.Application, c.Application)
+	c.relation = w.Integrate(w.masters.Application, c.Application)
 	for range workers {
 		c.publish(c.AddUnit(), true)
 	}

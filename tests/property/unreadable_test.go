@@ -3,7 +3,6 @@ package property
 import (
 	"bytes"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -47,8 +46,8 @@ func (w *world) valueMishaps(a *application, u *unittest.Unit) (mishaps []mishap
 			forgotten bool
 		}{
 			{"is malformed", "\x00 no JSON", false},
-			{"is too new", format2 + `"data":{}}`, false},
-			{"is malformed, with no last good copy", format1 + `"data":[7]}`, true},
+			{"is too new", newerFormat + `"data":{}}`, false},
+			{"is malformed, with no last good copy", firstFormat + `"data":[7]}`, true},
 		} {
 			m := mishap{what: fmt.Sprint(v, " ", c.how), spoilt: v, strike: func() func() {
 				if v.set(c.text); c.forgotten {
@@ -56,7 +55,7 @@ func (w *world) valueMishaps(a *application, u *unittest.Unit) (mishaps []mishap
 				}
 				return func() { v.set(good) }
 			}}
-			if slices.Contains(own, v) && !strings.HasPrefix(c.text, format2) {
+			if slices.Contains(own, v) && !strings.HasPrefix(c.text, newerFormat) {
 				m.mended = func() bool { return v.text() == good || c.forgotten && v.text() != c.text }
 			}
 			mishaps = append(mishaps, m)
@@ -67,8 +66,8 @@ func (w *world) valueMishaps(a *application, u *unittest.Unit) (mishaps []mishap
 
 func (w *world) secretMishaps(a *application) (mishaps []mishap) {
 	for _, secret := range w.Secrets {
-		grants := func(l link) bool { return l.requirer == a && secret.Owner == l.provider.Application.Application }
-		if secret.Owner != a.Application.Application && !slices.ContainsFunc(w.links, grants) {
+		grants := func(l link) bool { return l.requirer == a && secret.Owner == l.provider.Application }
+		if secret.Owner != a.Application && !slices.ContainsFunc(w.links, grants) {
 			continue
 		}
 		good := secret.Fields()
@@ -104,23 +103,28 @@ func commandMishaps(u *unittest.Unit) (mishaps []mishap) {
 	return mishaps
 }
 
+// storedFiles returns the content of a unit's files that have a format, by path.
+func storedFiles(u *unittest.Unit) map[string][]byte {
+	files := map[string][]byte{}
+	for name, info := range u.Files() {
+		if path := filepath.Join(u.Paths.Root, name); info.Mode().IsRegular() {
+			files[path] = must(os.ReadFile(path))
+		}
+	}
+	maps.DeleteFunc(files, func(_ string, content []byte) bool { return !bytes.HasPrefix(content, []byte(anyFormat)) })
+	return files
+}
+
 func fileMishaps(u *unittest.Unit) (mishaps []mishap) {
-	files := u.Files()
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		path := filepath.Join(u.Paths.Root, name)
-		if files[name].Mode()&fs.ModeSymlink != 0 {
-			continue
-		}
-		good := must(os.ReadFile(path))
-		if !bytes.HasPrefix(good, []byte(format1)) {
-			continue
-		}
+	files := storedFiles(u)
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		good, mode := files[path], must(os.Stat(path)).Mode()
 		for _, bad := range [][]byte{nil, good[:len(good)/2]} {
 			mishaps = append(mishaps, mishap{
-				what: fmt.Sprintf("%s is cut to %d bytes", name, len(bad)),
+				what: fmt.Sprintf("%s is cut to %d bytes", path, len(bad)),
 				strike: func() func() {
 					must(0, os.WriteFile(path, bad, disk.Private))
-					return func() { must(0, disk.Write(path, good, files[name].Mode())) }
+					return func() { must(0, disk.Write(path, good, mode)) }
 				},
 				mended: func() bool {
 					_, _, err := stored.Load[any](path)

@@ -30,11 +30,7 @@ import (
 	"leadline/lib/machine/supervisor"
 )
 
-// application is a deployed charm.
-type application struct {
-	*unittest.Application
-	role layout.Role
-}
+type application = unittest.Application
 
 // link is a relation between two applications. It has no Relation until that is made.
 type link struct {
@@ -97,8 +93,7 @@ func newWorld(t testing.TB, withCloud bool) *world {
 }
 
 func (w *world) deploy(name string, role layout.Role, newCharm func(*unit.Unit) unit.Charm) *application {
-	a := &application{role: role}
-	a.Application = w.Deploy(name, role, jujutest.ReadCharm(w.t, "../../charms/"+string(role)), func(u *unit.Unit) unit.Charm {
+	a := w.Deploy(name, role, jujutest.ReadCharm(w.t, "../../charms/"+string(role)), func(u *unit.Unit) unit.Charm {
 		charm := newCharm(u)
 		charm.Clean = nil // It would take devices and chains from the machine that runs the test.
 		return charm
@@ -118,7 +113,7 @@ func (w *world) deploy(name string, role layout.Role, newCharm func(*unit.Unit) 
 
 // staying returns an application's units that are not being removed.
 func (w *world) staying(a *application) []*unittest.Unit {
-	return slices.DeleteFunc(w.Units(), func(u *unittest.Unit) bool { return u.Application != a.Application.Application || u.Dying() })
+	return slices.DeleteFunc(w.Units(), func(u *unittest.Unit) bool { return u.Application != a.Application || u.Dying() })
 }
 
 func (w *world) addUnit(a *application) *unittest.Unit {
@@ -135,7 +130,7 @@ func (w *world) integrate() bool {
 	next := slices.IndexFunc(w.links, func(l link) bool { return l.Relation == nil })
 	if next >= 0 {
 		l := &w.links[next]
-		l.Relation = w.Integrate(l.provider.Application.Application, l.requirer.Application.Application)
+		l.Relation = w.Integrate(l.provider.Application, l.requirer.Application)
 	}
 	return next >= 0
 }
