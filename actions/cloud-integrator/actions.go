@@ -24,9 +24,9 @@ const (
 
 // Actions returns the integrator's own actions.
 func Actions(open cloud.Opener) map[string]unit.Action {
-	action := func(run func(context.Context, *integrator.Integrator) (juju.Results, error)) unit.Action {
+	action := func(run func(context.Context, integrator.Integrator) (juju.Results, error)) unit.Action {
 		return unit.Action{Reconcile: true, Run: func(ctx context.Context, u *unit.Unit) (juju.Results, error) {
-			results, err := run(ctx, &integrator.Integrator{Unit: u, Open: open})
+			results, err := run(ctx, integrator.Integrator{Unit: u, Open: open})
 			for key, value := range results {
 				results[key] = reason.Cut(value, maxResult)
 			}
@@ -37,24 +37,26 @@ func Actions(open cloud.Opener) map[string]unit.Action {
 }
 
 // inspect audits the cloud for the related units.
-func inspect(ctx context.Context, i *integrator.Integrator) error {
-	if err := i.ReadCredentials(ctx); err != nil {
-		return err
+func inspect(ctx context.Context, i integrator.Integrator) (*integrator.Survey, error) {
+	credentials, err := i.ReadCredentials(ctx)
+	if err != nil {
+		return nil, err
 	}
-	if _, err := i.Require(ctx, cloudrel.Endpoint, "kubernetes-master"); err != nil {
-		return err
+	if err := i.RequireCluster(ctx); err != nil {
+		return nil, err
 	}
+	members, err := i.ReadMembers(ctx)
+	switch {
 	// A repair takes the opening from all that are not members, so none may be missed.
-	if err := i.ReadRoster(ctx); !flags.Serves(err) || err != nil && i.Action == "repair-firewall" {
-		return err
+	case !flags.Serves(err) || err != nil && i.Action == "repair-firewall":
+		return nil, err
+	case len(members.Units) == 0:
+		return nil, fmt.Errorf("no unit on the %s relation has said what it needs yet", cloudrel.Endpoint)
 	}
-	if len(i.Roster.Members) == 0 {
-		return fmt.Errorf("no unit on the %s relation has said what it needs yet", cloudrel.Endpoint)
-	}
-	return i.Survey(ctx)
+	return i.Inspect(ctx, credentials, members)
 }
 
-func repair(ctx context.Context, i *integrator.Integrator) (juju.Results, error) {
+func repair(ctx context.Context, i integrator.Integrator) (juju.Results, error) {
 	params, err := juju.Params[struct {
 		DryRun bool   `json:"dry-run"`
 		Ports  string `json:"ports"`
@@ -66,29 +68,31 @@ func repair(ctx context.Context, i *integrator.Integrator) (juju.Results, error)
 	if scope != cloud.Everything && scope != cloud.ClusterPorts {
 		return nil, fmt.Errorf("ports is %q: choose %s or %s", params.Ports, cloud.Everything, cloud.ClusterPorts)
 	}
-	if err := inspect(ctx, i); err != nil {
+	s, err := inspect(ctx, i)
+	if err != nil {
 		return nil, err
 	}
-	changes, err := i.Audit.Repair(scope)
+	changes, err := s.Audit.Repair(scope)
 	if err != nil {
 		return nil, err
 	}
 	results, err := carryOut(ctx, i, changes, params.DryRun)
 	if err == nil && !params.DryRun && len(changes) > 0 {
-		err = i.Survey(ctx)
+		s, err = s.Repeat(ctx)
 	}
-	switch gap := i.Gap(); {
-	case err != nil:
+	if err != nil {
 		return results, err
+	}
+	switch gap := s.Gap(); {
 	case gap != nil && gap.Code == integrator.CodeRuleDenies:
 		return results, gap
 	case gap != nil && !params.DryRun:
 		return results, fmt.Errorf("after the repair %s; `%s` shows the rule to add", gap.Summary, i.Command("audit-firewall"))
 	}
-	return results, i.Strays().Err()
+	return results, s.Strays().Err()
 }
 
-func purge(ctx context.Context, i *integrator.Integrator) (juju.Results, error) {
+func purge(ctx context.Context, i integrator.Integrator) (juju.Results, error) {
 	params, err := juju.Params[struct {
 		DryRun bool `json:"dry-run"`
 	}](ctx, i.Hook)
@@ -110,7 +114,7 @@ func purge(ctx context.Context, i *integrator.Integrator) (juju.Results, error) 
 	return carryOut(ctx, i, changes, params.DryRun)
 }
 
-func carryOut(ctx context.Context, i *integrator.Integrator, changes []cloud.Change, dryRun bool) (juju.Results, error) {
+func carryOut(ctx context.Context, i integrator.Integrator, changes []cloud.Change, dryRun bool) (juju.Results, error) {
 	switch {
 	case len(changes) == 0:
 		return juju.Results{"outcome": "nothing to change"}, nil

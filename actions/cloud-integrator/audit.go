@@ -12,16 +12,17 @@ import (
 	"leadline/lib/juju"
 )
 
-func audit(ctx context.Context, i *integrator.Integrator) (juju.Results, error) {
-	if err := inspect(ctx, i); err != nil {
+func audit(ctx context.Context, i integrator.Integrator) (juju.Results, error) {
+	s, err := inspect(ctx, i)
+	if err != nil {
 		return nil, err
 	}
-	results := juju.Results{"flows": verdicts(i), "outcome": cmp.Or(i.Doubt(), "the cloud allows all traffic between members that the cluster needs")}
-	if cause := cmp.Or(i.Gap(), i.Strays()); cause != nil {
+	results := juju.Results{"flows": verdicts(s), "outcome": cmp.Or(s.Doubt(), "the cloud allows all traffic between members that the cluster needs")}
+	if cause := cmp.Or(s.Gap(), s.Strays()); cause != nil {
 		results["outcome"] = cause.Error()
 	}
-	for key, verdicts := range map[string][]cloud.Verdict{"commands": i.Audit.Gaps(), "load-balancer-commands": i.Audit.Unserved()} {
-		for _, command := range i.Audit.Suggest(verdicts) {
+	for key, verdicts := range map[string][]cloud.Verdict{"commands": s.Audit.Gaps(), "load-balancer-commands": s.Audit.Unserved()} {
+		for _, command := range s.Audit.Suggest(verdicts) {
 			results[key] += command.String() + "\n"
 		}
 	}
@@ -29,9 +30,9 @@ func audit(ctx context.Context, i *integrator.Integrator) (juju.Results, error) 
 }
 
 // verdicts lists every one, and first those that deny, in case the end is cut off.
-func verdicts(i *integrator.Integrator) string {
+func verdicts(s *integrator.Survey) string {
 	rows := display.Table{{"RESULT", "FLOW", "PORTS", "FROM", "TO", "DIRECTION", "RULE"}}
-	for _, v := range slices.SortedStableFunc(slices.Values(i.Audit.Verdicts), func(a, b cloud.Verdict) int { return cmp.Compare(b.Rule.Action, a.Rule.Action) }) {
+	for _, v := range slices.SortedStableFunc(slices.Values(s.Audit.Verdicts), func(a, b cloud.Verdict) int { return cmp.Compare(b.Rule.Action, a.Rule.Action) }) {
 		result, flow, rule := "allowed", v.Need.Purpose, v.Rule.Name
 		if v.Rule.Action == cloud.Deny {
 			result = "DENIED"
@@ -45,7 +46,7 @@ func verdicts(i *integrator.Integrator) string {
 		if v.Doubt != nil {
 			result, rule = "unknown", fmt.Sprintf("perhaps %s, else %s", v.Doubt.Name, rule)
 		}
-		rows.Add(result, flow, v.Traffic.String(), i.Names(v.From), i.Names(v.To), string(v.Direction), rule)
+		rows.Add(result, flow, v.Traffic.String(), s.Names(v.From), s.Names(v.To), string(v.Direction), rule)
 	}
 	return rows.String()
 }

@@ -3,40 +3,41 @@
 package cloudintegrator
 
 import (
-	"context"
+	"cmp"
 
 	actions "leadline/actions/cloud-integrator"
 	"leadline/lib/base/flags"
-	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
 	"leadline/lib/cloud"
 	"leadline/lib/cloud/integrator"
 	"leadline/lib/interfaces/cloudrel"
 )
 
+// charm is one unit. It keeps nothing: each step takes what earlier ones have made.
+type charm struct {
+	integrator.Integrator
+	alarm Alarm
+}
+
 // Charm returns the charm for one hook or action.
 func Charm(u *unit.Unit, open cloud.Opener, wake Alarm) unit.Charm {
-	s := &steps{Integrator: integrator.Integrator{Unit: u, Open: open}, alarm: wake}
-	return unit.Charm{
-		Graph: func(g *flags.Graph) unit.Conclusion {
-			credentialsRead := flags.Do(g, "credentials.read", s.ReadCredentials)
-			membersKnown := flags.Do(g, "members.known", s.ReadRoster)
-			cloudSurveyed := flags.Do(g, "cloud.surveyed", s.onLeader(s.survey), credentialsRead, membersKnown)
-			flags.Do(g, "cluster.related", s.requireCluster)
-			flags.Do(g, "repair.current", s.onLeader(s.followMembers), cloudSurveyed)
-			flags.Do(g, "firewall.open", s.onLeader(s.checkFirewall), cloudSurveyed)
-			flags.Do(g, "machines.found", s.onLeader(s.checkMachines), cloudSurveyed)
-			flags.Do(g, "controller.offered", s.onLeader(s.prepareController), cloudSurveyed)
-			var summary string
-			if cloudSurveyed.Cause() == nil {
-				summary = s.summary()
-			}
-			return unit.Conclusion{Summary: summary, Publish: func(ctx context.Context, cause *reason.Reason) error {
-				return s.publish(ctx, cause, credentialsRead.Cause(), g.Noted())
-			}}
-		},
-		Actions:        actions.Actions(open),
-		CachedEndpoint: cloudrel.Endpoint,
-		Leave:          s.leave,
-	}
+	c := charm{integrator.Integrator{Unit: u, Open: open}, wake}
+	return unit.Charm{Graph: c.graph, Actions: actions.Actions(open), CachedEndpoint: cloudrel.Endpoint, Leave: c.leave}
+}
+
+// graph is the whole charm. Only the leader talks to the cloud: on any other unit the survey is nil.
+func (c charm) graph(g *flags.Graph) unit.Conclusion {
+	credentials := flags.Add(g, "credentials.read", c.ReadCredentials)
+	members := flags.Add(g, "members.known", c.ReadMembers)
+	surveyed := flags.Add2(g, "cloud.surveyed", c.survey, credentials, members)
+	flags.Do(g, "cluster.related", c.RequireCluster)
+	repaired := flags.Add1(g, "repair.current", followMembers, surveyed)
+	// A repair that has failed holds nothing back.
+	latest := flags.Part(flags.Maybe(repaired), func(s flags.Optional[*integrator.Survey]) *integrator.Survey { return s.Value })
+	flags.Do1(g, "firewall.open", check((*integrator.Survey).Gap), latest, surveyed)
+	flags.Do1(g, "machines.found", check((*integrator.Survey).Strays), latest, surveyed)
+	controller := flags.Add1(g, "controller.offered", c.prepareController, latest, surveyed)
+
+	o := outcome{c, credentials.Cause(), members.Value(), cmp.Or(repaired.Value(), surveyed.Value()), controller.Value(), g.Noted()}
+	return unit.Conclusion{Summary: o.summary(), Publish: o.publish}
 }

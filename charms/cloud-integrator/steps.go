@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"leadline/lib/base/stored"
 	"leadline/lib/cloud"
 	"leadline/lib/cloud/integrator"
-	"leadline/lib/interfaces/cloudrel"
 )
 
 const (
@@ -21,26 +19,6 @@ const (
 	changeTimeout = 30 * time.Second
 	purgeTimeout  = 10 * time.Minute
 )
-
-// steps is what the steps of one hook pass to each other.
-type steps struct {
-	integrator.Integrator
-	alarm Alarm
-
-	leader bool
-	// controller is set if this hook has worked out what the masters are to run.
-	controller *offeredController
-}
-
-// onLeader keeps a step to the one unit that talks to the cloud.
-func (s *steps) onLeader(step func(context.Context) error) func(context.Context) error {
-	return func(ctx context.Context) (err error) {
-		if s.leader, err = s.IsLeader(ctx); err != nil || !s.leader {
-			return err
-		}
-		return step(ctx)
-	}
-}
 
 // outage is the last time that the cloud's API did not serve.
 type outage struct {
@@ -51,64 +29,64 @@ type outage struct {
 // survey does not ask again in each of a deployment's many relation hooks after
 // a failure: time-outs would hold up the machine's other units, and a wrong
 // password would lock its account.
-func (s *steps) survey(ctx context.Context) error {
-	file := s.Paths.State("outage.json")
+func (c charm) survey(ctx context.Context, credentials cloud.Credentials, members integrator.Members) (*integrator.Survey, error) {
+	if leader, err := c.IsLeader(ctx); err != nil || !leader {
+		return nil, err
+	}
+	file := c.Paths.State("outage.json")
 	last, _, _ := stored.Load[outage](file)
-	if last.Cause != nil && strings.Contains(s.Event, "-relation-") && s.Now().Sub(last.At).Abs() < alarmInterval {
-		return last.Cause
+	if last.Cause != nil && strings.Contains(c.Event, "-relation-") && c.Now().Sub(last.At).Abs() < alarmInterval {
+		return nil, last.Cause
 	}
-	if err := s.Survey(ctx); err != nil {
-		return errors.Join(err, stored.Save(file, outage{At: s.Now(), Cause: reason.Of(err)}))
+	s, err := c.Inspect(ctx, credentials, members)
+	if err != nil {
+		return nil, errors.Join(err, stored.Save(file, outage{At: c.Now(), Cause: reason.Of(err)}))
 	}
-	return disk.Remove(file)
+	return s, disk.Remove(file)
 }
 
-func (s *steps) requireCluster(ctx context.Context) error {
-	_, err := s.Require(ctx, cloudrel.Endpoint, "kubernetes-master")
-	return err
-}
-
-// followMembers extends a repair, once the operator has asked for one, to units that are added later.
-func (s *steps) followMembers(ctx context.Context) error {
+// followMembers extends a repair, once the user has asked for one, to units that are added later.
+// It returns the latest survey, beside an error too.
+func followMembers(ctx context.Context, s *integrator.Survey) (*integrator.Survey, error) {
+	if s == nil {
+		return s, nil
+	}
 	changes, err := s.Audit.Follow()
 	if err != nil || len(changes) == 0 {
-		return err
+		return s, err
 	}
 	if _, err := s.Apply(ctx, changeTimeout, changes); err != nil {
-		return err
+		return s, err
 	}
-	return s.Survey(ctx)
+	after, err := s.Repeat(ctx)
+	return cmp.Or(after, s), err
 }
 
-func (s *steps) checkFirewall(context.Context) error { return s.Gap().Err() }
-
-func (s *steps) checkMachines(context.Context) error { return s.Strays().Err() }
-
-func (s *steps) summary() string {
-	switch {
-	case !s.leader:
-		return "standing by"
-	case len(s.Roster.Machines) == 0:
-		return fmt.Sprintf("%s accepts the credentials", s.Credentials.Kind)
+// check returns the step that looks for a fault in the survey, if there is one.
+func check(find func(*integrator.Survey) *reason.Reason) func(context.Context, *integrator.Survey) error {
+	return func(_ context.Context, s *integrator.Survey) error {
+		if s == nil {
+			return nil
+		}
+		return find(s).Err()
 	}
-	return cmp.Or(s.Doubt(), s.Audit.Hosts[0].Network+" allows the cluster's traffic")
 }
 
 // leave takes away all that the application has made, when its last unit goes.
-func (s *steps) leave(ctx context.Context) error {
-	silenced := s.alarm.Set(ctx, false)
-	goal, err := s.Goal(ctx)
+func (c charm) leave(ctx context.Context) error {
+	silenced := c.alarm.Set(ctx, false)
+	goal, err := c.Goal(ctx)
 	if err != nil {
 		return errors.Join(silenced, err)
 	}
 	for name, unit := range goal.Units {
-		if name != s.Unit.Unit && !unit.Dying() {
+		if name != c.Unit.Unit && !unit.Dying() {
 			return silenced
 		}
 	}
-	changes, err := s.Purge(ctx, cloud.Repairs, cloud.ControllerTags)
+	changes, err := c.Purge(ctx, cloud.Repairs, cloud.ControllerTags)
 	if err == nil {
-		_, err = s.Apply(ctx, purgeTimeout, changes)
+		_, err = c.Apply(ctx, purgeTimeout, changes)
 	}
 	return errors.Join(silenced, err)
 }

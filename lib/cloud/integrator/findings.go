@@ -23,26 +23,26 @@ const (
 // maxFindings keeps the relation's data small however the rules are split.
 const maxFindings = 32
 
-func (i *Integrator) cause(gap cloud.Verdict) *reason.Reason {
+func (s *Survey) cause(gap cloud.Verdict) *reason.Reason {
 	if gap.Rule.Firm {
-		return reason.Blocked(CodeRuleDenies, "%s", i.Audit.Describe(gap)).WithFix("change it, no repair can override it")
+		return reason.Blocked(CodeRuleDenies, "%s", s.Audit.Describe(gap)).WithFix("change it, no repair can override it")
 	}
-	return reason.Blocked(CodeRuleMissing, "%s", i.Audit.Describe(gap)).WithFix("%s", i.Command("repair-firewall"))
+	return reason.Blocked(CodeRuleMissing, "%s", s.Audit.Describe(gap)).WithFix("%s", s.Command("repair-firewall"))
 }
 
 // Gap returns the gravest way in which the cloud cuts members off from each other, or nil.
-func (i *Integrator) Gap() *reason.Reason {
-	gaps := i.Audit.Gaps()
+func (s *Survey) Gap() *reason.Reason {
+	gaps := s.Audit.Gaps()
 	if len(gaps) == 0 {
 		return nil
 	}
-	return i.cause(gaps[0]).WithDetail("from %s to %s; `%s` shows every flow", i.Names(gaps[0].From), i.Names(gaps[0].To), i.Command("audit-firewall"))
+	return s.cause(gaps[0]).WithDetail("from %s to %s; `%s` shows every flow", s.Names(gaps[0].From), s.Names(gaps[0].To), s.Command("audit-firewall"))
 }
 
 // Doubt names a rule that cannot be judged and may decide traffic between
 // members, for a cloud that has no Gap. It is empty if there is none.
-func (i *Integrator) Doubt() string {
-	for _, v := range i.Audit.Verdicts {
+func (s *Survey) Doubt() string {
+	for _, v := range s.Audit.Verdicts {
 		if v.Doubt != nil && !v.Need.Outside {
 			return "no rule surely denies the cluster's traffic; cannot judge " + v.Doubt.Name
 		}
@@ -51,18 +51,18 @@ func (i *Integrator) Doubt() string {
 }
 
 // Strays returns the reason for members that the cloud does not have, or nil.
-func (i *Integrator) Strays() *reason.Reason {
-	strays := i.Audit.Strays()
+func (s *Survey) Strays() *reason.Reason {
+	strays := s.Audit.Strays()
 	if len(strays) == 0 {
 		return nil
 	}
-	return reason.Blocked(CodeMachineUnknown, "%s has no machine for %s", i.Credentials.Kind, i.Roster.Name(strays[0])).
-		WithFix("check the credentials' project and region").WithDetail("not found: %s", i.Names(strays))
+	return reason.Blocked(CodeMachineUnknown, "%s has no machine for %s", s.Credentials.Kind, s.Members.Name(strays[0])).
+		WithFix("check the credentials' project and region").WithDetail("not found: %s", s.Names(strays))
 }
 
 // Findings returns the gaps as the members are told of them.
-func (i *Integrator) Findings() []cloudrel.Finding {
-	gaps := i.Audit.Gaps()
+func (s *Survey) Findings() []cloudrel.Finding {
+	gaps := s.Audit.Gaps()
 	var findings []cloudrel.Finding
 	for _, gap := range gaps[:min(len(gaps), maxFindings)] {
 		from, to := gap.From, gap.To
@@ -70,7 +70,7 @@ func (i *Integrator) Findings() []cloudrel.Finding {
 			from, to = to, from
 		}
 		findings = append(findings, cloudrel.Finding{
-			Ports: cloudrel.Ports(gap.Need.Traffic), From: i.end(from, gap.Need.From, to), To: i.end(to, gap.Need.To, from), Cause: *i.cause(gap),
+			Ports: cloudrel.Ports(gap.Need.Traffic), From: s.end(from, gap.Need.From, to), To: s.end(to, gap.Need.To, from), Cause: *s.cause(gap),
 		})
 	}
 	return findings
@@ -78,26 +78,26 @@ func (i *Integrator) Findings() []cloudrel.Finding {
 
 // end returns the addresses at one end of a gap, or none if they are all that
 // the need has there. A machine does not count as an end opposite itself.
-func (i *Integrator) end(hosts, all, opposite []int) []netip.Addr {
+func (s *Survey) end(hosts, all, opposite []int) []netip.Addr {
 	if len(hosts) == len(all) || len(hosts) == len(all)-1 && len(opposite) == 1 && slices.Contains(all, opposite[0]) {
 		return nil
 	}
 	addrs := make([]netip.Addr, len(hosts))
 	for n, host := range hosts {
-		addrs[n] = i.Roster.Machines[host].Addr
+		addrs[n] = s.Members.Machines[host].Addr
 	}
 	return addrs
 }
 
 // Names lists the first of some hosts, and counts the rest.
-func (i *Integrator) Names(hosts []int) string {
+func (s *Survey) Names(hosts []int) string {
 	const most = 2
 	var names []string
 	for _, host := range hosts[:min(len(hosts), most)] {
-		if host < len(i.Roster.Machines) {
-			names = append(names, i.Roster.Name(host))
+		if host < len(s.Members.Machines) {
+			names = append(names, s.Members.Name(host))
 		} else {
-			names = append(names, i.Audit.Hosts[host].Span.String())
+			names = append(names, s.Audit.Hosts[host].Span.String())
 		}
 	}
 	if len(hosts) > most {

@@ -14,66 +14,76 @@ import (
 // readTimeout bounds all the calls of one look at the cloud, during which the machine's lock is held.
 const readTimeout = time.Minute
 
-// Integrator is one unit of the charm during one hook. Each step fills in one field.
+// Integrator is one unit of the charm during one hook.
 type Integrator struct {
 	*unit.Unit
 	Open cloud.Opener
+}
 
+// ReadCredentials is the step that takes them from trust or from the user's secret.
+func (i Integrator) ReadCredentials(ctx context.Context) (cloud.Credentials, error) {
+	return cloud.ReadCredentials(ctx, i.Hook)
+}
+
+func (i Integrator) connect(ctx context.Context, credentials cloud.Credentials) (cloud.Provider, error) {
+	return i.Open(ctx, credentials, cloud.Owner{ModelUUID: i.ModelUUID, Application: i.Unit.Unit.Application()})
+}
+
+// Survey is one look at the cloud.
+type Survey struct {
+	Integrator
 	Credentials cloud.Credentials
-	Roster      Roster
+	Members     Members
 	Audit       *cloud.Audit
 
 	provider cloud.Provider
 }
 
-// ReadCredentials is the step that takes them from trust or from the operator's secret.
-func (i *Integrator) ReadCredentials(ctx context.Context) (err error) {
-	i.Credentials, err = cloud.ReadCredentials(ctx, i.Hook)
-	return err
-}
-
-func (i *Integrator) connect(ctx context.Context) (err error) {
-	if i.provider == nil {
-		i.provider, err = i.Open(ctx, i.Credentials, cloud.Owner{ModelUUID: i.ModelUUID, Application: i.Unit.Unit.Application()})
-	}
-	return err
-}
-
-// Survey is the step that reads the cloud's rules and judges the roster's needs.
+// Inspect reads the cloud's rules and judges the members' needs.
 // With no members it still proves the credentials.
-func (i *Integrator) Survey(ctx context.Context) error {
+func (i Integrator) Inspect(ctx context.Context, credentials cloud.Credentials, members Members) (*Survey, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	if err := i.connect(ctx); err != nil {
-		return err
+	provider, err := i.connect(ctx, credentials)
+	if err != nil {
+		return nil, err
 	}
-	audit, err := cloud.Inspect(ctx, i.provider, i.Roster.Machines, i.Roster.Needs)
-	if err == nil {
-		i.Audit = audit
+	return (&Survey{Integrator: i, Credentials: credentials, Members: members, provider: provider}).Repeat(ctx)
+}
+
+// Repeat looks again, after a change.
+func (s *Survey) Repeat(ctx context.Context) (_ *Survey, err error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	next := *s
+	if next.Audit, err = cloud.Inspect(ctx, s.provider, s.Members.Machines, s.Members.Needs); err != nil {
+		return nil, err
 	}
-	return err
+	return &next, nil
 }
 
 // Controller returns what the surveyed cloud's controller manager needs to serve a cluster.
-func (i *Integrator) Controller(ctx context.Context, cluster cloud.Cluster) (cloud.Controller, error) {
+func (s *Survey) Controller(ctx context.Context, cluster cloud.Cluster) (cloud.Controller, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	return i.Audit.Controller(ctx, cluster)
+	return s.Audit.Controller(ctx, cluster)
 }
 
 // Purge returns the changes that take away some parts of what the application has made.
-func (i *Integrator) Purge(ctx context.Context, parts ...cloud.Part) ([]cloud.Change, error) {
-	if err := i.ReadCredentials(ctx); err != nil {
+func (i Integrator) Purge(ctx context.Context, parts ...cloud.Part) ([]cloud.Change, error) {
+	credentials, err := i.ReadCredentials(ctx)
+	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	if err := i.connect(ctx); err != nil {
+	provider, err := i.connect(ctx, credentials)
+	if err != nil {
 		return nil, err
 	}
 	var all []cloud.Change
 	for _, part := range parts {
-		changes, err := i.provider.Purge(ctx, part)
+		changes, err := provider.Purge(ctx, part)
 		if err != nil {
 			return nil, err
 		}
@@ -83,7 +93,7 @@ func (i *Integrator) Purge(ctx context.Context, parts ...cloud.Part) ([]cloud.Ch
 }
 
 // Apply makes changes within a time, and logs and returns those that it made.
-func (i *Integrator) Apply(ctx context.Context, limit time.Duration, changes []cloud.Change) ([]cloud.Change, error) {
+func (i Integrator) Apply(ctx context.Context, limit time.Duration, changes []cloud.Change) ([]cloud.Change, error) {
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	made, err := cloud.Apply(limited, changes)
@@ -94,6 +104,6 @@ func (i *Integrator) Apply(ctx context.Context, limit time.Duration, changes []c
 }
 
 // Command returns how to run one of the charm's actions.
-func (i *Integrator) Command(action string) string {
+func (i Integrator) Command(action string) string {
 	return fmt.Sprintf("juju run %s/leader %s", i.Unit.Unit.Application(), action)
 }

@@ -18,7 +18,7 @@ type ControllerOptions struct {
 }
 
 // ControllerOptions reads them.
-func (i *Integrator) ControllerOptions(ctx context.Context) (ControllerOptions, error) {
+func (i Integrator) ControllerOptions(ctx context.Context) (ControllerOptions, error) {
 	o, err := juju.Config[ControllerOptions](ctx, i.Hook)
 	for _, text := range []*string{&o.Image, &o.BalancerNetwork, &o.RouterTemplate} {
 		*text = strings.TrimSpace(*text)
