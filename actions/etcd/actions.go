@@ -14,8 +14,8 @@ import (
 )
 
 // Actions returns the etcd charm's own actions.
-func Actions(node etcdunit.Local) map[string]unit.Action {
-	o := runner{node}
+func Actions(local etcdunit.Local) map[string]unit.Action {
+	o := runner{local}
 	return map[string]unit.Action{
 		"health":                     {Run: o.withMember(o.health)},
 		"snapshot":                   {Run: o.withMember(o.snapshot)},
@@ -38,23 +38,8 @@ type runner struct{ etcdunit.Local }
 // withMember gives an action a connection to the unit's own member.
 func (o runner) withMember(run func(context.Context, etcdadmin.Client) (juju.Results, error)) func(context.Context, *unit.Unit) (juju.Results, error) {
 	return func(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
-		local, err := o.DialLocal()
-		if err != nil {
-			return nil, err
-		}
-		defer local.Close()
-		return run(ctx, local)
+		return etcdunit.Ask(ctx, o.Local, o.Self(), func(local etcdadmin.Client, ctx context.Context) (juju.Results, error) { return run(ctx, local) })
 	}
-}
-
-// ask calls one member, over a connection of its own.
-func ask[T any](ctx context.Context, o runner, member etcdadmin.Member, call func(etcdadmin.Client, context.Context) (T, error)) (answer T, err error) {
-	client, err := o.Connect(member)
-	if err != nil {
-		return answer, err
-	}
-	defer client.Close()
-	return call(client, ctx)
 }
 
 // settings returns the last good ones too, since a bad option must not keep anyone from a backup.

@@ -48,14 +48,10 @@ func (o runner) prepareRecovery(ctx context.Context) (recovery, error) {
 	if s.generation.Number == 0 || !cluster.Peers[o.Hook.Unit].Server.Addr.IsValid() {
 		return recovery{}, errors.New("this unit is not set up yet: its status says why")
 	}
-	if status, err := ask(ctx, o, s.self(), etcdadmin.Client.Status); err == nil {
+	if status, err := o.StatusOf(ctx, o.Self()); err == nil {
 		s.revision = status.Revision
 	}
 	return s, nil
-}
-
-func (s recovery) self() etcdadmin.Member {
-	return etcdadmin.Member{Name: etcdadmin.NameOf(s.Hook.Unit)}
 }
 
 func (o runner) restore(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
@@ -115,7 +111,7 @@ func (s recovery) empty(ctx context.Context) bool {
 	if !s.cluster.Cluster.Born && !s.store.Occupied() && len(s.cluster.Holders(s.generation)) == 0 {
 		return true
 	}
-	keys, err := ask(ctx, s.runner, s.self(), func(member etcdadmin.Client, ctx context.Context) (int64, error) { return member.CountKeys(ctx, "") })
+	keys, err := etcdunit.Ask(ctx, s.Local, s.Self(), func(member etcdadmin.Client, ctx context.Context) (int64, error) { return member.CountKeys(ctx, "") })
 	return err == nil && keys <= 1
 }
 
@@ -166,7 +162,7 @@ func (s recovery) stopSurvivor(ctx context.Context) error {
 		if r.err != nil {
 			continue
 		}
-		if _, err := ask(ctx, s.runner, r.member, etcdadmin.Client.MemberList); err == nil {
+		if _, err := etcdunit.Ask(ctx, s.Local, r.member, etcdadmin.Client.MemberList); err == nil {
 			return fmt.Errorf("%s has quorum, so there is nothing to rebuild", r.member)
 		}
 		if r.status.Revision > theirs {
@@ -206,7 +202,7 @@ func (s recovery) stage(ctx context.Context, seed etcddata.Seed, contents etcdba
 	next := etcdpeers.Generation{
 		Number: s.generation.Number + 1, Founder: s.Hook.Unit, Floor: max(s.generation.Floor, s.revision, contents.Revision) + etcdpeers.Leap,
 	}
-	seed.Name, seed.PeerURL, seed.Token, seed.Bump = s.self().Name, server.PeerURL(), s.Token(next), next.Floor-contents.Revision
+	seed.Name, seed.PeerURL, seed.Token, seed.Bump = s.Self().Name, server.PeerURL(), s.Token(next), next.Floor-contents.Revision
 	origin := etcddata.Origin{Unit: s.Hook.Unit, ModelUUID: s.ModelUUID, Generation: next, Initial: seed.Name + "=" + seed.PeerURL, Written: true, Rebuilt: s.rebuilds}
 	seed.Users = s.users(ctx)
 	if err := s.store.Stage(origin, func(dataDir string) error { return s.Unpack(ctx, seed, dataDir) }); err != nil {
@@ -233,7 +229,7 @@ func (s recovery) users(ctx context.Context) etcdadmin.Users {
 		}
 	}
 	// etcd knows of a revocation before Juju has told this unit.
-	if live, err := ask(ctx, s.runner, s.self(), etcdadmin.Client.Auth); err == nil && live.Enabled {
+	if live, err := etcdunit.Ask(ctx, s.Local, s.Self(), etcdadmin.Client.Auth); err == nil && live.Enabled {
 		maps.DeleteFunc(users, func(user string, role etcdadmin.Role) bool {
 			return user != etcdadmin.RootUser && live.Users[user] != role
 		})

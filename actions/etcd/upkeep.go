@@ -24,7 +24,7 @@ type report struct {
 func (o runner) survey(ctx context.Context, list etcdadmin.MemberList) []report {
 	reports := make([]report, len(list.Members))
 	for i, member := range list.Members {
-		status, err := ask(ctx, o, member, etcdadmin.Client.Status)
+		status, err := o.StatusOf(ctx, member)
 		if err != nil {
 			err = fmt.Errorf("%s: %w", member, err)
 		}

@@ -25,17 +25,16 @@ const (
 
 // grantAccess, on the leader, chooses the owner of Kubernetes' keys and has etcd's users follow the
 // relations. One unit does it all, since two that see the model at different moments would undo each other.
-func (m *member) grantAccess(ctx context.Context) error {
-	if leader, err := m.IsLeader(ctx); err != nil || !leader {
-		return flags.Usable(err)
+func grantAccess(ctx context.Context, p peers, found flags.Optional[data], own flags.Optional[quorum]) (etcdpeers.Access, error) {
+	before, access := p.cluster.Access, p.cluster.Access
+	if leader, err := p.IsLeader(ctx); err != nil || !leader {
+		return access, flags.Usable(err)
 	}
-	clients, err := m.readRelated(ctx)
+	clients, err := p.readRelated(ctx, before.Users)
 	if err != nil {
-		return flags.Usable(err)
+		return access, flags.Usable(err)
 	}
-	before := m.cluster.Access
-	access := before
-	access.Credentials = m.view().Credentials(before, m.Now())
+	access.Credentials = p.view().Credentials(before, p.Now())
 	if !clients.has(before.Owner) {
 		access.Owner = ""
 	}
@@ -43,30 +42,28 @@ func (m *member) grantAccess(ctx context.Context) error {
 	if access.Owner == "" && !clients.anyForeignRoot(before.Users) {
 		access.Owner = clients.firstMaster()
 	}
-	pending := m.enforce(ctx, &access, clients)
+	voter, pending := p.anyVoter(found.Value.generation, own.Value.list)
+	if pending == nil {
+		defer voter.Close()
+		pending = p.enforce(ctx, voter, &access, clients)
+	}
 	if before.Owner != "" && access.Owner != before.Owner {
 		access.Evictions++
 	}
-	m.cluster.Access = access
-	if err := etcdpeers.AccessKey.Write(ctx, m.cluster.Relation.Ours(), access); err != nil {
-		return flags.Usable(err)
+	if err := etcdpeers.AccessKey.Write(ctx, p.cluster.Relation.Ours(), access); err != nil {
+		return access, flags.Usable(err)
 	}
 	if pending != nil || access.Evictions != before.Evictions || clients.lingering() {
-		m.Retry()
+		p.Retry()
 	}
 	if pending != nil {
-		return reason.Note(CodeUsersPending, "clients' rights are not up to date").WithDetail("%v", pending)
+		return access, reason.Note(CodeUsersPending, "clients' rights are not up to date").WithDetail("%v", pending)
 	}
-	return nil
+	return access, nil
 }
 
 // enforce gives etcd its users, and records them.
-func (m *member) enforce(ctx context.Context, access *etcdpeers.Access, clients related) error {
-	voter, err := m.anyVoter()
-	if err != nil {
-		return err
-	}
-	defer voter.Close()
+func (p peers) enforce(ctx context.Context, voter etcdadmin.Client, access *etcdpeers.Access, clients related) error {
 	have, err := voter.Auth(ctx)
 	if err != nil {
 		return err
@@ -78,13 +75,13 @@ func (m *member) enforce(ctx context.Context, access *etcdpeers.Access, clients 
 		}
 	}
 	want := clients.users(have.Users, append(keepers, access.Owner))
-	deleted := access.CatchUp(have, m.Now())
-	access.Credentials = m.view().Credentials(*access, m.Now())
-	maps.Copy(want, m.view().OwnUsers(*access, m.Now()))
+	deleted := access.CatchUp(have, p.Now())
+	access.Credentials = p.view().Credentials(*access, p.Now())
+	maps.Copy(want, p.view().OwnUsers(*access, p.Now()))
 	// A user that was not revoked after all is back with the next hook.
 	for _, user := range deleted {
 		delete(want, user)
-		m.Retry()
+		p.Retry()
 	}
 	if err := etcdadmin.Enforce(ctx, voter, have, want); err != nil {
 		return err
@@ -107,13 +104,13 @@ func demotes(before, after etcdadmin.Users) bool {
 }
 
 // anyVoter connects to the unit's own member if that has quorum, else to one that says that it serves.
-func (m *member) anyVoter() (etcdadmin.Client, error) {
-	if len(m.list.Members) > 0 {
-		return m.DialLocal()
+func (p peers) anyVoter(generation etcdpeers.Generation, own etcdadmin.MemberList) (etcdadmin.Client, error) {
+	if len(own.Members) > 0 {
+		return p.DialLocal()
 	}
-	for _, voter := range m.knownMembers().Voters() {
-		if peer := m.cluster.Peers[voter.Unit()]; voter.Unit() != m.name && peer.Cause == nil && slices.Contains(m.me.Reaches, peer.PeerPort()) {
-			return m.Connect(voter)
+	for _, voter := range p.view().MemberList(generation).Voters() {
+		if peer := p.cluster.Peers[voter.Unit()]; voter.Unit() != p.name && peer.Cause == nil && slices.Contains(p.me.Reaches, peer.PeerPort()) {
+			return p.Connect(voter)
 		}
 	}
 	return nil, errors.New("no member serves")
@@ -190,20 +187,20 @@ func (r related) users(have etcdadmin.Users, roots []string) etcdadmin.Users {
 }
 
 // restartOnEviction ends the watches of whoever has lost the right to them.
-func (m *member) restartOnEviction() error {
-	evictions := m.cluster.Access.Evictions
-	if evictions > m.memory.Evictions {
-		if err := m.Services.Outdate(etcdunit.Service); err != nil {
+func (d *data) restartOnEviction() error {
+	evictions := d.cluster.Access.Evictions
+	if evictions > d.memory.Evictions {
+		if err := d.Services.Outdate(etcdunit.Service); err != nil {
 			return err
 		}
 	}
-	m.memory.Evictions = evictions
+	d.memory.Evictions = evictions
 	return nil
 }
 
 // holdKeys keeps the master's keys for as long as this application keeps its data. No other client is asked, or told.
-func (m *member) holdKeys(ctx context.Context) error {
-	relations, err := m.ownersRelations(ctx)
+func (m member) holdKeys(ctx context.Context, access etcdpeers.Access) error {
+	relations, err := m.ownersRelations(ctx, access)
 	if err != nil {
 		return err
 	}
@@ -211,14 +208,14 @@ func (m *member) holdKeys(ctx context.Context) error {
 }
 
 // ownersRelations returns the relation of the application that owns Kubernetes' keys, if there is one.
-func (m *member) ownersRelations(ctx context.Context) ([]juju.Relation, error) {
+func (m member) ownersRelations(ctx context.Context, access etcdpeers.Access) ([]juju.Relation, error) {
 	relations, err := m.Relations(ctx, etcdunit.ClientEndpoint)
 	for _, relation := range relations {
 		application, err := relation.RemoteApplication(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if application != "" && application == m.cluster.Access.Owner {
+		if application != "" && application == access.Owner {
 			return []juju.Relation{relation}, nil
 		}
 	}

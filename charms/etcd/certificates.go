@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,53 +23,50 @@ const CodeFounding reason.Code = "etcd-founding"
 const memberName = "member"
 
 // readAuthority reads etcd's CA, which the first leader makes.
-func (m *member) readAuthority(ctx context.Context) error {
-	authority, exists, err := etcdunit.AuthoritySecret.Read(ctx, m.Hook)
-	if err != nil {
-		return err
+func readAuthority(ctx context.Context, p peers) (pki.Authority, error) {
+	authority, exists, err := etcdunit.AuthoritySecret.Read(ctx, p.Hook)
+	switch {
+	case err != nil:
+		return pki.Authority{}, err
+	case !exists:
+		return pki.Authority{}, p.makeAuthority(ctx)
 	}
-	if exists {
-		m.authority = authority
-		return flags.Usable(pki.CheckExpiry("CA of etcd", authority.Cert, m.Now()))
-	}
-	if m.cluster.Cluster.Born || disk.Exists(m.AdminTLS().CA) {
+	return authority, flags.Usable(pki.CheckExpiry("CA of etcd", authority.Cert, p.Now()))
+}
+
+// makeAuthority always returns a reason: a new CA stays unused until the next hook, when Juju has committed it.
+func (p peers) makeAuthority(ctx context.Context) error {
+	if p.cluster.Cluster.Born || disk.Exists(p.AdminTLS().CA) {
 		return reason.Blocked(CodeFounding, "Juju's secret %s is gone", etcdunit.AuthoritySecret).WithFix("restore a snapshot in a new application")
 	}
-	leader, err := m.IsLeader(ctx)
-	if err != nil {
-		return err
+	if leader, err := p.IsLeader(ctx); err != nil || !leader {
+		return cmp.Or[error](err, reason.Waiting(CodeFounding, "the leader has yet to make etcd's CA"))
 	}
-	if !leader {
-		return reason.Waiting(CodeFounding, "the leader has yet to make etcd's CA")
+	authority, err := pki.NewAuthority("etcd "+p.ModelUUID, p.Now())
+	if err == nil {
+		_, err = etcdunit.AuthoritySecret.Create(ctx, p.Hook, authority)
 	}
-	if authority, err = pki.NewAuthority("etcd "+m.ModelUUID, m.Now()); err != nil {
-		return err
-	}
-	if _, err := etcdunit.AuthoritySecret.Create(ctx, m.Hook, authority); err != nil {
-		return err
-	}
-	// It stays unused until the next hook, when Juju has committed it.
-	return reason.Working(CodeFounding, "making etcd's CA")
+	return cmp.Or[error](err, reason.Working(CodeFounding, "making etcd's CA"))
 }
 
 // issueCertificates needs neither etcd nor the leader. etcd reads the files at
 // each handshake, so a renewal restarts nothing.
-func (m *member) issueCertificates(context.Context) error {
-	identity := pki.Identity{Name: memberName, Hosts: []string{"localhost"}, Client: true, Epoch: strconv.Itoa(m.me.Epoch)}
-	for _, addr := range slices.Concat(m.seat.Others, m.front.Others) {
+func issueCertificates(_ context.Context, d data, authority pki.Authority) error {
+	identity := pki.Identity{Name: memberName, Hosts: []string{"localhost"}, Client: true, Epoch: strconv.Itoa(d.me.Epoch)}
+	for _, addr := range slices.Concat(d.server.Others, d.binding.Others) {
 		identity.Hosts = append(identity.Hosts, addr.String())
 	}
-	identity.Hosts = append(identity.Hosts, etcdunit.Loopback().String(), m.seat.Addr.String(), m.me.Server.Addr.String(), m.front.Addr.String())
-	server, admin := m.TLS(memberName), m.AdminTLS()
+	identity.Hosts = append(identity.Hosts, etcdunit.Loopback().String(), d.server.Addr.String(), d.me.Server.Addr.String(), d.binding.Addr.String())
+	server, admin := d.TLS(memberName), d.AdminTLS()
 	return errors.Join(
-		disk.Write(server.CA, []byte(m.authority.Cert), disk.Public),
-		m.authority.Ensure(server.Cert, server.Key, identity, m.Now()),
-		m.authority.Ensure(admin.Cert, admin.Key, etcdunit.ClientIdentity(etcdadmin.RootUser, m.me.Epoch), m.Now()),
-		m.store.ShareWithEtcd(server.Key))
+		disk.Write(server.CA, []byte(authority.Cert), disk.Public),
+		authority.Ensure(server.Cert, server.Key, identity, d.Now()),
+		authority.Ensure(admin.Cert, admin.Key, etcdunit.ClientIdentity(etcdadmin.RootUser, d.me.Epoch), d.Now()),
+		d.store.ShareWithEtcd(server.Key))
 }
 
 // ownEpoch returns that of the member's certificate, which outlives the unit's peer data.
-func (m *member) ownEpoch() int {
+func (m member) ownEpoch() int {
 	issued, _ := pki.Read(m.Paths.Cert(memberName))
 	cert, err := issued.Certificate()
 	if err != nil {

@@ -3,52 +3,99 @@
 package etcd
 
 import (
-	"context"
-
 	actions "leadline/actions/etcd"
 	"leadline/actions/upgrades"
 	"leadline/lib/base/flags"
-	"leadline/lib/base/reason"
+	"leadline/lib/base/pki"
 	"leadline/lib/charm/unit"
+	"leadline/lib/charm/upgrade"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/etcd/etcdpeers"
 	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/interfaces/cloudrel"
+	"leadline/lib/interfaces/etcdrel"
+	"leadline/lib/juju"
+	"leadline/lib/juju/rolling"
 )
 
+// member is an etcd unit. It keeps nothing but its turn to restart: each step takes what earlier ones have made.
+// The values grow along the graph, from peers through data and network to quorum.
+type member struct {
+	etcdunit.Local
+	name juju.UnitName
+	turn *rolling.Turn
+}
+
 // Charm returns the charm for one hook or action.
-func Charm(node etcdunit.Local) unit.Charm {
-	m := newMember(node)
+func Charm(local etcdunit.Local) unit.Charm {
+	m := member{Local: local, name: local.Hook.Unit, turn: &rolling.Turn{Hook: local.Hook, Endpoint: etcdpeers.Endpoint}}
 	upgrader := m.upgrader()
 	return unit.Charm{
 		Graph: func(g *flags.Graph) unit.Conclusion {
-			base := upgrader.Begin(g)
-			m.payload = base.Payloads.Value().Active
-			optionsValid := flags.Do(g, "options.valid", m.readOptions)
-			peersKnown := flags.Do(g, "peers.known", m.readPeers, optionsValid)
-			flags.Do(g, "cloud.known", func(ctx context.Context) (err error) { m.cloud, err = cloudrel.Read(m.Hook)(ctx); return err })
-			dataCurrent := flags.Do(g, "data.current", m.readData, base.Agent, peersKnown)
-			flags.Do(g, "data.agreed", m.checkAgreement, dataCurrent)
-			hostReady := flags.Do(g, "host.ready", m.checkHost, dataCurrent)
-			caAvailable := flags.Do(g, "ca.available", m.readAuthority, peersKnown)
-			certificatesIssued := flags.Do(g, "certificates.issued", m.issueCertificates, dataCurrent, caAvailable)
-			peersReachable := flags.Do(g, "peers.reachable", m.reachPeers, certificatesIssued, flags.Gate(m.hasData, hostReady))
-			flags.Do(g, "ports.open", m.answerComplaints, peersReachable)
-			memberAdmitted := flags.Do(g, "member.admitted", m.admit, peersReachable, flags.Gate(m.hasData, base.Fits, hostReady))
-			etcdRunning := flags.Do(g, "etcd.running", m.runEtcd, memberAdmitted)
-			quorumHeld := flags.Do(g, "quorum.held", m.checkQuorum, etcdRunning)
-			membersCurrent := flags.Do(g, "members.current", m.changeMembers, quorumHeld)
-			alarmsClear := flags.Do(g, "alarms.clear", m.checkAlarms, quorumHeld)
-			accessGranted := flags.Do(g, "access.granted", m.grantAccess, peersKnown)
-			flags.Do(g, "keys.held", m.holdKeys, accessGranted)
-			flags.Do(g, "clients.known", m.readClients)
-			flags.Do(g, "snapshots.current", m.keepSnapshots, alarmsClear)
-			flags.Do(g, "snapshots.given", m.answerSnapshots, quorumHeld)
-			flags.Do(g, "collector.served", m.offerMetrics, etcdRunning)
-			version := upgrader.Settle(g, base, etcdRunning, quorumHeld)
-			return unit.Conclusion{Summary: m.summary(), Version: version, Refine: m.consultCloud, Publish: func(ctx context.Context, cause *reason.Reason) error {
-				return m.publish(ctx, cause, alarmsClear.Cause(), quorumHeld.Cause(), membersCurrent.Cause())
-			}}
+			machine := m.prepareMachine(g, upgrader.Begin(g))
+			cluster := joinCluster(g, machine)
+			access := m.serveData(g, machine, cluster)
+			version := upgrader.Settle(g, machine.Base, cluster.running, cluster.quorum)
+
+			o := outcome{m, machine, cluster, access}
+			return unit.Conclusion{Summary: o.summary(), Version: version, Refine: o.consultCloud, Publish: o.publish}
 		},
-		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), upgrades.ClusterActions(upgrader), actions.Actions(node)),
+		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), upgrades.ClusterActions(upgrader), actions.Actions(local)),
 		Leave:   m.leave,
 	}
+}
+
+type machineFlags struct {
+	upgrade.Base
+	peers        flags.Flag[peers]
+	cloud        flags.Flag[cloudrel.Link]
+	data         flags.Flag[data]
+	host         flags.Flag[etcdrel.Server]
+	authority    flags.Flag[pki.Authority]
+	certificates flags.Fact
+}
+
+// prepareMachine reads the options, the peers and the data, checks the host, and issues the certificates.
+func (m member) prepareMachine(g *flags.Graph, base upgrade.Base) (f machineFlags) {
+	f.Base = base
+	settings := flags.Add(g, "options.valid", m.Settings)
+	f.peers = flags.Add1(g, "peers.known", m.readPeers, settings)
+	f.cloud = flags.Add(g, "cloud.known", cloudrel.Read(m.Hook))
+	f.data = flags.Add1(g, "data.current", readData, f.peers, f.Agent)
+	flags.Do1(g, "data.agreed", checkAgreement, f.data)
+	f.host = flags.Add1(g, "host.ready", checkHost, f.data)
+	f.authority = flags.Add1(g, "ca.available", readAuthority, f.peers)
+	f.certificates = flags.Do2(g, "certificates.issued", issueCertificates, f.data, f.authority)
+	return f
+}
+
+type clusterFlags struct {
+	running flags.Flag[network]
+	quorum  flags.Flag[quorum]
+	members flags.Flag[etcdadmin.MemberList]
+	alarms  flags.Fact
+}
+
+// joinCluster goes from the proof of the peer port to a member with quorum, which keeps the member list current.
+func joinCluster(g *flags.Graph, in machineFlags) (f clusterFlags) {
+	found := in.data.Value()
+	reached := flags.Add2(g, "peers.reachable", reachPeers, in.data, flags.Maybe(in.host), in.certificates, flags.Gate(found.hasData, in.host))
+	flags.Do1(g, "ports.open", answerComplaints, reached)
+	admitted := flags.Add1(g, "member.admitted", admit, reached, flags.Gate(found.hasData, in.Fits, in.host))
+	f.running = flags.Add2(g, "etcd.running", runEtcd, admitted, in.Payloads)
+	f.quorum = flags.Add1(g, "quorum.held", checkQuorum, f.running)
+	f.members = flags.Add1(g, "members.current", changeMembers, f.quorum)
+	f.alarms = flags.Do2(g, "alarms.clear", checkAlarms, f.quorum, flags.Maybe(f.members))
+	return f
+}
+
+// serveData gives the clients their rights, and keeps their keys and snapshots.
+func (m member) serveData(g *flags.Graph, in machineFlags, cluster clusterFlags) flags.Flag[etcdpeers.Access] {
+	access := flags.Add3(g, "access.granted", grantAccess, in.peers, flags.Maybe(in.data), flags.Maybe(cluster.quorum))
+	flags.Do1(g, "keys.held", m.holdKeys, access)
+	flags.Do1(g, "clients.known", m.readClients, flags.Maybe(access))
+	flags.Do1(g, "snapshots.current", keepSnapshots, cluster.quorum, cluster.alarms)
+	flags.Do1(g, "snapshots.given", m.answerSnapshots, access, cluster.quorum)
+	flags.Do1(g, "collector.served", offerMetrics, cluster.running)
+	return access
 }

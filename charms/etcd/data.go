@@ -2,15 +2,15 @@ package etcd
 
 import (
 	"context"
-	"os"
 	"slices"
-	"strings"
 
 	"leadline/lib/base/reason"
 	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/etcd/etcddata"
 	"leadline/lib/etcd/etcdpeers"
 	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/juju"
+	"leadline/lib/machine/host"
 )
 
 const (
@@ -20,172 +20,183 @@ const (
 	CodeStorageUnused reason.Code = "etcd-storage-unused"
 )
 
-func (m *member) hasData() bool { return m.origin.Unit != "" }
+// data is the member's data, and the generation of the cluster that it must belong to.
+type data struct {
+	peers
+	memory etcdunit.Memory
+	store  etcddata.Store
+	// origin is the zero value while the unit is no member.
+	origin     etcddata.Origin
+	generation etcdpeers.Generation
+	// awaited are the members whose answer a staged rebuild waits for.
+	awaited []juju.UnitName
+}
 
-// readData finds the member's data. It swaps in what a restore has staged, and
+func readData(ctx context.Context, p peers) (data, error) {
+	d := data{peers: p}
+	err := d.find(ctx)
+	return d, err
+}
+
+func (d *data) hasData() bool { return d.origin.Unit != "" }
+
+// find finds the member's data. It swaps in what a restore has staged, and
 // puts aside what no longer belongs to the cluster.
-func (m *member) readData(ctx context.Context) (err error) {
-	if m.memory, err = m.Recall(); err != nil {
+func (d *data) find(ctx context.Context) (err error) {
+	if d.memory, err = d.Recall(); err != nil {
 		return err
 	}
-	if m.memory.Server.Port == 0 {
-		m.memory.Evictions = m.cluster.Access.Evictions
-		if m.Services.Started(etcdunit.Service) {
-			m.memory.Server = m.me.Server // The peers were told what the unit has forgotten.
+	if d.memory.Server.Port == 0 {
+		d.memory.Evictions = d.cluster.Access.Evictions
+		if d.Services.Started(etcdunit.Service) {
+			d.memory.Server = d.me.Server // The peers were told what the unit has forgotten.
 		}
 	}
 	var attached []string
-	if m.store, attached, err = m.Store(ctx); err != nil {
+	if d.store, attached, err = d.Store(ctx); err != nil {
 		return err
 	}
-	onStorage := m.store.Dir != m.DefaultDir()
+	onStorage := d.store.Dir != d.DefaultDir()
 	switch {
-	case onStorage && m.Event == "data-storage-detaching":
-		return m.vacateStorage(ctx)
-	case onStorage && (!m.store.Occupied() && !slices.Contains(attached, m.store.Dir) || m.memory.Mounted && m.mounts().lack(m.store.Dir)):
-		return reason.Blocked(CodeStorageMissing, "the storage with etcd's data is not at %s", m.store.Dir).WithFix("attach and mount it")
-	case m.store.Staged():
-		if err := m.adoptStaged(ctx); err != nil {
+	case onStorage && d.Event == "data-storage-detaching":
+		return d.vacateStorage(ctx)
+	case onStorage && (!d.store.Occupied() && !slices.Contains(attached, d.store.Dir) || d.memory.Mounted && d.unmounted(d.store.Dir)):
+		return reason.Blocked(CodeStorageMissing, "the storage with etcd's data is not at %s", d.store.Dir).WithFix("attach and mount it")
+	case d.store.Staged():
+		if err := d.adoptStaged(ctx); err != nil {
 			return err
 		}
 	}
-	if err := m.judgeData(ctx); err != nil {
+	if err := d.judgeData(ctx); err != nil {
 		return err
 	}
-	m.me.Server = m.seat
-	if m.Services.Started(etcdunit.Service) && m.memory.Server.Port != 0 {
-		m.me.Server = m.memory.Server
+	d.me.Server = d.server
+	if d.Services.Started(etcdunit.Service) && d.memory.Server.Port != 0 {
+		d.me.Server = d.memory.Server
 	}
-	if err := m.noteData(); err != nil || onStorage || len(attached) == 0 {
+	if err := d.noteData(); err != nil || onStorage || len(attached) == 0 {
 		return err
 	}
 	return reason.Note(CodeStorageUnused, "storage is unused").WithFix("replace this unit with one that has it from the start")
 }
 
-func (m *member) judgeData(ctx context.Context) error {
-	origin, recorded, err := m.store.Origin()
+func (d *data) judgeData(ctx context.Context) error {
+	origin, recorded, err := d.store.Origin()
 	if err != nil {
 		return err
 	}
 	if !recorded {
-		origin = m.guessOrigin()
+		origin = d.guessOrigin()
 	}
-	mine := m.Owns(origin)
-	m.generation = etcdpeers.Latest(m.cluster.Generation(m.cluster.Cluster), m.memory.Generation)
+	mine := d.Owns(origin)
+	d.generation = etcdpeers.Latest(d.cluster.Generation(d.cluster.Cluster), d.memory.Generation)
 	if mine {
-		m.generation = etcdpeers.Latest(m.generation, origin.Generation)
+		d.generation = etcdpeers.Latest(d.generation, origin.Generation)
 	}
-	if origin.Rebuilt && mine && origin.Generation == m.generation || m.view().Rebuilt(m.generation) {
-		m.me.Rebuilt = m.generation
+	if origin.Rebuilt && mine && origin.Generation == d.generation || d.view().Rebuilt(d.generation) {
+		d.me.Rebuilt = d.generation
 	}
-	if mine && origin.Generation != m.generation && m.store.Written() && m.defies(ctx, origin, m.generation) {
-		origin.Defies, m.generation = m.generation, origin.Generation
+	if mine && origin.Generation != d.generation && d.store.Written() && d.defies(ctx, origin, d.generation) {
+		origin.Defies, d.generation = d.generation, origin.Generation
 	}
-	list := m.knownMembers()
+	list := d.knownMembers()
 	_, listed := list.Member(origin.Member)
 	switch {
-	case !m.store.Occupied() && m.Services.Started(etcdunit.Service):
-		return m.putAside(ctx, "it is gone")
-	case !m.store.Occupied():
+	case !d.store.Occupied() && d.Services.Started(etcdunit.Service):
+		return d.putAside(ctx, "it is gone")
+	case !d.store.Occupied():
 		return nil
 	case !mine:
-		return m.putAside(ctx, "another unit left it")
-	case origin.Generation != m.generation:
-		return m.putAside(ctx, "the cluster was restored or rebuilt")
-	case origin.Written && !m.store.Written():
-		return m.putAside(ctx, "its log is gone")
+		return d.putAside(ctx, "another unit left it")
+	case origin.Generation != d.generation:
+		return d.putAside(ctx, "the cluster was restored or rebuilt")
+	case origin.Written && !d.store.Written():
+		return d.putAside(ctx, "its log is gone")
 	case origin.Member != 0 && list.Index > origin.Since && !listed:
-		return m.putAside(ctx, "its member was removed")
+		return d.putAside(ctx, "its member was removed")
 	}
-	m.origin = origin
+	d.origin = origin
 	return nil
 }
 
 // guessOrigin stands in for a record that is lost. The unit's memory, and what it has told its
 // peers, both begin and end with the unit, so data that either knows of is its own.
-func (m *member) guessOrigin() etcddata.Origin {
-	origin := etcddata.Origin{Unit: m.name, ModelUUID: m.ModelUUID, Initial: etcdadmin.NameOf(m.name) + "=" + m.seat.PeerURL(), Written: true, Defies: m.me.Defies}
+func (d *data) guessOrigin() etcddata.Origin {
+	origin := etcddata.Origin{Unit: d.name, ModelUUID: d.ModelUUID, Initial: etcdadmin.NameOf(d.name) + "=" + d.server.PeerURL(), Written: true, Defies: d.me.Defies}
 	switch {
-	case !m.store.Written():
+	case !d.store.Written():
 		return etcddata.Origin{}
-	case m.memory.Dir == m.store.Dir && m.memory.Generation.Number > 0:
-		origin.Generation, origin.Member = m.memory.Generation, m.memory.Member
-	case m.me.HasData:
-		origin.Generation = m.me.Generation
+	case d.memory.Dir == d.store.Dir && d.memory.Generation.Number > 0:
+		origin.Generation, origin.Member = d.memory.Generation, d.memory.Member
+	case d.me.HasData:
+		origin.Generation = d.me.Generation
 	default:
 		return etcddata.Origin{}
 	}
 	return origin
 }
 
-func (m *member) putAside(ctx context.Context, why string) error {
-	if err := m.stopEtcd(ctx); err != nil {
+func (d *data) putAside(ctx context.Context, why string) error {
+	if err := d.stopEtcd(ctx); err != nil {
 		return err
 	}
-	m.origin = etcddata.Origin{}
-	where, err := m.store.PutAside(m.Now())
+	d.origin = etcddata.Origin{}
+	where, err := d.store.PutAside(d.Now())
 	if where != "" {
-		m.Log(ctx, "etcd's data is kept in %s, since %s", where, why)
+		d.Log(ctx, "etcd's data is kept in %s, since %s", where, why)
 	}
 	return err
 }
 
 // noteData brings the records on disk, and what the peers are told, up to date with the data.
-func (m *member) noteData() error {
-	m.me.HasData, m.me.Abandoned, m.me.Defies = m.hasData() && m.store.Written(), 0, m.origin.Defies
-	if !m.hasData() {
-		m.me.Abandoned = m.memory.Member
+func (d *data) noteData() error {
+	d.me.HasData, d.me.Abandoned, d.me.Defies = d.hasData() && d.store.Written(), 0, d.origin.Defies
+	if !d.hasData() {
+		d.me.Abandoned = d.memory.Member
 		return nil
 	}
-	m.memory.Dir, m.memory.Mounted = m.store.Dir, m.memory.Mounted || m.store.Dir != m.DefaultDir() && slices.Contains(m.mounts(), m.store.Dir)
-	if m.me.HasData {
-		m.tellGeneration()
-		m.origin.Written, m.origin.Founding = true, false
-		m.memory.Generation, m.memory.Member = m.generation, m.origin.Member
+	d.memory.Dir, d.memory.Mounted = d.store.Dir, d.memory.Mounted || d.store.Dir != d.DefaultDir() && slices.Contains(d.mounts(), d.store.Dir)
+	if d.me.HasData {
+		d.tellGeneration()
+		d.origin.Written, d.origin.Founding = true, false
+		d.memory.Generation, d.memory.Member = d.generation, d.origin.Member
 	}
-	if err := m.store.SetOrigin(m.origin); err != nil {
+	if err := d.store.SetOrigin(d.origin); err != nil {
 		return err
 	}
-	return m.Remember(m.memory)
+	return d.Remember(d.memory)
 }
 
 // tellGeneration drops a member list that would pass for one of the new generation.
-func (m *member) tellGeneration() {
-	if m.me.Generation != m.generation {
-		m.me.Generation, m.me.MemberList = m.generation, etcdadmin.MemberList{}
+func (d *data) tellGeneration() {
+	if d.me.Generation != d.generation {
+		d.me.Generation, d.me.MemberList = d.generation, etcdadmin.MemberList{}
 	}
 }
 
 // vacateStorage gives up the data on storage that is being detached from a unit
 // that stays. The unit then joins again, on the machine's own disk.
-func (m *member) vacateStorage(ctx context.Context) error {
-	if err := m.withdraw(ctx, etcddata.Store{Dir: m.DefaultDir()}); err != nil {
-		m.Log(ctx, "the storage is given up in spite of: %v", err)
+func (d *data) vacateStorage(ctx context.Context) error {
+	if err := d.withdraw(ctx, etcddata.Store{Dir: d.DefaultDir()}); err != nil {
+		d.Log(ctx, "the storage is given up in spite of: %v", err)
 	}
-	if err := m.putAside(ctx, "its storage is being detached"); err != nil {
+	if err := d.putAside(ctx, "its storage is being detached"); err != nil {
 		return err
 	}
-	m.memory.Dir, m.memory.Mounted, m.me.HasData = "", false, false
-	if err := m.Remember(m.memory); err != nil {
+	d.memory.Dir, d.memory.Mounted, d.me.HasData = "", false, false
+	if err := d.Remember(d.memory); err != nil {
 		return err
 	}
 	return reason.Working(CodeStorageMissing, "etcd's storage is being detached")
 }
 
-// mountPoints is empty when they cannot be read.
-type mountPoints []string
-
-func (points mountPoints) lack(dir string) bool {
+func (m member) unmounted(dir string) bool {
+	points := m.mounts()
 	return len(points) > 0 && !slices.Contains(points, dir)
 }
 
-func (m *member) mounts() (points mountPoints) {
-	const mountPoint = 4
-	table, _ := os.ReadFile(m.Paths.Host("/proc/self/mountinfo"))
-	for line := range strings.Lines(string(table)) {
-		if fields := strings.Fields(line); len(fields) > mountPoint {
-			points = append(points, fields[mountPoint])
-		}
-	}
+// mounts returns none if they cannot be read.
+func (m member) mounts() []string {
+	points, _ := host.Machine{Root: m.Root}.MountPoints()
 	return points
 }

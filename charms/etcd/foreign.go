@@ -19,7 +19,7 @@ import (
 const requestGrace = 2 * time.Minute
 
 // timeSilence takes the clients that have stayed silent for foreign ones.
-func (m *member) timeSilence(clients []clientApp) error {
+func (m member) timeSilence(clients []clientApp) error {
 	file := m.Paths.State("silent-clients.json")
 	earlier, _, err := stored.Recall[map[string]time.Time](file)
 	if err != nil {
@@ -42,15 +42,15 @@ func (m *member) timeSilence(clients []clientApp) error {
 	return stored.Save(file, since)
 }
 
-func (m *member) replyLegacy(ctx context.Context, client clientApp) (err error) {
-	if m.authority.Cert == "" || m.payload == nil || !m.votes(m.name) {
+func (r *responder) replyLegacy(ctx context.Context, client clientApp) (err error) {
+	if r.authority.Cert == "" || r.payload == nil || !r.votes(r.name) {
 		return nil
 	}
 	reply := client.legacy
-	reply.CA, reply.Version = m.authority.Cert, m.payload.Versions["etcd"]
-	view := m.view()
-	for _, name := range view.Holders(m.generation) {
-		if peer := view.Peers[name]; m.votes(name) {
+	reply.CA, reply.Version = r.authority.Cert, r.payload.Versions["etcd"]
+	view := r.view()
+	for _, name := range view.Holders(r.generation) {
+		if peer := view.Peers[name]; r.votes(name) {
 			reply.Members = append(reply.Members, etcdrel.Server{Addr: cmp.Or(peer.ClientAddr, peer.Server.Addr), Port: peer.Server.Port})
 		}
 	}
@@ -63,7 +63,7 @@ func (m *member) replyLegacy(ctx context.Context, client clientApp) (err error) 
 	if err != nil {
 		return err
 	}
-	if reply.Cert, err = m.authority.Certify(reply.Cert, etcdunit.ClientIdentity(etcdpeers.UserOf(client.application), m.me.Epoch), key.Public(), m.Now()); err != nil {
+	if reply.Cert, err = r.authority.Certify(reply.Cert, etcdunit.ClientIdentity(etcdpeers.UserOf(client.application), r.me.Epoch), key.Public(), r.Now()); err != nil {
 		return err
 	}
 	return reply.Write(ctx, client.relation.Mine())

@@ -22,109 +22,111 @@ const (
 
 // admit gives the unit a place in the cluster: as its founder, or as the
 // learner that a voter has added for it.
-func (m *member) admit(ctx context.Context) error {
-	if m.me.HasData || m.origin.Founding {
-		return nil
+func admit(ctx context.Context, n network) (network, error) {
+	if n.me.HasData || n.origin.Founding {
+		return n, nil
 	}
-	origin := etcddata.Origin{Unit: m.name, ModelUUID: m.ModelUUID, Generation: m.generation}
-	// The record is the one that Juju has committed, so there is never a second founder.
-	if record := m.cluster.Cluster; !record.Born && record.Generation == m.generation && m.generation.Founder == m.name && m.memory.Generation != m.generation {
-		if err := m.checkEarlierData(); err != nil {
-			return err
+	origin := etcddata.Origin{Unit: n.name, ModelUUID: n.ModelUUID, Generation: n.generation}
+	// The leader's record is the one that Juju has committed, so there is never a second founder.
+	if record := n.cluster.Cluster; !record.Born && record.Generation == n.generation && n.generation.Founder == n.name && n.memory.Generation != n.generation {
+		if err := n.checkEarlierData(); err != nil {
+			return n, err
 		}
-		origin.Founding, origin.Initial = true, etcdadmin.NameOf(m.name)+"="+m.seat.PeerURL()
-		return m.takePlace(origin)
+		origin.Founding, origin.Initial = true, etcdadmin.NameOf(n.name)+"="+n.server.PeerURL()
+		return takePlace(n, origin)
 	}
-	if len(m.view().Holders(m.generation)) == 0 {
-		return m.whyNoCluster()
+	if len(n.view().Holders(n.generation)) == 0 {
+		return n, n.whyNoCluster()
 	}
 
-	m.tellGeneration()
-	m.me.Candidate = true
-	list := m.knownMembers()
+	n.tellGeneration()
+	n.me.Candidate = true
+	list := n.knownMembers()
 	place, added := list.Find(func(listed etcdadmin.Member) bool {
-		return listed.PeerURL == m.seat.PeerURL() && listed.Name == "" && listed.ID != m.me.Abandoned
+		return listed.PeerURL == n.server.PeerURL() && listed.Name == "" && listed.ID != n.me.Abandoned
 	})
 	if !added {
-		return cmp.Or(m.putAside(ctx, "its place is gone"), m.whyNotAdded(list))
+		err := cmp.Or(n.putAside(ctx, "its place is gone"), n.whyNotAdded(list))
+		return n, err
 	}
 	var initial []string
 	for _, listed := range list.Members {
 		if listed.ID == place.ID {
-			listed.Name = etcdadmin.NameOf(m.name)
+			listed.Name = etcdadmin.NameOf(n.name)
 		}
 		initial = append(initial, cmp.Or(listed.Name, listed.ID.String())+"="+listed.PeerURL)
 	}
 	origin.Member, origin.Since, origin.Initial = place.ID, list.Index, strings.Join(initial, ",")
-	return m.takePlace(origin)
+	return takePlace(n, origin)
 }
 
-func (m *member) takePlace(origin etcddata.Origin) error {
+func takePlace(n network, origin etcddata.Origin) (network, error) {
 	// etcd refuses to join with a member list that is out of date.
-	if origin.Initial != m.origin.Initial {
-		if err := m.Services.Outdate(etcdunit.Service); err != nil {
-			return err
+	if origin.Initial != n.origin.Initial {
+		if err := n.Services.Outdate(etcdunit.Service); err != nil {
+			return n, err
 		}
 	}
-	m.origin = origin
-	return m.noteData()
+	n.origin = origin
+	err := n.noteData()
+	return n, err
 }
 
-func (m *member) whyNoCluster() error {
-	view, founder := m.view(), m.generation.Founder
+func (d *data) whyNoCluster() error {
+	view, founder := d.view(), d.generation.Founder
 	switch {
-	case founder == "" || !m.cluster.Cluster.Born && view.Gone(founder):
+	case founder == "" || !d.cluster.Cluster.Born && view.Gone(founder):
 		return reason.Waiting(CodeFounding, "the leader has yet to choose the first member")
-	case founder != m.name && !view.Gone(founder) && view.Peers[founder].Generation != m.generation:
-		return m.pointAt(founder, reason.Waiting(CodeFounding, "%s has yet to start the cluster", founder))
+	case founder != d.name && !view.Gone(founder) && view.Peers[founder].Generation != d.generation:
+		return d.pointAt(founder, reason.Waiting(CodeFounding, "%s has yet to start the cluster", founder))
 	}
 	for name := range view.Goal {
 		if _, heard := view.Peers[name]; !heard && !view.Gone(name) {
 			return reason.Waiting(CodeJoining, "no unit that has joined the cluster relation has etcd's data; others are yet to join")
 		}
 	}
-	return m.suggestRestore(reason.Blocked(CodeDataLost, "no unit has etcd's data any more"))
+	return d.suggestRestore(reason.Blocked(CodeDataLost, "no unit has etcd's data any more"))
 }
 
 // checkEarlierData keeps a new application from starting empty on storage that was attached for its data.
-func (m *member) checkEarlierData() error {
-	aside, err := m.store.ListAside()
-	if err != nil || len(aside) == 0 || m.store.Dir == m.DefaultDir() {
+func (d *data) checkEarlierData() error {
+	aside, err := d.store.ListAside()
+	if err != nil || len(aside) == 0 || d.store.Dir == d.DefaultDir() {
 		return err
 	}
-	return m.suggestRestore(reason.Blocked(CodeDataLost, "the storage holds an earlier etcd's data"))
+	return d.suggestRestore(reason.Blocked(CodeDataLost, "the storage holds an earlier etcd's data"))
 }
 
 // suggestRestore names the last member's final snapshot, if nothing here is newer.
-func (m *member) suggestRestore(cause *reason.Reason) error {
+func (d *data) suggestRestore(cause *reason.Reason) error {
 	var example string
-	if entries, _ := etcdbackup.Folder(m.store.Snapshots()).List(); len(entries) > 0 && entries[len(entries)-1].Kind == etcdbackup.Final {
+	if entries, _ := etcdbackup.Folder(d.store.Snapshots()).List(); len(entries) > 0 && entries[len(entries)-1].Kind == etcdbackup.Final {
 		example = ", such as " + entries[len(entries)-1].Name
 	}
-	return cause.WithFix("juju run %s restore file=SNAPSHOT%s", m.name, example).
-		WithDetail("Snapshots are in %s, and earlier data for the rebuild action in %s.", m.store.Snapshots(), m.store.Aside())
+	return cause.WithFix("juju run %s restore file=SNAPSHOT%s", d.name, example).
+		WithDetail("Snapshots are in %s, and earlier data for the rebuild action in %s.", d.store.Snapshots(), d.store.Aside())
 }
 
-func (m *member) whyNotAdded(list etcdadmin.MemberList) error {
-	view := m.view()
-	voter, unproved := view.Unproved(m.name, list)
+func (n *network) whyNotAdded(list etcdadmin.MemberList) error {
+	view := n.view()
+	voter, unproved := view.Unproved(n.name, list)
 	if !unproved {
-		return m.pointAt(view.Holders(m.generation)[0], reason.Waiting(CodeJoining, "joining the cluster: members are added one at a time"))
+		return n.pointAt(view.Holders(n.generation)[0], reason.Waiting(CodeJoining, "joining the cluster: members are added one at a time"))
 	}
-	if path, probed := m.paths[voter]; probed && m.me.Misses[voter] != nil {
+	if path, probed := n.paths[voter]; probed && n.me.Misses[voter] != nil {
 		return path.Cause()
 	}
-	if theirs := view.Peers[voter].Misses[m.name]; theirs != nil {
+	if theirs := view.Peers[voter].Misses[n.name]; theirs != nil {
 		cause := *theirs
 		cause.Summary = "from " + string(voter) + ", " + cause.Summary
 		return &cause
 	}
-	return m.pointAt(voter, reason.Waiting(CodeJoining, "joining the cluster: proving %d/tcp to and from %s", m.seat.PeerPort, voter))
+	return n.pointAt(voter, reason.Waiting(CodeJoining, "joining the cluster: proving %d/tcp to and from %s", n.server.PeerPort, voter))
 }
 
 // pointAt returns another unit's cause if it has one, else the usual reason to wait for it.
-func (m *member) pointAt(name juju.UnitName, usual *reason.Reason) error {
-	if cause := m.cluster.Peers[name].Cause; cause != nil {
+func (p peers) pointAt(name juju.UnitName, usual *reason.Reason) error {
+	if cause := p.cluster.Peers[name].Cause; cause != nil {
 		return reason.Waiting(usual.Code, "%s is %s: %s", name, cause.Level, cause.Summary).WithDetail("%v", cause)
 	}
 	return usual

@@ -35,8 +35,8 @@ chown -hR etcd:etcd "$data" "$key"
 exec setpriv --reuid=$user --regid=$user --clear-groups --inh-caps=+net_bind_service --ambient-caps=+net_bind_service "$etcd" "$@"
 `
 
-func (m *member) launcher() string { return m.Paths.State("bin", "start-etcd") }
+func (m member) launcher() string { return m.Paths.State("bin", "start-etcd") }
 
-func (m *member) installLauncher() error {
+func (m member) installLauncher() error {
 	return disk.Write(m.launcher(), fmt.Appendf(nil, launchScript, m.Paths.Program(etcdunit.Service)), disk.Executable)
 }

@@ -18,16 +18,16 @@ import (
 const leaveBudgets = 5
 
 // leave takes the member out of the cluster, and only then stops it. Its data stays on the disk.
-func (m *member) leave(ctx context.Context) error {
+func (m member) leave(ctx context.Context) error {
 	store, _, err := m.Store(ctx)
-	if err != nil {
+	if err != nil || !m.Services.Started(etcdunit.Service) {
 		return err
 	}
-	return errors.Join(m.withdraw(ctx, store), m.stopEtcd(ctx))
+	return errors.Join(m.withdraw(ctx, store), m.Services.Stop(ctx, etcdunit.Service))
 }
 
 // withdraw removes the unit's member. If no other will stay, it saves a snapshot in store.
-func (m *member) withdraw(ctx context.Context, store etcddata.Store) error {
+func (m member) withdraw(ctx context.Context, store etcddata.Store) error {
 	if !m.Services.Started(etcdunit.Service) {
 		return nil
 	}
@@ -65,7 +65,7 @@ var errLast = errors.New("no other voter stays")
 
 // departure is one member's way out of the member list.
 type departure struct {
-	member *member
+	member member
 	local  etcdadmin.Client
 	id     etcdadmin.ID
 	goal   juju.Goal
@@ -80,8 +80,8 @@ func (d *departure) try(ctx context.Context) error {
 	if err == nil && status.Learner {
 		return nil // It has no vote to miss, and the voters remove it.
 	}
-	list, rosterErr := d.local.MemberList(ctx)
-	if err := errors.Join(err, rosterErr); err != nil {
+	list, listErr := d.local.MemberList(ctx)
+	if err := errors.Join(err, listErr); err != nil {
 		return d.removeThroughOther(ctx, err)
 	}
 	d.id = status.ID
@@ -139,7 +139,7 @@ func (d *departure) removeThroughOther(ctx context.Context, silence error) error
 	return silence
 }
 
-func (m *member) saveFinal(ctx context.Context, local etcdadmin.Client, store etcddata.Store) error {
+func (m member) saveFinal(ctx context.Context, local etcdadmin.Client, store etcddata.Store) error {
 	snapshot, err := etcdbackup.Folder(store.Snapshots()).Take(ctx, local, etcdbackup.Final, m.Now())
 	if err != nil {
 		return err

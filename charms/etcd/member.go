@@ -5,105 +5,77 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"time"
 
 	"leadline/lib/agent/agentapi"
-	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/charm/unit"
 	"leadline/lib/etcd/etcdadmin"
-	"leadline/lib/etcd/etcddata"
 	"leadline/lib/etcd/etcdpeers"
 	"leadline/lib/etcd/etcdunit"
-	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/interfaces/etcdrel"
-	"leadline/lib/juju"
-	"leadline/lib/juju/rolling"
-	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/host"
 	"leadline/lib/machine/probe"
-	"leadline/lib/release/payload"
 )
 
-// member is what the steps of one hook pass to each other.
-type member struct {
-	etcdunit.Local
-	name     juju.UnitName
+// peers is the application as this hook found it, and the unit's place in it.
+type peers struct {
+	member
 	settings etcdunit.Settings
-	turn     rolling.Turn
-	cloud    cloudrel.Link
-	payload  *payload.Payload
-
-	cluster etcdunit.Peers
-	// me starts as what the unit last told its peers, so a step that does not run takes nothing back.
-	me etcdpeers.Peer
-	// seat is where the member should listen, and me.Server where it does.
-	seat etcdrel.Server
-	// front is the address for clients.
-	front     unit.Binding
-	authority pki.Authority
-	paths     map[juju.UnitName]diagnose.Path
-
-	memory etcdunit.Memory
-	store  etcddata.Store
-	// origin is the zero value while the unit is no member.
-	origin     etcddata.Origin
-	generation etcdpeers.Generation
-	// awaited are the members whose answer a staged rebuild waits for.
-	awaited []juju.UnitName
-
-	// local, status and member list are set once the member has answered with quorum.
-	local  etcdadmin.Client
-	status etcdadmin.Status
-	list   etcdadmin.MemberList
+	cluster  etcdunit.Peers
+	// server is where the member should listen, and me.Server where it does.
+	server etcdrel.Server
+	// binding is the address for clients.
+	binding unit.Binding
+	// me is the one thing that steps share: the draft of what the unit will tell its peers.
+	// It starts as what they were last told, so a step that does not run takes nothing back.
+	me *etcdpeers.Peer
 }
 
-func newMember(node etcdunit.Local) *member {
-	return &member{
-		Local: node, name: node.Hook.Unit, turn: rolling.Turn{Hook: node.Hook, Endpoint: etcdpeers.Endpoint},
-	}
-}
-
-func (m *member) readOptions(ctx context.Context) (err error) {
-	m.settings, err = m.Settings(ctx)
-	return err
-}
-
-func (m *member) readPeers(ctx context.Context) error {
+func (m member) readPeers(ctx context.Context, settings etcdunit.Settings) (peers, error) {
 	cluster, err := m.Cluster(ctx)
 	if err != nil {
-		return err
+		return peers{}, err
 	}
-	if m.seat, err = m.WantedServer(ctx, m.settings); err != nil {
-		return err
+	server, err := m.WantedServer(ctx, settings)
+	if err != nil {
+		return peers{}, err
 	}
-	if m.front, err = m.Bind(ctx, etcdunit.ClientEndpoint); err != nil {
-		return err
+	binding, err := m.Bind(ctx, etcdunit.ClientEndpoint)
+	if err != nil {
+		return peers{}, err
 	}
-	m.cluster, m.me = cluster, cluster.Peers[m.name]
-	m.me.ClientAddr, m.me.Epoch, m.me.Candidate = m.front.Addr, max(cluster.Epoch(), m.ownEpoch()), false
-	m.me.Credentials = cluster.Credentials(cluster.Access, m.Now())
-	return m.closeQuery()
+	me := cluster.Peers[m.name]
+	me.ClientAddr, me.Epoch, me.Candidate = binding.Addr, max(cluster.Epoch(), m.ownEpoch()), false
+	me.Credentials = cluster.Credentials(cluster.Access, m.Now())
+	busyUntil, _, err := stored.Recall[time.Time](m.busyFile())
+	if err == nil {
+		me.Query.Close(busyUntil, m.Now())
+	}
+	return peers{member: m, settings: settings, cluster: cluster, server: server, binding: binding, me: &me}, err
 }
 
 // view returns the application with this unit as it is now.
-func (m *member) view() etcdpeers.View {
-	m.cluster.Peers[m.name] = m.me
-	return m.cluster.View
+func (p peers) view() etcdpeers.View {
+	p.cluster.Peers[p.name] = *p.me
+	return p.cluster.View
 }
 
 // knownMembers returns the newest member list that any unit has read.
-func (m *member) knownMembers() etcdadmin.MemberList { return m.view().MemberList(m.generation) }
+func (d *data) knownMembers() etcdadmin.MemberList { return d.view().MemberList(d.generation) }
 
-func (m *member) checkHost(ctx context.Context) error {
+// checkHost returns where the member can listen, beside an error too.
+func checkHost(ctx context.Context, d data) (etcdrel.Server, error) {
 	var members []netip.Addr
-	for _, peer := range m.view().Peers {
+	for _, peer := range d.view().Peers {
 		members = append(members, peer.Server.Addr)
 	}
-	requests, unknown := m.Requests(ctx) // readClients names a client whose data is bad.
+	requests, unknown := d.Requests(ctx) // readClients names a client whose data is bad.
 	if unknown != nil {
 		// Whoever cannot be read keeps its way through the firewall.
-		if _, err := m.UpdatePlan(ctx, func(plan *agentapi.Plan) { members = append(members, plan.Host.Members...) }); err != nil {
-			return err
+		if _, err := d.UpdatePlan(ctx, func(plan *agentapi.Plan) { members = append(members, plan.Host.Members...) }); err != nil {
+			return d.server, err
 		}
 	}
 	for _, request := range requests {
@@ -112,17 +84,17 @@ func (m *member) checkHost(ctx context.Context) error {
 	members = slices.DeleteFunc(members, func(addr netip.Addr) bool { return !addr.IsValid() })
 	slices.SortFunc(members, netip.Addr.Compare)
 
-	ports := slices.Compact(slices.Sorted(slices.Values([]uint16{m.seat.Port, m.seat.PeerPort, m.me.Server.Port, m.me.Server.PeerPort})))
-	plan := agentapi.HostPlan{Ports: ports, Disks: []string{m.store.Dir}, Rivals: []string{etcdunit.Service}, Members: slices.Compact(members)}
+	ports := slices.Compact(slices.Sorted(slices.Values([]uint16{d.server.Port, d.server.PeerPort, d.me.Server.Port, d.me.Server.PeerPort})))
+	plan := agentapi.HostPlan{Ports: ports, Disks: []string{d.store.Dir}, Rivals: []string{etcdunit.Service}, Members: slices.Compact(members)}
 	for _, port := range ports {
 		plan.Inbound = append(plan.Inbound, probe.TCP(port))
 	}
-	err := m.CheckHost(ctx, plan)
+	err := d.CheckHost(ctx, plan)
 	if hasCode(err, host.CodePortTaken) {
 		// A running member does not move to a port on which it would crash.
-		m.seat.Port, m.seat.PeerPort = m.me.Server.Port, m.me.Server.PeerPort
+		d.server.Port, d.server.PeerPort = d.me.Server.Port, d.me.Server.PeerPort
 	}
-	return err
+	return d.server, err
 }
 
 func hasCode(err error, code reason.Code) bool {

@@ -8,9 +8,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"leadline/lib/base/flags"
 	"leadline/lib/base/reason"
 	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/juju"
 )
 
 const (
@@ -30,130 +32,133 @@ const (
 	CodeAlarm reason.Code = "etcd-alarm"
 )
 
+// quorum is a member that serves, with a connection to it, which publish closes.
+type quorum struct {
+	network
+	local  etcdadmin.Client
+	status etcdadmin.Status
+	list   etcdadmin.MemberList
+}
+
 // checkQuorum asks the member for the member list, which it gives only with quorum.
-func (m *member) checkQuorum(ctx context.Context) (err error) {
-	if m.local, err = m.DialLocal(); err != nil {
-		return err
+func checkQuorum(ctx context.Context, n network) (q quorum, err error) {
+	q.network = n
+	if q.local, err = q.DialLocal(); err != nil {
+		return q, err
 	}
-	if m.status, err = m.local.Status(ctx); err != nil {
-		return m.whyNoQuorum(err)
+	if q.status, err = q.local.Status(ctx); err != nil {
+		return q, n.whyNoQuorum(err)
 	}
-	if m.status.Learner {
-		return reason.Working(CodeJoining, "learner: catching up, before it gets a vote")
+	if q.status.Learner {
+		return q, reason.Working(CodeJoining, "learner: catching up, before it gets a vote")
 	}
-	if err := m.readMembers(ctx); err != nil {
-		return m.whyNoQuorum(err)
+	if q.list, err = q.readMembers(ctx); err != nil {
+		return q, n.whyNoQuorum(err)
 	}
-	if m.origin.Member == 0 {
-		m.origin.Member, m.origin.Since = m.status.ID, m.list.Index
+	if q.origin.Member == 0 {
+		q.origin.Member, q.origin.Since = q.status.ID, q.list.Index
 	}
-	return m.noteData()
+	err = q.noteData()
+	return q, err
 }
 
 // readMembers tells the peers only of a list that differs, since the index rises with every write.
-func (m *member) readMembers(ctx context.Context) error {
-	list, err := m.local.MemberList(ctx)
+func (q *quorum) readMembers(ctx context.Context) (etcdadmin.MemberList, error) {
+	list, err := q.local.MemberList(ctx)
 	if err != nil {
-		return err
+		return q.list, err
 	}
-	if m.list = list; !slices.Equal(list.Members, m.me.MemberList.Members) || !slices.Equal(list.Members, m.knownMembers().Members) {
-		m.me.MemberList = list
+	if !slices.Equal(list.Members, q.me.MemberList.Members) || !slices.Equal(list.Members, q.knownMembers().Members) {
+		q.me.MemberList = list
 	}
-	return nil
+	return list, nil
 }
 
-func (m *member) whyNoQuorum(symptom error) error {
-	list := m.knownMembers()
-	absent := m.absentVoters(list)
+func (n *network) whyNoQuorum(symptom error) error {
+	list := n.knownMembers()
+	absent := n.absentVoters(list)
 	switch {
-	case len(list.Members) > 0 && !m.votes(m.name):
+	case len(list.Members) > 0 && !n.votes(n.name):
 		return reason.Working(CodeJoining, "learner: fetching the cluster's data").WithDetail("%v", symptom)
 	case len(absent) == 0 || len(list.Voters())-len(absent) >= list.Quorum():
 		return reason.Waiting(CodeNoLeader, "etcd runs and does not serve yet: %v", symptom).WithDetail("see `pebble logs etcd`")
 	}
-	if serving := m.servingWithout(); len(serving) > 0 {
-		return reason.Blocked(CodeCutOff, "cut off from %s, where etcd has quorum", join(serving)).WithFix("mend the network, or remove this unit").WithDetail("%v", symptom)
+	if serving := n.servingWithout(); len(serving) > 0 {
+		return reason.Blocked(CodeCutOff, "cut off from %s, where etcd has quorum", listOf(serving)).WithFix("mend the network, or remove this unit").WithDetail("%v", symptom)
 	}
 	fix := "bring them back, or juju run %s rebuild"
-	if !slices.ContainsFunc(absent, func(voter etcdadmin.Member) bool { return !m.cluster.Gone(voter.Unit()) }) {
+	if !slices.ContainsFunc(absent, func(voter etcdadmin.Member) bool { return !n.cluster.Gone(voter.Unit()) }) {
 		fix = "juju run %s rebuild"
 	}
-	return reason.Blocked(CodeQuorumLost, "quorum is lost without %s", listOf(absent)).WithFix(fix, m.name).
+	return reason.Blocked(CodeQuorumLost, "quorum is lost without %s", listOf(absent)).WithFix(fix, n.name).
 		WithDetail("%d of %d voters must be up; %v", list.Quorum(), len(list.Voters()), symptom)
 }
 
-func listOf(members []etcdadmin.Member) string {
-	names := make([]string, len(members))
-	for i, listed := range members {
-		names[i] = listed.String()
+func listOf[T juju.UnitName | etcdadmin.Member](items []T) string {
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = fmt.Sprint(item)
 	}
 	return strings.Join(names, ", ")
 }
 
-// changeMembers makes the member list follow the units, one step a hook.
-func (m *member) changeMembers(ctx context.Context) error {
-	if listed, _ := m.list.Member(m.status.ID); listed.PeerURL != m.me.Server.PeerURL() {
-		if err := m.local.Move(ctx, listed.ID, m.me.Server.PeerURL()); err != nil {
-			return reason.Waiting(CodeMembersChanging, "%v", err)
+// changeMembers makes the member list follow the units, one step a hook. It returns the list as that leaves it.
+func changeMembers(ctx context.Context, q quorum) (etcdadmin.MemberList, error) {
+	if listed, _ := q.list.Member(q.status.ID); listed.PeerURL != q.me.Server.PeerURL() {
+		if err := q.local.Move(ctx, listed.ID, q.me.Server.PeerURL()); err != nil {
+			return q.list, reason.Waiting(CodeMembersChanging, "%v", err)
 		}
-		m.Retry()
-		return m.readMembers(ctx)
+		q.Retry()
+		return q.readMembers(ctx)
 	}
-	if change, due := m.view().Next(m.generation, m.list); due {
-		m.Retry()
+	if change, due := q.view().Next(q.generation, q.list); due {
+		q.Retry()
 		if leaver := change.Member; change.Verb == etcdpeers.Remove {
-			change.Member = m.list.FirstToGo(leaver, m.silentVoters(ctx, m.list, m.status.ID, leaver.ID))
-			if change.Member != leaver && !slices.Contains(m.unreachableVoters(), change.Member) {
-				return reason.Note(CodeMembersChanging, "about to remove %s, once %s answers", leaver, change.Member)
+			change.Member = q.list.FirstToGo(leaver, q.silentVoters(ctx, q.list, q.status.ID, leaver.ID))
+			if change.Member != leaver && !q.unreachable(change.Member.Unit()) {
+				return q.list, reason.Note(CodeMembersChanging, "about to remove %s, once %s answers", leaver, change.Member)
 			}
 		}
 		// etcd refuses for some seconds after a member has connected, and while a learner is behind.
-		if err := m.apply(ctx, change); err != nil {
-			return reason.Note(CodeMembersChanging, "about to %s", change).WithDetail("%v", err)
+		if err := q.apply(ctx, change); err != nil {
+			return q.list, reason.Note(CodeMembersChanging, "about to %s", change).WithDetail("%v", err)
 		}
-		m.Log(ctx, "changed the member list: %s", change)
-		return m.readMembers(ctx)
+		q.Log(ctx, "changed the member list: %s", change)
+		return q.readMembers(ctx)
 	}
-	voters := len(m.list.Voters())
-	switch absent := m.absentVoters(m.list); {
+	voters := len(q.list.Voters())
+	switch absent := q.absentVoters(q.list); {
 	case len(absent) > 0:
-		return reason.Note(CodeMemberDown, "down: %s", listOf(absent))
-	case len(m.list.Members) > voters:
-		m.Retry() // Nothing tells of the moment at which a learner starts.
-	case voters%2 == 0 && voters == len(m.cluster.Goal):
-		return reason.Note(CodeEvenMembers, "no safer than %d", voters-1).WithFix("add a unit")
+		return q.list, reason.Note(CodeMemberDown, "down: %s", listOf(absent))
+	case len(q.list.Members) > voters:
+		q.Retry() // Nothing tells of the moment at which a learner starts.
+	case voters%2 == 0 && voters == len(q.cluster.Goal):
+		return q.list, reason.Note(CodeEvenMembers, "no safer than %d", voters-1).WithFix("add a unit")
 	}
-	return nil
+	return q.list, nil
 }
 
-func (m *member) apply(ctx context.Context, change etcdpeers.Change) error {
+func (q *quorum) apply(ctx context.Context, change etcdpeers.Change) error {
 	switch change.Verb {
 	case etcdpeers.Add:
-		return m.local.AddLearner(ctx, change.Member.PeerURL)
+		return q.local.AddLearner(ctx, change.Member.PeerURL)
 	case etcdpeers.Promote:
-		return m.local.Promote(ctx, change.Member.ID)
+		return q.local.Promote(ctx, change.Member.ID)
 	case etcdpeers.Remove:
-		return m.local.Remove(ctx, change.Member.ID)
+		return q.local.Remove(ctx, change.Member.ID)
 	}
 	return fmt.Errorf("cannot %s", change)
 }
 
-func (m *member) checkAlarms(ctx context.Context) error {
-	alarms, err := m.local.Alarms(ctx)
+func checkAlarms(ctx context.Context, q quorum, list flags.Optional[etcdadmin.MemberList]) error {
+	alarms, err := q.local.Alarms(ctx)
 	if err != nil || len(alarms) == 0 {
 		return err
 	}
 	if alarm := alarms[0]; alarm.Kind != etcdadmin.NoSpace {
-		return reason.Blocked(CodeAlarm, "%s alarm on %s stops all writes", alarm.Kind, m.list.Describe(alarm.Member)).WithFix("remove that unit, then run alarm-disarm")
+		return reason.Blocked(CodeAlarm, "%s alarm on %s stops all writes", alarm.Kind, list.Value.Describe(alarm.Member)).WithFix("remove that unit, then run alarm-disarm")
 	}
 	size := func(bytes int64) string { return strings.ReplaceAll(humanize.IBytes(uint64(bytes)), " ", "") }
-	return reason.Blocked(CodeNoSpace, "NOSPACE alarm: %s (%s in use) of quota %s", size(m.status.Size), size(m.status.InUse), size(m.status.Quota)).
+	return reason.Blocked(CodeNoSpace, "NOSPACE alarm: %s (%s in use) of quota %s", size(q.status.Size), size(q.status.InUse), size(q.status.Quota)).
 		WithFix("raise quota or run compact, defrag; then alarm-disarm")
-}
-
-func (m *member) summary() string {
-	if voters := len(m.list.Voters()); voters > 1 {
-		return fmt.Sprintf("%s, %d members, no alarms", m.status.Role(), voters)
-	}
-	return m.status.Role() + ", 1 member, no alarms"
 }

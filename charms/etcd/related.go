@@ -37,7 +37,7 @@ type related struct {
 	goal map[juju.UnitName]juju.GoalUnit
 }
 
-func (m *member) readRelated(ctx context.Context) (related, error) {
+func (m member) readRelated(ctx context.Context, users etcdadmin.Users) (related, error) {
 	relations, relationsErr := m.Relations(ctx, etcdunit.ClientEndpoint)
 	goal, goalErr := m.Goal(ctx)
 	if err := errors.Join(relationsErr, goalErr); err != nil {
@@ -46,7 +46,7 @@ func (m *member) readRelated(ctx context.Context) (related, error) {
 	slices.SortFunc(relations, func(a, b juju.Relation) int { return cmp.Compare(numberOf(a), numberOf(b)) })
 	r := related{goal: goal.Relations[etcdunit.ClientEndpoint]}
 	for _, relation := range relations {
-		client, err := m.readClient(ctx, relation)
+		client, err := readClient(ctx, relation, users)
 		if err != nil {
 			return related{}, err
 		}
@@ -61,7 +61,7 @@ func numberOf(relation juju.Relation) int {
 	return number
 }
 
-func (m *member) readClient(ctx context.Context, relation juju.Relation) (clientApp, error) {
+func readClient(ctx context.Context, relation juju.Relation, users etcdadmin.Users) (clientApp, error) {
 	application, applicationErr := relation.RemoteApplication(ctx)
 	units, unitsErr := relation.Units(ctx)
 	offer, offered, offerErr := etcdrel.OfferKey.Recall(ctx, relation.Mine())
@@ -74,7 +74,7 @@ func (m *member) readClient(ctx context.Context, relation juju.Relation) (client
 	}
 	client := clientApp{relation: relation, application: application, units: units, requests: requests, offer: offer, legacy: legacy}
 	client.asks = offered || len(requests) > 0 || unreadable && legacy.Key == ""
-	client.foreign = !client.asks && (legacy.Key != "" || m.cluster.Access.Users[etcdpeers.UserOf(application)] != "")
+	client.foreign = !client.asks && (legacy.Key != "" || users[etcdpeers.UserOf(application)] != "")
 	return client, cmp.Or(applicationErr, unitsErr, offerErr, legacyErr, requestsErr)
 }
 

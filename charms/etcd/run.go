@@ -6,86 +6,90 @@ import (
 	"net/netip"
 	"strconv"
 
+	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/flags"
 	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
+	"leadline/lib/charm/cos"
+	"leadline/lib/charm/unit"
 	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
 	"leadline/lib/juju/rolling"
 	"leadline/lib/machine/supervisor"
+	"leadline/lib/release/payload"
 )
 
-func (m *member) runEtcd(ctx context.Context) error {
-	if err := errors.Join(m.standIn(ctx), m.SetPorts(ctx, juju.TCP(m.seat.Port)), m.installLauncher(), m.restartOnEviction()); err != nil {
-		return err
+func runEtcd(ctx context.Context, n network, payloads unit.Payloads) (network, error) {
+	if err := errors.Join(n.standIn(ctx), n.SetPorts(ctx, juju.TCP(n.server.Port)), n.installLauncher(), n.restartOnEviction()); err != nil {
+		return n, err
 	}
-	founding := m.origin.Founding
-	err := m.ensure(ctx)
-	if founding && !m.origin.Founding && err == nil {
+	founding := n.origin.Founding
+	err := n.ensure(ctx, payloads.Active)
+	if founding && !n.origin.Founding && err == nil {
 		// Once more as an existing member, which makes no empty cluster should its disk go missing.
-		if err = m.stopEtcd(ctx); err == nil {
-			err = m.ensure(ctx)
+		if err = n.stopEtcd(ctx); err == nil {
+			err = n.ensure(ctx, payloads.Active)
 		}
 	}
-	return err
+	return n, err
 }
 
-func (m *member) ensure(ctx context.Context) error {
+func (n *network) ensure(ctx context.Context, release *payload.Payload) error {
 	var deferred error
-	service := m.service()
+	service := n.service(release)
 	service.Permit = func(ctx context.Context) error {
-		deferred = m.permitRestart(ctx)
+		deferred = n.permitRestart(ctx)
 		return deferred
 	}
-	outcome := m.Services.Ensure(ctx, service)
+	outcome := n.Services.Ensure(ctx, service)
 	if hasCode(outcome, supervisor.CodeStarting) {
 		outcome = nil // The health check covers quorum and alarms, of which later flags tell more.
 	}
-	m.me.Listening = flags.Serves(outcome)
+	n.me.Listening = flags.Serves(outcome)
 	if deferred == nil {
-		m.me.Server, m.memory.Server = m.seat, m.seat
+		n.me.Server, n.memory.Server = n.server, n.server
 	}
-	if err := errors.Join(m.noteData(), m.installTools()); err != nil {
+	if err := errors.Join(n.noteData(), n.installTools()); err != nil {
 		return err
 	}
 	return outcome
 }
 
 // permitRestart lets members restart one at a time, and none whose absence would cost quorum that need not be lost.
-func (m *member) permitRestart(ctx context.Context) error {
-	list := m.knownMembers()
+func (n *network) permitRestart(ctx context.Context) error {
+	list := n.knownMembers()
 	if len(list.Voters()) < 2 {
 		return nil
 	}
-	if absent := m.absentVoters(list); len(absent) > 0 && len(list.Voters())-len(absent) <= list.Quorum() {
+	if absent := n.absentVoters(list); len(absent) > 0 && len(list.Voters())-len(absent) <= list.Quorum() {
 		// Members that have moved together would each wait for the other, who cannot find it.
-		if m.me.Server.Addr != m.seat.Addr {
+		if n.me.Server.Addr != n.server.Addr {
 			return nil
 		}
 		return reason.Waiting(rolling.CodeAwaitingTurn, "new settings apply once %s is back: a restart now would lose quorum", absent[0])
 	}
-	return m.turn.Take(ctx)
+	return n.turn.Take(ctx)
 }
 
-func (m *member) service() supervisor.Service {
-	everywhere := etcdrel.Server{Addr: netip.IPv4Unspecified(), Port: m.seat.Port, PeerPort: m.seat.PeerPort}
-	files, state, initial, heartbeat, election := m.TLS(memberName), "existing", m.origin.Initial, m.settings.Heartbeat, m.settings.Election
-	if m.origin.Founding {
+func (d *data) service(release *payload.Payload) supervisor.Service {
+	everywhere := etcdrel.Server{Addr: netip.IPv4Unspecified(), Port: d.server.Port, PeerPort: d.server.PeerPort}
+	files, state, initial, heartbeat, election := d.TLS(memberName), "existing", d.origin.Initial, d.settings.Heartbeat, d.settings.Election
+	if d.origin.Founding {
 		// A founder is alone for this one run, and has nobody to wait for before it elects itself.
-		state, initial, heartbeat, election = "new", etcdadmin.NameOf(m.name)+"="+m.seat.PeerURL(), 10, 50
+		state, initial, heartbeat, election = "new", etcdadmin.NameOf(d.name)+"="+d.server.PeerURL(), 10, 50
 	}
-	service := m.Service(m.payload, etcdunit.Service)
-	service.Program = m.launcher()
+	service := d.Service(release, etcdunit.Service)
+	service.Program = d.launcher()
 	service.Args = options.Args{
-		{Name: "name", Value: etcdadmin.NameOf(m.name)},
-		{Name: "data-dir", Value: m.store.DataDir()},
+		{Name: "name", Value: etcdadmin.NameOf(d.name)},
+		{Name: "data-dir", Value: d.store.DataDir()},
 		{Name: "initial-cluster-state", Value: state},
 		{Name: "listen-client-urls", Value: everywhere.URL()},
 		{Name: "listen-peer-urls", Value: everywhere.PeerURL()},
-		{Name: "advertise-client-urls", Value: m.seat.URL()},
-		{Name: "initial-advertise-peer-urls", Value: m.seat.PeerURL()},
+		{Name: "advertise-client-urls", Value: d.server.URL()},
+		{Name: "initial-advertise-peer-urls", Value: d.server.PeerURL()},
 
 		{Name: "cert-file", Value: files.Cert},
 		{Name: "key-file", Value: files.Key},
@@ -99,30 +103,34 @@ func (m *member) service() supervisor.Service {
 
 		{Name: "heartbeat-interval", Value: strconv.Itoa(heartbeat)},
 		{Name: "election-timeout", Value: strconv.Itoa(election)},
-		{Name: "snapshot-count", Value: strconv.Itoa(m.settings.SnapshotCount)},
-		{Name: "quota-backend-bytes", Value: strconv.FormatUint(m.settings.Quota, 10)},
+		{Name: "snapshot-count", Value: strconv.Itoa(d.settings.SnapshotCount)},
+		{Name: "quota-backend-bytes", Value: strconv.FormatUint(d.settings.Quota, 10)},
 		{Name: "watch-progress-notify-interval", Value: "5s"},
 		{Name: "feature-gates", Value: "InitialCorruptCheck=true"},
 	}
-	service.StartArgs = options.Args{{Name: "initial-cluster", Value: initial}, {Name: "initial-cluster-token", Value: m.Token(m.generation)}}
-	service.Overrides = []supervisor.Override{{Option: "etcd-extra-args", Args: m.settings.ExtraArgs}}
-	service.Health = supervisor.Health{URL: etcdunit.LocalURL(m.seat) + etcdunit.HealthPath, TLS: m.AdminTLS()}
+	service.StartArgs = options.Args{{Name: "initial-cluster", Value: initial}, {Name: "initial-cluster-token", Value: d.Token(d.generation)}}
+	service.Overrides = []supervisor.Override{{Option: "etcd-extra-args", Args: d.settings.ExtraArgs}}
+	service.Health = supervisor.Health{URL: etcdunit.LocalURL(d.server) + etcdunit.HealthPath, TLS: d.AdminTLS()}
 	return service
 }
 
-func (m *member) installTools() error {
-	admin := m.AdminTLS()
+func (p peers) installTools() error {
+	admin := p.AdminTLS()
 	return errors.Join(
-		m.InstallTool(m.Paths.Program("etcdutl"), nil),
-		m.InstallTool(m.Paths.Program("etcdctl"), map[string]string{
-			"ETCDCTL_ENDPOINTS": etcdunit.LocalURL(m.me.Server), "ETCDCTL_CACERT": admin.CA, "ETCDCTL_CERT": admin.Cert, "ETCDCTL_KEY": admin.Key,
+		p.InstallTool(p.Paths.Program("etcdutl"), nil),
+		p.InstallTool(p.Paths.Program("etcdctl"), map[string]string{
+			"ETCDCTL_ENDPOINTS": etcdunit.LocalURL(p.me.Server), "ETCDCTL_CACERT": admin.CA, "ETCDCTL_CERT": admin.Cert, "ETCDCTL_KEY": admin.Key,
 		}))
 }
 
-func (m *member) stopEtcd(ctx context.Context) error {
-	if !m.Services.Started(etcdunit.Service) {
+func (p peers) stopEtcd(ctx context.Context) error {
+	if !p.Services.Started(etcdunit.Service) {
 		return nil
 	}
-	m.me.Listening = false
-	return m.Services.Stop(ctx, etcdunit.Service)
+	p.me.Listening = false
+	return p.Services.Stop(ctx, etcdunit.Service)
+}
+
+func offerMetrics(ctx context.Context, n network) error {
+	return cos.Offer(ctx, n.Unit, agentapi.MetricsSource{Name: "etcd", URL: etcdunit.LocalURL(n.me.Server) + "/metrics", TLS: n.AdminTLS()})
 }

@@ -24,20 +24,20 @@ func Serve(ctx context.Context, paths layout.Paths) error {
 }
 
 // keepSnapshots gives the agent its schedule, and tells how that is going.
-func (m *member) keepSnapshots(ctx context.Context) error {
-	files := etcdschedule.Files{Paths: m.Paths}
-	if err := m.signData(ctx); err != nil {
+func keepSnapshots(ctx context.Context, q quorum) error {
+	files := etcdschedule.Files{Paths: q.Paths}
+	if err := q.signData(ctx); err != nil {
 		return err
 	}
-	if m.settings.SnapshotInterval == 0 {
+	if q.settings.SnapshotInterval == 0 {
 		return files.Cancel()
 	}
 	schedule := etcdschedule.Schedule{
-		URL: etcdunit.LocalURL(m.me.Server), TLS: m.AdminTLS(), Dir: m.store.Dir, Interval: m.settings.SnapshotInterval, Retention: m.settings.Retention,
+		URL: etcdunit.LocalURL(q.me.Server), TLS: q.AdminTLS(), Dir: q.store.Dir, Interval: q.settings.SnapshotInterval, Retention: q.settings.Retention,
 	}
 	var remoteErr error
-	if m.settings.S3.Host != "" {
-		schedule.Remote, remoteErr = m.Remote(ctx, m.settings)
+	if q.settings.S3.Host != "" {
+		schedule.Remote, remoteErr = q.Remote(ctx, q.settings)
 	}
 	if remoteErr != nil && !hasCode(remoteErr, etcdunit.CodeS3Credentials) {
 		last, _, _ := files.Schedule() // Set fails on a file that this cannot read.
@@ -51,10 +51,10 @@ func (m *member) keepSnapshots(ctx context.Context) error {
 		return err
 	}
 	current := outcome.Of == schedule.Sum()
-	if current && m.Now().Before(outcome.Next) {
-		m.WakeAt(outcome.Next.Add(2 * loop.Busy))
+	if current && q.Now().Before(outcome.Next) {
+		q.WakeAt(outcome.Next.Add(2 * loop.Busy))
 	} else {
-		m.Retry()
+		q.Retry()
 	}
 	if !current {
 		return nil
@@ -63,13 +63,13 @@ func (m *member) keepSnapshots(ctx context.Context) error {
 }
 
 // signData has the data say whose it is, so that restore knows another cluster's snapshot.
-func (m *member) signData(ctx context.Context) error {
-	lineage, err := m.Lineage()
+func (q *quorum) signData(ctx context.Context) error {
+	lineage, err := q.Lineage()
 	if err != nil {
 		return err
 	}
-	if signed, err := m.local.Get(ctx, etcdbackup.LineageKey); err != nil || signed == lineage {
+	if signed, err := q.local.Get(ctx, etcdbackup.LineageKey); err != nil || signed == lineage {
 		return err
 	}
-	return m.local.Put(ctx, etcdbackup.LineageKey, lineage)
+	return q.local.Put(ctx, etcdbackup.LineageKey, lineage)
 }

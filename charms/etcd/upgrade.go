@@ -6,12 +6,13 @@ import (
 
 	"leadline/lib/charm/unit"
 	"leadline/lib/charm/upgrade"
+	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/etcd/etcdbackup"
 	"leadline/lib/etcd/etcdpeers"
 	"leadline/lib/etcd/etcdunit"
 )
 
-func (m *member) upgrader() *upgrade.Upgrader {
+func (m member) upgrader() *upgrade.Upgrader {
 	return &upgrade.Upgrader{
 		Unit:      m.Unit,
 		Endpoints: unit.Endpoints{Peers: etcdpeers.Endpoint},
@@ -27,8 +28,8 @@ func (m *member) upgrader() *upgrade.Upgrader {
 }
 
 // answerSnapshots takes the one that the master asks for before it upgrades. No other client can fill the disk with them.
-func (m *member) answerSnapshots(ctx context.Context) error {
-	clients, err := m.ownersRelations(ctx)
+func (m member) answerSnapshots(ctx context.Context, access etcdpeers.Access) error {
+	clients, err := m.ownersRelations(ctx, access)
 	if err != nil {
 		return err
 	}
@@ -36,16 +37,13 @@ func (m *member) answerSnapshots(ctx context.Context) error {
 }
 
 // takeSnapshot saves one of the kind that is never deleted.
-func (m *member) takeSnapshot(ctx context.Context) (path string, err error) {
+func (m member) takeSnapshot(ctx context.Context) (path string, err error) {
 	store, _, err := m.Store(ctx)
 	if err != nil {
 		return "", err
 	}
-	local, err := m.DialLocal()
-	if err != nil {
-		return "", err
-	}
-	defer local.Close()
-	snapshot, err := etcdbackup.Folder(store.Snapshots()).Take(ctx, local, etcdbackup.Manual, m.Now())
-	return snapshot.Path, err
+	return etcdunit.Ask(ctx, m.Local, m.Self(), func(local etcdadmin.Client, ctx context.Context) (string, error) {
+		snapshot, err := etcdbackup.Folder(store.Snapshots()).Take(ctx, local, etcdbackup.Manual, m.Now())
+		return snapshot.Path, err
+	})
 }

@@ -5,6 +5,7 @@ package etcdpeers
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -155,12 +156,7 @@ func (v View) Holders(generation Generation) []juju.UnitName {
 
 // Units returns the units that have joined, oldest first.
 func (v View) Units() []juju.UnitName {
-	units := make([]juju.UnitName, 0, len(v.Peers))
-	for unit := range v.Peers {
-		units = append(units, unit)
-	}
-	slices.SortFunc(units, juju.UnitName.Compare)
-	return units
+	return slices.SortedFunc(maps.Keys(v.Peers), juju.UnitName.Compare)
 }
 
 // Gone reports whether a unit has been removed. One that is only off has not.

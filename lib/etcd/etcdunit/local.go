@@ -172,6 +172,24 @@ func (n Local) Connect(member etcdadmin.Member) (etcdadmin.Client, error) {
 	}
 }
 
+// Self stands for the unit's own member.
+func (n Local) Self() etcdadmin.Member { return etcdadmin.Member{Name: etcdadmin.NameOf(n.Hook.Unit)} }
+
+// Ask calls one member, over a connection of its own.
+func Ask[T any](ctx context.Context, n Local, member etcdadmin.Member, call func(etcdadmin.Client, context.Context) (T, error)) (answer T, err error) {
+	client, err := n.Connect(member)
+	if err != nil {
+		return answer, err
+	}
+	defer client.Close()
+	return call(client, ctx)
+}
+
+// StatusOf returns what a member says of itself.
+func (n Local) StatusOf(ctx context.Context, member etcdadmin.Member) (etcdadmin.Status, error) {
+	return Ask(ctx, n, member, etcdadmin.Client.Status)
+}
+
 // Peers is the peer relation with what it holds.
 type Peers struct {
 	etcdpeers.View
