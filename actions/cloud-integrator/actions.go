@@ -2,6 +2,7 @@
 package cloudintegrator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -93,14 +94,11 @@ func repair(ctx context.Context, i integrator.Integrator) (juju.Results, error) 
 }
 
 func purge(ctx context.Context, i integrator.Integrator) (juju.Results, error) {
-	params, err := juju.Params[struct {
+	params, paramsErr := juju.Params[struct {
 		DryRun bool `json:"dry-run"`
 	}](ctx, i.Hook)
-	if err != nil {
-		return nil, err
-	}
-	controller, err := i.ControllerOptions(ctx)
-	if err != nil {
+	controller, optionsErr := i.ControllerOptions(ctx)
+	if err := cmp.Or(paramsErr, optionsErr); err != nil {
 		return nil, err
 	}
 	parts := []cloud.Part{cloud.Repairs}

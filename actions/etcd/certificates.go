@@ -23,13 +23,7 @@ import (
 
 // rotateCertificates works on any unit, since all follow the highest epoch among them.
 func (o runner) rotateCertificates(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
-	cluster, err := o.Cluster(ctx)
-	if err != nil {
-		return nil, err
-	}
-	me := cluster.Peers[o.Hook.Unit]
-	me.Epoch = cluster.Epoch() + 1
-	if err := etcdpeers.PeerKey.Write(ctx, cluster.Relation.Mine(), me); err != nil {
+	if err := o.tellPeers(ctx, func(me *etcdpeers.Peer, all etcdpeers.View) { me.Epoch = all.Epoch() + 1 }); err != nil {
 		return nil, err
 	}
 	return juju.Results{"outcome": "every member and related client gets a new certificate"}, nil
@@ -77,12 +71,16 @@ func (o runner) packageCredentials(ctx context.Context, local etcdadmin.Client) 
 
 // record tells the peers of credentials. Any unit may, since all take the union of what they hear.
 func (o runner) record(ctx context.Context, credentials ...etcdpeers.Credential) error {
+	return o.tellPeers(ctx, func(me *etcdpeers.Peer, _ etcdpeers.View) { me.Credentials = append(me.Credentials, credentials...) })
+}
+
+func (o runner) tellPeers(ctx context.Context, edit func(me *etcdpeers.Peer, all etcdpeers.View)) error {
 	cluster, err := o.Cluster(ctx)
 	if err != nil {
 		return err
 	}
 	me := cluster.Peers[o.Hook.Unit]
-	me.Credentials = append(me.Credentials, credentials...)
+	edit(&me, cluster.View)
 	return etcdpeers.PeerKey.Write(ctx, cluster.Relation.Mine(), me)
 }
 

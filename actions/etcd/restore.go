@@ -55,16 +55,13 @@ func (o runner) prepareRecovery(ctx context.Context) (recovery, error) {
 }
 
 func (o runner) restore(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
-	params, err := juju.Params[struct {
+	params, paramsErr := juju.Params[struct {
 		File    string `json:"file"`
 		SHA256  string `json:"sha256"`
 		Foreign bool   `json:"foreign"`
 	}](ctx, o.Hook)
-	if err != nil {
-		return nil, err
-	}
 	s, err := o.prepareRecovery(ctx)
-	if err != nil {
+	if err := cmp.Or(paramsErr, err); err != nil {
 		return nil, err
 	}
 	snapshot, fetched, err := s.open(ctx, options.Trim(params.File))
@@ -116,15 +113,12 @@ func (s recovery) empty(ctx context.Context) bool {
 }
 
 func (o runner) rebuild(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
-	params, err := juju.Params[struct {
+	params, paramsErr := juju.Params[struct {
 		From  string `json:"from"`
 		Force bool   `json:"force"`
 	}](ctx, o.Hook)
-	if err != nil {
-		return nil, err
-	}
 	s, err := o.prepareRecovery(ctx)
-	if err != nil {
+	if err := cmp.Or(paramsErr, err); err != nil {
 		return nil, err
 	}
 	from := options.Trim(params.From)
@@ -213,8 +207,7 @@ func (s recovery) stage(ctx context.Context, seed etcddata.Seed, contents etcdba
 		outcome = fmt.Sprintf("unless another member says within %s that it has quorum or newer data, %s", etcdpeers.Silence, outcome)
 	}
 	return juju.Results{
-		"revision": strconv.FormatInt(contents.Revision, 10), "keys": strconv.Itoa(contents.Keys), "old-data": s.store.Aside(),
-		"outcome": outcome,
+		"revision": strconv.FormatInt(contents.Revision, 10), "keys": strconv.Itoa(contents.Keys), "old-data": s.store.Aside(), "outcome": outcome,
 	}, nil
 }
 

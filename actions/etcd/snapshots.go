@@ -21,15 +21,12 @@ import (
 )
 
 func (o runner) snapshot(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
-	params, err := juju.Params[struct {
+	params, paramsErr := juju.Params[struct {
 		Target string `json:"target"`
 	}](ctx, o.Hook)
-	if err != nil {
-		return nil, err
-	}
 	store, _, storeErr := o.Store(ctx)
 	settings, settingsErr := o.settings(ctx)
-	if err := errors.Join(storeErr, settingsErr); err != nil {
+	if err := errors.Join(paramsErr, storeErr, settingsErr); err != nil {
 		return nil, err
 	}
 	folder := cmp.Or(options.Trim(params.Target), store.Snapshots())

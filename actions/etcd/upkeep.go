@@ -56,15 +56,12 @@ func (o runner) health(ctx context.Context, local etcdadmin.Client) (juju.Result
 }
 
 func (o runner) compact(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
-	params, err := juju.Params[struct {
+	params, paramsErr := juju.Params[struct {
 		Revision int64 `json:"revision"`
 		Physical bool  `json:"physical"`
 	}](ctx, o.Hook)
-	if err != nil {
-		return nil, err
-	}
-	status, err := local.Status(ctx)
-	if err != nil {
+	status, statusErr := local.Status(ctx)
+	if err := cmp.Or(paramsErr, statusErr); err != nil {
 		return nil, err
 	}
 	revision := cmp.Or(params.Revision, status.Revision)

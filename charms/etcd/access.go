@@ -188,13 +188,12 @@ func (r related) users(have etcdadmin.Users, roots []string) etcdadmin.Users {
 
 // restartOnEviction ends the watches of whoever has lost the right to them.
 func (d *data) restartOnEviction() error {
-	evictions := d.cluster.Access.Evictions
-	if evictions > d.memory.Evictions {
+	if d.cluster.Access.Evictions > d.memory.Evictions {
 		if err := d.Services.Outdate(etcdunit.Service); err != nil {
 			return err
 		}
 	}
-	d.memory.Evictions = evictions
+	d.memory.Evictions = d.cluster.Access.Evictions
 	return nil
 }
 

@@ -40,7 +40,7 @@ func readData(ctx context.Context, p peers) (data, error) {
 
 func (d *data) hasData() bool { return d.origin.Unit != "" }
 
-// find finds the member's data. It swaps in what a restore has staged, and
+// find looks for the member's data. It swaps in what a restore has staged, and
 // puts aside what no longer belongs to the cluster.
 func (d *data) find(ctx context.Context) (err error) {
 	if d.memory, err = d.Recall(); err != nil {

@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -36,12 +37,9 @@ func (m member) withdraw(ctx context.Context, store etcddata.Store) error {
 		return err
 	}
 	defer local.Close()
-	goal, err := m.Goal(ctx)
-	if err != nil {
-		return err
-	}
-	memory, err := m.Recall()
-	if err != nil {
+	goal, goalErr := m.Goal(ctx)
+	memory, memoryErr := m.Recall()
+	if err := cmp.Or(goalErr, memoryErr); err != nil {
 		return err
 	}
 	d := departure{member: m, local: local, id: memory.Member, goal: goal}
@@ -65,10 +63,10 @@ var errLast = errors.New("no other voter stays")
 
 // departure is one member's way out of the member list.
 type departure struct {
-	member member
-	local  etcdadmin.Client
-	id     etcdadmin.ID
-	goal   juju.Goal
+	member
+	local etcdadmin.Client
+	id    etcdadmin.ID
+	goal  juju.Goal
 	// remaining are the members that stay.
 	remaining []etcdadmin.Member
 	// evicts is set once the voters that are down have had their time to come back.
@@ -89,7 +87,7 @@ func (d *departure) try(ctx context.Context) error {
 		unit, exists := d.goal.Units[other.Unit()]
 		return other.ID == d.id || !exists || unit.Dying()
 	})
-	absent := d.member.silentVoters(ctx, list, d.id)
+	absent := d.silentVoters(ctx, list, d.id)
 	present := slices.DeleteFunc(slices.Clone(d.remaining), func(other etcdadmin.Member) bool { return slices.Contains(absent, other) })
 	if len(d.remaining) == 0 || len(present) == 0 && d.evicts {
 		return errLast
@@ -99,7 +97,7 @@ func (d *departure) try(ctx context.Context) error {
 		return d.evict(ctx, first)
 	}
 	d.remaining = present
-	voters := slices.DeleteFunc(slices.Clone(d.remaining), func(other etcdadmin.Member) bool { return other.Learner })
+	voters := etcdadmin.MemberList{Members: present}.Voters()
 	if len(voters) == 0 {
 		if err := d.local.Promote(ctx, d.remaining[0].ID); err != nil {
 			return err
@@ -123,7 +121,7 @@ func (d *departure) evict(ctx context.Context, voter etcdadmin.Member) error {
 	if err := d.local.Remove(ctx, voter.ID); err != nil {
 		return err
 	}
-	d.member.Log(ctx, "removed %s first: it is down, and the others would have had no quorum", voter)
+	d.Log(ctx, "removed %s first: it is down, and the others would have had no quorum", voter)
 	return d.try(ctx)
 }
 
@@ -131,7 +129,7 @@ func (d *departure) evict(ctx context.Context, voter etcdadmin.Member) error {
 // it was removed before it could say so.
 func (d *departure) removeThroughOther(ctx context.Context, silence error) error {
 	for _, other := range d.remaining {
-		client, err := d.member.Connect(other)
+		client, err := d.Connect(other)
 		if err == nil && errors.Join(client.Remove(ctx, d.id), client.Close()) == nil {
 			return nil
 		}

@@ -4,6 +4,7 @@ package etcdbackup
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -66,10 +67,9 @@ func Verify(path string) (Snapshot, error) {
 		return Snapshot{}, fmt.Errorf("%s is not an etcd snapshot; unpack it first if it is an archive", path)
 	}
 	hash, trailer := sha256.New(), make([]byte, sha256.Size)
-	if _, err := io.CopyN(hash, file, info.Size()-sha256.Size); err != nil {
-		return Snapshot{}, fmt.Errorf("cannot read %s: %w", path, err)
-	}
-	if _, err := io.ReadFull(file, trailer); err != nil {
+	_, bodyErr := io.CopyN(hash, file, info.Size()-sha256.Size)
+	_, trailerErr := io.ReadFull(file, trailer)
+	if err := cmp.Or(bodyErr, trailerErr); err != nil {
 		return Snapshot{}, fmt.Errorf("cannot read %s: %w", path, err)
 	}
 	if info.Size()%sector != sha256.Size || !bytes.Equal(hash.Sum(nil), trailer) {

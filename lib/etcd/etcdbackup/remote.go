@@ -19,9 +19,6 @@ type Remote struct {
 	Lineage string `json:"lineage"`
 }
 
-// Open returns the folder at At, which all clusters share.
-func (r Remote) Open() (Bucket, error) { return Open(r.At, r.AccessKey, r.SecretKey, r.Proxy) }
-
 // Copy puts a snapshot in the cluster's folder, and returns its URL.
 // That comes with an error too, if only the deletion of older snapshots has failed.
 func (r Remote) Copy(ctx context.Context, file string, keep Retention, now time.Time) (string, error) {
@@ -29,7 +26,7 @@ func (r Remote) Copy(ctx context.Context, file string, keep Retention, now time.
 	if err != nil {
 		return "", err
 	}
-	bucket = bucket.Under(r.Lineage)
+	bucket.at.Prefix = bucket.key(r.Lineage)
 	// A listing finds out quickly that the store is down, where an upload would hang.
 	there, err := bucket.List(ctx)
 	if err != nil {

@@ -21,7 +21,6 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"leadline/lib/base/options"
-	"leadline/lib/juju"
 )
 
 const (
@@ -75,24 +74,18 @@ type Bucket struct {
 	at     Location
 }
 
-// Open returns the bucket, without talking to it yet.
-func Open(at Location, accessKey, secretKey string, proxy juju.Proxy) (Bucket, error) {
-	transport, err := minio.DefaultTransport(!at.Plain)
+// Open returns the folder at At, which all clusters share, without talking to the store yet.
+func (r Remote) Open() (Bucket, error) {
+	transport, err := minio.DefaultTransport(!r.At.Plain)
 	if err != nil {
 		return Bucket{}, err
 	}
-	choose := (&httpproxy.Config{HTTPProxy: proxy.HTTP, HTTPSProxy: proxy.HTTPS, NoProxy: proxy.Exceptions}).ProxyFunc()
-	transport.Proxy = func(r *http.Request) (*url.URL, error) { return choose(r.URL) }
-	client, err := minio.New(at.Host, &minio.Options{
-		Creds: credentials.NewStaticV4(accessKey, secretKey, ""), Secure: !at.Plain, Region: at.Region, Transport: transport, MaxRetries: 2,
+	choose := (&httpproxy.Config{HTTPProxy: r.Proxy.HTTP, HTTPSProxy: r.Proxy.HTTPS, NoProxy: r.Proxy.Exceptions}).ProxyFunc()
+	transport.Proxy = func(request *http.Request) (*url.URL, error) { return choose(request.URL) }
+	client, err := minio.New(r.At.Host, &minio.Options{
+		Creds: credentials.NewStaticV4(r.AccessKey, r.SecretKey, ""), Secure: !r.At.Plain, Region: r.At.Region, Transport: transport, MaxRetries: 2,
 	})
-	return Bucket{client: client, at: at}, err
-}
-
-// Under returns the same bucket at a folder below this one.
-func (b Bucket) Under(folder string) Bucket {
-	b.at.Prefix = b.key(folder)
-	return b
+	return Bucket{client: client, at: r.At}, err
 }
 
 func (b Bucket) key(name string) string { return path.Join(b.at.Prefix, name) }

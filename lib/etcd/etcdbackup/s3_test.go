@@ -9,8 +9,6 @@ import (
 	"sync"
 	"testing"
 	"time"
-
-	"leadline/lib/juju"
 )
 
 // listingStore answers a listing with fixed names, and records what is deleted.
@@ -43,7 +41,7 @@ func TestABucketLosesOnlyOldScheduledSnapshots(t *testing.T) {
 	}}
 	server := httptest.NewServer(store)
 
-	bucket, err := Open(Location{Host: server.Listener.Addr().String(), Plain: true, Bucket: "backups", Prefix: "ours", Region: "here"}, "key", "secret", juju.Proxy{})
+	bucket, err := Remote{At: Location{Host: server.Listener.Addr().String(), Plain: true, Bucket: "backups", Prefix: "ours", Region: "here"}, AccessKey: "key", SecretKey: "secret"}.Open()
 	if err == nil {
 		err = bucket.Prune(t.Context(), Retention{Newest: 1}, now)
 	}

@@ -11,10 +11,10 @@ import (
 
 func TestNext(t *testing.T) {
 	generation := Generation{Number: 1, Founder: "etcd/0"}
-	seat := func(host byte) etcdrel.Server {
+	server := func(host byte) etcdrel.Server {
 		return etcdrel.Server{Addr: netip.AddrFrom4([4]byte{10, 0, 0, host}), PeerPort: 2380}
 	}
-	both := []netip.AddrPort{Peer{Server: seat(1)}.PeerPort(), Peer{Server: seat(2)}.PeerPort()}
+	both := []netip.AddrPort{Peer{Server: server(1)}.PeerPort(), Peer{Server: server(2)}.PeerPort()}
 	for name, c := range map[string]struct {
 		edit   func(voter, newcomer *Peer)
 		others []etcdadmin.Member
@@ -24,7 +24,7 @@ func TestNext(t *testing.T) {
 		"only outwards":          {edit: func(voter, _ *Peer) { voter.Reaches = nil }},
 		"only inwards":           {edit: func(_, newcomer *Peer) { newcomer.Reaches = nil }},
 		"for other data":         {edit: func(_, newcomer *Peer) { newcomer.Generation.Number++ }},
-		"added and not started":  {others: []etcdadmin.Member{{ID: 2, PeerURL: seat(2).PeerURL(), Learner: true}}},
+		"added and not started":  {others: []etcdadmin.Member{{ID: 2, PeerURL: server(2).PeerURL(), Learner: true}}},
 		"started":                {others: []etcdadmin.Member{{ID: 2, Name: "etcd-1", Learner: true}}, want: "promote etcd/1"},
 		"a unit that is gone":    {others: []etcdadmin.Member{{ID: 2, Name: "etcd-7"}}, want: "remove etcd/7"},
 		"nobody's learner":       {others: []etcdadmin.Member{{ID: 2, PeerURL: "https://gone", Learner: true}}, want: "remove https://gone"},
@@ -32,8 +32,8 @@ func TestNext(t *testing.T) {
 		"a member with no data":  {others: []etcdadmin.Member{{ID: 2, Name: "etcd-1"}}, edit: func(_, newcomer *Peer) { newcomer.Abandoned = 2 }, want: "remove etcd/1"},
 		"a voter not heard from": {others: []etcdadmin.Member{{ID: 2, Name: "etcd-2"}}},
 	} {
-		voter := Peer{Server: seat(1), Listening: true, Reaches: both, Generation: generation, HasData: true}
-		newcomer := Peer{Server: seat(2), Listening: true, Reaches: both, Generation: generation, Candidate: true}
+		voter := Peer{Server: server(1), Listening: true, Reaches: both, Generation: generation, HasData: true}
+		newcomer := Peer{Server: server(2), Listening: true, Reaches: both, Generation: generation, Candidate: true}
 		if c.edit != nil {
 			c.edit(&voter, &newcomer)
 		}

@@ -218,15 +218,12 @@ func (n Local) Cluster(ctx context.Context) (Peers, error) {
 		c.Peers[other.Unit] = other.Value
 	}
 	// The leader works out again what it has no good copy of. The others wait for that.
-	if stored.Damaged(recordErr) || stored.Damaged(accessErr) {
-		if leader, _ := n.IsLeader(ctx); leader {
-			if stored.Damaged(recordErr) {
-				c.Cluster, recordErr = c.NextCluster(), nil
-			}
-			if stored.Damaged(accessErr) {
-				accessErr = nil
-			}
-		}
+	leader, _ := n.IsLeader(ctx)
+	if leader && stored.Damaged(recordErr) {
+		c.Cluster, recordErr = c.NextCluster(), nil
+	}
+	if leader && stored.Damaged(accessErr) {
+		accessErr = nil
 	}
 	if err := errors.Join(goalErr, othersErr, mineErr, recordErr, accessErr); err != nil {
 		return Peers{}, err
