@@ -14,6 +14,8 @@ const (
 const (
 	// VolumeFolder holds a node's local volumes, and outlasts its unit.
 	VolumeFolder = "/var/lib/local-path"
+	// DirectoryNamespace holds what nodes may know of each other's pods, to enforce NetworkPolicy.
+	DirectoryNamespace = "leadline-pods"
 	// DefaultClassAnnotation is "true" on the StorageClass of claims that name none.
 	DefaultClassAnnotation = "storageclass.kubernetes.io/is-default-class"
 )

@@ -74,7 +74,7 @@ func (o rawOptions) parse() (settings, error) {
 
 // choose sets s.choice. With an error it is the last good one, if there is any.
 func (s *installer) choose(ctx context.Context) error {
-	ties, err := s.Ties(ctx, s.endpoints)
+	ties, err := s.RelationsOn(ctx, s.endpoints)
 	if err != nil {
 		return err
 	}

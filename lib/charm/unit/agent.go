@@ -65,8 +65,8 @@ func (u *Unit) installAgent() (revision string, err error) {
 	return revision, os.Chtimes(target, want.ModTime(), want.ModTime())
 }
 
-// briefing is what one evaluation has told the agent, and has heard from it since.
-type briefing struct {
+// agentState is what one evaluation has told the agent, and has heard from it since.
+type agentState struct {
 	plan agentapi.Plan
 	// saved is the plan as its file holds it, and nil until that has been read.
 	saved  []byte
@@ -75,8 +75,8 @@ type briefing struct {
 
 // Plan returns the agent's plan as it stands, which is not to be changed but through Assign.
 func (u *Unit) Plan(ctx context.Context) (agentapi.Plan, error) {
-	if u.briefing.saved != nil {
-		return u.briefing.plan, nil
+	if u.agentState.saved != nil {
+		return u.agentState.plan, nil
 	}
 	file := agentapi.PlanFile(u.Paths)
 	plan, _, err := stored.LoadOrSpare[agentapi.Plan](file)
@@ -90,34 +90,34 @@ func (u *Unit) Plan(ctx context.Context) (agentapi.Plan, error) {
 }
 
 func (u *Unit) editPlan(ctx context.Context, edit func(*agentapi.Plan)) (err error) {
-	b := &u.briefing
-	if b.plan, err = u.Plan(ctx); err != nil {
+	state := &u.agentState
+	if state.plan, err = u.Plan(ctx); err != nil {
 		return err
 	}
-	edit(&b.plan)
-	encoded, err := stored.Encode(b.plan)
-	if err != nil || bytes.Equal(encoded, b.saved) {
+	edit(&state.plan)
+	encoded, err := stored.Encode(state.plan)
+	if err != nil || bytes.Equal(encoded, state.saved) {
 		return err
 	}
-	b.saved, b.report = nil, nil
-	if err := stored.SaveWithSpare(agentapi.PlanFile(u.Paths), b.plan); err != nil {
+	state.saved, state.report = nil, nil
+	if err := stored.SaveWithSpare(agentapi.PlanFile(u.Paths), state.plan); err != nil {
 		return err
 	}
-	b.saved = encoded
+	state.saved = encoded
 	return nil
 }
 
 // Report returns what the agent has found. It asks once for each plan, since
 // the agent wakes the charm for whatever changes afterwards.
 func (u *Unit) Report(ctx context.Context) (agentapi.Report, error) {
-	if u.briefing.report == nil {
+	if u.agentState.report == nil {
 		report, err := u.Agent.Report(ctx)
 		if err != nil {
 			return report, err
 		}
-		u.briefing.report = &report
+		u.agentState.report = &report
 	}
-	return *u.briefing.report, nil
+	return *u.agentState.report, nil
 }
 
 // UpdatePlan changes the agent's plan. The agent has taken it up on return.
@@ -129,13 +129,13 @@ func (u *Unit) UpdatePlan(ctx context.Context, edit func(*agentapi.Plan)) (agent
 }
 
 // Await returns the agent's report once it is ready, or as it is when the
-// hook's patience is spent. The agent wakes the charm for what comes later.
+// hook has waited long enough. The agent wakes the charm for what comes later.
 func (u *Unit) Await(ctx context.Context, ready func(agentapi.Report) bool) (report agentapi.Report, err error) {
 	u.Wait.Until(ctx, func() bool {
 		if report, err = u.Report(ctx); err != nil || ready(report) {
 			return true
 		}
-		u.briefing.report = nil
+		u.agentState.report = nil
 		return false
 	})
 	return report, err

@@ -20,8 +20,8 @@ type Relations struct {
 	Peers, Workers, Masters []juju.Relation
 }
 
-// Ties returns the unit's relations on the endpoints.
-func (u *Unit) Ties(ctx context.Context, endpoints Endpoints) (ties Relations, err error) {
+// RelationsOn returns the unit's relations on the endpoints.
+func (u *Unit) RelationsOn(ctx context.Context, endpoints Endpoints) (found Relations, err error) {
 	on := func(endpoint string) []juju.Relation {
 		if endpoint == "" {
 			return nil
@@ -30,6 +30,6 @@ func (u *Unit) Ties(ctx context.Context, endpoints Endpoints) (ties Relations, e
 		err = errors.Join(err, failure)
 		return relations
 	}
-	ties = Relations{Peers: on(endpoints.Peers), Workers: on(endpoints.Workers), Masters: on(endpoints.Masters)}
-	return ties, err
+	found = Relations{Peers: on(endpoints.Peers), Workers: on(endpoints.Workers), Masters: on(endpoints.Masters)}
+	return found, err
 }

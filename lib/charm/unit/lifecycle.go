@@ -102,5 +102,5 @@ func (u *Unit) clean(ctx context.Context, charm Charm) error {
 		u.removeTools(),
 		os.RemoveAll(u.Paths.Config()),
 		os.RemoveAll(u.Paths.State()),
-		disk.Remove(u.tenancyCopy(u.Unit, u.Paths.Role)))
+		disk.Remove(u.tenantCopy(u.Unit, u.Paths.Role)))
 }

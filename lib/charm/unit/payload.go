@@ -129,7 +129,7 @@ func (u *Unit) Unpack(ctx context.Context, archive string) (*payload.Payload, er
 
 // AttachedIfAny is Attached, with nil for a resource that is missing or empty.
 func (u *Unit) AttachedIfAny(ctx context.Context, active *payload.Payload) (*payload.Payload, error) {
-	mark := u.resourceMemo("no-" + payload.Resource)
+	mark := u.resourceRecord("no-" + payload.Resource)
 	if disk.Exists(mark) {
 		return nil, nil
 	}
@@ -142,8 +142,8 @@ func (u *Unit) AttachedIfAny(ctx context.Context, active *payload.Payload) (*pay
 
 // Attached is the Offer of the payload that the resource holds, unpacked.
 func (u *Unit) Attached(ctx context.Context, active *payload.Payload) (*payload.Payload, error) {
-	memo := u.resourceMemo(payload.Resource)
-	known, found, err := stored.Recall[attachment](memo)
+	record := u.resourceRecord(payload.Resource)
+	known, found, err := stored.Recall[attachment](record)
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +162,7 @@ func (u *Unit) Attached(ctx context.Context, active *payload.Payload) (*payload.
 		}
 		return nil, err
 	}
-	return p, stored.Save(memo, attachment{ID: p.ID})
+	return p, stored.Save(record, attachment{ID: p.ID})
 }
 
 func (u *Unit) fetch(ctx context.Context) (*payload.Payload, error) {

@@ -15,7 +15,7 @@ import (
 )
 
 // Juju's relations work when two machines cannot reach each other. A unit whose
-// probe fails complains there, and the server's unit testifies that it is up and
+// probe fails complains there, and the server's unit replies that it is up and
 // what its own firewall does to the probe.
 
 // complaint is one failing probe.
@@ -23,15 +23,15 @@ type complaint struct {
 	Unit juju.UnitName  `json:"unit"`
 	From netip.Addr     `json:"from"`
 	To   netip.AddrPort `json:"to"`
-	// Roll is the testimony's when the failure began.
-	Roll int `json:"roll"`
+	// Sequence is the reply's when the failure began.
+	Sequence int `json:"roll"`
 }
 
 // reply answers all complaints at once, since each change of it wakes every related unit.
 type reply struct {
-	// Roll is raised above that of every complaint.
-	Roll  int    `json:"roll"`
-	Drops []drop `json:"drops,omitempty"`
+	// Sequence is raised above that of every complaint.
+	Sequence int    `json:"roll"`
+	Drops    []drop `json:"drops,omitempty"`
 }
 
 type drop struct {
@@ -43,7 +43,7 @@ type drop struct {
 const (
 	complaintsKey juju.Key[[]complaint] = "complaints"
 	replyKey      juju.Key[reply]       = "testimony"
-	// maxDrops keeps a testimony small however many units are shut out.
+	// maxDrops keeps a reply small however many units are shut out.
 	maxDrops = 32
 )
 
@@ -91,15 +91,15 @@ func (u *Unit) complain(ctx context.Context, relation juju.Relation, paths []dia
 		if path.Seen.Outcome == probe.OK || path.Seen.Outcome == probe.Unknown || peer == u.Unit {
 			continue
 		}
-		// Without its testimony the cause is less exact, and the other paths count as ever.
+		// Without its reply the cause is less exact, and the other paths count as ever.
 		theirs, _, _ := replyKey.Read(ctx, relation.Unit(peer))
-		mine := complaint{Unit: peer, From: route.Source, To: path.Target.AddrPort(), Roll: theirs.Roll}
+		mine := complaint{Unit: peer, From: route.Source, To: path.Target.AddrPort(), Sequence: theirs.Sequence}
 		if j := slices.IndexFunc(earlier, func(c complaint) bool { return c.Unit == peer }); j >= 0 {
-			mine.Roll = earlier[j].Roll
+			mine.Sequence = earlier[j].Sequence
 		}
 		complaints = append(complaints, mine)
 
-		path.PeerAlive = theirs.Roll > mine.Roll
+		path.PeerAlive = theirs.Sequence > mine.Sequence
 		if j := slices.IndexFunc(theirs.Drops, func(d drop) bool { return d.From == mine.From && d.Port == path.Target.Port }); j >= 0 {
 			path.PeerRule = theirs.Drops[j].Rule
 		}
@@ -151,7 +151,7 @@ func (u *Unit) AnswerComplaints(ctx context.Context, relations ...juju.Relation)
 				if c.Unit != u.Unit {
 					continue
 				}
-				said.Roll = max(said.Roll, c.Roll+1)
+				said.Sequence = max(said.Sequence, c.Sequence+1)
 				verdict := u.Firewall.Judge(ctx, firewall.Packet{
 					Direction: firewall.Inbound, Protocol: "tcp", From: c.From, To: c.To.Addr(), Port: c.To.Port(), Interface: probe.RouteTo(c.From).Interface,
 				})
@@ -161,7 +161,7 @@ func (u *Unit) AnswerComplaints(ctx context.Context, relations ...juju.Relation)
 				}
 			}
 		}
-		if said.Roll > 0 {
+		if said.Sequence > 0 {
 			err = replyKey.Write(ctx, relation.Mine(), said)
 		} else {
 			err = replyKey.Clear(ctx, relation.Mine())

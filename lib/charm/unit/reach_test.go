@@ -34,7 +34,7 @@ func TestFilteredPathBlamesNoHealthyUnitAndClears(t *testing.T) {
 
 func TestRollCallTellsASilentPeerFromAFilteredPath(t *testing.T) {
 	c := running(t)
-	// The second outage must not be answered by the testimony of the first.
+	// The second outage must not be answered by the reply of the first.
 	for range 2 {
 		c.client.Agent.Sees = silence
 		c.client.Wake()

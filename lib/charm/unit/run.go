@@ -46,7 +46,7 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 	}
 	var lastErr error
 	u.Last, _, lastErr = stored.Load[agentapi.Verdict](u.Paths.Verdict())
-	u.briefing = briefing{}
+	u.agentState = agentState{}
 	var conclusion Conclusion
 	outcome := flags.Outcome{Flags: flags.Evaluate(ctx, func(g *flags.Graph) { conclusion = charm.Graph(g) })}
 	outcome.Cause = outcome.Flags.Cause()

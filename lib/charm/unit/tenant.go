@@ -14,8 +14,8 @@ func (u *Unit) me() agentapi.Tenant { return agentapi.Tenant{Unit: u.Unit, Model
 
 func (u *Unit) is(t agentapi.Tenant) bool { return t.Unit == u.Unit && t.ModelUUID == u.ModelUUID }
 
-// tenancyCopy is in a unit's own folder, which Juju deletes with the unit.
-func (u *Unit) tenancyCopy(of juju.UnitName, role layout.Role) string {
+// tenantCopy is in a unit's own folder, which Juju deletes with the unit.
+func (u *Unit) tenantCopy(of juju.UnitName, role layout.Role) string {
 	return filepath.Join(u.agentFolder(of), "leadline-"+string(role)+".json")
 }
 
@@ -23,7 +23,7 @@ func (u *Unit) saveTenant(t agentapi.Tenant) error {
 	if err := stored.Save(agentapi.TenantFile(u.Paths), t); err != nil {
 		return err
 	}
-	return stored.Save(u.tenancyCopy(u.Unit, u.Paths.Role), t)
+	return stored.Save(u.tenantCopy(u.Unit, u.Paths.Role), t)
 }
 
 // tenantOf returns whose a role's folders are. If their own file does not say,
@@ -35,7 +35,7 @@ func (u *Unit) tenantOf(role layout.Role) (owner agentapi.Tenant, found bool, er
 	if found || err != nil && !damaged {
 		return owner, found, err
 	}
-	copies, _ := filepath.Glob(u.tenancyCopy("*", role)) // The pattern is well formed.
+	copies, _ := filepath.Glob(u.tenantCopy("*", role)) // The pattern is well formed.
 	for _, path := range copies {
 		if owner, found, _ = stored.Load[agentapi.Tenant](path); found {
 			return owner, true, nil

@@ -85,10 +85,10 @@ type Unit struct {
 	// Last is how the hook before came out.
 	Last agentapi.Verdict
 
-	briefing briefing
-	ignored  []reason.Code
-	retry    bool
-	wakeAt   time.Time
+	agentState agentState
+	ignored    []reason.Code
+	retry      bool
+	wakeAt     time.Time
 }
 
 // New returns the unit that runs a hook on a machine.

@@ -49,7 +49,7 @@ func (u *Upgrader) Plan(ctx context.Context, everyone bool, limits Limits) (Plan
 	if err != nil {
 		return Plan{}, err
 	}
-	ties, err := u.Ties(ctx, u.Endpoints)
+	ties, err := u.RelationsOn(ctx, u.Endpoints)
 	if err != nil {
 		return Plan{}, err
 	}

@@ -70,7 +70,7 @@ func readRoll(ctx context.Context, ties unit.Relations) (roll, error) {
 
 // changeRoll is for actions.
 func (u *Upgrader) changeRoll(ctx context.Context, change func(*roll) error) error {
-	ties, tiesErr := u.Ties(ctx, u.Endpoints)
+	ties, tiesErr := u.RelationsOn(ctx, u.Endpoints)
 	r, rollErr := readRoll(ctx, ties)
 	switch err := cmp.Or(u.NeedLeader(ctx), tiesErr, rollErr); {
 	case err != nil:
@@ -112,7 +112,7 @@ func (u *Upgrader) PauseRoll(ctx context.Context) error {
 
 // takeTurn begins an attempt if a roll calls for one.
 func (u *Upgrader) takeTurn(ctx context.Context, m *memory, payloads unit.Payloads) error {
-	ties, err := u.Ties(ctx, u.Endpoints)
+	ties, err := u.RelationsOn(ctx, u.Endpoints)
 	if err != nil {
 		return err
 	}

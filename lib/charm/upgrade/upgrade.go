@@ -88,7 +88,7 @@ func (u *Upgrader) checkSkew(ctx context.Context, payloads unit.Payloads) error 
 	if u.Services.Started(u.Program) {
 		return nil
 	}
-	ties, err := u.Ties(ctx, u.Endpoints)
+	ties, err := u.RelationsOn(ctx, u.Endpoints)
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (u *Upgrader) review(ctx context.Context, payloads unit.Payloads, ailment *
 	if err := u.remember(m); err != nil {
 		return err
 	}
-	ties, err := u.Ties(ctx, u.Endpoints)
+	ties, err := u.RelationsOn(ctx, u.Endpoints)
 	if err != nil {
 		return err
 	}
