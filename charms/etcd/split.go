@@ -111,7 +111,7 @@ func (d *data) queryQuorum(cause *reason.Reason) error {
 }
 
 // busyFile holds when the last hook ended, while a quorum query is open.
-func (m member) busyFile() string { return m.Paths.State("roll-query.json") }
+func (m member) busyFile() string { return m.Paths.State("roll-call.json") }
 
 // answerQueries says nothing for a member that does not run, which then counts as off.
 func (p peers) answerQueries(ctx context.Context) map[juju.UnitName]etcdpeers.Answer {
