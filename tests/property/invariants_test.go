@@ -3,6 +3,7 @@ package property
 import (
 	"fmt"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 
@@ -82,7 +83,15 @@ func (w *world) wantOpenGate(u *unittest.Unit) {
 func (w *world) wantRest() {
 	w.t.Helper()
 	for _, u := range w.Units() {
-		u.WantSettled()
+		if u.Paths.Role != layout.Integrator || w.faults[u.Name] != serverHanging {
+			u.WantSettled()
+			continue
+		}
+		// The time of each failed call to the cloud is recorded, so that relation hooks do not repeat it.
+		before, run := u.Files(), u.Fire("update-status")
+		if changed := u.ChangedSince(before); run.Err != nil || len(run.Writes) > 0 || slices.ContainsFunc(changed, func(file string) bool { return path.Base(file) != "outage.json" }) {
+			w.t.Fatalf("%v, and changed the files %v", run, changed)
+		}
 	}
 }
 

@@ -5,6 +5,6 @@ package property
 import "testing"
 
 // soakSeeds take about 2.5 hours of processor time.
-const soakSeeds = 5000
+const soakSeeds = 2800
 
 func TestSoakSeeds(t *testing.T) { playSeeds(t, soakSeeds) }

@@ -16,6 +16,7 @@ import (
 	"leadline/charms/etcd"
 	"leadline/charms/master"
 	"leadline/charms/worker"
+	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/disk"
 	"leadline/lib/base/flags"
 	"leadline/lib/base/layout"
@@ -23,6 +24,7 @@ import (
 	"leadline/lib/charm/unit"
 	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/controlplane/ownership"
+	"leadline/lib/etcd/etcdpeers"
 	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
@@ -102,6 +104,9 @@ func (w *world) deploy(name string, role layout.Role, newCharm func(*unit.Unit) 
 	program := a.Program
 	a.Program = func(ctx context.Context, u *jujutest.Unit, hook *juju.Hook) error {
 		w.Now = w.Now.Add(time.Millisecond)
+		if hook.Event == agentapi.WakeEvent && disk.Exists(w.Unit(u.Name).Paths.State("roll-call.json")) {
+			w.Now = w.Now.Add(etcdpeers.Silence) // Only time closes a quorum query, and until then each hook records its end.
+		}
 		ended := false
 		defer func() { w.afterHook(a, w.Unit(u.Name), hook.Event+hook.Action, ended) }()
 		err := program(ctx, u, hook)
