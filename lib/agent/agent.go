@@ -83,7 +83,8 @@ func (a *Agent) Run(ctx context.Context) error {
 		return err
 	}
 	go loop.Repeat(ctx, func() time.Duration { a.mendPlan(); a.host.check(ctx); return loop.Calm })
-	go (&waker{paths: a.paths, report: a.report, wake: a.wakeCharm, asked: a.asked.Get}).run(ctx)
+	wake := func(ctx context.Context) error { return wakeUnit(ctx, a.currentPlan().Unit) }
+	go (&waker{paths: a.paths, report: a.report, wake: wake, asked: a.asked.Get}).run(ctx)
 
 	mux := http.NewServeMux()
 	mux.Handle(agentapi.ReportRoute, serve(ctx, a, func(context.Context) agentapi.Report {

@@ -22,44 +22,40 @@ const (
 	deadAfter = 5 * time.Second
 )
 
-// balancer spreads the node's connections over the API servers. It passes bytes
-// along, so TLS runs from end to end.
-type balancer struct {
-	address  string
-	backends func() (ready, others []netip.AddrPort)
-}
-
-// balance starts a balancer with the first plan that names API servers. It then stays, whatever the plan.
+// balance spreads the node's connections over the API servers, from the first plan that names
+// some and whatever later ones say. It passes bytes along, so TLS runs from end to end.
 func balance(address string, backends func() (ready, others []netip.AddrPort)) Part {
 	wanted := false
 	return Task(func(p agentapi.Plan) bool {
 		_, named := p.Paths[agentapi.APIGroup]
 		wanted = wanted || named
 		return wanted
-	}, func(ctx context.Context, _ bool) { (&balancer{address, backends}).run(ctx) })
+	}, func(ctx context.Context, _ bool) {
+		listen(ctx, address, func(client *net.TCPConn) {
+			ready, others := backends()
+			if server := connect(ctx, ready, others); server != nil {
+				relay(client, server)
+			}
+		})
+	})
 }
 
-func (b *balancer) run(ctx context.Context) {
-	listen(ctx, b.address, func(client *net.TCPConn) {
-		server := b.connect(ctx)
-		if server == nil {
-			return
-		}
-		defer server.Close()
-		done := make(chan struct{}, 2)
-		for _, ends := range [][2]*net.TCPConn{{server, client}, {client, server}} {
-			go func() {
-				_, _ = io.Copy(ends[0], ends[1])
-				done <- struct{}{}
-			}()
-		}
-		<-done
-	})
+// relay returns when either end has closed.
+func relay(client, server *net.TCPConn) {
+	defer server.Close()
+	done := make(chan struct{}, 2)
+	for _, ends := range [][2]*net.TCPConn{{server, client}, {client, server}} {
+		go func() {
+			_, _ = io.Copy(ends[0], ends[1])
+			done <- struct{}{}
+		}()
+	}
+	<-done
 }
 
 // connect tries the ready servers in random order, then the rest: when etcd
 // stumbles none is ready, and any is better than none.
-func (b *balancer) connect(ctx context.Context) *net.TCPConn {
+func connect(ctx context.Context, ready, others []netip.AddrPort) *net.TCPConn {
 	dialer := net.Dialer{
 		Timeout:         dialTimeout,
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interval: time.Second, Count: 4},
@@ -69,7 +65,6 @@ func (b *balancer) connect(ctx context.Context) *net.TCPConn {
 			})
 		},
 	}
-	ready, others := b.backends()
 	rand.Shuffle(len(ready), func(i, j int) { ready[i], ready[j] = ready[j], ready[i] })
 	for _, backend := range append(ready, others...) {
 		if conn, err := dialer.DialTCP(ctx, "tcp4", netip.AddrPort{}, backend); err == nil {

@@ -83,12 +83,10 @@ func TestBalancer(t *testing.T) {
 	a, b, off := backend(t, "a"), backend(t, "b"), dead(t)
 	var backends loop.Guarded[[2]servers]
 	holder, at := loopback(t)
-	var running loop.Task
-	running.Replace(t.Context(), (&balancer{address: at.String(), backends: func() (ready, others servers) {
-		return slices.Clone(backends.Get()[0]), backends.Get()[1]
-	}}).run)
-	defer running.Stop()
-	_ = holder.Close() // It takes its port as soon as another program lets go.
+	part := balance(at.String(), func() (ready, others servers) { return slices.Clone(backends.Get()[0]), backends.Get()[1] })
+	part.Adopt(t.Context(), agentapi.Plan{}, planWith())
+	part.Adopt(t.Context(), planWith(), agentapi.Plan{}) // It stays.
+	_ = holder.Close()                                   // It takes its port as soon as another program lets go.
 
 	for name, c := range map[string]struct {
 		ready, others servers
@@ -111,7 +109,7 @@ func TestBalancer(t *testing.T) {
 	}
 }
 
-func servers(targets ...probe.Target) agentapi.Plan {
+func planWith(targets ...probe.Target) agentapi.Plan {
 	return agentapi.Plan{Paths: map[string][]probe.Target{agentapi.APIGroup: targets}}
 }
 
@@ -129,10 +127,10 @@ func TestPathCheckKeepsWhatItKnowsOfTargetsThatStay(t *testing.T) {
 		}
 		return outcomes
 	}
-	watch.Adopt(ctx, agentapi.Plan{}, servers(up, off))
+	watch.Adopt(ctx, agentapi.Plan{}, planWith(up, off))
 	loop.NewBudget(time.Minute).Until(ctx, func() bool { return !slices.Contains(outcomes(), probe.Unknown) })
 	cancel()
-	watch.Adopt(ctx, servers(up, off), servers(off, target(dead(t)), up))
+	watch.Adopt(ctx, planWith(up, off), planWith(off, target(dead(t)), up))
 	if got, want := outcomes(), []probe.Outcome{probe.Refused, probe.Unknown, probe.OK}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

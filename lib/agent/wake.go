@@ -78,9 +78,7 @@ func (w *waker) due(now time.Time) bool {
 	return !w.verdict.WakeAt.IsZero() && now.After(w.verdict.WakeAt) && (w.lastWake.Before(w.verdict.WakeAt) || rested >= mostRetry)
 }
 
-// wakeCharm runs the charm as a hook. It waits for the machine's lock as any hook does.
-func (a *Agent) wakeCharm(ctx context.Context) error { return wakeUnit(ctx, a.currentPlan().Unit) }
-
+// wakeUnit runs the charm as a hook. It waits for the machine's lock as any hook does.
 func wakeUnit(ctx context.Context, unit juju.UnitName) error {
 	ctx, cancel := context.WithTimeout(ctx, wakeTimeout)
 	defer cancel()

@@ -11,6 +11,7 @@ import (
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/disk"
+	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 	"leadline/lib/juju"
@@ -54,13 +55,13 @@ func (f Fetcher) follow(ctx context.Context, plan agentapi.FetchPlan) {
 	defer cancel()
 	go func() {
 		defer cancel()
-		for sleep(ctx, lookInterval) {
+		for loop.Sleep(ctx, lookInterval) {
 			if now, _, _ := stored.Load[agentapi.FetchPlan](f.Files.Plan()); now != plan {
 				return
 			}
 		}
 	}()
-	for pause := time.Duration(0); sleep(ctx, pause); {
+	for pause := time.Duration(0); loop.Sleep(ctx, pause); {
 		err := f.Round(ctx, plan)
 		switch {
 		case err == nil || ctx.Err() != nil:
@@ -79,7 +80,7 @@ func (f Fetcher) follow(ctx context.Context, plan agentapi.FetchPlan) {
 func (f Fetcher) tell(ctx context.Context) {
 	var told agentapi.FetchReport
 	woken := time.Now()
-	for pause := lookInterval; sleep(ctx, pause); {
+	for pause := lookInterval; loop.Sleep(ctx, pause); {
 		pause = lookInterval
 		report, _, _ := stored.Load[agentapi.FetchReport](f.Files.Report())
 		plan, found, _ := stored.Load[agentapi.FetchPlan](f.Files.Plan())
@@ -157,13 +158,4 @@ func (f Fetcher) sweep(path string) error {
 		}
 	}
 	return err
-}
-
-// sleep reports whether ctx outlived the pause.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

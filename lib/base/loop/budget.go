@@ -27,12 +27,7 @@ func (b *Budget) Until(ctx context.Context, done func() bool) bool {
 	}
 	start := time.Now()
 	defer func() { b.left -= time.Since(start) }()
-	for time.Since(start) < b.left {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(interval):
-		}
+	for time.Since(start) < b.left && Sleep(ctx, interval) {
 		if done() {
 			return true
 		}

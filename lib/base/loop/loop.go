@@ -57,6 +57,15 @@ func RepeatOr(ctx context.Context, signal <-chan struct{}, step func() time.Dura
 	}
 }
 
+// Sleep reports whether ctx outlived the pause.
+func Sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-time.After(pause):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
 // Nudge signals without waiting.
 func Nudge(signal chan<- struct{}) {
 	select {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"leadline/lib/base/loop"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -78,10 +80,8 @@ func acknowledged(ctx context.Context, to netip.AddrPort, size int) bool {
 		return false
 	}
 	for tcpInfo(conn).Bytes_acked < uint64(len(segment)) {
-		select {
-		case <-ctx.Done():
+		if !loop.Sleep(ctx, 10*time.Millisecond) {
 			return false
-		case <-time.After(10 * time.Millisecond):
 		}
 	}
 	return true

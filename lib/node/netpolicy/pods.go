@@ -79,10 +79,8 @@ func findSource(ctx context.Context, client kubernetes.Interface, changed chan<-
 		if direct.Started() {
 			pause = loop.Calm
 		}
-		select {
-		case <-ctx.Done():
+		if !loop.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 	if items, err := followDirectory(ctx, client, changed); err == nil {

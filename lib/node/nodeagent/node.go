@@ -35,7 +35,7 @@ type nodeWatch struct {
 	overlayDue, meshDue, podsDue, viewDue chan struct{}
 }
 
-func (n *nodeAgent) runNetwork(plan agentapi.NodePlan) agent.Work {
+func (n *nodeAgent) watchNode(plan agentapi.NodePlan) agent.Work {
 	signal := func() chan struct{} { return make(chan struct{}, 1) }
 	w := &nodeWatch{nodeAgent: n, plan: plan, overlayDue: signal(), meshDue: signal(), podsDue: signal(), viewDue: signal()}
 	w.nodes = &nodeList{network: n.network, byName: map[string]mesh.Peer{}, changed: func() {

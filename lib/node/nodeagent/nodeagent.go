@@ -39,7 +39,7 @@ func newAgent(paths layout.Paths, network podnet.Network, own ...func(context.Co
 	}
 	a.Parts = slices.Concat(first, a.Parts, []agent.Part{
 		agent.Check(func(p agentapi.Plan) []agentapi.Image { return p.Images }, n.keepImages),
-		agent.Check(func(p agentapi.Plan) agentapi.NodePlan { return p.Node }, n.runNetwork),
+		agent.Check(func(p agentapi.Plan) agentapi.NodePlan { return p.Node }, n.watchNode),
 		agent.Check(func(p agentapi.Plan) agentapi.Policy { return p.Policy }, n.enforcePolicies),
 		agent.Task(func(p agentapi.Plan) agentapi.HostPlan { return p.Host }, n.raiseLimits),
 		agent.Always(agent.Work{Run: n.withAPI(n.markAccounts)}),
