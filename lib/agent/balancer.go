@@ -9,9 +9,9 @@ import (
 	"syscall"
 	"time"
 
-	"leadline/lib/agent/agentapi"
-
 	"golang.org/x/sys/unix"
+
+	"leadline/lib/agent/agentapi"
 )
 
 const (

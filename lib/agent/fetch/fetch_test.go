@@ -72,7 +72,7 @@ func TestHighestTagWinsAcrossPagesAndIsReadOnce(t *testing.T) {
 }
 
 func TestFailuresAreNamed(t *testing.T) {
-	eachKind(t, func(t *testing.T, s *fetchtest.Server, shelf fetch.Store) {
+	eachKind(t, func(t *testing.T, s *fetchtest.Server, store fetch.Store) {
 		try := func(change func(*fetch.Client)) error {
 			client := s.Client
 			change(&client)
@@ -86,7 +86,7 @@ func TestFailuresAreNamed(t *testing.T) {
 		}
 		asItIs := func(*fetch.Client) {}
 		wantCode(t, try(asItIs), fetch.CodeAbsent, "does not have the catalog")
-		fetchtest.Add(t, shelf, worker(t, "1.34.3"))
+		fetchtest.Add(t, store, worker(t, "1.34.3"))
 		wantCode(t, try(func(c *fetch.Client) { c.Login.Password = "wrong" }), fetch.CodeDenied, "catalog-credentials")
 		wantCode(t, try(func(c *fetch.Client) { c.Login.CA = "" }), fetch.CodeUntrusted, "ca-cert")
 
@@ -116,9 +116,9 @@ func TestFailuresAreNamed(t *testing.T) {
 }
 
 func TestDownloadResumesAndIsChecked(t *testing.T) {
-	eachKind(t, func(t *testing.T, s *fetchtest.Server, shelf fetch.Store) {
+	eachKind(t, func(t *testing.T, s *fetchtest.Server, store fetch.Store) {
 		file := worker(t, "1.34.3")
-		archive := fetchtest.Add(t, shelf, file)[0]
+		archive := fetchtest.Add(t, store, file)[0]
 		content, err := os.ReadFile(file)
 		if err != nil {
 			t.Fatal(err)

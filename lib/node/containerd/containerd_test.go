@@ -13,27 +13,28 @@ import (
 )
 
 func TestCallsToCtr(t *testing.T) {
-	load := func(c Client, ctx context.Context) error { //nolint:revive // As Client.EndContainers.
+	load := func(ctx context.Context, c Client) error {
 		return c.Load(ctx, []agentapi.Image{{Ref: "a", File: "a.tar", SHA256: "1"}, {Ref: "b", File: "b.tar", SHA256: "2"}})
 	}
+	end := func(ctx context.Context, c Client) error { return c.EndContainers(ctx) }
 	const check = `images check --quiet name=="a",labels."leadline.local/sum"=="1" name=="b",labels."leadline.local/sum"=="2"`
 	const importB = "images import --local --label io.cri-containerd.pinned=pinned --label leadline.local/sum=2 b.tar"
 	for name, c := range map[string]struct {
-		call           func(Client, context.Context) error
+		call           func(context.Context, Client) error
 		ctr, last, err string
 	}{
 		"all images are there":          {load, "echo a b", check, "<nil>"},
 		"a damaged one fails the check": {load, "echo a; [ $2 != check ]", importB, "<nil>"},
 		"an import fails":               {load, `echo a; printf 'a log\nctr: no space\n' >&2; exit 1`, importB, "no space (exit status 1)"},
-		"no container runs":             {Client.EndContainers, "", "tasks list --quiet", "<nil>"},
-		"two do":                        {Client.EndContainers, "echo x; echo y", "tasks delete --force x y", "<nil>"},
+		"no container runs":             {end, "", "tasks list --quiet", "<nil>"},
+		"two do":                        {end, "echo x; echo y", "tasks delete --force x y", "<nil>"},
 	} {
 		paths := layout.Paths{Root: t.TempDir(), Role: layout.Worker}
 		script := fmt.Sprintf("#!/bin/sh\nshift 4\necho \"$*\" >%q\n%s\n", paths.Host("last"), c.ctr)
 		if err := disk.Write(paths.Program("ctr"), []byte(script), disk.Executable); err != nil {
 			t.Fatal(err)
 		}
-		err := c.call(Client{Paths: paths}, t.Context())
+		err := c.call(t.Context(), Client{Paths: paths})
 		if last, _ := os.ReadFile(paths.Host("last")); strings.TrimSpace(string(last)) != c.last || fmt.Sprint(err) != c.err {
 			t.Errorf("%s: the last call is %q (%v), want %q (%s)", name, last, err, c.last, c.err)
 		}

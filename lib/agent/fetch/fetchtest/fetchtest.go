@@ -119,29 +119,29 @@ func (s *Server) Secret() map[string]string {
 	return map[string]string{"username": s.Login.Username, "password": s.Login.Password, "ca-cert": s.Login.CA}
 }
 
-// Add publishes the next edition on a shelf, with payloads of one release added, and returns their archives.
-func Add(t testing.TB, shelf fetch.Store, files ...string) []catalog.Archive {
+// Add publishes the next edition in a store, with payloads of one release added, and returns their archives.
+func Add(t testing.TB, store fetch.Store, files ...string) []catalog.Archive {
 	t.Helper()
 	var release catalog.Release
 	for _, file := range files {
 		archive, version, err := fetch.Describe(t.Context(), file)
 		must(t, err)
-		must(t, shelf.Upload(t.Context(), archive, file))
+		must(t, store.Upload(t.Context(), archive, file))
 		release.Component, release.Version, release.Payloads = catalog.ComponentOf(archive.Charm), version, append(release.Payloads, archive)
 	}
-	Amend(t, shelf, func(c catalog.Catalog) (catalog.Catalog, error) { return c.With(release) })
+	Amend(t, store, func(c catalog.Catalog) (catalog.Catalog, error) { return c.With(release) })
 	return release.Payloads
 }
 
-// Amend publishes the next edition on a shelf.
-func Amend(t testing.TB, shelf fetch.Store, change func(catalog.Catalog) (catalog.Catalog, error)) {
+// Amend publishes the next edition in a store.
+func Amend(t testing.TB, store fetch.Store, change func(catalog.Catalog) (catalog.Catalog, error)) {
 	t.Helper()
-	c, err := shelf.Current(t.Context())
+	c, err := store.Current(t.Context())
 	must(t, err)
 	c, err = change(c)
 	must(t, err)
 	c.Edition++
-	must(t, shelf.Publish(t.Context(), c))
+	must(t, store.Publish(t.Context(), c))
 }
 
 func must(t testing.TB, err error) {
