@@ -21,6 +21,7 @@ type Alarm interface {
 // SystemdTimer is a transient timer. A reboot ends it, and the start hook sets it again.
 type SystemdTimer struct{ Unit juju.UnitName }
 
+// Set implements Alarm.
 func (t SystemdTimer) Set(ctx context.Context, on bool) error {
 	const name = "leadline-cloud-integrator"
 	switch {
