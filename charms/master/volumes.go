@@ -29,4 +29,6 @@ func (m master) tendVolumes(ctx context.Context, a api, mine flags.Optional[*con
 }
 
 // findVolumes names those whose data is not where they say.
-func findVolumes(_ context.Context, volumes localstorage.Controller) error { return volumes.Unmountable() }
+func findVolumes(_ context.Context, volumes localstorage.Controller) error {
+	return volumes.Unmountable()
+}
