@@ -102,7 +102,7 @@ func (m Machine) sockets(protocol string, ports []uint16) ([]socket, error) {
 	}
 	var table procfs.NetIPSocket
 	if protocol == "tcp" {
-		table, err = bothFamilies(proc.NetTCP, proc.NetTCP6)
+		table, err = bothFamilies(proc.NetTCP, proc.NetTCP6) //nolint:staticcheck // Netlink, its successor, needs the module tcp_diag and ignores Root.
 	} else {
 		table, err = bothFamilies(proc.NetUDP, proc.NetUDP6)
 	}
