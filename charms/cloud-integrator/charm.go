@@ -38,6 +38,6 @@ func (c charm) graph(g *flags.Graph) unit.Conclusion {
 	flags.Do1(g, "machines.found", check((*integrator.Survey).Strays), latest, surveyed)
 	controller := flags.Add1(g, "controller.offered", c.prepareController, latest, surveyed)
 
-	o := outcome{c, credentials.Cause(), members.Value(), cmp.Or(repaired.Value(), surveyed.Value()), controller.Value(), g.Noted()}
+	o := outcome{c, credentials.Cause(), members.Value(), members.Cause() != nil, cmp.Or(repaired.Value(), surveyed.Value()), controller.Value(), g.Noted()}
 	return unit.Conclusion{Summary: o.summary(), Publish: o.publish}
 }

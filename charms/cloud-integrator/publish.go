@@ -17,8 +17,10 @@ import (
 type outcome struct {
 	charm
 	// lacking is why there are no credentials.
-	lacking    *reason.Reason
-	members    integrator.Members
+	lacking *reason.Reason
+	members integrator.Members
+	// partial is whether a member may be missing, since its data cannot be read.
+	partial    bool
 	latest     *integrator.Survey
 	controller *offeredController
 	noted      bool
@@ -92,6 +94,11 @@ func (o outcome) controllerFor(ctx context.Context, relation juju.Relation) (*cl
 	application, err := relation.RemoteApplication(ctx)
 	if err != nil || application != o.controller.masters {
 		return nil, err
+	}
+	if o.partial && before.Controller != nil {
+		for node, id := range before.Controller.ProviderIDs {
+			o.controller.ProviderIDs[node] = cmp.Or(o.controller.ProviderIDs[node], id)
+		}
 	}
 	// Juju commits a grant before relation data, so a secret that is named there has been granted.
 	if before.Controller == nil || before.Controller.Secret != o.controller.Secret {
