@@ -102,8 +102,11 @@ func withoutHealth(text string) string {
 // wantInForce runs a unit's hooks, and holds that they leave its footprint and the API as they were.
 func (w *world) wantInForce(u *unittest.Unit, what string, published []value, before footprint) {
 	w.t.Helper()
-	u.Queue("config-changed")
-	for len(u.Due()) > 0 {
+	// This hook comes last: before a relation's own, it would make a last good copy from its memo.
+	for last := false; !last; {
+		if last = len(u.Due()) == 0; last {
+			u.Queue("config-changed")
+		}
 		run, _ := u.Step()
 		if run.Err != nil || slices.ContainsFunc(run.Writes, func(write string) bool { return strings.HasPrefix(write, "DELETE ") || write == jujutest.AddSecret }) {
 			w.t.Errorf("when %s, %v", what, run)
