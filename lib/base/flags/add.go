@@ -43,18 +43,3 @@ func Do3[A, B, C any](g *Graph, name string, step func(context.Context, A, B, C)
 func Add4[A, B, C, D, T any](g *Graph, name string, step func(context.Context, A, B, C, D) (T, error), a Flag[A], b Flag[B], c Flag[C], d Flag[D], more ...Dependency) Flag[T] {
 	return Add(g, name, func(ctx context.Context) (T, error) { return step(ctx, a.value, b.value, c.value, d.value) }, append([]Dependency{a, b, c, d}, more...)...)
 }
-
-// Do4 is Do for a step that takes four values.
-func Do4[A, B, C, D any](g *Graph, name string, step func(context.Context, A, B, C, D) error, a Flag[A], b Flag[B], c Flag[C], d Flag[D], more ...Dependency) Fact {
-	return Do(g, name, func(ctx context.Context) error { return step(ctx, a.value, b.value, c.value, d.value) }, append([]Dependency{a, b, c, d}, more...)...)
-}
-
-// Add5 is Add for a step that takes five values.
-func Add5[A, B, C, D, E, T any](g *Graph, name string, step func(context.Context, A, B, C, D, E) (T, error), a Flag[A], b Flag[B], c Flag[C], d Flag[D], e Flag[E], more ...Dependency) Flag[T] {
-	return Add(g, name, func(ctx context.Context) (T, error) { return step(ctx, a.value, b.value, c.value, d.value, e.value) }, append([]Dependency{a, b, c, d, e}, more...)...)
-}
-
-// Do5 is Do for a step that takes five values.
-func Do5[A, B, C, D, E any](g *Graph, name string, step func(context.Context, A, B, C, D, E) error, a Flag[A], b Flag[B], c Flag[C], d Flag[D], e Flag[E], more ...Dependency) Fact {
-	return Do(g, name, func(ctx context.Context) error { return step(ctx, a.value, b.value, c.value, d.value, e.value) }, append([]Dependency{a, b, c, d, e}, more...)...)
-}
