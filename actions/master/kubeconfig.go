@@ -87,8 +87,8 @@ type credential struct {
 
 // handOver lets the credential in, and returns results that are of no use to someone who can only read them.
 func (c credential) handOver(ctx context.Context, u *unit.Unit, recipient handover.Recipient) (juju.Results, error) {
-	book, err := controlplane.OpenAccess(ctx, u)
-	if book == nil {
+	grants, err := controlplane.OpenAccess(ctx, u)
+	if grants == nil {
 		return nil, err
 	}
 	name, cluster, err := outside(ctx, u)
@@ -119,7 +119,7 @@ func (c credential) handOver(ctx context.Context, u *unit.Unit, recipient handov
 	} else if results[handover.Result], err = recipient.Seal(whole); err != nil {
 		return nil, err
 	}
-	if err := book.Record(ctx, c.Grant); err != nil {
+	if err := grants.Record(ctx, c.Grant); err != nil {
 		return nil, err
 	}
 	return results, nil

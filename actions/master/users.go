@@ -50,19 +50,19 @@ func userCreate(ctx context.Context, u *unit.Unit, client *kube.Client, params u
 }
 
 func userList(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParams) (juju.Results, error) {
-	book, accounts, err := readUsers(ctx, u, client)
+	grants, accounts, err := readUsers(ctx, u, client)
 	if err != nil {
 		return nil, err
 	}
 	names := map[string][]string{"users": nil, "admins": nil}
-	for _, grant := range book.Live(access.Admin, u.Now()) {
+	for _, grant := range grants.Live(access.Admin, u.Now()) {
 		names["admins"] = append(names["admins"], grant.Name)
 	}
 	for _, account := range accounts {
-		grant, known := book.Find(account.UID)
+		grant, known := grants.Find(account.UID)
 		switch {
 		case grant.Revoked:
-		case !known && !book.Inherited:
+		case !known && !grants.Inherited:
 			names["suspended"] = append(names["suspended"], account.Name)
 		case grant.Exposed:
 			names["exposed"] = append(names["exposed"], account.Name)
@@ -79,25 +79,25 @@ func userList(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParams
 }
 
 func readUsers(ctx context.Context, u *unit.Unit, client *kube.Client) (*access.Editor, []users.Account, error) {
-	book, err := controlplane.OpenAccess(ctx, u)
-	if book == nil {
+	grants, err := controlplane.OpenAccess(ctx, u)
+	if grants == nil {
 		return nil, nil, err
 	}
 	accounts, err := users.List(ctx, client)
-	return book, accounts, err
+	return grants, accounts, err
 }
 
 // userDelete revokes first, which needs no API: the leader deletes the account of a revoked user.
 func userDelete(ctx context.Context, u *unit.Unit, client *kube.Client, params nameParam) (juju.Results, error) {
-	book, err := controlplane.OpenAccess(ctx, u)
-	if book == nil {
+	grants, err := controlplane.OpenAccess(ctx, u)
+	if grants == nil {
 		return nil, err
 	}
 	name, revoked := tidy(params.Name), false
-	for _, grant := range slices.Concat(book.Live(access.Admin, u.Now()), book.Live(access.Token, u.Now())) {
+	for _, grant := range slices.Concat(grants.Live(access.Admin, u.Now()), grants.Live(access.Token, u.Now())) {
 		if grant.Name == name {
 			grant.Revoked, revoked = true, true
-			if err := book.Record(ctx, grant); err != nil {
+			if err := grants.Record(ctx, grant); err != nil {
 				return nil, err
 			}
 		}
@@ -113,14 +113,14 @@ func userDelete(ctx context.Context, u *unit.Unit, client *kube.Client, params n
 }
 
 func userResume(ctx context.Context, u *unit.Unit, client *kube.Client, params nameParam) (juju.Results, error) {
-	book, accounts, err := readUsers(ctx, u, client)
+	grants, accounts, err := readUsers(ctx, u, client)
 	if err != nil {
 		return nil, err
 	}
 	name := tidy(params.Name)
-	for _, account := range book.Suspended(accounts) {
+	for _, account := range grants.Suspended(accounts) {
 		if account.Name == name {
-			return juju.Results{"msg": "the token of " + name + " works again"}, book.Record(ctx, access.Grant{Kind: access.Token, ID: account.UID, Name: name})
+			return juju.Results{"msg": "the token of " + name + " works again"}, grants.Record(ctx, access.Grant{Kind: access.Token, ID: account.UID, Name: name})
 		}
 	}
 	return nil, fmt.Errorf("there is no suspended user %q: see user-list", params.Name)

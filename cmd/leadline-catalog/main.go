@@ -60,7 +60,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, out io.
 		flags.Usage()
 		return errors.New("expected a command and a catalog")
 	}
-	shelf, err := openShelf(flags.Arg(0), *caFile, getenv)
+	store, err := openStore(flags.Arg(0), *caFile, getenv)
 	if err != nil {
 		return err
 	}
@@ -69,13 +69,13 @@ func run(ctx context.Context, args []string, getenv func(string) string, out io.
 	switch command, rest := args[0], flags.Args()[1:]; {
 	case command == "publish" && len(rest) > 0:
 		bounds := catalog.Release{MinCharm: catalog.Version(strings.TrimPrefix(*minCharm, "v")), MaxCharm: catalog.Version(strings.TrimPrefix(*maxCharm, "v"))}
-		return publish(ctx, shelf, bounds, rest, out)
+		return publish(ctx, store, bounds, rest, out)
 	case command == "withdraw" && len(rest) > 1:
-		return amend(ctx, shelf, out, func(c catalog.Catalog) (catalog.Catalog, error) {
+		return amend(ctx, store, out, func(c catalog.Catalog) (catalog.Catalog, error) {
 			return c.Without(rest[0], strings.Join(rest[1:], " "))
 		})
 	case command == "list" && len(rest) == 0:
-		current, err := shelf.Current(ctx)
+		current, err := store.Current(ctx)
 		if err != nil {
 			return err
 		}
@@ -86,7 +86,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, out io.
 	}
 }
 
-func openShelf(place, caFile string, getenv func(string) string) (fetch.Store, error) {
+func openStore(place, caFile string, getenv func(string) string) (fetch.Store, error) {
 	if filepath.IsAbs(place) || strings.HasPrefix(place, ".") {
 		return fetch.Folder(place), nil
 	}

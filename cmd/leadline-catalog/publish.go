@@ -14,7 +14,7 @@ import (
 )
 
 // publish checks every file before it uploads any. Bounds holds the charm versions that they suit.
-func publish(ctx context.Context, shelf fetch.Store, bounds catalog.Release, files []string, out io.Writer) error {
+func publish(ctx context.Context, store fetch.Store, bounds catalog.Release, files []string, out io.Writer) error {
 	var releases []catalog.Release
 	paths := map[catalog.Archive]string{}
 	for _, file := range files {
@@ -37,14 +37,14 @@ func publish(ctx context.Context, shelf fetch.Store, bounds catalog.Release, fil
 			return fmt.Errorf("%s: %w", file, err)
 		}
 	}
-	return amend(ctx, shelf, out, func(c catalog.Catalog) (_ catalog.Catalog, err error) {
+	return amend(ctx, store, out, func(c catalog.Catalog) (_ catalog.Catalog, err error) {
 		for _, release := range releases {
 			if c, err = c.With(release); err != nil {
 				return c, err
 			}
 			for _, archive := range release.Payloads {
 				fmt.Fprintf(out, "uploading %s (%d MB)\n", paths[archive], archive.Size/1e6)
-				if err := shelf.Upload(ctx, archive, paths[archive]); err != nil {
+				if err := store.Upload(ctx, archive, paths[archive]); err != nil {
 					return c, fmt.Errorf("cannot upload %s: %w", paths[archive], err)
 				}
 			}
@@ -54,8 +54,8 @@ func publish(ctx context.Context, shelf fetch.Store, bounds catalog.Release, fil
 }
 
 // amend publishes the next edition, if change makes any difference.
-func amend(ctx context.Context, shelf fetch.Store, out io.Writer, change func(catalog.Catalog) (catalog.Catalog, error)) error {
-	current, err := shelf.Current(ctx)
+func amend(ctx context.Context, store fetch.Store, out io.Writer, change func(catalog.Catalog) (catalog.Catalog, error)) error {
+	current, err := store.Current(ctx)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func amend(ctx context.Context, shelf fetch.Store, out io.Writer, change func(ca
 		return list(current, out)
 	}
 	next.Edition++
-	if err := shelf.Publish(ctx, next); err != nil {
+	if err := store.Publish(ctx, next); err != nil {
 		return fmt.Errorf("cannot publish %s: %w", next.Edition, err)
 	}
 	return list(next, out)
