@@ -34,8 +34,8 @@ func newPlugin(models models) cmd.Command {
 		FlagKnownAs: "option",
 		GlobalFlags: target,
 	})
-	plugin.Register(&whyCommand{inquiry{target: target}})
-	plugin.Register(&matrixCommand{inquiry{target: target}})
+	plugin.Register(whyCommand(target))
+	plugin.Register(matrixCommand(target))
 	plugin.Register(&waitCommand{target: target})
 	plugin.Register(&collectCommand{target: target})
 	plugin.Register(&kubeconfigCommand{target: target})

@@ -121,7 +121,7 @@ func TestWait(t *testing.T) {
 		"a hook starts late": {fakeModel{cause: during(2, 10, starting)}, "", 0, 13, nil},
 		"blocked briefly":    {fakeModel{cause: during(0, 30, noTraffic())}, "", 0, 33, nil},
 		"blocked for good":   {fakeModel{cause: always(noTraffic())}, "", 1, 45, []string{"fix       allow internal traffic", "ERROR worker/0 has been blocked for 45s"}},
-		"less patience":      {fakeModel{cause: always(noTraffic())}, "--patience 5s", 1, 5, nil},
+		"a lower limit":      {fakeModel{cause: always(noTraffic())}, "--patience 5s", 1, 5, nil},
 		"out of time":        {fakeModel{cause: always(starting)}, "--timeout 2m", 1, 120, []string{"waiting: kubelet is starting", "did not settle within 2m0s"}},
 		"controller restart": {fakeModel{cause: during(0, 20, starting), dropAt: 5 * time.Second}, "", 0, 23, []string{"connecting again"}},
 		"blocked on and off": {fakeModel{cause: func(now time.Duration) *reason.Reason {

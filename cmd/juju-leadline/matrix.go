@@ -15,20 +15,14 @@ import (
 	"leadline/lib/base/layout"
 )
 
-type matrixCommand struct{ inquiry }
-
-func (*matrixCommand) Info() *cmd.Info {
-	return &cmd.Info{
+func matrixCommand(t *target) cmd.Command {
+	return &inquiry[survey]{target: t, ask: cluster.survey, info: cmd.Info{
 		Name:    "matrix",
 		Purpose: "Show who reaches whom on which port.",
 		Doc: `Runs the action check-network on every master, worker and etcd unit, and
 draws one grid for each port. The exit code is 1 unless every unit answers
 and every probe passes.`,
-	}
-}
-
-func (m *matrixCommand) Run(console *cmd.Context) error {
-	return m.run(console, func(c cluster) report { return c.survey(console, m.timeout.Duration) })
+	}}
 }
 
 // survey is the report of matrix.

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/juju/cmd/v3"
 	"github.com/juju/gnuflag"
 	"sigs.k8s.io/yaml"
 )
@@ -70,17 +69,6 @@ func (o *output) addFlags(f *gnuflag.FlagSet) {
 	o.format = asTable
 	f.Var(&o.format, "format", "Output format (json|tabular|yaml)")
 	f.BoolVar(&o.noColor, "no-color", false, "Use no colour, even on a terminal")
-}
-
-// conclude prints a report, and returns the error that makes the exit code 1 unless all is well.
-func (o *output) conclude(console *cmd.Context, r report) error {
-	if err := o.print(console.Stdout, r); err != nil {
-		return err
-	}
-	if !r.allWell() {
-		return cmd.ErrSilent
-	}
-	return nil
 }
 
 func (o *output) print(w io.Writer, r report) (err error) {

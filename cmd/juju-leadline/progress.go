@@ -19,20 +19,16 @@ func (g gaveUp) Error() string { return string(g) }
 
 // progress tells of each change in a model, and judges when waiting is over.
 type progress struct {
-	out      io.Writer
-	screen   screen
-	patience time.Duration
-	began    time.Time
+	out        io.Writer
+	screen     screen
+	stuckLimit time.Duration
+	began      time.Time
 	// shown is each unit as it was last told of.
 	shown map[string]model.Unit
 	// stuckSince goes by this machine's clock and from the start of the wait, so
 	// that a unit has time to notice a fix that was made just before.
 	stuckSince  map[string]time.Time
 	activeSince time.Time
-}
-
-func newProgress(out io.Writer, s screen, patience time.Duration) *progress {
-	return &progress{out: out, screen: s, patience: patience, began: time.Now(), shown: map[string]model.Unit{}}
 }
 
 func (p *progress) say(format string, args ...any) {
@@ -65,8 +61,8 @@ func (p *progress) observe(c cluster) (settled bool, err error) {
 			since = now
 		}
 		stuckSince[unit.Name] = since
-		if err == nil && now.Sub(since) >= p.patience {
-			err = gaveUp(fmt.Sprintf("%s has been %s for %s", unit.Name, plight, p.patience))
+		if err == nil && now.Sub(since) >= p.stuckLimit {
+			err = gaveUp(fmt.Sprintf("%s has been %s for %s", unit.Name, plight, p.stuckLimit))
 		}
 	}
 	p.stuckSince = stuckSince

@@ -37,11 +37,7 @@ type client interface {
 type clientStore struct{}
 
 func (clientStore) Connect(ctx context.Context, options model.Options) (client, error) {
-	c, err := model.Connect(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	return c, nil
+	return model.Connect(ctx, options)
 }
 
 func (clientStore) List(ctx context.Context, options model.Options) ([]model.Model, error) {

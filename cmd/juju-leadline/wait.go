@@ -13,14 +13,14 @@ import (
 	"leadline/cmd/juju-leadline/model"
 )
 
-// usualWait is longer than the 30 s that a charm may take to notice a fix.
-const usualWait = 45 * time.Second
+// usualStuckLimit is longer than the 30 s that a charm may take to notice a fix.
+const usualStuckLimit = 45 * time.Second
 
 type waitCommand struct {
 	cmd.CommandBase
-	target            *target
-	output            output
-	timeout, patience duration
+	target              *target
+	output              output
+	timeout, stuckLimit duration
 }
 
 func (*waitCommand) Info() *cmd.Info {
@@ -35,7 +35,7 @@ time is up, it prints what why would and exits with 1.`,
 func (w *waitCommand) SetFlags(f *gnuflag.FlagSet) {
 	w.output.addFlags(f)
 	w.timeout.addFlag(f, "timeout", 30*time.Minute, "How long to wait in all")
-	w.patience.addFlag(f, "patience", usualWait, "How long a unit may stay blocked or in error")
+	w.stuckLimit.addFlag(f, "patience", usualStuckLimit, "How long a unit may stay blocked or in error")
 }
 
 func (w *waitCommand) Run(console *cmd.Context) error {
@@ -49,7 +49,10 @@ func (w *waitCommand) Run(console *cmd.Context) error {
 		out = console.Stderr
 	}
 	fmt.Fprintf(out, "Waiting for model %s.\n", c.Model())
-	p := newProgress(out, screenOf(out, w.output.noColor), w.patience.Duration)
+	p := &progress{
+		out: out, screen: screenOf(out, w.output.noColor), stuckLimit: w.stuckLimit.Duration,
+		began: time.Now(), shown: map[string]model.Unit{},
+	}
 
 	ctx, cancel := context.WithTimeoutCause(console, w.timeout.Duration, gaveUp(fmt.Sprintf("the model did not settle within %s", w.timeout)))
 	defer cancel()

@@ -15,20 +15,18 @@ import (
 	"leadline/lib/base/flags"
 )
 
-type whyCommand struct{ inquiry }
-
-func (*whyCommand) Info() *cmd.Info {
-	return &cmd.Info{
+func whyCommand(t *target) cmd.Command {
+	return &inquiry[diagnosis]{target: t, ask: cluster.why, info: cmd.Info{
 		Name:    "why",
 		Purpose: "Show the model's root causes, each with its fix.",
 		Doc: `Runs the action explain on every unit. Units with the same cause are one
 finding, and so are the units that only wait for them. The exit code is 1
 unless every unit is active.`,
-	}
+	}}
 }
 
-func (w *whyCommand) Run(console *cmd.Context) error {
-	return w.run(console, func(c cluster) report { return c.diagnose(c.explain(console, c.units(), w.timeout.Duration)) })
+func (c cluster) why(ctx context.Context, limit time.Duration) diagnosis {
+	return c.diagnose(c.explain(ctx, c.units(), limit))
 }
 
 // explain asks units for their flags. It spares one whose hook has failed, since

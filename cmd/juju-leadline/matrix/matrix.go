@@ -45,11 +45,11 @@ func (m Matrix) Draw(width int, paint Paint) string {
 		if end < 0 {
 			end = len(m)
 		}
-		g := newGrid(m[:end])
+		g := newGrid(m[:end], paint)
 		if rows := g.inWords(); rows.width(wordGap) <= width {
-			grids = append(grids, rows.draw(wordGap, paint))
+			grids = append(grids, rows.draw(wordGap))
 		} else {
-			grids = append(grids, g.inMarks().draw(markGap, paint)+g.legend())
+			grids = append(grids, g.inMarks().draw(markGap)+g.legend())
 		}
 		m = m[end:]
 	}
@@ -68,10 +68,11 @@ type grid struct {
 	port     string
 	from, to []string
 	probes   map[path]agentapi.Probe
+	paint    Paint
 }
 
-func newGrid(probes []agentapi.Probe) grid {
-	g := grid{port: probes[0].Port, probes: map[path]agentapi.Probe{}}
+func newGrid(probes []agentapi.Probe, paint Paint) grid {
+	g := grid{port: probes[0].Port, probes: map[path]agentapi.Probe{}, paint: paint}
 	for _, p := range probes {
 		g.from, g.to = append(g.from, p.From), append(g.to, p.To)
 		g.probes[path{p.From, p.To}] = p
@@ -104,7 +105,7 @@ func (g grid) table(heading func(column int, unit string) string, result func(ag
 		row := []cell{{text: from}}
 		for _, to := range g.to {
 			if p, tried := g.probes[path{from, to}]; tried {
-				row = append(row, cell{text: result(p), result: true, passed: passed(p)})
+				row = append(row, cell{text: result(p), painted: g.paint(result(p), passed(p))})
 			} else {
 				row = append(row, cell{text: untried})
 			}

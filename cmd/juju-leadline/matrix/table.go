@@ -1,15 +1,16 @@
 package matrix
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // table is rows of equal length. It stands in for text/tabwriter, which would
 // count the bytes that colour a cell as part of its width.
 type table [][]cell
 
-type cell struct {
-	text           string
-	result, passed bool
-}
+// cell is as wide as its text, and is drawn as painted if that is set.
+type cell struct{ text, painted string }
 
 func (t table) columnWidths() []int {
 	widths := make([]int, len(t[0]))
@@ -29,18 +30,13 @@ func (t table) width(gap int) int {
 	return total
 }
 
-func (t table) draw(gap int, paint Paint) string {
+func (t table) draw(gap int) string {
 	var text strings.Builder
 	widths := t.columnWidths()
 	for _, row := range t {
 		padding := 0
 		for column, c := range row {
-			text.WriteString(strings.Repeat(" ", padding))
-			if c.result {
-				text.WriteString(paint(c.text, c.passed))
-			} else {
-				text.WriteString(c.text)
-			}
+			text.WriteString(strings.Repeat(" ", padding) + cmp.Or(c.painted, c.text))
 			padding = widths[column] - len(c.text) + gap
 		}
 		text.WriteByte('\n')

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"leadline/lib/base/loop"
+
 	"github.com/juju/juju/api/client/action"
 	"github.com/juju/juju/rpc/params"
 	"github.com/juju/names/v5"
@@ -165,10 +167,8 @@ func (o *operation) enqueue(ctx context.Context, params Params) {
 
 // poll waits a moment, then takes the results of the tasks that have finished.
 func (o *operation) poll(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
+	if !loop.Sleep(ctx, actionPoll) {
 		return context.Cause(ctx)
-	case <-time.After(actionPoll):
 	}
 	ids := taskIDs(o.tasks)
 	answers, err := call(ctx, func() ([]action.ActionResult, error) { return o.api.Actions(ids) })

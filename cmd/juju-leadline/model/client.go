@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/go-macaroon-bakery/macaroon-bakery/v3/httpbakery"
 	"github.com/juju/juju/api"
 	"github.com/juju/juju/juju"
 )
@@ -65,20 +66,14 @@ func (c *Client) Model() Model { return c.model }
 func (c *Client) User() string { return c.api.AuthTag().Id() }
 
 type connection struct {
-	api    api.Connection
-	relays []*relay
+	api        api.Connection
+	stopRelays context.CancelFunc
 }
 
 // Close ends the connection, and with it every call and watch.
 func (c *connection) Close() error {
-	var err error
-	if c.api != nil {
-		err = c.api.Close()
-	}
-	for _, r := range c.relays {
-		err = errors.Join(err, r.close())
-	}
-	return err
+	defer c.stopRelays()
+	return c.api.Close()
 }
 
 // connect logs in to a model, or to the controller itself if uuid is empty.
@@ -91,11 +86,16 @@ func (t *target) connect(ctx context.Context, uuid string) (*connection, error) 
 	ctx, cancel := context.WithTimeout(ctx, connectLimit+5*time.Second)
 	defer cancel()
 	conn, err := await(ctx, func() (*connection, error) {
-		conn := new(connection)
-		opts, err := t.dialOpts()
+		// After juju login the store holds a cookie, not a password.
+		jar, err := t.store.CookieJar(t.controller)
 		if err != nil {
 			return nil, err
 		}
+		opts := api.DefaultDialOpts()
+		opts.Timeout, opts.RetryDelay = connectLimit, 500*time.Millisecond
+		opts.BakeryClient = httpbakery.NewClient()
+		opts.BakeryClient.Jar = jar
+		relays, stopRelays := context.WithCancel(context.WithoutCancel(ctx))
 		opened, err := juju.NewAPIConnection(juju.NewAPIConnectionParams{
 			ControllerName: t.controller,
 			Store:          t.store,
@@ -103,19 +103,20 @@ func (t *target) connect(ctx context.Context, uuid string) (*connection, error) 
 			ModelUUID:      uuid,
 			DialOpts:       opts,
 			OpenAPI: func(info *api.Info, opts api.DialOpts) (api.Connection, error) {
-				if err := conn.divert(ctx, info, t.dial); err != nil {
+				if err := divert(relays, info, t.dial); err != nil {
 					return nil, err
 				}
 				return api.Open(info, opts)
 			},
 		})
-		if err == nil {
-			conn.api, err = opened, ctx.Err()
+		if err == nil && ctx.Err() != nil {
+			err = errors.Join(ctx.Err(), opened.Close())
 		}
 		if err != nil {
-			return nil, errors.Join(err, conn.Close())
+			stopRelays()
+			return nil, err
 		}
-		return conn, nil
+		return &connection{api: opened, stopRelays: stopRelays}, nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to controller %s: %w", t.controller, err)
@@ -124,8 +125,11 @@ func (t *target) connect(ctx context.Context, uuid string) (*connection, error) 
 }
 
 // request calls a facade directly, where its client package would be much to compile for one method.
-func (c *connection) request(facade, method string, args, response any) error {
-	return c.api.APICall(facade, c.api.BestFacadeVersion(facade), "", method, args, response)
+func request[T any](ctx context.Context, c *connection, facade, method string, args any) (T, error) {
+	return call(ctx, func() (response T, err error) {
+		err = c.api.APICall(facade, c.api.BestFacadeVersion(facade), "", method, args, &response)
+		return response, err
+	})
 }
 
 // call makes one request, which Juju's client would let run for ever.

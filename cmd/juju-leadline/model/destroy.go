@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -12,6 +13,7 @@ import (
 // Destroy has the controller remove a model by force, with its machines and
 // storage, running no hook. It returns once the removal has begun.
 func Destroy(ctx context.Context, options Options) error {
+	// The controller gets a store of its own, since Connect may leave a relay's address in its copy.
 	target, err := findTarget(options)
 	if err != nil {
 		return err
@@ -39,16 +41,12 @@ func Destroy(ctx context.Context, options Options) error {
 	models := params.DestroyModelsParams{Models: []params.DestroyModelParams{{
 		ModelTag: names.NewModelTag(client.model.UUID).String(), DestroyStorage: &yes, Force: &yes, MaxWait: &noWait,
 	}}}
-	results, err := call(ctx, func() (results params.ErrorResults, err error) {
-		// A model waits for ever on a dead machine that was not forced out first.
-		if err := client.request("MachineManager", "DestroyMachineWithParams", machines, new(params.DestroyMachineResults)); err != nil {
-			return results, err
-		}
-		err = controller.request("ModelManager", "DestroyModels", models, &results)
-		return results, err
-	})
+	// A model waits for ever on a dead machine that was not forced out first.
+	_, err = request[params.DestroyMachineResults](ctx, client.connection, "MachineManager", "DestroyMachineWithParams", machines)
 	if err == nil {
-		err = results.Combine()
+		var results params.ErrorResults
+		results, err = request[params.ErrorResults](ctx, controller, "ModelManager", "DestroyModels", models)
+		err = cmp.Or(err, results.Combine())
 	}
 	if err != nil {
 		return fmt.Errorf("cannot destroy model %s: %w", client.model, err)

@@ -144,7 +144,7 @@ func TestFind(t *testing.T) {
 }
 
 func TestRelayDialsThroughTheCaller(t *testing.T) {
-	r, err := startRelay(t.Context(), func(_ context.Context, _, address string) (net.Conn, error) {
+	relay, err := startRelay(t.Context(), func(_ context.Context, _, address string) (net.Conn, error) {
 		near, far := net.Pipe()
 		go func() {
 			defer far.Close()
@@ -155,8 +155,7 @@ func TestRelayDialsThroughTheCaller(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = r.close() })
-	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", r.listener.Addr().String())
+	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", relay)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,41 +5,34 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 
 	"github.com/juju/juju/api"
 )
 
 // divert points info at relays that reach its addresses through dial. Juju's
 // own dial option is not enough: log streams do not use it.
-func (c *connection) divert(ctx context.Context, info *api.Info, dial DialFunc) error {
+func divert(ctx context.Context, info *api.Info, dial DialFunc) (err error) {
 	if dial == nil {
 		return nil
 	}
-	var addresses []string
-	for _, address := range info.Addrs {
-		r, err := startRelay(ctx, dial, address)
-		if err != nil {
+	info.Addrs = slices.Clone(info.Addrs)
+	for i, address := range info.Addrs {
+		if info.Addrs[i], err = startRelay(ctx, dial, address); err != nil {
 			return err
 		}
-		c.relays = append(c.relays, r)
-		addresses = append(addresses, r.listener.Addr().String())
 	}
-	info.Addrs = addresses
 	return nil
 }
 
-// relay carries connections from a loopback port to one address. TLS passes through it untouched.
-type relay struct {
-	listener net.Listener
-	stop     context.CancelFunc
-}
-
-func startRelay(ctx context.Context, dial DialFunc, address string) (*relay, error) {
+// startRelay returns a loopback address whose connections it carries to
+// another, until ctx ends. TLS passes through it untouched.
+func startRelay(ctx context.Context, dial DialFunc, address string) (string, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
-		return nil, fmt.Errorf("cannot relay to %s: %w", address, err)
+		return "", fmt.Errorf("cannot relay to %s: %w", address, err)
 	}
-	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	go func() {
 		for {
 			near, err := listener.Accept()
@@ -49,7 +42,7 @@ func startRelay(ctx context.Context, dial DialFunc, address string) (*relay, err
 			go carry(ctx, near, dial, address)
 		}
 	}()
-	return &relay{listener: listener, stop: stop}, nil
+	return listener.Addr().String(), nil
 }
 
 // carry copies both ways until either end closes; the caller learns of any failure from that.
@@ -69,9 +62,4 @@ func carry(ctx context.Context, near net.Conn, dial DialFunc, address string) {
 	go pump(near, far)
 	go pump(far, near)
 	<-ctx.Done()
-}
-
-func (r *relay) close() error {
-	r.stop()
-	return r.listener.Close()
 }

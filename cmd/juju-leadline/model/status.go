@@ -97,32 +97,24 @@ func (s Status) Units() []Unit {
 
 // Unit finds a unit by its name, or by "APPLICATION/leader".
 func (s Status) Unit(name string) (Unit, bool) {
-	for _, unit := range s.Units() {
-		if unit.Name == name || unit.Leader && unit.Application+"/leader" == name {
-			return unit, true
-		}
-	}
-	return Unit{}, false
+	return first(s.Units(), func(u Unit) bool { return u.Name == name || u.Leader && u.Application+"/leader" == name })
 }
 
 // Application finds an application by its name.
 func (s Status) Application(name string) (Application, bool) {
-	for _, app := range s.Applications {
-		if app.Name == name {
-			return app, true
-		}
-	}
-	return Application{}, false
+	return first(s.Applications, func(app Application) bool { return app.Name == name })
 }
 
 // Machine finds a machine by its ID.
 func (s Status) Machine(id string) (Machine, bool) {
-	for _, machine := range s.Machines {
-		if machine.ID == id {
-			return machine, true
-		}
+	return first(s.Machines, func(m Machine) bool { return m.ID == id })
+}
+
+func first[T any](list []T, matches func(T) bool) (item T, found bool) {
+	if i := slices.IndexFunc(list, matches); i >= 0 {
+		return list[i], true
 	}
-	return Machine{}, false
+	return item, false
 }
 
 // Running returns the applications that run the named charm, whatever they are called.

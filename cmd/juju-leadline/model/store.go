@@ -9,10 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/go-macaroon-bakery/macaroon-bakery/v3/httpbakery"
-	"github.com/juju/juju/api"
 	"github.com/juju/juju/juju/osenv"
 	"github.com/juju/juju/jujuclient"
 	"github.com/juju/juju/rpc/params"
@@ -150,10 +147,7 @@ func (t *target) list(ctx context.Context) (_ []Model, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, conn.Close()) }()
-	list, err := call(ctx, func() (list params.UserModelList, err error) {
-		err = conn.request("ModelManager", "ListModels", params.Entity{Tag: conn.api.AuthTag().String()}, &list)
-		return list, err
-	})
+	list, err := request[params.UserModelList](ctx, conn, "ModelManager", "ListModels", params.Entity{Tag: conn.api.AuthTag().String()})
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the models of controller %s: %w", t.controller, err)
 	}
@@ -163,17 +157,4 @@ func (t *target) list(ctx context.Context) (_ []Model, err error) {
 	}
 	slices.SortFunc(models, func(a, b Model) int { return cmp.Compare(a.String(), b.String()) })
 	return models, nil
-}
-
-func (t *target) dialOpts() (api.DialOpts, error) {
-	opts := api.DefaultDialOpts()
-	opts.Timeout, opts.RetryDelay = connectLimit, 500*time.Millisecond
-	// After juju login the store holds a cookie, not a password.
-	jar, err := t.store.CookieJar(t.controller)
-	if err != nil {
-		return opts, err
-	}
-	opts.BakeryClient = httpbakery.NewClient()
-	opts.BakeryClient.Jar = jar
-	return opts, nil
 }

@@ -6,6 +6,8 @@ import (
 	"iter"
 	"time"
 
+	"leadline/lib/base/loop"
+
 	"github.com/juju/juju/api/client/client"
 	"github.com/juju/loggo"
 )
@@ -34,17 +36,13 @@ func (c *Client) Watch(ctx context.Context) iter.Seq2[Status, error] {
 			if !yield(status, err) || err != nil {
 				return
 			}
-			rested := time.After(busyInterval)
+			rested := time.Now().Add(busyInterval)
 			select {
 			case <-changed:
 			case <-time.After(quietInterval):
 			case <-ctx.Done():
 			}
-			select {
-			case <-rested:
-			case <-ctx.Done():
-			}
-			if ctx.Err() != nil {
+			if !loop.Sleep(ctx, time.Until(rested)) {
 				yield(Status{}, fmt.Errorf("cannot watch model %s any longer: %w", c.model.Name, context.Cause(ctx)))
 				return
 			}
@@ -67,10 +65,7 @@ func (c *Client) Changes(ctx context.Context) <-chan struct{} {
 			if _, err := watcher.Next(); err != nil {
 				return
 			}
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
+			loop.Nudge(changed)
 		}
 	}()
 	return changed
