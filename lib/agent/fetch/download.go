@@ -2,14 +2,14 @@ package fetch
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"leadline/lib/base/disk"
 	"leadline/lib/base/reason"
@@ -40,13 +40,13 @@ func (c Client) download(ctx context.Context, archive catalog.Archive, path stri
 	if err != nil {
 		return err
 	}
-	digest := sha256.New()
-	if _, err := io.Copy(digest, io.NewSectionReader(file, 0, archive.Size+1)); err != nil {
+	sum, _, err := v1.SHA256(io.NewSectionReader(file, 0, archive.Size+1))
+	if err != nil {
 		return err
 	}
-	if got := hex.EncodeToString(digest.Sum(nil)); got != archive.SHA256 {
+	if sum.Hex != archive.SHA256 {
 		damaged := reason.Blocked(payload.CodeBadSum, "the payload from %s does not match the catalog's sum", c.Source.Host()).
-			WithFix("publish it again").WithDetail("its SHA-256 is %s, not %s", got, archive.SHA256)
+			WithFix("publish it again").WithDetail("its SHA-256 is %s, not %s", sum.Hex, archive.SHA256)
 		return errors.Join(damaged, os.Remove(file.Name()))
 	}
 	if err := file.Sync(); err != nil {

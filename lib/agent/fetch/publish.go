@@ -2,12 +2,11 @@ package fetch
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -44,12 +43,8 @@ func Describe(ctx context.Context, path string) (catalog.Archive, catalog.Versio
 	if err != nil {
 		return catalog.Archive{}, "", err
 	}
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return catalog.Archive{}, "", err
-	}
-	digest := sha256.New()
-	size, err := io.Copy(digest, file)
-	return catalog.Archive{Charm: p.Charm, Arch: p.Arch, ID: p.ID, SHA256: hex.EncodeToString(digest.Sum(nil)), Size: size}, catalog.VersionOf(p.Manifest), err
+	sum, size, err := v1.SHA256(io.NewSectionReader(file, 0, math.MaxInt64))
+	return catalog.Archive{Charm: p.Charm, Arch: p.Arch, ID: p.ID, SHA256: sum.Hex, Size: size}, catalog.VersionOf(p.Manifest), err
 }
 
 // Current implements Store.

@@ -30,6 +30,20 @@ const (
 	tarBlock   = 512
 )
 
+// Verify reads a whole archive and checks every sum, without unpacking it. The
+// result has no Dir.
+func Verify(ctx context.Context, archive io.Reader) (*Payload, error) {
+	r, err := newReader(archive)
+	if err != nil {
+		return nil, err
+	}
+	defer r.close()
+	return &Payload{ID: sum(r.encoded), Manifest: r.manifest}, r.each(ctx, func(_ File, from io.Reader) error {
+		_, err := io.Copy(io.Discard, from)
+		return err
+	})
+}
+
 // reader goes through an archive once, from its manifest to its end.
 type reader struct {
 	decoder *zstd.Decoder
@@ -115,13 +129,12 @@ func (r *reader) readManifest() error {
 	return nil
 }
 
-// extract writes the manifest's files, and nothing else, under root.
-func (r *reader) extract(ctx context.Context, root *os.Root) error {
+// each has take read the manifest's files, and nothing else, and checks their sums.
+func (r *reader) each(ctx context.Context, take func(File, io.Reader) error) error {
 	awaited := make(map[string]File, len(r.manifest.Files))
 	for _, file := range r.manifest.Files {
 		awaited[file.Path] = file
 	}
-	buffer := make([]byte, bufferSize)
 	for len(awaited) > 0 {
 		header, err := r.entries.Next()
 		if err != nil {
@@ -134,8 +147,12 @@ func (r *reader) extract(ctx context.Context, root *os.Root) error {
 		if header.Size != file.Size {
 			return badSum(file)
 		}
-		if err := extractFile(root, file, content{ctx, r.entries}, buffer); err != nil {
+		digest := sha256.New()
+		if err := take(file, io.TeeReader(content{ctx, r.entries}, digest)); err != nil {
 			return err
+		}
+		if hex.EncodeToString(digest.Sum(nil)) != file.SHA256 {
+			return badSum(file)
 		}
 		delete(awaited, file.Path)
 	}
@@ -168,16 +185,10 @@ func extractFile(root *os.Root, file File, from io.Reader, buffer []byte) error 
 	if err != nil {
 		return err
 	}
-	digest := sha256.New()
-	_, err = io.CopyBuffer(io.MultiWriter(out, digest), from, buffer)
+	// The wrapper hides the file's ReadFrom, which would copy in small pieces.
+	_, err = io.CopyBuffer(struct{ io.Writer }{out}, from, buffer)
 	startWriteback(out)
-	if err := errors.Join(err, out.Chmod(file.Mode), out.Close()); err != nil {
-		return err
-	}
-	if hex.EncodeToString(digest.Sum(nil)) != file.SHA256 {
-		return badSum(file)
-	}
-	return nil
+	return errors.Join(err, out.Chmod(file.Mode), out.Close())
 }
 
 // content is an entry's bytes. It tells a damaged archive from a failed

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -96,7 +97,9 @@ func (s Store) install(ctx context.Context, r *reader, p *Payload) error {
 		return err
 	}
 	defer root.Close()
-	if err := r.extract(ctx, root); err != nil {
+	buffer := make([]byte, bufferSize)
+	extract := func(file File, from io.Reader) error { return extractFile(root, file, from, buffer) }
+	if err := r.each(ctx, extract); err != nil {
 		return err
 	}
 	if err := root.WriteFile(ManifestName, r.encoded, disk.Public); err != nil {
