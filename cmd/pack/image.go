@@ -69,11 +69,7 @@ func (s imageSpec) assemble(arch architecture) (v1.Image, error) {
 	}
 	var layer bytes.Buffer
 	files := tar.NewWriter(&layer)
-	if err := files.WriteHeader(&tar.Header{Name: s.name, Size: int64(len(program)), Mode: int64(disk.Executable)}); err != nil {
-		return nil, err
-	}
-	_, err = files.Write(program)
-	if err := errors.Join(err, files.Close()); err != nil {
+	if err := errors.Join(addToTar(files, s.name, program, disk.Executable), files.Close()); err != nil {
 		return nil, err
 	}
 	base, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{

@@ -22,11 +22,11 @@ var licenseFile = regexp.MustCompile(`(?i)^(un)?(licen[cs]e|copying|copyright|no
 // licenseTexts returns the licences of Go and of every module linked into the
 // given programs, each under a heading.
 func licenseTexts(ctx context.Context, programs ...string) ([]byte, error) {
-	env, err := output(ctx, "go", "env", "GOROOT", "GOMODCACHE")
-	if err != nil {
+	var env strings.Builder
+	if err := execute(ctx, &env, nil, "go", "env", "GOROOT", "GOMODCACHE"); err != nil {
 		return nil, err
 	}
-	goRoot, moduleCache, _ := strings.Cut(env, "\n")
+	goRoot, moduleCache, _ := strings.Cut(strings.TrimSpace(env.String()), "\n")
 	sources := map[string]string{"Go": goRoot}
 	for _, program := range programs {
 		info, err := buildinfo.ReadFile(program)

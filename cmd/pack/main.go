@@ -17,7 +17,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -102,9 +101,9 @@ func run(ctx context.Context, args []string) error {
 	case "kubectl":
 		return linkKubectl(ctx, argument, arch, o.kubernetesVersion)
 	case "linter":
-		return linkLinter(ctx, argument, arch)
+		return linkConda(ctx, argument, arch, "golangci-lint", linterVersion, "golangci-lint")
 	case "s3-store":
-		return linkStore(ctx, argument, arch)
+		return linkConda(ctx, argument, arch, "seaweedfs", seaweedVersion, "weed")
 	default:
 		flags.Usage()
 		return fmt.Errorf("unknown command %q", command)
@@ -122,11 +121,4 @@ func execute(ctx context.Context, stdout io.Writer, env []string, name string, a
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
-}
-
-// output runs a program and returns what it prints, trimmed.
-func output(ctx context.Context, name string, args ...string) (string, error) {
-	var text strings.Builder
-	err := execute(ctx, &text, nil, name, args...)
-	return strings.TrimSpace(text.String()), err
 }

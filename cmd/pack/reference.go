@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -67,25 +66,16 @@ func reference(charms string) (string, error) {
 }
 
 func describe(dir string) (description, error) {
-	d := description{config: charm.NewConfig()}
-	read := func(name string, parse func(io.Reader) error) error {
-		file, err := os.Open(filepath.Join(dir, name))
-		if errors.Is(err, fs.ErrNotExist) && name != "metadata.yaml" {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if err := parse(file); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		return nil
+	source, err := charm.ReadCharmDir(dir)
+	if err != nil {
+		return description{}, err
 	}
-	err := errors.Join(
-		read("metadata.yaml", func(r io.Reader) (err error) { d.meta, err = charm.ReadMeta(r); return err }),
-		read("config.yaml", func(r io.Reader) (err error) { d.config, err = charm.ReadConfig(r); return err }),
-		read("actions.yaml", func(r io.Reader) error { return yaml.NewDecoder(r).Decode(&d.actions) }))
+	d := description{meta: source.Meta(), config: source.Config()}
+	actions, err := os.ReadFile(filepath.Join(dir, "actions.yaml"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return d, err
+	}
+	err = yaml.Unmarshal(actions, &d.actions)
 	return d, err
 }
 

@@ -95,7 +95,11 @@ func (r release) add(archive *tar.Writer, name string, data []byte) error {
 	if strings.HasPrefix(name, "bin/") {
 		mode = disk.Executable
 	}
-	if err := archive.WriteHeader(&tar.Header{Name: path.Join(r.name(), name), Size: int64(len(data)), Mode: int64(mode)}); err != nil {
+	return addToTar(archive, path.Join(r.name(), name), data, mode)
+}
+
+func addToTar(archive *tar.Writer, name string, data []byte, mode fs.FileMode) error {
+	if err := archive.WriteHeader(&tar.Header{Name: name, Size: int64(len(data)), Mode: int64(mode)}); err != nil {
 		return err
 	}
 	_, err := archive.Write(data)

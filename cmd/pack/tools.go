@@ -41,20 +41,12 @@ func linkKubectl(ctx context.Context, dir string, arch architecture, version str
 	return linkPrograms(dir, kubernetes, "kubectl")
 }
 
-func linkLinter(ctx context.Context, dir string, arch architecture) error {
-	return linkConda(ctx, dir, arch, "golangci-lint", linterVersion, "golangci-lint")
-}
-
-func linkStore(ctx context.Context, dir string, arch architecture) error {
-	return linkConda(ctx, dir, arch, "seaweedfs", seaweedVersion, "weed")
-}
-
-func linkConda(ctx context.Context, dir string, arch architecture, name, version string, programs ...string) error {
+func linkConda(ctx context.Context, dir string, arch architecture, name, version, program string) error {
 	provided, err := condaSet{name: name, version: version, packages: []string{name}, standalone: true}.provide(ctx, arch)
 	if err != nil {
 		return err
 	}
-	return linkPrograms(dir, provided, programs...)
+	return linkPrograms(dir, provided, program)
 }
 
 func linkPrograms(dir string, from component, names ...string) error {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"testing/fstest"
 	"time"
 
 	"leadline/lib/base/disk"
@@ -65,24 +66,15 @@ func (l *Lab) startController(ctx context.Context, s *state, image string) error
 
 // controllerCharm stands in for the one that bootstrap would download. It does nothing.
 func controllerCharm() ([]byte, error) {
+	file := func(text string) *fstest.MapFile { return &fstest.MapFile{Data: []byte(text), Mode: disk.Executable} }
 	var buffer bytes.Buffer
 	archive := zip.NewWriter(&buffer)
-	for name, content := range map[string]string{
-		"metadata.yaml": "name: juju-controller\nsummary: placeholder\ndescription: placeholder\n",
-		"manifest.yaml": "bases:\n- {name: ubuntu, channel: \"22.04\", architectures: [amd64, arm64]}\n",
-		"config.yaml":   "options:\n  is-juju: {type: boolean}\n  controller-url: {type: string}\n  identity-provider-url: {type: string}\n",
-		"dispatch":      "#!/bin/sh\n",
-	} {
-		header := &zip.FileHeader{Name: name}
-		header.SetMode(disk.Executable)
-		file, err := archive.CreateHeader(header)
-		if err != nil {
-			return nil, err
-		}
-		if _, err := file.Write([]byte(content)); err != nil {
-			return nil, err
-		}
-	}
-	err := archive.Close()
+	err := archive.AddFS(fstest.MapFS{
+		"metadata.yaml": file("name: juju-controller\nsummary: placeholder\ndescription: placeholder\n"),
+		"manifest.yaml": file("bases:\n- {name: ubuntu, channel: \"22.04\", architectures: [amd64, arm64]}\n"),
+		"config.yaml":   file("options:\n  is-juju: {type: boolean}\n  controller-url: {type: string}\n  identity-provider-url: {type: string}\n"),
+		"dispatch":      file("#!/bin/sh\n"),
+	})
+	err = errors.Join(err, archive.Close())
 	return buffer.Bytes(), err
 }

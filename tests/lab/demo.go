@@ -48,13 +48,11 @@ func (l *Lab) Demo(ctx context.Context, out io.Writer) error {
 	if _, err := l.Kubeconfig(ctx); err != nil {
 		return err
 	}
-	for _, command := range [][]string{
-		{"kubectl", "wait", "--for=condition=Ready", "nodes", "--all", "--timeout=2m"},
-		{"kubectl", "get", "nodes"},
-	} {
-		if err := l.show(ctx, out, command[0], command[1:]...); err != nil {
-			return err
-		}
+	if err := l.show(ctx, out, "kubectl", "wait", "--for=condition=Ready", "nodes", "--all", "--timeout=2m"); err != nil {
+		return err
+	}
+	if err := l.show(ctx, out, "kubectl", "get", "nodes"); err != nil {
+		return err
 	}
 	if err := l.smokeTest(ctx, out); err != nil {
 		return err

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
 	"leadline/lib/base/disk"
+	"leadline/lib/base/loop"
 )
 
 // lockPath is outside the lab's folder, which Down removes.
@@ -43,13 +45,7 @@ func (s *state) machine(id ID) (*machine, error) {
 
 // workload returns every machine but the controller.
 func (s *state) workload() []*machine {
-	var machines []*machine
-	for _, m := range s.Machines {
-		if m.ID != Controller {
-			machines = append(machines, m)
-		}
-	}
-	return machines
+	return slices.DeleteFunc(slices.Clone(s.Machines), func(m *machine) bool { return m.ID == Controller })
 }
 
 func (l *Lab) load() (*state, error) {
@@ -122,14 +118,8 @@ func retry(ctx context.Context, limit time.Duration, try func(context.Context) e
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for {
-		err := try(ctx)
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
+		if err := try(ctx); err == nil || !loop.Sleep(ctx, 50*time.Millisecond) {
 			return err
-		case <-time.After(50 * time.Millisecond):
 		}
 	}
 }
