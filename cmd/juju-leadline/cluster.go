@@ -19,10 +19,6 @@ type cluster struct {
 	status model.Status
 }
 
-func (c cluster) close() {
-	_ = c.Close() // Nothing is left to send.
-}
-
 // units returns those of Leadline's charms. What other charms do is their business.
 func (c cluster) units() []model.Unit {
 	return slices.DeleteFunc(c.status.Units(), func(unit model.Unit) bool { return !isOurs(unit.Charm) })

@@ -66,7 +66,7 @@ func (c *collectCommand) Run(console *cmd.Context) error {
 	if err != nil {
 		return err
 	}
-	defer from.close()
+	defer from.Close()
 	now := time.Now().UTC()
 	name := fmt.Sprintf("leadline-%s-%s", from.Model().Name, now.Format("20060102-150405"))
 	if c.file == "" {

@@ -30,7 +30,7 @@ func (i *inquiry[R]) Run(console *cmd.Context) error {
 	if err != nil {
 		return err
 	}
-	defer c.close()
+	defer c.Close()
 	answer := i.ask(c, console, i.timeout.Duration)
 	if console.Err() != nil {
 		return context.Cause(console)

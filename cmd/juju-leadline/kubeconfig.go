@@ -72,7 +72,7 @@ func (k *kubeconfigCommand) Run(console *cmd.Context) error {
 	if err != nil {
 		return err
 	}
-	defer c.close()
+	defer c.Close()
 	if k.output == "-" {
 		kubeconfig, _, err := k.fetch(console, c)
 		if err == nil {

@@ -64,7 +64,7 @@ func (t *target) open(ctx context.Context) (cluster, error) {
 	if err != nil || len(applications(c.status)) > 0 {
 		return c, err
 	}
-	c.close()
+	_ = c.Close()
 	return cluster{}, fmt.Errorf("model %s has none of Leadline's charms; %s", c.Model(), t.elsewhere(ctx, c.Model()))
 }
 
@@ -75,7 +75,7 @@ func (t *target) read(ctx context.Context, options model.Options) (cluster, erro
 	}
 	c := cluster{client: client}
 	if c.status, err = client.Status(ctx); err != nil {
-		c.close()
+		_ = c.Close()
 		return cluster{}, err
 	}
 	return c, nil
@@ -102,7 +102,7 @@ func (t *target) elsewhere(ctx context.Context, here model.Model) string {
 				unread[i] = fmt.Sprintf("\ncould not look in %s: %v", other, err)
 				return nil
 			}
-			defer c.close()
+			defer c.Close()
 			if names := applications(c.status); len(names) > 0 {
 				found[i] = fmt.Sprintf("\n  -m %s  (%s)", other, strings.Join(names, ", "))
 			}

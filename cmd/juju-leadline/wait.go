@@ -43,7 +43,7 @@ func (w *waitCommand) Run(console *cmd.Context) error {
 	if err != nil {
 		return err
 	}
-	defer func() { c.close() }()
+	defer func() { _ = c.Close() }()
 	out := console.Stdout
 	if w.output.format != asTable {
 		out = console.Stderr
@@ -104,7 +104,7 @@ func (w *waitCommand) follow(ctx context.Context, c *cluster, p *progress) error
 		if err != nil {
 			return err
 		}
-		c.close()
+		_ = c.Close()
 		*c = again
 	}
 }

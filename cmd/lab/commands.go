@@ -165,13 +165,12 @@ func parseFault(flags *flag.FlagSet, args []string) (command, error) {
 	return func(ctx context.Context, l *lab.Lab) error { return l.Cause(ctx, words[0], target) }, nil
 }
 
-func listFaults(out io.Writer) error {
+func faultList() string {
 	var faults display.Table
 	for _, fault := range lab.Faults() {
 		faults.Add(fault.Usage(), fault.Summary)
 	}
-	_, err := io.WriteString(out, faults.String())
-	return err
+	return faults.String()
 }
 
 func addMachine(ctx context.Context, l *lab.Lab) error {

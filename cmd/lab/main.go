@@ -31,35 +31,26 @@ const usage = `Usage: build/lab COMMAND
   down                             remove the whole lab
 `
 
-// usageError is a mistake on the command line.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, os.Args[1:])
-	stop()
-	switch {
+	switch do, err := parse(os.Args[1:]); {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Print(usage)
-	case errors.As(err, new(usageError)):
+	case errors.Is(err, errList):
+		fmt.Print(faultList())
+	case err != nil:
 		fmt.Fprintf(os.Stderr, "lab: %v\n\n%s", err, usage)
 		os.Exit(2)
-	case err != nil:
-		fmt.Fprintln(os.Stderr, "lab:", err)
-		os.Exit(1)
+	default:
+		if err := run(do); err != nil {
+			fmt.Fprintln(os.Stderr, "lab:", err)
+			os.Exit(1)
+		}
 	}
 }
 
-func run(ctx context.Context, args []string) error {
-	do, err := parse(args)
-	if errors.Is(err, errList) {
-		return listFaults(os.Stdout)
-	}
-	if err != nil {
-		return usageError{err}
-	}
+func run(do command) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
 	self, err := os.Executable()
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"leadline/lib/base/disk"
@@ -46,12 +47,7 @@ func folderKubernetes(dir string, programs []string) (component, error) {
 			break
 		}
 	}
-	var missing []string
-	for _, name := range programs {
-		if !disk.Exists(c.program(name)) {
-			missing = append(missing, name)
-		}
-	}
+	missing := slices.DeleteFunc(slices.Clone(programs), func(name string) bool { return disk.Exists(c.program(name)) })
 	if len(missing) > 0 {
 		return component{}, fmt.Errorf("cannot take Kubernetes from %s: it lacks %s", c.bin, strings.Join(missing, ", "))
 	}

@@ -85,17 +85,13 @@ func (r release) archive(out io.Writer, files fs.FS) error {
 			return err
 		}
 		fmt.Fprintf(&sums, "%x  %s\n", sha256.Sum256(data), name)
-		return r.add(archive, name, data)
+		mode := disk.Public
+		if strings.HasPrefix(name, "bin/") {
+			mode = disk.Executable
+		}
+		return addToTar(archive, path.Join(r.name(), name), data, mode)
 	})
-	return errors.Join(err, r.add(archive, "SHA256SUMS", sums.Bytes()), archive.Close())
-}
-
-func (r release) add(archive *tar.Writer, name string, data []byte) error {
-	mode := disk.Public
-	if strings.HasPrefix(name, "bin/") {
-		mode = disk.Executable
-	}
-	return addToTar(archive, path.Join(r.name(), name), data, mode)
+	return errors.Join(err, addToTar(archive, path.Join(r.name(), "SHA256SUMS"), sums.Bytes(), disk.Public), archive.Close())
 }
 
 func addToTar(archive *tar.Writer, name string, data []byte, mode fs.FileMode) error {

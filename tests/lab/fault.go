@@ -52,7 +52,7 @@ func (f Fault) Usage() string {
 
 // Faults lists what the lab can cause.
 func Faults() []Fault {
-	return slices.Concat(networkFaults(), firewallFaults(), machineFaults(), modelFaults())
+	return slices.Concat(networkFaults(), firewallFaults(), hostNetworkFaults(), nameFaults(), kernelFaults(), programFaults(), modelFaults())
 }
 
 func findFault(name string) (Fault, error) {

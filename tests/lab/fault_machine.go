@@ -3,15 +3,9 @@ package lab
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"golang.org/x/sys/unix"
 )
-
-// machineFaults are on one machine.
-func machineFaults() []Fault {
-	return slices.Concat(hostNetworkFaults(), nameFaults(), kernelFaults(), programFaults())
-}
 
 func hostNetworkFaults() []Fault {
 	return []Fault{

@@ -3,14 +3,10 @@ package lab
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"slices"
 	"strings"
 
-	"leadline/cmd/juju-leadline/model"
 	"leadline/lib/base/disk"
 )
 
@@ -102,23 +98,17 @@ func (at site) payloadUser(ctx context.Context) (application, kind string, err e
 	if err != nil {
 		return "", "", err
 	}
-	units := status.Units()
 	for _, kind := range []string{"worker", "master", "etcd"} {
-		i := slices.IndexFunc(units, func(u model.Unit) bool {
-			return u.Charm == "leadline-"+kind && u.Machine == at.victim.ID.String()
-		})
-		if i >= 0 {
-			return units[i].Application, kind, nil
+		for _, unit := range status.Units() {
+			if unit.Charm == "leadline-"+kind && unit.Machine == at.victim.ID.String() {
+				return unit.Application, kind, nil
+			}
 		}
 	}
 	return "", "", fmt.Errorf("machine %s has no unit that takes a payload: deploy first", at.victim.ID)
 }
 
 func firstMegabyte(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	data, err := io.ReadAll(io.LimitReader(file, 1<<20))
-	return data, errors.Join(err, file.Close())
+	data, err := os.ReadFile(path)
+	return data[:min(len(data), 1<<20)], err
 }

@@ -37,7 +37,7 @@ func Verify(ctx context.Context, archive io.Reader) (*Payload, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
+	defer r.decoder.Close()
 	return &Payload{ID: sum(r.encoded), Manifest: r.manifest}, r.each(ctx, func(_ File, from io.Reader) error {
 		_, err := io.Copy(io.Discard, from)
 		return err
@@ -54,7 +54,7 @@ type reader struct {
 	manifest Manifest
 }
 
-// newReader reads as far as the manifest. The caller closes the result.
+// newReader reads as far as the manifest. The caller closes the result's decoder.
 func newReader(archive io.Reader) (*reader, error) {
 	buffered := bufio.NewReaderSize(archive, bufferSize)
 	if err := sniff(buffered); err != nil {
@@ -67,14 +67,10 @@ func newReader(archive io.Reader) (*reader, error) {
 	r := &reader{decoder: decoder, plain: bufio.NewReader(decoder)}
 	r.entries = tar.NewReader(r.plain)
 	if err := r.readManifest(); err != nil {
-		r.close()
+		decoder.Close()
 		return nil, err
 	}
 	return r, nil
-}
-
-func (r *reader) close() {
-	r.decoder.Close()
 }
 
 // sniff names the files that get attached by mistake.

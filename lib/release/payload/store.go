@@ -58,7 +58,7 @@ func (s Store) unpack(ctx context.Context, archive string) (*Payload, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
+	defer r.decoder.Close()
 
 	switch m := r.manifest; {
 	case m.Charm != s.Charm:

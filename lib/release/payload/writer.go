@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -72,16 +71,13 @@ func header(file File) *tar.Header {
 
 // describe takes the mode from the folder, since downloaded programs often lack theirs.
 func describe(path, source string) (File, error) {
+	mode := disk.Public
+	if folder, _, _ := strings.Cut(path, "/"); folder == BinDir || folder == CNIDir {
+		mode = disk.Executable
+	}
 	digest := sha256.New()
 	size, err := copyFile(digest, source)
-	return File{Path: path, Size: size, Mode: modeOf(path), SHA256: hex.EncodeToString(digest.Sum(nil))}, err
-}
-
-func modeOf(path string) fs.FileMode {
-	if folder, _, _ := strings.Cut(path, "/"); folder == BinDir || folder == CNIDir {
-		return disk.Executable
-	}
-	return disk.Public
+	return File{Path: path, Size: size, Mode: mode, SHA256: hex.EncodeToString(digest.Sum(nil))}, err
 }
 
 func copyFile(to io.Writer, path string) (int64, error) {
