@@ -107,15 +107,11 @@ func (c *collectCommand) gather(ctx context.Context, from cluster, a *archive) (
 		addExplanation(a, answers[unit])
 	}
 
-	lines, err := from.Log(ctx, c.lines)
+	log, err := from.Log(ctx, c.lines)
 	if err != nil {
 		missing = append(missing, err.Error())
 	}
-	var log strings.Builder
-	for _, line := range lines {
-		fmt.Fprintln(&log, line)
-	}
-	a.addText("debug-log.txt", log.String())
+	a.addText("debug-log.txt", log)
 
 	missing = append(missing, c.addFromMachines(ctx, from, a, "journal.txt", fmt.Sprintf(journalScript, c.lines))...)
 	missing = append(missing, c.addFromMachines(ctx, from, a, "host.txt", hostScript)...)

@@ -143,8 +143,8 @@ func (m *fakeModel) Exec(ctx context.Context, units []string, _ string) []model.
 	return m.answer(ctx, units, func(string) map[string]string { return map[string]string{"stdout": m.chatter} })
 }
 
-func (m *fakeModel) Log(context.Context, uint, ...string) ([]model.LogLine, error) {
-	return []model.LogLine{{Entity: "unit-master-0", Message: m.chatter}}, nil
+func (m *fakeModel) Log(context.Context, uint, ...string) (string, error) {
+	return "unit-master-0: " + m.chatter + "\n", nil
 }
 
 func (*fakeModel) User() string { return "al" }

@@ -29,7 +29,7 @@ type client interface {
 	Watch(context.Context) iter.Seq2[model.Status, error]
 	RunActionOn(ctx context.Context, units []string, name string, params model.Params) []model.Result
 	Exec(ctx context.Context, units []string, script string) []model.Result
-	Log(ctx context.Context, last uint, units ...string) ([]model.LogLine, error)
+	Log(ctx context.Context, last uint, units ...string) (string, error)
 	Close() error
 }
 

@@ -34,11 +34,7 @@ func (c *cluster) reportFailure() {
 	for _, unit := range status.Units() {
 		occupied[unit.Machine] = true
 		lines, err := c.client.Log(ctx, reportLines, unit.Name)
-		var text strings.Builder
-		for _, line := range lines {
-			fmt.Fprintln(&text, line)
-		}
-		c.section("juju debug-log of "+unit.String(), text.String(), err)
+		c.section("juju debug-log of "+unit.String(), lines, err)
 	}
 	for _, machine := range status.Machines {
 		if id, err := lab.ParseID(machine.ID); err == nil && occupied[machine.ID] {
