@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"leadline/lib/base/loop"
-
 	"github.com/juju/juju/api/client/action"
 	"github.com/juju/juju/rpc/params"
 	"github.com/juju/names/v5"
+
+	"leadline/lib/base/loop"
 )
 
 const (

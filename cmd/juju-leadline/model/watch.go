@@ -6,10 +6,10 @@ import (
 	"iter"
 	"time"
 
-	"leadline/lib/base/loop"
-
 	"github.com/juju/juju/api/client/client"
 	"github.com/juju/loggo"
+
+	"leadline/lib/base/loop"
 )
 
 const (
