@@ -14,7 +14,7 @@ import (
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
 	"leadline/tests/standin"
-	standingce "leadline/tests/standin/gce"
+	fakegce "leadline/tests/standin/gce"
 )
 
 type fakeAlarm struct{ on bool }
@@ -28,7 +28,7 @@ func (a *fakeAlarm) Set(_ context.Context, on bool) error {
 type world struct {
 	*unittest.Model
 	t          *testing.T
-	cloud      *standingce.Cloud
+	cloud      *fakegce.Cloud
 	alarm      fakeAlarm
 	integrator *unittest.Unit
 	masters    *jujutest.Relation
@@ -37,7 +37,7 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{Model: unittest.NewModel(t), t: t, cloud: standingce.New(4)}
+	w := &world{Model: unittest.NewModel(t), t: t, cloud: fakegce.New(4)}
 	w.cloud.CutInternalTraffic()
 	server := httptest.NewServer(w.cloud)
 	t.Cleanup(server.Close)
@@ -148,7 +148,7 @@ func TestTheLastUnitTakesAwayWhatWasMade(t *testing.T) {
 	w.act("repair-firewall", nil)
 	w.integrator.Remove()
 	w.Settle()
-	untouched := standingce.New(4)
+	untouched := fakegce.New(4)
 	if untouched.CutInternalTraffic(); w.cloud.State() != untouched.State() {
 		t.Errorf("the cloud is left as:\n%s", w.cloud.State())
 	}

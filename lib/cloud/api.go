@@ -39,7 +39,7 @@ func (a API) Forbidden(permission, said string) *reason.Reason {
 	return reason.Blocked(CodeForbidden, "the %s credentials lack permission %s", a, permission).WithFix("grant it").WithDetail("%s", said)
 }
 
-// Busy is the reason for a rate limit or a passing outage. Patiently tries again on it.
+// Busy is the reason for a rate limit or a passing outage. Retry tries again on it.
 func (a API) Busy(said string) *reason.Reason {
 	return reason.Waiting(CodeBusy, "the %s API asks to be called later (%s)", a, said).WithDetail("%s", said)
 }

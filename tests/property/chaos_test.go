@@ -176,7 +176,7 @@ func (c *chaos) shrinking() bool { return len(c.staying(c.etcd)) < len(c.etcd.Un
 
 // remove takes a unit away, by force or not, unless that would cost etcd its quorum or its data.
 func (c *chaos) remove(a *application, u *unittest.Unit) {
-	force, voters := c.IntN(2) == 0, len(c.raft.roster.Voters())
+	force, voters := c.IntN(2) == 0, len(c.raft.list.Voters())
 	if len(c.staying(a)) == 1 {
 		return
 	}

@@ -21,7 +21,7 @@ import (
 // raft is etcd's membership: who may start, who has a vote, and whether there is quorum.
 type raft struct {
 	*world
-	roster etcdadmin.MemberList
+	list   etcdadmin.MemberList
 	leader etcdadmin.ID
 	lastID etcdadmin.ID
 	keys   map[string]string
@@ -53,20 +53,20 @@ func (r *raft) memberOf(u *unittest.Unit) *etcdadmin.Member {
 }
 
 func (r *raft) find(match func(etcdadmin.Member) bool) *etcdadmin.Member {
-	if i := slices.IndexFunc(r.roster.Members, match); i >= 0 {
-		return &r.roster.Members[i]
+	if i := slices.IndexFunc(r.list.Members, match); i >= 0 {
+		return &r.list.Members[i]
 	}
 	return nil
 }
 
 func (r *raft) add(peerURL string, learner bool) {
 	r.lastID++
-	r.roster.Members = append(r.roster.Members, etcdadmin.Member{ID: r.lastID, PeerURL: peerURL, Learner: learner})
+	r.list.Members = append(r.list.Members, etcdadmin.Member{ID: r.lastID, PeerURL: peerURL, Learner: learner})
 }
 
 // advance lets each etcd that runs with no data found a cluster or join it, as its arguments say.
 func (r *raft) advance() {
-	r.roster.Index++
+	r.list.Index++
 	for _, u := range r.Units() {
 		p, running := u.Daemon.Process(etcdunit.Service)
 		if !running {
@@ -92,7 +92,7 @@ func (r *raft) advance() {
 
 // listedBy reports whether --initial-cluster names exactly the members.
 func (r *raft) listedBy(initial string) bool {
-	return strings.Count(initial, "=") == len(r.roster.Members) &&
+	return strings.Count(initial, "=") == len(r.list.Members) &&
 		r.find(func(m etcdadmin.Member) bool { return !strings.Contains(initial+",", "="+m.PeerURL+",") }) == nil
 }
 
@@ -117,11 +117,11 @@ func (r *raft) up() []etcdadmin.ID {
 
 // serves reports whether a unit's etcd answers, with quorum.
 func (r *raft) serves(u *unittest.Unit) bool {
-	return r.faults[u.Name] != serverHanging && r.memberOf(u) != nil && len(r.up()) >= r.roster.Quorum()
+	return r.faults[u.Name] != serverHanging && r.memberOf(u) != nil && len(r.up()) >= r.list.Quorum()
 }
 
 // whole reports whether every voter is up.
-func (r *raft) whole() bool { return len(r.up()) == len(r.roster.Voters()) }
+func (r *raft) whole() bool { return len(r.up()) == len(r.list.Voters()) }
 
 func (r *raft) dialer(from *unittest.Unit) etcdadmin.Dialer {
 	return func(url string, _ pki.Files) (etcdadmin.Client, error) {
@@ -177,19 +177,19 @@ func (c etcdClient) Status(context.Context) (etcdadmin.Status, error) {
 	if member == nil || r.faults[c.to.Name] == serverHanging {
 		return etcdadmin.Status{}, errNoQuorum
 	}
-	if up := r.up(); len(up) >= r.roster.Quorum() && !slices.Contains(up, r.leader) {
+	if up := r.up(); len(up) >= r.list.Quorum() && !slices.Contains(up, r.leader) {
 		r.leader = up[0]
 	}
-	status := etcdadmin.Status{ID: member.ID, Learner: member.Learner, Index: r.roster.Index}
-	if len(r.up()) >= r.roster.Quorum() {
+	status := etcdadmin.Status{ID: member.ID, Learner: member.Learner, Index: r.list.Index}
+	if len(r.up()) >= r.list.Quorum() {
 		status.Leader = r.leader
 	}
 	return status, nil
 }
 
 func (c etcdClient) MemberList(context.Context) (etcdadmin.MemberList, error) {
-	c.raft.roster.Index++ // Kubernetes writes all the time.
-	return etcdadmin.MemberList{Index: c.raft.roster.Index, Members: slices.Clone(c.raft.roster.Members)}, c.failure()
+	c.raft.list.Index++ // Kubernetes writes all the time.
+	return etcdadmin.MemberList{Index: c.raft.list.Index, Members: slices.Clone(c.raft.list.Members)}, c.failure()
 }
 
 func (c etcdClient) AddLearner(_ context.Context, peerURL string) error {
@@ -204,9 +204,9 @@ func (c etcdClient) Promote(_ context.Context, id etcdadmin.ID) error {
 
 func (c etcdClient) Remove(_ context.Context, id etcdadmin.ID) error {
 	r := c.raft
-	safe := !slices.Contains(r.up(), id) || len(r.up())-1 > (len(r.roster.Voters())-1)/2
+	safe := !slices.Contains(r.up(), id) || len(r.up())-1 > (len(r.list.Voters())-1)/2
 	return c.change("remove a member", safe, func() {
-		r.roster.Members = slices.DeleteFunc(r.roster.Members, func(m etcdadmin.Member) bool { return m.ID == id })
+		r.list.Members = slices.DeleteFunc(r.list.Members, func(m etcdadmin.Member) bool { return m.ID == id })
 	})
 }
 

@@ -131,7 +131,7 @@ func (w *world) wantCertificate(u *unittest.Unit, name string, host netip.Addr) 
 
 func (w *world) wantMembers() {
 	var got, want []string
-	for _, member := range w.raft.roster.Members {
+	for _, member := range w.raft.list.Members {
 		got = append(got, fmt.Sprintf("%s at %s, learner %t", member, member.PeerURL, member.Learner))
 	}
 	for _, u := range w.staying(w.etcd) {

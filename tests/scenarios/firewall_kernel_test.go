@@ -114,7 +114,7 @@ func (r *firewallRig) forwarded() firewall.Packet {
 }
 
 // send returns the receiving end of a real flow, or nil if nothing arrives in time.
-func (r *firewallRig) send(p firewall.Packet, patience time.Duration) (received net.Conn) {
+func (r *firewallRig) send(p firewall.Packet, timeout time.Duration) (received net.Conn) {
 	r.t.Helper()
 	ends := map[firewall.Direction][2]netns.NsHandle{
 		firewall.Inbound: {r.peer, r.node}, firewall.Outbound: {r.node, r.peer}, firewall.Forwarded: {r.pod, r.peer},
@@ -132,7 +132,7 @@ func (r *firewallRig) send(p firewall.Packet, patience time.Duration) (received 
 		}
 	})
 	r.must(err)
-	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.t.Context(), timeout)
 	defer cancel()
 	r.in(ends[0], func() { sender, err = new(net.Dialer).DialContext(ctx, p.Protocol+"4", to.String()) })
 	if err == nil {
@@ -143,7 +143,7 @@ func (r *firewallRig) send(p firewall.Packet, patience time.Duration) (received 
 		r.must(err)
 		_, err = sender.Write([]byte{1})
 		r.must(err)
-		r.must(udp.SetDeadline(time.Now().Add(patience)))
+		r.must(udp.SetDeadline(time.Now().Add(timeout)))
 		if _, err := udp.Read(make([]byte, 1)); err != nil {
 			return nil
 		}
@@ -167,11 +167,11 @@ func (r *firewallRig) check(p firewall.Packet) (verdict firewall.Verdict) {
 		r.must(err)
 		verdict = rules.Judge(p)
 	})
-	patience := 10 * time.Second
+	timeout := 10 * time.Second
 	if verdict.Blocks {
-		patience = 100 * time.Millisecond
+		timeout = 100 * time.Millisecond
 	}
-	if verdict.Sure && verdict.Blocks == (r.send(p, patience) != nil) {
+	if verdict.Sure && verdict.Blocks == (r.send(p, timeout) != nil) {
 		r.t.Errorf("the kernel disagrees on %+v with %+v", p, verdict)
 	}
 	return verdict

@@ -58,7 +58,7 @@ func (c *cluster) steadily(step func(context.Context)) (stop func()) {
 }
 
 // countDown watches the API servers. What it returns ends that, and gives the most that were down at once.
-func (c *cluster) countDown(patience time.Duration) (end func() int) {
+func (c *cluster) countDown(timeout time.Duration) (end func() int) {
 	var clients []kubernetes.Interface
 	for machine := range lab.ID(masters) {
 		clients = append(clients, c.clientOf(machine))
@@ -68,7 +68,7 @@ func (c *cluster) countDown(patience time.Duration) (end func() int) {
 		down := 0
 		for _, client := range clients {
 			// A server that is merely slow is not restarting.
-			err := client.Discovery().RESTClient().Get().AbsPath("/livez/ping").Timeout(patience).Do(ctx).Error()
+			err := client.Discovery().RESTClient().Get().AbsPath("/livez/ping").Timeout(timeout).Do(ctx).Error()
 			if err != nil && strings.Contains(err.Error(), "refused") {
 				down++
 			}

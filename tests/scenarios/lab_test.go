@@ -48,11 +48,11 @@ const (
 func (c *cluster) wantKnock(from, to lab.ID, port int, want string) {
 	c.t.Helper()
 	// On a veth an ICMP error arrives while connect still holds the socket, and counts only for the second SYN.
-	patience := "10s"
+	timeout := "10s"
 	if want == pathDropped {
-		patience = "0.5s"
+		timeout = "0.5s"
 	}
-	got := c.on(from, fmt.Sprintf("timeout %s bash -c ': </dev/tcp/%s/%d' 2>&1; [ $? != 124 ] || echo %s", patience, c.address(to), port, pathDropped))
+	got := c.on(from, fmt.Sprintf("timeout %s bash -c ': </dev/tcp/%s/%d' 2>&1; [ $? != 124 ] || echo %s", timeout, c.address(to), port, pathDropped))
 	if !strings.Contains(got, want) {
 		c.t.Errorf("machine %s to port %d of machine %s: got %q, want %q", from, port, to, got, want)
 	}

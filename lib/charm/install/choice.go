@@ -74,13 +74,13 @@ func (o rawOptions) parse() (settings, error) {
 
 // choose sets s.choice. With an error it is the last good one, if there is any.
 func (s *installer) choose(ctx context.Context) error {
-	ties, err := s.RelationsOn(ctx, s.endpoints)
+	relations, err := s.RelationsOn(ctx, s.endpoints)
 	if err != nil {
 		return err
 	}
 	if s.endpoints.Masters != "" {
-		s.unrelated = len(ties.Masters) == 0
-		return s.followMasters(ctx, ties.Masters)
+		s.unrelated = len(relations.Masters) == 0
+		return s.followMasters(ctx, relations.Masters)
 	}
 	raw, err := juju.Config[rawOptions](ctx, s.Hook)
 	if err != nil {
@@ -91,7 +91,7 @@ func (s *installer) choose(ctx context.Context) error {
 		return err
 	}
 	var published choice
-	for _, peers := range ties.Peers {
+	for _, peers := range relations.Peers {
 		// The leader chooses afresh in place of a malformed choice.
 		if published, _, err = choiceKey.Read(ctx, peers.Ours()); err != nil && (!leader || !stored.Damaged(err)) {
 			s.choice = published
@@ -116,7 +116,7 @@ func (s *installer) choose(ctx context.Context) error {
 	if s.watching = leader && s.choice.Source != ""; !leader {
 		return bad
 	}
-	return cmp.Or(bad, s.publish(ctx, slices.Concat(ties.Peers, ties.Workers)))
+	return cmp.Or(bad, s.publish(ctx, slices.Concat(relations.Peers, relations.Workers)))
 }
 
 func (s *installer) followMasters(ctx context.Context, relations []juju.Relation) error {

@@ -32,7 +32,7 @@ func TestFilteredPathBlamesNoHealthyUnitAndClears(t *testing.T) {
 	}
 }
 
-func TestRollCallTellsASilentPeerFromAFilteredPath(t *testing.T) {
+func TestAskingTellsASilentPeerFromAFilteredPath(t *testing.T) {
 	c := running(t)
 	// The second outage must not be answered by the reply of the first.
 	for range 2 {

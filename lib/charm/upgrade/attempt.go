@@ -188,14 +188,14 @@ func (u *Upgrader) evict(ctx context.Context, m *memory) (left []string, err err
 }
 
 // judge moves an attempt on by the unit's health, and returns what it waits for.
-// Ailment is why a vital flag is down.
-func (u *Upgrader) judge(ctx context.Context, a *attempt, payloads unit.Payloads, ailment *reason.Reason) error {
+// Failure is why a vital flag is down.
+func (u *Upgrader) judge(ctx context.Context, a *attempt, payloads unit.Payloads, failure *reason.Reason) error {
 	switch {
 	case a.Phase == trying:
-		if err := u.try(ctx, a, payloads.Active, ailment); err != nil {
+		if err := u.try(ctx, a, payloads.Active, failure); err != nil {
 			return err
 		}
-	case a.Phase == reverting && (!a.From.is(payloads.Active) || ailment != nil && u.Now().Before(a.Deadline)):
+	case a.Phase == reverting && (!a.From.is(payloads.Active) || failure != nil && u.Now().Before(a.Deadline)):
 		return goingBack(*a)
 	case a.Phase == reverting:
 		a.Phase = closing
@@ -218,34 +218,34 @@ func (u *Upgrader) judge(ctx context.Context, a *attempt, payloads unit.Payloads
 
 func (b build) is(p *payload.Payload) bool { return p != nil && p.ID == b.ID }
 
-func (u *Upgrader) try(ctx context.Context, a *attempt, active *payload.Payload, ailment *reason.Reason) error {
+func (u *Upgrader) try(ctx context.Context, a *attempt, active *payload.Payload, failure *reason.Reason) error {
 	now := u.Now()
 	switch {
 	case !a.To.is(active):
-		ailment = cmp.Or(ailment, reason.Waiting(CodeUpgrading, "the payload is not active"))
+		failure = cmp.Or(failure, reason.Waiting(CodeUpgrading, "the payload is not active"))
 	case !u.Services.Started(u.Program):
 		a.Phase = closing // It is still behind its gate, so there is nothing to judge or to lose.
 		return nil
-	case ailment == nil && u.Confirm != nil:
-		ailment = reason.Of(u.Confirm(ctx, a.To.Version))
+	case failure == nil && u.Confirm != nil:
+		failure = reason.Of(u.Confirm(ctx, a.To.Version))
 	}
-	a.WellSince = since(ailment == nil, a.WellSince, now)
-	a.CrashingSince = since(ailment != nil && ailment.Code == supervisor.CodeCrashLoop, a.CrashingSince, now)
+	a.WellSince = since(failure == nil, a.WellSince, now)
+	a.CrashingSince = since(failure != nil && failure.Code == supervisor.CodeCrashLoop, a.CrashingSince, now)
 	switch {
-	case ailment == nil && now.Sub(a.WellSince) >= soak:
+	case failure == nil && now.Sub(a.WellSince) >= soak:
 		a.Phase = closing
 		return nil
-	case ailment == nil:
+	case failure == nil:
 		u.WakeAt(a.WellSince.Add(soak))
 		return reason.Working(CodeUpgrading, "trying %s: it must stay healthy for %s", a.To.Version, soak)
 	case now.After(a.Deadline), !a.CrashingSince.IsZero() && now.Sub(a.CrashingSince) >= crashGrace:
-		a.Failure = ailment.Summary
+		a.Failure = failure.Summary
 		a.enter(reverting, now)
-		u.Log(ctx, "going back to %s: %v", a.From.Version, ailment)
+		u.Log(ctx, "going back to %s: %v", a.From.Version, failure)
 		u.WakeAt(now)
 		return goingBack(*a)
 	}
-	return reason.Working(CodeUpgrading, "trying %s: %s", a.To.Version, ailment.Summary)
+	return reason.Working(CodeUpgrading, "trying %s: %s", a.To.Version, failure.Summary)
 }
 
 func goingBack(a attempt) error {

@@ -35,9 +35,9 @@ func (u *Upgrader) Begin(g *flags.Graph) (b Base) {
 // Settle adds the flag that judges an upgrade: a release is healthy if the vital
 // flags are up. It returns the version that the unit runs.
 func (u *Upgrader) Settle(g *flags.Graph, b Base, vital ...flags.Any) (version string) {
-	flags.Do3(g, "upgrade.settled", func(ctx context.Context, swapped, installed flags.Optional[unit.Payloads], ailment *reason.Reason) error {
+	flags.Do3(g, "upgrade.settled", func(ctx context.Context, swapped, installed flags.Optional[unit.Payloads], failure *reason.Reason) error {
 		// A unit with no payload yet still tells of the one that it awaits.
-		return u.review(ctx, cmp.Or(swapped.Value, installed.Value), ailment)
+		return u.review(ctx, cmp.Or(swapped.Value, installed.Value), failure)
 	}, flags.Maybe(b.Payloads), flags.Maybe(b.installed), flags.Cause(g, vital...))
 	return u.VersionOf(b.Payloads.Value().Active, u.Program)
 }

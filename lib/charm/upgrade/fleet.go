@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// standingKey is in each unit's data: a worker's for its masters, any other's among its peers.
-	standingKey juju.Key[Releases] = "upgrade"
+	// releasesKey is in each unit's data: a worker's for its masters, any other's among its peers.
+	releasesKey juju.Key[Releases] = "upgrade"
 	// serverKey is all that workers learn of a master, since each change wakes them all.
 	serverKey juju.Key[catalog.Version] = "api-version"
 
@@ -38,7 +38,7 @@ type Releases struct {
 	Failure string `json:"failure,omitempty"`
 }
 
-// UnitState is a unit with its Standing.
+// UnitState is a unit with its Releases.
 type UnitState struct {
 	Releases
 	Unit   juju.UnitName
@@ -49,10 +49,10 @@ type UnitState struct {
 // or etcd's members) first, then workers, each oldest first.
 type Fleet []UnitState
 
-func (u *Upgrader) fleet(ctx context.Context, ties unit.Relations, mine Releases) (Fleet, error) {
-	peers, peersErr := standingKey.ReadAll(ctx, ties.Peers...)
-	workers, workersErr := standingKey.ReadAll(ctx, ties.Workers...)
-	masters, mastersErr := serverKey.ReadAll(ctx, ties.Masters...)
+func (u *Upgrader) fleet(ctx context.Context, relations unit.Relations, mine Releases) (Fleet, error) {
+	peers, peersErr := releasesKey.ReadAll(ctx, relations.Peers...)
+	workers, workersErr := releasesKey.ReadAll(ctx, relations.Workers...)
+	masters, mastersErr := serverKey.ReadAll(ctx, relations.Masters...)
 	fleet := Fleet{u.me(mine)}
 	for i, from := range slices.Concat(peers, workers) {
 		fleet = append(fleet, UnitState{Releases: from.Value, Unit: from.Unit, Worker: i >= len(peers)})
@@ -64,15 +64,15 @@ func (u *Upgrader) fleet(ctx context.Context, ties unit.Relations, mine Releases
 	return append(fleet.where(isServer), fleet.where(isWorker)...), errors.Join(peersErr, workersErr, mastersErr)
 }
 
-func (u *Upgrader) me(standing Releases) UnitState {
-	return UnitState{Releases: standing, Unit: u.Unit.Unit, Worker: u.Endpoints.Masters != ""}
+func (u *Upgrader) me(releases Releases) UnitState {
+	return UnitState{Releases: releases, Unit: u.Unit.Unit, Worker: u.Endpoints.Masters != ""}
 }
 
-func (u *Upgrader) publish(ctx context.Context, ties unit.Relations, mine Releases) (err error) {
-	for _, relation := range slices.Concat(ties.Peers, ties.Masters) {
-		err = errors.Join(err, standingKey.Write(ctx, relation.Mine(), mine))
+func (u *Upgrader) publish(ctx context.Context, relations unit.Relations, mine Releases) (err error) {
+	for _, relation := range slices.Concat(relations.Peers, relations.Masters) {
+		err = errors.Join(err, releasesKey.Write(ctx, relation.Mine(), mine))
 	}
-	for _, relation := range ties.Workers {
+	for _, relation := range relations.Workers {
 		if mine.Running != "" {
 			err = errors.Join(err, serverKey.Write(ctx, relation.Mine(), mine.Running))
 		}

@@ -49,12 +49,12 @@ func (u *Upgrader) Plan(ctx context.Context, everyone bool, limits Limits) (Plan
 	if err != nil {
 		return Plan{}, err
 	}
-	ties, err := u.RelationsOn(ctx, u.Endpoints)
+	relations, err := u.RelationsOn(ctx, u.Endpoints)
 	if err != nil {
 		return Plan{}, err
 	}
-	fleet, fleetErr := u.fleet(ctx, ties, m.Standing)
-	roll, rollErr := readRoll(ctx, ties)
+	fleet, fleetErr := u.fleet(ctx, relations, m.Releases)
+	roll, rollErr := readRoll(ctx, relations)
 	if err := errors.Join(fleetErr, rollErr); err != nil {
 		return Plan{}, err
 	}

@@ -60,28 +60,28 @@ type Request struct {
 	Snapshot  bool
 }
 
-func readRoll(ctx context.Context, ties unit.Relations) (roll, error) {
-	if len(ties.Peers) == 0 {
+func readRoll(ctx context.Context, relations unit.Relations) (roll, error) {
+	if len(relations.Peers) == 0 {
 		return roll{}, nil
 	}
-	r, _, err := rollKey.Recall(ctx, ties.Peers[0].Ours())
+	r, _, err := rollKey.Recall(ctx, relations.Peers[0].Ours())
 	return r, err
 }
 
 // changeRoll is for actions.
 func (u *Upgrader) changeRoll(ctx context.Context, change func(*roll) error) error {
-	ties, tiesErr := u.RelationsOn(ctx, u.Endpoints)
-	r, rollErr := readRoll(ctx, ties)
-	switch err := cmp.Or(u.NeedLeader(ctx), tiesErr, rollErr); {
+	relations, relationsErr := u.RelationsOn(ctx, u.Endpoints)
+	r, rollErr := readRoll(ctx, relations)
+	switch err := cmp.Or(u.NeedLeader(ctx), relationsErr, rollErr); {
 	case err != nil:
 		return err
-	case len(ties.Peers) == 0:
+	case len(relations.Peers) == 0:
 		return errors.New("the application's units have not met yet")
 	}
 	if err := change(&r); err != nil {
 		return err
 	}
-	return rollKey.Write(ctx, ties.Peers[0].Ours(), r)
+	return rollKey.Write(ctx, relations.Peers[0].Ours(), r)
 }
 
 // StartRoll begins to upgrade every unit that has the new release on offer.
@@ -112,20 +112,20 @@ func (u *Upgrader) PauseRoll(ctx context.Context) error {
 
 // takeTurn begins an attempt if a roll calls for one.
 func (u *Upgrader) takeTurn(ctx context.Context, m *memory, payloads unit.Payloads) error {
-	ties, err := u.RelationsOn(ctx, u.Endpoints)
+	relations, err := u.RelationsOn(ctx, u.Endpoints)
 	if err != nil {
 		return err
 	}
-	o, err := u.readOrder(ctx, ties)
+	o, err := u.readOrder(ctx, relations)
 	if err != nil || o.ID == m.Attempt.Roll || o.Version != catalog.VersionOf(payloads.Candidate.Manifest) {
 		return err
 	}
-	fleet, err := u.fleet(ctx, ties, m.Standing)
+	fleet, err := u.fleet(ctx, relations, m.Releases)
 	if err != nil {
 		return err
 	}
 	// The leader has checked this, but its order may outrun the relations' data.
-	if err := fleet.Admits(u.me(m.Standing), o.Version); err != nil {
+	if err := fleet.Admits(u.me(m.Releases), o.Version); err != nil {
 		return reason.Waiting(CodeUpgrading, "%v", err)
 	}
 	m.Attempt = u.newAttempt(payloads.Active, payloads.Candidate, o.Limits, o.ID)
@@ -133,7 +133,7 @@ func (u *Upgrader) takeTurn(ctx context.Context, m *memory, payloads unit.Payloa
 }
 
 // readOrder returns the zero order while it is not this unit's turn.
-func (u *Upgrader) readOrder(ctx context.Context, ties unit.Relations) (order, error) {
+func (u *Upgrader) readOrder(ctx context.Context, relations unit.Relations) (order, error) {
 	if u.Node != nil {
 		text, err := u.Node.Order(ctx)
 		if err != nil || text == "" {
@@ -141,7 +141,7 @@ func (u *Upgrader) readOrder(ctx context.Context, ties unit.Relations) (order, e
 		}
 		return stored.Decode[order]("the Node's order to upgrade", []byte(text))
 	}
-	r, err := readRoll(ctx, ties)
+	r, err := readRoll(ctx, relations)
 	if r.State != rolling || !slices.Contains(r.Turn, u.Unit.Unit) {
 		return order{}, err
 	}
@@ -149,8 +149,8 @@ func (u *Upgrader) readOrder(ctx context.Context, ties unit.Relations) (order, e
 }
 
 // lead moves the roll on, and returns its progress.
-func (u *Upgrader) lead(ctx context.Context, ties unit.Relations, mine Releases) error {
-	old, err := readRoll(ctx, ties)
+func (u *Upgrader) lead(ctx context.Context, relations unit.Relations, mine Releases) error {
+	old, err := readRoll(ctx, relations)
 	if err != nil || old.ID == 0 {
 		return err
 	}
@@ -162,7 +162,7 @@ func (u *Upgrader) lead(ctx context.Context, ties unit.Relations, mine Releases)
 	if err != nil || !leader {
 		return err
 	}
-	fleet, err := u.fleet(ctx, ties, mine)
+	fleet, err := u.fleet(ctx, relations, mine)
 	if err != nil {
 		return err
 	}
@@ -183,7 +183,7 @@ func (u *Upgrader) lead(ctx context.Context, ties unit.Relations, mine Releases)
 	if !slices.Equal(r.Turn, old.Turn) {
 		r.Since = u.Now()
 	}
-	return cmp.Or(rollKey.Write(ctx, ties.Peers[0].Ours(), r), untold, r.overdue(u.Now()), progress)
+	return cmp.Or(rollKey.Write(ctx, relations.Peers[0].Ours(), r), untold, r.overdue(u.Now()), progress)
 }
 
 // overdue names a unit that has outlasted the limits which it would enforce itself, were it running.

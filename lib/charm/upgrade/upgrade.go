@@ -65,7 +65,7 @@ type Drainer interface {
 
 // memory is what a unit keeps from hook to hook, and for its actions.
 type memory struct {
-	Standing Releases `json:"standing"`
+	Releases Releases `json:"standing"`
 	// Candidate is the ID of the payload that is ready.
 	Candidate string  `json:"candidate,omitempty"`
 	Attempt   attempt `json:"attempt,omitzero"`
@@ -76,7 +76,7 @@ func (u *Upgrader) memoryFile() string { return u.Paths.State("upgrade.json") }
 func (u *Upgrader) recall() (memory, error) {
 	m, _, err := stored.LoadOrSpare[memory](u.memoryFile())
 	if stored.Damaged(err) {
-		return m, nil // review works the standing out again, and the active payload stays.
+		return m, nil // review works the releases out again, and the active payload stays.
 	}
 	return m, err
 }
@@ -88,11 +88,11 @@ func (u *Upgrader) checkSkew(ctx context.Context, payloads unit.Payloads) error 
 	if u.Services.Started(u.Program) {
 		return nil
 	}
-	ties, err := u.RelationsOn(ctx, u.Endpoints)
+	relations, err := u.RelationsOn(ctx, u.Endpoints)
 	if err != nil {
 		return err
 	}
-	fleet, err := u.fleet(ctx, ties, Releases{})
+	fleet, err := u.fleet(ctx, relations, Releases{})
 	if err != nil {
 		return err
 	}
@@ -104,31 +104,31 @@ func (u *Upgrader) checkSkew(ctx context.Context, payloads unit.Payloads) error 
 
 // review judges an attempt by why a vital flag is down, tells the others how
 // this unit stands and, on the leader, moves the roll on.
-func (u *Upgrader) review(ctx context.Context, payloads unit.Payloads, ailment *reason.Reason) error {
+func (u *Upgrader) review(ctx context.Context, payloads unit.Payloads, failure *reason.Reason) error {
 	m, err := u.recall()
 	if err != nil {
 		return err
 	}
-	progress := u.judge(ctx, &m.Attempt, payloads, ailment)
-	u.assess(&m, payloads, ailment == nil)
+	progress := u.judge(ctx, &m.Attempt, payloads, failure)
+	u.assess(&m, payloads, failure == nil)
 	if err := u.remember(m); err != nil {
 		return err
 	}
-	ties, err := u.RelationsOn(ctx, u.Endpoints)
+	relations, err := u.RelationsOn(ctx, u.Endpoints)
 	if err != nil {
 		return err
 	}
-	if err := u.publish(ctx, ties, m.Standing); err != nil {
+	if err := u.publish(ctx, relations, m.Releases); err != nil {
 		return err
 	}
-	if a := m.Attempt; progress == nil && m.Standing.Failure != "" {
+	if a := m.Attempt; progress == nil && m.Releases.Failure != "" {
 		progress = reason.Blocked(CodeFailed, "%s failed, %s runs: %s", a.To.Version, a.From.Version, a.Failure).
 			WithDetail("%s\nMend the cause and upgrade again, or offer the old payload again.", a.Failure)
 	}
-	return cmp.Or(progress, u.lead(ctx, ties, m.Standing))
+	return cmp.Or(progress, u.lead(ctx, relations, m.Releases))
 }
 
-// assess works out the unit's Standing.
+// assess works out the unit's Releases.
 func (u *Upgrader) assess(m *memory, payloads unit.Payloads, well bool) {
 	a := m.Attempt
 	s := Releases{Well: well, Busy: a.underWay(), Roll: a.Roll, Next: payloads.Awaited, Fetching: payloads.Awaited != ""}
@@ -145,7 +145,7 @@ func (u *Upgrader) assess(m *memory, payloads unit.Payloads, well bool) {
 	if s.Busy || m.Candidate == a.To.ID {
 		s.Failure = a.Failure
 	}
-	m.Standing = s
+	m.Releases = s
 }
 
 // Start begins an attempt on this unit alone.

@@ -39,7 +39,7 @@ func answer(ctx context.Context, hook *juju.Hook, relation juju.Relation) error 
 	if asked.Deposit == (slip{}) {
 		reply.Kept, err = handOver(ctx, hook, relation, clusters)
 	} else if !slices.Contains(clusters, asked.Deposit.Cluster) {
-		err = keep(ctx, hook, asked.Deposit, shelf(len(clusters)))
+		err = keep(ctx, hook, asked.Deposit, copySecret(len(clusters)))
 	}
 	if err != nil {
 		return err
@@ -47,14 +47,14 @@ func answer(ctx context.Context, hook *juju.Hook, relation juju.Relation) error 
 	return receiptKey.Write(ctx, relation.Ours(), reply)
 }
 
-// shelf is the secret of the holder's nth parcel. None is ever replaced: the
+// copySecret is the secret of the holder's nth parcel. None is ever replaced: the
 // snapshots of an earlier cluster still need their keys.
-func shelf(n int) juju.Secret[Parcel] { return juju.Secret[Parcel](fmt.Sprintf("escrow-%d", n)) }
+func copySecret(n int) juju.Secret[Parcel] { return juju.Secret[Parcel](fmt.Sprintf("escrow-%d", n)) }
 
 // shelved returns the cluster of each parcel that is kept, in the order of the shelves.
 func shelved(ctx context.Context, hook *juju.Hook) (clusters []string, err error) {
 	for {
-		parcel, found, err := shelf(len(clusters)).Read(ctx, hook)
+		parcel, found, err := copySecret(len(clusters)).Read(ctx, hook)
 		if err != nil || !found {
 			return clusters, err
 		}
@@ -72,7 +72,7 @@ func keep(ctx context.Context, hook *juju.Hook, deposit slip, free juju.Secret[P
 
 func handOver(ctx context.Context, hook *juju.Hook, relation juju.Relation, clusters []string) (slips []slip, err error) {
 	for n, cluster := range clusters {
-		secret, err := shelf(n).ID(ctx, hook)
+		secret, err := copySecret(n).ID(ctx, hook)
 		if err != nil {
 			return nil, err
 		}
