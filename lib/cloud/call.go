@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 )
 
@@ -27,23 +28,15 @@ const (
 func Retry(ctx context.Context, call func() error) error {
 	for attempt := 0; ; attempt++ {
 		err := call()
-		if err == nil || reason.Of(err).Code != CodeBusy || attempt == attempts-1 {
-			return err
-		}
-		if Pause(ctx, attempt) != nil {
+		if err == nil || reason.Of(err).Code != CodeBusy || attempt == attempts-1 || !Pause(ctx, attempt) {
 			return err
 		}
 	}
 }
 
-// Pause waits before another attempt, the longer the more there have been.
-func Pause(ctx context.Context, attempt int) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(min(firstPause<<min(attempt, attempts), longestPause)):
-		return nil
-	}
+// Pause waits before another attempt, the longer the more there have been. It reports whether ctx outlived that.
+func Pause(ctx context.Context, attempt int) bool {
+	return loop.Sleep(ctx, min(firstPause<<min(attempt, attempts), longestPause))
 }
 
 // Pages gathers a listing. Fetch is given the token of a page, empty for the

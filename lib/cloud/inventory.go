@@ -12,9 +12,6 @@ type Machine struct {
 	Hostname, MAC string
 }
 
-// Host returns the machine as a host of which the cloud knows nothing.
-func (m Machine) Host() Host { return Host{Span: SpanFrom(m.Addr, 1)} }
-
 // Inventory finds the cluster's machines among a cloud's interfaces, of type T.
 type Inventory[T any] map[netip.Addr][]candidate[T]
 
@@ -43,6 +40,26 @@ func (inv Inventory[T]) Find(machine Machine) *T {
 		return nil
 	}
 	return found[0].value
+}
+
+// Match returns each machine's interface, and the machine as a host of which nothing is known yet.
+func (inv Inventory[T]) Match(machines []Machine) (members Members[T], hosts []Host) {
+	for _, machine := range machines {
+		members, hosts = append(members, inv.Find(machine)), append(hosts, Host{Span: SpanFrom(machine.Addr, 1)})
+	}
+	return members, hosts
+}
+
+// Members are the interfaces of the machines, in order, with nil for one that the cloud does not have.
+type Members[T any] []*T
+
+// Found yields those that the cloud has, with the indexes of their machines.
+func (m Members[T]) Found(yield func(int, *T) bool) {
+	for i, member := range m {
+		if member != nil && !yield(i, member) {
+			return
+		}
+	}
 }
 
 // ShortName returns a hostname up to its first dot, in lower case.

@@ -31,10 +31,7 @@ const (
 
 // Site is a cloud's firewall as a Survey found it.
 type Site interface {
-	// Hosts follow the order of the machines. One that the cloud does not have has no Network.
-	Hosts() []Host
-	// Balancers are the addresses from which the cloud's load balancers come.
-	Balancers() []Span
+	layout() *Layout
 	// Opened returns what the Owner's rules allow. It has no Traffic before a repair.
 	Opened() Opening
 	// Plan returns the changes after which the Owner's rules allow an opening and no more.
@@ -44,6 +41,16 @@ type Site interface {
 	// Controller checks that the cloud's controller manager can serve a cluster.
 	Controller(context.Context, Cluster) (Controller, error)
 }
+
+// Layout is where a Survey found the cluster. Each Site embeds one.
+type Layout struct {
+	// Hosts follow the order of the machines. One that the cloud does not have has no Network.
+	Hosts []Host
+	// Balancers are the addresses from which the cloud's load balancers come.
+	Balancers []Span
+}
+
+func (l *Layout) layout() *Layout { return l }
 
 // Owner marks what one integrator makes. Only what has both its name and its
 // mark is ever changed.

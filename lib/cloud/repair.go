@@ -93,6 +93,15 @@ type Change struct {
 	Independent bool
 }
 
+// Membership returns the independent change that adds a group or a tag to something, or removes it.
+func Membership(what, holder string, wanted bool, apply func(context.Context) error) Change {
+	summary := "remove " + what + " from " + holder
+	if wanted {
+		summary = "add " + what + " to " + holder
+	}
+	return Change{Summary: summary, Independent: true, Apply: apply}
+}
+
 // Apply makes changes in order, until one fails, and returns those that it made.
 func Apply(ctx context.Context, changes []Change) (made []Change, err error) {
 	for len(changes) > 0 && err == nil {

@@ -71,16 +71,16 @@ func (p plainBodies) Do(request *http.Request) (*http.Response, error) {
 	return p.client.Do(request)
 }
 
-// call makes a request. An error with one of the harmless codes gives an empty reply.
+// call makes a request. An error gives an empty reply, and is none if it has one of the harmless codes.
 func call[In, Out any](ctx context.Context, do func(context.Context, *In, ...func(*sdk.Options)) (*Out, error), in *In, harmless ...string) (out *Out, err error) {
 	err = cloud.Retry(ctx, func() error {
 		out, err = do(ctx, in)
 		if refusal, ok := errors.AsType[smithy.APIError](err); ok && slices.Contains(harmless, refusal.ErrorCode()) {
-			out, err = new(Out), nil
+			return nil
 		}
 		return failure(err)
 	})
-	return out, err
+	return cmp.Or(out, new(Out)), err
 }
 
 func failure(err error) error {
@@ -126,43 +126,31 @@ func optional(token string) *string {
 func (p *provider) listInstances(ctx context.Context, filters []types.Filter) ([]types.Instance, error) {
 	return cloud.Pages(func(token string) (instances []types.Instance, _ string, _ error) {
 		page, err := call(ctx, p.client.DescribeInstances, &sdk.DescribeInstancesInput{Filters: filters, MaxResults: aws.Int32(pageSize), NextToken: optional(token)})
-		if err != nil {
-			return nil, "", err
-		}
 		for _, reservation := range page.Reservations {
 			instances = append(instances, reservation.Instances...)
 		}
-		return instances, aws.ToString(page.NextToken), nil
+		return instances, aws.ToString(page.NextToken), err
 	})
 }
 
 func (p *provider) listGroups(ctx context.Context, filters []types.Filter) ([]types.SecurityGroup, error) {
 	return cloud.Pages(func(token string) ([]types.SecurityGroup, string, error) {
 		page, err := call(ctx, p.client.DescribeSecurityGroups, &sdk.DescribeSecurityGroupsInput{Filters: filters, MaxResults: aws.Int32(pageSize), NextToken: optional(token)})
-		if err != nil {
-			return nil, "", err
-		}
-		return page.SecurityGroups, aws.ToString(page.NextToken), nil
+		return page.SecurityGroups, aws.ToString(page.NextToken), err
 	})
 }
 
 func (p *provider) listACLs(ctx context.Context, filters []types.Filter) ([]types.NetworkAcl, error) {
 	return cloud.Pages(func(token string) ([]types.NetworkAcl, string, error) {
 		page, err := call(ctx, p.client.DescribeNetworkAcls, &sdk.DescribeNetworkAclsInput{Filters: filters, MaxResults: aws.Int32(pageSize), NextToken: optional(token)})
-		if err != nil {
-			return nil, "", err
-		}
-		return page.NetworkAcls, aws.ToString(page.NextToken), nil
+		return page.NetworkAcls, aws.ToString(page.NextToken), err
 	})
 }
 
 func (p *provider) listInterfaces(ctx context.Context, filters []types.Filter) ([]types.NetworkInterface, error) {
 	return cloud.Pages(func(token string) ([]types.NetworkInterface, string, error) {
 		page, err := call(ctx, p.client.DescribeNetworkInterfaces, &sdk.DescribeNetworkInterfacesInput{Filters: filters, MaxResults: aws.Int32(pageSize), NextToken: optional(token)})
-		if err != nil {
-			return nil, "", err
-		}
-		return page.NetworkInterfaces, aws.ToString(page.NextToken), nil
+		return page.NetworkInterfaces, aws.ToString(page.NextToken), err
 	})
 }
 

@@ -154,11 +154,7 @@ func orNil[T any](list []T) []T {
 
 // attach reads the interface's groups afresh, since it must send them all.
 func (g *group) attach(device string, wanted bool) cloud.Change {
-	format := "remove group %s from interface %s"
-	if wanted {
-		format = "add group %s to interface %s"
-	}
-	return cloud.Change{Summary: fmt.Sprintf(format, g.name, device), Independent: true, Apply: func(ctx context.Context) error {
+	return cloud.Membership("group "+g.name, "interface "+device, wanted, func(ctx context.Context) error {
 		fresh, err := g.listInterfaces(ctx, where("network-interface-id", device))
 		if err != nil || len(fresh) == 0 {
 			return err
@@ -172,7 +168,7 @@ func (g *group) attach(device string, wanted bool) cloud.Change {
 		}
 		_, err = call(ctx, g.client.ModifyNetworkInterfaceAttribute, &sdk.ModifyNetworkInterfaceAttributeInput{NetworkInterfaceId: &device, Groups: others})
 		return err
-	}}
+	})
 }
 
 // purgeGroups returns the changes that delete the owner's groups of one name.

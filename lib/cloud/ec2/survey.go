@@ -22,12 +22,12 @@ type nic struct {
 
 type site struct {
 	*provider
-	// all are the region's interfaces. members follow the machines, with nil for one that EC2 does not have.
-	all, members []*nic
-	vpcs         []string
-	groups       []types.SecurityGroup
-	hosts        []cloud.Host
-	balancers    []cloud.Span
+	cloud.Layout
+	// all are the region's interfaces.
+	all     []*nic
+	members cloud.Members[nic]
+	vpcs    []string
+	groups  []types.SecurityGroup
 }
 
 // Survey reads the instances, and then the groups, ACLs and ranges of the VPCs that have members.
@@ -49,10 +49,13 @@ func (p *provider) Survey(ctx context.Context, machines []cloud.Machine) (cloud.
 			}
 		}
 	}
-	for _, machine := range machines {
-		found := inventory.Find(machine)
-		if s.members, s.hosts = append(s.members, found), append(s.hosts, machine.Host()); found != nil && !slices.Contains(s.vpcs, found.vpc) {
-			s.vpcs = append(s.vpcs, found.vpc)
+	s.members, s.Hosts = inventory.Match(machines)
+	for i, member := range s.members.Found {
+		zone := aws.ToString(cmp.Or(member.instance.Placement, &types.Placement{}).AvailabilityZone)
+		s.Hosts[i].Network, s.Hosts[i].Labels = "EC2 "+member.vpc, append([]string{member.subnet}, member.groups...)
+		s.Hosts[i].ProviderID = fmt.Sprintf("aws:///%s/%s", zone, aws.ToString(member.instance.InstanceId))
+		if !slices.Contains(s.vpcs, member.vpc) {
+			s.vpcs = append(s.vpcs, member.vpc)
 		}
 	}
 	if len(s.vpcs) == 0 {
@@ -76,20 +79,10 @@ func (s *site) readRules(ctx context.Context) (err error) {
 			return api.Failed("reading the rules", err)
 		}
 		groups := cloud.NewGroups(direction, byGroup)
-		for i, member := range s.members {
-			if member == nil {
-				continue
+		for i, member := range s.members.Found {
+			if s.Hosts[i].Filters = append(s.Hosts[i].Filters, groups.Filter(member.groups)); bySubnet[member.subnet] != nil {
+				s.Hosts[i].Filters = append(s.Hosts[i].Filters, bySubnet[member.subnet])
 			}
-			if s.hosts[i].Filters = append(s.hosts[i].Filters, groups.Filter(member.groups)); bySubnet[member.subnet] != nil {
-				s.hosts[i].Filters = append(s.hosts[i].Filters, bySubnet[member.subnet])
-			}
-		}
-	}
-	for i, member := range s.members {
-		if member != nil {
-			zone := aws.ToString(cmp.Or(member.instance.Placement, &types.Placement{}).AvailabilityZone)
-			s.hosts[i].Network, s.hosts[i].Labels = "EC2 "+member.vpc, append([]string{member.subnet}, member.groups...)
-			s.hosts[i].ProviderID = fmt.Sprintf("aws:///%s/%s", zone, aws.ToString(member.instance.InstanceId))
 		}
 	}
 	return nil
@@ -104,15 +97,11 @@ func (s *site) readRanges(ctx context.Context) error {
 	for _, vpc := range reply.Vpcs {
 		for _, block := range vpc.CidrBlockAssociationSet {
 			spans, _ := cloud.ParseSpans(aws.ToString(block.CidrBlock))
-			s.balancers = append(s.balancers, spans...)
+			s.Balancers = append(s.Balancers, spans...)
 		}
 	}
 	return nil
 }
-
-func (s *site) Hosts() []cloud.Host { return s.hosts }
-
-func (s *site) Balancers() []cloud.Span { return s.balancers }
 
 func permissionsOf(group types.SecurityGroup, direction cloud.Direction) []types.IpPermission {
 	if direction == cloud.Egress {

@@ -17,11 +17,11 @@ func (s *site) Controller(_ context.Context, cluster cloud.Cluster) (cloud.Contr
 	controller := cloud.Controller{OpensNodePorts: true}
 	// The controller aims the rules for its load balancers at this tag.
 	tag := "juju-" + s.owner.ModelUUID
-	if slices.ContainsFunc(cluster.Nodes, func(node cloud.NodeHost) bool { return !slices.Contains(tagsOf(s.nics[node.Host].instance), tag) }) {
+	if slices.ContainsFunc(cluster.Nodes, func(node cloud.NodeHost) bool { return !slices.Contains(tagsOf(s.members[node.Host].instance), tag) }) {
 		tag = s.nodeTag()
 	}
 	for _, node := range cluster.Nodes {
-		instance := s.nics[node.Host].instance
+		instance := s.members[node.Host].instance
 		if cloud.ShortName(node.Name) != instance.Name {
 			return controller, reason.Blocked(cloud.CodeNotPrepared, "GCE's load balancers need node %s to be named %s", node.Name, instance.Name).
 				WithFix("set controller-manager=false")
@@ -31,7 +31,7 @@ func (s *site) Controller(_ context.Context, cluster cloud.Cluster) (cloud.Contr
 		}
 	}
 	account, err := json.Marshal(s.key)
-	first, endpoint := s.nics[cluster.Nodes[0].Host], s.BasePath
+	first, endpoint := s.members[cluster.Nodes[0].Host], s.BasePath
 	if endpoint == basePath("") {
 		endpoint = ""
 	}

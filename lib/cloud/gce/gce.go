@@ -149,6 +149,7 @@ func tokenFailure(err error) error {
 }
 
 // call makes a request that needs a permission. It signs in again if the token has expired.
+// An error gives an empty reply.
 func call[T any](ctx context.Context, p *provider, permission string, do func(...googleapi.CallOption) (*T, error)) (reply *T, err error) {
 	err = cloud.Retry(ctx, func() error {
 		if reply, err = do(); hasStatus(err, http.StatusUnauthorized) {
@@ -160,7 +161,7 @@ func call[T any](ctx context.Context, p *provider, permission string, do func(..
 		}
 		return failure(permission, err)
 	})
-	return reply, err
+	return cmp.Or(reply, new(T)), err
 }
 
 func hasStatus(err error, status int) bool {
@@ -202,7 +203,7 @@ func (p *provider) operate(ctx context.Context, project, permission string, do f
 		switch {
 		case operation.Name == "":
 			return api.Failed(permission, errors.New("the reply names no operation"))
-		case attempt > 0 && cloud.Pause(ctx, attempt-1) != nil:
+		case attempt > 0 && !cloud.Pause(ctx, attempt-1):
 			return api.Failed(permission, ctx.Err())
 		case operation.Zone != "":
 			operation, err = call(ctx, p, "compute.zoneOperations.get", p.ZoneOperations.Get(project, nameOf(operation.Zone), operation.Name).Context(ctx).Do)

@@ -42,10 +42,8 @@ func (s *site) Opened() (opened cloud.Opening) {
 
 func (s *site) Plan(opening cloud.Opening) ([]cloud.Change, error) {
 	tag, members := s.owner.Name(), map[*compute.Instance]bool{}
-	for _, member := range s.nics {
-		if member != nil {
-			members[member.instance] = true
-		}
+	for _, member := range s.members.Found {
+		members[member.instance] = true
 	}
 	var changes, tagging []cloud.Change
 	var holders []*compute.Instance
@@ -152,11 +150,8 @@ func doneIfGone(operation *compute.Operation, err error) (*compute.Operation, er
 
 // setTag reads the instance's tags afresh, since it must send them all.
 func (p *provider) setTag(instance *compute.Instance, tag string, wanted bool) cloud.Change {
-	project, zone, format := p.key.Project, nameOf(instance.Zone), "remove tag %s from instance %s"
-	if wanted {
-		format = "add tag %s to instance %s"
-	}
-	return cloud.Change{Summary: fmt.Sprintf(format, tag, instance.Name), Independent: true, Apply: func(ctx context.Context) error {
+	project, zone := p.key.Project, nameOf(instance.Zone)
+	return cloud.Membership("tag "+tag, "instance "+instance.Name, wanted, func(ctx context.Context) error {
 		return p.operate(ctx, project, "compute.instances.setTags", func(...googleapi.CallOption) (*compute.Operation, error) {
 			fresh, err := p.Instances.Get(project, zone, instance.Name).Fields("tags").Context(ctx).Do()
 			if err != nil {
@@ -171,7 +166,7 @@ func (p *provider) setTag(instance *compute.Instance, tag string, wanted bool) c
 			}
 			return doneIfGone(p.Instances.SetTags(project, zone, instance.Name, tags).Context(ctx).Do())
 		})
-	}}
+	})
 }
 
 func (p *provider) Purge(ctx context.Context, part cloud.Part) ([]cloud.Change, error) {
@@ -198,10 +193,7 @@ func (p *provider) Purge(ctx context.Context, part cloud.Part) ([]cloud.Change, 
 	for _, project := range projects {
 		firewalls, err := cloud.Pages(func(token string) ([]*compute.Firewall, string, error) {
 			page, err := call(ctx, p, "compute.firewalls.list", p.Firewalls.List(project).PageToken(token).Context(ctx).Do)
-			if err != nil {
-				return nil, "", err
-			}
-			return page.Items, page.NextPageToken, nil
+			return page.Items, page.NextPageToken, err
 		})
 		if err != nil {
 			return nil, err
@@ -225,8 +217,8 @@ func (s *site) Suggest(shortfall cloud.Shortfall) []cloud.Command {
 	for _, network := range s.networks() {
 		var at []cloud.Span
 		for _, host := range shortfall.At {
-			if s.nics[host].Network == network {
-				at = append(at, s.hosts[host].Span)
+			if s.members[host].Network == network {
+				at = append(at, s.Hosts[host].Span)
 			}
 		}
 		if len(at) == 0 {

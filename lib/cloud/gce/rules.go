@@ -67,16 +67,14 @@ func (r ruleSet) filter(direction cloud.Direction) (*cloud.Filter, error) {
 
 func (r ruleSet) implied(direction cloud.Direction) *cloud.Rule {
 	const stock = "default-allow-internal"
-	hasStock := slices.ContainsFunc(r.firewalls, func(f *compute.Firewall) bool { return f.Name == stock })
-	switch {
-	case direction == cloud.Egress:
+	if direction == cloud.Egress {
 		return &cloud.Rule{Name: "the implied egress rule", Action: cloud.Allow, Implied: true}
-	case nameOf(r.network) == "default" && !hasStock:
-		lacking := cloud.Lacking("an ingress rule")
-		lacking.Stock = "rule " + stock
-		return lacking
 	}
-	return cloud.Lacking("an ingress rule")
+	lacking := cloud.Lacking("an ingress rule")
+	if nameOf(r.network) == "default" && !slices.ContainsFunc(r.firewalls, func(f *compute.Firewall) bool { return f.Name == stock }) {
+		lacking.Stock = "rule " + stock
+	}
+	return lacking
 }
 
 func (r ruleSet) vpcTier(direction cloud.Direction) ([]*cloud.Rule, error) {

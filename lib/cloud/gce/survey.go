@@ -21,10 +21,9 @@ type nic struct {
 
 type site struct {
 	*provider
+	cloud.Layout
 	instances []*compute.Instance
-	// nics follow the machines, with nil for one that GCE does not have.
-	nics  []*nic
-	hosts []cloud.Host
+	members   cloud.Members[nic]
 	// firewalls are the VPC rules, by the URL of their network.
 	firewalls map[string][]*compute.Firewall
 }
@@ -33,13 +32,10 @@ func (p *provider) listInstances(ctx context.Context) ([]*compute.Instance, erro
 	return cloud.Pages(func(token string) (instances []*compute.Instance, _ string, _ error) {
 		page, err := call(ctx, p, "compute.instances.list", p.Instances.AggregatedList(p.key.Project).PageToken(token).
 			Fields("items/*/instances(name,hostname,zone,tags,networkInterfaces,serviceAccounts)", "nextPageToken").Context(ctx).Do)
-		if err != nil {
-			return nil, "", err
-		}
 		for _, zone := range slices.Sorted(maps.Keys(page.Items)) {
 			instances = append(instances, page.Items[zone].Instances...)
 		}
-		return instances, page.NextPageToken, nil
+		return instances, page.NextPageToken, err
 	})
 }
 
@@ -56,21 +52,19 @@ func (p *provider) Survey(ctx context.Context, machines []cloud.Machine) (cloud.
 		}
 	}
 	s := &site{provider: p, instances: instances, firewalls: map[string][]*compute.Firewall{}}
+	s.members, s.Hosts = inventory.Match(machines)
+	s.Balancers, _ = cloud.ParseSpans("35.191.0.0/16", "130.211.0.0/22") // Google's proxies and health checks.
 	filters := map[[2]string][]*cloud.Filter{}
-	for _, machine := range machines {
-		host, found := machine.Host(), inventory.Find(machine)
-		if found != nil {
-			zone := nameOf(found.instance.Zone)
-			place := [2]string{found.Network, zone[:max(strings.LastIndex(zone, "-"), 0)]}
-			if filters[place] == nil {
-				if filters[place], err = s.readFilters(ctx, place[0], place[1]); err != nil {
-					return nil, err
-				}
+	for i, member := range s.members.Found {
+		host, zone := &s.Hosts[i], nameOf(member.instance.Zone)
+		place := [2]string{member.Network, zone[:max(strings.LastIndex(zone, "-"), 0)]}
+		if filters[place] == nil {
+			if filters[place], err = s.readFilters(ctx, place[0], place[1]); err != nil {
+				return nil, err
 			}
-			host.Network, host.Filters, host.Labels = "GCE network "+nameOf(found.Network), filters[place], found.labels()
-			host.ProviderID = fmt.Sprintf("gce://%s/%s/%s", p.key.Project, zone, found.instance.Name)
 		}
-		s.nics, s.hosts = append(s.nics, found), append(s.hosts, host)
+		host.Network, host.Filters, host.Labels = "GCE network "+nameOf(member.Network), filters[place], member.labels()
+		host.ProviderID = fmt.Sprintf("gce://%s/%s/%s", p.key.Project, zone, member.instance.Name)
 	}
 	return s, nil
 }
@@ -93,10 +87,7 @@ func labelsIn(network string, names ...string) []string {
 }
 
 func tagsOf(instance *compute.Instance) []string {
-	if instance.Tags == nil {
-		return nil
-	}
-	return instance.Tags.Items
+	return cmp.Or(instance.Tags, &compute.Tags{}).Items
 }
 
 func (s *site) readFilters(ctx context.Context, link, region string) ([]*cloud.Filter, error) {
@@ -124,14 +115,6 @@ func (s *site) readFilters(ctx context.Context, link, region string) ([]*cloud.F
 		filters = append(filters, filter)
 	}
 	return filters, nil
-}
-
-func (s *site) Hosts() []cloud.Host { return s.hosts }
-
-// Balancers are the ranges of Google's proxies and health checks.
-func (*site) Balancers() []cloud.Span {
-	spans, _ := cloud.ParseSpans("35.191.0.0/16", "130.211.0.0/22")
-	return spans
 }
 
 // networks returns the URLs of those that have members.

@@ -146,21 +146,21 @@ func (p *provider) awaitSpread(ctx context.Context, id int) error {
 			return api.Failed("updating group "+g.Name, fmt.Errorf("VM %d did not take it", g.Failed[0])).WithFix("onesecgroup commit %d --recover", id)
 		case len(g.Outdated)+len(g.Updating) == 0:
 			return nil
-		case cloud.Pause(ctx, attempt) != nil:
+		case !cloud.Pause(ctx, attempt):
 			return api.Failed("updating group "+g.Name, ctx.Err())
 		}
 	}
 }
 
 func (p *provider) attach(g *group, device *nic, wanted bool) cloud.Change {
-	format, method := "remove group %s from NIC %d of VM %d", "one.vm.detachsg"
+	method := "one.vm.detachsg"
 	if wanted {
-		format, method = "add group %s to NIC %d of VM %d", "one.vm.attachsg"
+		method = "one.vm.attachsg"
 	}
-	return cloud.Change{Summary: fmt.Sprintf(format, g.Name, device.ID, device.vm.ID), Independent: true, Apply: func(ctx context.Context) error {
+	return cloud.Membership("group "+g.Name, fmt.Sprintf("NIC %d of VM %d", device.ID, device.vm.ID), wanted, func(ctx context.Context) error {
 		_, err := p.call(ctx, method, device.vm.ID, device.ID, g.ID)
 		return err
-	}}
+	})
 }
 
 func (p *provider) Purge(ctx context.Context, part cloud.Part) ([]cloud.Change, error) {

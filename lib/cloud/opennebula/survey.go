@@ -112,12 +112,11 @@ func (n network) spans() (spans []cloud.Span) {
 
 type site struct {
 	*provider
-	vms []*vm
-	// members follow the machines, with nil for one that the cloud does not have.
-	members  []*nic
+	cloud.Layout
+	vms      []*vm
+	members  cloud.Members[nic]
 	groups   []group
 	networks []network
-	hosts    []cloud.Host
 }
 
 func (p *provider) listVMs(ctx context.Context) ([]*vm, error) {
@@ -153,12 +152,17 @@ func (p *provider) Survey(ctx context.Context, machines []cloud.Machine) (_ clou
 			inventory.Add(device.Address, "", device.MAC, device)
 		}
 	}
-	for _, machine := range machines {
-		host, found := machine.Host(), inventory.Find(machine)
-		if found != nil {
-			host.Network, host.ProviderID = "OpenNebula network "+found.Network, fmt.Sprint("one://", found.vm.ID)
+	s.members, s.Hosts = inventory.Match(machines)
+	used := map[string]bool{}
+	for i, member := range s.members.Found {
+		s.Hosts[i].Network, s.Hosts[i].ProviderID = "OpenNebula network "+member.Network, fmt.Sprint("one://", member.vm.ID)
+		used[member.Network] = true
+	}
+	// The virtual router takes any free address of the members' networks.
+	for _, n := range s.networks {
+		if used[n.Name] {
+			s.Balancers = append(s.Balancers, n.spans()...)
 		}
-		s.members, s.hosts = append(s.members, found), append(s.hosts, host)
 	}
 	if err := cmp.Or(s.setFilters(cloud.Ingress), s.setFilters(cloud.Egress)); err != nil {
 		return nil, api.Failed("reading the rules", err)
@@ -177,15 +181,12 @@ func (s *site) setFilters(direction cloud.Direction) error {
 	}
 	groups := cloud.NewGroups(direction, tiers)
 	open := &cloud.Filter{Direction: direction, Default: &cloud.Rule{Name: "no group is enforced", Action: cloud.Allow, Implied: true}}
-	for i, member := range s.members {
-		if member == nil {
-			continue
-		}
+	for i, member := range s.members.Found {
 		filter := open
 		if member.filtered() {
 			filter = groups.Filter(numbers(member.Groups))
 		}
-		s.hosts[i].Filters = append(s.hosts[i].Filters, filter)
+		s.Hosts[i].Filters = append(s.Hosts[i].Filters, filter)
 	}
 	return nil
 }
@@ -212,16 +213,4 @@ func (s *site) tier(g group, direction cloud.Direction) ([]*cloud.Rule, error) {
 		tier = append(tier, rule)
 	}
 	return tier, nil
-}
-
-func (s *site) Hosts() []cloud.Host { return s.hosts }
-
-// Balancers are the members' networks, where the virtual router takes any free address.
-func (s *site) Balancers() (spans []cloud.Span) {
-	for _, n := range s.networks {
-		if slices.ContainsFunc(s.members, func(member *nic) bool { return member != nil && member.Network == n.Name }) {
-			spans = append(spans, n.spans()...)
-		}
-	}
-	return spans
 }

@@ -55,9 +55,9 @@ func (s *site) grants(opening cloud.Opening) []grant {
 	}
 	// A port without port security can be in no group.
 	prefixes := []string{""}
-	for i, member := range s.members {
-		if member != nil && !member.filtered() {
-			prefixes = append(prefixes, s.hosts[i].Span.String()+"/32")
+	for i, member := range s.members.Found {
+		if !member.filtered() {
+			prefixes = append(prefixes, s.Hosts[i].Span.String()+"/32")
 		}
 	}
 	var grants []grant
@@ -155,11 +155,7 @@ func (p *provider) setRules(g *group, wanted []grant, opening cloud.Opening) clo
 
 // attach must send all of a port's groups, and so sends them only if the port is still as it has read it.
 func (p *provider) attach(g *group, id string, wanted bool) cloud.Change {
-	format := "remove group %s from port %s"
-	if wanted {
-		format = "add group %s to port %s"
-	}
-	return cloud.Change{Summary: fmt.Sprintf(format, g.Name, id), Independent: true, Apply: func(ctx context.Context) error {
+	return cloud.Membership("group "+g.Name, "port "+id, wanted, func(ctx context.Context) error {
 		return call(ctx, "update_port", func() error {
 			fresh, err := ports.Get(ctx, p.neutron, id).Extract()
 			if err != nil || fresh.ID != id {
@@ -175,7 +171,7 @@ func (p *provider) attach(g *group, id string, wanted bool) cloud.Change {
 			}
 			return ports.Update(ctx, p.neutron, id, options).Err
 		}, "PortNotFound")
-	}}
+	})
 }
 
 func (p *provider) Purge(ctx context.Context, part cloud.Part) ([]cloud.Change, error) {

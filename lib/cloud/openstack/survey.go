@@ -53,12 +53,10 @@ type subnet struct {
 
 type site struct {
 	*provider
-	ports []port
-	// members follow the machines, with nil for one that the cloud does not have.
-	members   []*port
-	groups    []group
-	hosts     []cloud.Host
-	balancers []cloud.Span
+	cloud.Layout
+	ports   []port
+	members cloud.Members[port]
+	groups  []group
 	// stateless is whether some member's groups are.
 	stateless bool
 }
@@ -90,15 +88,12 @@ func (p *provider) Survey(ctx context.Context, machines []cloud.Machine) (_ clou
 			inventory.Add(ip.IPAddress, "", listed.MAC, &s.ports[i])
 		}
 	}
-	for _, machine := range machines {
-		host, found := machine.Host(), inventory.Find(machine)
-		if found != nil {
-			host.Labels = found.Groups
-			if strings.HasPrefix(found.Owner, "compute:") {
-				host.ProviderID = "openstack:///" + found.Server
-			}
+	s.members, s.Hosts = inventory.Match(machines)
+	for i, member := range s.members.Found {
+		s.Hosts[i].Labels = member.Groups
+		if strings.HasPrefix(member.Owner, "compute:") {
+			s.Hosts[i].ProviderID = "openstack:///" + member.Server
 		}
-		s.members, s.hosts = append(s.members, found), append(s.hosts, host)
 	}
 	if err := cmp.Or(s.setFilters(cloud.Ingress), s.setFilters(cloud.Egress)); err != nil {
 		return nil, api.Failed("reading the rules", err)
@@ -118,17 +113,15 @@ func (s *site) readNetworks(ctx context.Context) error {
 	for _, network := range listed {
 		names[network.ID] = network.Name
 	}
-	for i, member := range s.members {
-		if member != nil {
-			s.hosts[i].Network, used[member.Network] = "OpenStack network "+cmp.Or(names[member.Network], member.Network), true
-		}
+	for i, member := range s.members.Found {
+		s.Hosts[i].Network, used[member.Network] = "OpenStack network "+cmp.Or(names[member.Network], member.Network), true
 	}
 	ranges, err := list[subnet](ctx, "get_subnet", "subnets", func(marker string) pagination.Pager {
 		return subnets.List(s.neutron, subnets.ListOpts{Limit: pageSize, Marker: marker})
 	})
 	for _, subnet := range ranges {
 		if spans, _ := cloud.ParseSpans(subnet.CIDR); used[subnet.Network] {
-			s.balancers = append(s.balancers, spans...)
+			s.Balancers = append(s.Balancers, spans...)
 		}
 	}
 	return err
@@ -145,16 +138,13 @@ func (s *site) setFilters(direction cloud.Direction) error {
 	}
 	listed := cloud.NewGroups(direction, tiers)
 	open := &cloud.Filter{Direction: direction, Default: &cloud.Rule{Name: "port security is off", Action: cloud.Allow, Implied: true}}
-	for i, member := range s.members {
-		if member == nil {
-			continue
-		}
+	for i, member := range s.members.Found {
 		filter := open
 		if member.filtered() {
 			filter = listed.Filter(member.Groups)
 			filter.Stateless = slices.ContainsFunc(member.Groups, func(id string) bool { return stateless[id] })
 		}
-		s.hosts[i].Filters, s.stateless = append(s.hosts[i].Filters, filter), s.stateless || filter.Stateless
+		s.Hosts[i].Filters, s.stateless = append(s.Hosts[i].Filters, filter), s.stateless || filter.Stateless
 	}
 	return nil
 }
@@ -189,7 +179,3 @@ func (g *group) tier(direction cloud.Direction) ([]*cloud.Rule, error) {
 	}
 	return tier, nil
 }
-
-func (s *site) Hosts() []cloud.Host { return s.hosts }
-
-func (s *site) Balancers() []cloud.Span { return s.balancers }
