@@ -42,12 +42,12 @@ type resolved struct {
 }
 
 func newEvaluator(hosts []Host) *evaluator {
-	e := &evaluator{hosts: hosts, all: newSet(len(hosts)), labelled: map[string]set{}, resolved: map[*Rule]*resolved{}}
+	e := &evaluator{hosts: hosts, all: newSet(), labelled: map[string]set{}, resolved: map[*Rule]*resolved{}}
 	for i, host := range hosts {
 		e.all.add(i)
 		for _, label := range host.Labels {
-			if e.labelled[label] == nil {
-				e.labelled[label] = newSet(len(hosts))
+			if _, seen := e.labelled[label]; !seen {
+				e.labelled[label] = newSet()
 			}
 			e.labelled[label].add(i)
 		}
@@ -67,9 +67,9 @@ func (e *evaluator) resolve(rule *Rule) *resolved {
 func (e *evaluator) pick(selectors []Selector) set {
 	picked := e.all
 	for _, selector := range selectors {
-		these := newSet(len(e.hosts))
+		these := newSet()
 		for _, label := range selector.Labels {
-			if labelled := e.labelled[label]; labelled != nil {
+			if labelled, used := e.labelled[label]; used {
 				these.addAll(labelled)
 			}
 		}
@@ -90,7 +90,7 @@ func (e *evaluator) judge(question Verdict) []Verdict {
 	var verdicts []Verdict
 	for _, direction := range []Direction{Egress, Ingress} {
 		question.Direction = direction
-		for _, d := range e.decide(question, newSet(len(e.hosts), question.Peers()...)) {
+		for _, d := range e.decide(question, newSet(question.Peers()...)) {
 			verdict := question
 			verdict.Traffic, verdict.Rule, verdict.Doubt = d.traffic, d.rule, d.doubt
 			verdict.From, verdict.To = d.peers.members(), d.at.members()
@@ -129,12 +129,12 @@ func (e *evaluator) decide(question Verdict, peers set) []decision {
 	index := map[sameness]int{}
 	for _, c := range e.classes(question, peers) {
 		for _, d := range c.walk(question.Traffic, peers) {
-			same := sameness{d.traffic, d.rule, d.doubt, d.peers.key()}
+			same := sameness{d.traffic, d.rule, d.doubt, string(d.peers.Bytes())}
 			if i, seen := index[same]; seen {
 				decisions[i].at.addAll(c.hosts)
 				continue
 			}
-			index[same], d.at = len(decisions), slices.Clone(c.hosts)
+			index[same], d.at = len(decisions), c.hosts.clone()
 			decisions = append(decisions, d)
 		}
 	}
@@ -172,7 +172,7 @@ func (e *evaluator) classes(question Verdict, peers set) []*class {
 			}
 			c := byKey[string(key)]
 			if c == nil {
-				c = &class{hosts: newSet(len(e.hosts)), rules: slices.Clone(rules), fallback: filter.Default}
+				c = &class{hosts: newSet(), rules: slices.Clone(rules), fallback: filter.Default}
 				byKey[string(key)], classes = c, append(classes, c)
 			}
 			c.hosts.add(host)
@@ -206,7 +206,7 @@ type cell struct {
 
 // walk runs traffic through the class's rules. The cells stay in the order of their ports.
 func (c *class) walk(traffic Traffic, peers set) []decision {
-	none := make(set, len(peers))
+	none := newSet()
 	cells := []cell{{traffic: traffic, open: peers, passed: none}}
 	var decisions []decision
 	var unsure []*resolved
@@ -275,7 +275,7 @@ func apply(cells []cell, rule *resolved, matched Traffic, decide func(*Rule, Tra
 // split cuts a cell in two before a port. The halves share their open set, which is never changed in place.
 func split(cells []cell, i int, port uint16) []cell {
 	upper := cells[i]
-	upper.passed = slices.Clone(upper.passed)
+	upper.passed = upper.passed.clone()
 	upper.traffic.First, cells[i].traffic.Last = port, port-1
 	return slices.Insert(cells, i+1, upper)
 }

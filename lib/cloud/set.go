@@ -1,51 +1,34 @@
 package cloud
 
 import (
-	"encoding/binary"
+	"math/big"
 	"math/bits"
-	"slices"
 )
 
-// set holds indexes of hosts, a bit each, so that a rule is tried against all
-// peers at once. Sets that meet have the same length.
-type set []uint64
+// set holds indexes of hosts, a bit each, so that a rule is tried against all peers at once.
+type set struct{ *big.Int }
 
-func newSet(size int, members ...int) set {
-	s := make(set, (size+63)/64)
+func newSet(members ...int) set {
+	s := set{new(big.Int)}
 	for _, member := range members {
 		s.add(member)
 	}
 	return s
 }
 
-func (s set) add(i int)      { s[i/64] |= 1 << (i % 64) }
-func (s set) has(i int) bool { return s[i/64]&(1<<(i%64)) != 0 }
+func (s set) add(i int)        { s.SetBit(s.Int, i, 1) }
+func (s set) addAll(other set) { s.Or(s.Int, other.Int) }
+func (s set) has(i int) bool   { return s.Bit(i) == 1 }
 
-func (s set) addAll(other set) {
-	for i := range s {
-		s[i] |= other[i]
-	}
-}
+func (s set) clone() set            { return set{new(big.Int).Set(s.Int)} }
+func (s set) and(other set) set     { return set{new(big.Int).And(s.Int, other.Int)} }
+func (s set) without(other set) set { return set{new(big.Int).AndNot(s.Int, other.Int)} }
 
-func (s set) and(other set) set {
-	both := slices.Clone(s)
-	for i := range both {
-		both[i] &= other[i]
-	}
-	return both
-}
-
-func (s set) without(other set) set {
-	rest := slices.Clone(s)
-	for i := range rest {
-		rest[i] &^= other[i]
-	}
-	return rest
-}
-
+// meets allocates nothing, since it runs for each rule and range of ports.
 func (s set) meets(other set) bool {
-	for i := range s {
-		if s[i]&other[i] != 0 {
+	these, those := s.Bits(), other.Bits()
+	for i := range min(len(these), len(those)) {
+		if these[i]&those[i] != 0 {
 			return true
 		}
 	}
@@ -54,18 +37,10 @@ func (s set) meets(other set) bool {
 
 func (s set) members() []int {
 	var members []int
-	for i, word := range s {
+	for i, word := range s.Bits() {
 		for ; word != 0; word &= word - 1 {
-			members = append(members, i*64+bits.TrailingZeros64(word))
+			members = append(members, i*bits.UintSize+bits.TrailingZeros(uint(word)))
 		}
 	}
 	return members
-}
-
-func (s set) key() string {
-	key := make([]byte, 0, 8*len(s))
-	for _, word := range s {
-		key = binary.LittleEndian.AppendUint64(key, word)
-	}
-	return string(key)
 }

@@ -13,7 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 
 	"cloud.google.com/go/auth"
 	compute "google.golang.org/api/compute/v1"
@@ -97,38 +97,24 @@ func readKey(c cloud.Credentials) (key, error) {
 	return k, nil
 }
 
-// bearer signs requests with a token that it can be told to forget.
+// bearer signs requests with a token, which it fetches when it has no valid one.
 type bearer struct {
 	tokens auth.TokenProvider
 	next   http.RoundTripper
-
-	mu    sync.Mutex
-	token *auth.Token
+	token  atomic.Pointer[auth.Token]
 }
 
-func (b *bearer) RoundTrip(request *http.Request) (*http.Response, error) {
-	token, err := b.current(request.Context())
-	if err != nil {
-		return nil, tokenFailure(err)
+func (b *bearer) RoundTrip(request *http.Request) (_ *http.Response, err error) {
+	token := b.token.Load()
+	if !token.IsValid() {
+		if token, err = b.tokens.Token(request.Context()); err != nil {
+			return nil, tokenFailure(err)
+		}
+		b.token.Store(token)
 	}
 	request = request.Clone(request.Context())
 	request.Header.Set("Authorization", "Bearer "+token.Value)
 	return b.next.RoundTrip(request)
-}
-
-func (b *bearer) current(ctx context.Context) (_ *auth.Token, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if !b.token.IsValid() {
-		b.token, err = b.tokens.Token(ctx)
-	}
-	return b.token, err
-}
-
-func (b *bearer) forget() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.token = nil
 }
 
 func tokenFailure(err error) error {
@@ -153,7 +139,7 @@ func tokenFailure(err error) error {
 func call[T any](ctx context.Context, p *provider, permission string, do func(...googleapi.CallOption) (*T, error)) (reply *T, err error) {
 	err = cloud.Retry(ctx, func() error {
 		if reply, err = do(); hasStatus(err, http.StatusUnauthorized) {
-			p.bearer.forget()
+			p.bearer.token.Store(nil)
 			reply, err = do()
 		}
 		if err == nil && reply == nil {
