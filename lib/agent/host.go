@@ -31,7 +31,7 @@ type hostCheck struct {
 
 func newHostCheck(paths layout.Paths, cluster *Cluster) *hostCheck {
 	machine := host.Machine{Root: paths.Root}
-	return &hostCheck{paths: paths, machine: machine, cluster: cluster, ports: host.NewPortWatch(machine, paths.Shared()), keeper: firewall.NewKeeper()}
+	return &hostCheck{paths: paths, machine: machine, cluster: cluster, ports: host.NewPortWatch(machine, paths.Shared()), keeper: new(firewall.Keeper)}
 }
 
 // Adopt checks at once, so that the hook gets the verdict on its own plan.

@@ -304,7 +304,7 @@ func TestFirewallKeeperOpensRepairsAndRemoves(t *testing.T) {
 			"nft insert rule inet firewalld filter_INPUT drop", "nft flush ruleset; " + firewallZones}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, keeper, master := newFirewallRig(t), firewall.NewKeeper(), firewallOpenings()
+			r, keeper, master := newFirewallRig(t), new(firewall.Keeper), firewallOpenings()
 			etcd := firewall.Own{Name: "etcd", Open: []firewall.Opening{{Protocol: "tcp", Port: 2379, From: master.Open[0].From}}}
 			opened := []firewall.Packet{r.inbound("tcp", 6443), r.inbound("udp", 4789), r.forwarded()}
 			r.sh(r.node, c.setup)
@@ -321,11 +321,11 @@ func TestFirewallKeeperOpensRepairsAndRemoves(t *testing.T) {
 			}
 
 			// Handles change with every write, even one that puts the same rule back.
-			r.ensure(firewall.NewKeeper(), etcd)
+			r.ensure(new(firewall.Keeper), etcd)
 			const listing = "nft -a -s list ruleset 2>/dev/null; iptables-legacy-save -c | grep -- -A || true"
 			before := r.sh(r.node, listing)
-			r.ensure(firewall.NewKeeper(), master)
-			r.ensure(firewall.NewKeeper(), etcd)
+			r.ensure(new(firewall.Keeper), master)
+			r.ensure(new(firewall.Keeper), etcd)
 			if diff := cmp.Diff(before, r.sh(r.node, listing)); diff != "" {
 				t.Errorf("rules that were right were written again:\n%s", diff)
 			}
@@ -341,7 +341,7 @@ func TestFirewallKeeperOpensRepairsAndRemoves(t *testing.T) {
 }
 
 func TestFirewallKeeperMasqueradesAndClamps(t *testing.T) {
-	r, keeper := newFirewallRig(t), firewall.NewKeeper()
+	r, keeper := newFirewallRig(t), new(firewall.Keeper)
 	own := firewall.Own{Name: "worker", PodRange: netip.MustParsePrefix("10.244.0.0/16"), ClampMSS: 1000, ClampPorts: []uint16{6443}}
 	r.ensure(keeper, own)
 	r.sh(r.node, "iptables -P FORWARD DROP; iptables -I FORWARD -j DROP; "+firewallKubeProxy)
@@ -378,7 +378,7 @@ func TestFirewallKeeperNamesAnOwnedTable(t *testing.T) {
 	defer func() { r.must(commands.Close()); r.must(owner.Wait()) }()
 	fmt.Fprintln(commands, "table inet locked { flags owner; chain input { type filter hook input priority 0; policy drop; }; }")
 	r.sh(r.node, "timeout 20 sh -c 'until nft list table inet locked; do sleep 0.05; done'")
-	r.in(r.node, func() { err = firewall.NewKeeper().Ensure(t.Context(), firewallOpenings()) })
+	r.in(r.node, func() { err = new(firewall.Keeper).Ensure(t.Context(), firewallOpenings()) })
 	if got := reason.Of(err); got == nil || got.Code != firewall.CodeTableOwned || !strings.Contains(got.Summary, "inet locked") {
 		t.Errorf("got %v, want the owned table named", err)
 	}

@@ -115,7 +115,7 @@ func (t *nftTable) keep(conn *nftables.Conn, want nativeChain) error {
 	}
 	needed := len(want.permits) > 0 && slices.ContainsFunc(parents, t.mayDrop)
 	chain := t.chain(want.name)
-	if needed && (chain == nil || !slices.Equal(comments(t.rules[want.name]), texts(want.permits))) {
+	if needed && (chain == nil || !slices.EqualFunc(want.permits, t.rules[want.name], permit.made)) {
 		chain = conn.AddChain(&nftables.Chain{Table: t.Table, Name: want.name})
 		conn.FlushChain(chain)
 		for _, p := range want.permits {
@@ -156,13 +156,10 @@ func (t *nftTable) placeJump(conn *nftables.Conn, parent *nftables.Chain, name s
 	return nil
 }
 
-func comments(rules []*nftables.Rule) []string {
-	var all []string
-	for _, r := range rules {
-		comment, _ := userdata.GetString(r.UserData, userdata.TypeComment)
-		all = append(all, comment)
-	}
-	return all
+// made reports whether keep made a rule for this permit.
+func (p permit) made(r *nftables.Rule) bool {
+	comment, _ := userdata.GetString(r.UserData, userdata.TypeComment)
+	return comment == p.String()
 }
 
 func (p permit) exprs(family nftables.TableFamily) []expr.Any {

@@ -17,7 +17,7 @@ import (
 // as with the legacy back end.
 const blindInterval = 15 * time.Second
 
-// Keeper keeps the charm's own rules in place. It is safe for concurrent use.
+// Keeper keeps the charm's own rules in place. Its zero value is ready, and safe for concurrent use.
 type Keeper struct {
 	mu   sync.Mutex
 	last verified
@@ -29,11 +29,6 @@ type verified struct {
 	generation uint32
 	at         time.Time
 	obstacle   *reason.Reason
-}
-
-// NewKeeper returns a Keeper that has verified nothing yet.
-func NewKeeper() *Keeper {
-	return &Keeper{}
 }
 
 // Ensure makes the chains of own.Name hold exactly own's rules. It writes nothing
@@ -65,7 +60,7 @@ func (k *Keeper) Ensure(ctx context.Context, own Own) error {
 
 // Remove deletes every chain that Ensure made for name, and the jumps to them.
 func Remove(ctx context.Context, name string) error {
-	return NewKeeper().Ensure(ctx, Own{Name: name})
+	return new(Keeper).Ensure(ctx, Own{Name: name})
 }
 
 // apply goes on after a failure, since each part is of use without the others.

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -94,22 +92,13 @@ func loadTopology() (topology, error) {
 		t.indexes[link.Attrs().Name], names[link.Attrs().Index] = link.Attrs().Index, link.Attrs().Name
 	}
 	for _, r := range routes {
-		switch r.Type {
-		case unix.RTN_LOCAL:
-			if r.Table == unix.RT_TABLE_LOCAL {
-				t.local = append(t.local, destination(r.Dst))
-			}
-		case unix.RTN_UNICAST:
-			t.routes = append(t.routes, route{prefix: destination(r.Dst), device: names[r.LinkIndex], byPolicy: r.Table != unix.RT_TABLE_MAIN})
+		prefix, _ := netipx.FromStdIPNet(r.Dst) // The library gives a default route 0.0.0.0/0.
+		switch {
+		case r.Type == unix.RTN_LOCAL && r.Table == unix.RT_TABLE_LOCAL:
+			t.local = append(t.local, prefix)
+		case r.Type == unix.RTN_UNICAST:
+			t.routes = append(t.routes, route{prefix: prefix, device: names[r.LinkIndex], byPolicy: r.Table != unix.RT_TABLE_MAIN})
 		}
 	}
 	return t, nil
-}
-
-func destination(dst *net.IPNet) netip.Prefix {
-	if dst == nil {
-		return netip.PrefixFrom(netip.IPv4Unspecified(), 0)
-	}
-	prefix, _ := netipx.FromStdIPNet(dst)
-	return prefix
 }

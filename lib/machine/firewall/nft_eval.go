@@ -83,14 +83,6 @@ func (r *nftRun) step(e expr.Any) action {
 		if e.Name != "comment" {
 			r.test(maybe)
 		}
-	default:
-		return r.statement(e)
-	}
-	return action{}
-}
-
-func (r *nftRun) statement(e expr.Any) action {
-	switch e := e.(type) {
 	case *expr.Verdict:
 		return verdictAction(e.Kind, e.Chain)
 	case *expr.Reject:
@@ -118,19 +110,12 @@ func (r *nftRun) statement(e expr.Any) action {
 }
 
 func verdictAction(kind expr.VerdictKind, chain string) action {
-	switch kind {
-	case expr.VerdictAccept:
-		return action{kind: accept}
-	case expr.VerdictDrop:
-		return action{kind: drop}
-	case expr.VerdictJump:
-		return action{kind: jump, chain: chain}
-	case expr.VerdictGoto:
-		return action{kind: goTo, chain: chain}
-	case expr.VerdictReturn:
-		return action{kind: back}
-	case expr.VerdictContinue:
-		return action{kind: proceed}
+	kinds := map[expr.VerdictKind]actionKind{
+		expr.VerdictAccept: accept, expr.VerdictDrop: drop, expr.VerdictContinue: proceed,
+		expr.VerdictJump: jump, expr.VerdictGoto: goTo, expr.VerdictReturn: back,
+	}
+	if known, ok := kinds[kind]; ok {
+		return action{kind: known, chain: chain}
 	}
 	return action{kind: opaque}
 }

@@ -2,6 +2,7 @@ package firewall
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -27,13 +28,8 @@ type member struct{ first, last, value []byte }
 func newSet(elements []nftables.SetElement, intervals bool) nftSet {
 	elements = slices.Clone(elements)
 	slices.SortFunc(elements, func(a, b nftables.SetElement) int {
-		if order := bytes.Compare(a.Key, b.Key); order != 0 || a.IntervalEnd == b.IntervalEnd {
-			return order
-		}
-		if a.IntervalEnd {
-			return -1
-		}
-		return 1
+		// An interval ends before the next one begins at the same key.
+		return cmp.Or(bytes.Compare(a.Key, b.Key), cmp.Compare(truthOf(b.IntervalEnd), truthOf(a.IntervalEnd)))
 	})
 	set := nftSet{perField: !intervals}
 	for i, e := range elements {

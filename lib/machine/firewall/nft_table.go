@@ -99,16 +99,9 @@ func generation(ctx context.Context) (uint32, error) {
 	return 0, errors.New("cannot find the generation in the kernel's answer")
 }
 
+// familyName is empty for a family that cannot see IPv4.
 func familyName(family nftables.TableFamily) string {
-	switch family {
-	case nftables.TableFamilyIPv4:
-		return "ip"
-	case nftables.TableFamilyINet:
-		return "inet"
-	case nftables.TableFamilyNetdev:
-		return "netdev"
-	}
-	return ""
+	return map[nftables.TableFamily]string{unix.NFPROTO_IPV4: "ip", unix.NFPROTO_INET: "inet", unix.NFPROTO_NETDEV: "netdev"}[family]
 }
 
 func (t *nftTable) String() string {
@@ -133,9 +126,7 @@ func (t *nftTable) read(conn *nftables.Conn) {
 		if rules, err := conn.GetRules(t.Table, chain); err == nil {
 			t.rules[chain.Name] = rules
 		}
-	}
-	for _, rules := range t.rules {
-		for _, r := range rules {
+		for _, r := range t.rules[chain.Name] {
 			for _, e := range r.Exprs {
 				if lookup, ok := e.(*expr.Lookup); ok {
 					t.readSet(conn, lookup.SetName)
