@@ -77,14 +77,15 @@ func pieces(spans []Span, hosts []Host) []Span {
 }
 
 // Strays returns the machines that the cloud does not have.
-func (a *Audit) Strays() []int {
-	var strays []int
+func (a *Audit) Strays() []int { return a.machinesFound(false) }
+
+func (a *Audit) machinesFound(found bool) (indexes []int) {
 	for i, host := range a.Hosts[:a.machines] {
-		if host.Network == "" {
-			strays = append(strays, i)
+		if (host.Network != "") == found {
+			indexes = append(indexes, i)
 		}
 	}
-	return strays
+	return indexes
 }
 
 // Gaps returns the verdicts that cut members off from each other. Those that a repair cannot mend come first.

@@ -28,8 +28,6 @@ type Opening struct {
 	Prune bool
 }
 
-func (o Opening) whole() bool { return slices.Contains(o.Traffic, Whole(AnyProtocol)) }
-
 // Repair returns the changes that open a scope between the members and no
 // others, as far as an added rule can. It makes no rule where the cloud's own
 // already suffice.
@@ -50,7 +48,8 @@ func (a *Audit) Follow() ([]Change, error) {
 		return nil, nil
 	}
 	opening, _ := a.opening(ClusterPorts)
-	if opening.Traffic = Union(slices.Concat(opening.Traffic, opened.Traffic)); opened.whole() {
+	opening.Traffic = Union(slices.Concat(opening.Traffic, opened.Traffic))
+	if slices.Contains(opened.Traffic, Whole(AnyProtocol)) {
 		opening.Traffic = []Traffic{Whole(AnyProtocol)}
 	}
 	return a.site.Plan(opening)
@@ -63,12 +62,7 @@ func (a *Audit) opening(scope Scope) (opening Opening, wanted bool) {
 	}
 	if scope == Everything {
 		opening.Traffic = []Traffic{Whole(AnyProtocol)}
-		var members []int
-		for i, host := range a.Hosts[:a.machines] {
-			if host.Network != "" {
-				members = append(members, i)
-			}
-		}
+		members := a.machinesFound(true)
 		for _, traffic := range []Traffic{Between(TCP, 1, 65535), Between(UDP, 1, 65535), Whole(ICMP)} {
 			needs = append(needs, Need{Traffic: traffic, From: members, To: members})
 		}

@@ -93,8 +93,12 @@ func (p Plane) APIServer(etcdURLs []string, etcd pki.Files, generation string) (
 		"audit-log-maxsize", "100",
 		"shutdown-send-retry-after", "true",
 		"profiling", "false",
+		// Only the CIS Kubernetes benchmark asks for the rest.
+		"audit-log-maxage", "30",
+		"audit-log-maxbackup", "10",
+		// Otherwise a pod's token that should last an hour is accepted for a year.
+		"service-account-extend-token-expiration", "false",
 	)
-	service.Args = append(service.Args, benchmarkArgs()...)
 	service.Overrides = []supervisor.Override{authenticationOverride, {Option: "api-extra-args", Args: settings.extraAPIArgs()}}
 	if settings.authorization != defaultAuthorization {
 		service.Overrides = append(service.Overrides, supervisor.Override{Option: "authorization-mode", Args: args("authorization-config", p.authorizationFile(settings))})

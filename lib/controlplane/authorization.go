@@ -63,7 +63,7 @@ type matchCondition struct {
 	Expression string `json:"expression"`
 }
 
-// OpenAccess reads who is let in. A flags.Usable error comes with a book.
+// OpenAccess reads who is let in. A flags.Usable error comes with an Editor.
 func OpenAccess(ctx context.Context, u *unit.Unit) (*access.Editor, error) {
 	peers, err := u.Relations(ctx, PeerEndpoint)
 	if err != nil || len(peers) == 0 {
@@ -128,14 +128,10 @@ func (p Plane) Enforcing() bool { return disk.Exists(p.authorizationFile(p.Setti
 // Enforce puts the access rules before all other authorizers. A running API server takes them up by itself.
 func (p Plane) Enforce(rules []access.Rule) error {
 	paths := p.Unit.Paths
-	kubeconfig, err := kube.LocalKubeconfig(access.WebhookAddress, pki.Files{CA: paths.Cert(clusterCA)})
-	if err != nil {
+	if err := p.writeKubeconfig("refuser", access.WebhookAddress, pki.Files{CA: paths.Cert(clusterCA)}); err != nil {
 		return err
 	}
 	refusal := connectionInfo{"KubeConfigFile", kube.KubeconfigFile(paths, "refuser")}
-	if err := disk.Write(refusal.Kubeconfig, kubeconfig, disk.Private); err != nil {
-		return err
-	}
 	var first []authorizer
 	for _, rule := range rules {
 		hook := webhook{Timeout: "3s", Version: "v1", ConditionVersion: "v1", FailurePolicy: "Deny", Connection: refusal}

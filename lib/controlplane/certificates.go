@@ -95,7 +95,7 @@ func (p Plane) Issue(hosts []string, now time.Time) error {
 		c.identity.Epoch = strconv.Itoa(p.Shared.Epoch)
 		err = cmp.Or(err, c.issuer.Ensure(paths.Cert(c.file), paths.Key(c.file), c.identity, now))
 		if c.kubeconfig {
-			err = cmp.Or(err, p.writeKubeconfig(c.file))
+			err = cmp.Or(err, p.writeKubeconfig(c.file, fmt.Sprintf("%s:%d", loopback, kube.APIPort), p.files(c.file)))
 		}
 	}
 	return cmp.Or(err, p.Unit.InstallTool(paths.Program("kubectl"), map[string]string{"KUBECONFIG": kube.KubeconfigFile(paths, admin)}))
@@ -110,8 +110,8 @@ func (p Plane) files(name string) pki.Files {
 	return pki.Files{CA: p.Unit.Paths.Cert(clusterCA), Cert: p.Unit.Paths.Cert(name), Key: p.Unit.Paths.Key(name)}
 }
 
-func (p Plane) writeKubeconfig(name string) error {
-	kubeconfig, err := kube.LocalKubeconfig(fmt.Sprintf("%s:%d", loopback, kube.APIPort), p.files(name))
+func (p Plane) writeKubeconfig(name, server string, files pki.Files) error {
+	kubeconfig, err := kube.LocalKubeconfig(server, files)
 	if err != nil {
 		return err
 	}

@@ -88,6 +88,13 @@ func (s *Server) Edit(change func(*Conduct)) {
 	change(&s.Conduct)
 }
 
+// Snapshot returns what the pointers lead to, as text, while no request is being served.
+func (s *Server) Snapshot(pointers ...any) string {
+	s.Lock()
+	defer s.Unlock()
+	return Dump(pointers)
+}
+
 // Refusal is why a call is not served. Each cloud has its own words for it.
 type Refusal int
 

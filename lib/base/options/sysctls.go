@@ -3,6 +3,7 @@ package options
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -57,7 +58,8 @@ func sysctlMap(text string) (map[string]string, error) {
 		return nil, err
 	}
 	settings := map[string]string{}
-	for key, value := range entries(root) {
+	for pair := range slices.Chunk(root.Content, 2) {
+		key, value := follow(pair[0]), follow(pair[1])
 		if value.Kind != yaml.ScalarNode || value.ShortTag() == "!!null" {
 			return nil, fmt.Errorf("line %d: %s needs one plain value", key.Line, quote(key.Value))
 		}

@@ -1,13 +1,14 @@
 package options
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -62,10 +63,7 @@ func parseMapping(text string) (*yaml.Node, error) {
 			root = node
 		}
 	}
-	if root == nil {
-		root = &yaml.Node{Kind: yaml.MappingNode}
-	}
-	return root, nil
+	return cmp.Or(root, &yaml.Node{Kind: yaml.MappingNode}), nil
 }
 
 // syntaxError adds the text of the line that the parser names.
@@ -95,17 +93,6 @@ func lineOf(text string, number int) string {
 		return ""
 	}
 	return lines[number-1]
-}
-
-// entries yields a mapping's keys and values, with aliases followed.
-func entries(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
-	return func(yield func(key, value *yaml.Node) bool) {
-		for i := 0; i+1 < len(mapping.Content); i += 2 {
-			if !yield(follow(mapping.Content[i]), follow(mapping.Content[i+1])) {
-				return
-			}
-		}
-	}
 }
 
 func follow(node *yaml.Node) *yaml.Node {
@@ -144,7 +131,8 @@ func (e *expansion) value(node *yaml.Node, depth int) (any, error) {
 func (e *expansion) mapping(node *yaml.Node, depth int) (map[string]any, error) {
 	tree := map[string]any{}
 	var inherited []any
-	for key, child := range entries(node) {
+	for pair := range slices.Chunk(node.Content, 2) {
+		key, child := follow(pair[0]), follow(pair[1])
 		if key.Kind != yaml.ScalarNode {
 			return nil, fmt.Errorf("line %d: a key must be plain text", key.Line)
 		}

@@ -103,22 +103,15 @@ func (c Cluster) Judge(ctx context.Context, store Store) (Verdict, Mark, error) 
 	case mark.ID != "":
 		return Foreign, mark, nil
 	}
-	verdict, err := c.recognise(ctx, store)
-	return verdict, mark, err
-}
-
-func (c Cluster) recognise(ctx context.Context, store Store) (Verdict, error) {
 	token, err := store.Get(ctx, tokenKey+c.TokenID)
 	if err != nil {
-		return Unknown, err
+		return Unknown, mark, err
 	}
-	ca, err := store.Get(ctx, caKey)
-	switch {
+	switch ca, err := store.Get(ctx, caKey); {
 	case err != nil:
-		return Unknown, err
+		return Unknown, mark, err
 	case token != "" || strings.Contains(ca, strings.TrimSpace(string(c.CA))):
-		return Unmarked, nil
-	default:
-		return Foreign, nil
+		return Unmarked, mark, nil
 	}
+	return Foreign, mark, nil
 }

@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -99,10 +100,7 @@ func (m marker) admitsConfined(binding *rbacv1.RoleBinding) bool {
 // homeOf returns the namespace of a subject that stands for ServiceAccounts. Kubernetes' own programs count as kube-system's.
 func homeOf(subject rbacv1.Subject, bound string) (namespace string, program bool) {
 	if subject.Kind == rbacv1.ServiceAccountKind {
-		if subject.Namespace == "" {
-			return bound, true
-		}
-		return subject.Namespace, true
+		return cmp.Or(subject.Namespace, bound), true
 	}
 	for _, prefix := range []string{accountPrefix, accountsPrefix} {
 		if rest, found := strings.CutPrefix(subject.Name, prefix); found {

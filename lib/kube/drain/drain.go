@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 	"leadline/lib/kube/localstorage"
 )
@@ -116,10 +117,8 @@ func Run(ctx context.Context, client kubernetes.Interface, list func(context.Con
 		default:
 			cause = reason.Waiting(CodePodsLeft, "pods are still stopping: %s", strings.Join(left, ", "))
 		}
-		select {
-		case <-ctx.Done():
+		if !loop.Sleep(ctx, interval) {
 			return cause
-		case <-time.After(interval):
 		}
 	}
 }

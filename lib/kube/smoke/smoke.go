@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"leadline/lib/base/display"
+	"leadline/lib/base/loop"
 	"leadline/lib/kube"
 )
 
@@ -179,10 +180,8 @@ func eventually(ctx context.Context, try func() error) error {
 		if deadline, _ := ctx.Deadline(); cause == nil || ctx.Err() == nil && time.Until(deadline) > interval/10 {
 			cause = err
 		}
-		select {
-		case <-ctx.Done():
+		if !loop.Sleep(ctx, interval) {
 			return cause
-		case <-time.After(interval):
 		}
 	}
 }

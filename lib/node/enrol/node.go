@@ -4,13 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/util/retry"
 
 	"leadline/lib/base/options"
@@ -51,17 +51,14 @@ func shaped(applicant Applicant, known record, node *corev1.Node) *corev1.Node {
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.UnitAnnotation, string(applicant.Unit))
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.AddressAnnotation, applicant.Addr.String())
 
-	labels := map[string]string{}
-	maps.Copy(labels, node.Labels)
 	for _, key := range known.Labels {
-		delete(labels, key)
+		delete(node.Labels, key)
 	}
-	maps.Copy(labels, applicant.Labels)
-	delete(labels, kube.ControlPlaneLabel)
+	node.Labels = labels.Merge(node.Labels, applicant.Labels)
+	delete(node.Labels, kube.ControlPlaneLabel)
 	if applicant.Master {
-		labels[kube.ControlPlaneLabel] = ""
+		node.Labels[kube.ControlPlaneLabel] = ""
 	}
-	node.Labels = labels
 
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
 		sameSlot := func(o options.Taint) bool { return o.Key == t.Key && o.Effect == string(t.Effect) }

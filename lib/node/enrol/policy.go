@@ -19,7 +19,8 @@ const (
 
 // Policy returns what the API must hold for enrolment, and for nodes to work.
 func Policy(token string) []runtime.Object {
-	const reader, onlyMasters = "leadline:enrolment", "leadline-masters-register-nodes"
+	const onlyMasters = "leadline-masters-register-nodes"
+	reader := metav1.ObjectMeta{Namespace: Namespace, Name: "leadline:enrolment"}
 	id, secret, _ := strings.Cut(token, ".")
 	return []runtime.Object{
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}},
@@ -31,22 +32,12 @@ func Policy(token string) []runtime.Object {
 				"usage-bootstrap-authentication": []byte("true"), "auth-extra-groups": []byte(tokenGroup),
 			},
 		},
-		&rbacv1.Role{
-			ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: reader},
-			Rules:      []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get"}}},
-		},
-		&rbacv1.RoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: reader},
-			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: reader},
-			Subjects:   group(tokenGroup),
-		},
+		&rbacv1.Role{ObjectMeta: reader, Rules: may("", "configmaps", "get")},
+		bindRole(reader, tokenGroup),
 		// kube-proxy, flannel and the agent use the node's certificate, and must list Nodes.
 		bind("leadline:node-proxier", "system:node-proxier", nodesGroup),
 		// The agent passes its kubelet's metrics on to a collector.
-		&rbacv1.ClusterRole{
-			ObjectMeta: metav1.ObjectMeta{Name: nodeMetrics},
-			Rules:      []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"nodes/metrics"}, Verbs: []string{"get"}}},
-		},
+		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: nodeMetrics}, Rules: may("", "nodes/metrics", "get")},
 		bind(nodeMetrics, nodeMetrics, nodesGroup),
 		bind("leadline:kubelet-api", "system:kubelet-api-admin", kube.KubeletClientGroup),
 		bind("leadline:admins", "cluster-admin", kube.AdminGroup),
@@ -74,6 +65,14 @@ func Policy(token string) []runtime.Object {
 			Spec:       admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: onlyMasters, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
 		},
 	}
+}
+
+func may(group, resource string, verbs ...string) []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}}
+}
+
+func bindRole(role metav1.ObjectMeta, to string) *rbacv1.RoleBinding {
+	return &rbacv1.RoleBinding{ObjectMeta: role, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role.Name}, Subjects: group(to)}
 }
 
 func bind(name, clusterRole, to string) *rbacv1.ClusterRoleBinding {

@@ -14,9 +14,9 @@ import (
 // PolicyReaders lets nodes see whether a NetworkPolicy exists and, to enforce it, the namespaces that it selects.
 func PolicyReaders(enforce bool) []runtime.Object {
 	const name = "leadline:network-policy"
-	rules := []rbacv1.PolicyRule{mayWatch("networking.k8s.io", "networkpolicies")}
+	rules := may("networking.k8s.io", "networkpolicies", "list", "watch")
 	if enforce {
-		rules = append(rules, mayWatch("", "namespaces"))
+		rules = append(rules, may("", "namespaces", "list", "watch")...)
 	}
 	return []runtime.Object{&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: rules}, bind(name, name, nodesGroup)}
 }
@@ -25,12 +25,10 @@ func PolicyReaders(enforce bool) []runtime.Object {
 // charm knows of no directory, may list the pods themselves.
 func PodReaders(unrefreshed []string) []runtime.Object {
 	meta := metav1.ObjectMeta{Namespace: kube.DirectoryNamespace, Name: "leadline:pod-directory"}
-	read := mayWatch("", "configmaps")
-	read.Verbs = append(read.Verbs, "get")
 	objects := []runtime.Object{
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: meta.Namespace}},
-		&rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{read}},
-		&rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: meta.Name}, Subjects: group(nodesGroup)},
+		&rbacv1.Role{ObjectMeta: meta, Rules: may("", "configmaps", "list", "watch", "get")},
+		bindRole(meta, nodesGroup),
 	}
 	if len(unrefreshed) == 0 {
 		return objects
@@ -40,11 +38,7 @@ func PodReaders(unrefreshed []string) []runtime.Object {
 	for _, node := range unrefreshed {
 		binding.Subjects = append(binding.Subjects, rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: UserPrefix + node})
 	}
-	return append(objects, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{mayWatch("", "pods")}}, binding)
-}
-
-func mayWatch(group, resource string) rbacv1.PolicyRule {
-	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: []string{"list", "watch"}}
+	return append(objects, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: may("", "pods", "list", "watch")}, binding)
 }
 
 // Unrefreshed returns the applicants' nodes that do not read the directory, except in the

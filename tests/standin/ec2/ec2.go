@@ -143,11 +143,7 @@ func New(machines int) *Cloud {
 func (c *Cloud) CutInternalTraffic() { c.Groups[0].Ingress = c.Groups[0].Ingress[:1] }
 
 // State implements part of standin.Cloud.
-func (c *Cloud) State() string {
-	c.Lock()
-	defer c.Unlock()
-	return standin.Dump(c.Instances) + standin.Dump(c.Groups)
-}
+func (c *Cloud) State() string { return c.Snapshot(&c.Instances, &c.Groups) }
 
 // Access implements part of standin.Cloud.
 func (*Cloud) Access(url string) (string, map[string]string) {

@@ -125,11 +125,7 @@ func (c *Cloud) CutInternalTraffic() {
 }
 
 // State implements part of standin.Cloud.
-func (c *Cloud) State() string {
-	c.Lock()
-	defer c.Unlock()
-	return standin.Dump(c.Instances) + standin.Dump(c.Firewalls)
-}
+func (c *Cloud) State() string { return c.Snapshot(&c.Instances, &c.Firewalls) }
 
 // Access implements part of standin.Cloud. The key names the stand-in as its token service.
 func (*Cloud) Access(url string) (string, map[string]string) {

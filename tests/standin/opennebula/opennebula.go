@@ -108,11 +108,7 @@ func New(machines int) *Cloud {
 func (c *Cloud) CutInternalTraffic() { c.Groups[0].Rules = c.Groups[0].Rules[:1] }
 
 // State implements part of standin.Cloud.
-func (c *Cloud) State() string {
-	c.Lock()
-	defer c.Unlock()
-	return standin.Dump(c.VMs) + standin.Dump(c.Groups)
-}
+func (c *Cloud) State() string { return c.Snapshot(&c.VMs, &c.Groups) }
 
 // Access implements part of standin.Cloud.
 func (*Cloud) Access(url string) (string, map[string]string) {
