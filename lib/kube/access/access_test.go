@@ -32,7 +32,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// masters run what the master charm does with the book, against one API.
+// masters run what the master charm does with the ledger, against one API.
 type masters struct {
 	*jujutest.Model
 	t       *testing.T
@@ -66,17 +66,17 @@ func (m *masters) deploy(name string) {
 	m.rules = map[*jujutest.Unit]string{}
 	charm := jujutest.ParseCharm(m.t, "name: master\npeers: {cluster: {interface: peers}}", "", "")
 	m.app = m.Deploy(name, charm, func(ctx context.Context, u *jujutest.Unit, hook *juju.Hook) error {
-		book := m.open(ctx, hook)
-		if book == nil {
+		editor := m.open(ctx, hook)
+		if editor == nil {
 			return nil
 		}
 		if u.IsLeader() {
 			cluster := Cluster{Client: m.api, Era: m.era, PlainNodes: func(context.Context) ([]string, error) { return []string{"system:node:old"}, nil }}
-			m.advice = book.Advice(must(book.Review(ctx, cluster)))
-			must(0, book.SaveCopy(ctx, cluster))
+			m.advice = editor.Advice(must(editor.Review(ctx, cluster)))
+			must(0, editor.SaveCopy(ctx, cluster))
 		}
-		m.rules[u] = fmt.Sprint(book.Rules())
-		return book.Save(ctx)
+		m.rules[u] = fmt.Sprint(editor.Rules())
+		return editor.Save(ctx)
 	})
 	m.app.AddUnit()
 	m.app.AddUnit()
@@ -225,16 +225,16 @@ func TestTheLeaderMakesADamagedLedgerAnew(t *testing.T) {
 
 func TestGrowthIsBounded(t *testing.T) {
 	now := time.Now()
-	book := Editor{hook: &juju.Hook{}, now: now}
+	editor := Editor{hook: &juju.Hook{}, now: now}
 	for i := range 1000 {
-		book.merge(Grant{Kind: Token, ID: fmt.Sprint("gone", i), Revoked: true}, Grant{Kind: Admin, ID: fmt.Sprintf("%0265d", i)})
-		book.Remove(Removal{Holder: Holder(fmt.Sprint(i)), At: now.Add(-time.Duration(i%2) * 2 * pki.Life)})
+		editor.merge(Grant{Kind: Token, ID: fmt.Sprint("gone", i), Revoked: true}, Grant{Kind: Admin, ID: fmt.Sprintf("%0265d", i)})
+		editor.Remove(Removal{Holder: Holder(fmt.Sprint(i)), At: now.Add(-time.Duration(i%2) * 2 * pki.Life)})
 	}
-	book.trim(now)
-	if _, latest := book.Find("gone999"); len(book.Grants) != 1000+mostRevoked || !latest || len(book.Removals) != 500 {
-		t.Errorf("%d grants and %d removals are left", len(book.Grants), len(book.Removals))
+	editor.trim(now)
+	if _, latest := editor.Find("gone999"); len(editor.Grants) != 1000+mostRevoked || !latest || len(editor.Removals) != 500 {
+		t.Errorf("%d grants and %d removals are left", len(editor.Grants), len(editor.Removals))
 	}
-	for _, rule := range book.Rules() {
+	for _, rule := range editor.Rules() {
 		if slices.ContainsFunc(rule.Conditions, func(c string) bool { return len(c) > 100_000 }) {
 			t.Errorf("rule %s is too long for CEL", rule.Name)
 		}

@@ -33,10 +33,10 @@ type Editor struct {
 	pending []Grant
 }
 
-// Open reads the book. It asks founded, which reports whether the cluster has had
-// a leader with its keys, only if there is no ledger. A flags.Usable error comes with a book.
+// Open reads the ledger. It asks founded, which reports whether the cluster has had
+// a leader with its keys, only if there is no ledger. A flags.Usable error comes with an Editor.
 func Open(ctx context.Context, hook *juju.Hook, peers juju.Relation, now time.Time, founded func() (bool, error)) (*Editor, error) {
-	b := &Editor{hook: hook, peers: peers, now: now}
+	e := &Editor{hook: hook, peers: peers, now: now}
 	leader, err := hook.IsLeader(ctx)
 	if err != nil {
 		return nil, err
@@ -44,19 +44,19 @@ func Open(ctx context.Context, hook *juju.Hook, peers juju.Relation, now time.Ti
 	ledger, found, err := LedgerKey.Read(ctx, peers.Ours())
 	switch {
 	case stored.Damaged(err) && leader:
-		b.Lost, err = true, nil
+		e.Lost, err = true, nil
 	case err == nil && !found:
-		b.Inherited, err = founded()
+		e.Inherited, err = founded()
 	}
 	if err != nil {
 		return nil, err
 	}
-	b.Ledger = ledger
-	if b.pending, _, err = pendingKey.Recall(ctx, peers.Mine()); err != nil {
+	e.Ledger = ledger
+	if e.pending, _, err = pendingKey.Recall(ctx, peers.Mine()); err != nil {
 		return nil, err
 	}
-	b.pending = slices.DeleteFunc(b.pending, func(g Grant) bool { return ledger.holds(g) || g.ended(now) })
-	b.merge(b.pending...)
+	e.pending = slices.DeleteFunc(e.pending, func(g Grant) bool { return ledger.holds(g) || g.ended(now) })
+	e.merge(e.pending...)
 
 	// One master's bad data must not hold up the others' revocations.
 	others, err := pendingKey.ReadAll(ctx, peers)
@@ -64,43 +64,43 @@ func Open(ctx context.Context, hook *juju.Hook, peers juju.Relation, now time.Ti
 		return nil, err
 	}
 	for _, other := range others {
-		b.merge(other.Value...)
+		e.merge(other.Value...)
 	}
-	return b, flags.Usable(err)
+	return e, flags.Usable(err)
 }
 
 // Record grants or revokes a credential, on any master.
-func (b *Editor) Record(ctx context.Context, grant Grant) error {
-	b.merge(grant)
-	b.pending = append(b.pending, grant)
-	return b.savePending(ctx)
+func (e *Editor) Record(ctx context.Context, grant Grant) error {
+	e.merge(grant)
+	e.pending = append(e.pending, grant)
+	return e.savePending(ctx)
 }
 
-func (b *Editor) savePending(ctx context.Context) error {
-	if len(b.pending) == 0 {
-		return pendingKey.Clear(ctx, b.peers.Mine())
+func (e *Editor) savePending(ctx context.Context) error {
+	if len(e.pending) == 0 {
+		return pendingKey.Clear(ctx, e.peers.Mine())
 	}
-	return pendingKey.Write(ctx, b.peers.Mine(), b.pending)
+	return pendingKey.Write(ctx, e.peers.Mine(), e.pending)
 }
 
 // Save tells the other masters. Only the leader writes the ledger itself.
-func (b *Editor) Save(ctx context.Context) error {
-	leader, err := b.hook.IsLeader(ctx)
-	if err != nil || !leader || b.Inherited || b.Lost {
-		return cmp.Or(err, b.savePending(ctx))
+func (e *Editor) Save(ctx context.Context) error {
+	leader, err := e.hook.IsLeader(ctx)
+	if err != nil || !leader || e.Inherited || e.Lost {
+		return cmp.Or(err, e.savePending(ctx))
 	}
-	for i, grant := range b.Grants {
-		if grant.InSecret && (grant.Revoked || grant.ended(b.now)) {
-			if err := b.hook.DiscardSecret(ctx, grant.SecretLabel()); err != nil {
+	for i, grant := range e.Grants {
+		if grant.InSecret && (grant.Revoked || grant.ended(e.now)) {
+			if err := e.hook.DiscardSecret(ctx, grant.SecretLabel()); err != nil {
 				return err
 			}
-			b.Grants[i].InSecret = false
+			e.Grants[i].InSecret = false
 		}
 	}
-	b.trim(b.now)
-	if err := LedgerKey.Write(ctx, b.peers.Ours(), b.Ledger); err != nil {
+	e.trim(e.now)
+	if err := LedgerKey.Write(ctx, e.peers.Ours(), e.Ledger); err != nil {
 		return err
 	}
-	b.pending = nil
-	return b.savePending(ctx)
+	e.pending = nil
+	return e.savePending(ctx)
 }

@@ -53,29 +53,29 @@ type ledgerCopy struct {
 }
 
 // Review brings the ledger and the users' accounts in line, on the leader. It returns the accounts that remain.
-func (b *Editor) Review(ctx context.Context, c Cluster) ([]users.Account, error) {
+func (e *Editor) Review(ctx context.Context, c Cluster) ([]users.Account, error) {
 	accounts, err := users.List(ctx, c.Client)
 	if err != nil {
 		return nil, err
 	}
-	if !b.Settled {
-		if err := b.settle(ctx, c, accounts); err != nil {
+	if !e.Settled {
+		if err := e.settle(ctx, c, accounts); err != nil {
 			return nil, err
 		}
 	}
-	for i, grant := range b.Grants {
+	for i, grant := range e.Grants {
 		switch {
 		case grant.Kind != Token || grant.Revoked:
 		case slices.ContainsFunc(accounts, func(a users.Account) bool { return a.UID == grant.ID }):
-			b.Grants[i].Era = c.Era
+			e.Grants[i].Era = c.Era
 		case grant.Era == c.Era:
 			// No restore took the account, so someone has deleted it.
-			b.Grants[i].Revoked = true
+			e.Grants[i].Revoked = true
 		}
 	}
 	var remain []users.Account
 	for _, account := range accounts {
-		if grant, _ := b.Find(account.UID); grant.Revoked {
+		if grant, _ := e.Find(account.UID); grant.Revoked {
 			err = cmp.Or(err, account.Delete(ctx, c.Client))
 		} else {
 			remain = append(remain, account)
@@ -86,16 +86,16 @@ func (b *Editor) Review(ctx context.Context, c Cluster) ([]users.Account, error)
 
 // settle takes over what was handed out before this ledger began. It lets no person
 // in on the word of restored data, which knows nothing of later revocations.
-func (b *Editor) settle(ctx context.Context, c Cluster, accounts []users.Account) error {
+func (e *Editor) settle(ctx context.Context, c Cluster, accounts []users.Account) error {
 	kept, found, err := readCopy(ctx, c.Client)
 	if err != nil {
 		return err
 	}
-	if kept.Model == b.hook.ModelUUID {
+	if kept.Model == e.hook.ModelUUID {
 		current := c.Era != "" && kept.Era == c.Era
-		b.merge(slices.DeleteFunc(kept.Grants, func(g Grant) bool { return !current && !g.Revoked && g.Kind != PlainNode })...)
+		e.merge(slices.DeleteFunc(kept.Grants, func(g Grant) bool { return !current && !g.Revoked && g.Kind != PlainNode })...)
 		for _, removal := range kept.Removals {
-			b.Remove(removal)
+			e.Remove(removal)
 		}
 	}
 	if !found {
@@ -104,16 +104,16 @@ func (b *Editor) settle(ctx context.Context, c Cluster, accounts []users.Account
 			return err
 		}
 		for _, name := range nodes {
-			b.merge(Grant{Kind: PlainNode, ID: name, Ends: b.now.Add(pki.Life)})
+			e.merge(Grant{Kind: PlainNode, ID: name, Ends: e.now.Add(pki.Life)})
 		}
 	}
-	if !found && b.Inherited {
-		b.merge(Grant{Kind: Admin, ID: oldAdminsID, Name: OldAdmins, Ends: b.now.Add(oldAdminsGrace), Exposed: true})
+	if !found && e.Inherited {
+		e.merge(Grant{Kind: Admin, ID: oldAdminsID, Name: OldAdmins, Ends: e.now.Add(oldAdminsGrace), Exposed: true})
 		for _, account := range accounts {
-			b.merge(Grant{Kind: Token, ID: account.UID, Name: account.Name, Exposed: true})
+			e.merge(Grant{Kind: Token, ID: account.UID, Name: account.Name, Exposed: true})
 		}
 	}
-	b.Settled, b.Inherited, b.Lost = true, false, false
+	e.Settled, e.Inherited, e.Lost = true, false, false
 	return nil
 }
 
@@ -131,9 +131,9 @@ func readCopy(ctx context.Context, client kubernetes.Interface) (kept ledgerCopy
 }
 
 // SaveCopy leaves a settled ledger in etcd.
-func (b *Editor) SaveCopy(ctx context.Context, c Cluster) error {
-	data, err := stored.Encode(ledgerCopy{Ledger: b.Ledger, Model: b.hook.ModelUUID, Era: c.Era})
-	if err != nil || !b.Settled {
+func (e *Editor) SaveCopy(ctx context.Context, c Cluster) error {
+	data, err := stored.Encode(ledgerCopy{Ledger: e.Ledger, Model: e.hook.ModelUUID, Era: c.Era})
+	if err != nil || !e.Settled {
 		return err
 	}
 	entries := c.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
@@ -159,11 +159,11 @@ func (l *Ledger) Suspended(accounts []users.Account) []users.Account {
 }
 
 // Advice returns a note of what the operator has yet to do, if anything.
-func (b *Editor) Advice(accounts []users.Account) error {
-	if suspended := b.Suspended(accounts); len(suspended) > 0 {
+func (e *Editor) Advice(accounts []users.Account) error {
+	if suspended := e.Suspended(accounts); len(suspended) > 0 {
 		return reason.Note(CodeSuspended, "restored user %s is suspended", suspended[0].Name).WithFix("run user-resume or user-delete")
 	}
-	for _, grant := range slices.Concat(b.Live(Admin, b.now), b.Live(Token, b.now)) {
+	for _, grant := range slices.Concat(e.Live(Admin, e.now), e.Live(Token, e.now)) {
 		switch {
 		case !grant.Exposed:
 		case grant.Kind == Admin:

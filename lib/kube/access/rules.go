@@ -24,22 +24,22 @@ type Rule struct {
 }
 
 // Rules returns what an API server must refuse.
-func (b *Editor) Rules() []Rule {
+func (e *Editor) Rules() []Rule {
 	hasHolder := fmt.Sprintf("request.groups.exists(g, g.startsWith(%q))", holderPrefix)
 	rules := []Rule{{"other-models", []string{
-		hasHolder, fmt.Sprintf("!request.groups.exists(g, g.startsWith(%q))", HolderOf(b.hook.ModelUUID, "")),
+		hasHolder, fmt.Sprintf("!request.groups.exists(g, g.startsWith(%q))", HolderOf(e.hook.ModelUUID, "")),
 	}}}
-	if !b.Inherited {
+	if !e.Inherited {
 		rules = append(rules,
 			// Only an impersonated account has no UID.
-			b.allowList("users", Token, "request.uid", fmt.Sprintf("request.user.startsWith(%q) && request.uid != ''", users.SubjectPrefix)),
-			b.allowList("admins", Admin, "request.user", fmt.Sprintf("%q in request.groups", kube.AdminGroup), byCertificate))
+			e.allowList("users", Token, "request.uid", fmt.Sprintf("request.user.startsWith(%q) && request.uid != ''", users.SubjectPrefix)),
+			e.allowList("admins", Admin, "request.user", fmt.Sprintf("%q in request.groups", kube.AdminGroup), byCertificate))
 	}
-	if b.Settled {
-		rules = append(rules, b.allowList("plain-nodes", PlainNode, "request.user", "'system:nodes' in request.groups && !"+hasHolder, byCertificate))
+	if e.Settled {
+		rules = append(rules, e.allowList("plain-nodes", PlainNode, "request.user", "'system:nodes' in request.groups && !"+hasHolder, byCertificate))
 	}
 	var removed []string
-	for _, removal := range b.Removals {
+	for _, removal := range e.Removals {
 		removed = append(removed, string(removal.Holder))
 	}
 	for i, listed := range among("g", removed) {
@@ -51,9 +51,9 @@ func (b *Editor) Rules() []Rule {
 }
 
 // allowList refuses those who meet the conditions, unless field is the ID of a live grant.
-func (b *Editor) allowList(name string, kind Kind, field string, conditions ...string) Rule {
+func (e *Editor) allowList(name string, kind Kind, field string, conditions ...string) Rule {
 	var ids []string
-	for _, grant := range b.Live(kind, b.now) {
+	for _, grant := range e.Live(kind, e.now) {
 		ids = append(ids, grant.ID)
 	}
 	for _, listed := range among(field, ids) {
