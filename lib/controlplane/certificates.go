@@ -72,7 +72,7 @@ func (p Plane) Hosts(machine ...string) []string {
 // Issue writes the cluster's keys, and keeps this master's certificates current.
 // It needs neither the API nor etcd, so it works however long the machines were off.
 func (p Plane) Issue(hosts []string, now time.Time) error {
-	paths, keys := p.Unit.Paths, p.Keys
+	paths, keys, api := p.Unit.Paths, p.Keys, fmt.Sprintf("%s:%d", loopback, kube.APIPort)
 	err := cmp.Or(
 		disk.Write(paths.Cert(clusterCA), []byte(keys.CA.Cert), disk.Public),
 		disk.Write(paths.Key(clusterCA), []byte(keys.CA.Key), disk.Private),
@@ -95,7 +95,7 @@ func (p Plane) Issue(hosts []string, now time.Time) error {
 		c.identity.Epoch = strconv.Itoa(p.Shared.Epoch)
 		err = cmp.Or(err, c.issuer.Ensure(paths.Cert(c.file), paths.Key(c.file), c.identity, now))
 		if c.kubeconfig {
-			err = cmp.Or(err, p.writeKubeconfig(c.file, fmt.Sprintf("%s:%d", loopback, kube.APIPort), p.files(c.file)))
+			err = cmp.Or(err, p.writeKubeconfig(c.file, api, p.files(c.file)))
 		}
 	}
 	return cmp.Or(err, p.Unit.InstallTool(paths.Program("kubectl"), map[string]string{"KUBECONFIG": kube.KubeconfigFile(paths, admin)}))

@@ -91,16 +91,13 @@ func (s *site) readRules(ctx context.Context) (err error) {
 // readRanges finds where load balancers may be, which is anywhere in the VPC.
 func (s *site) readRanges(ctx context.Context) error {
 	reply, err := call(ctx, s.client.DescribeVpcs, &sdk.DescribeVpcsInput{Filters: where("vpc-id", s.vpcs...)})
-	if err != nil {
-		return err
-	}
 	for _, vpc := range reply.Vpcs {
 		for _, block := range vpc.CidrBlockAssociationSet {
 			spans, _ := cloud.ParseSpans(aws.ToString(block.CidrBlock))
 			s.Balancers = append(s.Balancers, spans...)
 		}
 	}
-	return nil
+	return err
 }
 
 func permissionsOf(group types.SecurityGroup, direction cloud.Direction) []types.IpPermission {

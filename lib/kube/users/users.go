@@ -74,23 +74,22 @@ type Token struct {
 
 // Create makes the user and returns its token, which is kept nowhere. A failure leaves no user behind.
 func (u User) Create(ctx context.Context, client kubernetes.Interface, access Access) (Token, error) {
-	var none Token
 	if u.account == "default" {
-		return none, errors.New("cannot create user default: Kubernetes keeps that name for itself")
+		return Token{}, errors.New("cannot create user default: Kubernetes keeps that name for itself")
 	}
 	if err := access.check(ctx, client); err != nil {
-		return none, err
+		return Token{}, err
 	}
 	_, err := client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}}, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return none, fmt.Errorf("cannot create namespace %s: %w", Namespace, err)
+		return Token{}, fmt.Errorf("cannot create namespace %s: %w", Namespace, err)
 	}
 	accounts := client.CoreV1().ServiceAccounts(Namespace)
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: u.account, Annotations: map[string]string{mark: u.Name}}}
 	if account, err = accounts.Create(ctx, account, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
-		return none, fmt.Errorf("user %s exists already, as %s: delete it first for a new token", u.Name, u.Subject())
+		return Token{}, fmt.Errorf("user %s exists already, as %s: delete it first for a new token", u.Name, u.Subject())
 	} else if err != nil {
-		return none, fmt.Errorf("cannot create user %s: %w", u.Name, err)
+		return Token{}, fmt.Errorf("cannot create user %s: %w", u.Name, err)
 	}
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(access.For.Seconds()))}}
 	token, err := accounts.CreateToken(ctx, u.account, request, metav1.CreateOptions{})
@@ -98,7 +97,7 @@ func (u User) Create(ctx context.Context, client kubernetes.Interface, access Ac
 		err = u.bind(ctx, client, access)
 	}
 	if err != nil {
-		return none, errors.Join(fmt.Errorf("cannot create user %s: %w", u.Name, err), u.Delete(ctx, client))
+		return Token{}, errors.Join(fmt.Errorf("cannot create user %s: %w", u.Name, err), u.Delete(ctx, client))
 	}
 	return Token{TokenRequestStatus: token.Status, UID: string(account.UID)}, nil
 }

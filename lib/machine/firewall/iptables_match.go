@@ -120,8 +120,10 @@ func (d device) matches(pattern string) truth {
 func isProtocol(protocol span, name string) truth {
 	number, err := strconv.ParseUint(name, 10, 8)
 	switch {
-	case name == "tcp" || name == "udp":
-		number = uint64(protocolSpan(name).lo[0])
+	case name == "tcp":
+		number = unix.IPPROTO_TCP
+	case name == "udp":
+		number = unix.IPPROTO_UDP
 	case name == "all" || name == "0":
 		return yes
 	case err != nil:

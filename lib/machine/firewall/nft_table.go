@@ -99,7 +99,7 @@ func generation(ctx context.Context) (uint32, error) {
 	return 0, errors.New("cannot find the generation in the kernel's answer")
 }
 
-// familyName is empty for a family that cannot see IPv4.
+// familyName is empty for a family whose tables are not read.
 func familyName(family nftables.TableFamily) string {
 	return map[nftables.TableFamily]string{unix.NFPROTO_IPV4: "ip", unix.NFPROTO_INET: "inet", unix.NFPROTO_NETDEV: "netdev"}[family]
 }

@@ -78,9 +78,8 @@ func Fetch(ctx context.Context, client kubernetes.Interface, unit juju.UnitName,
 		return r.Cert, r.Refusal.Err()
 	case r.Departed:
 		return "", reason.Waiting(CodeNameTaken, "node %s is free once the heartbeat of %s has ended", node, r.Unit)
-	default:
-		return "", reason.Blocked(CodeNameTaken, "host name %s is also that of %s", node, r.Unit).WithFix("rename this machine with hostnamectl")
 	}
+	return "", reason.Blocked(CodeNameTaken, "host name %s is also that of %s", node, r.Unit).WithFix("rename this machine with hostnamectl")
 }
 
 // Pending is the reason of a node whose certificate has not come yet.
