@@ -36,24 +36,26 @@ func (c cloudAPI) Survey(_ context.Context, machines []cloud.Machine) (cloud.Sit
 	case ruleMissing:
 		rule = cloud.Lacking("an internal rule")
 	}
-	var s site
+	s := site{Layout: new(cloud.Layout)}
 	for _, machine := range machines {
-		host := machine.Host()
-		host.Network, host.ProviderID, host.Filters = "the network", machine.Addr.String(), []*cloud.Filter{{Direction: cloud.Ingress, Default: rule}}
-		s.hosts = append(s.hosts, host)
+		s.Hosts = append(s.Hosts, cloud.Host{
+			Span: cloud.SpanFrom(machine.Addr, 1), Network: "the network", ProviderID: machine.Addr.String(),
+			Filters: []*cloud.Filter{{Direction: cloud.Ingress, Default: rule}},
+		})
 	}
 	return s, nil
 }
 
 // site has the calls that hooks make where nobody has asked for a repair. The others are left to the nil Site.
 type site struct {
-	cloud.Site
-	hosts []cloud.Host
+	*cloud.Layout
+	nilSite
 }
 
-func (s site) Hosts() []cloud.Host   { return s.hosts }
-func (site) Balancers() []cloud.Span { return nil }
-func (site) Opened() cloud.Opening   { return cloud.Opening{} }
+// nilSite is a level further down than the Layout, whose method so comes first.
+type nilSite struct{ cloud.Site }
+
+func (site) Opened() cloud.Opening { return cloud.Opening{} }
 
 func (site) Controller(context.Context, cloud.Cluster) (cloud.Controller, error) {
 	return cloud.Controller{Files: map[string]string{cloudrel.ConfigFile: cloudPassword}}, nil
