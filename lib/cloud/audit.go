@@ -24,9 +24,9 @@ func Inspect(ctx context.Context, provider Provider, machines []Machine, needs [
 	if err != nil {
 		return nil, err
 	}
-	a := &Audit{Hosts: slices.Clone(site.layout().Hosts), site: site, needs: slices.Clone(needs), machines: len(machines)}
+	a := &Audit{Hosts: slices.Clone(site.Surveyed().Hosts), site: site, needs: slices.Clone(needs), machines: len(machines)}
 	var balancers []int
-	for _, span := range pieces(site.layout().Balancers, a.Hosts) {
+	for _, span := range pieces(site.Surveyed().Balancers, a.Hosts) {
 		balancers, a.Hosts = append(balancers, len(a.Hosts)), append(a.Hosts, Host{Span: span})
 	}
 	for i := range a.needs {

@@ -31,7 +31,8 @@ const (
 
 // Site is a cloud's firewall as a Survey found it.
 type Site interface {
-	layout() *Layout
+	// Surveyed returns where the cluster is.
+	Surveyed() *Layout
 	// Opened returns what the Owner's rules allow. It has no Traffic before a repair.
 	Opened() Opening
 	// Plan returns the changes after which the Owner's rules allow an opening and no more.
@@ -50,7 +51,8 @@ type Layout struct {
 	Balancers []Span
 }
 
-func (l *Layout) layout() *Layout { return l }
+// Surveyed implements part of Site.
+func (l *Layout) Surveyed() *Layout { return l }
 
 // Owner marks what one integrator makes. Only what has both its name and its
 // mark is ever changed.
