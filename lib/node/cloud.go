@@ -6,7 +6,7 @@ import (
 )
 
 // Flows returns what any node needs of the cloud's network. A port of 0 is unknown.
-func (s Self) Flows(vxlanPort uint16) cloudrel.Request {
+func (s Self) Flows(overlayPort uint16) cloudrel.Request {
 	addr := s.Addr
 	request := cloudrel.Request{
 		Node: cloudrel.NodeAddress{Name: s.Name, Addr: addr},
@@ -16,8 +16,10 @@ func (s Self) Flows(vxlanPort uint16) cloudrel.Request {
 		},
 		Calls: []cloudrel.Flow{{Purpose: cloudrel.API, Addr: addr}},
 	}
-	if vxlanPort != 0 {
-		request.Listens = append(request.Listens, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: s.Overlay, Ports: cloudrel.UDP(vxlanPort)})
+	if overlayPort != 0 {
+		tunnel := PodNetwork().Traffic(overlayPort).Port
+		ports := cloudrel.Ports{Protocol: tunnel.Protocol, First: tunnel.Number, Last: tunnel.Number}
+		request.Listens = append(request.Listens, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: s.Overlay, Ports: ports})
 		request.Calls = append(request.Calls, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: s.Overlay})
 	}
 	return request
