@@ -63,7 +63,7 @@ func join(relation *jujutest.Relation, u *jujutest.Unit, cluster string) {
 	addr := u.Machine.Addresses[0].Addr
 	jujutest.Put(relation, u.Name, cloudrel.RequestKey, cloudrel.Request{
 		Node: cloudrel.NodeAddress{Name: "machine-" + u.Machine.ID, Addr: addr}, Cluster: cluster,
-		Listens: []cloudrel.Flow{{Purpose: cloudrel.Overlay, Addr: addr, Ports: cloudrel.UDP(4789)}},
+		Listens: []cloudrel.Flow{{Purpose: cloudrel.Overlay, Addr: addr, Ports: cloudrel.Ports{Protocol: "udp", First: 4789, Last: 4789}}},
 		Calls:   []cloudrel.Flow{{Purpose: cloudrel.Overlay, Addr: addr}},
 	})
 }

@@ -49,9 +49,6 @@ type Ports struct {
 // TCP returns one TCP port.
 func TCP(port uint16) Ports { return Ports{Protocol: "tcp", First: port, Last: port} }
 
-// UDP returns one UDP port.
-func UDP(port uint16) Ports { return Ports{Protocol: "udp", First: port, Last: port} }
-
 // Flow is one end of some traffic.
 type Flow struct {
 	Purpose Purpose    `json:"purpose"`

@@ -30,7 +30,7 @@ func TestAFindingExplainsOnlyItsOwnPortAndMachines(t *testing.T) {
 		"the way back":         {Finding{Ports: TCP(6443), From: addrs(theirs), To: addrs(mine)}, dropped, true},
 		"from another machine": {Finding{Ports: TCP(6443), From: addrs(other), To: addrs(theirs)}, dropped, false},
 		"a port that is alike": {Finding{Ports: TCP(443)}, dropped, false},
-		"another protocol":     {Finding{Ports: UDP(6443)}, dropped, false},
+		"another protocol":     {Finding{Ports: Ports{"udp", 6443, 6443}}, dropped, false},
 		"no lost packet":       {Finding{Ports: TCP(6443)}, reason.Blocked("refused", "%s", dropped.Summary), false},
 	} {
 		test.finding.Cause = *reason.Blocked("cloud-rule", "a rule is missing")
@@ -64,7 +64,7 @@ func TestARequestNamesMachinesAndPorts(t *testing.T) {
 		t.Error(err)
 	}
 	for _, bad := range []Request{
-		listen(at[1], TCP(6443)), listen(at[2], TCP(6443)), listen(at[0], UDP(0)), listen(at[0], Ports{"tcp", 2, 1}), listen(at[0], Ports{"sctp", 1, 1}),
+		listen(at[1], TCP(6443)), listen(at[2], TCP(6443)), listen(at[0], Ports{"udp", 0, 0}), listen(at[0], Ports{"tcp", 2, 1}), listen(at[0], Ports{"sctp", 1, 1}),
 		{Node: NodeAddress{Name: "one", Addr: at[0]}},
 	} {
 		if bad.Validate() == nil {
