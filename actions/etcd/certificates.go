@@ -125,6 +125,10 @@ func (o runner) deleteUsers(ctx context.Context, credentials []etcdpeers.Credent
 	}
 	defer local.Close()
 	for _, credential := range credentials {
+		// The tombstone comes first, or the leader could put back a user that it finds missing.
+		if err := local.AddUser(ctx, credential.Tombstone(), etcdadmin.NoRole); err != nil {
+			return err
+		}
 		if err := local.DeleteUser(ctx, credential.User()); err != nil {
 			return err
 		}

@@ -215,17 +215,28 @@ func (s recovery) stage(ctx context.Context, seed etcddata.Seed, contents etcdba
 // keys starts with no user: the leader decides anew, by whose data this turns out to be.
 func (s recovery) users(ctx context.Context) etcdadmin.Users {
 	access := s.cluster.Access
+	// etcd knows of a revocation before Juju has told this unit.
+	live, err := etcdunit.Ask(ctx, s.Local, s.Self(), etcdadmin.Client.Auth)
+	access.CatchUp(live, s.Now())
 	users := s.cluster.OwnUsers(access, s.Now())
 	for user, role := range access.Users {
 		if client := etcdpeers.ClientOf(user); client != "" && (role == etcdadmin.Guest || client.Application() == access.Owner) {
 			users[user] = role
 		}
 	}
-	// etcd knows of a revocation before Juju has told this unit.
-	if live, err := etcdunit.Ask(ctx, s.Local, s.Self(), etcdadmin.Client.Auth); err == nil && live.Enabled {
+	if live.Enabled {
 		maps.DeleteFunc(users, func(user string, role etcdadmin.Role) bool {
 			return user != etcdadmin.RootUser && live.Users[user] != role
 		})
+	}
+	for _, credential := range s.cluster.Credentials(access, s.Now()) {
+		switch {
+		case credential.Revoked:
+			users[credential.Tombstone()] = etcdadmin.NoRole
+		case err != nil:
+			// A revocation restarts the members, and so may be why etcd is silent. The leader adds those that are valid.
+			delete(users, credential.User())
+		}
 	}
 	return users
 }

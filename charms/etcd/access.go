@@ -75,14 +75,9 @@ func (p peers) enforce(ctx context.Context, voter etcdadmin.Client, access *etcd
 		}
 	}
 	want := clients.users(have.Users, append(keepers, access.Owner))
-	deleted := access.CatchUp(have, p.Now())
+	access.CatchUp(have, p.Now())
 	access.Credentials = p.view().Credentials(*access, p.Now())
 	maps.Copy(want, p.view().OwnUsers(*access, p.Now()))
-	// A user that was not revoked after all is back with the next hook.
-	for _, user := range deleted {
-		delete(want, user)
-		p.Retry()
-	}
 	if err := etcdadmin.Enforce(ctx, voter, have, want); err != nil {
 		return err
 	}

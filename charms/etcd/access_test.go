@@ -181,6 +181,13 @@ func TestAClusterWithoutUsersGainsThemAndLocksNobodyOut(t *testing.T) {
 	}
 }
 
+// revokeUnheard does to etcd what the action does, and tells Juju nothing.
+func (w *world) revokeUnheard(u *unittest.Unit, id string) {
+	credential, users := etcdpeers.Credential{ID: id}, w.raftOf(u).auth.Users
+	users[credential.Tombstone()] = etcdadmin.NoRole
+	delete(users, credential.User())
+}
+
 func TestARevocationOutlivesARestore(t *testing.T) {
 	w, units := cluster(t, 3)
 	first, second := w.act(units[1], "package-client-credentials", nil)["id"], w.act(units[2], "package-client-credentials", nil)["id"]
@@ -193,20 +200,38 @@ func TestARevocationOutlivesARestore(t *testing.T) {
 	w.wantIn(w.act(units[2], "revoke-client-credentials", jujutest.Values{"id": first})["valid"], second)
 	want := etcdadmin.Users{"operator:" + first: "", "operator:" + second: etcdadmin.Root}
 	w.wantRoles(units[0], want)
+	if _, marked := w.raftOf(units[0]).auth.Users["revoked:"+first]; !marked {
+		t.Error("etcd has no tombstone")
+	}
 	w.Settle()
 	if units[0].Daemon.Starts(etcdunit.Service) != starts+1 {
 		t.Error("a watch that is open goes on")
 	}
 
-	// This one's revocation has reached etcd, and not yet Juju.
-	delete(w.raftOf(units[2]).auth.Users, "client:operator")
+	w.revokeUnheard(units[2], etcdpeers.Unnumbered().ID)
 	w.act(units[2], "restore", jujutest.Values{"file": taken["path"]})
 	w.wantRoles(units[2], want)
 	w.wantRoles(units[2], etcdadmin.Users{"client:operator": ""})
 	w.Settle()
+	w.wantRoles(units[0], etcdadmin.Users{"client:operator": ""})
 	w.act(units[0], "revoke-client-credentials", jujutest.Values{"id": "all"})
 	w.Settle()
 	w.wantRoles(units[1], etcdadmin.Users{"operator:" + first: "", "operator:" + second: "", "client:operator": ""})
+}
+
+func TestASilentMemberRestoresNoCredentialOnItsOwnWord(t *testing.T) {
+	w, units := cluster(t, 3)
+	revoked, valid := w.act(units[1], "package-client-credentials", nil)["id"], w.act(units[1], "package-client-credentials", nil)["id"]
+	w.Settle()
+	taken := w.act(units[1], "snapshot", nil)
+	w.revokeUnheard(units[0], revoked)
+	units[0].Wake()
+	delete(w.servers, units[1])
+
+	w.act(units[1], "restore", jujutest.Values{"file": taken["path"]})
+	w.wantRoles(units[1], etcdadmin.Users{"operator:" + revoked: "", "operator:" + valid: ""})
+	w.Settle()
+	w.wantRoles(units[1], etcdadmin.Users{"operator:" + revoked: "", "operator:" + valid: etcdadmin.Root})
 }
 
 func TestTheLeaderDoesNotUndoAnActionThatItHasYetToHearOf(t *testing.T) {
@@ -219,7 +244,11 @@ func TestTheLeaderDoesNotUndoAnActionThatItHasYetToHearOf(t *testing.T) {
 	if users["operator:fresh"] == "" || u.Daemon.Starts(etcdunit.Service) != starts {
 		t.Errorf("a new credential leaves the users %v", users)
 	}
-	delete(users, "operator:fresh")
+	w.revokeUnheard(u, "fresh")
 	u.Wake()
+	w.Settle()
 	w.wantRoles(u, etcdadmin.Users{"operator:fresh": ""})
+	if now := u.Daemon.Starts(etcdunit.Service); now != starts+1 {
+		t.Errorf("%d restarts end its watches", now-starts)
+	}
 }

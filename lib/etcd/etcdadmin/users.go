@@ -19,6 +19,8 @@ const (
 	Root Role = "root"
 	// Guest may read and write every key but Kubernetes' and Leadline's.
 	Guest Role = "guest"
+	// NoRole may do nothing.
+	NoRole Role = ""
 )
 
 const (
@@ -35,7 +37,7 @@ type Users map[string]Role
 type Auth struct {
 	// Enabled is false while every certificate may do everything.
 	Enabled bool
-	// Users has the empty Role for one whose roles the charm did not give.
+	// Users has NoRole for one whose roles the charm did not give.
 	Users Users
 }
 
@@ -54,7 +56,7 @@ func GuestPermissions() []*authpb.Permission {
 	return permissions
 }
 
-// Enforce makes these the only users. It enables authentication last, so none of them is ever locked out.
+// Enforce makes these the only users that have a role. It enables authentication last, so none of them is ever locked out.
 func Enforce(ctx context.Context, member Client, have Auth, want Users) error {
 	for name, role := range have.Users {
 		if want[name] != role && name != RootUser {
@@ -98,7 +100,7 @@ func (c client) Auth(ctx context.Context) (Auth, error) {
 			case slices.Equal(user.Roles, []string{string(Guest)}):
 				auth.Users[name] = Guest
 			default:
-				auth.Users[name] = ""
+				auth.Users[name] = NoRole
 			}
 		}
 		return auth, nil
@@ -113,7 +115,7 @@ func (c client) AddUser(ctx context.Context, name string, role Role) error {
 			}
 		}
 		_, err := c.etcd.UserAddWithOptions(ctx, name, "", &clientv3.UserAddOptions{NoPassword: true})
-		if err := unless(rpctypes.ErrUserAlreadyExist, err); err != nil {
+		if err := unless(rpctypes.ErrUserAlreadyExist, err); err != nil || role == NoRole {
 			return nil, err
 		}
 		return c.etcd.UserGrantRole(ctx, name, string(role))

@@ -23,7 +23,11 @@ func replaceUsers(database string, users etcdadmin.Users) error {
 	}
 	accounts := map[string]proto.Message{}
 	for name, role := range users {
-		accounts[name] = &authpb.User{Name: []byte(name), Roles: []string{string(role)}, Options: &authpb.UserAddOptions{NoPassword: true}}
+		account := &authpb.User{Name: []byte(name), Options: &authpb.UserAddOptions{NoPassword: true}}
+		if role != etcdadmin.NoRole {
+			account.Roles = []string{string(role)}
+		}
+		accounts[name] = account
 	}
 	guest := &authpb.Role{Name: []byte(etcdadmin.Guest), KeyPermission: etcdadmin.GuestPermissions()}
 	err = db.Update(func(tx *bbolt.Tx) error {

@@ -29,8 +29,9 @@ type Access struct {
 }
 
 const (
-	clientPrefix = "client:"
-	personPrefix = "operator:"
+	clientPrefix    = "client:"
+	personPrefix    = "operator:"
+	tombstonePrefix = "revoked:"
 )
 
 // UserOf returns the user of a unit that has sent a request, or of an application that sends none.
@@ -68,25 +69,25 @@ func (c Credential) User() string {
 	return personPrefix + c.ID
 }
 
+// Tombstone returns the user, with no role, that marks the revocation in etcd. A hook
+// sees that at once, while it may see another unit's relation data several hooks late.
+func (c Credential) Tombstone() string { return tombstonePrefix + c.ID }
+
 // NewCredential returns one that is packaged now.
 func NewCredential(id string, now time.Time) Credential {
 	return Credential{ID: id, Expires: now.Add(pki.Life).UTC().Truncate(time.Second)}
 }
 
-// CatchUp takes in what an action on another unit has done to etcd's users, and Juju has yet to tell
-// of. It adopts a credential that is new in etcd, and returns the users of those that are gone.
-func (a *Access) CatchUp(have etcdadmin.Auth, now time.Time) (deleted []string) {
+// CatchUp takes in the credentials that actions have packaged or revoked in etcd, and of which Juju may have yet to tell.
+func (a *Access) CatchUp(have etcdadmin.Auth, now time.Time) {
 	for user := range have.Users {
 		if id, packaged := strings.CutPrefix(user, personPrefix); packaged && a.Users[user] == "" {
 			a.Credentials = append(a.Credentials, NewCredential(id, now))
 		}
-	}
-	for _, credential := range a.Credentials {
-		if user := credential.User(); have.Enabled && a.Users[user] != "" && have.Users[user] == "" {
-			deleted = append(deleted, user)
+		if id, revoked := strings.CutPrefix(user, tombstonePrefix); revoked {
+			a.Credentials = append(a.Credentials, Credential{ID: id, Revoked: true})
 		}
 	}
-	return deleted
 }
 
 // Credentials returns all that any unit knows of, by ID. A revocation is final, and never forgotten.
