@@ -16,6 +16,8 @@ const (
 	VolumeFolder = "/var/lib/local-path"
 	// DirectoryNamespace holds what nodes may know of each other's pods, to enforce NetworkPolicy.
 	DirectoryNamespace = "leadline-pods"
+	// ProbeNamespace holds the pods with which the cluster is tried, and nothing of users'.
+	ProbeNamespace = "leadline-probes"
 	// DefaultClassAnnotation is "true" on the StorageClass of claims that name none.
 	DefaultClassAnnotation = "storageclass.kubernetes.io/is-default-class"
 )

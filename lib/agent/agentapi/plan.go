@@ -9,6 +9,7 @@ import (
 
 	"leadline/lib/base/flags"
 	"leadline/lib/base/pki"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju"
 	"leadline/lib/machine/probe"
 )
@@ -139,6 +140,9 @@ type Verdict struct {
 	Flags   flags.Report `json:"flags"`
 	Status  juju.Status  `json:"status"`
 	Version string       `json:"version,omitempty"`
+	// Cause is why the unit is not active, and Since is when that last changed.
+	Cause *reason.Reason `json:"cause,omitempty"`
+	Since time.Time      `json:"since,omitzero"`
 	// Retry asks to be woken soon, and less often the longer nothing changes.
 	Retry bool `json:"retry,omitempty"`
 	// WakeAt asks to be woken then.

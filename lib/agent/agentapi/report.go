@@ -19,6 +19,10 @@ type Report struct {
 	Images Check        `json:"images,omitzero"`
 	Node   NodeReport   `json:"node,omitzero"`
 	Policy PolicyReport `json:"policy,omitzero"`
+	// Resolvers changes with the machine's name servers and search list.
+	Resolvers string `json:"resolvers,omitempty"`
+	// Upkeep is what the agent has found of the unit's own files and programs.
+	Upkeep UpkeepReport `json:"upkeep,omitzero"`
 }
 
 // PolicyReport is whether the cluster has a NetworkPolicy, and what keeps this node from enforcing it.

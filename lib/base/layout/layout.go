@@ -42,6 +42,11 @@ func (p Paths) State(elem ...string) string {
 	return p.Shared(string(p.Role), filepath.Join(elem...))
 }
 
+// Runtime returns a path in the unit's folder in memory, which a reboot empties and a full disk does not affect.
+func (p Paths) Runtime(elem ...string) string {
+	return p.Host("/run/leadline", string(p.Role), filepath.Join(elem...))
+}
+
 // Config returns a path in the folder of files that the unit's programs read.
 func (p Paths) Config(elem ...string) string {
 	return p.Host("/etc/leadline", string(p.Role), filepath.Join(elem...))

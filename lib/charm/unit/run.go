@@ -3,10 +3,9 @@ package unit
 import (
 	"cmp"
 	"context"
-	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
+	"time"
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/flags"
@@ -46,7 +45,7 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 	}
 	var lastErr error
 	u.Last, _, lastErr = stored.Load[agentapi.Verdict](u.Paths.Verdict())
-	u.agentState = agentState{}
+	u.agentState, u.changedAt = agentState{}, time.Time{}
 	var conclusion Conclusion
 	outcome := flags.Outcome{Flags: flags.Evaluate(ctx, func(g *flags.Graph) { conclusion = charm.Graph(g) })}
 	outcome.Cause = outcome.Flags.Cause()
@@ -60,7 +59,9 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(lastErr))
 	}
 
-	verdict := agentapi.Verdict{Flags: outcome.Flags, Version: conclusion.Version, WakeAt: u.wakeAt}
+	verdict := agentapi.Verdict{
+		Flags: outcome.Flags, Cause: outcome.Cause.Brief(), Since: u.Since(outcome.Cause), Version: conclusion.Version, WakeAt: u.wakeAt,
+	}
 	if outcome.Cause == nil {
 		verdict.Status = activeStatus(conclusion.Summary, outcome.Flags.Notes())
 	} else {
@@ -92,35 +93,14 @@ func (u *Unit) record(ctx context.Context, verdict agentapi.Verdict) error {
 	return cmp.Or(stored.Save(u.Paths.Verdict(), verdict), u.markService())
 }
 
-func statusOf(cause *reason.Reason) juju.Status {
-	return juju.Status{State: juju.State(cause.Level), Message: cause.Line()}
-}
-
-func activeStatus(summary string, notes []*reason.Reason) juju.Status {
-	parts := []string{summary}
-	for _, note := range notes {
-		parts = append(parts, note.Line())
+// Since returns since when the unit has had this cause, or none. Each change gets a later second than
+// the one before, so that of two accounts of the unit the newer can be told.
+func (u *Unit) Since(cause *reason.Reason) time.Time {
+	if last := u.Last.Cause; !u.Last.Since.IsZero() && (last == nil && cause == nil || last != nil && cause != nil && *last == *cause.Brief()) {
+		return u.Last.Since
 	}
-	return juju.Status{State: juju.Active, Message: reason.Cut(strings.Join(parts, "; "), reason.MaxLine)}
-}
-
-// leadStatus, on the leader, gives the application the gravest status of its
-// units. No hook tells of another unit's status, so until that is active the
-// leader must look again.
-func (u *Unit) leadStatus(ctx context.Context, mine juju.Status) (settled bool, err error) {
-	if leader, err := u.IsLeader(ctx); err != nil || !leader {
-		return err == nil, err
+	if u.changedAt.IsZero() {
+		u.changedAt = slices.MaxFunc([]time.Time{u.Now().UTC().Truncate(time.Second), u.Last.Since.Add(time.Second)}, time.Time.Compare)
 	}
-	application, err := u.ApplicationStatus(ctx)
-	if err != nil {
-		return false, err
-	}
-	gravity := []juju.State{juju.Active, juju.Maintenance, juju.Waiting, juju.Blocked}
-	gravest := mine
-	for _, name := range slices.SortedFunc(maps.Keys(application.Units), juju.UnitName.Compare) {
-		if theirs := application.Units[name]; slices.Index(gravity, theirs.State) > slices.Index(gravity, gravest.State) {
-			gravest = juju.Status{State: theirs.State, Message: reason.Cut(string(name)+": "+theirs.Message, reason.MaxLine)}
-		}
-	}
-	return gravest.State == juju.Active, u.SetApplicationStatus(ctx, gravest)
+	return u.changedAt
 }

@@ -89,6 +89,7 @@ type Unit struct {
 	ignored    []reason.Code
 	retry      bool
 	wakeAt     time.Time
+	changedAt  time.Time
 }
 
 // New returns the unit that runs a hook on a machine.
