@@ -23,8 +23,6 @@ import (
 const (
 	callTimeout   = 10 * time.Second
 	changeTimeout = 30 * time.Second
-	// lastRun is how far back a log speaks of a program that keeps exiting, and not of an earlier life.
-	lastRun = 2 * time.Minute
 )
 
 // Pebble is the Daemon on a real machine: one Pebble, shared by the machine's
@@ -88,6 +86,14 @@ func (p Pebble) Restart(ctx context.Context, processes ...Process) error {
 	// Pebble ends the change a second after the start. With no old process to mistake for the new, that need not be awaited.
 	fresh := p.all(ctx, Stopped, names)
 	return p.change(ctx, (*client.Client).Restart, names, func() bool { return fresh && p.all(ctx, Running, names) })
+}
+
+// Bounce restarts a running service as it is. One that does not run is left alone.
+func (p Pebble) Bounce(ctx context.Context, service string) error {
+	if state, err := p.State(ctx, service); err != nil || state != Running {
+		return err
+	}
+	return p.change(ctx, (*client.Client).Restart, []string{service}, func() bool { return false })
 }
 
 func (p Pebble) all(ctx context.Context, want State, names []string) bool {
@@ -227,18 +233,4 @@ func (Pebble) Objection(ctx context.Context, process Process) string {
 		return ""
 	}
 	return lastError(strings.Split(string(output), "\n"))
-}
-
-// LastError implements Daemon.
-func (p Pebble) LastError(ctx context.Context, name string) string {
-	lines, _ := call(ctx, p, callTimeout, func(c *client.Client) (lines []string, err error) {
-		err = c.Logs(&client.LogsOptions{Services: []string{name}, N: 400, WriteLog: func(entry client.LogEntry) error {
-			if time.Since(entry.Time) < lastRun {
-				lines = append(lines, entry.Message)
-			}
-			return nil
-		}})
-		return lines, err
-	})
-	return lastError(lines)
 }
