@@ -5,6 +5,7 @@ import (
 
 	"leadline/lib/addons"
 	"leadline/lib/addons/builtin"
+	"leadline/lib/base/reason"
 	"leadline/lib/node"
 )
 
@@ -14,7 +15,11 @@ func runBuiltin(addon builtin.Addon) func(context.Context, api, node.Started) er
 		if !a.leader {
 			return nil
 		}
-		return addon.Run(ctx, builtin.Cluster{Plane: a.plane, Others: a.others, Sets: a.sets, Pods: a.monitor}, kubelet.JustNow)
+		err := addon.Run(ctx, builtin.Cluster{Plane: a.plane, Others: a.others, Sets: a.sets, Pods: a.monitor}, kubelet.JustNow)
+		if err == nil || kubelet.JustNow {
+			return err
+		}
+		return restore(ctx, a, addon.Name, reason.Of(err))
 	}
 }
 

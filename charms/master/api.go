@@ -57,7 +57,7 @@ func (m master) awaitAPI(ctx context.Context, c cluster) (api, error) {
 		return api{}, reason.Waiting(CodeAPINotReady, "%s runs and is not ready", controlplane.APIServer).WithDetail("see `kubectl get --raw '/readyz?verbose'` on this machine")
 	}
 	return api{
-		cluster: c, client: client, sets: &addons.Keeper{Client: client, Wait: m.Wait},
+		cluster: c, client: client, sets: &addons.Keeper{Client: client, Wait: m.Wait, Mended: m.recordMended},
 		monitor: &workload.Monitor{Client: client, Systems: builtin.Systems()},
 	}, nil
 }

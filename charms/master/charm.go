@@ -47,6 +47,7 @@ func (m master) graph(g *flags.Graph) unit.Conclusion {
 	served := m.serveCluster(g, machine, plane, joined)
 	version := m.upgrader.Settle(g, machine.Base, slices.Concat(plane.vital(), joined.Vital)...)
 	m.runOptionalAddons(g, plane, joined)
+	m.tryOutcomes(g, machine, plane, joined)
 	m.warnOfLosses(g, plane, volumes)
 
 	outcome := outcome{m, machine, plane, volumes, served}

@@ -69,6 +69,7 @@ type volumeFlags struct {
 func (m master) admitNodes(g *flags.Graph, in machineFlags, plane planeFlags) (f volumeFlags) {
 	f.placed = flags.Add2(g, "volumes.placed", m.PlaceVolumes, in.self, flags.Maybe(in.cloud))
 	f.guarded = flags.Add2(g, "volumes.guarded", m.tendVolumes, plane.api, flags.Maybe(f.placed))
+	flags.Do2(g, "probes.kept", m.keepProbes, plane.cluster, flags.Maybe(plane.api), in.Agent)
 	flags.Do1(g, "access.confined", m.confine, plane.api)
 	flags.Do3(g, "nodes.registered", m.registerNodes, plane.api, plane.etcd, flags.Maybe(f.placed), f.guarded)
 	return f
@@ -103,6 +104,12 @@ func (m master) serveCluster(g *flags.Graph, in machineFlags, plane planeFlags, 
 	f.summary = flags.Add2(g, "workers.counted", m.countWorkers, in.members, in.self, in.Agent)
 	flags.Do1(g, "collector.served", m.offerMetrics, in.self, in.Agent)
 	return f
+}
+
+// tryOutcomes comes after all that could explain why one fails.
+func (m master) tryOutcomes(g *flags.Graph, in machineFlags, plane planeFlags, joined node.Joined) {
+	flags.Do2(g, "pods.work", m.tryOwnPods, joined.Started, plane.api, joined.Ready)
+	flags.Do1(g, "cluster.works", m.tryCluster, plane.api, in.Agent)
 }
 
 // runOptionalAddons runs those that nothing else waits for.

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 
 	"leadline/lib/base/flags"
-	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 	"leadline/lib/controlplane"
@@ -105,47 +103,4 @@ func (m master) readShared(ctx context.Context, known members) (controlplane.Sha
 		return shared, nil
 	}
 	return shared, flags.Usable(unread)
-}
-
-// countWorkers sums the workers up for the status.
-func (m master) countWorkers(ctx context.Context, known members, self node.Self) (summary string, err error) {
-	report, err := m.Report(ctx)
-	if err != nil {
-		return "", err
-	}
-	total, ready := 0, 0
-	for _, relation := range known.workerRelations {
-		units, err := relation.Units(ctx)
-		if err != nil {
-			return "", err
-		}
-		total += len(units)
-	}
-	var trouble string
-	var blocked bool
-	for _, other := range known.others {
-		switch cause := other.Cause; {
-		case other.Master:
-		case cause != nil && cause.Level == reason.LevelBlocked && !blocked:
-			trouble, blocked = fmt.Sprintf("; %s is blocked", other.Unit), true
-		case cause != nil && cause.Level == reason.LevelMaintenance:
-			trouble = cmp.Or(trouble, fmt.Sprintf("; %s is in maintenance", other.Unit))
-		case cause != nil:
-			trouble = cmp.Or(trouble, fmt.Sprintf("; %s is waiting", other.Unit))
-		case slices.Contains(report.Node.NotReady, string(other.Unit)):
-			trouble = cmp.Or(trouble, fmt.Sprintf("; the node of %s is not ready", other.Unit))
-		default:
-			ready++
-		}
-	}
-	summary = fmt.Sprintf("%d of %d workers ready%s", ready, total, trouble)
-	if len(known.workerRelations) > 0 {
-		return summary, nil
-	}
-	// With no taint to keep pods off it, a master alone is a cluster.
-	if !slices.ContainsFunc(m.Taints(self), func(t options.Taint) bool { return t.Effect != "PreferNoSchedule" }) {
-		return "API ready; pods run on the masters", nil
-	}
-	_, err = m.Require(ctx, control.Endpoint, "kubernetes-worker")
-	return summary, err
 }

@@ -45,10 +45,10 @@ func (m master) noted() bool {
 // enrolNodes sets the API up for nodes and enrols every one.
 func (m master) enrolNodes(ctx context.Context, a api, volumes *control.Volumes, ledger *access.Ledger) error {
 	policy := append(enrol.Policy(a.Credentials.Token), enrol.PolicyReaders(a.NetworkPolicy)...)
-	if err := a.sets.Apply(ctx, addons.Set{Name: "enrolment", Typed: policy}); err != nil {
+	if err := a.sets.Apply(ctx, addons.Set{Name: enrolmentSet, Typed: policy}); err != nil {
 		return err
 	}
-	me := enrol.Applicant{Unit: m.Unit.Unit, Registration: m.Registration(a.self, volumes, m.Last.Flags.Cause()), Master: true}
+	me := enrol.Applicant{Unit: m.Unit.Unit, Registration: m.Registration(a.self, volumes, m.Last.Cause), Master: true}
 	applicants := append([]enrol.Applicant{me}, a.others...)
 
 	hosts := a.plane.Hosts()

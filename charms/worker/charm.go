@@ -55,6 +55,7 @@ func (w worker) graph(g *flags.Graph) unit.Conclusion {
 	flags.Do(g, "keys.held", w.holdKeys)
 	flags.Do1(g, "collector.served", w.offerMetrics, p.Self, p.Agent)
 	version := w.upgrader.Settle(g, p.Base, joined.Vital...)
+	flags.Do1(g, "pods.work", w.TryPods, joined.Started, joined.Ready)
 
 	self, cluster := p.Self.Value(), p.Cluster.Value()
 	return unit.Conclusion{

@@ -25,7 +25,7 @@ import (
 const (
 	// madeBy is the annotation by which a Set knows what it created. An object
 	// that was there before never gets it, and so is never pruned.
-	madeBy = kube.Prefix + "made-by"
+	madeBy = kube.MadeByAnnotation
 	// atOnce is how many objects are sent at a time.
 	atOnce = 8
 )
@@ -121,8 +121,10 @@ func (c *cluster) send(ctx context.Context, collection dynamic.ResourceInterface
 	object := t.DeepCopy()
 	// The request's path holds the namespace, where the kind has one.
 	object.SetNamespace("")
+	var old *unstructured.Unstructured
 	if c.set != "" {
-		old, err := collection.Get(ctx, t.GetName(), metav1.GetOptions{})
+		var err error
+		old, err = collection.Get(ctx, t.GetName(), metav1.GetOptions{})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
@@ -136,6 +138,9 @@ func (c *cluster) send(ctx context.Context, collection dynamic.ResourceInterface
 	live, err := collection.Apply(ctx, t.GetName(), object, metav1.ApplyOptions{FieldManager: c.fieldManager(), Force: true})
 	if err != nil {
 		return err
+	}
+	if damage := damageOf(old, live); damage != "" && c.mended != nil {
+		c.mended(t.ref().String(), damage)
 	}
 	if err := usable(t.ref(), live); err != nil {
 		return err

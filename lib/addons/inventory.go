@@ -20,7 +20,7 @@ import (
 
 const (
 	inventoryKey = "inventory"
-	recordLabel  = kube.Prefix + "ledger-of"
+	recordLabel  = kube.LedgerLabel
 )
 
 // inventory is what the cluster remembers of a Set.

@@ -27,7 +27,9 @@ import (
 // so that a broken aggregated API holds back nothing but its own objects.
 type cluster struct {
 	// set names the Set on whose behalf it acts, if any.
-	set       string
+	set string
+	// mended is Keeper.Mended while the Set is applied anew as it was.
+	mended    func(object, damage string)
 	discovery rest.Interface
 	objects   dynamic.Interface
 	metadata  metadata.Interface

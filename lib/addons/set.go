@@ -28,16 +28,24 @@ type Set struct {
 type Keeper struct {
 	Client *kube.Client
 	Wait   *loop.Budget
+	// Mended, if set, hears of each object that is put back, and whether it had been "deleted" or "edited". Any goroutine may call it.
+	Mended func(object, damage string)
 	// configMaps are the inventories and witnesses of all Sets, or nil if they have not been read since the last change.
 	configMaps *corev1.ConfigMapList
 	// spared is what each Set has left in place.
 	spared map[string][]spared
+	// settled are the Sets that needed no apply, and configurations their ConfigMaps.
+	settled        map[string]Set
+	configurations map[string][]*corev1.ConfigMap
 }
 
 // Apply makes the cluster hold the Set, and then deletes what the Set made
 // earlier and no longer lists. What holds data stays, and Spared names it.
 func (k *Keeper) Apply(ctx context.Context, set Set) error {
 	r, err := k.read(ctx, set)
+	if err == nil && r.settled {
+		k.remember(set)
+	}
 	if err != nil || r.settled && len(r.last.Spared) == 0 {
 		return err
 	}
@@ -48,6 +56,9 @@ func (k *Keeper) Apply(ctx context.Context, set Set) error {
 	next := r.last
 	if !r.settled {
 		k.configMaps = nil
+		if r.last.Digest == r.digest {
+			c.mended = k.Mended // The Set is the same, so whatever changes had been damaged.
+		}
 		if next, err = c.replace(ctx, k.Wait, r, set); err != nil {
 			return err
 		}

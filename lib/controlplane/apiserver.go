@@ -22,6 +22,12 @@ rules:
   resources: [{group: coordination.k8s.io, resources: [leases]}, {group: "", resources: [events, nodes/status, pods/status]}]
 - level: Metadata
   resources: [{group: "", resources: [secrets, pods/exec, pods/attach, pods/portforward]}]
+- level: None
+  namespaces: [` + kube.ProbeNamespace + `]
+  userGroups: ["system:masters", "system:nodes", "system:serviceaccounts:kube-system"]
+- level: None
+  namespaces: [` + kube.ProbeNamespace + `]
+  users: ["system:kube-scheduler"]
 - level: Metadata
   verbs: [create, update, patch, delete, deletecollection]
 `

@@ -22,6 +22,9 @@ import (
 // Timeout bounds each request of a Client.
 const Timeout = 5 * time.Second
 
+// AdmissionTimeout outlasts a webhook's default, so that the error which names the webhook arrives.
+const AdmissionTimeout = 12 * time.Second
+
 // Recent is a ResourceVersion that lists from the API server's cache as it is.
 // Any other list waits until that cache has caught up with etcd.
 const Recent = "0"

@@ -12,6 +12,8 @@ const (
 )
 
 const (
+	// KubeletRoot is where kubelet keeps its pods.
+	KubeletRoot = "/var/lib/kubelet"
 	// VolumeFolder holds a node's local volumes, and outlasts its unit.
 	VolumeFolder = "/var/lib/local-path"
 	// DirectoryNamespace holds what nodes may know of each other's pods, to enforce NetworkPolicy.
@@ -31,6 +33,9 @@ const (
 	AddressAnnotation = Prefix + "address"
 	// UpgradeAnnotation is how the leading master tells one worker that its turn has come.
 	UpgradeAnnotation = Prefix + "upgrade"
+	// MadeByAnnotation names the set of add-ons that created an object, and LedgerLabel the one that a ConfigMap keeps track of.
+	MadeByAnnotation = Prefix + "made-by"
+	LedgerLabel      = Prefix + "ledger-of"
 	// ControlPlaneLabel marks the Nodes of masters.
 	ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
 	// VerdictCondition is the Node condition that mirrors its unit's status.

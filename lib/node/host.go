@@ -18,7 +18,7 @@ func (n Node) HostPlan(self Self, cluster control.Cluster, masters Masters) agen
 	const kubeletHealth, proxyMetrics, proxyHealth = 10248, 10249, 10256
 	d := agentapi.HostPlan{
 		Ports:      []uint16{kube.KubeletPort, kubeletHealth, proxyMetrics, proxyHealth, netip.MustParseAddrPort(agentapi.Balancer).Port()},
-		Disks:      []string{n.Paths.Host(containerd.Root), n.Paths.Host(kubeletRoot)},
+		Disks:      []string{n.Paths.Host(containerd.Root), n.Paths.Host(kube.KubeletRoot)},
 		Rivals:     []string{Containerd, Kubelet, Proxy, "k3s", "rke2", "kubelite"},
 		Kubernetes: self.Version(),
 		Sysctls:    self.Settings.sysctls,

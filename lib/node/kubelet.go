@@ -21,8 +21,6 @@ import (
 // CodeNodeNotReady is a kubelet that runs and does not report its Node ready.
 const CodeNodeNotReady reason.Code = "node-not-ready"
 
-const kubeletRoot = "/var/lib/kubelet"
-
 // Started is a node whose kubelet runs.
 type Started struct {
 	// JustNow is set in the hook that first starts kubelet, which waits a little for what follows from that.
@@ -57,7 +55,7 @@ func (n Node) runKubelet(ctx context.Context, e enrolled, cloud cloudrel.Link) (
 	service.Overrides = []supervisor.Override{override, {Option: "kubelet-extra-args", Args: e.self.Settings.kubeletArgs}}
 	service.Health = supervisor.Health{URL: "http://127.0.0.1:10248/healthz"}
 
-	if _, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.StandIns = nil }); err != nil {
+	if _, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.StandIns = nil; n.watchPods(plan, e) }); err != nil {
 		return Started{}, err
 	}
 	started := Started{JustNow: !n.Services.Started(Kubelet), enrolled: e}

@@ -68,7 +68,7 @@ func (n Node) Clean(ctx context.Context) error {
 	}
 	if n.Enrolled() {
 		err = errors.Join(err,
-			n.empty(kubeletRoot, "/var/log/pods", "/var/log/containers", "/var/lib/cni"),
+			n.empty(kube.KubeletRoot, "/var/log/pods", "/var/log/containers", "/var/lib/cni"),
 			n.removeNamespaces(),
 			firewall.RemoveKubernetes(ctx),
 			firewall.PruneSets(func(string) bool { return false }))

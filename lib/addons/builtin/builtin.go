@@ -15,6 +15,13 @@ import (
 	"leadline/lib/node/enrol"
 )
 
+// The names of the add-ons.
+const (
+	DNS     = dnsName
+	Storage = "local-path-provisioner"
+	Metrics = "metrics-server"
+)
+
 // All returns the add-ons in the order of their flags.
 func All() []Addon {
 	return []Addon{

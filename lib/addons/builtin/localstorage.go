@@ -26,7 +26,7 @@ const helperFlag = "--helper-image="
 
 // provisioner serves the default StorageClass: each volume is a folder on the node of its first pod.
 func provisioner() workload.System {
-	return workload.System{Namespace: localstorage.Namespace, Name: "local-path-provisioner"}
+	return workload.System{Namespace: localstorage.Namespace, Name: Storage}
 }
 
 func describeProvisioner(ctx context.Context, c Cluster, image string) ([]runtime.Object, error) {
@@ -55,7 +55,7 @@ func describeProvisioner(ctx context.Context, c Cluster, image string) ([]runtim
 		system.OnMaster(c.Settings.Node.Taints(), container, system.ConfigVolume()),
 		&storagev1.StorageClass{
 			// kubelet makes no folder for a volume of type local, so one whose data is gone does not mount.
-			ObjectMeta:  metav1.ObjectMeta{Name: "local-path", Annotations: map[string]string{kube.DefaultClassAnnotation: "true", "defaultVolumeType": "local"}},
+			ObjectMeta:  metav1.ObjectMeta{Name: localstorage.Class, Annotations: map[string]string{kube.DefaultClassAnnotation: "true", "defaultVolumeType": "local"}},
 			Provisioner: "rancher.io/local-path", VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
 		},
 	), nil

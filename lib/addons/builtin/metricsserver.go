@@ -24,7 +24,7 @@ const CodeMetricsUnavailable reason.Code = "metrics-unavailable"
 
 // metricsServer serves `kubectl top` and autoscalers.
 func metricsServer() workload.System {
-	return workload.System{Namespace: metav1.NamespaceSystem, Name: "metrics-server"}
+	return workload.System{Namespace: metav1.NamespaceSystem, Name: Metrics}
 }
 
 func describeMetricsServer(_ context.Context, c Cluster, image string) ([]runtime.Object, error) {

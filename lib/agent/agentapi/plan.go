@@ -40,6 +40,8 @@ type Plan struct {
 	Node    NodePlan                  `json:"node,omitzero"`
 	Policy  Policy                    `json:"policy,omitzero"`
 	Metrics Metrics                   `json:"metrics,omitzero"`
+	Pods    PodPlan                   `json:"pods,omitzero"`
+	Cluster ClusterPlan               `json:"cluster,omitzero"`
 }
 
 // Image is one to keep in containerd.

@@ -2,6 +2,7 @@ package agentapi
 
 import (
 	"net/netip"
+	"time"
 
 	"leadline/lib/base/reason"
 	"leadline/lib/machine/probe"
@@ -16,13 +17,21 @@ type Report struct {
 	// Healthy says which of the unit's programs pass their health check.
 	Healthy map[string]bool `json:"healthy,omitempty"`
 	// Images is whether containerd has the plan's images.
-	Images Check        `json:"images,omitzero"`
-	Node   NodeReport   `json:"node,omitzero"`
-	Policy PolicyReport `json:"policy,omitzero"`
+	Images   Check           `json:"images,omitzero"`
+	Node     NodeReport      `json:"node,omitzero"`
+	Policy   PolicyReport    `json:"policy,omitzero"`
+	Outcomes NodeOutcomes    `json:"outcomes,omitzero"`
+	Cluster  ClusterOutcomes `json:"cluster,omitzero"`
 	// Resolvers changes with the machine's name servers and search list.
 	Resolvers string `json:"resolvers,omitempty"`
 	// Upkeep is what the agent has found of the unit's own files and programs.
 	Upkeep UpkeepReport `json:"upkeep,omitzero"`
+}
+
+// News returns the report without what a hook of its own brings anyway.
+func (r Report) News() Report {
+	r.Node.Verdicts = nil
+	return r
 }
 
 // PolicyReport is whether the cluster has a NetworkPolicy, and what keeps this node from enforcing it.
@@ -47,6 +56,14 @@ type NodeReport struct {
 	Order string `json:"order,omitempty"`
 	// NotReady, on a master, names the units whose kubelet has gone silent or unwell.
 	NotReady []string `json:"not-ready,omitempty"`
+	// Verdicts, on a master, is what each worker says on its Node, by unit.
+	Verdicts map[string]Said `json:"verdicts,omitempty"`
+}
+
+// Said is a unit's level, which is empty if it is active, and since when by its own clock.
+type Said struct {
+	Level reason.Level `json:"level,omitempty"`
+	Since time.Time    `json:"since"`
 }
 
 // Check is a verdict that may not have been reached yet.

@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -122,8 +123,9 @@ type Registration struct {
 	ReadsDirectory bool `json:"reads-directory,omitempty"`
 	// Volumes is nil while the unit cannot tell which local volumes it holds.
 	Volumes *Volumes `json:"volumes,omitempty"`
-	// Cause is why the unit is not active.
+	// Cause is why the unit is not active, and Since is when that last changed. An older charm gives no time.
 	Cause *reason.Reason `json:"cause,omitempty"`
+	Since time.Time      `json:"since,omitzero"`
 }
 
 // HasOtherBuild reports whether the node has an image under another tag.

@@ -18,6 +18,7 @@ const (
 
 // Network is a kind of pod network.
 type Network interface {
+	Wiring
 	// Start brings up this node's end and its CNI configuration, once awaitSubnet has returned, and follows
 	// the other nodes until ctx ends. The devices and routes stay after that, so pods notice no restart.
 	Start(ctx context.Context, config Config, awaitSubnet func(context.Context) netip.Prefix) (subnet netip.Prefix, err error)
@@ -35,6 +36,28 @@ type Network interface {
 	Configured(layout.Paths) bool
 	// Remove takes from the machine what Start left.
 	Remove(layout.Paths) error
+}
+
+// Wiring is how a Network connects the pods of one node.
+type Wiring interface {
+	// ConfigFile returns the CNI configuration that Start writes.
+	ConfigFile(layout.Paths) string
+	// Inspect says how a pod with an address of this network is wired.
+	Inspect(Pod) (Link, error)
+	// Rewire connects such a pod anew.
+	Rewire(context.Context, layout.Paths, Pod) error
+	// Addresses returns those that are taken, each with the ID of its pod. Reserve takes a pod's, and Release frees one.
+	Addresses(layout.Paths) (map[netip.Addr]string, error)
+	Reserve(layout.Paths, Pod) error
+	Release(layout.Paths, netip.Addr) error
+}
+
+// Link is the state of a pod's connection. A fault is a few words, such as "it had no address", or empty.
+type Link struct {
+	// Outside is a fault on the machine's side, and Inside one that the pod may have made itself.
+	Outside, Inside string
+	// Extended is set if the pod has further devices, which someone has built on the first.
+	Extended bool
 }
 
 // Config is one node's settings.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"path"
 	"runtime"
 	"slices"
 	"strings"
@@ -20,6 +21,9 @@ import (
 
 const pluginTimeout = 10 * time.Second
 
+// SandboxID is the name under which the CNI knows a Sandbox.
+const SandboxID = "leadline-probe"
+
 // Sandbox is a network namespace attached as a pod's would be. It has no name,
 // so it ends with the process.
 type Sandbox struct {
@@ -32,13 +36,29 @@ type Sandbox struct {
 	runtime *libcni.RuntimeConf
 }
 
-// InEffect returns the configuration that the container runtime uses: the first by name.
-func InEffect(paths layout.Paths) (*libcni.NetworkConfigList, error) {
+// FileInEffect returns the configuration file that the container runtime uses: the first by name.
+func FileInEffect(paths layout.Paths) (string, error) {
 	files, err := libcni.ConfFiles(paths.Host(ConfigFolder), []string{".conf", ".conflist", ".json"})
 	if err != nil || len(files) == 0 {
-		return nil, errors.Join(fmt.Errorf("%s holds no configuration", ConfigFolder), err)
+		return "", errors.Join(fmt.Errorf("%s holds no configuration", ConfigFolder), err)
 	}
-	first := slices.Min(files)
+	return slices.Min(files), nil
+}
+
+// ForeignFile returns the name of the file in effect if that is not the network's own, and else "".
+func ForeignFile(paths layout.Paths, own Wiring) string {
+	if file, err := FileInEffect(paths); err == nil && file != own.ConfigFile(paths) {
+		return path.Join(ConfigFolder, path.Base(file))
+	}
+	return ""
+}
+
+// InEffect returns the configuration in the file in effect.
+func InEffect(paths layout.Paths) (*libcni.NetworkConfigList, error) {
+	first, err := FileInEffect(paths)
+	if err != nil {
+		return nil, err
+	}
 	data, err := os.ReadFile(first)
 	if err != nil {
 		return nil, err
@@ -63,7 +83,7 @@ func Attach(ctx context.Context, paths layout.Paths, network *libcni.NetworkConf
 	if err := onThread(func() (err error) { s.handle, err = netns.New(); return err }); err != nil {
 		return nil, fmt.Errorf("cannot make a network namespace: %w", err)
 	}
-	s.runtime = &libcni.RuntimeConf{ContainerID: "leadline-probe", IfName: "eth0", NetNS: fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), s.handle)}
+	s.runtime = &libcni.RuntimeConf{ContainerID: SandboxID, IfName: PodDevice, NetNS: fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), s.handle)}
 
 	ctx, cancel := context.WithTimeout(ctx, pluginTimeout)
 	defer cancel()

@@ -5,6 +5,7 @@ package enrol
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,6 +53,8 @@ type record struct {
 	Dying time.Time `json:"dying,omitzero"`
 	// Silent is since when a node whose unit cannot be seen has had no heartbeat.
 	Silent time.Time `json:"silent,omitzero"`
+	// Subnet is that of the Node's pods.
+	Subnet netip.Prefix `json:"subnet,omitzero"`
 	// Labels and Taints are those that the unit's options put on the Node.
 	Labels []string        `json:"labels,omitempty"`
 	Taints []options.Taint `json:"taints,omitempty"`

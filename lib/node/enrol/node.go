@@ -1,11 +1,9 @@
 package enrol
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -14,7 +12,6 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"leadline/lib/base/options"
-	"leadline/lib/base/reason"
 	"leadline/lib/kube"
 )
 
@@ -22,9 +19,14 @@ import (
 func (r Registry) shape(ctx context.Context, applicant Applicant, known record, node *corev1.Node) (*corev1.Node, error) {
 	nodes := r.Client.CoreV1().Nodes()
 	if node == nil {
+		subnet, err := r.formerSubnet(ctx, known)
+		if err != nil {
+			return nil, err
+		}
 		// kube-proxy starts before kubelet, and needs the address.
 		return nodes.Create(ctx, shaped(applicant, known, &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: applicant.Node},
+			Spec:       corev1.NodeSpec{PodCIDR: subnet},
 			Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: applicant.Addr.String()}}},
 		}), metav1.CreateOptions{})
 	}
@@ -76,63 +78,25 @@ func optionOf(t corev1.Taint) options.Taint {
 	return options.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)}
 }
 
-// mirror shows a unit's status to those who look with kubectl. The master does
-// it, since a node that is cut off could not.
-func (r Registry) mirror(ctx context.Context, node *corev1.Node, cause *reason.Reason) error {
-	now, old := metav1.NewTime(r.Now), kube.Condition(node, kube.VerdictCondition)
-	condition := corev1.NodeCondition{Type: kube.VerdictCondition, Status: corev1.ConditionTrue, Reason: "ChecksPass", Message: "all checks pass"}
-	if cause != nil {
-		condition.Status, condition.Reason, condition.Message = corev1.ConditionUnknown, camel(cause.Code), cause.Line()
-		if cause.Level == reason.LevelBlocked {
-			condition.Status = corev1.ConditionFalse
-		}
-	}
-	if old.Status == condition.Status && old.Message == condition.Message {
+// mirror shows a unit's status to those who look with kubectl, unless its agent has, which one that is cut off cannot.
+func (r Registry) mirror(ctx context.Context, node *corev1.Node, applicant Applicant) error {
+	old, verdict := kube.Condition(node, kube.VerdictCondition), kube.Verdict(applicant.Cause, cmp.Or(applicant.Since, r.Now))
+	if old.Status == verdict.Status && old.Message == verdict.Message || !applicant.Since.IsZero() && !applicant.Since.After(old.LastHeartbeatTime.Time) {
 		return nil
 	}
-	condition.LastHeartbeatTime, condition.LastTransitionTime = now, now
-	if old.Status == condition.Status {
-		condition.LastTransitionTime = old.LastTransitionTime
-	}
-	conditions, err := json.Marshal([]corev1.NodeCondition{condition})
-	if err != nil {
-		return err
-	}
-	if _, err := r.Client.CoreV1().Nodes().PatchStatus(ctx, node.Name, fmt.Appendf(nil, `{"status":{"conditions":%s}}`, conditions)); err != nil {
-		return fmt.Errorf("cannot set the condition of node %s: %w", node.Name, err)
-	}
-	if condition.Status == corev1.ConditionUnknown {
-		return nil
-	}
-	return r.announce(ctx, node, condition)
+	return kube.ShowVerdict(ctx, r.Client, node, verdict)
 }
 
-func (r Registry) announce(ctx context.Context, node *corev1.Node, condition corev1.NodeCondition) error {
-	event := &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", node.Name, r.Now.UnixNano())},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID},
-		Source:         corev1.EventSource{Component: "leadline"},
-		Type:           corev1.EventTypeNormal,
-		Reason:         condition.Reason,
-		Message:        condition.Message,
-		FirstTimestamp: condition.LastHeartbeatTime,
-		LastTimestamp:  condition.LastHeartbeatTime,
-		Count:          1,
+// formerSubnet returns the subnet that a deleted Node had, if no other has been given it. Its pods still use it.
+func (r Registry) formerSubnet(ctx context.Context, known record) (string, error) {
+	if !known.Subnet.IsValid() || !r.Cluster.PodRange.Contains(known.Subnet.Addr()) {
+		return "", nil
 	}
-	if condition.Status == corev1.ConditionFalse {
-		event.Type = corev1.EventTypeWarning
+	list, err := r.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil || slices.ContainsFunc(list.Items, func(other corev1.Node) bool {
+		return other.Spec.PodCIDR == "" || other.Spec.PodCIDR == known.Subnet.String() // One with none may get it at any moment.
+	}) {
+		return "", err
 	}
-	if _, err := r.Client.CoreV1().Events(metav1.NamespaceDefault).Create(ctx, event, metav1.CreateOptions{}); err != nil {
-		return fmt.Errorf("cannot record an event of node %s: %w", node.Name, err)
-	}
-	return nil
-}
-
-// camel writes a code as Kubernetes writes reasons: "no-traffic" becomes "NoTraffic".
-func camel(code reason.Code) string {
-	var name strings.Builder
-	for word := range strings.FieldsFuncSeq(string(code), func(r rune) bool { return r < '0' || r > 'z' }) {
-		name.WriteString(strings.ToUpper(word[:1]) + word[1:])
-	}
-	return name.String()
+	return known.Subnet.String(), nil
 }

@@ -167,10 +167,11 @@ func (r Registry) admit(ctx context.Context, applicant Applicant, known record, 
 	if node, err = r.shape(ctx, applicant, known, node); err != nil {
 		return fmt.Errorf("cannot register node %s: %w", applicant.Node, err)
 	}
+	want.Subnet, _ = netip.ParsePrefix(node.Spec.PodCIDR)
 	if err := r.save(ctx, applicant.Node, known, want); err != nil {
 		return err
 	}
-	return r.mirror(ctx, node, applicant.Cause)
+	return r.mirror(ctx, node, applicant)
 }
 
 func (r Registry) save(ctx context.Context, name string, known, want record) error {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -38,7 +39,7 @@ type nodeWatch struct {
 func (n *nodeAgent) watchNode(plan agentapi.NodePlan) agent.Work {
 	signal := func() chan struct{} { return make(chan struct{}, 1) }
 	w := &nodeWatch{nodeAgent: n, plan: plan, overlayDue: signal(), meshDue: signal(), podsDue: signal(), viewDue: signal()}
-	w.nodes = &nodeList{network: n.network, byName: map[string]mesh.Peer{}, changed: func() {
+	w.nodes = &nodeList{network: n.network, byName: map[string]mesh.Peer{}, whole: map[string]*corev1.Node{}, changed: func() {
 		loop.Nudge(w.overlayDue)
 		loop.Nudge(w.meshDue)
 	}}
@@ -73,6 +74,7 @@ func (w *nodeWatch) report() agentapi.NodeReport {
 	self := w.self()
 	report := agentapi.NodeReport{Overlay: w.overlay.Get(), Partners: w.mesh.Get().Check, Pods: w.pods.Get(), Ready: self.Ready, Order: self.Order}
 	if self.Master {
+		report.Verdicts = verdicts(w.nodes.objects())
 		for _, node := range w.nodes.all() {
 			if node.Started && !node.Ready {
 				report.NotReady = append(report.NotReady, node.Unit)
@@ -80,6 +82,17 @@ func (w *nodeWatch) report() agentapi.NodeReport {
 		}
 	}
 	return report
+}
+
+func verdicts(nodes []*corev1.Node) map[string]agentapi.Said {
+	said := map[string]agentapi.Said{}
+	levels := map[corev1.ConditionStatus]reason.Level{corev1.ConditionFalse: reason.LevelBlocked, corev1.ConditionUnknown: reason.LevelWaiting}
+	for _, node := range nodes {
+		if verdict := kube.Condition(node, kube.VerdictCondition); verdict.Status != "" {
+			said[node.Annotations[kube.UnitAnnotation]] = agentapi.Said{Level: levels[verdict.Status], Since: verdict.LastHeartbeatTime.Time}
+		}
+	}
+	return said
 }
 
 // provePartners answers echoes and runs the mesh's rounds while the overlay is up.

@@ -1,5 +1,5 @@
 // Package nodeagent is what the agent does on a master or a worker: it keeps the
-// images, runs and proves the pod network, and enforces network policies.
+// images, runs and proves the pod network, enforces network policies, and tries real pods.
 package nodeagent
 
 import (
@@ -41,6 +41,9 @@ func newAgent(paths layout.Paths, network podnet.Network, own ...func(context.Co
 		agent.Check(func(p agentapi.Plan) []agentapi.Image { return p.Images }, n.keepImages),
 		agent.Check(func(p agentapi.Plan) agentapi.NodePlan { return p.Node }, n.watchNode),
 		agent.Check(func(p agentapi.Plan) agentapi.Policy { return p.Policy }, n.enforcePolicies),
+		agent.Check(func(p agentapi.Plan) agentapi.PodPlan { return p.Pods }, n.tryPods),
+		agent.Check(func(p agentapi.Plan) agentapi.ClusterPlan { return p.Cluster }, n.tryCluster),
+		agent.Task(func(p agentapi.Plan) agentapi.NodePlan { return p.Node }, n.publish),
 		agent.Task(func(p agentapi.Plan) agentapi.HostPlan { return p.Host }, n.raiseLimits),
 		agent.Always(agent.Work{Run: n.withAPI(n.markAccounts)}),
 	})
@@ -52,7 +55,8 @@ type nodeAgent struct {
 	paths    layout.Paths
 	network  podnet.Network
 	apiReady func() bool
-	// watch is that of the current plan.
+	// watch and pods are those of the current plan.
+	pods   loop.Guarded[*podWatch]
 	watch  loop.Guarded[*nodeWatch]
 	policy policyWatch
 }

@@ -26,6 +26,9 @@ type nodeList struct {
 	mu     sync.Mutex
 	byName map[string]mesh.Peer
 	sorted []mesh.Peer
+	// whole are the Nodes themselves, which the informer holds anyway.
+	whole       map[string]*corev1.Node
+	wholeSorted []*corev1.Node
 }
 
 func (l *nodeList) watch(ctx context.Context, client *kube.Client) {
@@ -60,7 +63,7 @@ func (l *nodeList) put(object any) {
 		n := mesh.NodeOf(node, l.network)
 		l.edit(func() bool {
 			same := reflect.DeepEqual(l.byName[n.Name], n)
-			l.byName[n.Name] = n
+			l.byName[n.Name], l.whole[n.Name], l.wholeSorted = n, node, nil
 			return !same
 		})
 	}
@@ -70,6 +73,8 @@ func (l *nodeList) drop(gone func(name string) bool) {
 	l.edit(func() bool {
 		before := len(l.byName)
 		maps.DeleteFunc(l.byName, func(name string, _ mesh.Peer) bool { return gone(name) })
+		maps.DeleteFunc(l.whole, func(name string, _ *corev1.Node) bool { return gone(name) })
+		l.wholeSorted = nil
 		return len(l.byName) < before
 	})
 }
@@ -97,4 +102,21 @@ func (l *nodeList) get(name string) mesh.Peer {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.byName[name]
+}
+
+// objects is all, as the API has them.
+func (l *nodeList) objects() []*corev1.Node {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.wholeSorted == nil {
+		l.wholeSorted = slices.SortedFunc(maps.Values(l.whole), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
+	}
+	return l.wholeSorted
+}
+
+// object returns one of those, or nil.
+func (l *nodeList) object(name string) *corev1.Node {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.whole[name]
 }

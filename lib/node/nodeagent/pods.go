@@ -1,6 +1,7 @@
 package nodeagent
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/netip"
@@ -10,11 +11,15 @@ import (
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 	"leadline/lib/kube"
+	"leadline/lib/kube/workload"
 	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
+	"leadline/lib/machine/supervisor"
+	"leadline/lib/node"
 	"leadline/lib/node/mesh"
+	"leadline/lib/node/podcheck"
 )
 
 const (
@@ -78,15 +83,24 @@ func (c *podCheck) try(ctx context.Context, failing bool) *reason.Reason {
 		c.attachedAt = time.Now()
 	}
 	if err != nil {
-		return reason.Blocked(diagnose.CodePodNetwork, "the CNI cannot attach a pod (%v)", err).WithFix("check %s", podnet.ConfigFolder).WithDetail("%v", err)
+		file := cmp.Or(podnet.ForeignFile(c.paths, c.network), podnet.ConfigFolder)
+		return reason.Blocked(diagnose.CodePodNetwork, "the CNI cannot attach a pod (%s)", workload.Gist(err.Error())).WithFix("check %s", file).WithDetail("%v", err)
 	}
 	if partners := c.mesh.Get().Reached; len(partners) > 0 && !c.reachesAny(ctx, partners) {
 		return c.blame(ctx, partners[0].Gateway(), "a pod cannot reach "+partners[0].Unit+", though this machine can", "check what filters forwarded traffic")
 	}
 	if !c.reachesService(ctx) {
-		return c.blame(ctx, c.plan.APIService, "a pod cannot reach the kubernetes Service "+c.plan.APIService.String(), "see `pebble logs kube-proxy`")
+		return c.blame(ctx, c.plan.APIService, "a pod cannot reach the kubernetes Service "+c.plan.APIService.String(), c.proxyComplaint(ctx))
 	}
 	return nil
+}
+
+// proxyComplaint quotes what kube-proxy has said since the failure began.
+func (c *podCheck) proxyComplaint(ctx context.Context) string {
+	if said := (supervisor.Pebble{Paths: c.paths}).LastErrorAbout(ctx, node.Proxy, time.Now().Add(-time.Minute)); said != "" {
+		return "kube-proxy says " + reason.Cut(workload.Gist(said), 45)
+	}
+	return "check what filters forwarded traffic"
 }
 
 // reachesAny tries two partners, so that one which has just died blames nothing.
@@ -124,6 +138,9 @@ func (c *podCheck) reachesService(ctx context.Context) bool {
 
 // blame names the rule that stops a pod's packets, or else says what was seen.
 func (c *podCheck) blame(ctx context.Context, to netip.Addr, seen, fix string) *reason.Reason {
+	if file := podnet.ForeignFile(c.paths, c.network); file != "" && !c.self().Lease.Subnet.Contains(c.sandbox.Addr) {
+		return podcheck.ForeignCNI(file, "new pods are cut off").WithDetail("%s", seen)
+	}
 	if rules, err := firewall.Load(ctx); err == nil {
 		_, bridge := c.network.Devices()
 		for _, direction := range []firewall.Direction{firewall.Forwarded, firewall.Inbound} {

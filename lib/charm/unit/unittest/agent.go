@@ -66,6 +66,7 @@ func (a *Agent) report() agentapi.Report {
 	if plan.Node.Name != "" {
 		report.Node = agentapi.NodeReport{Overlay: agentapi.Found(), Partners: agentapi.Found(), Pods: agentapi.Found(), Ready: daemon.Healthy("kubelet")}
 	}
+	report.Outcomes.Pods.Known, report.Cluster.Work.Known = plan.Pods.Node != "" && daemon.Healthy("kubelet"), plan.Cluster.Image != ""
 	if a.Edit != nil {
 		a.Edit(plan, &report)
 	}

@@ -1,0 +1,184 @@
+package clustercheck
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/lib/base/reason"
+	"leadline/lib/kube"
+	"leadline/lib/kube/localstorage"
+	"leadline/lib/kube/probes"
+	"leadline/lib/kube/workload"
+	"leadline/lib/machine/diagnose"
+)
+
+// The steps in this file only read.
+
+const (
+	controllerManager = "kube-controller-manager"
+	scheduler         = "kube-scheduler"
+)
+
+// APIService is an aggregated API. Its own type would link the aggregator into the charm.
+type APIService struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Status            struct{ Conditions []metav1.Condition }
+}
+
+// ListAPIServices returns those that another server than Kubernetes' own serves.
+func ListAPIServices(ctx context.Context, client kubernetes.Interface) ([]APIService, error) {
+	data, err := client.CoreV1().RESTClient().Get().AbsPath("/apis/apiregistration.k8s.io/v1/apiservices").SetHeader("Accept", "application/json").
+		Param("labelSelector", "!kube-aggregator.kubernetes.io/automanaged").Param("resourceVersion", kube.Recent).Timeout(kube.Timeout).DoRaw(ctx)
+	var list struct{ Items []APIService }
+	if err == nil {
+		err = json.Unmarshal(data, &list)
+	}
+	return list.Items, err
+}
+
+// apiServicesAnswer needs no trial: while one is away, the namespace controller finishes no deletion.
+func (c *Checker) apiServicesAnswer(ctx context.Context) *failure {
+	// The built-in one is away whenever its pod moves, and the add-on's own note tells of that.
+	const theirGrace, ourGrace = 25 * time.Second, 5 * time.Minute
+	services, err := c.APIServices(ctx)
+	if err != nil {
+		return &failure{step: "cannot list the aggregated APIs", err: err}
+	}
+	for _, service := range services {
+		available, ours := meta.FindStatusCondition(service.Status.Conditions, "Available"), service.Annotations[kube.MadeByAnnotation] == "metrics-server"
+		if available == nil || available.Status == metav1.ConditionTrue {
+			continue
+		}
+		cause := reason.Blocked(diagnose.CodeAPIService, "APIService %s is down (%s), so no namespace can be deleted", service.Name, available.Reason).
+			WithDetail("%s", available.Message)
+		switch away := time.Since(available.LastTransitionTime.Time); {
+		case !ours && away > theirGrace:
+			return &failure{cause: cause.WithFix("mend or delete it")}
+		case ours && away > ourGrace:
+			return &failure{cause: cause.WithFix("mend metrics-server")}
+		}
+	}
+	return nil
+}
+
+// schedules looks at the probe pods, of which each node gets a new one every minute.
+func (c *Checker) schedules(context.Context) *failure {
+	const soon = 15 * time.Second
+	for _, pod := range c.Probes() {
+		if len(pod.Status.Conditions) == 0 && pod.Spec.NodeName == "" && time.Since(pod.CreationTimestamp.Time) > soon {
+			return &failure{step: "new pods are not scheduled", program: scheduler, since: pod.CreationTimestamp.Time}
+		}
+	}
+	return nil
+}
+
+// makesProbes fails for any refusal of a real pod.
+func (c *Checker) makesProbes(context.Context) *failure {
+	if err := c.Refusal(); err != nil {
+		return &failure{step: "a new pod is refused", err: err}
+	}
+	return nil
+}
+
+// namespacesGo leaves out those that wait for their own contents, such as a user's finalizer.
+func (c *Checker) namespacesGo(ctx context.Context) *failure {
+	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
+	defer cancel()
+	list, err := c.Client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Terminating", ResourceVersion: kube.Recent})
+	if err != nil {
+		return &failure{step: "cannot list the namespaces", err: err}
+	}
+	for _, namespace := range list.Items {
+		if namespace.DeletionTimestamp == nil || time.Since(namespace.DeletionTimestamp.Time) < patience || !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) {
+			continue
+		}
+		f := &failure{step: "deleted namespaces do not go away", program: controllerManager, since: namespace.DeletionTimestamp.Time}
+		if len(namespace.Status.Conditions) == 0 {
+			return f
+		}
+		for _, condition := range namespace.Status.Conditions {
+			if condition.Type == corev1.NamespaceDeletionContentFailure && condition.Status == corev1.ConditionTrue && !strings.Contains(condition.Message, "denied") {
+				f.err = errors.New(condition.Message)
+				return f
+			}
+		}
+	}
+	return nil
+}
+
+// claimsBind looks at those that the built-in class can serve, on nodes that work. In a queue, only standing still counts.
+func (c *Checker) claimsBind(ctx context.Context) *failure {
+	waiting := map[string]time.Time{}
+	var oldest *corev1.PersistentVolumeClaim
+	for _, claim := range c.Claims() {
+		if node, servable := localstorage.Awaits(claim); servable && c.works(node) {
+			waiting[string(claim.UID)] = c.waiting[string(claim.UID)]
+			if oldest == nil || claim.CreationTimestamp.Before(&oldest.CreationTimestamp) {
+				oldest = claim
+			}
+		}
+	}
+	moved := false
+	for uid := range c.waiting {
+		_, stays := waiting[uid]
+		moved = moved || !stays
+	}
+	for uid, since := range waiting {
+		if moved || since.IsZero() {
+			waiting[uid] = time.Now()
+		}
+	}
+	if c.waiting = waiting; oldest == nil || time.Since(waiting[string(oldest.UID)]) < roundEvery {
+		return nil
+	}
+	cause := reason.Waiting(diagnose.CodeClaimPending, "claim %s/%s gets no volume", oldest.Namespace, oldest.Name)
+	if said := c.lastWarning(ctx, oldest); said != "" {
+		cause = reason.Blocked(cause.Code, "%s: %s", cause.Summary, workload.Gist(said)).WithDetail("%s", said)
+	} else if time.Since(waiting[string(oldest.UID)]) > stuckAfter {
+		cause = cause.At(reason.LevelBlocked)
+	}
+	return &failure{cause: cause}
+}
+
+func (c *Checker) works(name string) bool {
+	return slices.ContainsFunc(c.Nodes(), func(node *corev1.Node) bool {
+		return node.Name == name && kube.Ready(node) && kube.Condition(node, probes.Condition).Status != corev1.ConditionFalse
+	})
+}
+
+// lastWarning returns that of an object's events, or "".
+func (c *Checker) lastWarning(ctx context.Context, object metav1.Object) string {
+	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
+	defer cancel()
+	events, err := c.Client.CoreV1().Events(object.GetNamespace()).
+		List(ctx, metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.uid=" + string(object.GetUID())})
+	if err != nil || len(events.Items) == 0 {
+		return ""
+	}
+	return slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message
+}
+
+// nodesMayWatch foretells a failure: kube-proxy's watches outlast its right to them by minutes, and then no new Service works.
+func (c *Checker) nodesMayWatch(ctx context.Context) *failure {
+	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
+	defer cancel()
+	review, err := c.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User: kube.Prefix + "any-node", Groups: []string{"system:nodes"},
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "watch", Group: "discovery.k8s.io", Resource: "endpointslices"},
+	}}, metav1.CreateOptions{})
+	if err == nil && !review.Status.Allowed && !review.Status.Denied {
+		return &failure{step: "nodes cannot follow Services", err: fmt.Errorf(`User "system:nodes" cannot watch resource "endpointslices": %s`, review.Status.Reason)}
+	}
+	return nil
+}

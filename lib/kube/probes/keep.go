@@ -1,0 +1,71 @@
+package probes
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/lib/kube"
+)
+
+// Keep makes the pods that nodes lack, and deletes those that no longer fit their node. It stops at the first refusal.
+func Keep(ctx context.Context, client kubernetes.Interface, nodes []*corev1.Node, pods kube.Mirror[*corev1.Pod]) error {
+	for _, node := range nodes {
+		if !wantsPods(node) {
+			continue
+		}
+		for _, role := range []Role{Resident, Starter} {
+			have, _ := pods.Get(kube.ProbeNamespace, role.On(node.Name))
+			if err := keepPod(ctx, client, role, node, have); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// wantsPods reports whether a pod on this node would tell more than its conditions do.
+func wantsPods(node *corev1.Node) bool {
+	return node.Annotations[ImageAnnotation] != "" && Door(node).IsValid() && kube.Ready(node) && Pressure(node).Type == "" && node.DeletionTimestamp == nil
+}
+
+// Pressure returns the condition for which a Node's kubelet refuses pods, which is zero if there is none.
+func Pressure(node *corev1.Node) corev1.NodeCondition {
+	for _, kind := range []corev1.NodeConditionType{corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure} {
+		if condition := kube.Condition(node, kind); condition.Status == corev1.ConditionTrue {
+			return condition
+		}
+	}
+	return corev1.NodeCondition{}
+}
+
+func keepPod(ctx context.Context, client kubernetes.Interface, role Role, node *corev1.Node, have *corev1.Pod) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, kube.AdmissionTimeout)
+	defer cancel()
+	pods := client.CoreV1().Pods(kube.ProbeNamespace)
+	switch {
+	case have == nil:
+		_, err = pods.Create(ctx, role.Pod(node), metav1.CreateOptions{})
+	case role == Resident && have.DeletionTimestamp == nil && outdated(have, node):
+		err = pods.Delete(ctx, have.Name, *metav1.NewPreconditionDeleteOptions(string(have.UID)))
+	}
+	// The mirror may be a moment behind.
+	if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || have != nil && apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// outdated reports whether a resident has ended, as at a shutdown, or was made for another subnet or payload.
+func outdated(pod *corev1.Pod, node *corev1.Node) bool {
+	atDoor := slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.HostIP == Door(node).Addr().String() })
+	})
+	// Admission may have rewritten the image's name, so the pod remembers what it was made for.
+	sameImage := pod.Annotations[ImageAnnotation] == node.Annotations[ImageAnnotation]
+	return !atDoor || !sameImage || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}

@@ -1,0 +1,47 @@
+package diagnose
+
+import "leadline/lib/base/reason"
+
+// The causes of work that users cannot get done.
+const (
+	// CodePodsFailing is a step that a pod on this node fails, for a cause that nothing explains.
+	CodePodsFailing reason.Code = "pods-failing"
+	// CodePodsUntried is a node that has no pod of Leadline's with which to try.
+	CodePodsUntried reason.Code = "pods-untried"
+	// CodePodCutOff is a running pod that cannot be wired again.
+	CodePodCutOff reason.Code = "pod-cut-off"
+	// CodePodsUnreached is a node whose pods another node cannot reach.
+	CodePodsUnreached reason.Code = "pods-unreached"
+	// CodePodEgress is a pod that cannot reach what its machine reaches.
+	CodePodEgress reason.Code = "pod-egress"
+	// CodeForeignCNI is another CNI configuration, in effect, under which pods fail.
+	CodeForeignCNI reason.Code = "foreign-cni"
+	// CodeNameServer is a name server that kubelet gives to pods in place of the cluster's, and that fails them.
+	CodeNameServer reason.Code = "cluster-dns"
+	// CodeDNSFailing is the cluster's DNS giving no answer, or a wrong one.
+	CodeDNSFailing reason.Code = "dns-failing"
+	// CodeUnwritable is a folder that pods need and that cannot be written.
+	CodeUnwritable reason.Code = "path-unwritable"
+	// CodePressure is a kubelet that refuses pods for want of disk, memory or process IDs.
+	CodePressure reason.Code = "node-pressure"
+	// CodeClusterFailing is a step that the cluster fails, for a cause that nothing explains.
+	CodeClusterFailing reason.Code = "cluster-failing"
+	// CodeClusterUntried is a cluster whose own policies refuse the objects with which it is tried.
+	CodeClusterUntried reason.Code = "cluster-untried"
+	// CodeWebhook is an admission webhook that does not answer, and so refuses everything.
+	CodeWebhook reason.Code = "webhook-down"
+	// CodeAPIService is an aggregated API that does not answer.
+	CodeAPIService reason.Code = "apiservice-down"
+	// CodeRoleMissing is a part of Kubernetes that the API refuses what it needs.
+	CodeRoleMissing reason.Code = "role-missing"
+	// CodeClaimPending is a claim of the built-in class that gets no volume.
+	CodeClaimPending reason.Code = "claim-pending"
+)
+
+// OutcomeCodes lists those, since an operator may choose to ignore each.
+func OutcomeCodes() []reason.Code {
+	return []reason.Code{
+		CodePodsFailing, CodePodsUntried, CodePodCutOff, CodePodsUnreached, CodePodEgress, CodeForeignCNI, CodeNameServer, CodeDNSFailing,
+		CodeUnwritable, CodePressure, CodeClusterFailing, CodeClusterUntried, CodeWebhook, CodeAPIService, CodeRoleMissing, CodeClaimPending,
+	}
+}

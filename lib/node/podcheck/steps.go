@@ -1,0 +1,262 @@
+package podcheck
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"leadline/lib/base/reason"
+	"leadline/lib/kube"
+	"leadline/lib/kube/probes"
+	"leadline/lib/machine/diagnose"
+	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/host"
+	"leadline/lib/machine/podnet"
+	"leadline/lib/machine/probe"
+	"leadline/lib/node/containerd"
+)
+
+// failure is the first step that a pod has failed.
+type failure struct {
+	// step says what does not work, and err is its own error.
+	step string
+	err  error
+	// code, if set, is that of the failure while nothing explains it.
+	code     reason.Code
+	evidence string
+	lasted   time.Duration
+	role     probes.Role
+	pod      containerd.Sandbox
+	// packets are those that were sent, as the firewall sees them.
+	packets []firewall.Packet
+	// question is set for a name that the pod's name server did not resolve.
+	question *question
+}
+
+type question struct {
+	server netip.Addr
+	// answered is whether it gave a wrong answer, and not none.
+	answered bool
+}
+
+// round is one pass through the steps.
+type round struct {
+	Node
+	// resident is nil if the node has none.
+	resident *containerd.Sandbox
+	partners calls
+	// nearby are the ways out that work for the machine itself.
+	nearby []way
+	// outside is a name that no cache holds, if the machine's resolver can tell whether it exists.
+	outside string
+	// complainedOf is set if the resident has passed all but another node's test of it.
+	complainedOf bool
+}
+
+// try returns nil if a pod passes. Each step builds on those before it.
+func (r *round) try(ctx context.Context, role probes.Role, pod containerd.Sandbox) *failure {
+	for _, step := range []func(context.Context, containerd.Sandbox) *failure{
+		r.hasAddress, r.isReached, r.reachesHostPort, r.reachesService, r.reachesPartners, r.resolvesCluster, r.reachesNearby, r.resolvesOutside, r.isReachedByOthers,
+	} {
+		if f := step(ctx, pod); f != nil {
+			f.role, f.pod = role, pod
+			return f
+		}
+	}
+	return nil
+}
+
+func (r *round) hasAddress(_ context.Context, pod containerd.Sandbox) *failure {
+	if r.PodRange.Contains(pod.Addr) {
+		return nil
+	}
+	return &failure{step: "pods get addresses that no other node reaches", err: fmt.Errorf("they lie outside %s", r.PodRange), evidence: pod.Addr.String()}
+}
+
+func (r *round) isReached(ctx context.Context, pod containerd.Sandbox) *failure {
+	if err := r.Network.Connect(ctx, podnet.Machine, netip.AddrPortFrom(pod.Addr, probes.Port)); err != nil {
+		return &failure{step: "this machine cannot reach its pods", err: err, packets: []firewall.Packet{r.toPod(firewall.Outbound, r.gateway(), pod.Addr)}}
+	}
+	return nil
+}
+
+// reachesHostPort also tries the way from a pod through address translation to one on the same node, or to itself.
+func (r *round) reachesHostPort(ctx context.Context, pod containerd.Sandbox) *failure {
+	if r.resident == nil {
+		return nil
+	}
+	door := probes.Door(r.self())
+	if err := cmp.Or(r.Network.Connect(ctx, podnet.Machine, door), r.Network.Connect(ctx, pod.NetNS, door)); err != nil {
+		return &failure{step: "a pod cannot be reached through its hostPort", err: err, packets: r.fromPod(pod, "tcp", r.resident.Addr, probes.Port)}
+	}
+	return nil
+}
+
+func (r *round) reachesService(ctx context.Context, pod containerd.Sandbox) *failure {
+	const https = 443
+	err := r.Network.Connect(ctx, pod.NetNS, netip.AddrPortFrom(r.APIService, https))
+	if err == nil {
+		return nil
+	}
+	f := &failure{step: "a pod cannot reach the kubernetes Service " + r.APIService.String(), err: err}
+	for _, node := range r.Nodes() {
+		if addr, err := netip.ParseAddr(node.Annotations[kube.AddressAnnotation]); err == nil && isMaster(node) {
+			f.packets = append(f.packets, r.fromPod(pod, "tcp", addr, kube.APIPort)...)
+		}
+	}
+	return f
+}
+
+func isMaster(node *corev1.Node) bool {
+	_, master := node.Labels[kube.ControlPlaneLabel]
+	return master
+}
+
+func (r *round) reachesPartners(ctx context.Context, pod containerd.Sandbox) *failure {
+	cannot := func(node *corev1.Node, err error) *failure {
+		return &failure{step: "a pod cannot reach one on " + unitOf(node), err: err, packets: r.fromPod(pod, "tcp", probes.Door(node).Addr(), probes.HostPort)}
+	}
+	for _, node := range r.partners.answered {
+		if err := r.Network.Connect(ctx, pod.NetNS, probes.Door(node)); err != nil {
+			return cannot(node, err)
+		}
+	}
+	// One silent partner is asked to look at itself. Several, and no other, point here.
+	if len(r.partners.answered) == 0 && len(r.partners.silent) > 1 {
+		return cannot(r.partners.silent[0], r.partners.err)
+	}
+	return nil
+}
+
+func (r *round) isReachedByOthers(_ context.Context, pod containerd.Sandbox) *failure {
+	other := r.complainer()
+	if other == nil || r.resident == nil || pod.ID != r.resident.ID {
+		return nil
+	}
+	r.complainedOf = true
+	packet := r.toPod(firewall.Forwarded, probes.Door(other).Addr(), pod.Addr)
+	return &failure{
+		step: unitOf(other) + " cannot reach pods here", err: errors.New("the overlay works, so look at what this machine forwards"),
+		code: diagnose.CodePodsUnreached, packets: []firewall.Packet{packet},
+	}
+}
+
+// resolvesCluster uses the pod's own name server and search list, as a program in it would.
+func (r *round) resolvesCluster(ctx context.Context, pod containerd.Sandbox) *failure {
+	const step = "a pod cannot resolve the cluster's names"
+	suffix := slices.IndexFunc(pod.Search, func(domain string) bool { return strings.HasPrefix(domain, "svc.") })
+	if suffix < 0 {
+		return &failure{step: step, err: errors.New("kubelet gives it no cluster DNS"), question: &question{server: nameServer(pod)}}
+	}
+	name := "kubernetes.default." + pod.Search[suffix]
+	return r.resolve(ctx, pod, step, name, func(a probe.Answer) bool { return slices.Contains(a.Addrs, r.APIService) })
+}
+
+func (r *round) resolvesOutside(ctx context.Context, pod containerd.Sandbox) *failure {
+	if r.outside == "" {
+		return nil
+	}
+	return r.resolve(ctx, pod, "a pod cannot resolve names that its machine can", r.outside, probe.Answer.Resolved)
+}
+
+func (r *round) resolve(ctx context.Context, pod containerd.Sandbox, step, name string, right func(probe.Answer) bool) *failure {
+	server := nameServer(pod)
+	answer, err := r.Network.Ask(ctx, pod.NetNS, server, name)
+	if err == nil && right(answer) {
+		return nil
+	}
+	f := &failure{step: step, err: err, evidence: fmt.Sprintf("%s was asked for %s", server, name), question: &question{server: server, answered: err == nil}}
+	if err == nil {
+		f.err = errors.New(cmp.Or(answer.Code, fmt.Sprint("the wrong answer ", answer.Addrs)))
+	}
+	return f
+}
+
+func nameServer(pod containerd.Sandbox) netip.Addr {
+	server, _ := netip.ParseAddr(append(slices.Clone(pod.NameServers), "")[0])
+	return server
+}
+
+// way is one kind of packet to the machine's resolver or its gateway.
+type way struct {
+	to       netip.Addr
+	protocol string
+	send     func(ctx context.Context, from podnet.NetNS) error
+}
+
+// arrives takes a refusal for an answer too.
+func (w way) arrives(ctx context.Context, from podnet.NetNS) error {
+	if err := w.send(ctx, from); !errors.Is(err, syscall.ECONNREFUSED) {
+		return err
+	}
+	return nil
+}
+
+// survey finds out what the machine itself can do outside the cluster.
+func (r *round) survey(ctx context.Context) {
+	var ways []way
+	// The domain "invalid" is reserved, so no server of anyone's is asked.
+	name := fmt.Sprintf("leadline-%08x.invalid", rand.Uint32())
+	if server := (host.Machine{Root: r.Paths.Root}).NameServer(); server.IsValid() {
+		ways = append(ways, way{server, "tcp", func(ctx context.Context, from podnet.NetNS) error {
+			return r.Network.Connect(ctx, from, netip.AddrPortFrom(server, probe.DNSPort))
+		}}, way{server, "udp", func(ctx context.Context, from podnet.NetNS) error {
+			answer, err := r.Network.Ask(ctx, from, server, name)
+			if from == podnet.Machine && err == nil && answer.Resolved() {
+				r.outside = name
+			}
+			return err
+		}})
+	}
+	if gateway := r.Network.Gateway(); gateway.IsValid() {
+		ways = append(ways, way{gateway, "icmp", func(ctx context.Context, from podnet.NetNS) error { return r.Network.Ping(ctx, from, gateway) }})
+	}
+	errs := make([]error, len(ways))
+	var all sync.WaitGroup
+	for i, w := range ways {
+		all.Go(func() { errs[i] = w.arrives(ctx, podnet.Machine) })
+	}
+	all.Wait()
+	for i, w := range ways {
+		if errs[i] == nil {
+			r.nearby = append(r.nearby, w)
+		}
+	}
+}
+
+func (r *round) reachesNearby(ctx context.Context, pod containerd.Sandbox) *failure {
+	for _, w := range r.nearby {
+		if err := w.arrives(ctx, pod.NetNS); err != nil {
+			// The firewall is judged for TCP and UDP alone. A rule against ICMP and nothing else stays unexplained.
+			packets := r.fromPod(pod, strings.Replace(w.protocol, "icmp", "tcp", 1), w.to, probe.DNSPort)
+			return &failure{step: fmt.Sprintf("a pod cannot reach %s (%s), though its machine can", w.to, w.protocol), err: err, code: diagnose.CodePodEgress, packets: packets}
+		}
+	}
+	return nil
+}
+
+// gateway is the machine's address among its pods.
+func (n Node) gateway() netip.Addr { return probes.Door(n.self()).Addr() }
+
+func (n Node) fromPod(pod containerd.Sandbox, protocol string, to netip.Addr, port uint16) []firewall.Packet {
+	_, bridge := n.PodNetwork.Devices()
+	direction := firewall.Forwarded
+	if to.String() == n.self().Annotations[kube.AddressAnnotation] {
+		direction = firewall.Inbound
+	}
+	return []firewall.Packet{{Direction: direction, Protocol: protocol, From: pod.Addr, To: to, Port: port, Interface: bridge}}
+}
+
+func (Node) toPod(direction firewall.Direction, from, pod netip.Addr) firewall.Packet {
+	return firewall.Packet{Direction: direction, Protocol: "tcp", From: from, To: pod, Port: probes.Port}
+}
