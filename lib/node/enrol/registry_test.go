@@ -298,7 +298,7 @@ func FuzzCamel(f *testing.F) {
 	f.Add("no-traffic")
 	f.Add("--é\xff 1")
 	f.Fuzz(func(t *testing.T, code string) {
-		if got := camel(reason.Code(code)); strings.ContainsFunc(got, func(r rune) bool { return r < '0' || r > 'z' }) {
+		if got := kube.Camel(reason.Code(code)); strings.ContainsFunc(got, func(r rune) bool { return r < '0' || r > 'z' }) {
 			t.Errorf("got %q", got)
 		}
 	})

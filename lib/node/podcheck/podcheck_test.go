@@ -1,0 +1,172 @@
+package podcheck
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"leadline/lib/machine/podnet"
+	"leadline/lib/node/containerd"
+)
+
+// said is the verdict in one line, which is empty for a node that works.
+func (n *testNode) said() string {
+	verdict := n.Verdict()
+	if !verdict.Known {
+		return "unknown"
+	}
+	var lines []string
+	for _, cause := range verdict.Causes {
+		lines = append(lines, fmt.Sprintf("%s %s %s", cause.Level, cause.Code, cause.Line()))
+	}
+	return strings.Join(lines, "; ")
+}
+
+// settle returns a node that has worked for a while.
+func settle(t *testing.T, offset time.Duration) *testNode {
+	n := newTestNode(t)
+	if time.Sleep(time.Minute + offset); n.said() != "" || !n.Serving() {
+		t.Fatalf("a healthy node says %q", n.said())
+	}
+	return n
+}
+
+func fromPods(to ...string) func(podnet.NetNS, string) bool {
+	return func(from podnet.NetNS, addr string) bool { return from != podnet.Machine && slices.Contains(to, addr) }
+}
+
+func fromAll(to ...string) func(podnet.NetNS, string) bool {
+	return func(_ podnet.NetNS, addr string) bool { return slices.Contains(to, addr) }
+}
+
+func TestEachFailureIsSaidWithinAMinuteAndClears(t *testing.T) {
+	for name, test := range map[string]struct {
+		world
+		file, want string
+	}{
+		"an error of kubelet's": {world: world{kubeletSays: "rpc error: code = Unknown desc = out of sorts"}, want: "blocked pods-failing a new pod does not start: out of sorts"},
+		"a start that hangs":    {world: world{startsIn: time.Hour}, want: "waiting pods-failing a new pod does not start: kubelet gives no error"},
+		"a deletion that hangs": {world: world{undeletable: true}, want: "waiting pods-failing a deleted pod does not go away"},
+		"a folder that is none": {world: world{kubeletSays: "no"}, file: "/var/log/pods", want: "blocked path-unwritable cannot write in /var/log/pods"},
+		"no place for volumes":  {file: "/var/lib/local-path", want: "blocked path-unwritable cannot write in /var/lib/local-path"},
+		"a pod out of reach":    {world: world{drops: fromAll("10.244.1.2")}, want: "blocked pods-failing this machine cannot reach its pods: no answer"},
+		"no hostPort":           {world: world{drops: fromPods("10.244.1.1")}, want: "blocked pods-failing a pod cannot be reached through its hostPort"},
+		"no Service":            {world: world{drops: fromPods(apiService)}, want: "blocked pods-failing a pod cannot reach the kubernetes Service 10.96.0.1"},
+		"no other node":         {world: world{drops: fromPods(otherDoor)}, want: "blocked pods-failing a pod cannot reach one on other/0"},
+		"no way out":            {world: world{drops: fromPods(gateway)}, want: "blocked pod-egress a pod cannot reach 192.0.2.1 (icmp), though its machine can"},
+		"no way to DNS":         {world: world{drops: fromPods(dnsAddress)}, want: "blocked pods-failing a pod cannot resolve the cluster's names: no answer"},
+		"a silent CoreDNS":      {world: world{drops: fromAll(dnsAddress, dnsPod)}, want: "waiting dns-failing a pod cannot resolve the cluster's names: CoreDNS does not answer"},
+		"a wrong Corefile":      {world: world{answers: "NXDOMAIN"}, want: "waiting dns-failing a pod cannot resolve the cluster's names: CoreDNS says NXDOMAIN"},
+		"no forwarding":         {world: world{answers: "REFUSED"}, want: "waiting dns-failing a pod cannot resolve names that its machine can: CoreDNS says REFUSED"},
+		"no probe pods":         {world: world{noPods: true}, want: "active pods-untried"},
+		"another name server": {
+			world: world{newPod: func(s *containerd.Sandbox) { s.NameServers = []string{"10.96.0.99"} }}, file: "/etc/leadline/worker/kubelet.json",
+			want: "blocked cluster-dns pods' DNS 10.96.0.99 fails (no answer): set kubelet's clusterDNS",
+		},
+		"another's CNI": {
+			world: world{newPod: func(s *containerd.Sandbox) { s.Addr = netip.MustParseAddr("10.88.0.2") }}, file: "/etc/cni/net.d/10-containerd-net.conflist",
+			want: "blocked foreign-cni /etc/cni/net.d/10-containerd-net.conflist is in effect",
+		},
+		"a complaint": {
+			world: world{editNodes: func(_, other *corev1.Node) { other.Annotations[UnreachedAnnotation] = "third,self" }},
+			want:  "blocked pods-unreached other/0 cannot reach pods here",
+		},
+		"a short memory": {
+			world: world{editNodes: func(self, _ *corev1.Node) {
+				self.Status.Conditions = append(self.Status.Conditions, corev1.NodeCondition{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionTrue})
+			}},
+			want: "waiting node-pressure kubelet refuses new pods (MemoryPressure)",
+		},
+	} {
+		// The fault may come at any point of a starter's life.
+		for offset := time.Duration(0); offset < startEvery; offset += 9 * time.Second {
+			t.Run(fmt.Sprint(name, " after ", offset), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					n := settle(t, offset)
+					if n.set(test.world); test.file != "" {
+						n.write(t, test.file, "")
+					}
+					if time.Sleep(58 * time.Second); !strings.HasPrefix(n.said(), test.want) {
+						t.Errorf("got %q, want %q", n.said(), test.want)
+					}
+					if strings.Contains(test.want, "local-path") {
+						return
+					}
+					n.set(world{})
+					if time.Sleep(30 * time.Second); n.said() != "" {
+						t.Errorf("once mended: %q", n.said())
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestWhatIsNoFaultOfThisNodeSaysNothing(t *testing.T) {
+	var mu sync.Mutex
+	dice := rand.New(rand.NewPCG(1, 2))
+	for name, test := range map[string]struct {
+		world
+		unreached string
+	}{
+		"lost packets": {world: world{drops: func(podnet.NetNS, string) bool {
+			mu.Lock()
+			defer mu.Unlock()
+			return dice.IntN(50) == 0
+		}}},
+		"a slow machine":           {world: world{startsIn: 15 * time.Second}},
+		"a gateway that is mute":   {world: world{drops: fromAll(gateway)}},
+		"a resolver that is down":  {world: world{drops: fromAll(resolver), answers: "SERVFAIL"}},
+		"an earlier check's fault": {world: world{drops: fromPods(apiService), unsound: true}},
+		"a partner that is off":    {world: world{drops: fromAll(otherDoor), noEchoes: true}},
+		"a partner's own filter":   {world: world{drops: fromAll(otherDoor)}, unreached: "other"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				n := settle(t, 0)
+				n.set(test.world)
+				for range 600 {
+					if time.Sleep(time.Second); n.said() != "" {
+						t.Fatal(n.said())
+					}
+				}
+				if got := strings.Join(n.Unreached(), ","); got != test.unreached {
+					t.Errorf("it complains of %q", got)
+				}
+				n.mu.Lock()
+				defer n.mu.Unlock()
+				if n.starts > 20 {
+					t.Errorf("%d pods were started in 11 minutes", n.starts)
+				}
+			})
+		})
+	}
+}
+
+func TestAFullDiskIsNamedWithItsThreshold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := settle(t, 0)
+		n.write(t, containerd.Root+"/file", "")
+		n.set(world{editNodes: func(self, _ *corev1.Node) {
+			self.Status.Conditions = append(self.Status.Conditions, corev1.NodeCondition{Type: corev1.NodeDiskPressure, Status: corev1.ConditionTrue})
+		}})
+		for threshold, want := range map[string]string{
+			"1Ei":  "blocked node-pressure kubelet refuses new pods while /var/lib/containerd has less than 1Ei of space free",
+			"101%": "blocked node-pressure",
+			"1":    "waiting node-pressure kubelet refuses new pods for a few minutes",
+		} {
+			n.write(t, "/etc/leadline/worker/kubelet.json", fmt.Sprintf(`{"evictionHard": {"imagefs.available": %q}}`, threshold))
+			if time.Sleep(10 * time.Second); !strings.HasPrefix(n.said(), want) {
+				t.Errorf("%s: got %q, want %q", threshold, n.said(), want)
+			}
+		}
+	})
+}
