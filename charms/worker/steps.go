@@ -79,7 +79,7 @@ func checkMasters(_ context.Context, cluster node.Cluster) error {
 func mastersCause(masters node.Masters) (pointer *reason.Reason) {
 	for _, server := range masters.Servers {
 		if cause := server.Value.Cause; cause != nil && (pointer == nil || cause.Level == reason.LevelBlocked) {
-			pointer = reason.Waiting(CodeMasterUnavailable, "%s is %s: %s", server.Unit, cause.Level, cause.Summary).WithDetail("%v", cause)
+			pointer = reason.PointAt(CodeMasterUnavailable, string(server.Unit), cause)
 		}
 	}
 	return pointer

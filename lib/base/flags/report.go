@@ -25,7 +25,7 @@ type Result struct {
 // Report is the results of a Graph, in its order.
 type Report []Result
 
-// Outcome is how a hook came out. The explain action returns it as JSON.
+// Outcome is how a hook came out. The explain action returns it as JSON, on request.
 type Outcome struct {
 	Flags Report `json:"flags"`
 	// Cause is what the status shows, and nil for an active unit.
@@ -43,11 +43,11 @@ func (r Report) Cause() *reason.Reason {
 	return nil
 }
 
-// Notes returns the remarks of the flags that are up.
+// Notes returns the remarks of the flags that are up, but for the quiet ones.
 func (r Report) Notes() []*reason.Reason {
 	var notes []*reason.Reason
 	for _, result := range r {
-		if result.Up && result.Reason != nil {
+		if result.Up && result.Reason != nil && !result.Reason.Quiet {
 			notes = append(notes, result.Reason)
 		}
 	}

@@ -8,12 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 )
-
-// MaxLine is where `juju status` cuts a message, in bytes.
-const MaxLine = 120
 
 // Code is the stable name of a kind of cause.
 type Code string
@@ -43,26 +38,52 @@ type Reason struct {
 	Fix     string `json:"fix,omitempty"`
 	// Detail is evidence too long for a status. The explain action shows it.
 	Detail string `json:"detail,omitempty"`
+	// Quiet keeps a note out of the status. It shows only among the flags.
+	Quiet bool `json:"quiet,omitempty"`
 }
 
 // Blocked returns a reason that a person must act on.
 func Blocked(code Code, format string, args ...any) *Reason {
-	return &Reason{Code: code, Level: LevelBlocked, Summary: fmt.Sprintf(format, args...)}
+	return build(code, LevelBlocked, format, args...)
 }
 
 // Waiting returns a reason that will pass by itself.
 func Waiting(code Code, format string, args ...any) *Reason {
-	return &Reason{Code: code, Level: LevelWaiting, Summary: fmt.Sprintf(format, args...)}
+	return build(code, LevelWaiting, format, args...)
 }
 
 // Working returns a reason that the unit itself is dealing with.
 func Working(code Code, format string, args ...any) *Reason {
-	return &Reason{Code: code, Level: LevelMaintenance, Summary: fmt.Sprintf(format, args...)}
+	return build(code, LevelMaintenance, format, args...)
 }
 
 // Note returns a remark for the status of an active unit.
 func Note(code Code, format string, args ...any) *Reason {
-	return &Reason{Code: code, Level: LevelNote, Summary: fmt.Sprintf(format, args...)}
+	return build(code, LevelNote, format, args...)
+}
+
+// build keeps the fix of a reason that the summary ends by quoting, where no cut reaches it.
+func build(code Code, level Level, format string, args ...any) *Reason {
+	r := &Reason{Code: code, Level: level, Summary: fmt.Sprintf(format, args...)}
+	for _, arg := range args {
+		err, _ := arg.(error)
+		if quoted, ok := errors.AsType[*Reason](err); ok && quoted != nil && quoted.Fix != "" {
+			if summary, last := strings.CutSuffix(r.Summary, beforeFix+quoted.Fix); last {
+				r.Summary, r.Fix = summary, quoted.Fix
+			}
+		}
+	}
+	return r
+}
+
+// PointAt returns a wait for another unit, which has this cause. Where that unit's
+// fix would crowd out its cause, the reader is sent to its status for it.
+func PointAt(code Code, unit string, cause *Reason) *Reason {
+	pointer := Waiting(code, "%s is %s: %v", unit, cause.Level, cause).WithDetail("%v", cause)
+	if pointer.Fix != "" && len(pointer.Error()) > MaxLine {
+		return pointer.WithFix("see its status")
+	}
+	return pointer
 }
 
 // Of returns the reason in err's chain, an Unexpected one for any other
@@ -98,6 +119,13 @@ func (r *Reason) At(level Level) *Reason {
 	return &c
 }
 
+// Quietly returns a copy of a note about what is usual and soon over, which no status mentions.
+func (r *Reason) Quietly() *Reason {
+	c := *r
+	c.Quiet = true
+	return &c
+}
+
 // Brief returns a copy without the evidence, for other units, and nil for nil.
 func (r *Reason) Brief() *Reason {
 	if r == nil {
@@ -119,37 +147,5 @@ func (r *Reason) Error() string {
 	if r.Fix == "" {
 		return r.Summary
 	}
-	return r.Summary + ": " + r.Fix
-}
-
-// Line returns the reason as a status message. When it is too long the summary
-// gives way first, since half a command is of no use.
-func (r *Reason) Line() string {
-	const leastSummary = MaxLine / 2
-	summary, fix := oneLine(r.Summary), oneLine(r.Fix)
-	if fix == "" {
-		return Cut(summary, MaxLine)
-	}
-	fix = ": " + fix
-	return Cut(Cut(summary, max(MaxLine-len(fix), leastSummary))+fix, MaxLine)
-}
-
-// Cut shortens text to at most limit bytes, at a character's edge, and marks the cut.
-func Cut(text string, limit int) string {
-	const mark = "..."
-	if len(text) <= limit {
-		return text
-	}
-	end := max(limit-len(mark), 0)
-	for end > 0 && !utf8.RuneStart(text[end]) {
-		end--
-	}
-	return text[:end] + mark
-}
-
-func oneLine(text string) string {
-	words := strings.FieldsFunc(strings.ToValidUTF8(text, "?"), func(r rune) bool {
-		return unicode.IsSpace(r) || unicode.IsControl(r)
-	})
-	return strings.Join(words, " ")
+	return r.Summary + beforeFix + r.Fix
 }

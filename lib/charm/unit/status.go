@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"leadline/lib/base/reason"
 	"leadline/lib/juju"
@@ -15,11 +14,7 @@ func statusOf(cause *reason.Reason) juju.Status {
 }
 
 func activeStatus(summary string, notes []*reason.Reason) juju.Status {
-	parts := []string{summary}
-	for _, note := range notes {
-		parts = append(parts, note.Line())
-	}
-	return juju.Status{State: juju.Active, Message: reason.Cut(strings.Join(parts, "; "), reason.MaxLine)}
+	return juju.Status{State: juju.Active, Message: reason.Join(summary, notes)}
 }
 
 // leadStatus, on the leader, gives the application the gravest status of its
@@ -37,7 +32,7 @@ func (u *Unit) leadStatus(ctx context.Context, mine juju.Status) (settled bool, 
 	gravest := mine
 	for _, name := range slices.SortedFunc(maps.Keys(application.Units), juju.UnitName.Compare) {
 		if theirs := application.Units[name]; slices.Index(gravity, theirs.State) > slices.Index(gravity, gravest.State) {
-			gravest = juju.Status{State: theirs.State, Message: reason.Cut(string(name)+": "+theirs.Message, reason.MaxLine)}
+			gravest = juju.Status{State: theirs.State, Message: reason.Attribute(string(name), theirs.Message)}
 		}
 	}
 	return gravest.State == juju.Active, u.SetApplicationStatus(ctx, gravest)
