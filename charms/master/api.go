@@ -58,7 +58,7 @@ func (m master) awaitAPI(ctx context.Context, c cluster) (api, error) {
 	}
 	return api{
 		cluster: c, client: client, sets: &addons.Keeper{Client: client, Wait: m.Wait, Mended: m.recordMended},
-		monitor: &workload.Monitor{Client: client, Systems: builtin.Systems()},
+		monitor: &workload.Monitor{Client: client, Systems: builtin.Systems(), Now: m.Now},
 	}, nil
 }
 

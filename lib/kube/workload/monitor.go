@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,11 +15,17 @@ import (
 	"leadline/lib/kube"
 )
 
+// startGrace is how long a workload may take to become ready before that is worth a remark.
+// metrics-server, the slowest, is not ready until it has asked every kubelet once.
+const startGrace = 90 * time.Second
+
 // Monitor tells how the pods of some Systems are doing, from one list of them all.
 type Monitor struct {
 	Client  kubernetes.Interface
 	Systems []System
-	pods    *corev1.PodList
+	// Now is the clock. Nil is the machine's.
+	Now  func() time.Time
+	pods *corev1.PodList
 }
 
 // Readiness is how the pods of a workload are doing.
@@ -82,13 +89,50 @@ func (m *Monitor) ServesNow(ctx context.Context, s System) bool {
 }
 
 // Available returns nil if a pod is ready, and otherwise a note: the cluster works without.
+// The note is quiet while the workload may be merely starting.
 func (m *Monitor) Available(ctx context.Context, s System, code reason.Code) error {
-	switch state, err := m.Examine(ctx, s); {
-	case err != nil || state.Serving:
+	state, err := m.Examine(ctx, s)
+	if err != nil || state.Serving {
 		return err
-	case state.Pod == nil:
-		return reason.Note(code, "%s has no pod yet", s.Name)
-	default:
-		return reason.Note(code, "%s %s", s.Name, state.Text).WithDetail("%s", state.Detail())
 	}
+	if state.Pod == nil {
+		return m.quietSince(m.createdAt(ctx, s), reason.Note(code, "%s has no pod yet", s.Name))
+	}
+	note := reason.Note(code, "%s %s", s.Name, state.Text).WithDetail("%s", state.Detail())
+	if state.Trouble >= NoImage {
+		return note
+	}
+	return m.quietSince(unreadySince(state.Pod), note)
+}
+
+func (m *Monitor) quietSince(began time.Time, note *reason.Reason) *reason.Reason {
+	now := time.Now
+	if m.Now != nil {
+		now = m.Now
+	}
+	if now().Sub(began).Abs() < startGrace {
+		return note.Quietly()
+	}
+	return note
+}
+
+// createdAt returns the zero time for a Deployment that cannot be read.
+func (m *Monitor) createdAt(ctx context.Context, s System) time.Time {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	deployment, err := m.Client.AppsV1().Deployments(s.Namespace).Get(ctx, s.Name, metav1.GetOptions{})
+	if err != nil {
+		return time.Time{}
+	}
+	return deployment.CreationTimestamp.Time
+}
+
+// unreadySince counts an old pod from when it stopped being ready, as at a reboot.
+func unreadySince(pod *corev1.Pod) time.Time {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady && c.LastTransitionTime.After(pod.CreationTimestamp.Time) {
+			return c.LastTransitionTime.Time
+		}
+	}
+	return pod.CreationTimestamp.Time
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -90,9 +91,43 @@ func TestAvailableGoesByItsOwnLivePods(t *testing.T) {
 	}
 }
 
+func TestOnlyAStartThatLastsIsRemarkedOn(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	young, old := metav1.NewTime(now.Add(-startGrace/2)), metav1.NewTime(now.Add(-startGrace))
+	pod := func(created metav1.Time, status corev1.PodStatus) *corev1.Pod {
+		p := podOf(web(), "a", status)
+		p.CreationTimestamp = created
+		return p
+	}
+	deployment := func(created metav1.Time) *appsv1.Deployment {
+		d := web().OnMaster(nil, corev1.Container{})
+		d.CreationTimestamp = created
+		return d
+	}
+	rebooted := corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: young}}}
+	probeFailed := &corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "e"}, Message: "Readiness probe failed"}
+	for name, test := range map[string]struct {
+		object runtime.Object
+		quiet  bool
+	}{
+		"a new pod":         {pod(young, corev1.PodStatus{}), true},
+		"after a reboot":    {pod(old, rebooted), true},
+		"never ready":       {pod(old, corev1.PodStatus{}), false},
+		"new, and crashing": {pod(young, waiting("CrashLoopBackOff")), false},
+		"new, and no image": {pod(young, waiting("ErrImageNeverPull")), false},
+		"no pod yet":        {deployment(young), true},
+		"no pod for long":   {deployment(old), false},
+	} {
+		monitor := Monitor{Client: fake.NewSimpleClientset(test.object, probeFailed), Systems: []System{web()}, Now: func() time.Time { return now }}
+		if note := reason.Of(monitor.Available(t.Context(), web(), codeDown)); note == nil || note.Quiet != test.quiet {
+			t.Errorf("%s: got %#v", name, note)
+		}
+	}
+}
+
 func TestOneListServesAllUntilServesNow(t *testing.T) {
 	db := System{Namespace: "data", Name: "db", App: "postgres"}
-	client := fake.NewSimpleClientset(podOf(db, "db", ready()))
+	client := fake.NewSimpleClientset(podOf(db, "db", ready()), podOf(web(), "a", waiting("ErrImageNeverPull")))
 	monitor := Monitor{Client: client, Systems: []System{web(), db}}
 	if monitor.Available(t.Context(), web(), codeDown) == nil || monitor.Available(t.Context(), db, codeDown) != nil || len(client.Actions()) != 1 {
 		t.Errorf("want only db to serve, after one request; made %v", client.Actions())
