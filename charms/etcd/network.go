@@ -56,7 +56,7 @@ func reachPeers(ctx context.Context, d data, server flags.Optional[etcdrel.Serve
 			n.me.Reaches = append(n.me.Reaches, path.Target.AddrPort())
 			continue
 		}
-		n.me.Misses[name] = cause.Brief()
+		n.me.Misses[name] = reason.Of(diagnose.Restarting(cause, etcdunit.Service, path)).Brief()
 		// A refusal is also what a member gives while it restarts.
 		if n.votes(n.name) && n.votes(name) && cause.Level == reason.LevelBlocked && path.Seen.Outcome != probe.Refused {
 			faults = append(faults, cause)

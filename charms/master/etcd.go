@@ -15,6 +15,7 @@ import (
 	"leadline/lib/controlplane"
 	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
+	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/probe"
 )
 
@@ -108,7 +109,7 @@ func (m master) checkOffersInUse(ctx context.Context, relation juju.Relation) er
 func (e etcdLink) troubleOf(members []etcdrel.Server) *reason.Reason {
 	trouble := e.Trouble(members)
 	if cause := trouble.Value; cause != nil {
-		return reason.Waiting(CodeEtcdUnavailable, "%s is %s: %s", trouble.Unit, cause.Level, cause.Summary).WithDetail("%v", cause)
+		return reason.PointAt(CodeEtcdUnavailable, string(trouble.Unit), cause)
 	}
 	return nil
 }
@@ -132,7 +133,7 @@ func (m master) reachEtcd(ctx context.Context, link etcdLink) (etcdReach, error)
 			reached, e.reached = append(reached, member), append(e.reached, member.URL())
 		}
 	}
-	err = m.AnyOf(paths)
+	err = diagnose.Restarting(m.AnyOf(paths), "etcd", paths...)
 	if cause := reason.Of(err); cause == nil || cause.Level == reason.LevelNote {
 		return e, cmp.Or(flags.Usable(e.troubleOf(reached).Err()), err)
 	}

@@ -74,7 +74,7 @@ func (n Node) ReachAPI(ctx context.Context, cluster Cluster) (reachable bool, er
 	if err := n.Gravest(diagnose.Clock(paths)); err != nil {
 		return reachable, flags.Usable(err)
 	}
-	return reachable, n.AnyOf(paths)
+	return reachable, diagnose.Restarting(n.AnyOf(paths), "the API server", paths...)
 }
 
 // trust writes the cluster's CA, unless the node already belongs to another's.
