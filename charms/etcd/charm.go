@@ -85,6 +85,8 @@ func joinCluster(g *flags.Graph, in machineFlags) (f clusterFlags) {
 	f.running = flags.Add2(g, "etcd.running", runEtcd, admitted, in.Payloads)
 	f.quorum = flags.Add1(g, "quorum.held", checkQuorum, f.running)
 	f.members = flags.Add1(g, "members.current", changeMembers, f.quorum)
+	down := flags.Add1(g, "voters.up", findDown, f.quorum)
+	flags.Do2(g, "voters.spare", checkSpare, f.quorum, down)
 	f.alarms = flags.Do2(g, "alarms.clear", checkAlarms, f.quorum, flags.Maybe(f.members))
 	return f
 }

@@ -11,6 +11,7 @@ import (
 	"leadline/lib/etcd/etcddata"
 	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/juju"
+	"leadline/lib/machine/diagnose"
 )
 
 const (
@@ -19,6 +20,9 @@ const (
 	// CodeDataLost is a cluster of whose data no unit has a copy.
 	CodeDataLost reason.Code = "etcd-data-lost"
 )
+
+// joiningUnheard is for a new unit, to which Juju brings the others' data one unit at a time.
+const joiningUnheard = "joining the cluster: waiting to hear from a member through Juju"
 
 // admit gives the unit a place in the cluster: as its founder, or as the
 // learner that a voter has added for it.
@@ -77,12 +81,14 @@ func (d *data) whyNoCluster() error {
 	switch {
 	case founder == "" || !d.cluster.Cluster.Born && view.Gone(founder):
 		return reason.Waiting(CodeFounding, "the leader has yet to choose the first member")
+	case d.cluster.Cluster.Born && !view.Gone(founder) && founder != d.name && view.Peers[founder].Generation.Number == 0:
+		return reason.Waiting(CodeJoining, joiningUnheard)
 	case founder != d.name && !view.Gone(founder) && view.Peers[founder].Generation != d.generation:
 		return d.pointAt(founder, reason.Waiting(CodeFounding, "%s has yet to start the cluster", founder))
 	}
 	for name := range view.Goal {
 		if _, heard := view.Peers[name]; !heard && !view.Gone(name) {
-			return reason.Waiting(CodeJoining, "no unit that has joined the cluster relation has etcd's data; others are yet to join")
+			return reason.Waiting(CodeJoining, joiningUnheard)
 		}
 	}
 	return d.suggestRestore(reason.Blocked(CodeDataLost, "no unit has etcd's data any more"))
@@ -114,7 +120,7 @@ func (n *network) whyNotAdded(list etcdadmin.MemberList) error {
 		return n.pointAt(view.Holders(n.generation)[0], reason.Waiting(CodeJoining, "joining the cluster: members are added one at a time"))
 	}
 	if path, probed := n.paths[voter]; probed && n.me.Misses[voter] != nil {
-		return path.Cause()
+		return diagnose.Restarting(path.Cause(), etcdunit.Service, path)
 	}
 	if theirs := view.Peers[voter].Misses[n.name]; theirs != nil {
 		cause := *theirs
@@ -127,7 +133,7 @@ func (n *network) whyNotAdded(list etcdadmin.MemberList) error {
 // pointAt returns another unit's cause if it has one, else the usual reason to wait for it.
 func (p peers) pointAt(name juju.UnitName, usual *reason.Reason) error {
 	if cause := p.cluster.Peers[name].Cause; cause != nil {
-		return reason.Waiting(usual.Code, "%s is %s: %s", name, cause.Level, cause.Summary).WithDetail("%v", cause)
+		return reason.PointAt(usual.Code, string(name), cause)
 	}
 	return usual
 }

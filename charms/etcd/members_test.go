@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/etcd/etcdpeers"
@@ -129,7 +131,7 @@ func TestMemberThatIsOffStaysListed(t *testing.T) {
 	units[0].WantStatus(juju.Waiting, "once etcd/2 is back: a restart now would lose quorum")
 	w.etcd.Configure(jujutest.Values{"snapshot_count": nil})
 	w.Settle()
-	units[0].WantStatus(juju.Active, "3 members, no alarms; down: etcd/2")
+	units[0].WantStatus(juju.Active, "3 members, no alarms; down: etcd/2; etcd has no spare voter: bring back or replace what is down")
 	w.actFails(units[0], "defrag", nil, "nothing was changed")
 	w.actFails(units[0], "health", nil, "etcd/2: no answer")
 
@@ -234,4 +236,84 @@ func TestMalformedPeerDataStopsNothing(t *testing.T) {
 	units[2].Wake()
 	w.Settle()
 	w.wantMembers(units...)
+}
+
+// watch hands over the status after each hook.
+func (w *world) watch(see func(*unittest.Unit)) {
+	program := w.etcd.Program
+	w.etcd.Program = func(ctx context.Context, u *jujutest.Unit, hook *juju.Hook) error {
+		defer see(w.Unit(u.Name))
+		return program(ctx, u, hook)
+	}
+}
+
+func TestGrowingRaisesNoAlarm(t *testing.T) {
+	w, units := cluster(t, 1)
+	w.watch(func(u *unittest.Unit) {
+		for _, alarming := range []string{"yet to start", "down", "spare", "refused"} {
+			if message := u.Verdict().Status.Message; strings.Contains(message, alarming) {
+				t.Errorf("%s says %q", u.Name, message)
+			}
+		}
+	})
+	units = append(units, w.add(), w.add())
+	w.Settle()
+	w.wantMembers(units...)
+}
+
+// seeAll has a unit's agent report one outcome for every peer, as it does for some seconds after a change.
+func seeAll(u *unittest.Unit, outcome probe.Outcome) {
+	u.Agent.Edit = func(_ agentapi.Plan, report *agentapi.Report) {
+		for i := range report.Paths["peers"] {
+			report.Paths["peers"][i].Outcome = outcome
+		}
+	}
+}
+
+func TestAVoterThatAnswersIsNotDown(t *testing.T) {
+	w, units := cluster(t, 3)
+	seeAll(units[0], probe.Refused)
+	units[0].Wake()
+	if got := units[0].Status.Message; got != "leader, 3 members, no alarms" {
+		t.Errorf("got %q", got)
+	}
+	w.wantMembers(units...)
+}
+
+func TestFiveHaveASpareWithOneDown(t *testing.T) {
+	w, units := cluster(t, 5)
+	w.off[units[4]] = true
+	w.Settle()
+	if got := units[0].Status.Message; !strings.HasSuffix(got, "down: etcd/4") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAMemberInItsTurnIsRestarting(t *testing.T) {
+	w, units := cluster(t, 3)
+	seen, start := "", units[1].Daemon.OnStart
+	units[1].Daemon.OnStart = func(p supervisor.Process) {
+		w.servers[units[1]] = nil
+		units[0].Wake()
+		seen = units[0].Status.Message
+		start(p)
+	}
+	w.etcd.Configure(jujutest.Values{"snapshot_count": 500})
+	w.Settle()
+	if !strings.HasSuffix(seen, "no alarms; restarting: etcd/1") {
+		t.Errorf("got %q", seen)
+	}
+}
+
+func TestNoRestartRightAfterAPowerCut(t *testing.T) {
+	w, units := cluster(t, 3)
+	w.off[units[2]] = true
+	seeAll(units[0], probe.OK)
+	starts := units[0].Daemon.Starts(etcdunit.Service)
+	w.etcd.Configure(jujutest.Values{"snapshot_count": 500})
+	w.Settle()
+	units[0].WantStatus(juju.Waiting, "once etcd/2 is back")
+	if units[0].Daemon.Starts(etcdunit.Service) != starts {
+		t.Error("it restarted, which cost quorum")
+	}
 }

@@ -6,9 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
-	"leadline/lib/base/flags"
 	"leadline/lib/base/reason"
 	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/etcd/etcdpeers"
@@ -20,16 +17,10 @@ const (
 	CodeQuorumLost reason.Code = "etcd-quorum-lost"
 	// CodeNoLeader is a member that runs among enough voters and does not serve yet.
 	CodeNoLeader reason.Code = "etcd-no-leader"
-	// CodeMemberDown is a voter that the cluster is doing without.
-	CodeMemberDown reason.Code = "etcd-member-down"
 	// CodeMembersChanging is a change of the member list that etcd has not accepted yet.
 	CodeMembersChanging reason.Code = "etcd-members-changing"
 	// CodeEvenMembers is a member that adds no tolerance of failures.
 	CodeEvenMembers reason.Code = "etcd-even-members"
-	// CodeNoSpace is a database that has reached its quota.
-	CodeNoSpace reason.Code = "etcd-no-space"
-	// CodeAlarm is any other alarm.
-	CodeAlarm reason.Code = "etcd-alarm"
 )
 
 // quorum is a member that serves, with a connection to it, which publish closes.
@@ -127,9 +118,8 @@ func changeMembers(ctx context.Context, q quorum) (etcdadmin.MemberList, error) 
 		return q.readMembers(ctx)
 	}
 	voters := len(q.list.Voters())
-	switch absent := q.absentVoters(q.list); {
-	case len(absent) > 0:
-		return q.list, reason.Note(CodeMemberDown, "down: %s", listOf(absent))
+	switch {
+	case len(q.absentVoters(q.list)) > 0: // findDown tells of them.
 	case len(q.list.Members) > voters:
 		q.Retry() // Nothing tells of the moment at which a learner starts.
 	case voters%2 == 0 && voters == len(q.cluster.Goal):
@@ -148,17 +138,4 @@ func (q *quorum) apply(ctx context.Context, change etcdpeers.Change) error {
 		return q.local.Remove(ctx, change.Member.ID)
 	}
 	return fmt.Errorf("cannot %s", change)
-}
-
-func checkAlarms(ctx context.Context, q quorum, list flags.Optional[etcdadmin.MemberList]) error {
-	alarms, err := q.local.Alarms(ctx)
-	if err != nil || len(alarms) == 0 {
-		return err
-	}
-	if alarm := alarms[0]; alarm.Kind != etcdadmin.NoSpace {
-		return reason.Blocked(CodeAlarm, "%s alarm on %s stops all writes", alarm.Kind, list.Value.Describe(alarm.Member)).WithFix("remove that unit, then run alarm-disarm")
-	}
-	size := func(bytes int64) string { return strings.ReplaceAll(humanize.IBytes(uint64(bytes)), " ", "") }
-	return reason.Blocked(CodeNoSpace, "NOSPACE alarm: %s (%s in use) of quota %s", size(q.status.Size), size(q.status.InUse), size(q.status.Quota)).
-		WithFix("raise quota or run compact, defrag; then alarm-disarm")
 }

@@ -210,6 +210,28 @@ func TestNoSpace(t *testing.T) {
 	w.wantIn(w.act(units[1], "health", nil)["members"], "leader", "follower")
 }
 
+func TestARaisedQuotaLeavesOnlyTheAlarm(t *testing.T) {
+	w, units := cluster(t, 3)
+	r := w.raftOf(units[0])
+	// The write that raised the alarm was refused, so the database is just short of its quota.
+	r.size, r.alarms = 4<<30-4096, []etcdadmin.Alarm{{Member: w.serverOf(units[1]).id, Kind: etcdadmin.NoSpace}}
+	w.Settle()
+	units[0].WantStatus(juju.Blocked, "raise quota")
+
+	w.serverOf(units[0]).quota = 6 << 30
+	units[0].Wake()
+	units[0].WantStatus(juju.Waiting, "etcd/1 has yet to restart with the new quota")
+
+	w.etcd.Configure(jujutest.Values{"quota": "6GiB"})
+	w.Settle()
+	for _, u := range units {
+		u.WantStatus(juju.Blocked, "with room again (4.0GiB of quota 6.0GiB): juju run "+string(u.Name)+" alarm-disarm")
+	}
+	w.act(units[0], "alarm-disarm", nil)
+	w.Settle()
+	w.wantMembers(units...)
+}
+
 func TestPackagedCredentials(t *testing.T) {
 	w, units := cluster(t, 1)
 	file, err := os.Open(w.act(units[0], "package-client-credentials", nil)["path"])

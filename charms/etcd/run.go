@@ -63,7 +63,18 @@ func (n *network) permitRestart(ctx context.Context) error {
 	if len(list.Voters()) < 2 {
 		return nil
 	}
-	if absent := n.absentVoters(list); len(absent) > 0 && len(list.Voters())-len(absent) <= list.Quorum() {
+	needed := func(absent []etcdadmin.Member) bool {
+		return len(absent) > 0 && len(list.Voters())-len(absent) <= list.Quorum()
+	}
+	absent := n.absentVoters(list)
+	if !needed(absent) {
+		known := []etcdadmin.ID{n.origin.Member}
+		for _, voter := range absent {
+			known = append(known, voter.ID)
+		}
+		absent = append(absent, n.silentVoters(ctx, list, known...)...)
+	}
+	if needed(absent) {
 		// Members that have moved together would each wait for the other, who cannot find it.
 		if n.me.Server.Addr != n.server.Addr {
 			return nil

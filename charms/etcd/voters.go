@@ -1,0 +1,56 @@
+package etcd
+
+import (
+	"context"
+	"slices"
+
+	"leadline/lib/base/reason"
+	"leadline/lib/etcd/etcdadmin"
+	"leadline/lib/juju/rolling"
+)
+
+const (
+	// CodeMemberDown is a voter that the cluster is doing without.
+	CodeMemberDown reason.Code = "etcd-member-down"
+	// CodeNoSpare is a cluster that has lost as many voters as it can.
+	CodeNoSpare reason.Code = "etcd-no-spare"
+)
+
+// findDown returns the voters that the cluster is doing without, and notes them.
+func findDown(ctx context.Context, q quorum) ([]etcdadmin.Member, error) {
+	// A member votes seconds before Juju brings word of it, or the agent's probe finds it.
+	down := slices.DeleteFunc(q.absentVoters(q.list), func(voter etcdadmin.Member) bool {
+		if q.unreachable(voter.Unit()) {
+			return false
+		}
+		if status, err := q.StatusOf(ctx, voter); err != nil || !status.HasQuorum() {
+			return false
+		}
+		q.Retry() // Should it fail before then, nothing else would tell.
+		return true
+	})
+	switch {
+	case len(down) == 0:
+		return nil, nil
+	case len(down) == 1 && q.restarts(ctx, down[0]):
+		return nil, reason.Note(CodeMemberDown, "restarting: %s", down[0])
+	}
+	return down, reason.Note(CodeMemberDown, "down: %s", listOf(down))
+}
+
+// restarts reports whether an absent voter is only taking its turn.
+func (n *network) restarts(ctx context.Context, voter etcdadmin.Member) bool {
+	name := voter.Unit()
+	cause := n.cluster.Peers[name].Cause
+	return rolling.Holder(ctx, n.cluster.Relation) == name && !n.unreachable(name) && (cause == nil || cause.Level != reason.LevelBlocked)
+}
+
+// checkSpare names no unit, so that it is not taken for a mere symptom of the one that is down.
+func checkSpare(_ context.Context, q quorum, down []etcdadmin.Member) error {
+	voters := len(q.list.Voters())
+	if len(down) == 0 || voters-len(down) > q.list.Quorum() {
+		return nil
+	}
+	return reason.Note(CodeNoSpare, "etcd has no spare voter").WithFix("bring back or replace what is down").
+		WithDetail("%d of %d voters are up, and one more failure stops all writes", voters-len(down), voters)
+}
