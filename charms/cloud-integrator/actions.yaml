@@ -1,5 +1,10 @@
 explain:
-  description: Show each flag, up or down, and why.
+  description: Say what is wrong and what to do. Then show each flag, up or down, and why.
+  params:
+    full:
+      type: boolean
+      default: false
+      description: Add the result json, which has the flags and the cause for programs.
   additionalProperties: false
 audit-firewall:
   description: >-

@@ -1,5 +1,12 @@
 explain:
-  description: Show each flag, up or down and why, and the settings that each program runs with.
+  description: >-
+    Say what is wrong and what to do. Then show each flag, up or down and why, and the settings that each program runs
+    with. A unit that is blocked, other than by an option, leaves the settings out.
+  params:
+    full:
+      type: boolean
+      default: false
+      description: Always show the settings, and add the result json, which has the flags and the cause for programs.
   additionalProperties: false
 check-network:
   description: Probe every server that this unit uses and every other node, now, and show the table.

@@ -31,7 +31,7 @@ type unanswered struct {
 }
 
 // ask runs an action on units at once, and returns their results by name.
-func (c cluster) ask(ctx context.Context, units []model.Unit, action string, limit time.Duration) map[string]model.Result {
+func (c cluster) ask(ctx context.Context, units []model.Unit, action string, params model.Params, limit time.Duration) map[string]model.Result {
 	ctx, cancel := withLimit(ctx, limit)
 	defer cancel()
 	results := map[string]model.Result{}
@@ -43,7 +43,7 @@ func (c cluster) ask(ctx context.Context, units []model.Unit, action string, lim
 			results[unit.Name] = model.Result{Unit: unit.Name, Err: fmt.Errorf("cannot run %s on %s: its agent is %s", action, unit.Name, unit.Agent)}
 		}
 	}
-	for _, result := range c.RunActionOn(ctx, names, action, nil) {
+	for _, result := range c.RunActionOn(ctx, names, action, params) {
 		results[result.Unit] = result
 	}
 	return results

@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/juju/cmd/v3"
@@ -51,7 +52,7 @@ func (c *collectCommand) SetFlags(f *gnuflag.FlagSet) {
 	f.StringVar(&c.file, "o", "", "File to write (default leadline-<model>-<time>.tar.gz)")
 	f.StringVar(&c.file, "output", "", "")
 	f.UintVar(&c.lines, "lines", 5000, "Lines to take from the end of each log")
-	c.timeout.addFlag(f, "timeout", answerLimit, "How long the units have to answer each question")
+	c.timeout.addFlag(f, "timeout", answerLimit, "How long the units have to answer")
 }
 
 func (c *collectCommand) Init(args []string) error {
@@ -95,8 +96,21 @@ func (c *collectCommand) Run(console *cmd.Context) error {
 
 // gather fills the archive, and returns what it could not read.
 func (c *collectCommand) gather(ctx context.Context, from cluster, a *archive) (missing []string) {
-	answers := from.explain(ctx, from.units(), c.timeout.Duration)
-	d, s := from.diagnose(answers), from.survey(ctx, c.timeout.Duration)
+	var (
+		answers         map[string]model.Result
+		s               survey
+		journals, hosts []model.Result
+		asking          sync.WaitGroup
+	)
+	// All is asked at once, so that a machine which is off costs one wait. One whose hook is stuck still gives its logs.
+	limit := c.timeout.Duration
+	asking.Go(func() { answers = from.explain(ctx, from.units(), limit) })
+	asking.Go(func() { s = from.survey(ctx, limit) })
+	asking.Go(func() { journals = from.onMachines(ctx, fmt.Sprintf(journalScript, c.lines), limit) })
+	asking.Go(func() { hosts = from.onMachines(ctx, hostScript, limit) })
+	asking.Wait()
+
+	d := from.diagnose(answers, limit)
 	for _, unit := range slices.Concat(d.Unanswered, s.Unanswered) {
 		missing = append(missing, unit.Error)
 	}
@@ -113,8 +127,8 @@ func (c *collectCommand) gather(ctx context.Context, from cluster, a *archive) (
 	}
 	a.addText("debug-log.txt", log)
 
-	missing = append(missing, c.addFromMachines(ctx, from, a, "journal.txt", fmt.Sprintf(journalScript, c.lines))...)
-	missing = append(missing, c.addFromMachines(ctx, from, a, "host.txt", hostScript)...)
+	missing = append(missing, addFromMachines(from, a, "journal.txt", journals)...)
+	missing = append(missing, addFromMachines(from, a, "host.txt", hosts)...)
 
 	summary := fmt.Sprintf("Model %s (%s), read at %s.\n\n", from.Model(), from.Model().UUID, a.time.Format(time.RFC3339))
 	for _, unit := range from.status.Units() {
@@ -137,19 +151,25 @@ func addExplanation(a *archive, answer model.Result) {
 	}
 }
 
-// addFromMachines stores what a script prints on each machine, and returns the failures.
-func (c *collectCommand) addFromMachines(ctx context.Context, from cluster, a *archive, name, script string) (missing []string) {
+// onMachines runs a script once on each machine.
+func (c cluster) onMachines(ctx context.Context, script string, limit time.Duration) []model.Result {
 	// A unit runs it, because Juju runs a machine's own commands without root.
 	var units, machines []string
-	for _, unit := range from.units() {
+	for _, unit := range c.units() {
 		if canAnswer(unit) && !slices.Contains(machines, unit.Machine) {
 			units, machines = append(units, unit.Name), append(machines, unit.Machine)
 		}
 	}
-	ctx, cancel := withLimit(ctx, c.timeout.Duration)
+	ctx, cancel := withLimit(ctx, limit)
 	defer cancel()
-	for i, result := range from.Exec(ctx, units, script) {
-		file := path.Join("machines", strings.ReplaceAll(machines[i], "/", "-"), name)
+	return c.Exec(ctx, units, script)
+}
+
+// addFromMachines stores what a script printed on each machine, and returns the failures.
+func addFromMachines(from cluster, a *archive, name string, results []model.Result) (missing []string) {
+	for _, result := range results {
+		unit, _ := from.status.Unit(result.Unit)
+		file := path.Join("machines", strings.ReplaceAll(unit.Machine, "/", "-"), name)
 		if result.Err != nil {
 			missing = append(missing, fmt.Sprintf("%s: %v", file, result.Err))
 		} else {

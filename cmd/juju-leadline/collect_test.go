@@ -59,8 +59,12 @@ func TestCollectTakesWhatItCanAndNoSecret(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const chatter = `started with password="hunter2" on port 80`
 		dir := t.TempDir()
-		controller{{name: "k8s", workers: 2, silent: "worker/1", chatter: chatter, cause: always(noTraffic().WithDetail(chatter))}}.
-			run(t, dir, "collect").expect(t, 0, "Reading model home:admin/k8s", "WARNING machines/2/journal.txt", "Wrote leadline-k8s-20000101-000000.tar.gz")
+		got := controller{{name: "k8s", workers: 2, silent: "worker/1", chatter: chatter, cause: always(noTraffic().WithDetail(chatter))}}.
+			run(t, dir, "collect")
+		got.expect(t, 0, "Reading model home:admin/k8s", "WARNING machines/2/journal.txt", "Wrote leadline-k8s-20000101-000000.tar.gz")
+		if got.took != answerLimit {
+			t.Errorf("one silent machine cost %s", got.took)
+		}
 
 		files := unpack(t, filesIn(t, dir)[0])
 		want := []string{

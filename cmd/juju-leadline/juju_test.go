@@ -34,6 +34,8 @@ type fakeModel struct {
 	// silent is a unit that never answers, and refusal what every task gets.
 	silent  string
 	refusal error
+	// firstRelease is a unit whose explain takes no parameter, and always gives its JSON.
+	firstRelease string
 	// dropAt, if set, is when the connection breaks, once.
 	dropAt time.Duration
 	// chatter is in every log and setting.
@@ -114,7 +116,7 @@ func (m *fakeModel) answer(ctx context.Context, units []string, values func(unit
 }
 
 func (m *fakeModel) RunActionOn(ctx context.Context, units []string, name string, params model.Params) []model.Result {
-	return m.answer(ctx, units, func(unit string) map[string]string {
+	results := m.answer(ctx, units, func(unit string) map[string]string {
 		if recipient, ok := params[handover.Param].(string); ok {
 			who := fmt.Sprint(name, ":", params["name"])
 			kubeconfig, _ := kube.Kubeconfig(m.name, api.Cluster{Server: "https://" + m.name}, api.AuthInfo{Token: who})
@@ -135,8 +137,15 @@ func (m *fakeModel) RunActionOn(ctx context.Context, units []string, name string
 			flags.Do(g, "worker.started", func(context.Context) error { return nil }, network)
 		})
 		data, _ := json.Marshal(flags.Outcome{Flags: report, Cause: cause})
+		if params["full"] != true && unit != m.firstRelease {
+			return map[string]string{"flags": report.String()}
+		}
 		return map[string]string{"json": string(data), "flags": report.String(), "settings.kubelet": m.chatter}
 	})
+	if old := slices.Index(units, m.firstRelease); old >= 0 && len(params) > 0 {
+		results[old] = model.Result{Unit: m.firstRelease, Err: errors.New(`validation failed: additional property "full" is not allowed`)}
+	}
+	return results
 }
 
 func (m *fakeModel) Exec(ctx context.Context, units []string, _ string) []model.Result {

@@ -17,7 +17,7 @@ import (
 func sampleModels() controller {
 	return controller{
 		{name: "well", workers: 2},
-		{name: "cut", workers: 20, cause: always(noTraffic())},
+		{name: "cut", workers: 20, cause: always(noTraffic()), firstRelease: "worker/3"},
 		{name: "off", workers: 2, silent: "worker/1"},
 		{name: "theirs", workers: 2, cause: always(noTraffic()), refusal: errors.New("permission denied")},
 		{name: "shop", foreign: true},
@@ -37,7 +37,8 @@ func TestExitCodes(t *testing.T) {
 		"why -m cut":                       {1, "1 root cause"},
 		"-m cut why":                       {1, "1 root cause"},
 		"matrix --model=cut":               {1, "6443/tcp from worker/0 to master/0"},
-		"why -m off":                       {1, "machine 2 does not answer"},
+		"why -m off":                       {1, "blocked: machine 2 does not answer"},
+		"why -m off --timeout 1s":          {1, "waiting: machine 2 does not answer"},
 		"matrix -m off":                    {1, "worker/1: no answer within 30s"},
 		"why -moff --timeout 5":            {1, "no answer within 5s"},
 		"why -m theirs":                    {1, "blocked: no traffic"},

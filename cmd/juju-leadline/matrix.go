@@ -34,7 +34,7 @@ type survey struct {
 
 func (c cluster) survey(ctx context.Context, limit time.Duration) survey {
 	units := slices.DeleteFunc(c.units(), func(unit model.Unit) bool { return unit.Charm == layout.Integrator.Charm() })
-	answers := c.ask(ctx, units, "check-network", limit)
+	answers := c.ask(ctx, units, "check-network", nil, limit)
 	s := survey{Model: c.Model()}
 	var probes []agentapi.Probe
 	for _, unit := range units {

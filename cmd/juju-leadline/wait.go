@@ -62,7 +62,7 @@ func (w *waitCommand) Run(console *cmd.Context) error {
 			return verdict
 		}
 		troubled := slices.DeleteFunc(c.units(), func(unit model.Unit) bool { return unit.State == model.Active })
-		d := c.diagnose(c.explain(console, troubled, answerLimit))
+		d := c.diagnose(c.explain(console, troubled, answerLimit), answerLimit)
 		if verdict != nil && d.allWell() && ctx.Err() == nil {
 			// The cause went away just as the units were asked for it.
 			clear(p.stuckSince)

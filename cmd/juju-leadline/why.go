@@ -26,13 +26,25 @@ unless every unit is active.`,
 }
 
 func (c cluster) why(ctx context.Context, limit time.Duration) diagnosis {
-	return c.diagnose(c.explain(ctx, c.units(), limit))
+	return c.diagnose(c.explain(ctx, c.units(), limit), limit)
 }
 
 // explain asks units for their flags. It spares one whose hook has failed, since
 // Juju's word on that is the cause whatever the flags say.
 func (c cluster) explain(ctx context.Context, units []model.Unit, limit time.Duration) map[string]model.Result {
-	return c.ask(ctx, slices.DeleteFunc(units, func(unit model.Unit) bool { return unit.State == model.Error || !canAnswer(unit) }), "explain", limit)
+	units = slices.DeleteFunc(units, func(unit model.Unit) bool { return unit.State == model.Error || !canAnswer(unit) })
+	answers := c.ask(ctx, units, "explain", model.Params{"full": true}, limit)
+	// The first release's charms refuse the parameter, and answer in full without it.
+	refused := slices.DeleteFunc(units, func(unit model.Unit) bool {
+		err := answers[unit.Name].Err
+		return err == nil || errors.Is(err, errNoAnswer)
+	})
+	for name, answer := range c.ask(ctx, refused, "explain", nil, limit) {
+		if _, whole := answer.Values["json"]; whole || answer.Err != nil {
+			answers[name] = answer
+		}
+	}
+	return answers
 }
 
 // diagnosis is the report of why and of wait.
@@ -46,8 +58,8 @@ type diagnosis struct {
 	Unanswered []unanswered `json:"unanswered,omitempty"`
 }
 
-// diagnose folds the answers to explain, and the status of the units that gave none.
-func (c cluster) diagnose(answers map[string]model.Result) diagnosis {
+// diagnose folds the answers to explain, and the status of the units that gave none within the limit.
+func (c cluster) diagnose(answers map[string]model.Result, limit time.Duration) diagnosis {
 	d := diagnosis{Model: c.Model()}
 	var accounts []findings.Account
 	for _, unit := range c.units() {
@@ -58,6 +70,7 @@ func (c cluster) diagnose(answers map[string]model.Result) diagnosis {
 				account.Outcome = &outcome
 			} else {
 				account.Silent = errors.Is(err, errNoAnswer)
+				account.MayBeBusy = limit < answerLimit || c.atWork(unit.Machine, answers)
 				d.Unanswered = append(d.Unanswered, unanswered{Unit: unit.Name, Error: err.Error()})
 			}
 		}
@@ -74,6 +87,13 @@ func (c cluster) diagnose(answers map[string]model.Result) diagnosis {
 	}
 	d.Units, d.Active = len(accounts), len(accounts)-len(held)
 	return d
+}
+
+// atWork reports whether some unit on a machine has answered, or runs a hook, which holds the machine's lock.
+func (c cluster) atWork(machine string, answers map[string]model.Result) bool {
+	return slices.ContainsFunc(c.status.Units(), func(unit model.Unit) bool {
+		return unit.Machine == machine && (unit.Agent == model.Executing || answers[unit.Name].Values != nil)
+	})
 }
 
 func (d diagnosis) allWell() bool { return d.Units > 0 && d.Active == d.Units }

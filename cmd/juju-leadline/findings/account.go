@@ -7,6 +7,7 @@ import (
 	"leadline/cmd/juju-leadline/model"
 	"leadline/lib/base/flags"
 	"leadline/lib/base/reason"
+	"leadline/lib/machine/diagnose"
 )
 
 // The causes that a unit cannot report itself.
@@ -17,7 +18,7 @@ const (
 	CodeAgentLost reason.Code = "agent-lost"
 	// CodeHookFailed is a hook that ended in an error.
 	CodeHookFailed reason.Code = "hook-failed"
-	// CodeUnitSilent is a unit that looks active and does not answer.
+	// CodeUnitSilent is a unit that Juju takes for connected, and that does not answer.
 	CodeUnitSilent reason.Code = "unit-silent"
 )
 
@@ -29,6 +30,8 @@ type Account struct {
 	Outcome *flags.Outcome
 	// Silent is whether the unit was asked, and the time ran out.
 	Silent bool
+	// MayBeBusy is whether a hook on its machine, or too short a wait, could explain that.
+	MayBeBusy bool
 }
 
 // trouble is one reason of one unit.
@@ -82,7 +85,10 @@ func (a Account) seenByJuju() *reason.Reason {
 			WithFix("check that it is on and reaches the controller")
 	case unit.State == model.Error:
 		return reason.Blocked(CodeHookFailed, "%s", unit.Message).WithFix("read juju debug-log --replay --include %s", unit.Name)
-	case unit.State == model.Active && a.Silent:
+	case a.Silent && !a.MayBeBusy:
+		return reason.Blocked(CodeUnitSilent, "machine %s does not answer, and seems to be off", unit.Machine).
+			WithFix("start it, or check that it reaches the controller")
+	case a.Silent && unit.State == model.Active:
 		return reason.Waiting(CodeUnitSilent, "machine %s does not answer through Juju", unit.Machine).
 			WithFix("check that it is on, and that no hook is stuck there")
 	case unit.State == model.Active:
@@ -92,6 +98,26 @@ func (a Account) seenByJuju() *reason.Reason {
 	default:
 		return &reason.Reason{Level: reason.LevelWaiting, Summary: cmp.Or(unit.Message, "no status yet")}
 	}
+}
+
+// missedMachines returns those from which some unit's probes get no answer.
+func missedMachines(accounts []Account) map[string]bool {
+	machineOf := map[string]string{}
+	for _, account := range accounts {
+		machineOf[account.Unit.Name] = account.Unit.Machine
+	}
+	missed := map[string]bool{}
+	for _, account := range accounts {
+		if account.Outcome == nil {
+			continue
+		}
+		for _, flag := range account.Outcome.Flags {
+			if flag.Reason != nil && flag.Reason.Code == diagnose.CodePeerDown {
+				missed[machineOf[unitName.FindString(flag.Reason.Summary)]] = true
+			}
+		}
+	}
+	return missed
 }
 
 // chainFrom returns a flag and those that are down and depend on it. It follows

@@ -52,7 +52,10 @@ var (
 func Fold(accounts []Account) []Finding {
 	var troubles []trouble
 	causes := map[string]*reason.Reason{}
+	missed := missedMachines(accounts)
 	for _, account := range accounts {
+		// Juju goes on showing the hook in which a machine lost power.
+		account.MayBeBusy = account.MayBeBusy && !missed[account.Unit.Machine]
 		own := account.troubles()
 		if len(own) > 0 && own[0].cause.Level != reason.LevelNote {
 			causes[account.Unit.Name] = own[0].cause

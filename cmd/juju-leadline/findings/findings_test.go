@@ -55,6 +55,10 @@ func TestFold(t *testing.T) {
 	waitsFor := func(unit string) *reason.Reason { return reason.Waiting("peer", "%s is blocked: something", unit) }
 	silent := shows("worker/0", "1", model.Active, model.Idle, "ready")
 	silent.Silent = true
+	busy := silent
+	busy.MayBeBusy = true
+	stale := silent
+	stale.Unit.State = model.Waiting
 	unprovided := shows("worker/0", "1", model.Waiting, model.Allocating, "waiting for machine")
 	unprovided.Machine = model.Machine{ID: "1", Failure: "quota exceeded"}
 
@@ -109,9 +113,18 @@ func TestFold(t *testing.T) {
 			[]Account{shows("a/0", "0", model.Blocked, model.Idle, "no route"), shows("a/1", "1", model.Blocked, model.Idle, "no route")},
 			[]string{"blocked [] [a/0 a/1] []"},
 		},
-		"a failed hook": {[]Account{shows("a/0", "0", model.Error, model.Idle, "hook failed")}, []string{"blocked [hook-failed] [a/0] []"}},
-		"no answer":     {[]Account{silent}, []string{"waiting [unit-silent] [worker/0] []"}},
-		"no machine":    {[]Account{unprovided}, []string{"blocked [machine-failed] [worker/0] []"}},
+		"a failed hook":       {[]Account{shows("a/0", "0", model.Error, model.Idle, "hook failed")}, []string{"blocked [hook-failed] [a/0] []"}},
+		"no answer":           {[]Account{silent}, []string{"blocked [unit-silent] [worker/0] []"}},
+		"off while it waited": {[]Account{stale}, []string{"blocked [unit-silent] [worker/0] []"}},
+		"a long hook":         {[]Account{busy}, []string{"waiting [unit-silent] [worker/0] []"}},
+		"off in a hook, with what that costs": {
+			[]Account{
+				busy, says("master/0", reason.Note("peer-down", "worker/0 10.0.0.2 answers neither")),
+				says("etcd/0", reason.Note("etcd-no-spare", "etcd has no spare voter")),
+			},
+			[]string{"blocked [unit-silent] [worker/0] []", "active [etcd-no-spare] [etcd/0] []"},
+		},
+		"no machine": {[]Account{unprovided}, []string{"blocked [machine-failed] [worker/0] []"}},
 	} {
 		if diff := cmp.Diff(test.want, outline(Fold(test.accounts))); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)

@@ -135,3 +135,33 @@ network: three SYNs lost
 		t.Error(diff)
 	}
 }
+
+func TestAnswerLeadsWithTheCause(t *testing.T) {
+	cause := reason.Blocked("no-traffic", "no traffic").WithFix("allow it").WithDetail("three SYNs\tlost \n\nno ICMP")
+	report := flags.Report{
+		{Name: "metrics", Up: true, Reason: reason.Note("starting", "starting").Quietly()},
+		{Name: "host", Up: true, Reason: reason.Note("ignored", "ignoring mtu")},
+		{Name: "network", Reason: reason.Waiting("probing", "before the cloud was asked")},
+		{Name: "kubelet", HeldBy: []string{"network"}},
+		{Name: "disk", Reason: reason.Blocked("disk-full", "full")},
+		{Name: "images", Reason: reason.Blocked("disk-full", "full")},
+	}
+	const want = `Blocked until you act: no traffic
+  To do:    allow it
+  Evidence: three SYNs lost
+            no ICMP
+  Look up:  no-traffic, in docs/troubleshooting.md
+
+Also, perhaps as a result: full
+  Look up:  disk-full, in docs/troubleshooting.md
+
+Note: ignoring mtu
+  Look up:  ignored, in docs/troubleshooting.md
+`
+	if diff := cmp.Diff(want, flags.Outcome{Flags: report, Cause: cause}.Answer()); diff != "" {
+		t.Error(diff)
+	}
+	if got := (flags.Outcome{Flags: report[:1]}).Answer(); got != "Nothing is wrong.\n" {
+		t.Errorf("an active unit answers %q", got)
+	}
+}

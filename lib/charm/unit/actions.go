@@ -12,7 +12,6 @@ import (
 	"leadline/lib/base/disk"
 	"leadline/lib/base/display"
 	"leadline/lib/juju"
-	"leadline/lib/machine/supervisor"
 )
 
 // Action is what `juju run` does. An error fails the action with its text.
@@ -65,22 +64,6 @@ func (u *Unit) perform(ctx context.Context, charm Charm) (juju.Results, error) {
 	if action.Reconcile {
 		_, reconcileErr := u.reconcile(ctx, charm)
 		err = errors.Join(err, reconcileErr)
-	}
-	return results, err
-}
-
-func (u *Unit) explain(ctx context.Context, charm Charm) (juju.Results, error) {
-	outcome, err := u.reconcile(ctx, charm)
-	if err != nil {
-		return nil, err
-	}
-	data, err := json.Marshal(outcome)
-	results := juju.Results{"flags": outcome.Flags.String(), "json": string(data)}
-	if outcome.Cause != nil {
-		results["cause"] = outcome.Cause.Error()
-	}
-	for name, settings := range supervisor.Settings(u.Paths) {
-		results["settings."+name] = settings
 	}
 	return results, err
 }

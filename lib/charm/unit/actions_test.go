@@ -2,11 +2,15 @@ package unit_test
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/flags"
+	"leadline/lib/base/options"
+	"leadline/lib/base/reason"
 	"leadline/lib/juju/jujutest"
 	"leadline/lib/machine/diagnose"
 )
@@ -25,6 +29,11 @@ func TestExplain(t *testing.T) {
 	run := c.client.Act("explain", nil)
 	wantResult(t, run, "cause", noTraffic)
 	wantResult(t, run, "flags", "held by network.reachable")
+	wantResult(t, run, "answer", "Blocked until you act: no traffic to")
+	if names := slices.Sorted(maps.Keys(run.Results)); !slices.Equal(names, []string{"answer", "cause", "flags"}) {
+		t.Errorf("juju run would print %q", names)
+	}
+	run = c.client.Act("explain", jujutest.Values{"full": true})
 	var outcome flags.Outcome
 	if err := json.Unmarshal([]byte(run.Results["json"]), &outcome); err != nil {
 		t.Fatal(err)
@@ -33,6 +42,21 @@ func TestExplain(t *testing.T) {
 		t.Errorf("got %s", run.Results["json"])
 	}
 	wantResult(t, c.server.Act("explain", nil), "settings.kube-apiserver", "--max-pods=110")
+}
+
+func TestExplainLeavesSettingsOutOnlyWhereTheyHideAFix(t *testing.T) {
+	c := running(t)
+	c.server.Agent.Host = []*reason.Reason{reason.Blocked("disk-full", "full")}
+	run := c.server.Act("explain", nil)
+	wantResult(t, run, "answer", "full=true")
+	if settings, shown := run.Results["settings.kube-apiserver"]; shown {
+		t.Errorf("a blocked unit shows %q", settings)
+	}
+	wantResult(t, c.server.Act("explain", jujutest.Values{"full": true}), "settings.kube-apiserver", "--max-pods=110")
+	for _, cause := range []*reason.Reason{reason.Waiting("slow", "slow"), reason.Blocked(options.CodeInvalid, "bad option")} {
+		c.server.Agent.Host = []*reason.Reason{cause}
+		wantResult(t, c.server.Act("explain", nil), "settings.kube-apiserver", "--max-pods=110")
+	}
 }
 
 func TestCheckNetwork(t *testing.T) {
