@@ -48,6 +48,10 @@ func TestCorePlugin(t *testing.T) {
 		t.Errorf("as a plugin of juju it printed:\n%s", out)
 	}
 	c.checkCollect()
+	c.wantIn(c.run(master, "explain")["answer"], "Nothing is wrong")
+	if message := c.unit(master).Message; strings.Contains(message, "metrics-server") {
+		t.Errorf("a normal deployment ends on %q", message)
+	}
 
 	c.fault("overlay-port")
 	c.waitStatus("kubernetes-worker/0", model.Blocked, 30*time.Second, "4789/udp")
@@ -55,6 +59,10 @@ func TestCorePlugin(t *testing.T) {
 	c.must(json.Unmarshal([]byte(c.plugin("why --format json", 1)), &why))
 	if len(why.Findings) != 1 || why.Findings[0].Code != "overlay-filtered" {
 		t.Errorf("got %+v, want overlay-filtered alone", why.Findings)
+	}
+	printed := c.juju("run", worker0, "explain")
+	if !strings.Contains(printed, "answer: |\n  Blocked until you act: 4789/udp") || strings.Contains(printed, `{"`) || strings.Count(printed, "\n") > 70 {
+		t.Errorf("explain lacks the cause, or buries it:\n%s", printed)
 	}
 	c.plugin("matrix", 1, "4789/udp from kubernetes-worker/0 to kubernetes-master/0")
 	c.plugin("wait --patience 2s", 1, "allow it between all nodes", "partners.reachable > cni.available", "kubernetes-worker/0 has been blocked")

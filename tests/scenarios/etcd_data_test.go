@@ -40,6 +40,7 @@ func etcdFillsUp(c *cluster) {
 	c.wantIn(c.run("etcd/1", "alarm-list")["alarms"], "NOSPACE alarm on etcd/")
 	c.run("etcd/1", "compact")
 	c.wantIn(c.run("etcd/1", "defrag")["members"], "etcd/0", "etcd/1", "etcd/2")
+	c.waitStatus("etcd/1", model.Blocked, unhurried, "with room again", "juju run etcd/1 alarm-disarm")
 	c.run("etcd/1", "alarm-disarm")
 	c.waitMembers(0, 1, 2)
 	c.on(2, "etcdctl del filler && etcdctl put writable yes")

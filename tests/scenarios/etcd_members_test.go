@@ -74,6 +74,7 @@ func (c *cluster) waitMembers(machines ...lab.ID) {
 }
 
 func etcdGrows(c *cluster) {
+	defer c.forbidMessages("yet to start the cluster", "down: ", "no spare voter")()
 	c.fault("etcd-peer-port", 1)
 	c.juju("add-unit", "etcd", "--to", "1")
 	c.waitStatus("etcd/1", model.Blocked, unhurried, "from etcd/0, 2380/tcp to etcd/1 10.77.0.12 is dropped")

@@ -5,6 +5,7 @@ package scenarios
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -91,6 +92,7 @@ func (c *cluster) rollTo(flag string) {
 func TestHARestartsOneMasterAtATime(t *testing.T) {
 	c := ha(t)
 	mostDown := c.countDown(2 * time.Second)
+	defer c.forbidMessages("6443/tcp", "firewall")()
 	c.rollTo("event-ttl=2h")
 	scheduler := c.pids(1, "kube-scheduler")
 	c.run("kubernetes-master/1", "restart")
@@ -199,6 +201,13 @@ func TestHALosesTheLeadersMachine(t *testing.T) {
 			t.Errorf("the acknowledged %s is lost", name)
 		}
 	}
+	c.waitStatus(etcdUnit(survivor), model.Active, unhurried, "no spare voter: bring back or replace what is down")
+	c.plugin("why --timeout 15s", 1, "blocked: ", "machine "+victim.String(), "etcd has no spare voter")
+	began := time.Now()
+	c.plugin("collect --timeout 15s -o "+filepath.Join(t.TempDir(), "collected.tar.gz"), 0, "Wrote")
+	if took := time.Since(began); took >= 30*time.Second {
+		t.Errorf("collect took %s, so it waited more than once for the machine that is off", took)
+	}
 	c.powerOn(victim)
 	c.wantReadyNodes("machine-0", "machine-1", "machine-2", "machine-3", "machine-4")
 	c.waitActive()
@@ -209,7 +218,7 @@ func TestHAMastersNameLostQuorum(t *testing.T) {
 	c.powerOff(0)
 	c.powerOff(1)
 	c.waitStatus("etcd/2", model.Blocked, unhurried, "quorum is lost without etcd/0, etcd/1")
-	c.waitStatus("kubernetes-master/2", model.Waiting, unhurried, "etcd/2 is blocked: quorum is lost")
+	c.waitStatus("kubernetes-master/2", model.Waiting, unhurried, "etcd/2 is blocked: quorum is lost", "juju run etcd/2 rebuild")
 	c.powerOn(0)
 	c.powerOn(1)
 	c.waitActive()
