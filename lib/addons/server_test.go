@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -203,6 +204,9 @@ func (s *server) write(r *http.Request, resource, namespace string) any {
 	} else if old != nil {
 		object.SetUID(old.GetUID())
 		object.SetDeletionTimestamp(old.GetDeletionTimestamp())
+		if object.SetResourceVersion(old.GetResourceVersion()); key != widgetCRD && reflect.DeepEqual(object, old) {
+			return old
+		}
 	} else if r.Method == http.MethodPut {
 		return notFound(resource, object.GetName())
 	}

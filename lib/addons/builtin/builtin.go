@@ -82,7 +82,7 @@ func (a Addon) Run(ctx context.Context, c Cluster, newKubelet bool) error {
 	}
 	if newKubelet && !a.Essential {
 		c.Unit.Retry() // Nothing waits for it, so it does not hold up the hook that makes the master active.
-		return reason.Note(a.note, "%s has no pod yet", a.Name)
+		return reason.Note(a.note, "%s has no pod yet", a.Name).Quietly()
 	}
 	image, err := c.image(ctx, a.Name, a.System, func(running corev1.Container) string { return running.Image })
 	if err != nil {

@@ -281,6 +281,43 @@ func TestNodeMirrorsItsUnitsStatus(t *testing.T) {
 	}
 }
 
+func TestLateNewsDoesNotUndoWhatANodeHasSaid(t *testing.T) {
+	c := setUp(t)
+	worker, earlier := c.applicant("worker/0", "one", "10.77.0.12"), c.Now.Truncate(time.Second)
+	worker.Cause, worker.Since = reason.Blocked("no-traffic", "cut off"), earlier
+	c.sync(worker)
+	if err := kube.ShowVerdict(t.Context(), c.api, c.node("one"), kube.Verdict(nil, earlier.Add(time.Second))); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse} {
+		if c.sync(worker); kube.Condition(c.node("one"), kube.VerdictCondition).Status != want {
+			t.Errorf("with a cause from %s the condition is not %s", worker.Since.Sub(earlier), want)
+		}
+		worker.Since = earlier.Add(2 * time.Second)
+	}
+}
+
+func TestADeletedNodeGetsItsSubnetBackIfThatIsFree(t *testing.T) {
+	for others, want := range map[string]string{"10.244.2.0/24": "10.244.1.0/24", "10.244.1.0/24": "", "": ""} {
+		c := setUp(t)
+		c.Cluster.PodRange = netip.MustParsePrefix("10.244.0.0/16")
+		workers := []Applicant{c.applicant("worker/0", "one", "10.77.0.12"), c.applicant("worker/1", "two", "10.77.0.13")}
+		give := func(name, subnet string) {
+			node := c.node(name)
+			node.Spec.PodCIDR = subnet
+			must(c.api.CoreV1().Nodes().Update(t.Context(), node, metav1.UpdateOptions{}))
+		}
+		c.sync(workers...)
+		give("one", "10.244.1.0/24")
+		c.sync(workers...)
+		must(0, c.api.CoreV1().Nodes().Delete(t.Context(), "one", metav1.DeleteOptions{}))
+		give("two", others)
+		if c.sync(workers...); c.node("one").Spec.PodCIDR != want {
+			t.Errorf("beside %q it gets %q, want %q", others, c.node("one").Spec.PodCIDR, want)
+		}
+	}
+}
+
 func TestNewerRecordBlocksAndIsLeftAlone(t *testing.T) {
 	c := setUp(t)
 	must(c.api.CoreV1().ConfigMaps(Namespace).Create(t.Context(), &corev1.ConfigMap{
