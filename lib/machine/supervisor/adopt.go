@@ -17,16 +17,16 @@ import (
 // outdated is a record's sum that no settings have.
 const outdated = "outdated"
 
-// load returns a service's job. It writes a damaged record anew from what runs.
+// load returns a service's job. It writes a damaged or deleted record anew from what runs.
 func (s *Supervisor) load(ctx context.Context, service Service) (*job, error) {
 	file := recordFile(s.Paths, service.Name)
-	r, _, err := stored.Load[record](file)
-	if stored.Damaged(err) {
+	r, found, err := stored.Load[record](file)
+	if stored.Damaged(err) || !found && err == nil && served.On(s.Paths, service.Name) {
 		if r, err = s.adopt(ctx, service); err == nil {
 			err = stored.Save(file, r)
 		}
 	}
-	r.Health = cmp.Or(r.Health, service.Health)
+	r.Health, r.NoTurns = cmp.Or(r.Health, service.Health), service.Permit == nil
 	return &job{Service: service, record: r}, err
 }
 

@@ -36,6 +36,9 @@ func lastErrorAbout(lines, wanted []string) string {
 // logSince reads all that Pebble keeps, which is a service's last 100 KiB.
 func (p Pebble) logSince(ctx context.Context, name string, since time.Time) []string {
 	const all = -1
+	if !p.listens(ctx) {
+		return nil
+	}
 	since = since.Truncate(time.Millisecond) // As Pebble does.
 	lines, _ := call(ctx, p, callTimeout, func(c *client.Client) (lines []string, err error) {
 		err = c.Logs(&client.LogsOptions{Services: []string{name}, N: all, WriteLog: func(entry client.LogEntry) error {

@@ -23,6 +23,8 @@ import (
 const (
 	callTimeout   = 10 * time.Second
 	changeTimeout = 30 * time.Second
+	// backoffLimit is the longest that Pebble waits before it starts a process again.
+	backoffLimit = 5 * time.Second
 )
 
 // Pebble is the Daemon on a real machine: one Pebble, shared by the machine's
@@ -42,12 +44,14 @@ type layerService struct {
 	BackoffLimit string            `yaml:"backoff-limit,omitempty"`
 }
 
+func (p Pebble) socket() string { return p.Paths.Pebble(".pebble.socket") }
+
 // call bounds a call of Pebble's client, which takes no context.
 func call[T any](ctx context.Context, p Pebble, timeout time.Duration, do func(*client.Client) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var none T
-	pebble, err := client.New(&client.Config{Socket: p.Paths.Pebble(".pebble.socket"), DisableKeepAlive: true})
+	pebble, err := client.New(&client.Config{Socket: p.socket(), DisableKeepAlive: true})
 	if err != nil {
 		return none, err
 	}
@@ -70,15 +74,10 @@ func call[T any](ctx context.Context, p Pebble, timeout time.Duration, do func(*
 func (p Pebble) Restart(ctx context.Context, processes ...Process) error {
 	var names []string
 	for _, process := range processes {
-		data, err := p.addLayer(ctx, process.Name, layerService{
-			Override: "replace", Startup: "enabled", Command: quote(process.Command), Environment: process.Env,
-			BackoffDelay: "1s", BackoffLimit: "5s",
-		})
-		if err != nil {
+		if err := p.addLayer(ctx, process.Name, serviceOf(process)); err != nil {
 			return err
 		}
-		// Pebble keeps added layers in memory only.
-		if err := disk.Write(p.layerFile(process.Name), data, disk.Private); err != nil {
+		if err := p.Keep(process); err != nil {
 			return err
 		}
 		names = append(names, process.Name)
@@ -86,6 +85,30 @@ func (p Pebble) Restart(ctx context.Context, processes ...Process) error {
 	// Pebble ends the change a second after the start. With no old process to mistake for the new, that need not be awaited.
 	fresh := p.all(ctx, Stopped, names)
 	return p.change(ctx, (*client.Client).Restart, names, func() bool { return fresh && p.all(ctx, Running, names) })
+}
+
+func serviceOf(process Process) layerService {
+	return layerService{
+		Override: "replace", Startup: "enabled", Command: quote(process.Command), Environment: process.Env,
+		BackoffDelay: "1s", BackoffLimit: backoffLimit.String(),
+	}
+}
+
+// Keep implements Daemon. Pebble keeps added layers in memory only.
+func (p Pebble) Keep(process Process) error {
+	data, err := yaml.Marshal(layer{Services: map[string]layerService{process.Name: serviceOf(process)}})
+	if err != nil {
+		return err
+	}
+	return disk.Write(p.layerFile(process.Name), data, disk.Private)
+}
+
+// Layers returns the files from which Pebble starts the unit's programs at boot.
+func (p Pebble) Layers() (files []string) {
+	for _, name := range names(p.Paths) {
+		files = append(files, p.layerFile(name))
+	}
+	return files
 }
 
 // Bounce restarts a running service as it is. One that does not run is left alone.
@@ -113,7 +136,7 @@ func (p Pebble) Stop(ctx context.Context, names ...string) error {
 			return err
 		}
 		// A service cannot leave a running plan, so it is disabled there.
-		if _, err := p.addLayer(ctx, name, layerService{Override: "replace", Startup: "disabled", Command: "/bin/false"}); err != nil {
+		if err := p.addLayer(ctx, name, layerService{Override: "replace", Startup: "disabled", Command: "/bin/false"}); err != nil {
 			return err
 		}
 	}
@@ -128,14 +151,15 @@ func (p Pebble) Kill(ctx context.Context, name string) {
 	})
 }
 
-func (p Pebble) addLayer(ctx context.Context, name string, service layerService) ([]byte, error) {
+func (p Pebble) addLayer(ctx context.Context, name string, service layerService) error {
 	data, err := yaml.Marshal(layer{Services: map[string]layerService{name: service}})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return call(ctx, p, callTimeout, func(c *client.Client) ([]byte, error) {
-		return data, c.AddLayer(&client.AddLayerOptions{Combine: true, Label: name, LayerData: data})
+	_, err = call(ctx, p, callTimeout, func(c *client.Client) (struct{}, error) {
+		return struct{}{}, c.AddLayer(&client.AddLayerOptions{Combine: true, Label: name, LayerData: data})
 	})
+	return err
 }
 
 // change waits for a start or a stop, or until it has gone far enough. A process that
@@ -151,7 +175,7 @@ func (p Pebble) change(ctx context.Context, begin func(*client.Client, *client.S
 		return err != nil || change.Ready || enough()
 	})
 	if !ended {
-		return fmt.Errorf("no end to Pebble's change %s: see `pebble tasks %[1]s`", id)
+		return fmt.Errorf("cannot start or stop %s: Pebble has not done so after %s", strings.Join(names, ", "), changeTimeout)
 	}
 	return err
 }
@@ -213,13 +237,15 @@ func (p Pebble) State(ctx context.Context, name string) (State, error) {
 		return Stopped, nil
 	case services[0].Current == client.StatusActive:
 		return Running, nil
+	case services[0].Current == client.StatusBackoff && time.Since(services[0].CurrentSince) > 2*backoffLimit:
+		return Stopped, nil // Pebble never tries again once it has failed to run the program's file.
 	default:
 		return Exited, nil
 	}
 }
 
-// Passes implements Daemon.
-func (Pebble) Passes(ctx context.Context, health Health) bool { return health.Passes(ctx) }
+// Check implements Daemon.
+func (Pebble) Check(ctx context.Context, health Health) error { return health.Check(ctx) }
 
 // Objection implements Daemon. Every program here parses all of its arguments
 // before it acts on --version.

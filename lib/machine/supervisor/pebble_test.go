@@ -122,6 +122,7 @@ func TestHealth(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer listener.Close()
+	go func() { _ = server.Config.Serve(listener) }()
 	for health, want := range map[Health]bool{
 		{URL: server.URL + "/healthz"}: true, {URL: server.URL + "/other"}: false, {Socket: socket}: true, {Socket: socket + "x"}: false, {}: false,
 	} {

@@ -25,6 +25,10 @@ type record struct {
 	Relapsed bool `json:"relapsed,omitempty"`
 	// FailingSince is when a program that awaits its turn began to fail every health check.
 	FailingSince time.Time `json:"failing-since,omitzero"`
+	// UnwellSince is when a hook first found it running and unhealthy.
+	UnwellSince time.Time `json:"unwell-since,omitzero"`
+	// NoTurns is set if the service has no Permit, so that the agent may restart it.
+	NoTurns bool `json:"no-turns,omitempty"`
 	// Running are the overrides that the program was started with.
 	Running []Override `json:"running,omitempty"`
 	// Good are the last with which it was healthy.
@@ -56,13 +60,29 @@ func (s *Supervisor) Release(name string) string {
 	return r.StartedAs
 }
 
+// Program is a service as the agent knows it.
+type Program struct {
+	Name   string
+	Health Health
+	// TakesTurns is set if only a hook may restart it, since that needs its Permit.
+	TakesTurns bool
+}
+
+// Programs returns those that a unit runs.
+func Programs(paths layout.Paths) (programs []Program) {
+	for _, name := range names(paths) {
+		if r, found, _ := stored.Load[record](recordFile(paths, name)); found {
+			programs = append(programs, Program{Name: name, Health: r.Health, TakesTurns: !r.NoTurns})
+		}
+	}
+	return programs
+}
+
 // HealthChecks returns the checks of the programs that a unit runs, by name.
 func HealthChecks(paths layout.Paths) map[string]Health {
 	checks := map[string]Health{}
-	for _, name := range names(paths) {
-		if r, found, _ := stored.Load[record](recordFile(paths, name)); found {
-			checks[name] = r.Health
-		}
+	for _, program := range Programs(paths) {
+		checks[program.Name] = program.Health
 	}
 	return checks
 }

@@ -13,12 +13,15 @@ import (
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
+	"leadline/lib/base/repair"
 	"leadline/lib/base/stored"
 )
 
 const (
-	// CodeStarting is a program that runs and is not healthy yet.
+	// CodeStarting is a program that runs and fails its health check.
 	CodeStarting reason.Code = "program-starting"
+	// CodeSilent is a program that is stopped by a signal, or has long given no answer.
+	CodeSilent reason.Code = "program-silent"
 	// CodeCrashLoop is a program that keeps exiting.
 	CodeCrashLoop reason.Code = "crash-loop"
 	// CodeOptionRejected is an option with which a program does not run.
@@ -34,6 +37,8 @@ type Daemon interface {
 	Boot(ctx context.Context, pebbleBinary string) error
 	// Restart starts the processes together, in place of those of the same name.
 	Restart(ctx context.Context, processes ...Process) error
+	// Keep sees to it that a process which was started comes back after a reboot. It restarts nothing.
+	Keep(process Process) error
 	// Stop ends processes for good.
 	Stop(ctx context.Context, names ...string) error
 	// Kill ends a process at once, if it runs. Without a Stop the daemon soon starts it again.
@@ -42,12 +47,14 @@ type Daemon interface {
 	State(ctx context.Context, name string) (State, error)
 	// Started returns a process as it was last started, and when. Both are zero unless it runs.
 	Started(ctx context.Context, name string) (Process, time.Time, error)
-	// Passes runs a health check.
-	Passes(ctx context.Context, health Health) bool
+	// Check runs a health check.
+	Check(ctx context.Context, health Health) error
 	// Objection is what a program says against its arguments, without starting.
 	Objection(ctx context.Context, process Process) string
 	// LastError is the last line of a process's log that reads like an error.
 	LastError(ctx context.Context, name string) string
+	// LastErrorAbout is its last error line since a time that holds any of the words, if any are given.
+	LastErrorAbout(ctx context.Context, name string, since time.Time, words ...string) string
 	// Retire removes the daemon from the machine if no unit uses it any more.
 	Retire(ctx context.Context) error
 }
@@ -81,6 +88,8 @@ type job struct {
 	next      []Override
 	nextFiles []string
 	deferred  error
+	// hung is set if the agent's finding is all that calls for the restart.
+	hung bool
 }
 
 // Ensure makes the services run as described, and returns nil once all are
@@ -124,9 +133,11 @@ func (s *Supervisor) prepare(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	}
-	if sum == j.Sum {
+	j.hung = sum == j.Sum && Hung.On(s.Paths, j.Name) && s.Daemon.Check(ctx, j.record.Health) != nil
+	if sum == j.Sum && !j.hung {
 		j.FailingSince = time.Time{}
-		return write(files) // The program would not come back from a reboot without them.
+		// The program would not come back from a reboot without these.
+		return errors.Join(write(files), s.Daemon.Keep(Process{Name: j.Name, Command: j.Command, Env: j.Env}))
 	}
 	if !reflect.DeepEqual(overrides, j.Good) && overrides != nil {
 		if objection := s.Daemon.Objection(ctx, process); objection != "" {
@@ -135,6 +146,9 @@ func (s *Supervisor) prepare(ctx context.Context, j *job) error {
 		}
 	}
 	if j.deferred = s.permit(ctx, j); j.deferred != nil {
+		if j.hung {
+			j.deferred = awaitsTurn(j.Name, j.deferred)
+		}
 		return nil //nolint:nilerr // The job reports its turn later, and the others go on.
 	}
 	if err := write(files); err != nil {
@@ -174,8 +188,11 @@ func (s *Supervisor) restart(ctx context.Context, jobs ...*job) (restarted bool,
 		if j.process != nil {
 			j.Sum, j.Running, j.record.Health = j.nextSum, j.next, j.Service.Health
 			j.Command, j.Shown, j.StartedAs = j.process.Command, j.nextFiles, j.Release
-			j.process, j.Relapsed, j.FailingSince = nil, false, time.Time{}
-			err = errors.Join(err, stored.Save(recordFile(s.Paths, j.Name), j.record))
+			j.process, j.Relapsed, j.FailingSince, j.UnwellSince = nil, false, time.Time{}, time.Time{}
+			if j.hung {
+				repair.Log{Paths: s.Paths}.Record(repair.Program, j.Name, "%s did not answer, and was restarted", j.Name)
+			}
+			err = errors.Join(err, clearMarks(s.Paths, j.Name), stored.Save(recordFile(s.Paths, j.Name), j.record))
 		}
 	}
 	return true, err
@@ -186,9 +203,10 @@ func (s *Supervisor) restart(ctx context.Context, jobs ...*job) (restarted bool,
 func (s *Supervisor) judge(ctx context.Context, j *job, wait bool) error {
 	var healthy bool
 	var state State
-	var err error
+	var symptom, err error
 	look := func() bool {
-		if healthy = s.Daemon.Passes(ctx, j.record.Health); !healthy {
+		symptom = s.Daemon.Check(ctx, j.record.Health)
+		if healthy = symptom == nil; !healthy {
 			state, err = s.Daemon.State(ctx, j.Name)
 		}
 		return healthy || err != nil || state != Running
@@ -204,16 +222,17 @@ func (s *Supervisor) judge(ctx context.Context, j *job, wait bool) error {
 	switch {
 	case healthy:
 		j.Good, j.Blamed, j.Relapsed, j.FailingSince = j.Running, j.Complaint != "", false, time.Time{}
+		j.UnwellSince = time.Time{}
+		served.Set(s.Paths, j.Name, true)
 		return nil
 	case err != nil:
 		return err
 	case state == Running && !j.Relapsed && j.deferred != nil:
 		return nil //nolint:nilerr // The job reports that it waits for its turn.
 	case state == Running && !j.Relapsed:
-		return reason.Waiting(CodeStarting, "%s runs and is not healthy yet", j.Name).WithDetail("see `pebble logs %s`", j.Name)
+		return s.unwell(ctx, j, symptom)
 	case state == Stopped && !wait:
-		j.Sum = "" // Someone stopped it by hand.
-		return s.retry(ctx, j)
+		return s.revive(ctx, j)
 	}
 	j.Relapsed = true
 	complaint := cmp.Or(s.Daemon.LastError(ctx, j.Name), "no output")
@@ -224,7 +243,18 @@ func (s *Supervisor) judge(ctx context.Context, j *job, wait bool) error {
 	if !j.Blamed {
 		j.Rejected, j.Complaint = nil, "" // It fails without them too.
 	}
-	return reason.Blocked(CodeCrashLoop, "%s keeps exiting: %s", j.Name, complaint).WithDetail("see `pebble logs %s`", j.Name)
+	return reason.Blocked(CodeCrashLoop, "%s keeps exiting: %s", j.Name, complaint).WithDetail("%s", complaint)
+}
+
+// revive starts a program that someone stopped by hand, or that Pebble has given up on.
+func (s *Supervisor) revive(ctx context.Context, j *job) error {
+	ran := served.On(s.Paths, j.Name) // At boot it may only be that Pebble has not got to it.
+	j.Sum = ""
+	err := s.retry(ctx, j)
+	if ran && j.Sum != "" && !j.Relapsed {
+		repair.Log{Paths: s.Paths}.Record(repair.Program, j.Name, "%s had been stopped, and was started again", j.Name)
+	}
+	return err
 }
 
 func (s *Supervisor) retry(ctx context.Context, j *job) error {
@@ -246,7 +276,9 @@ func (j *job) rejection() error {
 }
 
 // Started reports whether the service was started and not stopped since.
-func (s *Supervisor) Started(name string) bool { return disk.Exists(recordFile(s.Paths, name)) }
+func (s *Supervisor) Started(name string) bool {
+	return disk.Exists(recordFile(s.Paths, name)) || served.On(s.Paths, name)
+}
 
 // ChangedAt returns about when the service was last restarted, and the zero time if it does not run.
 func (s *Supervisor) ChangedAt(name string) time.Time {
@@ -261,7 +293,7 @@ func (s *Supervisor) ChangedAt(name string) time.Time {
 func (s *Supervisor) Outdate(services ...string) error {
 	for _, name := range services {
 		r, found, err := stored.Load[record](recordFile(s.Paths, name))
-		if found || stored.Damaged(err) {
+		if found || stored.Damaged(err) || err == nil && served.On(s.Paths, name) {
 			r.Sum = outdated
 			err = stored.Save(recordFile(s.Paths, name), r)
 		}
@@ -283,7 +315,7 @@ func (s *Supervisor) Stop(ctx context.Context, services ...string) error {
 		return err
 	}
 	for _, name := range services {
-		err = errors.Join(err, disk.Remove(recordFile(s.Paths, name)))
+		err = errors.Join(err, clearMarks(s.Paths, name), disk.Remove(recordFile(s.Paths, name)))
 	}
 	return err
 }

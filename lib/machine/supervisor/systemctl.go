@@ -2,9 +2,11 @@ package supervisor
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
+	"strings"
 	"time"
 )
 
@@ -25,6 +27,15 @@ func SystemdRun(ctx context.Context, unit string, args ...string) error {
 
 // flushJournal moves the logs that are in memory to the disk.
 func flushJournal(ctx context.Context) error { return runSystemd(ctx, "journalctl", "--flush") }
+
+// lastLogged returns the last error in a systemd unit's journal.
+func lastLogged(ctx context.Context, unit string) string {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// By this field, unlike with --unit, systemd's own remarks are left out.
+	output, _ := exec.CommandContext(ctx, "journalctl", "_SYSTEMD_UNIT="+unit, "--since=-1min", "--lines=20", "--output=cat", "--quiet").Output()
+	return cmp.Or(lastError(strings.Split(string(output), "\n")), "it logs nothing")
+}
 
 func runSystemd(ctx context.Context, program string, args ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)

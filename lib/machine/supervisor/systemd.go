@@ -2,21 +2,27 @@ package supervisor
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/canonical/pebble/client"
+	"go.yaml.in/yaml/v3"
 
 	"leadline/lib/base/disk"
 	"leadline/lib/base/loop"
+	"leadline/lib/base/reason"
 )
 
 const (
 	unitName = "leadline.service"
 	unitPath = "/etc/systemd/system/" + unitName
+	// wantsPath is the link that starts the unit at boot.
+	wantsPath = "/etc/systemd/system/multi-user.target.wants/" + unitName
 
 	// Pods must outlive Pebble, hence KillMode=process. The price is that a killed
 	// Pebble leaves its services behind, so sweepScript ends those.
@@ -67,7 +73,9 @@ const logindPath = "/etc/systemd/logind.conf.d/10-leadline.conf"
 func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 	binary, sweep := p.Paths.Shared("bin", "pebble"), p.Paths.Shared("bin", "sweep")
 	unit := fmt.Appendf(nil, unitFile, binary, sweep)
-	if disk.Holds(p.Paths.Host(unitPath), unit, disk.Private) && disk.Holds(sweep, []byte(sweepScript), disk.Executable) && p.answers(ctx) {
+	installed := disk.Holds(p.Paths.Host(unitPath), unit, disk.Private) && disk.Holds(sweep, []byte(sweepScript), disk.Executable) &&
+		disk.Holds(p.Paths.Host(logindPath), logindConfig(), disk.Public) && disk.Exists(p.Paths.Host(wantsPath)) && disk.Exists(binary)
+	if installed && p.answers(ctx) {
 		return nil
 	}
 	if !disk.Exists(binary) {
@@ -79,6 +87,7 @@ func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 		os.MkdirAll(p.Paths.Pebble("layers"), disk.Executable),
 		disk.Write(sweep, []byte(sweepScript), disk.Executable),
 		disk.Write(p.Paths.Host(unitPath), unit, disk.Private),
+		p.dropUnreadable(),
 		p.delayShutdown(ctx),
 		p.persistJournal(ctx))
 	if err != nil {
@@ -87,26 +96,63 @@ func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 	if err := Systemctl(ctx, "enable", "--now", unitName); err != nil {
 		return err
 	}
-	if !loop.NewBudget(5*time.Second).Until(ctx, func() bool { return p.answers(ctx) }) {
-		return errors.New("cannot start Pebble: see `journalctl -u leadline`")
+	comesUp := func() bool { return loop.NewBudget(5*time.Second).Until(ctx, func() bool { return p.answers(ctx) }) }
+	if comesUp() {
+		return nil
 	}
-	return nil
+	if p.listens(ctx) {
+		return reason.Waiting(CodeSilent, "Pebble runs and does not answer")
+	}
+	// Only a new Pebble makes a socket that was deleted.
+	if !disk.Exists(p.socket()) && Systemctl(ctx, "restart", unitName) == nil && comesUp() {
+		return nil
+	}
+	return fmt.Errorf("cannot start Pebble: %s", lastLogged(ctx, unitName))
+}
+
+// Files returns what Boot puts on the machine for all of its units, but for Pebble's binary.
+func (p Pebble) Files() []string {
+	return []string{p.Paths.Host(unitPath), p.Paths.Host(wantsPath), p.Paths.Host(logindPath), p.Paths.Shared("bin", "sweep"), p.socket()}
+}
+
+// dropUnreadable deletes the files with which Pebble would refuse to start. Each
+// unit writes its layers again, and Pebble's state holds only what it did in the past.
+func (p Pebble) dropUnreadable() error {
+	files, err := filepath.Glob(p.Paths.Pebble("layers", "*.yaml"))
+	for _, file := range files {
+		if data, unread := os.ReadFile(file); unread == nil && yaml.Unmarshal(data, new(layer)) != nil {
+			err = errors.Join(err, disk.Remove(file))
+		}
+	}
+	state := p.Paths.Pebble(".pebble.state")
+	if data, unread := os.ReadFile(state); unread == nil && !json.Valid(data) {
+		err = errors.Join(err, disk.Remove(state))
+	}
+	return err
+}
+
+func logindConfig() []byte {
+	return fmt.Appendf(nil, "[Login]\nInhibitDelayMaxSec=%.0f\n", ShutdownDelay.Seconds())
 }
 
 // delayShutdown lets kubelet hold a shutdown up. kubelet would set this itself, but it
 // reads the value back before logind has reloaded it, and then gives up for good.
 func (p Pebble) delayShutdown(ctx context.Context) error {
 	const logind = "systemd-logind.service"
-	config := fmt.Appendf(nil, "[Login]\nInhibitDelayMaxSec=%.0f\n", ShutdownDelay.Seconds())
-	if err := disk.Write(p.Paths.Host(logindPath), config, disk.Public); err != nil || !SystemdActive(ctx, logind) {
+	if err := disk.Write(p.Paths.Host(logindPath), logindConfig(), disk.Public); err != nil || !SystemdActive(ctx, logind) {
 		return err
 	}
 	return Systemctl(ctx, "kill", "--signal=HUP", logind)
 }
 
+// listens is asked before a call, since without its socket the client would try again for seconds.
+func (p Pebble) listens(ctx context.Context) bool {
+	conn, err := (&net.Dialer{Timeout: checkTimeout}).DialContext(ctx, "unix", p.socket())
+	return err == nil && conn.Close() == nil
+}
+
 func (p Pebble) answers(ctx context.Context) bool {
-	// Without its socket the client would try again for seconds.
-	if !(Health{Socket: p.Paths.Pebble(".pebble.socket")}).Passes(ctx) {
+	if !p.listens(ctx) {
 		return false
 	}
 	_, err := call(ctx, p, callTimeout, (*client.Client).SysInfo)

@@ -15,7 +15,7 @@ func (s *Supervisor) permit(ctx context.Context, j *job) error {
 	if j.Permit == nil {
 		return nil
 	}
-	if s.Daemon.Passes(ctx, j.record.Health) {
+	if s.Daemon.Check(ctx, j.record.Health) == nil {
 		j.FailingSince = time.Time{}
 		return j.Permit(ctx)
 	}

@@ -1,10 +1,12 @@
 package unittest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"leadline/lib/base/disk"
@@ -21,6 +23,10 @@ type Daemon struct {
 	Exits func(supervisor.Process) string
 	// Unhealthy, if set, says whether a program that runs fails its health check.
 	Unhealthy func(supervisor.Process) bool
+	// Symptom, if set, is how a health check fails.
+	Symptom error
+	// Logged holds each program's last error line.
+	Logged map[string]string
 	// OnStart, if set, is told of each start.
 	OnStart func(supervisor.Process)
 	// Err, if set, fails every call that can fail.
@@ -89,6 +95,9 @@ func (d *Daemon) Restart(_ context.Context, processes ...supervisor.Process) err
 	return nil
 }
 
+// Keep implements supervisor.Daemon.
+func (*Daemon) Keep(supervisor.Process) error { return nil }
+
 // Stop implements supervisor.Daemon. Between hooks it is an operator's `pebble stop`.
 func (d *Daemon) Stop(_ context.Context, names ...string) error {
 	if d.Err != nil {
@@ -140,14 +149,14 @@ func (d *Daemon) Healthy(name string) bool {
 	return d.state(name) == supervisor.Running && (d.Unhealthy == nil || !d.Unhealthy(d.processes[name].Process))
 }
 
-// Passes implements supervisor.Daemon. It knows a program by its check, so each needs its own.
-func (d *Daemon) Passes(_ context.Context, health supervisor.Health) bool {
+// Check implements supervisor.Daemon. It knows a program by its check, so each needs its own.
+func (d *Daemon) Check(_ context.Context, health supervisor.Health) error {
 	for name, check := range d.checks() {
-		if check == health {
-			return d.Healthy(name)
+		if check == health && d.Healthy(name) {
+			return nil
 		}
 	}
-	return false
+	return cmp.Or(d.Symptom, errors.New("connection refused"))
 }
 
 func (d *Daemon) checks() map[string]supervisor.Health {
@@ -171,6 +180,15 @@ func (d *Daemon) LastError(_ context.Context, name string) string {
 		return d.Exits(p)
 	}
 	return ""
+}
+
+// LastErrorAbout implements supervisor.Daemon.
+func (d *Daemon) LastErrorAbout(_ context.Context, name string, _ time.Time, words ...string) string {
+	line := d.Logged[name]
+	if len(words) > 0 && !slices.ContainsFunc(words, func(word string) bool { return strings.Contains(line, word) }) {
+		return ""
+	}
+	return line
 }
 
 // Retire implements supervisor.Daemon.

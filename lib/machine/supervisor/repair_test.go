@@ -1,0 +1,95 @@
+package supervisor_test
+
+import (
+	"context"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"leadline/lib/base/reason"
+	"leadline/lib/base/repair"
+	"leadline/lib/machine/supervisor"
+)
+
+func (f *fixture) wantRepairs(want int) {
+	f.t.Helper()
+	if got := (repair.Log{Paths: f.Paths}).All(); len(got) != want {
+		f.t.Fatalf("the repairs are %v, want %d", got, want)
+	}
+}
+
+func TestAHungProgramIsRestartedInItsTurn(t *testing.T) {
+	f := setUp(t)
+	refusal := reason.Waiting("not-yet", "another restarts").Err()
+	f.service.Permit = func(context.Context) error { return refusal }
+	_ = f.want("", 1)
+	supervisor.Hung.Set(f.Paths, name, true)
+	_ = f.want("", 1) // It has answered since.
+
+	f.slow(true)
+	if err := f.want(supervisor.CodeSilent, 1); !strings.Contains(err.Error(), "does not answer") {
+		t.Errorf("got %v", err)
+	}
+	refusal = nil
+	_ = f.want("", 2)
+	_ = f.want("", 2)
+	f.wantRepairs(1)
+}
+
+func TestOnlyAProgramThatHadRunCountsAsStopped(t *testing.T) {
+	f := setUp(t)
+	_ = f.want("", 1)
+	f.override("more")
+	_ = f.want("", 2)
+	_ = f.Daemon.Stop(t.Context(), name)
+	if err := os.RemoveAll(f.Paths.Runtime()); err != nil { // A reboot.
+		t.Fatal(err)
+	}
+	_ = f.want("", 3)
+	f.wantRepairs(0)
+
+	_ = f.Daemon.Stop(t.Context(), name)
+	_ = f.want("", 4)
+	f.wantRepairs(1)
+}
+
+func TestADeletedRecordRestartsNothing(t *testing.T) {
+	f := setUp(t)
+	_ = f.want("", 1)
+	if err := os.Remove(f.Paths.State("services", name+".json")); err != nil {
+		t.Fatal(err)
+	}
+	_ = f.want("", 1)
+}
+
+func TestAnUnhealthyProgramIsQuoted(t *testing.T) {
+	for what, c := range map[string]struct {
+		wasHealthy bool
+		symptom    error
+		level      reason.Level
+		text       string
+	}{
+		"new":     {false, nil, reason.LevelWaiting, "kubelet runs and is not healthy yet: no cgroup"},
+		"relapse": {true, nil, reason.LevelBlocked, "kubelet is no longer healthy: no cgroup"},
+		"slow":    {true, supervisor.ErrSilent, reason.LevelWaiting, "kubelet runs and does not answer"},
+	} {
+		t.Run(what, func(t *testing.T) {
+			f := setUp(t)
+			if c.wasHealthy {
+				_ = f.want("", 1)
+			}
+			f.slow(true)
+			f.Daemon.Symptom, f.Daemon.Logged = c.symptom, map[string]string{name: "no cgroup"}
+			if first := reason.Of(f.want(supervisor.CodeStarting, 1)); first.Level != reason.LevelWaiting || strings.Contains(first.Summary, "cgroup") {
+				t.Errorf("at first it is %s: %v", first.Level, first)
+			}
+			f.model.Now = f.model.Now.Add(time.Minute)
+			if got := reason.Of(f.want(supervisor.CodeStarting, 1)); got.Level != c.level || got.Summary != c.text {
+				t.Errorf("later it is %s: %v", got.Level, got)
+			}
+			f.slow(false)
+			_ = f.want("", 1)
+		})
+	}
+}
