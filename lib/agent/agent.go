@@ -5,9 +5,7 @@ package agent
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/netip"
 	"os"
@@ -15,9 +13,9 @@ import (
 	"time"
 
 	"leadline/lib/agent/agentapi"
-	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
+	"leadline/lib/base/repair"
 	"leadline/lib/machine/podnet"
 )
 
@@ -27,10 +25,11 @@ type Agent struct {
 	Parts   []Part
 	Cluster Cluster
 
-	paths  layout.Paths
-	host   *hostCheck
-	routes pathCheck
-	asked  loop.Guarded[time.Time]
+	paths   layout.Paths
+	host    *hostCheck
+	routes  pathCheck
+	repairs *repairWatch
+	asked   loop.Guarded[time.Time]
 
 	// mu guards the plan, and is held while the parts adopt it.
 	mu   sync.Mutex
@@ -48,7 +47,7 @@ type Cluster struct {
 
 // New returns the agent of the unit whose files are at paths, with the parts that every agent has.
 func New(paths layout.Paths) *Agent {
-	a := &Agent{paths: paths}
+	a := &Agent{paths: paths, repairs: newRepairWatch(repair.Log{Paths: paths})}
 	a.host = newHostCheck(paths, &a.Cluster)
 	a.Parts = []Part{
 		a.host,
@@ -57,6 +56,8 @@ func New(paths layout.Paths) *Agent {
 		balance(agentapi.Balancer, a.routes.apiServers),
 		Task(func(p agentapi.Plan) agentapi.Metrics { return p.Metrics }, a.serveMetrics),
 		Always(checkHealth(paths)),
+		Always(watchFiles(paths)),
+		Always(a.repairs.work()),
 	}
 	return a
 }
@@ -69,17 +70,8 @@ func (a *Agent) APIReady() bool {
 
 // Run works until ctx ends.
 func (a *Agent) Run(ctx context.Context) error {
+	go watchdog{paths: a.paths, pid: os.Getpid(), patience: 10 * time.Second, alive: func() { a.currentPlan() }}.run(ctx)
 	if err := a.adopt(ctx); err != nil {
-		return err
-	}
-	if err := disk.Remove(a.paths.AgentSocket()); err != nil {
-		return err
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "unix", a.paths.AgentSocket())
-	if err != nil {
-		return err
-	}
-	if err := os.Chmod(a.paths.AgentSocket(), disk.Private); err != nil {
 		return err
 	}
 	go loop.Repeat(ctx, func() time.Duration { a.mendPlan(); a.host.check(ctx); return loop.Calm })
@@ -93,12 +85,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	}))
 	mux.Handle(agentapi.SurveyRoute, serve(ctx, a, a.survey))
 	mux.Handle(agentapi.OpeningsRoute, serve(ctx, a, a.host.openings))
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Second}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
+	return serveSocket(ctx, a.paths, &http.Server{Handler: mux, ReadHeaderTimeout: time.Second})
 }
 
 // serve answers a hook, after taking up whatever it has just put in the plan.

@@ -11,6 +11,7 @@ import (
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
+	"leadline/lib/base/repair"
 	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/host"
 )
@@ -26,12 +27,21 @@ type hostCheck struct {
 	plan     agentapi.HostPlan
 	podRange netip.Prefix
 	ports    *host.PortWatch
+	sysctls  *host.SysctlKeeper
 	keeper   *firewall.Keeper
 }
 
 func newHostCheck(paths layout.Paths, cluster *Cluster) *hostCheck {
-	machine := host.Machine{Root: paths.Root}
-	return &hostCheck{paths: paths, machine: machine, cluster: cluster, ports: host.NewPortWatch(machine, paths.Shared()), keeper: new(firewall.Keeper)}
+	machine, log := host.Machine{Root: paths.Root}, repair.Log{Paths: paths}
+	return &hostCheck{
+		paths: paths, machine: machine, cluster: cluster, ports: host.NewPortWatch(machine, paths.Shared()),
+		sysctls: &host.SysctlKeeper{Machine: machine, Repaired: func(key, found, value string) {
+			log.Record(repair.Sysctl, key, "%s was %s, and was set back to %s", key, found, value)
+		}},
+		keeper: &firewall.Keeper{Repaired: func(chain string) {
+			log.Record(repair.Rules, "firewall chain "+chain, "firewall chain %s had been changed or removed, and was put back", chain)
+		}},
+	}
 }
 
 // Adopt checks at once, so that the hook gets the verdict on its own plan.
@@ -70,7 +80,7 @@ func (h *hostCheck) check(ctx context.Context) {
 	for _, path := range d.Disks {
 		errs = append(errs, h.machine.CheckDisk(path))
 	}
-	errs = append(errs, h.machine.EnsureSysctls(d.Sysctls), h.keeper.Ensure(ctx, h.rules(d.OpenFirewall)))
+	errs = append(errs, h.sysctls.Ensure(d.Sysctls), h.keeper.Ensure(ctx, h.rules(d.OpenFirewall)))
 
 	var faults []*reason.Reason
 	for _, err := range errs {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
+	"leadline/lib/base/repair"
 	"leadline/lib/base/stored"
 	"leadline/lib/machine/probe"
 )
@@ -84,6 +86,13 @@ func (a *Agent) gather() ([]*dto.MetricFamily, error) {
 	probed := gauge("probe_success", "Whether the last probe of a server passed.", "peer", "port")
 	checked := gauge("check_success", "Whether a check of the pod network finds no fault.", "check")
 
+	repairs := prometheus.NewCounterVec(prometheus.CounterOpts{Namespace: "leadline", Name: "repairs_total", Help: "Repairs made, by the kind of thing."}, []string{"kind"})
+	registry.MustRegister(repairs)
+	// Each kind starts at zero, or its first repair would show no increase.
+	for _, kind := range repair.Kinds() {
+		repairs.WithLabelValues(string(kind)).Add(float64(a.repairs.counts.Get()[kind]))
+	}
+
 	verdict, _, err := stored.Load[agentapi.Verdict](a.paths.Verdict())
 	if err != nil {
 		return nil, err
@@ -91,7 +100,7 @@ func (a *Agent) gather() ([]*dto.MetricFamily, error) {
 	for _, result := range verdict.Flags {
 		flag(result.Up, result.Name)
 	}
-	if cause := verdict.Flags.Cause(); cause != nil && cause.Level == reason.LevelBlocked {
+	if cause := cmp.Or(verdict.Flags.Cause(), verdict.Cause); cause != nil && cause.Level == reason.LevelBlocked {
 		blocked(true, string(cause.Code))
 	}
 	report := a.report()

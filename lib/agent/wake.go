@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/stored"
@@ -60,6 +61,9 @@ func (w *waker) run(ctx context.Context) {
 }
 
 func (w *waker) due(now time.Time) bool {
+	if now.Sub(w.lastWake) >= mostRetry && disk.Exists(agentapi.UnsavedMark(w.paths)) {
+		return true
+	}
 	info, err := os.Stat(w.paths.Verdict())
 	if err != nil {
 		return false

@@ -4,17 +4,21 @@ package repair
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
+	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 )
+
+// CodeRecurring is a repair that does not last.
+const CodeRecurring reason.Code = "repair-recurring"
 
 // Kind is the sort of thing that was mended. It is a metric's label.
 type Kind string
@@ -31,6 +35,9 @@ const (
 	Pod     Kind = "pod"
 	Object  Kind = "object"
 )
+
+// Kinds returns them all.
+func Kinds() []Kind { return []Kind{Program, File, Rules, Sysctl, Device, Image, Lease, Pod, Object} }
 
 // Repair is one thing mended once.
 type Repair struct {
@@ -59,10 +66,16 @@ func (l Log) Record(kind Kind, subject, format string, args ...any) {
 }
 
 // All returns the repairs, oldest first. One that cannot be read is left out.
-func (l Log) All() (repairs []Repair) {
+func (l Log) All() []Repair { return l.Except(func(string) bool { return false }) }
+
+// Except is All without those that the caller knows, which it does not read.
+func (l Log) Except(known func(id string) bool) (repairs []Repair) {
 	files, _ := filepath.Glob(l.file("*")) // The pattern is well formed.
 	slices.Sort(files)
 	for _, file := range files {
+		if known(strings.TrimSuffix(filepath.Base(file), ".json")) {
+			continue
+		}
 		if r, found, _ := stored.Load[Repair](file); found {
 			repairs = append(repairs, r)
 		}
@@ -70,12 +83,5 @@ func (l Log) All() (repairs []Repair) {
 	return repairs
 }
 
-// Forget drops the repairs made before a time.
-func (l Log) Forget(before time.Time) (err error) {
-	for _, r := range l.All() {
-		if r.At.Before(before) {
-			err = errors.Join(err, disk.Remove(l.file(r.ID)))
-		}
-	}
-	return err
-}
+// Drop forgets one repair.
+func (l Log) Drop(id string) error { return disk.Remove(l.file(id)) }

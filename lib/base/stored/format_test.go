@@ -11,6 +11,7 @@ import (
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
+	"leadline/lib/base/repair"
 	"leadline/lib/base/stored"
 	"leadline/lib/base/stored/storedtest"
 	"leadline/lib/charm/upgrade"
@@ -55,6 +56,7 @@ func kinds() []kind {
 		of[payload.Manifest]("manifest"), of[catalog.Catalog]("catalog"), of[registry.Set]("registries"),
 		of[upgrade.Releases]("upgrade"), of[upgrade.RollID]("snapshot-request"), of[catalog.Version]("api-version"),
 		of[access.Ledger]("access"), of[escrow.Parcel]("keys-deposit"), of[[]string]("refreshed"), of[json.RawMessage]("memo"),
+		of[repair.Repair]("repair"), of[repair.Fingerprint]("fingerprint"),
 		of[netip.Addr]("binding"), of[string]("previous-payload"), of[time.Time]("time"), of[map[string]time.Time]("silent-clients"),
 	}
 }

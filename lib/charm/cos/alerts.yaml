@@ -21,6 +21,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.job }} on {{ $labels.juju_unit }} gives no metrics"
+      - alert: LeadlineKeepsRepairing
+        expr: increase(leadline_repairs_total[1h]) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.juju_unit }} has made over 10 repairs of kind {{ $labels.kind }} in an hour"
+          description: Something on the machine undoes what the unit sets up. The agent's log names each repair.
       - alert: EtcdHasNoLeader
         expr: etcd_server_has_leader == 0
         for: 1m

@@ -18,16 +18,17 @@ const lockWaitSeconds = 5
 type editor struct {
 	ipt *iptables.IPTables
 	ownChain
+	written chainSet
 }
 
-func keepChains(ctx context.Context, b backend, chains []ownChain) error {
+func keepChains(ctx context.Context, b backend, chains []ownChain, written chainSet) error {
 	ipt, err := iptables.New(iptables.Path(string(b)), iptables.Timeout(lockWaitSeconds))
 	if err != nil {
 		return fmt.Errorf("cannot run iptables: %w", err)
 	}
 	var failures []error
 	for _, chain := range chains {
-		if err := (editor{ipt: ipt, ownChain: chain}).keep(ctx); err != nil {
+		if err := (editor{ipt: ipt, ownChain: chain, written: written}).keep(ctx); err != nil {
 			failures = append(failures, fmt.Errorf("cannot keep chain %s: %w", chain.name, err))
 		}
 	}
@@ -38,6 +39,9 @@ func (e editor) keep(ctx context.Context) error {
 	have, exists, err := e.list(ctx, e.name)
 	if err != nil || !exists && len(e.rules) == 0 {
 		return err
+	}
+	if !slices.Equal(have, e.rules) {
+		e.written[e.name] = true
 	}
 	if !exists {
 		if err := e.ipt.NewChain(e.table, e.name); err != nil {
@@ -135,6 +139,9 @@ func (e editor) placeJump(ctx context.Context, parent string) error {
 	}
 	if len(e.rules) == 0 {
 		return nil
+	}
+	if jumps == 0 {
+		e.written[e.name] = true
 	}
 	return e.ipt.Insert(e.table, parent, latest+1, "-j", e.name)
 }

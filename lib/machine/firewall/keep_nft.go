@@ -27,7 +27,7 @@ type nativeChain struct {
 	permits []permit
 }
 
-func keepNative(conn *nftables.Conn, tables []*nftTable, own Own) (obstacle *reason.Reason, err error) {
+func keepNative(conn *nftables.Conn, tables []*nftTable, own Own, written chainSet) (obstacle *reason.Reason, err error) {
 	chains := []nativeChain{
 		{name: own.chainName("input"), hook: input, permits: own.inputPermits()},
 		{name: own.chainName("forward"), hook: forward},
@@ -52,7 +52,7 @@ func keepNative(conn *nftables.Conn, tables []*nftTable, own Own) (obstacle *rea
 			continue
 		}
 		for _, chain := range chains {
-			if err := t.keep(conn, chain); err != nil {
+			if err := t.keep(conn, chain, written); err != nil {
 				failures = append(failures, fmt.Errorf("cannot keep chain %s in nftables table %s: %w", chain.name, t, err))
 			}
 		}
@@ -105,7 +105,7 @@ func jumpTarget(r *nftables.Rule) string {
 }
 
 // keep makes all its changes in one transaction, which is empty when none is needed.
-func (t *nftTable) keep(conn *nftables.Conn, want nativeChain) error {
+func (t *nftTable) keep(conn *nftables.Conn, want nativeChain, written chainSet) error {
 	parents := t.filters(want.hook)
 	for _, parent := range parents {
 		if _, readable := t.rules[parent.Name]; !readable && len(want.permits) > 0 {
@@ -116,6 +116,7 @@ func (t *nftTable) keep(conn *nftables.Conn, want nativeChain) error {
 	needed := len(want.permits) > 0 && slices.ContainsFunc(parents, t.mayDrop)
 	chain := t.chain(want.name)
 	if needed && (chain == nil || !slices.EqualFunc(want.permits, t.rules[want.name], permit.made)) {
+		written[want.name] = true
 		chain = conn.AddChain(&nftables.Chain{Table: t.Table, Name: want.name})
 		conn.FlushChain(chain)
 		for _, p := range want.permits {
@@ -125,6 +126,10 @@ func (t *nftTable) keep(conn *nftables.Conn, want nativeChain) error {
 	}
 	var failures []error
 	for _, parent := range parents {
+		jumps := func(r *nftables.Rule) bool { return jumpTarget(r) == want.name }
+		if needed && t.mayDrop(parent) && !slices.ContainsFunc(t.rules[parent.Name], jumps) {
+			written[want.name] = true
+		}
 		failures = append(failures, t.placeJump(conn, parent, want.name, needed && t.mayDrop(parent)))
 	}
 	if !needed && chain != nil {

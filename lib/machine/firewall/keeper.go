@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -19,6 +20,9 @@ const blindInterval = 15 * time.Second
 
 // Keeper keeps the charm's own rules in place. Its zero value is ready, and safe for concurrent use.
 type Keeper struct {
+	// Repaired, if set, is told of each chain that was in place, and had to be put back.
+	Repaired func(chain string)
+
 	mu   sync.Mutex
 	last verified
 }
@@ -50,9 +54,15 @@ func (k *Keeper) Ensure(ctx context.Context, own Own) error {
 	if unchanged && (!blind || now.at.Sub(k.last.at) < blindInterval) {
 		return k.last.obstacle.Err()
 	}
+	wereInPlace, written := slices.Equal(now.rules, k.last.rules), chainSet{}
 	k.last = verified{}
-	if now.obstacle, err = apply(ctx, own); err != nil {
+	if now.obstacle, err = apply(ctx, own, written); err != nil {
 		return err
+	}
+	if wereInPlace && k.Repaired != nil {
+		for _, chain := range slices.Sorted(maps.Keys(written)) {
+			k.Repaired(chain)
+		}
 	}
 	k.last = now
 	return now.obstacle.Err()
@@ -63,13 +73,17 @@ func Remove(ctx context.Context, name string) error {
 	return new(Keeper).Ensure(ctx, Own{Name: name})
 }
 
+// chainSet collects the chains whose rules, or the jump to which, a pass has had to write.
+// A jump that only moves above another program's new rule does not count: nothing of ours was harmed.
+type chainSet map[string]bool
+
 // apply goes on after a failure, since each part is of use without the others.
-func apply(ctx context.Context, own Own) (obstacle *reason.Reason, err error) {
+func apply(ctx context.Context, own Own, written chainSet) (obstacle *reason.Reason, err error) {
 	filters := map[backend]bool{legacy: slices.Contains(legacyTables(), "filter")}
 	failures := []error{withNFT(ctx, func(conn *nftables.Conn, tables []*nftTable) error {
 		filters[overNFT] = slices.ContainsFunc(tables, func(t *nftTable) bool { return t.String() == "ip filter" })
 		var err error
-		obstacle, err = keepNative(conn, tables, own)
+		obstacle, err = keepNative(conn, tables, own, written)
 		return err
 	})}
 	for _, b := range []backend{overNFT, legacy} {
@@ -82,7 +96,7 @@ func apply(ctx context.Context, own Own) (obstacle *reason.Reason, err error) {
 			chains = slices.DeleteFunc(chains, func(c ownChain) bool { return c.table != "filter" })
 		}
 		if b.installed() || len(own.Describe()) > 0 {
-			failures = append(failures, keepChains(ctx, b, chains))
+			failures = append(failures, keepChains(ctx, b, chains, written))
 		}
 	}
 	return obstacle, errors.Join(failures...)

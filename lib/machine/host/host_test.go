@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
+	"leadline/lib/base/disk"
 	"leadline/lib/base/reason"
 )
 
@@ -130,8 +131,8 @@ func TestTraits(t *testing.T) {
 func TestEnsureSysctls(t *testing.T) {
 	const ports, filter = "proc/sys/net/ports", "proc/sys/net/flannel.1/rp_filter"
 	m := machineWith(t, files{ports: "1024\t65535\n", filter: "1\n", "proc/outside": "0"})
-	wantBlocked(t, m.EnsureSysctls(map[string]string{"a.typo": "1", "net.ports": "1024 65535", "net.flannel/1.rp_filter": "0"}), "a.typo=1, no such setting")
-	wantBlocked(t, m.EnsureSysctls(map[string]string{"//.outside": "1"}), "no such setting")
+	wantBlocked(t, (&SysctlKeeper{Machine: m}).Ensure(map[string]string{"a.typo": "1", "net.ports": "1024 65535", "net.flannel/1.rp_filter": "0"}), "a.typo=1, no such setting")
+	wantBlocked(t, (&SysctlKeeper{Machine: m}).Ensure(map[string]string{"//.outside": "1"}), "no such setting")
 	if diff := cmp.Diff([]string{"1024\t65535", "0", "0"}, []string{m.read(ports), m.read(filter), m.read("proc/outside")}); diff != "" {
 		t.Error(diff)
 	}
@@ -180,5 +181,22 @@ func TestMountsUnder(t *testing.T) {
 	m = machineWith(t, files{"proc/self/mountinfo": ""})
 	if m.UnmountUnder("") == nil || m.UnmountUnder("/") == nil || m.UnmountUnder("/absent") != nil {
 		t.Error("want only folders below / accepted")
+	}
+}
+
+func TestOnlyASysctlThatWasInForceIsRepaired(t *testing.T) {
+	m := Machine{Root: t.TempDir()}
+	var repairs []string
+	keeper := SysctlKeeper{Machine: m, Repaired: func(key, found, value string) { repairs = append(repairs, key+" "+found+" "+value) }}
+	for _, step := range [][2]string{{"0", "1"}, {"1", "1"}, {"1", "2"}, {"7", "2"}, {"2", "2"}} {
+		if err := disk.Write(m.path("proc/sys/net/a"), []byte(step[0]+"\n"), disk.Public); err != nil {
+			t.Fatal(err)
+		}
+		if err := keeper.Ensure(map[string]string{"net.a": step[1]}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if len(repairs) != 1 || repairs[0] != "net.a 7 2" {
+		t.Errorf("got %q", repairs)
 	}
 }

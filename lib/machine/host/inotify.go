@@ -15,7 +15,8 @@ func (m Machine) RaiseInotify(chosen map[string]string) (err error) {
 		"fs.inotify.max_user_watches":   min(max(m.Size().Memory/memoryPerWatch, leastWatches), mostWatches),
 	} {
 		if _, set := chosen[key]; !set && m.writable(sysctlPath(key)) && m.number(sysctlPath(key)) < least {
-			err = errors.Join(err, m.ensureSysctl(key, strconv.FormatInt(least, 10)))
+			_, failure := m.ensureSysctl(key, strconv.FormatInt(least, 10))
+			err = errors.Join(err, failure)
 		}
 	}
 	return err

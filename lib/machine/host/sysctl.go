@@ -16,13 +16,32 @@ import (
 // CodeSysctl means that a kernel setting cannot be given the value that is wanted.
 const CodeSysctl reason.Code = "sysctl-refused"
 
-// EnsureSysctls writes the settings that differ from want. Keys are dotted, with
+// SysctlKeeper keeps kernel settings at their values.
+type SysctlKeeper struct {
+	Machine Machine
+	// Repaired, if set, is told of each setting that had its value, lost it, and has it again.
+	Repaired func(key, found, value string)
+
+	// held are the values that the kernel showed after the last pass. One that it words differently is never among them.
+	held map[string]string
+}
+
+// Ensure writes the settings that differ from want. Keys are dotted, with
 // a slash for a dot in a device's name. One failure does not hold back the rest.
-func (m Machine) EnsureSysctls(want map[string]string) error {
+func (k *SysctlKeeper) Ensure(want map[string]string) error {
+	m, held := k.Machine, k.held
+	k.held = map[string]string{}
 	var first error
 	for _, key := range slices.Sorted(maps.Keys(want)) {
-		err := m.ensureSysctl(key, want[key])
+		found, err := m.ensureSysctl(key, want[key])
 		if err == nil {
+			written := !sameWords(found, want[key])
+			if !written || sameWords(m.read(sysctlPath(key)), want[key]) {
+				k.held[key] = want[key]
+			}
+			if was, known := held[key]; written && known && was == want[key] && k.Repaired != nil {
+				k.Repaired(key, found, want[key])
+			}
 			continue
 		}
 		cause, fix := "the kernel refuses the value", "correct option sysctl"
@@ -38,20 +57,21 @@ func (m Machine) EnsureSysctls(want map[string]string) error {
 	return first
 }
 
-func (m Machine) ensureSysctl(key, value string) error {
+// ensureSysctl returns the value that it found.
+func (m Machine) ensureSysctl(key, value string) (string, error) {
 	if !isUnder(sysctlPath(key), "proc/sys") {
-		return fs.ErrNotExist
+		return "", fs.ErrNotExist
 	}
 	path := m.path(sysctlPath(key))
 	current, err := os.ReadFile(path)
-	if err != nil {
-		return err
+	found := strings.TrimSpace(string(current))
+	if err != nil || sameWords(found, value) {
+		return found, err
 	}
-	if slices.Equal(strings.Fields(string(current)), strings.Fields(value)) {
-		return nil
-	}
-	return os.WriteFile(path, []byte(value+"\n"), 0o644)
+	return found, os.WriteFile(path, []byte(value+"\n"), 0o644)
 }
+
+func sameWords(a, b string) bool { return slices.Equal(strings.Fields(a), strings.Fields(b)) }
 
 func sysctlPath(key string) string {
 	return filepath.Join("proc/sys", strings.NewReplacer(".", "/", "/", ".").Replace(key))

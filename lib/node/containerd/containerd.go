@@ -37,26 +37,31 @@ const (
 // Client calls one unit's containerd.
 type Client struct{ Paths layout.Paths }
 
-// Load imports those of the images that containerd lacks, in whole or in part.
-func (c Client) Load(ctx context.Context, images []agentapi.Image) error {
+// Load imports those of the images that containerd lacks, in whole or in part. It returns
+// those that were lacking, and none if containerd would not say.
+func (c Client) Load(ctx context.Context, images []agentapi.Image) (lacking []string, err error) {
 	check := []string{"images", "check", "--quiet"}
 	for _, image := range images {
 		check = append(check, fmt.Sprintf("name==%q,labels.%q==%q", image.Ref, sumLabel, image.SHA256))
 	}
 	// One damaged image fails the check, which still names the others.
-	whole, _ := c.run(ctx, check...)
+	whole, err := c.run(ctx, check...)
+	sure := err == nil || len(whole) > 0
 
 	var imports errgroup.Group
 	imports.SetLimit(importsAtOnce)
 	for _, image := range images {
 		if !slices.Contains(whole, image.Ref) {
+			if sure {
+				lacking = append(lacking, image.Ref)
+			}
 			imports.Go(func() error {
 				_, err := c.run(ctx, "images", "import", "--local", "--label", pinned, "--label", sumLabel+"="+image.SHA256, image.File)
 				return err
 			})
 		}
 	}
-	return imports.Wait()
+	return lacking, imports.Wait()
 }
 
 // EndContainers kills every container.

@@ -14,7 +14,8 @@ import (
 
 func TestCallsToCtr(t *testing.T) {
 	load := func(ctx context.Context, c Client) error {
-		return c.Load(ctx, []agentapi.Image{{Ref: "a", File: "a.tar", SHA256: "1"}, {Ref: "b", File: "b.tar", SHA256: "2"}})
+		_, err := c.Load(ctx, []agentapi.Image{{Ref: "a", File: "a.tar", SHA256: "1"}, {Ref: "b", File: "b.tar", SHA256: "2"}})
+		return err
 	}
 	end := func(ctx context.Context, c Client) error { return c.EndContainers(ctx) }
 	const check = `images check --quiet name=="a",labels."leadline.local/sum"=="1" name=="b",labels."leadline.local/sum"=="2"`

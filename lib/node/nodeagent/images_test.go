@@ -3,15 +3,18 @@ package nodeagent
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
+	"leadline/lib/base/repair"
 	"leadline/lib/node/containerd"
 )
 
@@ -50,8 +53,14 @@ func TestImagesAreKeptInContainerd(t *testing.T) {
 	check(os.MkdirAll(watch.paths.Host(containerd.State), disk.Executable))
 	socket, err := new(net.ListenConfig).Listen(t.Context(), "unix", watch.paths.Host(containerd.Socket))
 	check(err)
-	defer socket.Close()
+	server := &http.Server{ReadHeaderTimeout: time.Minute}
+	defer server.Close()
+	go func() { _ = server.Serve(socket) }()
 	want("once it runs", "true []")
+	log := repair.Log{Paths: watch.paths}
+	if got := log.All(); len(got) > 0 {
+		t.Errorf("the first import is recorded as %v", got)
+	}
 
 	full := filepath.Join(root, "full")
 	check(disk.Write(full, nil, disk.Public))
@@ -59,6 +68,9 @@ func TestImagesAreKeptInContainerd(t *testing.T) {
 	want("after two", "true [cannot import the payload's images: no space left on device")
 	check(disk.Remove(full))
 	want("after the fix", "true []")
+	if got := log.All(); len(got) != 1 || got[0].Subject != "lost" {
+		t.Errorf("the repairs are %v", got)
+	}
 
 	imports, err := os.ReadFile(filepath.Join(root, "imports"))
 	check(err)
