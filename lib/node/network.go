@@ -18,7 +18,7 @@ func PodNetwork() podnet.Network { return flannel.Network{} }
 // runOverlay has the agent bring up the pod network and stand in for kubelet
 // on its port. Meanwhile it starts kube-proxy, through which the gate reaches a Service.
 func (n Node) runOverlay(ctx context.Context, e enrolled) error {
-	if err := n.installPlugins(e.self.Payload); err != nil {
+	if err := n.installPlugins(ctx, e.self.Payload); err != nil {
 		return err
 	}
 	_, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) {

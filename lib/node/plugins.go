@@ -2,13 +2,17 @@ package node
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"leadline/lib/base/disk"
+	"leadline/lib/base/repair"
 	"leadline/lib/base/stored"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/release/payload"
@@ -22,10 +26,10 @@ type plugins struct {
 
 func (n Node) pluginsFile() string { return n.Paths.State("cni-plugins.json") }
 
-// ourPlugins reads the record. In place of a damaged one it counts the files that are the same as the payload's.
+// ourPlugins reads the record. In place of a damaged or deleted one it counts the files that are the same as the payload's.
 func (n Node) ourPlugins() (plugins, error) {
-	ours, _, err := stored.Load[plugins](n.pluginsFile())
-	if !stored.Damaged(err) {
+	ours, found, err := stored.Load[plugins](n.pluginsFile())
+	if deleted := !found && err == nil && n.Changed(n.pluginsFile()); !deleted && !stored.Damaged(err) {
 		return ours, err
 	}
 	active, err := n.Store().Current()
@@ -44,7 +48,8 @@ func (n Node) ourPlugins() (plugins, error) {
 	return ours, nil
 }
 
-func (n Node) installPlugins(active *payload.Payload) error {
+// installPlugins links the payload's plugins into the CNI's folder, and puts back those that are damaged.
+func (n Node) installPlugins(ctx context.Context, active *payload.Payload) error {
 	ours, err := n.ourPlugins()
 	if err != nil {
 		return err
@@ -52,15 +57,25 @@ func (n Node) installPlugins(active *payload.Payload) error {
 	var due []string
 	for _, file := range active.Files {
 		folder, name := path.Split(file.Path)
-		if path.Clean(folder) != payload.CNIDir {
+		if path.Clean(folder) != payload.CNIDir || !n.Sound(active, file.Path) {
 			continue
 		}
+		target, source := n.Paths.Host(podnet.PluginFolder, name), filepath.Join(active.Dir, file.Path)
 		known := slices.Contains(ours.Names, name)
-		if !disk.Exists(n.Paths.Host(podnet.PluginFolder, name)) || known && ours.Payload != active.ID {
+		switch {
+		case !disk.Exists(target), known && ours.Payload != active.ID:
 			due = append(due, name)
-			if !known {
-				ours.Names = append(ours.Names, name)
-			}
+		case !known:
+			continue
+		case placed(target, source) && !n.Changed(target):
+		case replaced(ctx, target, source):
+			ours.Names = slices.DeleteFunc(ours.Names, func(our string) bool { return our == name })
+			continue
+		default:
+			due = append(due, name)
+		}
+		if n.Own(target); !known {
+			ours.Names = append(ours.Names, name)
 		}
 	}
 	// The names are claimed first, so that a killed hook leaves none looking foreign.
@@ -76,12 +91,42 @@ func (n Node) installPlugins(active *payload.Payload) error {
 	return stored.Save(n.pluginsFile(), ours)
 }
 
+// placed reports whether target is as place left it.
+func placed(target, source string) bool {
+	have, haveErr := os.Lstat(target)
+	want, wantErr := os.Lstat(source)
+	return haveErr == nil && wantErr == nil && have.Size() == want.Size() && have.Mode() == want.Mode() && have.ModTime().Equal(want.ModTime())
+}
+
+// replaced reports whether someone has put a working plugin of their own in the place of ours.
+func replaced(ctx context.Context, target, source string) bool {
+	have, _ := os.ReadFile(target)
+	if ours, err := os.ReadFile(source); err != nil || repair.Mangled(have, ours) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	trial := exec.CommandContext(ctx, target)
+	trial.Env, trial.WaitDelay = append(os.Environ(), "CNI_COMMAND=VERSION"), time.Second
+	answer, err := trial.Output()
+	return err == nil && bytes.Contains(answer, []byte("supportedVersions"))
+}
+
 // place makes a real file, since a symbolic link would dangle in a pod that mounts the folder.
 func place(target, source string) error {
-	if os.MkdirAll(filepath.Dir(target), disk.Executable) == nil && os.Link(source, target) == nil {
-		return nil
+	// A name that an earlier link has left, or that a rename to the same file leaves, is cleared away.
+	link := filepath.Join(filepath.Dir(target), ".leadline-link")
+	if errors.Join(os.MkdirAll(filepath.Dir(target), disk.Executable), disk.Remove(link)) == nil && os.Link(source, link) == nil {
+		return errors.Join(os.Rename(link, target), disk.Remove(link))
 	}
-	return disk.Copy(target, source)
+	info, err := os.Stat(source)
+	if err != nil {
+		return err
+	}
+	if err := disk.Copy(target, source); err != nil {
+		return err
+	}
+	return os.Chtimes(target, time.Time{}, info.ModTime())
 }
 
 func (n Node) removePlugins() error {

@@ -107,7 +107,7 @@ func (s *installer) offer(ctx context.Context) (*payload.Payload, error) {
 	p, err = s.fromCatalog(ctx)
 	cause := reason.Of(err)
 	// The catalog's troubles hold back no unit that runs. Only an empty channel needs a person.
-	if cause != nil && s.serving() && (!s.watching || cause.Code != catalog.CodeNoRelease || s.choice.Withdrawn[s.active.ID] != "") {
+	if cause != nil && s.serving() && !s.Damaged(s.active.ID) && (!s.watching || cause.Code != catalog.CodeNoRelease || s.choice.Withdrawn[s.active.ID] != "") {
 		return nil, cause.At(reason.LevelNote)
 	}
 	return p, err
@@ -115,8 +115,9 @@ func (s *installer) offer(ctx context.Context) (*payload.Payload, error) {
 
 func (s *installer) fromCatalog(ctx context.Context) (*payload.Payload, error) {
 	release := s.choice.Release
-	if !s.serving() {
-		release = cmp.Or(s.choice.InUse, release)
+	// A damaged payload is fetched again before the channel's, if they differ.
+	if inUse := s.choice.InUse; !s.serving() || s.Damaged(s.active.ID) && inUse != nil && inUse.Has(s.active.ID) {
+		release = cmp.Or(inUse, release)
 	}
 	switch {
 	case release == nil && s.serving() && s.choice.Withdrawn[s.active.ID] != "":
@@ -128,7 +129,7 @@ func (s *installer) fromCatalog(ctx context.Context) (*payload.Payload, error) {
 	if !found {
 		return nil, reason.Blocked(catalog.CodeNoRelease, "release %s has no payload for %s on %s", release, s.Paths.Role.Charm(), runtime.GOARCH).WithFix("publish one")
 	}
-	if p, err := s.Store().Open(archive.ID); err == nil {
+	if p, err := s.Store().Open(archive.ID); err == nil && !s.Damaged(p.ID) {
 		return p, nil
 	}
 	s.download = archive
@@ -148,6 +149,9 @@ func (s *installer) fromCatalog(ctx context.Context) (*payload.Payload, error) {
 }
 
 func (s *installer) unpack(ctx context.Context, file string) (*payload.Payload, error) {
+	if s.Damaged(s.download.ID) {
+		s.Retry() // The next hook goes back to the channel's release.
+	}
 	p, err := s.Unpack(ctx, file)
 	if err != nil {
 		return nil, err

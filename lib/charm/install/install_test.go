@@ -14,6 +14,7 @@ import (
 	"leadline/lib/base/disk"
 	"leadline/lib/base/flags"
 	"leadline/lib/base/layout"
+	"leadline/lib/base/repair"
 	"leadline/lib/base/stored"
 	"leadline/lib/charm/install"
 	"leadline/lib/charm/unit"
@@ -301,5 +302,23 @@ func TestCharmVersionBoundsTheChoice(t *testing.T) {
 	c.fetch()
 	if c.wantAll("1.33.4", "serving"); strings.Contains(c.master.Status.Message, "upgrade") {
 		t.Errorf("the master is %v", c.master.Status)
+	}
+}
+
+func TestADamagedPayloadIsDownloadedAgain(t *testing.T) {
+	c := running(t)
+	c.publish("1.33.5") // The channel has moved on.
+	c.fetch()
+	c.wantAll("1.33.4", "upgrade ready")
+	program := c.worker.Paths.Program("kubelet")
+	if err := os.Remove(program); err != nil {
+		t.Fatal(err)
+	}
+	c.worker.Wake()
+	c.worker.WantStatus(juju.Maintenance, "payload file bin/kubelet is damaged; downloading")
+	c.fetch()
+	c.wantAll("1.33.4", "upgrade ready")
+	if content, _ := os.ReadFile(program); !strings.Contains(string(content), "1.33.4") || len(repair.Log{Paths: c.worker.Paths}.All()) != 1 {
+		t.Errorf("kubelet is %q after %v", content, repair.Log{Paths: c.worker.Paths}.All())
 	}
 }

@@ -21,6 +21,9 @@ func (u *Unit) agentName() string { return string(u.Paths.Role) + "-agent" }
 // RunAgent is the step that starts Pebble and the unit's agent. The agent is this
 // very program under another name, so the two always agree on their formats.
 func (u *Unit) RunAgent(ctx context.Context, payloads Payloads) error {
+	if err := u.mendPebble(ctx, payloads.Active); err != nil {
+		return err
+	}
 	if err := u.Daemon.Boot(ctx, payloads.Active.Bin("pebble")); err != nil {
 		return err
 	}
@@ -52,7 +55,7 @@ func (u *Unit) installAgent() (revision string, err error) {
 		return "", err
 	}
 	revision = fmt.Sprintf("%d-%d", want.Size(), want.ModTime().UnixNano())
-	if have, err := os.Stat(target); err == nil && have.ModTime().Equal(want.ModTime()) {
+	if have, err := os.Stat(target); err == nil && have.ModTime().Equal(want.ModTime()) && have.Mode() == disk.Executable && !u.Changed(target) {
 		return revision, nil
 	}
 	program, err := disk.ReadCompressed(source)
@@ -141,13 +144,15 @@ func (u *Unit) Await(ctx context.Context, ready func(agentapi.Report) bool) (rep
 	return report, err
 }
 
-// CheckHost has the agent watch the machine, and returns its first fault.
+// CheckHost has the agent watch the machine, and returns its first fault. A repair that recurs becomes
+// the unit's cause only if no flag is down: it must close no gate, and hide nothing that users feel.
 func (u *Unit) CheckHost(ctx context.Context, host agentapi.HostPlan) error {
 	host.OpenFirewall = disk.Exists(u.firewallMark())
 	report, err := u.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.Host = host })
 	if err != nil {
 		return err
 	}
+	u.recurring = reason.Of(u.Gravest(report.Upkeep.Recurring...))
 	return u.Gravest(report.Host...)
 }
 

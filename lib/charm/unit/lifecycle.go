@@ -90,6 +90,7 @@ func (u *Unit) leave(ctx context.Context, charm Charm) {
 func (u *Unit) clean(ctx context.Context, charm Charm) error {
 	// The agent goes first, or it would repair what is taken away.
 	var err error
+	u.files = fileState{}
 	if u.Services.Started(u.agentName()) {
 		err = u.Services.Stop(ctx, u.agentName())
 	}
@@ -102,5 +103,6 @@ func (u *Unit) clean(ctx context.Context, charm Charm) error {
 		u.removeTools(),
 		os.RemoveAll(u.Paths.Config()),
 		os.RemoveAll(u.Paths.State()),
+		os.RemoveAll(u.Paths.Runtime()),
 		disk.Remove(u.tenantCopy(u.Unit, u.Paths.Role)))
 }

@@ -47,11 +47,15 @@ type Offer func(ctx context.Context, active *payload.Payload) (*payload.Payload,
 // Install takes up an offered payload. It replaces the active one only while
 // the unit is not in service, and after that becomes the candidate.
 func (u *Unit) Install(ctx context.Context, offer Offer) (Payloads, error) {
+	if err := u.relink(); err != nil {
+		return Payloads{}, err
+	}
 	active, err := u.Store().Current()
 	damaged := stored.Damaged(err)
 	if err != nil && !damaged {
 		return Payloads{}, err
 	}
+	u.inspect(active)
 	offered, err := offer(ctx, active)
 	// Unpacking the same payload again has mended its manifest.
 	if damaged && err == nil {
@@ -61,16 +65,23 @@ func (u *Unit) Install(ctx context.Context, offer Offer) (Payloads, error) {
 		}
 	}
 	switch {
+	case active != nil && u.Damaged(active.ID) && err != nil:
+		return Payloads{Active: active}, flags.Usable(u.unmended(active, err))
 	case err != nil && active != nil:
 		return Payloads{Active: active}, flags.Usable(err)
 	case err != nil:
 		return Payloads{}, err
+	case active != nil && u.Damaged(active.ID) && active.ID == offered.ID:
+		return Payloads{Active: active}, flags.Usable(u.unmended(active, payload.Missing()))
 	case active != nil && active.ID == offered.ID:
 		return Payloads{Active: active}, nil
 	case active == nil || !u.InService():
 		return Payloads{Active: offered}, u.Store().Activate(offered)
 	}
 	both, next := Payloads{Active: active, Candidate: offered}, catalog.VersionOf(offered.Manifest)
+	if u.Damaged(active.ID) {
+		return both, flags.Usable(u.unmended(active, nil))
+	}
 	if err := next.CanFollow(catalog.VersionOf(active.Manifest)); err != nil {
 		return both, reason.Note(CodeUpgradeRefused, "the new payload cannot be used: %v", err)
 	}
@@ -120,6 +131,10 @@ func (u *Unit) Unpack(ctx context.Context, archive string) (*payload.Payload, er
 		return nil, unknown
 	}
 	p, err := u.Store().Unpack(ctx, archive)
+	if err == nil && u.Damaged(p.ID) {
+		u.damage = damage{}
+		return p, nil // It is the active one, so a candidate keeps its place.
+	}
 	// Any of them may be the one to go back to, until the next upgrade says which.
 	if err != nil || stored.Damaged(unknown) {
 		return p, err
@@ -147,7 +162,7 @@ func (u *Unit) Attached(ctx context.Context, active *payload.Payload) (*payload.
 	if err != nil {
 		return nil, err
 	}
-	if found {
+	if found && !u.Damaged(known.ID) {
 		if active != nil && active.ID == known.ID {
 			return active, nil
 		}

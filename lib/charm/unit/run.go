@@ -8,8 +8,11 @@ import (
 	"time"
 
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
 	"leadline/lib/base/flags"
+	"leadline/lib/base/layout"
 	"leadline/lib/base/reason"
+	"leadline/lib/base/repair"
 	"leadline/lib/base/stored"
 	"leadline/lib/juju"
 )
@@ -22,6 +25,10 @@ func (u *Unit) Run(ctx context.Context, charm Charm) error {
 		u.Log(ctx, "this hook asks Juju for everything: %v", err)
 	}
 	u.KeepLastGood(filepath.Join(u.agentFolder(u.Unit), "leadline-last-good"))
+	if u.Paths.Role != layout.Integrator { // It has no agent.
+		defer repair.BeginHook(u.Paths)()
+		u.examineFiles()
+	}
 	if u.Action != "" {
 		return u.act(ctx, charm)
 	}
@@ -40,18 +47,24 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 		err = u.forgetResources()
 	}
 	if err != nil {
-		outcome := flags.Outcome{Cause: reason.Of(err)}
+		outcome := flags.Outcome{Cause: nameFailedWrite(reason.Of(err))}
+		u.noteUnsaved(outcome.Cause.Code == CodeUnwritable)
 		return outcome, u.SetStatus(ctx, statusOf(outcome.Cause))
 	}
 	var lastErr error
 	u.Last, _, lastErr = stored.Load[agentapi.Verdict](u.Paths.Verdict())
-	u.agentState, u.changedAt = agentState{}, time.Time{}
+	u.agentState, u.changedAt, u.recurring = agentState{}, time.Time{}, nil
 	var conclusion Conclusion
 	outcome := flags.Outcome{Flags: flags.Evaluate(ctx, func(g *flags.Graph) { conclusion = charm.Graph(g) })}
+	for i, result := range outcome.Flags {
+		outcome.Flags[i].Reason = nameFailedWrite(result.Reason)
+	}
 	outcome.Cause = outcome.Flags.Cause()
 	if conclusion.Refine != nil {
 		outcome.Cause = conclusion.Refine(ctx, outcome.Cause)
 	}
+	mended := outcome.Cause == nil
+	outcome.Cause = cmp.Or(outcome.Cause, u.recurring)
 	if conclusion.Publish != nil {
 		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(conclusion.Publish(ctx, outcome.Cause)))
 	}
@@ -75,10 +88,26 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 		u.Log(ctx, "cannot set the application's status: %v", err)
 	}
 	verdict.Retry = u.retry || outcome.Cause != nil || !settled
-	if err := u.record(ctx, verdict); err != nil {
+	if err = u.record(ctx, verdict); err != nil {
 		u.Log(ctx, "cannot record the verdict: %v", err)
 	}
+	u.noteUnsaved(err != nil && verdict.Retry)
+	if u.Services.Started(u.agentName()) {
+		if err := u.sealFiles(mended); err != nil {
+			u.Log(ctx, "the agent cannot watch the unit's files: %v", err)
+		}
+	}
 	return outcome, nil
+}
+
+// noteUnsaved asks for a retry without the disk, so that the status clears once that can be written again.
+func (u *Unit) noteUnsaved(retry bool) {
+	// If this fails too, update-status is left.
+	if mark := agentapi.UnsavedMark(u.Paths); !retry {
+		_ = disk.Remove(mark)
+	} else if u.Services.Started(u.agentName()) {
+		_ = disk.Write(mark, nil, disk.Private)
+	}
 }
 
 func (u *Unit) record(ctx context.Context, verdict agentapi.Verdict) error {

@@ -9,6 +9,7 @@ import (
 	"leadline/lib/base/flags"
 	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
+	"leadline/lib/base/repair"
 	"leadline/lib/base/stored"
 	"leadline/lib/juju"
 	"leadline/lib/machine/diagnose"
@@ -65,7 +66,7 @@ func parse[O Options[S], S any](u *Unit, raw O) (settings S, err error) {
 
 func parseIgnored(text string) ([]reason.Code, error) {
 	checks := append(diagnose.Codes(), host.CodeDiskFull, host.CodeKernelModule, host.CodeIptablesMissing, host.CodeCgroupV1,
-		host.CodeRangeOverlap, host.CodeVXLANPortTaken, host.CodePortTaken, host.CodeForeignProgram, host.CodeSysctl)
+		host.CodeRangeOverlap, host.CodeVXLANPortTaken, host.CodePortTaken, host.CodeForeignProgram, host.CodeSysctl, repair.CodeRecurring)
 	words, err := options.List(strings.ToLower(text))
 	var codes []reason.Code
 	for _, word := range words {

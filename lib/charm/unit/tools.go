@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"leadline/lib/base/disk"
+	"leadline/lib/base/repair"
 )
 
 const (
@@ -21,23 +22,31 @@ const (
 // A file of that name that is not Leadline's is left alone.
 func (u *Unit) InstallTool(program string, defaults map[string]string) error {
 	path := u.Paths.Host(toolFolder, filepath.Base(program))
-	if disk.Exists(path) && readTool(path) == nil {
-		return nil
-	}
 	script := []byte(toolHeader)
 	for _, name := range slices.Sorted(maps.Keys(defaults)) {
 		script = fmt.Appendf(script, "export %[1]s=\"${%[1]s:-%[2]s}\"\n", name, defaults[name])
 	}
-	return disk.Write(path, fmt.Appendf(script, "exec %s \"$@\"\n", program), disk.Executable)
+	script = fmt.Appendf(script, "exec %s \"$@\"\n", program)
+	if have, small := readSmall(path); disk.Exists(path) && readTool(path) == nil && (!small || !repair.Mangled(have, script)) {
+		return nil
+	}
+	u.Own(path)
+	return disk.Write(path, script, disk.Executable)
+}
+
+// readSmall reads a regular file that is short enough to be a script of ours.
+func readSmall(path string) (content []byte, small bool) {
+	const largest = 4 << 10
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() > largest {
+		return nil, false
+	}
+	content, err := os.ReadFile(path)
+	return content, err == nil
 }
 
 // readTool returns a script of InstallTool's, and nil for any other file.
 func readTool(path string) []byte {
-	const largest = 4 << 10
-	if info, err := os.Lstat(path); err != nil || info.Size() > largest {
-		return nil
-	}
-	script, _ := os.ReadFile(path)
+	script, _ := readSmall(path)
 	if !bytes.HasPrefix(script, []byte(toolHeader)) {
 		return nil
 	}

@@ -86,10 +86,14 @@ type Unit struct {
 	Last agentapi.Verdict
 
 	agentState agentState
-	ignored    []reason.Code
-	retry      bool
-	wakeAt     time.Time
-	changedAt  time.Time
+	files      fileState
+	damage     damage
+	// recurring is a repair that does not last.
+	recurring *reason.Reason
+	ignored   []reason.Code
+	retry     bool
+	wakeAt    time.Time
+	changedAt time.Time
 }
 
 // New returns the unit that runs a hook on a machine.

@@ -34,7 +34,7 @@ type Store struct {
 }
 
 // Unpack verifies the archive at the given path and puts it in the store, all
-// or nothing. If it is there already, with no file missing, only the manifest
+// or nothing. If it is there already, with no file damaged, only the manifest
 // is read. An archive that cannot be used gives a blocked reason with one of
 // this package's codes.
 func (s Store) Unpack(ctx context.Context, archive string) (*Payload, error) {
@@ -67,21 +67,14 @@ func (s Store) unpack(ctx context.Context, archive string) (*Payload, error) {
 		return nil, refuse(CodeWrongArch, "payload is for %s, not %s", m.Arch, s.Arch)
 	}
 	p := s.payload(sum(r.encoded), r.manifest)
-	if intact(p) {
-		return p, disk.Write(filepath.Join(p.Dir, ManifestName), r.encoded, disk.Public)
-	}
-	return p, errors.Join(s.install(ctx, r, p), s.sweep())
-}
-
-// intact looks at sizes and modes only, since sums would take seconds.
-func intact(p *Payload) bool {
-	for _, file := range p.Files {
-		info, err := os.Lstat(filepath.Join(p.Dir, file.Path))
-		if err != nil || info.Size() != file.Size || info.Mode() != file.Mode {
-			return false
+	if manifest := filepath.Join(p.Dir, ManifestName); disk.Exists(p.Dir) {
+		// A manifest that has to be written again no longer dates the files.
+		undated := !disk.Holds(manifest, r.encoded, disk.Public)
+		if disk.Write(manifest, r.encoded, disk.Public) == nil && len(p.Inspect(func(string) bool { return undated })) == 0 {
+			return p, nil
 		}
 	}
-	return disk.Exists(p.Dir)
+	return p, errors.Join(s.install(ctx, r, p), s.sweep())
 }
 
 func (s Store) install(ctx context.Context, r *reader, p *Payload) error {
@@ -120,12 +113,15 @@ func (s Store) install(ctx context.Context, r *reader, p *Payload) error {
 	return errors.Join(err, flush(s.Dir))
 }
 
+// Link returns the path of the link to the current payload.
+func (s Store) Link() string { return filepath.Join(s.Dir, currentLink) }
+
 // Activate makes p the current payload, in one step.
 func (s Store) Activate(p *Payload) error {
 	if _, err := s.Open(p.ID); err != nil {
 		return err
 	}
-	return explainFullDisk(disk.Link(filepath.Join(s.Dir, currentLink), p.ID))
+	return explainFullDisk(disk.Link(s.Link(), p.ID))
 }
 
 // Current returns the payload that was last activated, or nil if there is
@@ -136,10 +132,13 @@ func (s Store) Current() (*Payload, error) {
 		return nil, err
 	}
 	p, err := s.Open(id)
-	if errors.Is(err, fs.ErrNotExist) && !disk.Exists(filepath.Join(s.Dir, id)) {
-		return nil, nil // The folder was deleted by hand; unpacking again mends that.
+	switch {
+	case !errors.Is(err, fs.ErrNotExist):
+		return p, err
+	case isSum(id) && disk.Exists(filepath.Join(s.Dir, id)):
+		return nil, stored.Malformed(filepath.Join(s.Dir, id, ManifestName), fs.ErrNotExist)
 	}
-	return p, err
+	return nil, nil // The folder was deleted by hand; unpacking again mends that.
 }
 
 // Open returns the unpacked payload with the given ID. If the store has no
@@ -149,9 +148,13 @@ func (s Store) Open(id string) (*Payload, error) {
 		return nil, fmt.Errorf("cannot open payload %q: %w", id, fs.ErrNotExist)
 	}
 	path := filepath.Join(s.Dir, id, ManifestName)
-	manifest, found, err := stored.Load[Manifest](path)
-	if err == nil && !found {
-		err = fs.ErrNotExist
+	var manifest Manifest
+	encoded, err := os.ReadFile(path)
+	if err == nil {
+		manifest, err = stored.Decode[Manifest](path, encoded)
+	}
+	if err == nil && sum(encoded) != id {
+		err = stored.Malformed(path, errors.New("its sum is not the payload's id"))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot open payload %s: %w", id, err)
@@ -191,8 +194,8 @@ func (s Store) payload(id string, manifest Manifest) *Payload {
 }
 
 func (s Store) currentID() (string, error) {
-	id, err := os.Readlink(filepath.Join(s.Dir, currentLink))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	id, err := os.Readlink(s.Link())
+	if notALink := errors.Is(err, unix.EINVAL); err != nil && !notALink && !errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("cannot find the current payload: %w", err)
 	}
 	return id, nil

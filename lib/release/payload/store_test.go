@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -96,7 +97,11 @@ func TestUnpackingAgainRepairs(t *testing.T) {
 		"program emptied":  func(p *Payload) error { return os.Truncate(p.Bin("kubelet"), 0) },
 		"mode changed":     func(p *Payload) error { return os.Chmod(p.Bin("kubelet"), 0o600) },
 		"manifest emptied": func(p *Payload) error { return os.Truncate(filepath.Join(p.Dir, ManifestName), 0) },
-		"folder deleted":   func(p *Payload) error { return os.RemoveAll(p.Dir) },
+		"manifest deleted": func(p *Payload) error { return os.Remove(filepath.Join(p.Dir, ManifestName)) },
+		"program overwritten": func(p *Payload) error {
+			return errors.Join(os.WriteFile(p.Bin("kubelet"), []byte("0ne"), 0o755), os.Chtimes(p.Bin("kubelet"), time.Time{}, time.Now().Add(time.Second)))
+		},
+		"folder deleted": func(p *Payload) error { return os.RemoveAll(p.Dir) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			store := newStore(t)

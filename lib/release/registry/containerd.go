@@ -16,6 +16,7 @@ import (
 	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/reason"
+	"leadline/lib/base/repair"
 	"leadline/lib/juju"
 )
 
@@ -46,10 +47,8 @@ func Remove(paths layout.Paths) error { return Set{}.prune(paths) }
 func (s Set) install(ctx context.Context, h *juju.Hook, paths layout.Paths, host string) error {
 	file := paths.Host(Folder, host, hostsFile)
 	// containerd prefers a folder named HOST_PORT_ to one named HOST:PORT.
-	for _, rival := range []string{file, paths.Host(Folder, strings.Replace(host, ":", "_", 1)+"_", hostsFile)} {
-		if disk.Exists(rival) && !ours(rival) {
-			return reason.Blocked(CodeForeignFile, "%s is not the charm's", rival).WithFix("move it away")
-		}
+	if rival := paths.Host(Folder, strings.Replace(host, ":", "_", 1)+"_", hostsFile); disk.Exists(rival) && !ours(rival) {
+		return foreign(rival)
 	}
 	text := fmt.Appendf([]byte(header), "server = %q\n", s.scheme(host)+"://"+serverOf(host))
 	access, err := s.access(ctx, h, paths, host)
@@ -71,7 +70,20 @@ func (s Set) install(ctx context.Context, h *juju.Hook, paths layout.Paths, host
 		}
 		text = fmt.Appendf(text, "\n[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = true\n%s", url, access)
 	}
+	if have, _ := os.ReadFile(file); !ours(file) && !repair.Mangled(have, text) {
+		return foreign(file)
+	}
 	return disk.Write(file, text, disk.Private)
+}
+
+func foreign(file string) error {
+	return reason.Blocked(CodeForeignFile, "%s is not the charm's", file).WithFix("move it away")
+}
+
+// Files returns those that Install has written in Folder.
+func Files(paths layout.Paths) []string {
+	files, _ := filepath.Glob(paths.Host(Folder, "*", hostsFile)) // The pattern is well formed.
+	return slices.DeleteFunc(files, func(file string) bool { return !ours(file) })
 }
 
 // access returns the lines that let containerd in at a host. It sends the
