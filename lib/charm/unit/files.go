@@ -22,11 +22,13 @@ type fileState struct {
 	left, found repair.Fingerprint
 	// named are those outside the unit's folders that steps have called its own.
 	named []string
+	// unread is why left could not be read.
+	unread error
 }
 
 func (u *Unit) examineFiles() {
-	left := repair.LoadFingerprint(u.Paths)
-	u.files = fileState{left: left, found: left.Changes()}
+	left, _, err := stored.Load[repair.Fingerprint](repair.FingerprintFile(u.Paths))
+	u.files = fileState{left: left, found: left.Changes(), unread: err}
 }
 
 // Own has the agent watch files outside the unit's folders, which the calling step keeps in repair.

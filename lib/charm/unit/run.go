@@ -68,8 +68,10 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 	if conclusion.Publish != nil {
 		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(conclusion.Publish(ctx, outcome.Cause)))
 	}
-	if stored.TooNew(lastErr) {
-		outcome.Cause = cmp.Or(outcome.Cause, reason.Of(lastErr))
+	for _, unread := range []error{lastErr, u.files.unread} {
+		if stored.TooNew(unread) {
+			outcome.Cause = cmp.Or(outcome.Cause, reason.Of(unread))
+		}
 	}
 
 	verdict := agentapi.Verdict{
