@@ -72,7 +72,7 @@ func (n *network) whyNoQuorum(symptom error) error {
 	case len(list.Members) > 0 && !n.votes(n.name):
 		return reason.Working(CodeJoining, "learner: fetching the cluster's data").WithDetail("%v", symptom)
 	case len(absent) == 0 || len(list.Voters())-len(absent) >= list.Quorum():
-		return reason.Waiting(CodeNoLeader, "etcd runs and does not serve yet: %v", symptom).WithDetail("see `pebble logs etcd`")
+		return reason.Waiting(CodeNoLeader, "etcd runs and does not serve yet: %v", symptom).WithDetail("%v", symptom)
 	}
 	if serving := n.servingWithout(); len(serving) > 0 {
 		return reason.Blocked(CodeCutOff, "cut off from %s, where etcd has quorum", listOf(serving)).WithFix("mend the network, or remove this unit").WithDetail("%v", symptom)

@@ -101,7 +101,7 @@ func (m master) disconnect(ctx context.Context, a api, removal access.Removal) e
 		return err == nil && answer.Status.Denied
 	}) {
 		return reason.Waiting(CodeAccessPending, "%s has yet to refuse the removed node at %s", controlplane.APIServer, removal.Addr).
-			WithDetail("see `pebble logs %s`", controlplane.APIServer)
+			WithDetail("%s", m.Daemon.LastError(ctx, controlplane.APIServer))
 	}
 	connections, err := access.ConnectionsFrom(removal.Addr, kube.APIPort)
 	if err == nil {

@@ -53,8 +53,8 @@ func (m master) awaitAPI(ctx context.Context, c cluster) (api, error) {
 	if err != nil {
 		return api{}, err
 	}
-	if !client.Ready(ctx) {
-		return api{}, reason.Waiting(CodeAPINotReady, "%s runs and is not ready", controlplane.APIServer).WithDetail("see `kubectl get --raw '/readyz?verbose'` on this machine")
+	if err := client.Ready(ctx); err != nil {
+		return api{}, reason.Waiting(CodeAPINotReady, "%s runs and is not ready: %v", controlplane.APIServer, err)
 	}
 	return api{
 		cluster: c, client: client, sets: &addons.Keeper{Client: client, Wait: m.Wait, Mended: m.recordMended},

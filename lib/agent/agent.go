@@ -76,7 +76,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	go loop.Repeat(ctx, func() time.Duration { a.mendPlan(); a.host.check(ctx); return loop.Calm })
 	wake := func(ctx context.Context) error { return wakeUnit(ctx, a.currentPlan().Unit) }
-	go (&waker{paths: a.paths, report: a.report, wake: wake, asked: a.asked.Get}).run(ctx)
+	go (&waker{paths: a.paths, report: func() agentapi.Report { return a.report().News() }, wake: wake, asked: a.asked.Get}).run(ctx)
 
 	mux := http.NewServeMux()
 	mux.Handle(agentapi.ReportRoute, serve(ctx, a, func(context.Context) agentapi.Report {

@@ -96,8 +96,14 @@ func (w *programWatch) treat(program supervisor.Program, r *run) (forHook bool) 
 	name, log := program.Name, repair.Log{Paths: w.paths}
 	fault := r.fault()
 	due := fault != "" && !backingOff(log, name)
-	// One that is stopped serves nobody, so its restart costs the cluster nothing.
-	forHook = due && program.TakesTurns && fault != faultStopped
+	// One that takes turns goes on where it was stopped, which needs no turn and no hook.
+	if due && program.TakesTurns && fault == faultStopped {
+		if w.signal(r.pid, syscall.SIGCONT) == nil {
+			log.Record(repair.Program, name, "%s %s, and was continued", name, fault)
+		}
+		return false
+	}
+	forHook = due && program.TakesTurns
 	if marks := [2]bool{r.silent(), forHook}; !r.marked || marks != r.marks {
 		r.marked, r.marks = true, marks
 		supervisor.Silent.Set(w.paths, name, r.silent())

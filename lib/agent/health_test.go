@@ -98,12 +98,13 @@ func TestWhatHangsIsRestartedAndWhatIsSlowIsNot(t *testing.T) {
 		// want is the first signal, and the latest that it may come.
 		want sent
 	}{
-		"stopped":            {patient{process: stopped(10, pebblePID, "etcd"), delay: never, takesTurns: true}, sent{syscall.SIGKILL, 20 * time.Second}},
-		"silent and idle":    {patient{process: running, delay: never, load: 0.02}, sent{syscall.SIGKILL, 45 * time.Second}},
-		"without its socket": {patient{process: running, answer: syscall.ENOENT}, sent{syscall.SIGKILL, 15 * time.Second}},
-		"stopped Pebble":     {patient{process: stopped(pebblePID, 0, "pebble")}, sent{syscall.SIGCONT, 15 * time.Second}},
-		"stopped shim":       {patient{process: stopped(10, 0, "containerd-shim-runc-v2")}, sent{syscall.SIGCONT, 15 * time.Second}},
-		"stopped child":      {patient{process: stopped(10, selfPID, layout.AgentName)}, sent{syscall.SIGCONT, 15 * time.Second}},
+		"stopped":             {patient{process: stopped(10, pebblePID, "etcd"), delay: never}, sent{syscall.SIGKILL, 20 * time.Second}},
+		"stopped, with turns": {patient{process: stopped(10, pebblePID, "etcd"), delay: never, takesTurns: true}, sent{syscall.SIGCONT, 20 * time.Second}},
+		"silent and idle":     {patient{process: running, delay: never, load: 0.02}, sent{syscall.SIGKILL, 45 * time.Second}},
+		"without its socket":  {patient{process: running, answer: syscall.ENOENT}, sent{syscall.SIGKILL, 15 * time.Second}},
+		"stopped Pebble":      {patient{process: stopped(pebblePID, 0, "pebble")}, sent{syscall.SIGCONT, 15 * time.Second}},
+		"stopped shim":        {patient{process: stopped(10, 0, "containerd-shim-runc-v2")}, sent{syscall.SIGCONT, 15 * time.Second}},
+		"stopped child":       {patient{process: stopped(10, selfPID, layout.AgentName)}, sent{syscall.SIGCONT, 15 * time.Second}},
 
 		"in need of its turn":  {patient: patient{process: running, delay: never, takesTurns: true}},
 		"silent and busy":      {patient: patient{process: running, delay: never, load: 0.5}},

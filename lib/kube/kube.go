@@ -5,9 +5,11 @@ package kube
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -59,11 +61,19 @@ func Connect(config *rest.Config, transport Transport) (*Client, error) {
 	return New(config)
 }
 
-// Ready reports whether the API server can do its work.
-func (c *Client) Ready(ctx context.Context) bool {
+// Ready returns nil if the API server can do its work, and else the first of its own checks that fails.
+func (c *Client) Ready(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	return c.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error() == nil
+	report, err := c.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
+	if err == nil {
+		return nil
+	}
+	if _, failed, found := strings.Cut(string(report), "[-]"); found {
+		name, _, _ := strings.Cut(failed, " ")
+		return fmt.Errorf("its check %s fails", name)
+	}
+	return errors.New("it does not answer")
 }
 
 // Open returns a client for a kubeconfig file. With a time-out of 0 it can watch.

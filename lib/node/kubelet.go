@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +15,7 @@ import (
 	"leadline/lib/base/reason"
 	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/kube"
+	"leadline/lib/kube/workload"
 	"leadline/lib/machine/supervisor"
 	"leadline/lib/node/containerd"
 )
@@ -122,6 +124,9 @@ func (n Node) awaitReady(ctx context.Context, e Started) error {
 	case corev1.ConditionFalse:
 		return reason.Waiting(CodeNodeNotReady, "node %s is not ready: %s", node.Name, ready.Message)
 	default:
+		if said := n.Daemon.LastErrorAbout(ctx, Kubelet, n.Now().Add(-time.Minute), "node status", "register node", "lease"); said != "" && kube.Started(node) {
+			return reason.Waiting(CodeNodeNotReady, "kubelet does not report on node %s: %s", node.Name, workload.Gist(said)).WithDetail("%s", said)
+		}
 		return reason.Waiting(CodeNodeNotReady, "kubelet has yet to report on node %s", node.Name)
 	}
 }

@@ -52,7 +52,7 @@ func (n Node) enforcePolicy(ctx context.Context, e enrolled) error {
 		return cmp.Or(n.setUnprotected(false), reason.Note(CodePolicyNotEnforced, "NetworkPolicy is not enforced").WithFix("set enable-network-policy on the master").Err())
 	case policy.Exists && policy.Failure != "" && !n.Ignores(CodePolicyNotEnforced):
 		return cmp.Or(n.setUnprotected(true), reason.Blocked(CodePolicyNotEnforced, "NetworkPolicy is not enforced: %s", policy.Failure).
-			WithDetail("%s\nThe node takes no new pods. It needs iptables, and a kernel with ipset, physdev and NFLOG; see `pebble logs %s-agent`.", policy.Failure, n.Paths.Role).Err())
+			WithDetail("%s\nThe node takes no new pods. It needs iptables, and a kernel with ipset, physdev and NFLOG.", policy.Failure).Err())
 	}
 	return n.setUnprotected(false)
 }

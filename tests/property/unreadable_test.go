@@ -107,7 +107,7 @@ func commandMishaps(u *unittest.Unit) (mishaps []mishap) {
 func storedFiles(u *unittest.Unit) map[string][]byte {
 	files := map[string][]byte{}
 	for name, info := range u.Files() {
-		if path := filepath.Join(u.Paths.Root, name); info.Mode().IsRegular() {
+		if path := filepath.Join(u.Paths.Root, name); info.Mode().IsRegular() && !strings.Contains(name, "/repairs/") {
 			files[path] = must(os.ReadFile(path))
 		}
 	}

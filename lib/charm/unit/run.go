@@ -15,6 +15,7 @@ import (
 	"leadline/lib/base/repair"
 	"leadline/lib/base/stored"
 	"leadline/lib/juju"
+	"leadline/lib/machine/diagnose"
 )
 
 // Run runs the hook or action. It fails only when Juju itself cannot be reached:
@@ -48,7 +49,7 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 	}
 	if err != nil {
 		outcome := flags.Outcome{Cause: nameFailedWrite(reason.Of(err))}
-		u.noteUnsaved(outcome.Cause.Code == CodeUnwritable)
+		u.noteUnsaved(outcome.Cause.Code == diagnose.CodeUnwritable)
 		return outcome, u.SetStatus(ctx, statusOf(outcome.Cause))
 	}
 	var lastErr error

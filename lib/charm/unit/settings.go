@@ -65,7 +65,7 @@ func parse[O Options[S], S any](u *Unit, raw O) (settings S, err error) {
 }
 
 func parseIgnored(text string) ([]reason.Code, error) {
-	checks := append(diagnose.Codes(), host.CodeDiskFull, host.CodeKernelModule, host.CodeIptablesMissing, host.CodeCgroupV1,
+	checks := append(slices.Concat(diagnose.Codes(), diagnose.OutcomeCodes()), host.CodeDiskFull, host.CodeKernelModule, host.CodeIptablesMissing, host.CodeCgroupV1,
 		host.CodeRangeOverlap, host.CodeVXLANPortTaken, host.CodePortTaken, host.CodeForeignProgram, host.CodeSysctl, repair.CodeRecurring)
 	words, err := options.List(strings.ToLower(text))
 	var codes []reason.Code

@@ -4,10 +4,8 @@ import (
 	"regexp"
 
 	"leadline/lib/base/reason"
+	"leadline/lib/machine/diagnose"
 )
-
-// CodeUnwritable is a file of the unit's that the machine does not let it write.
-const CodeUnwritable reason.Code = "path-unwritable"
 
 // failedWrite takes the first path, since the later ones are temporary names that differ each time.
 var failedWrite = regexp.MustCompile(`\b(?:write|link|symlink|mkdir|open|chmod|rename|remove) (/[^\s:]+)[: ].*?` +
@@ -31,5 +29,5 @@ func nameFailedWrite(cause *reason.Reason) *reason.Reason {
 	case "input/output error":
 		fix = "check the disk"
 	}
-	return reason.Blocked(CodeUnwritable, "cannot write %s: %s", path, why).WithFix("%s", fix)
+	return reason.Blocked(diagnose.CodeUnwritable, "cannot write %s: %s", path, why).WithFix("%s", fix)
 }

@@ -20,7 +20,7 @@ const (
 	CodeNameServer reason.Code = "cluster-dns"
 	// CodeDNSFailing is the cluster's DNS giving no answer, or a wrong one.
 	CodeDNSFailing reason.Code = "dns-failing"
-	// CodeUnwritable is a folder that pods need and that cannot be written.
+	// CodeUnwritable is a file of the unit's, or a folder that pods need, that cannot be written.
 	CodeUnwritable reason.Code = "path-unwritable"
 	// CodePressure is a kubelet that refuses pods for want of disk, memory or process IDs.
 	CodePressure reason.Code = "node-pressure"

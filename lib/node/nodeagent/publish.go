@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/repair"
@@ -33,9 +34,9 @@ type publisher struct {
 	client kubernetes.Interface
 
 	verdict agentapi.Verdict
-	// verdictAt is the date of its file, and told the ID of the last repair that has its Event.
+	// verdictAt is the date of its file, and told the IDs of the repairs that have their Event.
 	verdictAt time.Time
-	told      string
+	told      map[string]bool
 }
 
 func (n *nodeAgent) publish(ctx context.Context, plan agentapi.NodePlan) {
@@ -43,7 +44,7 @@ func (n *nodeAgent) publish(ctx context.Context, plan agentapi.NodePlan) {
 	if err != nil {
 		return // The pod network's part reports it.
 	}
-	p := &publisher{nodeAgent: n, client: client}
+	p := &publisher{nodeAgent: n, client: client, told: map[string]bool{}}
 	loop.Repeat(ctx, func() time.Duration {
 		self := n.watch.Get().nodes.object(plan.Name)
 		if self == nil || !n.apiReady() {
@@ -121,11 +122,14 @@ func (p *publisher) annotate(ctx context.Context, self *corev1.Node) error {
 }
 
 func (p *publisher) tellRepairs(ctx context.Context, self *corev1.Node) error {
-	for _, r := range repair.OnMachine(p.paths, p.told) {
+	// An etcd on this machine has no Node of its own.
+	own, etcd := repair.Log{Paths: p.paths}, repair.Log{Paths: layout.Paths{Root: p.paths.Root, Role: layout.Etcd}}
+	told := func(id string) bool { return p.told[id] }
+	for _, r := range slices.Concat(own.Except(told), etcd.Except(told)) {
 		if err := (kube.Event{ID: r.ID, At: r.At, Warning: true, Reason: "Repaired", Message: r.Text}).Record(ctx, p.client, self); err != nil {
 			return err
 		}
-		p.told = r.ID
+		p.told[r.ID] = true
 	}
 	return nil
 }
