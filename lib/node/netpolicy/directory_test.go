@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/fake"
@@ -49,7 +50,7 @@ func TestDirectory(t *testing.T) {
 	node := fake.NewSimpleClientset(runningPod("own", "here", "10.1.0.2"))
 	node.PrependReactor("*", "configmaps", clienttesting.ObjectReaction(master.Tracker()))
 	node.PrependReactor("list", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
-		if !action.(clienttesting.ListAction).GetListRestrictions().Fields.Empty() {
+		if _, own := action.(clienttesting.ListAction).GetListRestrictions().Fields.RequiresExactMatch("spec.nodeName"); own {
 			return false, nil, nil
 		}
 		if refreshed.Load() {
@@ -91,5 +92,17 @@ func TestDirectory(t *testing.T) {
 	must(t, err)
 	if len(items.Items) != 2 || strings.Contains(items.String(), "hunter2") {
 		t.Errorf("the directory holds %v", items)
+	}
+
+	// The fake API does not go by field selectors, so the test does.
+	for _, action := range append(master.Actions(), node.Actions()...) {
+		if watch, ok := action.(clienttesting.WatchAction); ok && action.Matches("watch", "pods") {
+			sees := func(namespace string) bool {
+				return watch.GetWatchRestrictions().Fields.Matches(fields.Set{"metadata.namespace": namespace, "spec.nodeName": "here"})
+			}
+			if !sees("shop") || sees(kube.ProbeNamespace) {
+				t.Errorf("pods are followed by %q", watch.GetWatchRestrictions().Fields)
+			}
+		}
 	}
 }

@@ -20,6 +20,11 @@ import (
 // source returns the cluster's pods, and whether it knows them just now.
 type source func() (pods []*corev1.Pod, known bool)
 
+// followedPods selects all but the probes' pods. One of those is replaced on each node all the time, which would keep every node syncing.
+func followedPods(only ...fields.Selector) string {
+	return fields.AndSelectors(append(only, fields.OneTermNotEqualSelector("metadata.namespace", kube.ProbeNamespace))...).String()
+}
+
 // followPods calls update with the pods that have an address, whenever they change and until ctx ends.
 // The node's own come from the API, so that their protection never waits for a master's agent.
 func followPods(ctx context.Context, client kubernetes.Interface, node string, update func([]*corev1.Pod)) {
@@ -31,7 +36,7 @@ func followPods(ctx context.Context, client kubernetes.Interface, node string, u
 	})
 	// It fails only when ctx ends, and then the loop does not begin.
 	own, _ := kube.Follow(ctx, client.CoreV1().Pods(""), kube.Selection[*corev1.Pod]{
-		Fields: fields.OneTermEqualSelector("spec.nodeName", node).String(), Trim: trimPod, Changed: changed,
+		Fields: followedPods(fields.OneTermEqualSelector("spec.nodeName", node)), Trim: trimPod, Changed: changed,
 	})
 	var elsewhere, last []*corev1.Pod
 	var begun, told bool
@@ -65,7 +70,7 @@ func findSource(ctx context.Context, client kubernetes.Interface, changed chan<-
 		if missing != nil && !direct.Started() {
 			if _, refused := client.CoreV1().Pods("").List(asking, metav1.ListOptions{Limit: 1}); refused == nil {
 				direct.Replace(ctx, func(ctx context.Context) {
-					if all, err := kube.Follow(ctx, client.CoreV1().Pods(""), kube.Selection[*corev1.Pod]{Trim: trimPod, Changed: changed}); err == nil {
+					if all, err := kube.Follow(ctx, client.CoreV1().Pods(""), kube.Selection[*corev1.Pod]{Fields: followedPods(), Trim: trimPod, Changed: changed}); err == nil {
 						offer(func() ([]*corev1.Pod, bool) { return all.All(), true })
 					}
 				})

@@ -50,7 +50,7 @@ func Withdraw(ctx context.Context, client kubernetes.Interface) error {
 func publish(ctx context.Context, client kubernetes.Interface) {
 	changed := make(chan struct{}, 1)
 	// These fail only when ctx ends, and then the loop does not begin.
-	pods, _ := kube.Follow(ctx, client.CoreV1().Pods(""), kube.Selection[*corev1.Pod]{Trim: trimPod, Changed: changed})
+	pods, _ := kube.Follow(ctx, client.CoreV1().Pods(""), kube.Selection[*corev1.Pod]{Fields: followedPods(), Trim: trimPod, Changed: changed})
 	items, _ := followDirectory(ctx, client, changed)
 	loop.RepeatOr(ctx, changed, func() time.Duration {
 		defer time.Sleep(leastPause)
