@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/kube"
 	"leadline/tests/lab"
 )
 
@@ -20,6 +21,14 @@ metadata: {name: keeper}
 spec:
   podSelector: {matchLabels: {app: keeper}}
   ingress: [{from: [{podSelector: {matchLabels: {app: friend}}}]}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: asker}
+spec:
+  podSelector: {matchLabels: {app: asker}}
+  policyTypes: [Egress]
+  egress: [{ports: [{port: 1053, protocol: UDP}, {port: 1053, protocol: TCP}]}]
 `
 
 // estate is what a user of the first release has.
@@ -46,6 +55,8 @@ func TestLongRefreshFromTheFirstRelease(t *testing.T) {
 				code, err := c.tryOn(1, asWorker+"https://127.0.0.1:6444/api/v1/pods")
 				return contains(code, err, "403")
 			})
+			c.kubectl("--namespace=kube-system", "wait", "--for=jsonpath={.spec.template.spec.containers[0].ports[0].containerPort}=53", "--timeout=1m", "deployment/coredns")
+			had.wantDNS(c)
 			c.smokeTest()
 			had.wantRestored(c)
 		})
@@ -57,6 +68,7 @@ func settleIn(c *cluster) (had estate) {
 	c.keepWord("machine-1", "fathom")
 	c.servePod("friend", "machine-0")
 	c.servePod("stranger", "machine-0")
+	c.servePod("asker", "machine-1")
 	c.apply(refreshPolicy)
 	had.user = c.tempFile("user", c.run(master, "user-create", "name=al", "role=view")["kubeconfig"])
 	had.admin = c.tempFile("admin", c.run(master, "get-kubeconfig")["kubeconfig"])
@@ -67,10 +79,12 @@ func settleIn(c *cluster) (had estate) {
 	return had
 }
 
+// runningPods leaves out CoreDNS, which a refresh rolls, and the probes, which come and go.
 func (c *cluster) runningPods() string {
 	c.t.Helper()
 	const each = `{.metadata.name} {.status.containerStatuses[*].containerID} {.status.containerStatuses[*].restartCount}{"\n"}`
-	return c.kubectl("get", "pods", "--all-namespaces", "--field-selector=status.phase=Running", "--output=jsonpath={range .items[*]}"+each+"{end}")
+	return c.kubectl("get", "pods", "--all-namespaces", "--selector=k8s-app!=kube-dns",
+		"--field-selector=status.phase=Running,metadata.namespace!="+kube.ProbeNamespace, "--output=jsonpath={range .items[*]}"+each+"{end}")
 }
 
 // refresh gives one application of the core bundle the charm of this checkout, and waits until that has taken over.
@@ -101,6 +115,7 @@ func (had estate) wantWhole(c *cluster) {
 		_, err := c.tryKubectl("exec", "stranger", "--", "/smoke", "get", "http://"+address+":8080")
 		return contains(fmt.Sprint(err), nil, `Get "http`)
 	})
+	had.wantDNS(c)
 	c.wantSecret()
 	c.wantIn(c.kubectl("exec", "keeper-0", "--", "/smoke", "read", "/data/word"), "fathom")
 	c.kubectl("wait", "--for=jsonpath={.status.phase}=Bound", "--timeout=1m", "pvc/data-keeper-0")
@@ -109,6 +124,16 @@ func (had estate) wantWhole(c *cluster) {
 	if now := c.runningPods(); now != had.pods {
 		c.t.Errorf("the pods were\n%s\nand are\n%s", had.pods, now)
 	}
+}
+
+// wantDNS waits for the end of a roll, so that no pod of the last revision answers in place of the new ones.
+func (estate) wantDNS(c *cluster) {
+	c.t.Helper()
+	c.kubectl("--namespace=kube-system", "rollout", "status", "--timeout=2m", "deployment/coredns")
+	c.eventually("a name, under a policy that allows only port 1053", unhurried, func() error {
+		_, err := c.tryKubectl("exec", "asker", "--", "/smoke", "resolve", "kubernetes.default")
+		return err
+	})
 }
 
 // wantRestored goes back to the first release's snapshot, which has no identity and knows of no revocation.

@@ -29,6 +29,7 @@ import (
 	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
 	"leadline/lib/interfaces/control"
+	"leadline/lib/juju"
 	"leadline/lib/kube/localstorage"
 	"leadline/lib/kube/workload"
 	"leadline/lib/node/enrol"
@@ -56,7 +57,7 @@ func example(t *testing.T, objects ...runtime.Object) Cluster {
 	}
 	return Cluster{
 		Plane: controlplane.Plane{
-			Unit:     unit.New(layout.Master, nil, unit.Machine{Root: t.TempDir(), Now: time.Now, Wait: new(loop.Budget)}),
+			Unit:     unit.New(layout.Master, juju.NewHook(juju.Env{Unit: "master/0"}, nil), unit.Machine{Root: t.TempDir(), Now: time.Now, Wait: new(loop.Budget)}),
 			Payload:  &payload.Payload{Manifest: payload.Manifest{Images: images}},
 			Settings: controlplane.Settings{LocalStorage: true, Metrics: true},
 			Keys:     controlplane.Keys{CA: ca, Identity: control.Identity{ServiceRange: netip.MustParsePrefix("10.96.0.0/16"), Domain: "example.test"}},

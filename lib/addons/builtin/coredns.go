@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +26,7 @@ import (
 	"leadline/lib/kube"
 	"leadline/lib/kube/workload"
 	"leadline/lib/machine/host"
+	"leadline/lib/node/enrol"
 )
 
 const (
@@ -32,11 +36,7 @@ const (
 	CodeDNSCrashing reason.Code = "dns-crashing"
 
 	dnsName = "coredns"
-	// dnsServiceName is also the value of the label by which other tools find the pods.
-	dnsServiceName = "kube-dns"
 
-	// dnsPort is a high one, since the server does not run as root.
-	dnsPort        = 1053
 	dnsHealthPort  = 8080
 	dnsReadyPort   = 8181
 	dnsMetricsPort = 9153
@@ -46,10 +46,10 @@ const (
 
 // coreDNS is the cluster's DNS server.
 func coreDNS() workload.System {
-	return workload.System{Namespace: metav1.NamespaceSystem, Name: dnsName, App: dnsServiceName}
+	return workload.System{Namespace: metav1.NamespaceSystem, Name: dnsName, App: kube.DNSApp}
 }
 
-func describeCoreDNS(_ context.Context, c Cluster, image string) ([]runtime.Object, error) {
+func describeCoreDNS(ctx context.Context, c Cluster, image string) ([]runtime.Object, error) {
 	const role = "system:coredns"
 	system, id, nodes, watch := coreDNS(), c.Keys.Identity, 1+len(c.Others), []string{"list", "watch"}
 	if image == "" || !id.DNSService().IsValid() {
@@ -57,6 +57,10 @@ func describeCoreDNS(_ context.Context, c Cluster, image string) ([]runtime.Obje
 	}
 	if len(validation.IsDNS1123Subdomain(id.Domain)) > 0 {
 		return nil, fmt.Errorf("cannot set up CoreDNS: %q is no domain", id.Domain)
+	}
+	port, err := c.dnsPort(ctx)
+	if err != nil {
+		return nil, err
 	}
 	_, upstream := host.Machine{Root: c.Unit.Root}.Resolvers()
 	config := corefile(id.Domain, upstream)
@@ -69,7 +73,7 @@ func describeCoreDNS(_ context.Context, c Cluster, image string) ([]runtime.Obje
 		system.Bind(role, role),
 		&corev1.ConfigMap{ObjectMeta: system.Meta(), Data: map[string]string{"Corefile": config}},
 		dnsService(id.DNSService()),
-		dnsDeployment(image, config, int32(min(nodes, dnsMaxReplicas))),
+		dnsDeployment(dnsContainer(image, port), config, c.nameServers(), int32(min(nodes, dnsMaxReplicas))),
 	}
 	// Without a spare node an evicted replica has nowhere to go, and a budget
 	// would hold the next drain for good.
@@ -83,15 +87,35 @@ func describeCoreDNS(_ context.Context, c Cluster, image string) ([]runtime.Obje
 	return objects, nil
 }
 
+// dnsPort returns the pods' port to which the Service leads. That stays the old one while some node
+// would cut off the pods whose policy names it, and never goes back, since policies then name 53.
+func (c Cluster) dnsPort(ctx context.Context) (int32, error) {
+	if !slices.ContainsFunc(c.Others, func(other enrol.Applicant) bool { return !other.AliasesDNS }) {
+		return kube.DNSPort, nil
+	}
+	running, err := coreDNS().Container(ctx, c.Pods.Client)
+	if slices.ContainsFunc(running.Ports, func(port corev1.ContainerPort) bool { return port.ContainerPort == kube.DNSPort }) {
+		return kube.DNSPort, nil
+	}
+	return kube.OldDNSPort, err
+}
+
 // corefile serves only the cluster's zones when there is no upstream, so that
 // other names are refused at once.
 func corefile(domain string, upstream bool) string {
-	zones := fmt.Sprintf("%[1]s:%[2]d in-addr.arpa:%[2]d ip6.arpa:%[2]d", domain, dnsPort)
+	zones := []string{domain, "in-addr.arpa", "ip6.arpa"}
 	var reverse, forward string
 	if upstream {
-		zones = fmt.Sprintf(".:%d", dnsPort)
+		zones = []string{"."}
 		reverse = "        fallthrough in-addr.arpa ip6.arpa\n"
 		forward = "    forward . /etc/resolv.conf {\n        max_concurrent 1000\n    }\n    loop\n"
+	}
+	// The keys of one block share its plugins, so there is one cache, one watch of the API and one health server.
+	var keys []string
+	for _, port := range []int{kube.DNSPort, kube.OldDNSPort} {
+		for _, zone := range zones {
+			keys = append(keys, zone+":"+strconv.Itoa(port))
+		}
 	}
 	return fmt.Sprintf(`%[1]s {
     errors
@@ -111,29 +135,35 @@ func corefile(domain string, upstream bool) string {
     loadbalance
     reload
 }
-`, zones, dnsHealthPort, dnsReadyPort, dnsMetricsPort, domain, reverse, forward)
+`, strings.Join(keys, " "), dnsHealthPort, dnsReadyPort, dnsMetricsPort, domain, reverse, forward)
 }
 
 func dnsService(addr netip.Addr) *corev1.Service {
 	meta := coreDNS().Meta()
-	meta.Name = dnsServiceName
+	meta.Name = kube.DNSApp
 	return &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
 		Selector:  coreDNS().Labels(),
 		ClusterIP: addr.String(),
 		Ports: []corev1.ServicePort{
-			{Name: "dns", Protocol: corev1.ProtocolUDP, Port: 53, TargetPort: intstr.FromString("dns")},
-			{Name: "dns-tcp", Protocol: corev1.ProtocolTCP, Port: 53, TargetPort: intstr.FromString("dns-tcp")},
+			{Name: "dns", Protocol: corev1.ProtocolUDP, Port: kube.DNSPort, TargetPort: intstr.FromString("dns")},
+			{Name: "dns-tcp", Protocol: corev1.ProtocolTCP, Port: kube.DNSPort, TargetPort: intstr.FromString("dns-tcp")},
 			{Name: "metrics", Protocol: corev1.ProtocolTCP, Port: dnsMetricsPort, TargetPort: intstr.FromString("metrics")},
 		},
 	}}
 }
 
-func dnsDeployment(image, corefile string, replicas int32) *appsv1.Deployment {
+func dnsDeployment(container corev1.Container, corefile, nameServers string, replicas int32) *appsv1.Deployment {
 	system := coreDNS()
-	pod := system.Pod(dnsContainer(image), system.ConfigVolume())
+	pod := system.Pod(container, system.ConfigVolume())
 	// A new Corefile rolls out at once, and a bad one stops at the first pod.
 	pod.Annotations = map[string]string{kube.Prefix + "corefile": fmt.Sprintf("%.8x", sha256.Sum256([]byte(corefile)))}
+	// kubelet gives a pod its node's name servers once, when it starts.
+	pod.Annotations[kube.Prefix+"name-servers"] = nameServers
 	pod.Spec.DNSPolicy = corev1.DNSDefault
+	// This lets it listen on 53 without root or a capability, and holds in the pod alone.
+	pod.Spec.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{
+		{Name: "net.ipv4.ip_unprivileged_port_start", Value: strconv.Itoa(kube.DNSPort)},
+	}}
 	pod.Spec.Tolerations = workload.Tolerations(kube.ControlPlaneLabel, "CriticalAddonsOnly")
 	pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
@@ -143,6 +173,13 @@ func dnsDeployment(image, corefile string, replicas int32) *appsv1.Deployment {
 			MatchLabelKeys: []string{appsv1.DefaultDeploymentUniqueLabelKey},
 		}},
 	}}
+	// A replica on a master outlasts the loss of every worker.
+	pod.Spec.Affinity.NodeAffinity = &corev1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{
+		Weight: 100,
+		Preference: corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{
+			{Key: kube.ControlPlaneLabel, Operator: corev1.NodeSelectorOpExists},
+		}},
+	}}}
 	return &appsv1.Deployment{ObjectMeta: system.Meta(), Spec: appsv1.DeploymentSpec{
 		Replicas: &replicas, Selector: system.Selector(), Template: pod,
 		Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{
@@ -151,7 +188,7 @@ func dnsDeployment(image, corefile string, replicas int32) *appsv1.Deployment {
 	}}
 }
 
-func dnsContainer(image string) corev1.Container {
+func dnsContainer(image string, dnsPort int32) corev1.Container {
 	get := func(path string, port int32) corev1.ProbeHandler {
 		return corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(port)}}
 	}

@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -10,7 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"leadline/lib/base/disk"
 	"leadline/lib/base/reason"
+	"leadline/lib/interfaces/control"
+	"leadline/lib/juju"
+	"leadline/lib/node"
 	"leadline/lib/node/enrol"
 )
 
@@ -34,14 +39,81 @@ func TestReplicasAndBudgetFollowTheNodes(t *testing.T) {
 
 func TestForwardsOnlyToAnUpstream(t *testing.T) {
 	alone, connected := corefile("example.test", false), corefile("example.test", true)
-	if strings.Contains(alone, "forward") || !strings.HasPrefix(alone, "example.test:1053 ") {
+	if strings.Contains(alone, "forward") || !strings.HasPrefix(alone, "example.test:53 in-addr.arpa:53 ip6.arpa:53 example.test:1053 ") {
 		t.Errorf("with no upstream:\n%s", alone)
 	}
-	if !strings.Contains(connected, "forward . /etc/resolv.conf") || !strings.HasPrefix(connected, ".:1053 ") {
+	if !strings.Contains(connected, "forward . /etc/resolv.conf") || !strings.HasPrefix(connected, ".:53 .:1053 {") {
 		t.Errorf("with an upstream:\n%s", connected)
 	}
-	if dnsDeployment("dns:1", alone, 2).Spec.Template.String() == dnsDeployment("dns:1", connected, 2).Spec.Template.String() {
+	if dnsDeployment(corev1.Container{}, alone, "", 2).Spec.Template.String() == dnsDeployment(corev1.Container{}, connected, "", 2).Spec.Template.String() {
 		t.Error("a new Corefile does not roll the pods")
+	}
+}
+
+func dnsPod(t *testing.T, c Cluster) corev1.PodTemplateSpec {
+	t.Helper()
+	objects, err := describeCoreDNS(t.Context(), c, "dns:1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return find[*appsv1.Deployment](objects).Spec.Template
+}
+
+func TestTheServiceMovesTo53OnceEveryNodeCanFollow(t *testing.T) {
+	on := func(port int32) []runtime.Object {
+		return []runtime.Object{dnsDeployment(dnsContainer("dns:1", port), "", "", 2)}
+	}
+	for name, test := range map[string]struct {
+		running   []runtime.Object
+		refreshed bool
+		want      int32
+	}{
+		"a new cluster":                 {nil, true, 53},
+		"a new cluster, an old worker":  {nil, false, 1053},
+		"a worker has yet to refresh":   {on(1053), false, 1053},
+		"the last worker has refreshed": {on(1053), true, 53},
+		"an old worker joins later":     {on(53), false, 53},
+	} {
+		c := example(t, test.running...)
+		c.Others = []enrol.Applicant{{Registration: control.Registration{AliasesDNS: true}}, {Registration: control.Registration{AliasesDNS: test.refreshed}}}
+		if ports := dnsPod(t, c).Spec.Containers[0].Ports; ports[0].ContainerPort != test.want || ports[1].ContainerPort != test.want {
+			t.Errorf("%s: got %v, want %d", name, ports, test.want)
+		}
+	}
+}
+
+func TestOnlyOtherNameServersRollThePods(t *testing.T) {
+	const first, second = "nameserver 10.0.0.2\n", "nameserver 10.0.0.3\n"
+	machine := func(conf string) Cluster {
+		c := example(t)
+		if err := disk.Write(c.Unit.Paths.Config("resolv.conf"), []byte(conf), disk.Public); err != nil {
+			t.Fatal(err)
+		}
+		return c
+	}
+	// The first file is the leader's.
+	template := func(confs []string) string {
+		c := machine(confs[0])
+		for i, conf := range confs[1:] {
+			said := control.Registration{AliasesDNS: true, NameServers: node.Node{Unit: machine(conf).Unit}.NameServers()}
+			c.Others = append(c.Others, enrol.Applicant{Unit: juju.UnitName(fmt.Sprint("worker/", i)), Registration: said})
+		}
+		return new(dnsPod(t, c)).String()
+	}
+	for name, test := range map[string]struct {
+		before, after []string
+		rolls         bool
+	}{
+		"a node joins":               {[]string{first}, []string{first, first}, false},
+		"its kubelet has yet to run": {[]string{first}, []string{first, "", ""}, false},
+		"another search list":        {[]string{first, first}, []string{first, first + "search example.test\n"}, false},
+		"the leader's change":        {[]string{first}, []string{second}, true},
+		"a worker's change":          {[]string{first, first}, []string{first, second}, true},
+		"a second worker's change":   {[]string{first, second, first}, []string{first, second, second}, true},
+	} {
+		if rolls := template(test.before) != template(test.after); rolls != test.rolls {
+			t.Errorf("%s: rolls is %t", name, rolls)
+		}
 	}
 }
 
@@ -72,7 +144,7 @@ func TestWhyDNSDoesNotServe(t *testing.T) {
 	}})
 	creating := pod("c", "n2", waiting("ContainerCreating"))
 	sandbox := &corev1.Event{ObjectMeta: coreDNS().Meta(), Message: "Failed to create pod sandbox: rpc error: code = Unknown desc = no IP addresses"}
-	refused := dnsDeployment("dns:1", "", 2)
+	refused := dnsDeployment(corev1.Container{}, "", "", 2)
 	refused.Status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentReplicaFailure, Status: corev1.ConditionTrue, Message: "exceeded quota"}}
 	stopping := ready.DeepCopy()
 	stopping.DeletionTimestamp = new(metav1.Now())
@@ -80,7 +152,7 @@ func TestWhyDNSDoesNotServe(t *testing.T) {
 	for want, objects := range map[string][]runtime.Object{
 		"": {ready, homeless},
 		"waiting: CoreDNS waits for the leading master to create it":                           {},
-		"waiting: CoreDNS waits for the controller manager to create its pods":                 {dnsDeployment("dns:1", "", 2), stopping},
+		"waiting: CoreDNS waits for the controller manager to create its pods":                 {dnsDeployment(corev1.Container{}, "", "", 2), stopping},
 		"waiting: CoreDNS gets no pod: exceeded quota":                                         {refused},
 		"waiting: CoreDNS cannot be scheduled: 0/1 nodes are available: 1 Insufficient cpu":    {homeless},
 		"waiting: CoreDNS is starting on n2":                                                   {creating},

@@ -121,6 +121,10 @@ type Registration struct {
 	Images []string `json:"images,omitempty"`
 	// ReadsDirectory is whether it enforces NetworkPolicy without the right to list all pods.
 	ReadsDirectory bool `json:"reads-directory,omitempty"`
+	// AliasesDNS is whether a NetworkPolicy that names the DNS pods' old port admits them on 53 there.
+	AliasesDNS bool `json:"aliases-dns,omitempty"`
+	// NameServers is a digest of those that its kubelet gives to pods, if it has any.
+	NameServers string `json:"name-servers,omitempty"`
 	// Volumes is nil while the unit cannot tell which local volumes it holds.
 	Volumes *Volumes `json:"volumes,omitempty"`
 	// Cause is why the unit is not active, and Since is when that last changed. An older charm gives no time.

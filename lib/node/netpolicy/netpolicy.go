@@ -100,7 +100,7 @@ func Enforce(ctx context.Context, policy agentapi.Policy, out io.Writer) error {
 	controller, err := netpol.NewNetworkPolicyController(client, &options.KubeRouterConfig{
 		ClusterIPCIDRs: []string{policy.ServiceRange.String()}, NodePortRange: fmt.Sprintf("%d-%d", kube.FirstNodePort, kube.LastNodePort),
 		HostnameOverride: policy.Node, EnableIPv4: true, IPTablesSyncPeriod: repairInterval,
-	}, pods, policies, namespaces, new(sync.Mutex),
+	}, pods, dnsAliased{policies, pods.GetStore()}, namespaces, new(sync.Mutex),
 		map[corev1.IPFamily]utils.IPTablesHandler{corev1.IPv4Protocol: ipt},
 		map[corev1.IPFamily]utils.IPSetHandler{corev1.IPv4Protocol: newSets(func() { fmt.Fprintln(out, Synced) })})
 	if err != nil {
