@@ -10,6 +10,7 @@ import (
 	"leadline/lib/juju/jujutest"
 	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/probe"
+	"leadline/lib/machine/trace"
 )
 
 const noTraffic = "no traffic to kubernetes-master/0 10.77.0.11 (6443/tcp, all ports): allow internal traffic in the cloud firewall"
@@ -49,6 +50,35 @@ func TestAskingTellsASilentPeerFromAFilteredPath(t *testing.T) {
 		c.client.WantStatus(juju.Active, "ready")
 	}
 	wantStarts(t, c.client, "kubelet", 1)
+}
+
+func TestALossIsBlamedOnItsOwnMachine(t *testing.T) {
+	loses := func(way trace.Way) func(probe.Target) probe.Observation {
+		return func(target probe.Target) probe.Observation {
+			if target.Incoming != (way == trace.Unanswered) {
+				return probe.Observation{Outcome: probe.OK}
+			}
+			return probe.Observation{Outcome: probe.Timeout, Loss: trace.Loss{Way: way, By: "a tc filter on eth0", Fix: "remove it"}}
+		}
+	}
+	c := running(t)
+	c.client.Agent.Sees = loses(trace.Unsent)
+	c.Settle()
+	c.client.WantStatus(juju.Blocked, "6443/tcp to 10.77.0.11 does not leave this machine (a tc filter on eth0): remove it")
+	c.server.WantStatus(juju.Active, "ready")
+
+	c.client.Agent.Sees, c.server.Agent.Sees = silence, loses(trace.Unanswered)
+	c.Settle()
+	c.server.WantStatus(juju.Blocked, "this machine does not answer 6443/tcp from 10.77.0.12 (a tc filter on eth0): remove it")
+	c.client.WantStatus(juju.Waiting, "6443/tcp is lost on the machine of kubernetes-master/0")
+	c.server.WantSettled()
+
+	c.client.Agent.Sees = nil
+	c.Settle()
+	c.server.WantStatus(juju.Active, "ready")
+	if left := c.server.Plan().Paths["callers"]; len(left) > 0 {
+		t.Errorf("the agent still watches %v", left)
+	}
 }
 
 func TestFirewallIsBlamedOnItsOwnMachine(t *testing.T) {

@@ -26,6 +26,8 @@ const (
 	CodeTLSFailed reason.Code = "tls-failed"
 	// CodeHostFirewall is a rule on this machine.
 	CodeHostFirewall reason.Code = "host-firewall"
+	// CodeHostDrops is packets that are lost on this machine, to something other than a sure rule.
+	CodeHostDrops reason.Code = "host-drops"
 	// CodePeerFirewall is a rule on the peer's machine.
 	CodePeerFirewall reason.Code = "peer-firewall"
 	// CodeWrongBinding is a unit bound to an address that its peers cannot reach.
@@ -48,7 +50,7 @@ const (
 func Codes() []reason.Code {
 	return []reason.Code{
 		CodeNoTraffic, CodePortFiltered, CodePortProhibited, CodePortRefused, CodeNoRoute, CodePeerDown,
-		CodePeerStalled, CodePeerCutOff, CodeTLSFailed, CodeHostFirewall, CodePeerFirewall, CodeWrongBinding,
+		CodePeerStalled, CodePeerCutOff, CodeTLSFailed, CodeHostFirewall, CodeHostDrops, CodePeerFirewall, CodeWrongBinding,
 		CodeMTU, CodeClock, CodeOverlayFiltered, CodeKubeletPort, CodePodNetwork,
 	}
 }

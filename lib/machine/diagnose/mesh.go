@@ -8,7 +8,10 @@ import (
 	"leadline/lib/juju"
 	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/probe"
+	"leadline/lib/machine/trace"
 )
+
+const kubeletPort = 10250
 
 // Echoes is what became of one round of probes to a partner.
 type Echoes struct {
@@ -20,6 +23,8 @@ type Echoes struct {
 	TCPWorks bool
 	// CallBack is what a master saw when it opened this node's kubelet port.
 	CallBack probe.Outcome
+	// Loss, when echoes fail, is set if that is on this machine.
+	Loss trace.Loss
 }
 
 // Carried reports whether echoes of every size came back.
@@ -40,6 +45,8 @@ type PartnerReply struct {
 	Carries bool `json:"carries,omitempty"`
 	// Rule is the rule on its machine that blocks them.
 	Rule string `json:"rule,omitempty"`
+	// Loses is set if they are lost there to something else, which Rule then names.
+	Loses bool `json:"loses,omitempty"`
 }
 
 // Partner is all that is known of the way to another node.
@@ -53,7 +60,7 @@ type Partner struct {
 	Heard bool
 	// Reply is nil while it has said nothing: it may be off.
 	Reply *PartnerReply
-	// Local is the rule on this machine that blocks what failed, if there is one.
+	// Local is what on this machine stops what failed, if anything does.
 	Local *reason.Reason
 }
 
@@ -95,6 +102,8 @@ func (m Mesh) cause(p Partner) *reason.Reason {
 	switch {
 	case p.Seen.Good():
 		return nil
+	case p.Local != nil && p.Local.Code == CodeHostDrops && m.misbound(p):
+		return m.wrongBinding(p, m.Overlay) // The tunnel's packets wait on an interface that leads nowhere.
 	case p.Local != nil:
 		return p.Local
 	case !p.Seen.Pass:
@@ -103,6 +112,8 @@ func (m Mesh) cause(p Partner) *reason.Reason {
 		return m.narrow(p)
 	case p.Route.Source.IsValid() && p.Route.Source != m.Addr && m.Addr == m.Overlay:
 		return m.wrongBinding(p, m.Addr)
+	case p.Seen.CallBack == probe.LostThere:
+		return lostAtPeer(p.Unit, probe.TCP(kubeletPort))
 	}
 	return reason.Blocked(CodeKubeletPort, "10250/tcp from %s fails (the reverse works), so logs and exec would fail", p.Unit).
 		WithFix("allow it").WithDetail("%s opened %s:10250: %s", p, m.Addr, p.Seen.CallBack)
@@ -131,13 +142,15 @@ func (m Mesh) lost(p Partner) *reason.Reason {
 	switch said := p.Reply; {
 	case said == nil:
 		return reason.Waiting(CodePeerDown, "%s answers neither on %s nor through the API", p, port).WithFix("check that its machine is on")
+	case said.Loses:
+		return lostAtPeer(p.Unit, port)
 	case said.Rule != "":
 		return peerFirewall(p.Unit, port.String(), said.Rule)
 	case reaches && !said.Reaches:
 		return reason.Waiting(CodePeerCutOff, "%s is cut off from the overlay (%s)", p, port).WithFix("see its status")
 	case reaches == said.Reaches && m.spared(p):
 		return nil
-	case p.Seen.TCPWorks && p.Route.Source.IsValid() && p.Route.Source != m.Overlay:
+	case m.misbound(p):
 		return m.wrongBinding(p, m.Overlay)
 	case !p.Seen.TCPWorks && !p.Master:
 		return reason.Blocked(CodeNoTraffic, "no traffic between %s and %s", m.Unit, p).WithFix(fixInternalTraffic).
@@ -153,6 +166,11 @@ func (m Mesh) lost(p Partner) *reason.Reason {
 	}
 	return reason.Blocked(CodeOverlayFiltered, "%s %s %s is dropped%s, TCP works", port, preposition, p, way).WithFix("allow it between all nodes").
 		WithDetail("echoes from here arrive there: %t; its echoes arrive here: %t; 10250/tcp answers: %t", p.Reply.Heard, p.Heard, p.Seen.TCPWorks)
+}
+
+// misbound reports whether the partner is reached from another address than the tunnels'.
+func (m Mesh) misbound(p Partner) bool {
+	return p.Seen.TCPWorks && p.Route.Source.IsValid() && p.Route.Source != m.Overlay
 }
 
 func (m Mesh) wrongBinding(p Partner, bound netip.Addr) *reason.Reason {

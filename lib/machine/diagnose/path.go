@@ -9,16 +9,20 @@ import (
 	"leadline/lib/juju"
 	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/probe"
+	"leadline/lib/machine/trace"
 )
 
-const fixInternalTraffic = "allow internal traffic in the cloud firewall"
+const (
+	fixInternalTraffic = "allow internal traffic in the cloud firewall"
+	loopback           = "lo"
+)
 
 // Path is all that is known of the way to one TCP server.
 type Path struct {
 	Target probe.Target
 	Seen   probe.Observation
-	// Local is this machine's firewall's verdict on the probe.
-	Local firewall.Verdict
+	// Local is this machine's firewall's verdict on the probe, and Answers that on what comes back.
+	Local, Answers firewall.Verdict
 	// PeerAlive is whether the peer has answered through Juju since the failure
 	// began. That is how a filtered path is told from a machine that is off.
 	PeerAlive bool
@@ -26,6 +30,8 @@ type Path struct {
 	PeerMute bool
 	// PeerRule is the rule that the peer says blocks the probe on its machine.
 	PeerRule string
+	// PeerLoses is whether the peer says that something else there does.
+	PeerLoses bool
 }
 
 // Cause returns why the path does not work, or nil if it does.
@@ -53,17 +59,25 @@ func (p Path) cause() *reason.Reason {
 	case p.Local.Blocks && p.Local.Sure:
 		return reason.Blocked(CodeHostFirewall, "this machine's firewall blocks %s to %s (%s)", port, peer.Addr, p.Local.Rule).
 			WithFix("allow it").WithDetail("%s", p.Local.Text)
+	case seen.Loss.Here() && seen.Outcome != probe.NoRoute && (seen.Loss.By != "" || !seen.OtherAddr.IsValid()):
+		return p.loss().Cause()
+	case p.PeerLoses:
+		return lostAtPeer(peer.Unit, port)
 	case p.PeerRule != "":
 		return peerFirewall(peer.Unit, port.String(), p.PeerRule)
 	case seen.OtherAddr.IsValid():
 		return reason.Blocked(CodeWrongBinding, "%s is unreachable, its %s answers", peer, seen.OtherAddr).
 			WithFix("juju bind %s SPACE", juju.UnitName(peer.Unit).Application())
+	case seen.Outcome == probe.NoRoute && seen.Loss.By != "" && seen.Loss.By != trace.NoRoute:
+		return reason.Blocked(CodeNoRoute, "no route to %s (%s, %s)", peer, port, seen.Loss.By).WithFix("%s", seen.Loss.Fix)
 	case seen.Outcome == probe.NoRoute:
 		return reason.Blocked(CodeNoRoute, "no route to %s (%s)", peer, port).WithFix("add one, or juju bind both to one space")
 	case seen.Outcome == probe.Prohibited:
 		return reason.Blocked(CodePortProhibited, "%s to %s is prohibited by %s (ICMP)", port, peer, seen.Reporter).WithFix("allow it in that firewall")
 	case seen.Outcome == probe.Refused:
 		return p.ifAlive(reason.Blocked(CodePortRefused, "%s to %s is refused, though it listens", port, peer).WithFix("remove the rule that rejects it"))
+	case seen.Route.Interface == loopback:
+		return reason.Waiting(CodePeerStalled, "%s is on this machine, and does not answer on %s", peer, port).WithFix("see its status")
 	case seen.HostAnswers:
 		return reason.Blocked(CodePortFiltered, "%s to %s is dropped, the host answers otherwise", port, peer).WithFix("allow it in the cloud firewall")
 	case p.PeerMute:
@@ -75,6 +89,14 @@ func (p Path) cause() *reason.Reason {
 	default:
 		return reason.Blocked(CodeNoTraffic, "no traffic to %s (%s, all ports)", peer, port).WithFix(fixInternalTraffic)
 	}
+}
+
+func (p Path) loss() Loss {
+	loss := Loss{Loss: p.Seen.Loss, Port: probe.TCP(p.Target.Port), Peer: p.Target.Addr, Suspect: p.Local}
+	if loss.Way == trace.Unread {
+		loss.Suspect = p.Answers
+	}
+	return loss
 }
 
 // ifAlive holds back a cause that a server which is just restarting would also

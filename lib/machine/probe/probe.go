@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"leadline/lib/base/pki"
+	"leadline/lib/machine/trace"
 )
 
 // Outcome is what became of a probe. The numbers travel in echo packets.
@@ -32,10 +33,12 @@ const (
 	TLSFailed
 	// Stalled is a connection that opened and then went silent.
 	Stalled
+	// LostThere is only that of a call-back, which was lost on the machine that made it.
+	LostThere
 )
 
 func (o Outcome) String() string {
-	names := [...]string{"unknown", "ok", "timeout", "refused", "prohibited", "no-route", "host-down", "tls-failed", "stalled"}
+	names := [...]string{"unknown", "ok", "timeout", "refused", "prohibited", "no-route", "host-down", "tls-failed", "stalled", "lost-there"}
 	if int(o) >= len(names) {
 		return names[Unknown]
 	}
@@ -72,6 +75,8 @@ type Target struct {
 	TLS pki.Files `json:"tls,omitzero"`
 	// Path, if set, is then asked for over HTTPS, in a full-sized packet.
 	Path string `json:"path,omitempty"`
+	// Incoming turns it round: nothing is sent, and Unit's own attempts from Addr to Port on this machine are watched.
+	Incoming bool `json:"incoming,omitempty"`
 }
 
 // AddrPort returns where the server listens.
@@ -90,6 +95,8 @@ type Observation struct {
 	HostAnswers bool `json:"host-answers,omitempty"`
 	// OtherAddr is another address of the machine at which the port does answer.
 	OtherAddr netip.Addr `json:"other-addr,omitzero"`
+	// Loss is set if the packets are lost on this machine.
+	Loss trace.Loss `json:"loss,omitzero"`
 	// PathMTU is the largest packet that got through, when larger ones did not.
 	PathMTU int `json:"path-mtu,omitempty"`
 	// Error is why the TLS handshake failed.

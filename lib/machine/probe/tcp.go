@@ -12,7 +12,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"leadline/lib/machine/trace"
 )
 
 const (
@@ -27,8 +30,12 @@ const (
 func Probe(ctx context.Context, target Target) Observation {
 	attempt, cancel := context.WithTimeout(ctx, DialTimeout)
 	defer cancel()
+	if target.Incoming {
+		return watchCaller(attempt, target)
+	}
 
 	var evidence Observation
+	var opened atomic.Bool
 	var gathering sync.WaitGroup
 	failed := make(chan struct{})
 	gathering.Go(func() {
@@ -38,10 +45,10 @@ func Probe(ctx context.Context, target Target) Observation {
 		case <-attempt.Done():
 			return
 		}
-		evidence = gather(attempt, target)
+		evidence = gather(attempt, target, opened.Load())
 	})
 
-	seen := connect(attempt, target)
+	seen := connect(attempt, target, &opened)
 	seen.Route = RouteTo(target.Addr)
 	if seen.Outcome == OK {
 		cancel()
@@ -51,14 +58,17 @@ func Probe(ctx context.Context, target Target) Observation {
 	if seen.Outcome != OK {
 		seen.HostAnswers, seen.OtherAddr = evidence.HostAnswers, evidence.OtherAddr
 	}
+	if !opened.Load() {
+		seen.Loss = evidence.Loss
+	}
 	if seen.Outcome == Stalled {
 		seen.PathMTU = pathMTU(ctx, target.AddrPort(), seen.Route.MTU)
 	}
 	return seen
 }
 
-// gather knocks at the target's other ports and addresses.
-func gather(ctx context.Context, target Target) Observation {
+// gather knocks at the target's other ports and addresses, and traces a connection that has not opened.
+func gather(ctx context.Context, target Target, opened bool) Observation {
 	ports, addrs := make([]Outcome, len(target.OtherPorts)), make([]Outcome, len(target.OtherAddrs))
 	var knocks sync.WaitGroup
 	for i, port := range target.OtherPorts {
@@ -67,20 +77,25 @@ func gather(ctx context.Context, target Target) Observation {
 	for i, addr := range target.OtherAddrs {
 		knocks.Go(func() { addrs[i] = Knock(ctx, netip.AddrPortFrom(addr, target.Port)) })
 	}
+	var loss trace.Loss
+	if !opened {
+		loss = traceKnock(ctx, target)
+	}
 	knocks.Wait()
-	evidence := Observation{HostAnswers: slices.ContainsFunc(ports, Outcome.Answered)}
+	evidence := Observation{Loss: loss, HostAnswers: slices.ContainsFunc(ports, Outcome.Answered)}
 	if i := slices.Index(addrs, OK); i >= 0 {
 		evidence.OtherAddr = target.OtherAddrs[i]
 	}
 	return evidence
 }
 
-func connect(ctx context.Context, target Target) Observation {
+func connect(ctx context.Context, target Target, opened *atomic.Bool) Observation {
 	conn, outcome, reporter := dial(ctx, target.AddrPort())
 	if conn == nil {
 		return Observation{Outcome: outcome, Reporter: reporter}
 	}
 	defer conn.Close()
+	opened.Store(true)
 	return Converse(ctx, conn, target)
 }
 

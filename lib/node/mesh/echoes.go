@@ -6,9 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"leadline/lib/base/loop"
 	"leadline/lib/kube"
 	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/probe"
+	"leadline/lib/machine/trace"
 )
 
 const (
@@ -46,13 +48,19 @@ func (m *Mesh) Probe(ctx context.Context, partner Peer) diagnose.Echoes {
 			knock = probe.Knock(doubt, netip.AddrPortFrom(partner.Addr, kube.KubeletPort))
 		}
 	})
+	var lost trace.Loss
+	probes.Go(func() {
+		if loop.Sleep(doubt, EchoTimeout/4) {
+			lost = probe.Echo{Key: key}.Trace(doubt, m.flow(partner))
+		}
+	})
 	if small = send(probe.Echo{Key: key, CallBack: partner.Master}, EchoTimeout); small.Received {
 		passed()
 	}
 	probes.Wait()
 
 	if !small.Received {
-		return diagnose.Echoes{TCPWorks: knock.Answered()}
+		return diagnose.Echoes{TCPWorks: knock.Answered(), Loss: lost}
 	}
 	seen := diagnose.Echoes{Pass: true, CallBack: small.CallBack}
 	if !large.Received {

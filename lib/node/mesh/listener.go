@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"leadline/lib/machine/probe"
+	"leadline/lib/machine/trace"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 // listener remembers whose echoes have arrived, and calls back those who ask.
 type listener struct {
 	// callBack opens the kubelet port of the node with this address in the overlay.
-	callBack func(ctx context.Context, gateway netip.Addr) probe.Outcome
+	callBack func(ctx context.Context, gateway netip.Addr) probe.Observation
 
 	mu      sync.Mutex
 	callers map[netip.Addr]*caller
@@ -32,6 +33,7 @@ type caller struct {
 	calling  bool
 	calledAt time.Time
 	outcome  probe.Outcome
+	loss     loss
 }
 
 func (l *listener) hear(ctx context.Context, from netip.Addr, callBack bool) probe.Outcome {
@@ -49,10 +51,13 @@ func (l *listener) hear(ctx context.Context, from netip.Addr, callBack bool) pro
 	if !c.calling && time.Since(c.calledAt) > callBackRest {
 		c.calling = true
 		go func() {
-			outcome := l.callBack(ctx, from)
+			seen := l.callBack(ctx, from)
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			c.calling, c.calledAt, c.outcome = false, time.Now(), outcome
+			c.calling, c.calledAt, c.outcome = false, time.Now(), seen.Outcome
+			if c.loss.observe(seen.Loss); seen.Loss.Here() {
+				c.outcome = probe.LostThere
+			}
 		}()
 	}
 	if time.Since(c.calledAt) > callBackLife {
@@ -66,6 +71,16 @@ func (l *listener) heard(from netip.Addr) bool {
 	defer l.mu.Unlock()
 	c := l.callers[from]
 	return c != nil && time.Since(c.heard) < heardWithin
+}
+
+// lost returns how the call-backs to a node are lost on this machine, while it asks for them.
+func (l *listener) lost(to netip.Addr) trace.Loss {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c := l.callers[to]; c != nil && time.Since(c.calledAt) < callBackLife {
+		return c.loss.steady.Value
+	}
+	return trace.Loss{}
 }
 
 // forget drops those who have gone quiet.

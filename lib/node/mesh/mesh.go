@@ -18,6 +18,7 @@ import (
 	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
+	"leadline/lib/machine/trace"
 )
 
 const (
@@ -36,13 +37,16 @@ type Mesh struct {
 	traffic podnet.Traffic
 	// nodes returns all nodes, sorted by name.
 	nodes func() []Peer
-	// probe and loadRules are the ways to the machine.
-	probe     func(context.Context, Peer) diagnose.Echoes
-	loadRules func(context.Context) (*firewall.Rules, error)
+	// These are the ways to the machine.
+	probe                 func(context.Context, Peer) diagnose.Echoes
+	loadRules             func(context.Context) (*firewall.Rules, error)
+	echoesIn, callBacksIn func(context.Context, Peer) trace.Loss
 
 	listener listener
 	round    int
 	tracks   map[string]*track
+	// losses are by the name of a complainer.
+	losses map[string]*loss
 }
 
 // track follows one partner from round to round.
@@ -50,6 +54,9 @@ type track struct {
 	node Peer
 	seen probe.Steady[diagnose.Echoes]
 	last diagnose.Echoes
+	loss loss
+	// callBacks is nil unless they fail.
+	callBacks *callBackLoss
 
 	complaint    uint32
 	complainedAt time.Time
@@ -73,7 +80,7 @@ type Outcome struct {
 // New returns the mesh of a node.
 func New(node agentapi.NodePlan, network podnet.Network, nodes func() []Peer) *Mesh {
 	m := &Mesh{node: node, network: network, traffic: network.Traffic(node.VXLANPort), nodes: nodes, loadRules: firewall.Load}
-	m.probe = m.Probe
+	m.probe, m.echoesIn, m.callBacksIn = m.Probe, m.watchEchoes, watchCallBacks
 	m.listener = listener{callBack: m.callBack, callers: map[netip.Addr]*caller{}}
 	return m
 }
@@ -86,17 +93,17 @@ func (m *Mesh) Respond(ctx context.Context, conn *net.UDPConn) {
 }
 
 // callBack connects as the API server does for logs and exec, verifying the node's certificate.
-func (m *Mesh) callBack(ctx context.Context, gateway netip.Addr) probe.Outcome {
+func (m *Mesh) callBack(ctx context.Context, gateway netip.Addr) probe.Observation {
 	for _, node := range m.nodes() {
 		if node.Gateway() == gateway {
 			return m.openKubelet(ctx, node.Addr)
 		}
 	}
-	return probe.Unknown
+	return probe.Observation{}
 }
 
-func (m *Mesh) openKubelet(ctx context.Context, addr netip.Addr) probe.Outcome {
-	return probe.Probe(ctx, probe.Target{Addr: addr, Port: kube.KubeletPort, TLS: m.node.TLS}).Outcome
+func (m *Mesh) openKubelet(ctx context.Context, addr netip.Addr) probe.Observation {
+	return probe.Probe(ctx, probe.Target{Addr: addr, Port: kube.KubeletPort, TLS: m.node.TLS})
 }
 
 // Round probes this round's partners and judges what it knows of them.
@@ -111,13 +118,24 @@ func (m *Mesh) Round(ctx context.Context, self Peer) Outcome {
 	for _, t := range m.tracks {
 		probes.Go(func() { m.follow(ctx, self, t) })
 	}
-	for _, n := range complainers {
+	sent, answered := make([]trace.Loss, len(complainers)), make([]trace.Loss, len(complainers))
+	for i, n := range complainers {
 		if m.tracks[n.Name] == nil {
 			// What arrives there tells the complainer which direction fails.
-			probes.Go(func() { m.probe(ctx, n) })
+			probes.Go(func() { sent[i] = m.probe(ctx, n).Loss })
 		}
+		probes.Go(func() { answered[i] = m.echoesIn(ctx, n) })
 	}
 	probes.Wait()
+	losses := map[string]*loss{}
+	for i, n := range complainers {
+		if t := m.tracks[n.Name]; t != nil {
+			sent[i] = t.loss.last
+		}
+		losses[n.Name] = cmp.Or(m.losses[n.Name], &loss{})
+		losses[n.Name].observe(cmp.Or(sent[i], answered[i]))
+	}
+	m.losses = losses
 	return m.judge(ctx, self, nodes, complainers)
 }
 
@@ -141,12 +159,21 @@ func (t *track) troubled() bool { return !t.seen.Settled() || !t.seen.Value.Good
 
 func (m *Mesh) follow(ctx context.Context, self Peer, t *track) {
 	t.last = m.probe(ctx, t.node)
-	if t.last.CallBack != probe.Unknown && t.last.CallBack != probe.OK && m.openKubelet(ctx, self.Addr) != probe.OK {
+	// A loss has its own steadiness, and must not disturb that of the rest.
+	t.loss.observe(t.last.Loss)
+	t.last.Loss = trace.Loss{}
+	if t.last.CallBack != probe.Unknown && t.last.CallBack != probe.OK && m.openKubelet(ctx, self.Addr).Outcome != probe.OK {
 		// kubelet is not serving, which is no fault of the network.
 		t.last.CallBack = probe.Unknown
 	}
 	if t.last.Pass && t.last.CallBack == probe.Unknown {
 		t.last.CallBack = t.seen.Value.CallBack
+	}
+	if master := t.node; t.last.CallBack != probe.Unknown && t.last.CallBack != probe.OK {
+		t.callBacks = cmp.Or(t.callBacks, &callBackLoss{})
+		t.callBacks.renew(func() trace.Loss { return m.callBacksIn(ctx, master) })
+	} else if t.seen.Value.Good() {
+		t.callBacks = nil
 	}
 	if t.node.Master && t.last.Pass && t.last.CallBack == probe.Unknown && t.last.PathMTU == 0 && !self.Started {
 		t.seen = probe.Steady[diagnose.Echoes]{} // The gate needs the way back: no verdict yet.
@@ -181,7 +208,7 @@ func (m *Mesh) judge(ctx context.Context, self Peer, nodes, complainers []Peer) 
 		}
 		partner := m.partner(ctx, t, rules)
 		awaited := t.complaint != 0 && t.reply == nil && partner.Local == nil && time.Since(t.complainedAt) < silentAfter
-		if !t.seen.Known() || awaited {
+		if !t.seen.Known() || awaited || partner.Local == nil && !t.seen.Value.Pass && t.loss.suspected() {
 			undecided = true
 			continue
 		}
@@ -192,9 +219,19 @@ func (m *Mesh) judge(ctx context.Context, self Peer, nodes, complainers []Peer) 
 	causes := view.Causes()
 
 	for _, n := range complainers {
-		cause, rule := rules.blocking(ctx, append(rules.tunnel(n), rules.echoFrom(n))...)
-		causes = append(causes, cause)
-		outcome.View.Answers[n.Name] = Answer{Complaint: n.View.Complaints[self.Name], PartnerReply: m.reply(n, outcome.Reached, rule)}
+		lost := m.losses[n.Name]
+		found := rules.blocking(ctx, rules.echoLoss(n, lost.steady.Value), append(rules.tunnel(n), rules.echoFrom(n))...)
+		causes = append(causes, found.cause)
+		// An answer that names nothing here would have the complainer blame the network.
+		if found.cause != nil || !lost.suspected() {
+			outcome.View.Answers[n.Name] = Answer{Complaint: n.View.Complaints[self.Name], PartnerReply: m.reply(n, outcome.Reached, found)}
+		}
+	}
+	for _, n := range nodes {
+		if lost := m.listener.lost(n.Gateway()); lost.Here() {
+			causes = append(causes, rules.blocking(ctx, kubeletLoss(n, lost), rules.kubeletOf(n)).cause)
+			break
+		}
 	}
 	if !self.Started && !self.Master && !slices.ContainsFunc(nodes, func(n Peer) bool { return n.Master && n.partnerable() }) {
 		causes, outcome.Calm = append(causes, reason.Waiting(diagnose.CodeProbing, "no master has its end of the overlay up yet")), false
@@ -206,8 +243,8 @@ func (m *Mesh) judge(ctx context.Context, self Peer, nodes, complainers []Peer) 
 }
 
 // reply tells a complainer how the last round went with the other partners.
-func (m *Mesh) reply(complainer Peer, reached []Peer, rule string) diagnose.PartnerReply {
-	said := diagnose.PartnerReply{Heard: m.listener.heard(complainer.Gateway()), Rule: rule}
+func (m *Mesh) reply(complainer Peer, reached []Peer, found fault) diagnose.PartnerReply {
+	said := diagnose.PartnerReply{Heard: m.listener.heard(complainer.Gateway()), Rule: found.rule, Loses: found.loses}
 	for _, other := range reached {
 		if other.Name != complainer.Name {
 			said.Reaches = true
@@ -233,9 +270,13 @@ func (m *Mesh) partner(ctx context.Context, t *track, rules *rules) diagnose.Par
 	case !t.seen.Known() || partner.Seen.Good():
 		return partner
 	case !partner.Seen.Pass:
-		partner.Local, _ = rules.blocking(ctx, rules.tunnel(t.node)...)
+		partner.Local = rules.blocking(ctx, rules.echoLoss(t.node, t.loss.steady.Value), rules.tunnel(t.node)...).cause
 	case partner.Seen.PathMTU == 0:
-		partner.Local, _ = rules.blocking(ctx, rules.kubeletFrom(t.node))
+		var lost trace.Loss
+		if t.callBacks != nil {
+			lost = t.callBacks.verdict.Get()
+		}
+		partner.Local = rules.blocking(ctx, kubeletLoss(t.node, lost), rules.kubeletFrom(t.node)).cause
 	}
 	// The cause is held still while a mended path proves itself.
 	if t.last.Good() && t.verdict.Unit != "" {

@@ -13,6 +13,7 @@ import (
 	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/probe"
+	"leadline/lib/machine/trace"
 	"leadline/lib/node/flannel"
 )
 
@@ -22,15 +23,20 @@ type rounds struct {
 	meshes []*Mesh
 	echoes func(from, to int) diagnose.Echoes
 	off    bool
+	// unanswered is what each node sees of what comes in, and blamed holds every cause that any has given.
+	unanswered [3]trace.Loss
+	blamed     map[string]bool
 }
 
 func newRounds() *rounds {
-	r := &rounds{nodes: fleet(7)[4:]}
+	r := &rounds{nodes: fleet(7)[4:], blamed: map[string]bool{}}
 	for i := range r.nodes {
 		r.nodes[i].Lease.Addr = netip.AddrFrom4([4]byte{127, 0, 0, byte(i)})
 		m := New(agentapi.NodePlan{VXLANPort: 4789}, flannel.Network{}, func() []Peer { return r.nodes })
 		m.probe = func(_ context.Context, to Peer) diagnose.Echoes { return r.echoes(i, int(to.Lease.Addr.As4()[3])) }
 		m.loadRules = func(context.Context) (*firewall.Rules, error) { return nil, errors.ErrUnsupported }
+		m.echoesIn = func(context.Context, Peer) trace.Loss { return r.unanswered[i] }
+		m.callBacksIn = m.echoesIn
 		r.meshes = append(r.meshes, m)
 	}
 	return r
@@ -48,6 +54,7 @@ func (r *rounds) play(ctx context.Context, count int) string {
 			r.nodes[i].View = outcome.View
 			if causes := outcome.Check.Causes; len(causes) > 0 {
 				codes[i] = string(causes[0].Code)
+				r.blamed[fmt.Sprint(i, " ", codes[i])] = true
 			} else if outcome.Check.Known {
 				codes[i] = "-"
 			}
@@ -102,6 +109,75 @@ func TestOnlyTheNodeAtFaultIsBlamedUntilItIsMended(t *testing.T) {
 	}
 }
 
+func TestALossOnOneMachineIsBlamedThereAlone(t *testing.T) {
+	unsent, unanswered := trace.Loss{Way: trace.Unsent}, trace.Loss{Way: trace.Unanswered}
+	// between fails the echoes of the master, node 0, and of node 2.
+	between := func(master, worker diagnose.Echoes) func(from, to int) diagnose.Echoes {
+		return func(from, to int) diagnose.Echoes {
+			if from+to != 2 {
+				return passing(from, to)
+			}
+			return []diagnose.Echoes{0: master, 2: worker}[from]
+		}
+	}
+	good := passing(0, 0)
+	for name, c := range map[string]struct {
+		echoes     func(from, to int) diagnose.Echoes
+		unanswered [3]trace.Loss
+		rounds     int
+		want       string
+	}{
+		"the master's do not leave":    {between(diagnose.Echoes{Loss: unsent}, diagnose.Echoes{}), [3]trace.Loss{}, 12, "map[0 host-drops:true]"},
+		"the worker's do not leave":    {between(diagnose.Echoes{}, diagnose.Echoes{Loss: unsent}), [3]trace.Loss{}, 12, "map[2 host-drops:true]"},
+		"for two rounds":               {between(diagnose.Echoes{}, diagnose.Echoes{Loss: unsent}), [3]trace.Loss{}, 2, "map[]"},
+		"the master does not answer":   {between(good, diagnose.Echoes{}), [3]trace.Loss{0: unanswered}, 12, "map[0 host-drops:true]"},
+		"its call-back does not leave": {between(good, diagnose.Echoes{Pass: true, CallBack: probe.LostThere}), [3]trace.Loss{}, 12, "map[]"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRounds()
+			r.echoes = passing
+			r.play(t.Context(), 1)
+			r.echoes, r.unanswered = c.echoes, c.unanswered
+			if r.play(t.Context(), c.rounds); fmt.Sprint(r.blamed) != c.want {
+				t.Errorf("%s: got %v, want %s", name, r.blamed, c.want)
+			}
+			r.echoes, r.unanswered = passing, [3]trace.Loss{}
+			if got := r.play(t.Context(), 4); got != "[- - -]" {
+				t.Errorf("%s, then mended: got %s", name, got)
+			}
+		})
+	}
+}
+
+func TestTheFirstEchoesToANewPartnerMayStay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRounds()
+		r.nodes[2].Started, r.echoes = false, atNode2(diagnose.Echoes{Loss: trace.Loss{Way: trace.Unsent}})
+		if got := r.play(t.Context(), 2); got != "[- - ?]" || len(r.blamed) > 0 {
+			t.Errorf("got %s, after %v", got, r.blamed)
+		}
+	})
+}
+
+func TestAMasterAnswersForCallBacksThatDoNotLeave(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRounds()
+		r.echoes = passing
+		master := &r.meshes[0].listener
+		master.callBack = func(context.Context, netip.Addr) probe.Observation {
+			return probe.Observation{Outcome: probe.Timeout, Loss: trace.Loss{Way: trace.Unsent}}
+		}
+		var told probe.Outcome
+		for range 4 {
+			told = master.hear(t.Context(), r.nodes[2].Gateway(), true)
+			time.Sleep(2 * callBackRest)
+		}
+		if got := r.play(t.Context(), 1); got != "[host-drops - -]" || told != probe.LostThere {
+			t.Errorf("got %s, and the worker is told %s", got, told)
+		}
+	})
+}
+
 func TestANewNodeNeedsTheWayBackFromAMaster(t *testing.T) {
 	for want, c := range map[string]struct {
 		callBack probe.Outcome
@@ -124,7 +200,10 @@ func TestANewNodeNeedsTheWayBackFromAMaster(t *testing.T) {
 func TestCallBacksRestAndGrowOld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		calls, from := 0, netip.MustParseAddr("10.244.1.0")
-		l := listener{callers: map[netip.Addr]*caller{}, callBack: func(context.Context, netip.Addr) probe.Outcome { calls++; return probe.Refused }}
+		l := listener{callers: map[netip.Addr]*caller{}, callBack: func(context.Context, netip.Addr) probe.Observation {
+			calls++
+			return probe.Observation{Outcome: probe.Refused}
+		}}
 		for i, step := range []struct {
 			after       time.Duration
 			heard, asks bool

@@ -9,6 +9,7 @@ import (
 	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/probe"
+	"leadline/lib/machine/trace"
 )
 
 // rules looks for the rule on this machine that explains a failure. It reads the
@@ -24,22 +25,54 @@ type flow struct {
 	packet  firewall.Packet
 }
 
-// blocking returns the first of the flows' blocking rules, as a cause and by its short name.
-func (r *rules) blocking(ctx context.Context, flows ...flow) (*reason.Reason, string) {
+// fault is what stops some traffic on this machine, as a cause and as a partner is told of it.
+type fault struct {
+	cause *reason.Reason
+	rule  string
+	loses bool
+}
+
+// blocking returns the first rule that surely blocks one of the flows, or else the loss that was seen, if any.
+func (r *rules) blocking(ctx context.Context, loss diagnose.Loss, flows ...flow) fault {
+	for _, f := range flows {
+		if !r.load(ctx) {
+			break
+		}
+		verdict := r.loaded.Judge(f.packet)
+		if cause := diagnose.Rule(f.traffic, f.packet.Direction, verdict); cause != nil {
+			return fault{cause: cause, rule: verdict.Rule}
+		}
+		if outbound := f.packet.Direction == firewall.Outbound; loss.Suspect.Rule == "" && outbound == (loss.Way == trace.Unsent) {
+			loss.Suspect = verdict
+		}
+	}
+	if !loss.Here() {
+		return fault{}
+	}
+	return fault{cause: loss.Cause(), rule: loss.Told(), loses: true}
+}
+
+func (r *rules) load(ctx context.Context) bool {
 	if r.loaded == nil {
 		var err error
 		if r.loaded, err = r.mesh.loadRules(ctx); err != nil {
 			slog.Warn("cannot read the firewall", "error", err)
-			return nil, ""
 		}
 	}
-	for _, f := range flows {
-		verdict := r.loaded.Judge(f.packet)
-		if cause := diagnose.Rule(f.traffic, f.packet.Direction, verdict); cause != nil {
-			return cause, verdict.Rule
-		}
+	return r.loaded != nil
+}
+
+// echoLoss is a loss of echoes to or from a node.
+func (r *rules) echoLoss(other Peer, seen trace.Loss) diagnose.Loss {
+	if seen.By == trace.NoRoute && !other.Master && other.Lease.Addr != other.Addr {
+		seen = trace.Loss{} // That worker's overlay is bound to a network of its own, which it says itself.
 	}
-	return nil, ""
+	return diagnose.Loss{Loss: seen, Port: r.mesh.traffic.Port, Peer: other.Lease.Addr}
+}
+
+// kubeletLoss is a loss of connections to a kubelet's port, to or from a node.
+func kubeletLoss(other Peer, seen trace.Loss) diagnose.Loss {
+	return diagnose.Loss{Loss: seen, Port: probe.TCP(kube.KubeletPort), Peer: other.Addr}
 }
 
 // tunnel is the overlay's own packets to and from a node.
@@ -57,6 +90,13 @@ func (r *rules) echoFrom(other Peer) flow {
 	tunnel, _ := r.mesh.network.Devices()
 	return flow{"the pod range", firewall.Packet{
 		Direction: firewall.Inbound, Protocol: "udp", From: other.Gateway(), To: r.self.Gateway(), Port: probe.EchoPort, Interface: tunnel,
+	}}
+}
+
+// kubeletOf is this master's connection to a node's kubelet.
+func (r *rules) kubeletOf(node Peer) flow {
+	return flow{probe.TCP(kube.KubeletPort).String(), firewall.Packet{
+		Direction: firewall.Outbound, Protocol: "tcp", From: r.self.Addr, To: node.Addr, Port: kube.KubeletPort, Interface: probe.RouteTo(node.Addr).Interface,
 	}}
 }
 
