@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"leadline/lib/base/layout"
+	"leadline/lib/base/repair"
 	"leadline/lib/machine/probe"
 )
 
@@ -22,10 +23,10 @@ type Network interface {
 	// Start brings up this node's end and its CNI configuration, once awaitSubnet has returned, and follows
 	// the other nodes until ctx ends. The devices and routes stay after that, so pods notice no restart.
 	Start(ctx context.Context, config Config, awaitSubnet func(context.Context) netip.Prefix) (subnet netip.Prefix, err error)
-	// Repair mends what it can in the kernel, and returns the damage that takes a new Start.
-	Repair(config Config, subnet netip.Prefix, others []Lease) error
-	// Endpoint reads a Lease's Addr from the annotations of its Node.
-	Endpoint(annotations map[string]string) netip.Addr
+	// Inspect returns the first thing that is not as Start left it, or nil.
+	Inspect(config Config, own Lease, others []Lease) (*Damage, error)
+	// Lease reads all of one but its Subnet from the annotations of its Node.
+	Lease(annotations map[string]string) Lease
 	// Traffic returns what must pass between nodes, given the cluster's port.
 	Traffic(port uint16) Traffic
 	// CheckPort names whatever else holds that port on this machine.
@@ -76,6 +77,21 @@ type Config struct {
 type Lease struct {
 	Subnet netip.Prefix
 	Addr   netip.Addr
+	// MAC is that of its end of the tunnels, and is empty unless its annotations are whole.
+	MAC string
+	// Overridden is whether an operator has given Addr, in place of the node's own.
+	Overridden bool
+}
+
+// Damage is something of the network's own that is missing or wrong.
+type Damage struct {
+	Kind repair.Kind
+	// Subject names it as a repair's does, and Text says what was wrong: "cni0 was down".
+	Subject, Text string
+	// Lease is set if it is the way to that node.
+	Lease Lease
+	// Mend puts it right. Without one, it takes a new Start.
+	Mend func() error
 }
 
 // Traffic is the packets that carry pods' own, each larger by Overhead bytes.

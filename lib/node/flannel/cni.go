@@ -1,6 +1,7 @@
 package flannel
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"net/netip"
@@ -10,6 +11,7 @@ import (
 
 	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
+	"leadline/lib/base/repair"
 	"leadline/lib/machine/podnet"
 )
 
@@ -47,19 +49,37 @@ type route struct {
 	Destination netip.Prefix `json:"dst"`
 }
 
-// Configure writes the CNI configuration for a node's subnet.
-func Configure(paths layout.Paths, podRange, subnet netip.Prefix, mtu int) error {
-	data, err := json.MarshalIndent(configList{Version: "1.0.0", Name: "leadline", Plugins: []plugin{
+func configuration(paths layout.Paths, podRange, subnet netip.Prefix, mtu int) ([]byte, error) {
+	return json.MarshalIndent(configList{Version: "1.0.0", Name: "leadline", Plugins: []plugin{
 		{
 			Type: "bridge", Bridge: bridgeDevice, MTU: mtu, DefaultGateway: true, ForceAddress: true, Hairpin: true,
 			IPAM: &ipam{Type: "host-local", Subnet: subnet, Routes: []route{{podRange}}, DataDir: paths.Host(leaseFolder)},
 		},
 		{Type: "portmap", Capabilities: map[string]bool{"portMappings": true}},
 	}}, "", "  ")
+}
+
+// Configure writes the CNI configuration for a node's subnet.
+func Configure(paths layout.Paths, podRange, subnet netip.Prefix, mtu int) error {
+	data, err := configuration(paths, podRange, subnet, mtu)
 	if err != nil {
 		return err
 	}
 	return disk.Write(paths.Host(configFile), data, disk.Public)
+}
+
+// inspectConfig goes by the file's content. An operator may give it a stricter mode.
+func inspectConfig(c podnet.Config, subnet netip.Prefix, mtu int) *podnet.Damage {
+	want, err := configuration(c.Paths, c.PodRange, subnet, mtu)
+	have, unread := os.ReadFile(c.Paths.Host(configFile))
+	if err != nil || bytes.Equal(have, want) {
+		return nil
+	}
+	text := configFile + " was changed"
+	if errors.Is(unread, os.ErrNotExist) {
+		text = configFile + " was deleted"
+	}
+	return &podnet.Damage{Kind: repair.File, Subject: configFile, Text: text, Mend: func() error { return Configure(c.Paths, c.PodRange, subnet, mtu) }}
 }
 
 // Configured implements podnet.Network.

@@ -30,6 +30,7 @@ import (
 const (
 	tunnelDevice = "flannel.1"
 	bridgeDevice = "cni0"
+	vni          = 1
 	// overhead is what VXLAN adds to each packet.
 	overhead = 50
 	// annotationPrefix begins the annotations in which flannel keeps a node's lease.
@@ -39,10 +40,21 @@ const (
 // Network implements podnet.Network.
 type Network struct{}
 
-// Endpoint implements podnet.Network.
-func (Network) Endpoint(annotations map[string]string) netip.Addr {
-	addr, _ := netip.ParseAddr(annotations[annotationPrefix+"/public-ip"])
-	return addr
+// Lease implements podnet.Network.
+func (Network) Lease(annotations map[string]string) podnet.Lease {
+	get := func(name string) string { return annotations[annotationPrefix+"/"+name] }
+	lease := podnet.Lease{Overridden: get("public-ip-overwrite") != ""}
+	lease.Addr, _ = netip.ParseAddr(get("public-ip"))
+	var data struct {
+		VNI     int
+		VtepMAC string
+	}
+	if json.Unmarshal([]byte(get("backend-data")), &data) == nil && data.VNI == vni && get("backend-type") == "vxlan" && get("kube-subnet-manager") == "true" {
+		if mac, err := net.ParseMAC(data.VtepMAC); err == nil {
+			lease.MAC = mac.String()
+		}
+	}
+	return lease
 }
 
 // Traffic implements podnet.Network.
@@ -127,7 +139,13 @@ func openStore(ctx context.Context, c podnet.Config, mtu int) (subnet.Manager, e
 	return flannelkube.NewSubnetManager(ctx, "", c.Kubeconfig, annotationPrefix, file, false)
 }
 
-func register(ctx context.Context, store subnet.Manager, device *net.Interface, addr net.IP) (backend.Network, error) {
+func register(ctx context.Context, store subnet.Manager, device *net.Interface, addr net.IP) (_ backend.Network, err error) {
+	// flannel writes to the map of its Node's annotations, which is nil if someone has removed them all.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("its Node may have no annotations: %v", cause)
+		}
+	}()
 	config, err := store.GetNetworkConfig(ctx)
 	if err != nil {
 		return nil, err

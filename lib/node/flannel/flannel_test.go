@@ -2,13 +2,9 @@ package flannel
 
 import (
 	"cmp"
-	"fmt"
-	"net"
 	"net/netip"
 	"strings"
 	"testing"
-
-	"github.com/vishvananda/netlink"
 
 	"leadline/lib/base/layout"
 	"leadline/lib/machine/podnet"
@@ -40,25 +36,6 @@ func TestTheOptionOnlyLowersTheMTU(t *testing.T) {
 		}
 		if want := cmp.Or(lowered, device.MTU); got != want {
 			t.Errorf("with mtu=%d: got %d, want %d", option, got, want)
-		}
-	}
-}
-
-func TestALeaseNeedsItsRouteNeighbourAndTunnel(t *testing.T) {
-	leases := []podnet.Lease{{Subnet: netip.MustParsePrefix("10.244.3.0/24"), Addr: netip.MustParseAddr("10.0.0.3")}}
-	gateway := net.IPv4(10, 244, 3, 0)
-	routes, tunnels := []netlink.Route{{Gw: gateway}}, []netlink.Neigh{{IP: net.IP{10, 0, 0, 3}}}
-	permanent, learnt := []netlink.Neigh{{IP: gateway, State: netlink.NUD_PERMANENT}}, []netlink.Neigh{{IP: gateway, State: netlink.NUD_STALE}}
-	if err := findLost(leases, routes, permanent, tunnels); err != nil {
-		t.Errorf("with all three: %v", err)
-	}
-	for name, err := range map[string]error{
-		"no route":           findLost(leases, nil, permanent, tunnels),
-		"a learnt neighbour": findLost(leases, routes, learnt, tunnels),
-		"no tunnel":          findLost(leases, routes, permanent, nil),
-	} {
-		if fmt.Sprint(err) != "the way to 10.244.3.0/24 is gone" {
-			t.Errorf("%s: got %v", name, err)
 		}
 	}
 }

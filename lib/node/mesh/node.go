@@ -64,8 +64,8 @@ func NodeOf(node *corev1.Node, network podnet.Network) Peer {
 	n.Silent = n.Started && kube.Condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown
 	_, n.Master = node.Labels[kube.ControlPlaneLabel]
 	n.Addr, _ = netip.ParseAddr(node.Annotations[kube.AddressAnnotation])
+	n.Lease = network.Lease(node.Annotations)
 	n.Lease.Subnet, _ = netip.ParsePrefix(node.Spec.PodCIDR)
-	n.Lease.Addr = network.Endpoint(node.Annotations)
 	if view := node.Annotations[ViewAnnotation]; view != "" {
 		n.View, _ = stored.Decode[View](ViewAnnotation, []byte(view))
 	}

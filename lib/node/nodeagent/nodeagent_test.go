@@ -31,7 +31,8 @@ import (
 type network struct {
 	podnet.Network
 	starts, running atomic.Int32
-	refusal, damage loop.Guarded[error]
+	refusal         loop.Guarded[error]
+	damage          loop.Guarded[*podnet.Damage]
 }
 
 func (n *network) Start(ctx context.Context, _ podnet.Config, awaitSubnet func(context.Context) netip.Prefix) (netip.Prefix, error) {
@@ -42,9 +43,15 @@ func (n *network) Start(ctx context.Context, _ podnet.Config, awaitSubnet func(c
 	return awaitSubnet(ctx), n.refusal.Get()
 }
 
-func (n *network) Repair(podnet.Config, netip.Prefix, []podnet.Lease) error { return n.damage.Get() }
-func (*network) Endpoint(map[string]string) netip.Addr                      { return netip.MustParseAddr("127.0.0.1") }
-func (*network) Traffic(port uint16) podnet.Traffic                         { return podnet.Traffic{Port: probe.UDP(port)} }
+func (n *network) Inspect(podnet.Config, podnet.Lease, []podnet.Lease) (*podnet.Damage, error) {
+	return n.damage.Get(), nil
+}
+
+func (*network) Devices() (tunnel, bridge string) { return "", "" }
+func (*network) Lease(map[string]string) podnet.Lease {
+	return podnet.Lease{Addr: netip.MustParseAddr("127.0.0.1")}
+}
+func (*network) Traffic(port uint16) podnet.Traffic { return podnet.Traffic{Port: probe.UDP(port)} }
 
 // newWatch returns that of the node "self", in a pod range with room for two.
 func newWatch(t *testing.T, pods podnet.Network) *nodeWatch {
@@ -125,7 +132,7 @@ func TestThePodNetworkIsKeptRunning(t *testing.T) {
 			{"with no subnet", func() { w.nodes.put(newNode("self", "")); w.nodes.put(newNode("a", "10.244.0.0/24")) }, time.Minute, 1, "false []"},
 			{"with none left", func() { w.nodes.put(newNode("b", "10.244.1.0/24")) }, 0, 1, "true [pod-cidr 10.244.0.0/23 has no /24 left"},
 			{"with one", func() { w.nodes.put(newNode("self", "10.244.1.0/24")) }, time.Minute, 1, "true []"},
-			{"while damage is new", func() { pods.damage.Set(broken); loop.Nudge(w.overlayDue) }, time.Second, 1, "true []"},
+			{"while damage is new", func() { pods.damage.Set(&podnet.Damage{Text: "broken"}); loop.Nudge(w.overlayDue) }, time.Second, 1, "true []"},
 			{"when it lasts", func() {}, time.Minute, 2, "true []"},
 			{"with another subnet", func() { pods.refusal.Set(broken); w.nodes.put(newNode("self", "10.244.0.0/24")) }, 0, 3, "true [broken"},
 			{"after a failed start", func() { pods.refusal.Set(nil) }, time.Minute, 4, "true []"},

@@ -2,7 +2,6 @@ package nodeagent
 
 import (
 	"context"
-	"log/slog"
 	"net/netip"
 	"time"
 
@@ -17,16 +16,14 @@ import (
 const CodePodRangeFull reason.Code = "cidr-full"
 
 // keepOverlay starts the pod network once the Node exists, and again whenever
-// something that it put in the kernel has gone.
+// that is what a repair takes.
 func (w *nodeWatch) keepOverlay(ctx context.Context) {
-	// The network needs a moment to take up a new node's lease.
-	const settle = 2 * time.Second
 	config := podnet.Config{
 		Paths: w.paths, Node: w.plan.Name, Kubeconfig: w.plan.Kubeconfig,
 		Addr: w.plan.Overlay, Port: w.plan.VXLANPort, PodRange: w.plan.PodRange, MTU: w.plan.MTU,
 	}
 	var running netip.Prefix
-	var brokenSince time.Time
+	repairs := overlayRepair{network: w.network, config: config}
 	stop := func() {}
 	defer func() { stop() }()
 
@@ -36,22 +33,15 @@ func (w *nodeWatch) keepOverlay(ctx context.Context) {
 			return loop.Busy
 		}
 		if running.IsValid() && running == self.Lease.Subnet {
-			damage := w.network.Repair(config, running, w.leases())
-			if damage == nil {
-				brokenSince = time.Time{}
-				return loop.Calm
+			if pause, restart := repairs.look(self.Lease, w.leases()); !restart {
+				return pause
 			}
-			if brokenSince.IsZero() {
-				brokenSince = time.Now()
-			}
-			if time.Since(brokenSince) < settle {
-				return loop.Busy
-			}
-			slog.Info("repairing the overlay", "damage", damage)
+		} else if running.IsValid() {
+			repairs = overlayRepair{network: w.network, config: config} // With another subnet all begins anew.
 		}
 		stop()
 		session, cancel := context.WithCancel(ctx)
-		stop, running, brokenSince = cancel, netip.Prefix{}, time.Time{}
+		stop, running = cancel, netip.Prefix{}
 		subnet, err := w.network.Start(session, config, w.awaitSubnet)
 		if err == nil {
 			running = subnet
