@@ -43,8 +43,8 @@ type Network interface {
 type Wiring interface {
 	// ConfigFile returns the CNI configuration that Start writes.
 	ConfigFile(layout.Paths) string
-	// Inspect says how a pod with an address of this network is wired.
-	Inspect(Pod) (Link, error)
+	// InspectPod says how a pod with an address of this network is wired.
+	InspectPod(Pod) (Link, error)
 	// Rewire connects such a pod anew.
 	Rewire(context.Context, layout.Paths, Pod) error
 	// Addresses returns those that are taken, each with the ID of its pod. Reserve takes a pod's, and Release frees one.

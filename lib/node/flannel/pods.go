@@ -25,8 +25,8 @@ const addressFolder = leaseFolder + "/leadline"
 // ConfigFile implements podnet.Wiring.
 func (Network) ConfigFile(paths layout.Paths) string { return paths.Host(configFile) }
 
-// Inspect implements podnet.Wiring.
-func (Network) Inspect(pod podnet.Pod) (podnet.Link, error) {
+// InspectPod implements podnet.Wiring.
+func (Network) InspectPod(pod podnet.Pod) (podnet.Link, error) {
 	inside, err := podnet.Within(pod.NetNS, func() (*netlink.Handle, error) { return netlink.NewHandle(unix.NETLINK_ROUTE) })
 	if err != nil {
 		return podnet.Link{}, err

@@ -46,6 +46,7 @@ func newAgent(paths layout.Paths, network podnet.Network, own ...func(context.Co
 		agent.Task(func(p agentapi.Plan) agentapi.NodePlan { return p.Node }, n.publish),
 		agent.Task(func(p agentapi.Plan) agentapi.HostPlan { return p.Host }, n.raiseLimits),
 		agent.Always(agent.Work{Run: n.withAPI(n.markAccounts)}),
+		agent.Always(n.watchResolvers()),
 	})
 	return a
 }

@@ -76,7 +76,7 @@ func (k *Keeper) examine(s containerd.Sandbox, subnet netip.Prefix, all []contai
 		}
 		return d
 	}
-	link, err := k.Network.Inspect(s.Pod)
+	link, err := k.Network.InspectPod(s.Pod)
 	if err != nil {
 		slog.Debug("cannot inspect a pod", "pod", s.Pod, "error", err)
 		return d

@@ -59,7 +59,7 @@ func (m *machine) do(what string) error {
 func (*machine) ConfigFile(p layout.Paths) string {
 	return p.Host(podnet.ConfigFolder, "10-ours.conflist")
 }
-func (m *machine) Inspect(podnet.Pod) (podnet.Link, error)               { return m.link, nil }
+func (m *machine) InspectPod(podnet.Pod) (podnet.Link, error)               { return m.link, nil }
 func (m *machine) Addresses(layout.Paths) (map[netip.Addr]string, error) { return m.taken, nil }
 func (*machine) Forget()                                                 {}
 
