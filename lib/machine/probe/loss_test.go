@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"leadline/lib/machine/netnstest"
 	"leadline/lib/machine/trace"
 )
@@ -56,9 +58,11 @@ func lossCases() map[string]lossCase {
 // eachLoss causes each fault after setUp, and compares what the two functions that it returns see.
 func eachLoss(t *testing.T, setUp func(*testing.T, netnstest.Pair) (outgoing, incoming func(context.Context) trace.Loss)) {
 	t.Parallel()
+	// The cases mostly wait, so more run at once than there are processors.
+	var cases errgroup.Group
+	cases.SetLimit(6)
 	for name, c := range lossCases() {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		run := func(t *testing.T) {
 			netnstest.Run(t, func(p netnstest.Pair) {
 				outgoing, incoming := setUp(t, p)
 				// The peer's packets arrive whatever becomes of ARP here.
@@ -75,8 +79,10 @@ func eachLoss(t *testing.T, setUp func(*testing.T, netnstest.Pair) (outgoing, in
 				want("outgoing", outgoing, c.outgoing)
 				want("incoming", incoming, c.incoming)
 			})
-		})
+		}
+		cases.Go(func() error { t.Run(name, run); return nil })
 	}
+	must(0, cases.Wait())
 }
 
 func TestLossOfConnections(t *testing.T) {
