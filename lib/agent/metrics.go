@@ -106,7 +106,7 @@ func (a *Agent) gather() ([]*dto.MetricFamily, error) {
 	report := a.report()
 	for group, targets := range a.currentPlan().Paths {
 		for i, seen := range report.Paths[group] {
-			if i < len(targets) && seen.Outcome != probe.Unknown {
+			if i < len(targets) && !targets[i].Incoming && seen.Outcome != probe.Unknown {
 				probed(seen.Outcome == probe.OK, targets[i].Unit, probe.TCP(targets[i].Port).String())
 			}
 		}

@@ -25,6 +25,9 @@ func (a *Agent) survey(ctx context.Context) []agentapi.Probe {
 	}
 	for _, targets := range plan.Paths {
 		for _, target := range targets {
+			if target.Incoming {
+				continue // It is another unit's probe, which is only watched.
+			}
 			probes = append(probes, func(ctx context.Context) []agentapi.Probe { return surveyServer(ctx, string(plan.Unit), target) })
 		}
 	}
