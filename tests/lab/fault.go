@@ -52,7 +52,8 @@ func (f Fault) Usage() string {
 
 // Faults lists what the lab can cause.
 func Faults() []Fault {
-	return slices.Concat(networkFaults(), firewallFaults(), hostNetworkFaults(), nameFaults(), kernelFaults(), programFaults(), modelFaults())
+	return slices.Concat(networkFaults(), firewallFaults(), hostNetworkFaults(), nameFaults(), kernelFaults(), programFaults(),
+		podNetworkFaults(), podStartFaults(), modelFaults())
 }
 
 func findFault(name string) (Fault, error) {
