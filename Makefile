@@ -43,7 +43,7 @@ RELEASE := leadline-$(VERSION)-$(ARCH).tar
 RELEASE_PAYLOADS := $(if $(SUFFIX),$(KUBERNETES_DIR),yes)
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
-.PHONY: all charms payloads bundles dist release reference tools check lint vet unit props test acceptance soak bench demo demo-firewall \
+.PHONY: all charms payloads bundles dist release reference tools check lint vet unit props test acceptance soak sabotage bench demo demo-firewall \
 	first-release clean compiler lab-packages FORCE
 # Go and the packer each know what is up to date, so make always asks them, and keeps what they made.
 .PRECIOUS: $(PROGRAMS)/%
@@ -128,9 +128,12 @@ soak: props first-release
 	go test -tags scenario -vet=off -count=1 -v -timeout 0 -run '$(LONG_SCENARIOS)' ./tests/scenarios/
 	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./tests/scenarios/ ./tests/property/
 
+sabotage: all
+	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -run '^TestSoakSaboteur' ./tests/scenarios/ $(if $(SEEDS),-seeds '$(SEEDS)') $(if $(WORKERS),-workers '$(WORKERS)')
+
 bench: all
 	go test -vet=off -run '^$$' -bench . ./lib/... ./tests/property/
-	go test -tags scenario -vet=off -timeout 60m -run '^$$' -bench . -benchtime 1x ./tests/scenarios/
+	go test -tags scenario -vet=off -timeout 120m -run '^$$' -bench . -benchtime 1x ./tests/scenarios/
 
 demo demo-firewall: all
 	build/lab $@

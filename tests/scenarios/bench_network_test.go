@@ -4,6 +4,8 @@ package scenarios
 
 import (
 	"fmt"
+	"os/exec"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -75,25 +77,56 @@ func BenchmarkIdleAgent(b *testing.B) {
 }
 
 // BenchmarkFalseAlarms counts statuses other than active in Juju's own history,
-// which misses none. Two of the four workers lose 5% of their packets.
+// which misses none, and the programs that were started anew.
 func BenchmarkFalseAlarms(b *testing.B) {
-	const period = 10 * time.Minute
-	c := fleet(b)
-	c.fault("lossy", machineOf(0))
-	c.fault("lossy", machineOf(1))
-	alarms := func() (count int) {
-		for _, unit := range c.status().Units() {
-			history := c.exec("juju", "show-status-log", unit.Name, "--type=workload", "-n", "10000", "--format=json")
-			count += strings.Count(history, `"status":`) - strings.Count(history, `"status":"active"`)
+	b.Run("lossy", func(b *testing.B) {
+		c := workers(b)
+		c.fault("lossy")
+		countFalseAlarms(b, c)
+	})
+	b.Run("busy", func(b *testing.B) {
+		c := workers(b)
+		for range 2 * runtime.NumCPU() {
+			spinner := exec.CommandContext(b.Context(), "sha256sum", "/dev/zero")
+			c.must(spinner.Start())
+			b.Cleanup(func() { _ = spinner.Wait() }) // the context has killed it
 		}
-		return count
+		countFalseAlarms(b, c)
+	})
+}
+
+func countFalseAlarms(b *testing.B, c *cluster) {
+	const samples, interval = 60, 10 * time.Second
+	history := func() (alarms, blocks int) {
+		for _, unit := range c.status().Units() {
+			log := c.exec("juju", "show-status-log", unit.Name, "--type=workload", "-n", "10000", "--format=json")
+			alarms += strings.Count(log, `"status":`) - strings.Count(log, `"status":"active"`)
+			blocks += strings.Count(log, `"status":"blocked"`)
+		}
+		return alarms, blocks
+	}
+	seen := map[string]bool{}
+	programs := func() int {
+		for machine := range lab.ID(fleetWorkers + 2) {
+			for pid := range strings.FieldsSeq(c.on(machine, `pebble=$(pgrep -ox pebble); echo $pebble; pgrep -P $pebble`)) {
+				seen[machine.String()+"/"+pid] = true
+			}
+		}
+		return len(seen)
 	}
 	for b.Loop() {
-		before := alarms()
-		if before == 0 {
+		alarmsBefore, blocksBefore := history()
+		if alarmsBefore == 0 {
 			b.Fatal("the history lacks the statuses of the deployment, so it cannot be trusted")
 		}
-		c.observe(period, func(model.Status, error) bool { return true })
-		b.ReportMetric(float64(alarms()-before), "alarms")
+		programsBefore := programs()
+		for range samples {
+			c.observe(interval, func(model.Status, error) bool { return true })
+			programs()
+		}
+		alarms, blocks := history()
+		b.ReportMetric(float64(alarms-alarmsBefore), "alarms")
+		b.ReportMetric(float64(blocks-blocksBefore), "blocks")
+		b.ReportMetric(float64(programs()-programsBefore), "restarts")
 	}
 }
