@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"leadline/tests/lab"
+	"leadline/tests/oracle"
 )
 
 // onRules is undone by putting back the chains that are empty or gone.
@@ -32,7 +33,8 @@ func (m Machine) rules(ctx context.Context) (damages []Damage, err error) {
 			table, chains = name, nil
 			damages = append(damages, m.damages("tables", table, []string{"iptables"}, onRules("flush table", `iptables -w -t $IT -F`))...)
 		}
-		if !strings.HasPrefix(line, "-A ") {
+		// The oracle's new Services last only seconds.
+		if !strings.HasPrefix(line, "-A ") || strings.Contains(line, oracle.Namespace+"/new-") {
 			continue
 		}
 		chain := strings.Fields(line)[1]

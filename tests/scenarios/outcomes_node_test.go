@@ -96,9 +96,10 @@ func nodeIsDeleted(u user) {
 	u.must(err)
 	u.kubectl("delete", "node", victim.name)
 	u.waitNode(victim.name, "is back", func(node *corev1.Node) bool { return node.UID != before.UID && node.Spec.PodCIDR != "" })
-	// If the pods were not wired again, an operator would have to replace them.
+	// What the charm does not repair, an operator would: kubelet labels its Node only when it starts.
 	defer func() {
 		if u.t.Failed() {
+			u.on(victim.machine, "pebble restart kubelet")
 			u.must(u.oracle.ReplacePods(u.t.Context(), victim.name))
 		}
 		u.recovered(victim)
@@ -115,7 +116,7 @@ func nodeIsDeleted(u user) {
 		}
 		return contains(routes, err, node.Spec.PodCIDR)
 	})
-	u.works(victim, promised, oracle.Standing()...)
+	u.works(victim, promised, append(oracle.Standing(), oracle.NewPod)...)
 }
 
 func resolversMove(u user) {
