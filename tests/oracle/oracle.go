@@ -24,6 +24,7 @@ const (
 	ClusterName Step = "cluster name"
 	OutsideName Step = "outside name"
 	Service     Step = "Service"
+	API         Step = "API"
 	PodToPod    Step = "pod to pod"
 	HostPort    Step = "hostPort"
 	WayOut      Step = "way out"
@@ -40,7 +41,7 @@ const (
 
 // Standing are the steps that make nothing, and take about a second.
 func Standing() []Step {
-	return []Step{ClusterName, OutsideName, Service, PodToPod, HostPort, WayOut, Volume}
+	return []Step{ClusterName, OutsideName, Service, API, PodToPod, HostPort, WayOut, Volume}
 }
 
 // deploymentSteps share one new Deployment.

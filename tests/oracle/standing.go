@@ -102,6 +102,7 @@ func (t *trial) tryStanding(ctx context.Context) {
 		ClusterName: in(t.resolveClusterName),
 		OutsideName: in(t.resolveOutsideName),
 		Service:     in(t.standingService),
+		API:         in(t.reachAPI),
 		PodToPod:    in(t.podToPod),
 		HostPort:    in(t.hostPort),
 		WayOut:      in(func(ctx context.Context, pod *corev1.Pod) error { return t.smoke(ctx, pod, "", "get", t.OutsideURL) }),
@@ -122,6 +123,19 @@ func (t *trial) standingService(ctx context.Context, pod *corev1.Pod) error {
 		return err
 	}
 	return t.fetch(ctx, pod, peer, service.Spec.ClusterIP)
+}
+
+// reachAPI speaks plain HTTP, since the image trusts no CA. The API server's refusal is its answer.
+func (t *trial) reachAPI(ctx context.Context, pod *corev1.Pod) error {
+	service, err := t.client.CoreV1().Services(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	err = t.smoke(ctx, pod, "", "get", "http://"+service.Spec.ClusterIP+":443")
+	if err != nil && strings.Contains(err.Error(), "400 Bad Request") {
+		return nil
+	}
+	return err
 }
 
 func (t *trial) podToPod(ctx context.Context, pod *corev1.Pod) error {

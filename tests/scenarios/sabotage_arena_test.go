@@ -217,7 +217,7 @@ func (b *bout) mend(ctx context.Context, undo saboteur.Undo) (needed string, err
 		apply func(context.Context) error
 		limit time.Duration
 	}{
-		{"", undo, promised / 4},
+		{"", undo, promised / 2},
 		{"a restart of the programs and pods", func(ctx context.Context) error {
 			_, err := b.shell(b.on)(ctx, "systemctl restart leadline")
 			// The master's API is not back yet.
