@@ -29,6 +29,10 @@ config_path = '/etc/containerd/certs.d'
 [plugins.'io.containerd.cri.v1.runtime']
 restrict_oom_score_adj = %t
 
+# Two programs fewer to run for each pod.
+[plugins.'io.containerd.cri.v1.runtime'.cni]
+use_internal_loopback = true
+
 [plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc]
 runtime_type = 'io.containerd.runc.v2'
 

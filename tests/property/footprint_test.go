@@ -90,7 +90,7 @@ func withoutHealth(text string) string {
 	if err != nil {
 		return text
 	}
-	for _, field := range []string{"cause", "trouble", "well", "index", "roll"} {
+	for _, field := range []string{"cause", "since", "trouble", "well", "index", "roll"} {
 		delete(fields, field)
 	}
 	if len(fields) == 0 {

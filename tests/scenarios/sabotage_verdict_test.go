@@ -180,7 +180,7 @@ func (b *bout) explained(ctx context.Context, unit model.Unit) class {
 	ctx, cancel := context.WithTimeout(ctx, promised)
 	defer cancel()
 	var outcome struct{ Cause struct{ Code string } }
-	result, err := b.model.RunAction(ctx, unit.Name, "explain", nil)
+	result, err := b.model.RunAction(ctx, unit.Name, "explain", model.Params{"full": true})
 	if err == nil {
 		err = result.Decode("json", &outcome)
 	}

@@ -14,6 +14,8 @@ const (
 	CodePodsUnreached reason.Code = "pods-unreached"
 	// CodePodEgress is a pod that cannot reach what its machine reaches.
 	CodePodEgress reason.Code = "pod-egress"
+	// CodeServicesStale is a kube-proxy that cannot write its rules.
+	CodeServicesStale reason.Code = "services-stale"
 	// CodeForeignCNI is another CNI configuration, in effect, under which pods fail.
 	CodeForeignCNI reason.Code = "foreign-cni"
 	// CodeNameServer is a name server that kubelet gives to pods in place of the cluster's, and that fails them.
@@ -41,7 +43,7 @@ const (
 // OutcomeCodes lists those, since an operator may choose to ignore each.
 func OutcomeCodes() []reason.Code {
 	return []reason.Code{
-		CodePodsFailing, CodePodsUntried, CodePodCutOff, CodePodsUnreached, CodePodEgress, CodeForeignCNI, CodeNameServer, CodeDNSFailing,
+		CodePodsFailing, CodePodsUntried, CodePodCutOff, CodePodsUnreached, CodePodEgress, CodeServicesStale, CodeForeignCNI, CodeNameServer, CodeDNSFailing,
 		CodeUnwritable, CodePressure, CodeClusterFailing, CodeClusterUntried, CodeWebhook, CodeAPIService, CodeRoleMissing, CodeClaimPending,
 	}
 }

@@ -60,13 +60,22 @@ func ParseNAT(text string) (*NAT, error) {
 	n := &NAT{chains: map[string][]savedRule{}}
 	for _, t := range tables {
 		for _, chain := range t.chains {
-			n.chains[chain.name] = chain.rules
+			n.chains[chain.name] = inEffect(chain)
 		}
 	}
 	local := n.reach("OUTPUT", map[string]bool{})
 	n.reached = n.reach("PREROUTING", map[string]bool{})
 	maps.DeleteFunc(n.reached, func(chain string, _ bool) bool { return !local[chain] })
 	return n, nil
+}
+
+// inEffect leaves out what no packet gets to, in the chains that their owners would write anew.
+func inEffect(chain *savedChain) []savedRule {
+	end := slices.IndexFunc(chain.rules, func(r savedRule) bool { return len(r.matches) == 0 && (r.target == "RETURN" || r.target == "ACCEPT") })
+	if end < 0 || !strings.HasPrefix(chain.name, "KUBE-") && !strings.HasPrefix(chain.name, hostPortChain) {
+		return chain.rules
+	}
+	return chain.rules[:end]
 }
 
 func (n *NAT) reach(chain string, seen map[string]bool) map[string]bool {
@@ -83,12 +92,22 @@ func (n *NAT) has(chain, targetPrefix string) bool {
 	return slices.ContainsFunc(n.chains[chain], func(r savedRule) bool { return strings.HasPrefix(r.target, targetPrefix) })
 }
 
-// Forwards reports whether some hostPort leads to a pod's port.
+// hostPortChain begins the name of each pod's.
+const hostPortChain = "CNI-DN-"
+
+// Forwards reports whether some hostPort leads to a pod's port, also from that pod and its neighbours.
 func (n *NAT) Forwards(protocol string, to netip.AddrPort) bool {
+	if !n.has("POSTROUTING", "CNI-HOSTPORT-MASQ") || !n.has("CNI-HOSTPORT-MASQ", "MASQUERADE") || !n.has("CNI-HOSTPORT-SETMARK", "MARK") {
+		return false
+	}
+	leads := func(r savedRule) bool {
+		return strings.HasSuffix(r.text, "--to-destination "+to.String()) && strings.Contains(r.text, "-p "+protocol)
+	}
+	turnsBack := func(r savedRule) bool {
+		return r.target == "CNI-HOSTPORT-SETMARK" && !strings.Contains(r.text, "-s 127.")
+	}
 	for chain := range n.reached {
-		if strings.HasPrefix(chain, "CNI-") && slices.ContainsFunc(n.chains[chain], func(r savedRule) bool {
-			return strings.HasSuffix(r.text, "--to-destination "+to.String()) && strings.Contains(r.text, "-p "+protocol)
-		}) {
+		if strings.HasPrefix(chain, hostPortChain) && slices.ContainsFunc(n.chains[chain], leads) && slices.ContainsFunc(n.chains[chain], turnsBack) {
 			return true
 		}
 	}

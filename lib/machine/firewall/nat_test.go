@@ -13,6 +13,8 @@ const wholeNAT = `*nat
 :POSTROUTING ACCEPT [0:0]
 :CNI-DN-1 - [0:0]
 :CNI-HOSTPORT-DNAT - [0:0]
+:CNI-HOSTPORT-MASQ - [0:0]
+:CNI-HOSTPORT-SETMARK - [0:0]
 :KUBE-MARK-MASQ - [0:0]
 :KUBE-NODEPORTS - [0:0]
 :KUBE-POSTROUTING - [0:0]
@@ -24,6 +26,10 @@ const wholeNAT = `*nat
 -A OUTPUT -j KUBE-SERVICES
 -A OUTPUT -m addrtype --dst-type LOCAL -j CNI-HOSTPORT-DNAT
 -A POSTROUTING -j KUBE-POSTROUTING
+-A POSTROUTING -j CNI-HOSTPORT-MASQ
+-A CNI-HOSTPORT-MASQ -m mark --mark 0x2000/0x2000 -j MASQUERADE
+-A CNI-HOSTPORT-SETMARK -j MARK --set-xmark 0x2000/0x2000
+-A CNI-DN-1 -s 10.244.1.0/24 -p tcp -m tcp --dport 80 -j CNI-HOSTPORT-SETMARK
 -A CNI-DN-1 -p tcp -m tcp --dport 80 -j DNAT --to-destination 10.244.1.5:8080
 -A CNI-HOSTPORT-DNAT -p tcp -m multiport --dports 80 -j CNI-DN-1
 -A KUBE-MARK-MASQ -j MARK --set-xmark 0x4000/0x4000
@@ -54,5 +60,12 @@ func TestTheLossOfAnyNATRuleIsSeen(t *testing.T) {
 		if nat.Forwards("udp", pod) {
 			t.Error("a rule for TCP counts for UDP")
 		}
+	}
+}
+
+func TestWhatFollowsAReturnDoesNotCount(t *testing.T) {
+	nat, err := ParseNAT(strings.Replace(wholeNAT, "-A KUBE-SEP-A", "-A KUBE-SEP-A -j RETURN\n-A KUBE-SEP-A", 1))
+	if err != nil || !slices.Equal(nat.BrokenServices(), []string{"KUBE-SEP-A"}) {
+		t.Errorf("got %v, %v", nat.BrokenServices(), err)
 	}
 }

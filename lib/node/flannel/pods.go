@@ -1,6 +1,7 @@
 package flannel
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io/fs"
@@ -60,12 +61,12 @@ func (Network) InspectPod(pod podnet.Pod) (podnet.Link, error) {
 	case !slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Dst == nil || r.Dst.IP.IsUnspecified() }):
 		link.Inside = "it had no default route"
 	}
-	link.Outside = inspectPort(own)
+	link.Outside = inspectPort(own, pod.Addr)
 	return link, nil
 }
 
 // inspectPort looks at the machine's end of a pod's link.
-func inspectPort(pod *netlink.LinkAttrs) string {
+func inspectPort(pod *netlink.LinkAttrs, addr netip.Addr) string {
 	bridge, err := netlink.LinkByName(bridgeDevice)
 	if err != nil {
 		return bridgeDevice + " was gone"
@@ -78,7 +79,20 @@ func inspectPort(pod *netlink.LinkAttrs) string {
 	case port.Attrs().MTU < pod.MTU:
 		return "its link had too small an MTU"
 	}
+	if slices.ContainsFunc(pinnedNeighbours(addr), func(n netlink.Neigh) bool { return !bytes.Equal(n.HardwareAddr, pod.HardwareAddr) }) {
+		return "the machine had a wrong neighbour entry for it"
+	}
 	return ""
+}
+
+// pinnedNeighbours returns the bridge's entries for an address that the kernel would never correct.
+func pinnedNeighbours(addr netip.Addr) []netlink.Neigh {
+	bridge, err := netlink.LinkByName(bridgeDevice)
+	if err != nil {
+		return nil
+	}
+	all, _ := netlink.NeighList(bridge.Attrs().Index, netlink.FAMILY_V4)
+	return slices.DeleteFunc(all, func(n netlink.Neigh) bool { return n.State&netlink.NUD_PERMANENT == 0 || !n.IP.Equal(addr.AsSlice()) })
 }
 
 // Rewire implements podnet.Wiring. It uses the configuration in effect if that is a copy of ours with more plugins.
@@ -90,7 +104,10 @@ func (n Network) Rewire(ctx context.Context, paths layout.Paths, pod podnet.Pod)
 	if inEffect, err := podnet.InEffect(paths); err == nil && inEffect.Name == network.Name {
 		network = inEffect
 	}
-	if err := n.Release(paths, pod.Addr); err != nil {
+	for _, entry := range pinnedNeighbours(pod.Addr) {
+		err = errors.Join(err, netlink.NeighDel(&entry))
+	}
+	if err := errors.Join(err, n.Release(paths, pod.Addr)); err != nil {
 		return err
 	}
 	return podnet.Reattach(ctx, paths, network, pod)

@@ -44,6 +44,7 @@ func newAgent(paths layout.Paths, network podnet.Network, own ...func(context.Co
 		agent.Check(func(p agentapi.Plan) agentapi.PodPlan { return p.Pods }, n.tryPods),
 		agent.Check(func(p agentapi.Plan) agentapi.ClusterPlan { return p.Cluster }, n.tryCluster),
 		agent.Task(func(p agentapi.Plan) agentapi.NodePlan { return p.Node }, n.publish),
+		agent.Task(func(p agentapi.Plan) agentapi.PodPlan { return p.Pods }, n.keepLabels),
 		agent.Task(func(p agentapi.Plan) agentapi.HostPlan { return p.Host }, n.raiseLimits),
 		agent.Always(agent.Work{Run: n.withAPI(n.markAccounts)}),
 		agent.Always(n.watchResolvers()),

@@ -29,7 +29,7 @@ type podWatch struct {
 	*nodeAgent
 	plan    agentapi.PodPlan
 	checker *podcheck.Checker
-	// lost are the pods that cannot be wired again.
+	// lost is what cannot be wired again.
 	lost loop.Guarded[[]*reason.Reason]
 }
 
@@ -66,6 +66,10 @@ func (w *podWatch) run(ctx context.Context) {
 		Paths: w.paths, Network: w.network, Runtime: runtime, Table: new(firewall.NATWatch),
 		Spec:         func(namespace, name string) *corev1.Pod { pod, _ := pods.Get(namespace, name); return pod },
 		RestartProxy: func(ctx context.Context) error { return pebble.Bounce(ctx, node.Proxy) },
+		ProxyBehind:  wiring.ProxyBehind,
+		ProxyError: func(ctx context.Context) string {
+			return pebble.LastErrorAbout(ctx, node.Proxy, time.Now().Add(-time.Minute))
+		},
 	}
 	var loops sync.WaitGroup
 	loops.Go(func() { w.checker.Run(ctx, changed) })

@@ -192,7 +192,8 @@ func (n *testNode) Connect(ctx context.Context, from podnet.NetNS, to netip.Addr
 func (n *testNode) Ping(ctx context.Context, from podnet.NetNS, to netip.Addr) error {
 	return n.send(ctx, from, to)
 }
-func (*testNode) Gateway() netip.Addr { return netip.MustParseAddr(gateway) }
+func (*testNode) Enters(podnet.NetNS) bool { return true }
+func (*testNode) Gateway() netip.Addr      { return netip.MustParseAddr(gateway) }
 
 func (n *testNode) Ask(ctx context.Context, from podnet.NetNS, server netip.Addr, name string) (probe.Answer, error) {
 	switch err := n.send(ctx, from, server); {

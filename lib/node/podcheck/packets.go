@@ -23,6 +23,8 @@ type Network interface {
 	Connect(ctx context.Context, from podnet.NetNS, to netip.AddrPort) error
 	Ask(ctx context.Context, from podnet.NetNS, server netip.Addr, name string) (probe.Answer, error)
 	Ping(ctx context.Context, from podnet.NetNS, to netip.Addr) error
+	// Enters reports whether a namespace is still there to send from.
+	Enters(podnet.NetNS) bool
 	// Gateway returns the machine's, which is invalid if it has none.
 	Gateway() netip.Addr
 }
@@ -116,6 +118,12 @@ func echo(ctx context.Context, conn *net.IPConn) error {
 			}
 		}
 	}
+}
+
+// Enters implements Network.
+func (Packets) Enters(namespace podnet.NetNS) bool {
+	entered, _ := podnet.Within(namespace, func() (bool, error) { return true, nil })
+	return entered
 }
 
 // Gateway implements Network.

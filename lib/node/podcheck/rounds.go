@@ -88,8 +88,12 @@ func (r *rounds) probePods(ctx context.Context) map[probes.Role]*containerd.Sand
 	pods := map[probes.Role]*containerd.Sandbox{}
 	for role := range r.streaks {
 		for i, s := range sandboxes {
-			if pod := r.pod(role); running(pod) && s.UID == string(pod.UID) && s.Addr.IsValid() {
+			switch pod := r.pod(role); {
+			case !running(pod) || s.UID != string(pod.UID) || !s.Addr.IsValid():
+			case r.Network.Enters(s.NetNS):
 				pods[role] = &sandboxes[i]
+			default:
+				r.replace(ctx, pod) // It may well work, but cannot be tried.
 			}
 		}
 	}

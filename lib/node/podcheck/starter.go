@@ -166,11 +166,12 @@ func (s *starter) await(ctx context.Context, pod *corev1.Pod, step string, since
 	return erring
 }
 
-func (s *starter) replace(ctx context.Context, pod *corev1.Pod) {
+// replace deletes a probe pod, and the leading master makes the next.
+func (n Node) replace(ctx context.Context, pod *corev1.Pod) {
 	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
 	defer cancel()
-	err := s.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+	err := n.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-		slog.Warn("cannot delete the starter", "error", err)
+		slog.Warn("cannot delete a probe pod", "error", err)
 	}
 }

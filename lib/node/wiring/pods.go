@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -19,8 +20,12 @@ import (
 	"leadline/lib/node/containerd"
 )
 
-// lostAfter is how long a pod may stay cut off before the status says so.
-const lostAfter = 15 * time.Second
+const (
+	// lostAfter is how long a pod may stay cut off before the status says so.
+	lostAfter = 15 * time.Second
+	// mendEvery spares a pod whose repair does not last: each one drops its packets for a moment.
+	mendEvery = 15 * time.Second
+)
 
 // damage is what is wrong with one pod.
 type damage struct {
@@ -39,15 +44,20 @@ func (k *Keeper) keepPods(ctx context.Context, subnet netip.Prefix, sandboxes []
 		}
 	}
 	k.cutOff.update(ids)
+	if k.mendedAt == nil {
+		k.mendedAt = map[string]time.Time{}
+	}
+	maps.DeleteFunc(k.mendedAt, func(_ string, at time.Time) bool { return time.Since(at) > mendEvery })
 	var mended []damage
 	for _, d := range damaged {
-		if k.cutOff.lasted(d.ID) < settle {
+		if k.cutOff.lasted(d.ID) < settle || time.Since(k.mendedAt[d.ID]) < mendEvery {
 			continue
 		}
 		switch err := k.mend(ctx, d); {
 		case err == nil:
 			mended = append(mended, d)
 			delete(k.cutOff, d.ID)
+			k.mendedAt[d.ID] = time.Now()
 		case k.cutOff.lasted(d.ID) >= lostAfter && len(lost) == 0:
 			lost = append(lost, reason.Blocked(diagnose.CodePodCutOff, "pod %s is cut off (%s)", d.Pod, d.fault).
 				WithFix("delete it").WithDetail("It cannot be wired again: %v", err))
@@ -89,7 +99,7 @@ func (k *Keeper) examine(s containerd.Sandbox, subnet netip.Prefix, all []contai
 		d.fault = link.Outside
 	case link.Inside != "" && !d.extended && !ownsItsNetwork(k.Spec(s.Namespace, s.Name)):
 		d.fault = link.Inside
-	case nat != nil && slices.ContainsFunc(s.HostPorts, func(p podnet.HostPort) bool {
+	case nat != nil && k.oursInEffect() && slices.ContainsFunc(s.HostPorts, func(p podnet.HostPort) bool {
 		return !nat.Forwards(p.Protocol, netip.AddrPortFrom(s.Addr, p.PodPort)) && !isIPv6(p.HostIP)
 	}):
 		d.fault = "its hostPort's rules were gone"

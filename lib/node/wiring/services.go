@@ -1,12 +1,16 @@
 package wiring
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
 	"time"
 
+	"leadline/lib/base/reason"
 	"leadline/lib/base/repair"
+	"leadline/lib/kube/workload"
+	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/firewall"
 )
 
@@ -27,6 +31,8 @@ type serviceRules struct {
 	// restartedFor is the damage for which kube-proxy was last restarted. What is left of it is kube-proxy's own doing.
 	restartedFor []string
 	restartedAt  time.Time
+	// askedAt is when kube-proxy was last asked whether it is behind, and behindSince is since when it has been.
+	askedAt, behindSince time.Time
 }
 
 func (r *serviceRules) suspect() bool { return len(r.broken) > 0 }
@@ -53,4 +59,26 @@ func (k *Keeper) keepServices(ctx context.Context, nat *firewall.NAT) {
 	r.restartedFor, r.broken = broken, nil
 	k.Table.Forget()
 	repair.Log{Paths: k.Paths}.Record(repair.Rules, "kube-proxy's part of the nat table", "the rules of Services were damaged (%s), and kube-proxy wrote them again", fresh[len(fresh)-1])
+}
+
+// watchProxy returns the cause if kube-proxy cannot write its rules. The Services that exist then work, and no new one does.
+func (k *Keeper) watchProxy(ctx context.Context) *reason.Reason {
+	// kube-proxy tries again only every 30 s, so one failure alone shows for that long.
+	const askEvery, stuckAfter = 10 * time.Second, 31 * time.Second
+	r := &k.rules
+	if r.behindSince.IsZero() && time.Since(r.askedAt) < askEvery {
+		return nil
+	}
+	if r.askedAt = time.Now(); !k.ProxyBehind(ctx) {
+		r.behindSince = time.Time{}
+		return nil
+	}
+	if r.behindSince = cmp.Or(r.behindSince, time.Now()); time.Since(r.behindSince) < stuckAfter {
+		return nil
+	}
+	said := k.ProxyError(ctx)
+	if said == "" {
+		return reason.Waiting(diagnose.CodeServicesStale, "new Services do not work here: kube-proxy has yet to write their rules")
+	}
+	return reason.Blocked(diagnose.CodeServicesStale, "new Services do not work here: kube-proxy says %s", workload.Gist(said)).WithDetail("%s", said)
 }

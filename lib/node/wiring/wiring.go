@@ -39,14 +39,18 @@ type Keeper struct {
 	Spec func(namespace, name string) *corev1.Pod
 	// RestartProxy has kube-proxy write all of its rules.
 	RestartProxy func(context.Context) error
+	// ProxyBehind is the function of that name, and ProxyError returns what kube-proxy last complained of.
+	ProxyBehind func(context.Context) bool
+	ProxyError  func(context.Context) string
 
 	cutOff     suspects[string]
 	leaked     suspects[netip.Addr]
 	unreserved suspects[netip.Addr]
+	mendedAt   map[string]time.Time
 	rules      serviceRules
 }
 
-// Pass looks at everything once, and mends what has been wrong for long enough. It returns the pods that it
+// Pass looks at everything once, and mends what has been wrong for long enough. It returns what it
 // cannot mend, and whether all is well, so that the next pass can wait.
 func (k *Keeper) Pass(ctx context.Context, subnet netip.Prefix) (lost []*reason.Reason, calm bool) {
 	nat, err := k.Table.Current(ctx)
@@ -56,13 +60,18 @@ func (k *Keeper) Pass(ctx context.Context, subnet netip.Prefix) (lost []*reason.
 	if nat != nil {
 		k.keepServices(ctx, nat)
 	}
+	stuck := k.watchProxy(ctx)
 	// With containerd away nothing is known of the pods, and its own check says why.
 	if sandboxes, err := k.Runtime.Sandboxes(ctx); err == nil {
 		k.freeAddresses(sandboxes)
 		k.reserveAddresses(subnet, sandboxes)
 		lost = k.keepPods(ctx, subnet, sandboxes, nat)
 	}
-	return lost, len(k.cutOff) <= len(lost) && len(k.unreserved) == 0 && !k.rules.suspect()
+	calm = len(k.cutOff) <= len(lost) && len(k.unreserved) == 0 && !k.rules.suspect()
+	if stuck != nil {
+		lost = append(lost, stuck)
+	}
+	return lost, calm
 }
 
 // suspects remembers since when things have looked wrong, so that one which is just being made or removed is left alone.

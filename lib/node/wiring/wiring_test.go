@@ -1,6 +1,7 @@
 package wiring
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -39,14 +40,14 @@ const services = `:KUBE-SERVICES - [0:0]
 
 // machine is a node with one pod, on which each repair works unless it is refused.
 type machine struct {
-	pod       containerd.Sandbox
-	spec      corev1.Pod
-	link      podnet.Link
-	taken     map[netip.Addr]string
-	rules     string
-	refusal   error
-	noRuntime bool
-	did       []string
+	pod              containerd.Sandbox
+	spec             corev1.Pod
+	link             podnet.Link
+	taken            map[netip.Addr]string
+	rules, proxySays string
+	refusal          error
+	noRuntime        bool
+	did              []string
 }
 
 func (m *machine) do(what string) error {
@@ -59,7 +60,7 @@ func (m *machine) do(what string) error {
 func (*machine) ConfigFile(p layout.Paths) string {
 	return p.Host(podnet.ConfigFolder, "10-ours.conflist")
 }
-func (m *machine) InspectPod(podnet.Pod) (podnet.Link, error)               { return m.link, nil }
+func (m *machine) InspectPod(podnet.Pod) (podnet.Link, error)            { return m.link, nil }
 func (m *machine) Addresses(layout.Paths) (map[netip.Addr]string, error) { return m.taken, nil }
 func (*machine) Forget()                                                 {}
 
@@ -118,11 +119,12 @@ func TestWhatIsMendedAndWhatIsLeft(t *testing.T) {
 		"a Job in another subnet": {
 			damage: func(m *machine) { m.pod.Addr, m.spec.Spec.RestartPolicy = addr("10.88.0.2"), corev1.RestartPolicyNever }, lost: "lay outside",
 		},
-		"a leaked address":     {damage: func(m *machine) { m.taken[addr("10.244.1.9")], m.taken[addr("10.244.1.3")] = "dead", podnet.SandboxID }, did: "release 10.244.1.9"},
-		"containerd away":      {damage: func(m *machine) { m.noRuntime = true }},
-		"a lost reservation":   {damage: func(m *machine) { clear(m.taken) }, did: "reserve"},
-		"a flushed table":      {damage: func(m *machine) { m.rules = "" }, did: "restart"},
-		"a rule that stays so": {damage: func(m *machine) { m.rules = strings.Replace(services, "-A KUBE-SEP-A -j DNAT", "", 1) }, did: "restart"},
+		"a leaked address":          {damage: func(m *machine) { m.taken[addr("10.244.1.9")], m.taken[addr("10.244.1.3")] = "dead", podnet.SandboxID }, did: "release 10.244.1.9"},
+		"containerd away":           {damage: func(m *machine) { m.noRuntime = true }},
+		"a lost reservation":        {damage: func(m *machine) { clear(m.taken) }, did: "reserve"},
+		"a proxy that cannot write": {damage: func(m *machine) { m.proxySays = "no such match" }, lost: "kube-proxy says no such match"},
+		"a flushed table":           {damage: func(m *machine) { m.rules = "" }, did: "restart"},
+		"a rule that stays so":      {damage: func(m *machine) { m.rules = strings.Replace(services, "-A KUBE-SEP-A -j DNAT", "", 1) }, did: "restart"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -131,6 +133,7 @@ func TestWhatIsMendedAndWhatIsLeft(t *testing.T) {
 				k := Keeper{
 					Paths: layout.Paths{Root: t.TempDir(), Role: layout.Worker}, Network: m, Runtime: m, Table: m,
 					Spec: func(string, string) *corev1.Pod { return &m.spec }, RestartProxy: func(context.Context) error { return m.do("restart") },
+					ProxyBehind: func(context.Context) bool { return m.proxySays != "" }, ProxyError: func(context.Context) string { return m.proxySays },
 				}
 				file := m.ConfigFile(k.Paths)
 				if test.foreign {
@@ -161,5 +164,17 @@ func TestWhatIsMendedAndWhatIsLeft(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestTheProxyIsBehindOnlyIfItsLastWriteIsOld(t *testing.T) {
+	const metrics = `kubeproxy_sync_proxy_rules_last_queued_timestamp_seconds{ip_family="IPv4"} %e
+kubeproxy_sync_proxy_rules_last_timestamp_seconds{ip_family="IPv4"} %.9e
+kubeproxy_sync_proxy_rules_last_timestamp_seconds{ip_family="IPv6"} 0`
+	now := float64(time.Now().Unix())
+	for times, want := range map[[2]float64]bool{{1e9, now}: false, {3e9, now + 60}: false, {3e9, now - 60}: true, {1e9, 0}: true, {0, 0}: false} {
+		if got := behind(bufio.NewScanner(strings.NewReader(fmt.Sprintf(metrics, times[0], times[1])))); got != want {
+			t.Errorf("queued and written at %v: %t", times, got)
+		}
 	}
 }
