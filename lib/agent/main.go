@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"syscall"
 
@@ -38,6 +39,8 @@ func Main(role layout.Role, own Jobs) {
 		flag.Usage()
 		os.Exit(2)
 	}
+	// It mostly sleeps, and with more threads most of its time goes on waking them.
+	runtime.GOMAXPROCS(1)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	err := job(ctx, layout.Paths{Root: "/", Role: role})
 	stop()

@@ -22,7 +22,9 @@ func (n *nodeAgent) withAPI(work func(context.Context)) func(context.Context) {
 			if ready && !wasReady {
 				task.Replace(ctx, work)
 			}
-			wasReady = ready
+			if wasReady = ready; ready {
+				return loop.Busy
+			}
 			return loop.Busy / 4
 		})
 	}

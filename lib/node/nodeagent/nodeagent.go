@@ -57,8 +57,8 @@ type nodeAgent struct {
 	paths    layout.Paths
 	network  podnet.Network
 	apiReady func() bool
-	// watch and pods are those of the current plan.
-	pods   loop.Guarded[*podWatch]
+	// watch and trial are those of the current plan.
+	trial  loop.Guarded[*podWatch]
 	watch  loop.Guarded[*nodeWatch]
 	policy policyWatch
 }

@@ -57,6 +57,7 @@ func (*network) Traffic(port uint16) podnet.Traffic { return podnet.Traffic{Port
 func newWatch(t *testing.T, pods podnet.Network) *nodeWatch {
 	n := &nodeAgent{paths: layout.Paths{Root: t.TempDir(), Role: layout.Worker}, network: pods, apiReady: func() bool { return true }}
 	n.watchNode(agentapi.NodePlan{Name: "self", PodRange: netip.MustParsePrefix("10.244.0.0/23"), VXLANPort: 4789})
+	n.tryPods(agentapi.PodPlan{})
 	return n.watch.Get()
 }
 

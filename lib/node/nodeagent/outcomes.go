@@ -35,7 +35,7 @@ type podWatch struct {
 
 func (n *nodeAgent) tryPods(plan agentapi.PodPlan) agent.Work {
 	w := &podWatch{nodeAgent: n, plan: plan, checker: new(podcheck.Checker)}
-	n.pods.Set(w)
+	n.trial.Set(w)
 	return agent.Work{Run: n.withAPI(w.run), Report: func(report *agentapi.Report) { report.Outcomes = w.report() }}
 }
 

@@ -27,6 +27,8 @@ const (
 	podGrace = 12 * time.Second
 	// outageGrace outlasts kube-proxy's longest wait before it asks the API again after an outage.
 	outageGrace = time.Minute
+	// realPodsPause is the time between tries while real pods pass theirs.
+	realPodsPause = 20 * time.Second
 	// sandboxLife has the plugins themselves tried again now and then.
 	sandboxLife = 5 * time.Minute
 	// reattachAfter is how soon a sandbox that fails is replaced.
@@ -57,6 +59,9 @@ func (w *nodeWatch) provePods(ctx context.Context) {
 		case cause == nil:
 			failingSince = time.Time{}
 			w.pods.Set(agentapi.Found())
+			if w.trial.Get().checker.Serving() {
+				return realPodsPause
+			}
 			return loop.Calm
 		case failingSince.IsZero():
 			failingSince = time.Now()

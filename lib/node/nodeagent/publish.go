@@ -72,7 +72,7 @@ func (p *publisher) showVerdict(ctx context.Context, self *corev1.Node) error {
 
 // showPods keeps the condition by which the leading master taints the Node, and other nodes choose their partners.
 func (p *publisher) showPods(ctx context.Context, self *corev1.Node) error {
-	w := p.pods.Get()
+	w := p.trial.Get()
 	if w.plan.Node == "" {
 		return nil
 	}
@@ -96,7 +96,7 @@ func (p *publisher) showPods(ctx context.Context, self *corev1.Node) error {
 }
 
 func (p *publisher) annotate(ctx context.Context, self *corev1.Node) error {
-	w := p.pods.Get()
+	w := p.trial.Get()
 	changes := map[string]*string{}
 	for key, value := range map[string]string{
 		probes.ImageAnnotation:       cmp.Or(w.plan.Image, self.Annotations[probes.ImageAnnotation]),

@@ -122,7 +122,7 @@ func TestWhatIsNoFaultOfThisNodeSaysNothing(t *testing.T) {
 			defer mu.Unlock()
 			return dice.IntN(50) == 0
 		}}},
-		"a slow machine":           {world: world{startsIn: 15 * time.Second}},
+		"a slow machine":           {world: world{startsIn: 12 * time.Second}},
 		"a gateway that is mute":   {world: world{drops: fromAll(gateway)}},
 		"a resolver that is down":  {world: world{drops: fromAll(resolver), answers: "SERVFAIL"}},
 		"an earlier check's fault": {world: world{drops: fromPods(apiService), unsound: true}},

@@ -26,11 +26,11 @@ import (
 
 const (
 	// startEvery and startGrace together stay under the minute in which a fault must be in the status.
-	startEvery, startGrace = 38 * time.Second, 12 * time.Second
+	startEvery, startGrace = 42 * time.Second, 10 * time.Second
 	// startSoon is how long a starter lives once there is a doubt.
 	startSoon = 6 * time.Second
 	// A pod that only takes long is mentioned after slowAfter, or three times what the last took, and blocks after stuckAfter.
-	slowAfter, stuckAfter = 18 * time.Second, 3 * time.Minute
+	slowAfter, stuckAfter = 14 * time.Second, 3 * time.Minute
 )
 
 // starter has one pod after another start and go.
