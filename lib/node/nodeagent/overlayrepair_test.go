@@ -16,6 +16,7 @@ func TestOnlyRealRepairsOfTheOverlayAreRecorded(t *testing.T) {
 		pods := new(network)
 		w := newWatch(t, pods)
 		w.nodes.put(newNode("self", "10.244.1.0/24"))
+		<-w.overlayDue // Or the first look might come before the damage.
 		suffer := func(damage podnet.Damage) {
 			damage.Text = "it was wrong"
 			pods.damage.Set(&damage)
