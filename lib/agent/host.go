@@ -64,7 +64,7 @@ func (h *hostCheck) check(ctx context.Context) {
 	if len(d.Ports) == 0 {
 		return // No plan yet.
 	}
-	errs := []error{h.ports.Check(d.Ports), h.machine.CheckForeign(h.paths.Shared(), d.Rivals...)}
+	errs := []error{host.CheckLoopback(), h.ports.Check(d.Ports), h.machine.CheckForeign(h.paths.Shared(), d.Rivals...)}
 	if d.Kubernetes != "" {
 		errs = append(errs, h.machine.CheckKernel(ctx, d.Kubernetes))
 	}

@@ -187,7 +187,11 @@ func (b *bout) explained(ctx context.Context, unit model.Unit) class {
 	if err != nil {
 		b.t.Logf("explain on %s: %v", unit.Name, err)
 	}
-	if slices.Contains([]string{"", "pods-failing", "cluster-failing"}, outcome.Cause.Code) {
+	symptoms := []string{
+		"", "pods-failing", "cluster-failing", "pods-unreached", "pod-egress", "pod-network", "services-stale", "dns-failing", "claim-pending",
+		"program-starting", "program-silent", "node-not-ready", "api-not-ready", "dns-unavailable", "probing", "unexpected-error",
+	}
+	if slices.Contains(symptoms, outcome.Cause.Code) {
 		return unexplained
 	}
 	return named

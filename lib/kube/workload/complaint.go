@@ -32,11 +32,20 @@ var (
 	quoting    = strings.NewReplacer(`\`, "", `"`, "")
 )
 
+// Plain returns an error's text without its quotes, and without what differs from one pod to the next.
+func Plain(message string) string {
+	return quoting.Replace(identifier.ReplaceAllString(message, "*"))
+}
+
 // Gist returns the end of a long chain of errors, which is where its cause is.
 func Gist(message string) string {
 	const enough = 90
-	message, _, _ = strings.Cut(quoting.Replace(identifier.ReplaceAllString(message, "*")), "\n")
-	links := strings.Split(strings.TrimSuffix(strings.TrimSpace(message), ": unknown"), ": ")
+	message, _, _ = strings.Cut(Plain(message), "\n")
+	// kubelet describes a volume at length, and then sets its error apart like this.
+	if _, cause, found := strings.Cut(message, ") : "); found {
+		message = cause
+	}
+	links := strings.Split(strings.TrimSuffix(strings.TrimRight(message, ": "), ": unknown"), ": ")
 	gist := links[len(links)-1]
 	for i := len(links) - 2; i >= 0 && (len(links[i])+len(gist) < enough || i == len(links)-2 && len(gist) < enough/3); i-- {
 		if strings.HasPrefix(links[i], "rpc error") {

@@ -24,6 +24,8 @@ const (
 	CodeDNSFailing reason.Code = "dns-failing"
 	// CodeUnwritable is a file of the unit's, or a folder that pods need, that cannot be written.
 	CodeUnwritable reason.Code = "path-unwritable"
+	// CodeProgramBroken is a program of the machine's that pods need, and that does not run.
+	CodeProgramBroken reason.Code = "program-broken"
 	// CodePressure is a kubelet that refuses pods for want of disk, memory or process IDs.
 	CodePressure reason.Code = "node-pressure"
 	// CodeClusterFailing is a step that the cluster fails, for a cause that nothing explains.
@@ -44,6 +46,6 @@ const (
 func OutcomeCodes() []reason.Code {
 	return []reason.Code{
 		CodePodsFailing, CodePodsUntried, CodePodCutOff, CodePodsUnreached, CodePodEgress, CodeServicesStale, CodeForeignCNI, CodeNameServer, CodeDNSFailing,
-		CodeUnwritable, CodePressure, CodeClusterFailing, CodeClusterUntried, CodeWebhook, CodeAPIService, CodeRoleMissing, CodeClaimPending,
+		CodeUnwritable, CodeProgramBroken, CodePressure, CodeClusterFailing, CodeClusterUntried, CodeWebhook, CodeAPIService, CodeRoleMissing, CodeClaimPending,
 	}
 }

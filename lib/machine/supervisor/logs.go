@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -49,5 +50,22 @@ func (p Pebble) logSince(ctx context.Context, name string, since time.Time) []st
 		}})
 		return lines, err
 	})
-	return lines
+	return joinValues(lines)
+}
+
+// joinValues puts klog's values of several lines, which stand between "=<" and " >", on the line that they belong to.
+func joinValues(lines []string) (joined []string) {
+	var value []string
+	for _, line := range lines {
+		switch open := len(joined) > 0 && strings.HasSuffix(strings.TrimSpace(joined[len(joined)-1]), "=<"); {
+		case open && strings.HasPrefix(line, "\t"):
+			value = append(value, strings.TrimSpace(line))
+		case open && strings.HasPrefix(line, " >"):
+			head := strings.TrimSuffix(strings.TrimSpace(joined[len(joined)-1]), "<")
+			joined[len(joined)-1], value = head+strconv.Quote(strings.Join(value, "\n"))+line[len(" >"):], nil
+		default:
+			joined, value = append(joined, line), nil
+		}
+	}
+	return joined
 }

@@ -144,3 +144,10 @@ func TestLastErrorAbout(t *testing.T) {
 		}
 	}
 }
+
+func TestAnErrorOfSeveralLinesIsQuotedWhole(t *testing.T) {
+	lines := joinValues([]string{`E0101 10:00:00.000000 1 a.go:1] "Failed" err=<` + "\n", "\texit status 2: no such match\n", "\tat line 7\n", ` > pod="a/b"` + "\n"})
+	if got := lastErrorAbout(lines, []string{"a/b"}); got != "exit status 2: no such match\nat line 7" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -19,7 +19,7 @@ type explainer func(context.Context, failure) *reason.Reason
 // explain returns the first cause that is found, or else the failure as it was seen, at the given level.
 func (c *Checker) explain(ctx context.Context, f failure, level reason.Level) *reason.Reason {
 	seen := strings.TrimSpace(fmt.Sprintf("The pod %s: %s: %v\n%s", f.role.On(c.Node.Node), f.step, f.err, f.evidence))
-	for _, explain := range []explainer{c.readOnly, c.foreignCNI, c.otherNameServer, c.clusterDNS, c.hostFirewall} {
+	for _, explain := range []explainer{c.readOnly, missingProgram, c.foreignCNI, c.otherNameServer, c.clusterDNS, c.hostFirewall} {
 		if cause := explain(ctx, f); cause != nil {
 			return cause.WithDetail("%s", strings.TrimSpace(seen+"\n"+cause.Detail))
 		}

@@ -1,6 +1,7 @@
 package podcheck
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"leadline/lib/base/reason"
 	"leadline/lib/kube"
 	"leadline/lib/kube/probes"
+	"leadline/lib/kube/workload"
 	"leadline/lib/machine/diagnose"
 	"leadline/lib/node/containerd"
 )
@@ -24,7 +26,7 @@ func (n Node) readOnly(_ context.Context, f failure) *reason.Reason {
 	if f.pod.Addr.IsValid() {
 		return nil
 	}
-	return n.unwritableFolder()
+	return cmp.Or(n.unwritableFolder(), diagnose.FailedWrite(workload.Plain(f.evidence)))
 }
 
 func (n Node) unwritableFolder() *reason.Reason {

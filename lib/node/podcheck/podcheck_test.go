@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"leadline/lib/kube/probes"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/node/containerd"
 )
@@ -53,6 +54,8 @@ func TestEachFailureIsSaidWithinAMinuteAndClears(t *testing.T) {
 		file, want string
 	}{
 		"an error of kubelet's": {world: world{kubeletSays: "rpc error: code = Unknown desc = out of sorts"}, want: "blocked pods-failing a new pod does not start: out of sorts"},
+		"a refused write":       {world: world{kubeletSays: "mkdir /run/a: read-only file system"}, want: "blocked path-unwritable cannot write /run/a"},
+		"a lost program":        {world: world{kubeletSays: `exec: "mount": executable file not found in $PATH`}, want: "blocked program-broken this machine cannot run mount"},
 		"a start that hangs":    {world: world{startsIn: time.Hour}, want: "waiting pods-failing a new pod does not start: kubelet gives no error"},
 		"a deletion that hangs": {world: world{undeletable: true}, want: "waiting pods-failing a deleted pod does not go away"},
 		"a folder that is none": {world: world{kubeletSays: "no"}, file: "/var/log/pods", want: "blocked path-unwritable cannot write in /var/log/pods"},
@@ -149,6 +152,23 @@ func TestWhatIsNoFaultOfThisNodeSaysNothing(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOneFailedStartBlocksNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := settle(t, 0)
+		n.set(world{kubeletSays: "a hiccup"})
+		for running(n.pod(probes.Starter)) {
+			time.Sleep(time.Second / 2)
+		}
+		time.Sleep(4 * time.Second)
+		n.set(world{})
+		for range 60 {
+			if time.Sleep(time.Second); n.said() != "" {
+				t.Fatal(n.said())
+			}
+		}
+	})
 }
 
 func TestAFullDiskIsNamedWithItsThreshold(t *testing.T) {

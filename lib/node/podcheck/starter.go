@@ -25,8 +25,10 @@ import (
 )
 
 const (
-	// startEvery and startGrace together stay under the minute in which a fault must be in the status.
-	startEvery, startGrace = 42 * time.Second, 10 * time.Second
+	// startEvery leaves time for a second pod, within the minute in which a fault must be in the status.
+	startEvery = 42 * time.Second
+	// kubeletRetry outlasts kubelet's wait before it tries a pod again.
+	kubeletRetry = 25 * time.Second
 	// startSoon is how long a starter lives once there is a doubt.
 	startSoon = 6 * time.Second
 	// A pod that only takes long is mentioned after slowAfter, or three times what the last took, and blocks after stuckAfter.
@@ -44,8 +46,9 @@ type starter struct {
 	// took is how long the last pod needed to start, and signs is how the machine looked then.
 	took  time.Duration
 	signs string
-	// erringSince is when kubelet first gave an error for a pod, of those since the last that ran.
-	erringSince, absentSince time.Time
+	// erred are the last two pods for which kubelet gave an error, since the last that ran.
+	erred                      []types.UID
+	absentSince, runtimeAwayAt time.Time
 }
 
 func (s *starter) tend(ctx context.Context) time.Duration {
@@ -53,7 +56,7 @@ func (s *starter) tend(ctx context.Context) time.Duration {
 	s.standing.Set(agentapi.Found(s.pressure(self), s.volumeFolder()))
 	if !kube.Ready(self) || probes.Pressure(self).Type != "" {
 		// Kubernetes knows already, and no pod is spent on it.
-		s.uid, s.erringSince, s.absentSince = "", time.Time{}, time.Time{}
+		s.uid, s.erred, s.absentSince = "", nil, time.Time{}
 		s.start.Set(agentapi.Check{Known: s.start.Get().Known})
 		return loop.Busy
 	}
@@ -76,8 +79,9 @@ func (s *starter) tend(ctx context.Context) time.Duration {
 		s.replace(ctx, pod) // It had started, and then had to give way.
 	default:
 		s.runningAt = time.Time{}
-		// kubelet waits longer and longer between its own tries.
-		if erring := s.await(ctx, pod, "a new pod does not start", s.seenAt); (erring || pod.Status.Phase == corev1.PodFailed) && time.Since(s.seenAt) > 2*startSoon {
+		// Another pod confirms the error sooner than kubelet's next try, and shows sooner that it has passed.
+		failed := s.await(ctx, pod, "a new pod does not start", s.seenAt) || pod.Status.Phase == corev1.PodFailed
+		if life := startSoon * time.Duration(len(s.erred)+1) / 2; failed && time.Since(s.seenAt) > life {
 			s.replace(ctx, pod)
 		}
 	}
@@ -93,7 +97,7 @@ func running(pod *corev1.Pod) bool {
 // keep leaves a pod that runs to the steps, until the next is due.
 func (s *starter) keep(ctx context.Context, pod *corev1.Pod) time.Duration {
 	if s.runningAt.IsZero() {
-		s.runningAt, s.took, s.erringSince = time.Now(), time.Since(s.seenAt), time.Time{}
+		s.runningAt, s.took, s.erred = time.Now(), time.Since(s.seenAt), nil
 		s.start.Set(agentapi.Found())
 		loop.Nudge(s.started)
 	}
@@ -133,34 +137,43 @@ func (s *starter) othersStuck() bool {
 
 // await judges a pod that has yet to do what it should, and reports whether kubelet gives an error for it.
 func (s *starter) await(ctx context.Context, pod *corev1.Pod, step string, since time.Time) (erring bool) {
-	waited := time.Since(since)
-	if waited < 2*time.Second {
+	if time.Since(since) < 2*time.Second {
 		return false
 	}
-	complaint := workload.Complaint(pod)
-	if complaint == "" {
-		complaint = s.LastError(ctx, "kubelet", since.Add(-time.Second), string(pod.UID), pod.Namespace+"/"+pod.Name)
+	if _, err := s.Sandboxes(ctx); err != nil {
+		s.runtimeAwayAt, s.erred = time.Now(), nil // Its own check names that, and what kubelet says meanwhile is a symptom.
+		return false
 	}
-	f := failure{step: step, role: probes.Starter}
-	level := reason.LevelBlocked
-	switch erring = complaint != ""; {
+	since = slices.MaxFunc([]time.Time{since, s.runtimeAwayAt.Add(2 * time.Second)}, time.Time.Compare)
+	f, waited := failure{step: step, role: probes.Starter, evidence: workload.Complaint(pod)}, time.Since(since)
+	if f.evidence == "" {
+		f.evidence = s.LastError(ctx, "kubelet", since.Add(-time.Second), string(pod.UID), pod.Namespace+"/"+pod.Name)
+	}
+	last, level := s.start.Get(), reason.LevelWaiting
+	switch erring = f.evidence != ""; {
 	case erring:
-		f.err, f.evidence = errors.New(workload.Gist(complaint)), complaint
-		if s.erringSince = cmp.Or(s.erringSince, since); time.Since(s.erringSince) < startGrace {
+		f.err = errors.New(workload.Gist(f.evidence))
+		if !slices.Contains(s.erred, pod.UID) {
+			s.erred = append(s.erred[max(len(s.erred)-1, 0):], pod.UID)
+		}
+		// One error may be chance, and stands in the log until kubelet tries again.
+		if len(s.erred) > 1 || waited > kubeletRetry {
+			level = reason.LevelBlocked
+		} else if waited < slowAfter {
 			return true
 		}
-	case waited < max(slowAfter, 3*s.took) || len(s.start.Get().Causes) > 0 && !s.erringSince.IsZero():
+	case waited < max(slowAfter, 3*s.took) || len(last.Causes) > 0 && len(s.erred) > 0:
 		return false
 	default:
 		f.err = errors.New("kubelet gives no error for it")
 		if f.evidence = s.LastError(ctx, "kubelet", since); f.evidence != "" {
 			f.err = errors.New("kubelet's last error is: " + workload.Gist(f.evidence))
 		}
-		if waited < stuckAfter {
-			level = reason.LevelWaiting
+		if waited > stuckAfter {
+			level = reason.LevelBlocked
 		}
 	}
-	if last := s.start.Get(); s.settled() && (erring || len(last.Causes) == 0 || last.Causes[0].Level != level) {
+	if s.settled() && (erring || len(last.Causes) == 0 || last.Causes[0].Level != level) {
 		s.start.Set(steady(last, s.explain(ctx, f, level)))
 	}
 	return erring
