@@ -7,7 +7,7 @@ import (
 )
 
 // failedWrite takes the first path, since the later ones are temporary names that differ each time.
-var failedWrite = regexp.MustCompile(`\b(?:write|link|symlink|mkdir|open|chmod|rename|remove|unlinkat) (/[^\s:]+)[: ].*?` +
+var failedWrite = regexp.MustCompile(`\b(?:write|link|symlink|mkdir|open|chmod|rename|remove|unlinkat|listen unix) (/[^\s:]+)[: ].*?` +
 	`(read-only file system|no space left on device|disk quota exceeded|operation not permitted|input/output error)`)
 
 // FailedWrite returns the cause if an error's text tells of a write that the machine refused, and else nil.

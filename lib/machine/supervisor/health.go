@@ -8,7 +8,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"leadline/lib/base/pki"
@@ -22,6 +24,9 @@ const greeting = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + "\x00\x00\x00\x04\x00\x00\
 
 // ErrSilent is a check that got nothing back in time. A refusal or an error is an answer.
 var ErrSilent = errors.New("its health check gets no answer")
+
+// errUnreached is no fault of the program's, for which the kernel would have accepted the connection.
+var errUnreached = errors.New("this machine drops the connections of its health check")
 
 // Health says how to tell that a program serves: its URL answers 200, or its
 // Unix socket answers at all. A connection proves nothing, since the kernel accepts it.
@@ -45,8 +50,15 @@ func (h Health) CheckWithin(ctx context.Context, limit time.Duration) error {
 	if h.Socket != "" {
 		ask = h.greet
 	}
-	err := ask(ctx)
-	if err != nil && ctx.Err() != nil {
+	var dialling atomic.Bool
+	err := ask(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		ConnectStart: func(string, string) { dialling.Store(h.Socket == "") },
+		ConnectDone:  func(_, _ string, err error) { dialling.CompareAndSwap(err == nil, false) },
+	}))
+	switch late := err != nil && ctx.Err() != nil; {
+	case late && dialling.Load():
+		return errUnreached
+	case late:
 		return ErrSilent
 	}
 	// The addresses in it differ each time.

@@ -36,7 +36,7 @@ func (s *Supervisor) unwell(ctx context.Context, j *job, symptom error) error {
 	}
 	why := symptom.Error()
 	logged := s.Daemon.LastErrorAbout(ctx, j.Name, j.UnwellSince.Add(-quoteAfter))
-	if _, own := errors.AsType[explained](symptom); !own && logged != "" {
+	if _, own := errors.AsType[explained](symptom); !own && !errors.Is(symptom, errUnreached) && logged != "" {
 		why = logged
 	}
 	cause := reason.Waiting(CodeStarting, "%s runs and is not healthy yet: %s", j.Name, why)

@@ -32,6 +32,8 @@ type nodeWatch struct {
 	overlay loop.Guarded[agentapi.Check]
 	mesh    loop.Guarded[mesh.Outcome]
 	pods    loop.Guarded[agentapi.Check]
+	// mendedAt is when the overlay was started anew for some damage, at most once a minute.
+	mendedAt loop.Guarded[time.Time]
 	// Each loop has a signal that cuts its pause short.
 	overlayDue, meshDue, podsDue, viewDue chan struct{}
 }
@@ -98,7 +100,7 @@ func verdicts(nodes []*corev1.Node) map[string]agentapi.Said {
 // provePartners answers echoes and runs the mesh's rounds while the overlay is up.
 func (w *nodeWatch) provePartners(ctx context.Context) {
 	// However many Nodes change, rounds are at least this far apart.
-	const leastPause = 200 * time.Millisecond
+	const leastPause, mendGrace = 200 * time.Millisecond, 10 * time.Second
 	var responder loop.Task
 	defer responder.Stop()
 	var answering mesh.Peer
@@ -121,6 +123,13 @@ func (w *nodeWatch) provePartners(ctx context.Context) {
 		}
 		rest := time.After(leastPause)
 		outcome := w.rounds.Round(ctx, self)
+		if !outcome.Calm {
+			loop.Nudge(w.overlayDue)
+		}
+		// What fails while the agent mends its own end is not news yet.
+		if last := w.mesh.Get().Check; time.Since(w.mendedAt.Get()) < mendGrace && last.Known && len(last.Causes) == 0 {
+			outcome.Check = last
+		}
 		w.mesh.Set(outcome)
 		loop.Nudge(w.viewDue)
 		if !w.pods.Get().Known {

@@ -36,6 +36,9 @@ func (w *nodeWatch) keepOverlay(ctx context.Context) {
 			if pause, restart := repairs.look(self.Lease, w.leases()); !restart {
 				return pause
 			}
+			if time.Since(w.mendedAt.Get()) > time.Minute {
+				w.mendedAt.Set(time.Now())
+			}
 		} else if running.IsValid() {
 			repairs = overlayRepair{network: w.network, config: config} // With another subnet all begins anew.
 		}
