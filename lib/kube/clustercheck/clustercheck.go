@@ -39,7 +39,7 @@ type Cluster struct {
 	// Probes returns the probe pods, and Refusal why the last could not be made.
 	Probes  func() []*corev1.Pod
 	Refusal func() error
-	// Claims returns those that are not bound.
+	// Claims returns all of them.
 	Claims      func() []*corev1.PersistentVolumeClaim
 	APIServices func(context.Context) ([]APIService, error)
 	// Ask puts a question to a name server.
@@ -106,7 +106,7 @@ func (c *Checker) Run(ctx context.Context) {
 // try reads what Kubernetes knows before it spends a write. A refusal by the users' own policy ends nothing but the trial.
 func (c *Checker) try(ctx context.Context) *failure {
 	for _, step := range []func(context.Context) *failure{
-		c.apiServicesAnswer, c.admits, c.schedules, c.namespacesGo, c.claimsBind, c.nodesMayWatch, c.runsWorkload, c.makesProbes,
+		c.apiServicesAnswer, c.admits, c.schedules, c.namespacesGo, c.claimsBind, c.nodesMayWatch, c.runsWorkload, c.makesProbes, c.claimsHaveClass,
 	} {
 		if f := step(ctx); f != nil {
 			return f

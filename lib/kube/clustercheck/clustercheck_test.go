@@ -14,6 +14,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -45,7 +46,7 @@ func start(t *testing.T, now *loop.Guarded[world]) *Checker {
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{probes.ResidentLabel: "a"}},
 		Spec:       corev1.PodSpec{NodeName: "a"}, Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: "10.244.0.2"},
 	}
-	client := fake.NewSimpleClientset(&admissionv1.MutatingWebhookConfiguration{
+	client := fake.NewSimpleClientset(&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: localstorage.Class}}, &admissionv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: "chart"}, Webhooks: []admissionv1.MutatingWebhook{{Name: "a.example.com"}},
 	})
 	client.PrependReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
@@ -148,6 +149,7 @@ func TestWhatTheClusterSaysAfterAMinute(t *testing.T) {
 		"another's APIService":   {func() world { return awayAPI("") }, "blocked apiservice-down APIService v1.example.com is down (ServiceNotFound)"},
 		"ours, on the move":      {func() world { return awayAPI("metrics-server") }, well},
 		"a claim":                {is(pendingClaim(corev1.ReadWriteOnce)), "waiting claim-pending claim shop/data gets no volume"},
+		"no default class":       {is(world{claims: []*corev1.PersistentVolumeClaim{{Status: corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending}}}}), "active claim-pending claims wait"},
 		"an impossible claim":    {is(pendingClaim(corev1.ReadWriteMany)), well},
 		"an untouched namespace": {func() world { return deletedNamespace() }, "waiting cluster-failing deleted namespaces do not go away"},
 		"a user's finalizer": {func() world {

@@ -1,0 +1,89 @@
+package clustercheck
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"leadline/lib/base/reason"
+	"leadline/lib/kube"
+	"leadline/lib/kube/localstorage"
+	"leadline/lib/kube/probes"
+	"leadline/lib/kube/workload"
+	"leadline/lib/machine/diagnose"
+)
+
+// claimsBind looks at those that the built-in class can serve, on nodes that work. In a queue, only standing still counts.
+func (c *Checker) claimsBind(ctx context.Context) *failure {
+	waiting := map[string]time.Time{}
+	var oldest *corev1.PersistentVolumeClaim
+	for _, claim := range c.Claims() {
+		if node, servable := localstorage.Awaits(claim); servable && c.works(node) {
+			waiting[string(claim.UID)] = c.waiting[string(claim.UID)]
+			if oldest == nil || claim.CreationTimestamp.Before(&oldest.CreationTimestamp) {
+				oldest = claim
+			}
+		}
+	}
+	moved := false
+	for uid := range c.waiting {
+		_, stays := waiting[uid]
+		moved = moved || !stays
+	}
+	for uid, since := range waiting {
+		if moved || since.IsZero() {
+			waiting[uid] = time.Now()
+		}
+	}
+	if c.waiting = waiting; oldest == nil || time.Since(waiting[string(oldest.UID)]) < roundEvery {
+		return nil
+	}
+	cause := reason.Waiting(diagnose.CodeClaimPending, "claim %s/%s gets no volume", oldest.Namespace, oldest.Name)
+	if said := c.lastWarning(ctx, oldest); said != "" {
+		cause = reason.Blocked(cause.Code, "%s: %s", cause.Summary, workload.Gist(said)).WithDetail("%s", said)
+	} else if time.Since(waiting[string(oldest.UID)]) > stuckAfter {
+		cause = cause.At(reason.LevelBlocked)
+	}
+	return &failure{cause: cause}
+}
+
+func (c *Checker) works(name string) bool {
+	return slices.ContainsFunc(c.Nodes(), func(node *corev1.Node) bool {
+		return node.Name == name && kube.Ready(node) && kube.Condition(node, probes.Condition).Status != corev1.ConditionFalse
+	})
+}
+
+// lastWarning returns that of an object's events, or "".
+func (c *Checker) lastWarning(ctx context.Context, object metav1.Object) string {
+	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
+	defer cancel()
+	events, err := c.Client.CoreV1().Events(object.GetNamespace()).
+		List(ctx, metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.uid=" + string(object.GetUID())})
+	if err != nil || len(events.Items) == 0 {
+		return ""
+	}
+	return slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message
+}
+
+// claimsHaveClass gives only a note, since an operator may want no default, and make volumes by hand.
+func (c *Checker) claimsHaveClass(ctx context.Context) *failure {
+	if !slices.ContainsFunc(c.Claims(), func(claim *corev1.PersistentVolumeClaim) bool {
+		return claim.Status.Phase == corev1.ClaimPending && claim.Spec.StorageClassName == nil
+	}) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
+	defer cancel()
+	classes, err := c.Client.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{ResourceVersion: kube.Recent})
+	if err != nil || !slices.ContainsFunc(classes.Items, func(class storagev1.StorageClass) bool { return class.Name == localstorage.Class }) ||
+		slices.ContainsFunc(classes.Items, func(class storagev1.StorageClass) bool {
+			return class.Annotations[kube.DefaultClassAnnotation] == "true"
+		}) {
+		return nil
+	}
+	return &failure{cause: reason.Note(diagnose.CodeClaimPending, "claims wait, and no StorageClass is the default").WithFix("make %s the default again", localstorage.Class)}
+}
