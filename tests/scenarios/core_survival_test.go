@@ -42,7 +42,7 @@ func (c *cluster) waitReplaced(machine lab.ID, program, old string) {
 func TestCorePodsOutliveTheirSupervisors(t *testing.T) {
 	c := core(t)
 	c.servePod("steady", c.nodeOn(1))
-	pod, kubelet, agent := c.pids(1, "smoke"), c.pids(1, "kubelet"), c.pids(1, "leadline-agent")
+	pod, kubelet, agent := c.podProcesses(1), c.pids(1, "kubelet"), c.pids(1, "leadline-agent")
 
 	for role, application := range map[string]string{"etcd": "etcd", "master": "kubernetes-master", "worker": "kubernetes-worker"} {
 		c.juju("refresh", application, "--path", "./build/charms/leadline-"+role+".charm")
@@ -56,7 +56,7 @@ func TestCorePodsOutliveTheirSupervisors(t *testing.T) {
 	c.on(1, "systemctl kill --kill-whom=main --signal=KILL leadline")
 	c.waitReplaced(1, "kubelet", kubelet)
 	c.waitAnswer("steady", "steady")
-	if now := c.pids(1, "smoke"); now != pod {
+	if now := c.podProcesses(1); now != pod {
 		t.Errorf("the pod was restarted: process %s, then %s", pod, now)
 	}
 }

@@ -17,8 +17,8 @@ const stateFiles = "find /var/lib/leadline -name '*.json' -not -path '*/images/*
 // programs returns the process ids of all that the core cluster's units run.
 func (c *cluster) programs() string {
 	c.t.Helper()
-	const list = "pgrep -l -x 'etcd|kube.*|containerd|leadline-agent|smoke'"
-	return c.on(0, list) + "\n" + c.on(1, list)
+	const list = "pgrep -l -x 'etcd|kube.*|containerd|leadline-agent'"
+	return strings.Join([]string{c.on(0, list), c.podProcesses(0), c.on(1, list), c.podProcesses(1)}, "\n")
 }
 
 func (c *cluster) wantPrograms(before string) {

@@ -113,6 +113,12 @@ func (c *cluster) pids(machine lab.ID, program string) string {
 	return c.on(machine, fmt.Sprintf("pgrep -x %.15s || true", program))
 }
 
+// podProcesses returns the ids of those that run the smoke image on a machine, without the probe pod that comes and goes.
+func (c *cluster) podProcesses(machine lab.ID) string {
+	c.t.Helper()
+	return c.on(machine, `for pid in $(pgrep -x smoke); do grep -sz ^HOSTNAME= /proc/$pid/environ | grep -qzv =starter- && echo $pid; done; true`)
+}
+
 // commandLine returns the arguments of a program on a machine, one a line.
 func (c *cluster) commandLine(machine lab.ID, program string) (string, error) {
 	return c.tryOn(machine, fmt.Sprintf(`tr '\0' '\n' </proc/$(pgrep -x %.15s)/cmdline`, program))

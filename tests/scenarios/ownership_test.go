@@ -71,7 +71,7 @@ func TestLongClusterKeepsToItsOwnData(t *testing.T) {
 	c.deployCharm("etcd", "empty", "--to", "1")
 	c.keepSecret()
 	c.servePod("steady", "machine-1")
-	steady := c.pids(1, "smoke")
+	steady := c.podProcesses(1)
 	c.wantIn(c.runFails(leader, "start-afresh"), "nothing was changed", "only for an empty one")
 
 	c.moveToEtcd("etcd", "empty")
@@ -91,7 +91,7 @@ func TestLongClusterKeepsToItsOwnData(t *testing.T) {
 	c.redeployMaster("etcd", "kubernetes-worker")
 	c.waitActive()
 	c.wantSecret()
-	if now := c.pids(1, "smoke"); now != steady {
+	if now := c.podProcesses(1); now != steady {
 		t.Errorf("the pod ran as %s, and now as %s", steady, now)
 	}
 
