@@ -33,9 +33,10 @@ const (
 	AddressAnnotation = Prefix + "address"
 	// UpgradeAnnotation is how the leading master tells one worker that its turn has come.
 	UpgradeAnnotation = Prefix + "upgrade"
-	// MadeByAnnotation names the set of add-ons that created an object, and LedgerLabel the one that a ConfigMap keeps track of.
+	// MadeByAnnotation names the set of add-ons that created an object.
 	MadeByAnnotation = Prefix + "made-by"
-	LedgerLabel      = Prefix + "ledger-of"
+	// LedgerLabel names the set of add-ons that a ConfigMap keeps track of.
+	LedgerLabel = Prefix + "ledger-of"
 	// ControlPlaneLabel marks the Nodes of masters.
 	ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
 	// VerdictCondition is the Node condition that mirrors its unit's status.

@@ -123,7 +123,9 @@ func (c *Checker) nodesMayWatch(ctx context.Context) *failure {
 		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "watch", Group: "discovery.k8s.io", Resource: "endpointslices"},
 	}}, metav1.CreateOptions{})
 	if err == nil && !review.Status.Allowed && !review.Status.Denied {
-		return &failure{step: "nodes cannot follow Services", err: fmt.Errorf(`User "system:nodes" cannot watch resource "endpointslices": %s`, review.Status.Reason)}
+		// In the words of a refusal, it is explained like one.
+		err = fmt.Errorf(`forbidden: User "system:nodes" cannot watch resource "endpointslices": %s`, review.Status.Reason)
+		return &failure{step: "nodes cannot follow Services", err: err}
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func (c *Checker) runsWorkload(ctx context.Context) *failure {
 	spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: trialLabel}}
 	submit, cancel := context.WithTimeout(ctx, kube.AdmissionTimeout)
 	defer cancel()
-	defer c.clear(ctx)
+	defer func() { _ = c.clear(ctx) }() // The next trial clears what this one could not.
 	deployment, err := c.Client.AppsV1().Deployments(kube.ProbeNamespace).Create(submit, &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
 		Spec: appsv1.DeploymentSpec{
@@ -136,7 +136,8 @@ func (c *Checker) servesName(ctx context.Context, deployment *appsv1.Deployment)
 	if await(ctx, func() (bool, error) {
 		answer, err := c.Ask(ctx, c.DNSService, name)
 		// A DNS that does not answer at all is for the nodes to name, and so is a resident that has gone meanwhile.
-		return err != nil || slices.Contains(answer.Addrs, want) || !slices.Contains(c.Probes(), resident) && len(answer.Addrs) > 0, nil
+		silent, replaced := err != nil, !slices.Contains(c.Probes(), resident)
+		return silent || slices.Contains(answer.Addrs, want) || replaced && len(answer.Addrs) > 0, nil
 	}) == nil || !slices.Contains(c.Probes(), resident) {
 		return nil
 	}

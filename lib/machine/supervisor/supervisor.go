@@ -149,7 +149,7 @@ func (s *Supervisor) prepare(ctx context.Context, j *job) error {
 		if j.hung {
 			j.deferred = awaitsTurn(j.Name, j.deferred)
 		}
-		return nil //nolint:nilerr // The job reports its turn later, and the others go on.
+		return nil // The job reports its turn later, and the others go on.
 	}
 	if err := write(files); err != nil {
 		return err

@@ -77,7 +77,7 @@ func (n Node) pressure(self *corev1.Node) *reason.Reason {
 func (n Node) fullDisk() *reason.Reason {
 	var config struct{ EvictionHard, EvictionSoft map[string]string }
 	if data, err := os.ReadFile(n.KubeletConfig); err != nil || json.Unmarshal(data, &config) != nil {
-		return nil
+		return nil //nolint:nilerr // With no thresholds to read, it knows of no cause.
 	}
 	for _, disk := range []struct{ signal, folder string }{{"imagefs", containerd.Root}, {"nodefs", kube.KubeletRoot}} {
 		var usage unix.Statfs_t

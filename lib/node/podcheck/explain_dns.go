@@ -54,7 +54,7 @@ func (c *Checker) clusterDNS(ctx context.Context, f failure) *reason.Reason {
 	servers, port, err := c.dnsServers(ctx)
 	switch {
 	case err != nil:
-		return nil
+		return nil //nolint:nilerr // The failure stays unexplained.
 	case len(servers) == 0:
 		return theirs("its DNS Service has no ready pod")
 	case c.dnsIsGuarded(ctx):
