@@ -148,18 +148,12 @@ func programFaults() []Fault {
 			umount --lazy "$full"`, `
 			umount --lazy /var/lib/etcd
 			if [ "$MEMO" = made ]; then rmdir --ignore-fail-on-non-empty /var/lib/etcd; fi`),
-		scripted(Fault{Name: "crash-loop", Summary: "a program keeps exiting: kube-proxy, or the one given with --program", program: "kube-proxy"}, `
+		scripted(Fault{Name: "crash-loop", Summary: "a program is killed whenever it starts: kube-proxy, or the one given with --program", program: "kube-proxy"}, `
 			set -- /var/lib/leadline/*/payloads/current/bin/"$PROGRAM"
 			[ -f "$1" ] || { echo "no charm has installed $PROGRAM on this machine" >&2; exit 1; }
-			broken=$(mktemp -p /var/tmp)
-			printf '#!/bin/sh\necho "Error: cannot open /dev/lab-fault: no such device" >&2\nexit 1\n' >"$broken"
-			chmod 755 "$broken"
-			for file in $(realpath "$@"); do
-				running=$(find /proc/[0-9]*/exe -maxdepth 0 -lname "$file" 2>/dev/null | cut -d/ -f3)
-				mount --bind "$broken" "$file"
-				echo "$running" | xargs -r kill -KILL
-				echo "$file"
-			done`,
-			`for file in $MEMO; do if mountpoint -q "$file"; then umount --lazy "$file"; fi; done`),
+			systemd-run --quiet --collect --unit "killer-$PROGRAM" --setenv=NAME="$(printf %.15s "$PROGRAM")" \
+				sh -c 'while sleep 0.1; do pkill -KILL -x "$NAME"; done'
+			echo "killer-$PROGRAM"`,
+			`if systemctl --quiet is-active "$MEMO"; then systemctl stop "$MEMO"; fi`),
 	}
 }

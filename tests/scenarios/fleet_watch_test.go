@@ -12,6 +12,7 @@ import (
 
 	"leadline/cmd/juju-leadline/model"
 	"leadline/lib/kube"
+	"leadline/tests/oracle"
 )
 
 // kubelets returns the process ids of the workers' kubelets.
@@ -139,6 +140,15 @@ func TestFleetRepairsWhatItOwns(t *testing.T) {
 	c.wantIn(c.on(machineOf(0), "iptables -S FORWARD"), "-P FORWARD DROP")
 	c.wantIn(c.on(machineOf(1), "sysctl net.bridge.bridge-nf-call-iptables"), "= 1")
 	c.recovers()
+}
+
+func TestFleetKeepsUsersWorking(t *testing.T) {
+	withUser(orReused(t, fleet)).causeTogether(t, unhurried,
+		nodeFault{name: "pod-egress", breaks: oracle.WayOut, says: []string{"egress_guard"}},
+		nodeFault{name: "foreign-cni", breaks: oracle.NewPodReached, says: []string{"10-containerd-net.conflist"}},
+		nodeFault{name: "bridge-deleted", breaks: oracle.PodToPod, keepsContainers: true},
+		nodeFault{name: "leases-leak", breaks: oracle.NewPod},
+	)
 }
 
 func TestFleetStaysCalmOnALossyNetwork(t *testing.T) {

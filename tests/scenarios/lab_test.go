@@ -118,7 +118,7 @@ func labHealsExactly(c *cluster) {
 	machine := func() string {
 		return c.on(1, `hostname; ip -brief link | cut -c -32; ip -4 -brief address; ip route; cat /sys/class/net/eth0/mtu
 			iptables -S; nft list tables; ss -Hltn; sysctl net.ipv4.ip_forward net.bridge 2>&1
-			findmnt --raw --output TARGET; df --output=size /var/lib/containerd; cat /var/lib/etcd/member/db`)
+			systemctl list-units --plain --no-legend 'killer-*'; findmnt --raw --output TARGET; df --output=size /var/lib/containerd; cat /var/lib/etcd/member/db`)
 	}
 	clean := machine()
 	for _, name := range []string{

@@ -65,15 +65,6 @@ func (u user) suffer(victim kubeNode, fault nodeFault, within time.Duration) {
 	}
 }
 
-func TestFleetKeepsUsersWorking(t *testing.T) {
-	withUser(orReused(t, fleet)).causeTogether(t, unhurried,
-		nodeFault{name: "pod-egress", breaks: oracle.WayOut, says: []string{"egress_guard"}},
-		nodeFault{name: "foreign-cni", breaks: oracle.NewPodReached, says: []string{"10-containerd-net.conflist"}},
-		nodeFault{name: "bridge-deleted", breaks: oracle.PodToPod, keepsContainers: true},
-		nodeFault{name: "leases-leak", breaks: oracle.NewPod},
-	)
-}
-
 func TestLongNodeFaults(t *testing.T) {
 	u := withUser(workers(t))
 	u.causeTogether(t, promised,
