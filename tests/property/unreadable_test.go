@@ -56,7 +56,9 @@ func (w *world) valueMishaps(a *application, u *unittest.Unit) (mishaps []mishap
 				return func() { v.set(good) }
 			}}
 			if slices.Contains(own, v) && !strings.HasPrefix(c.text, newerFormat) {
-				m.mended = func() bool { return withoutHealth(v.text()) == withoutHealth(good) || c.forgotten && v.text() != c.text }
+				m.mended = func() bool {
+					return withoutHealth(v.text()) == withoutHealth(good) || c.forgotten && v.text() != c.text
+				}
 			}
 			mishaps = append(mishaps, m)
 		}

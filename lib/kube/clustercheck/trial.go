@@ -135,9 +135,11 @@ func (c *Checker) servesName(ctx context.Context, deployment *appsv1.Deployment)
 	name := fmt.Sprintf("%s.%s.svc.%s", deployment.Name, kube.ProbeNamespace, c.Domain)
 	if await(ctx, func() (bool, error) {
 		answer, err := c.Ask(ctx, c.DNSService, name)
-		// A DNS that does not answer at all is for the nodes to name, and so is a resident that has gone meanwhile.
-		silent, replaced := err != nil, !slices.Contains(c.Probes(), resident)
-		return silent || slices.Contains(answer.Addrs, want) || replaced && len(answer.Addrs) > 0, nil
+		if err != nil {
+			return true, nil //nolint:nilerr // A DNS that does not answer at all is for the nodes to name.
+		}
+		// The resident may have been replaced meanwhile.
+		return slices.Contains(answer.Addrs, want) || !slices.Contains(c.Probes(), resident) && len(answer.Addrs) > 0, nil
 	}) == nil || !slices.Contains(c.Probes(), resident) {
 		return nil
 	}

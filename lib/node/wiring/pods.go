@@ -65,11 +65,11 @@ func (k *Keeper) keepPods(ctx context.Context, subnet netip.Prefix, sandboxes []
 	}
 	if len(mended) > 0 {
 		k.Table.Forget()
-		pod, fault, others := mended[0].Pod.String(), mended[0].fault, ""
+		pod, fault, others := mended[0].Pod, mended[0].fault, ""
 		if len(mended) > 1 {
 			others = fmt.Sprintf(", and so were %d more", len(mended)-1)
 		}
-		repair.Log{Paths: k.Paths}.Record(repair.Pod, "the wiring of pod "+pod, "pod %s was wired again, since %s%s", pod, fault, others)
+		repair.Log{Paths: k.Paths}.Record(repair.Pod, "the wiring of pod "+pod.String(), "pod %s was wired again, since %s%s", pod, fault, others)
 	}
 	return lost
 }
