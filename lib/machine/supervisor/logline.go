@@ -10,17 +10,21 @@ import (
 
 var (
 	errorLine = regexp.MustCompile(`^[EF]\d{4} |^(?i:error|fatal|panic)\b|^flag (provided but|needs an)|^invalid .*value|^containerd: |"level":"(fatal|panic|error)"|level=(fatal|error)`)
+	// routine is what kubelet and kube-proxy log as errors while all is well, as after each pod that goes.
+	routine = regexp.MustCompile(`"Failed to get status for pod"|"ContainerStatus from runtime service failed".*NotFound|Error proxying data|nodePortAddresses is unset`)
 	// preamble is what comes before the words in klog's lines and cobra's.
 	preamble = regexp.MustCompile(`^([IWEF]\d{4} [\d:.]+ +\d+ [^ ]+\] |Error: )`)
 	errField = regexp.MustCompile(`\berr(?:or)?=("(?:[^"\\]|\\.)*")`)
 )
+
+func isError(line string) bool { return errorLine.MatchString(line) && !routine.MatchString(line) }
 
 // lastError picks the line of a log that says why a program ended, and strips
 // it down to that.
 func lastError(lines []string) string {
 	var last string
 	for _, line := range slices.Backward(lines) {
-		if errorLine.MatchString(line) {
+		if isError(line) {
 			return words(line)
 		}
 		if last == "" {

@@ -27,7 +27,7 @@ func (p Pebble) LastErrorAbout(ctx context.Context, service string, since time.T
 func lastErrorAbout(lines, wanted []string) string {
 	for _, line := range slices.Backward(lines) {
 		holds := func(word string) bool { return strings.Contains(line, word) }
-		if (len(wanted) == 0 || slices.ContainsFunc(wanted, holds)) && errorLine.MatchString(line) {
+		if (len(wanted) == 0 || slices.ContainsFunc(wanted, holds)) && isError(line) {
 			return words(line)
 		}
 	}

@@ -171,6 +171,20 @@ func TestOneFailedStartBlocksNothing(t *testing.T) {
 	})
 }
 
+func TestAStarterThatHasEndedIsReplaced(t *testing.T) {
+	for _, phase := range []corev1.PodPhase{corev1.PodSucceeded, corev1.PodFailed} {
+		synctest.Test(t, func(t *testing.T) {
+			n := settle(t, 0)
+			n.mu.Lock()
+			n.starter.Status = corev1.PodStatus{Phase: phase, ContainerStatuses: []corev1.ContainerStatus{{Name: probes.Container}}}
+			n.mu.Unlock()
+			if time.Sleep(30 * time.Second); n.said() != "" || !running(n.pod(probes.Starter)) {
+				t.Errorf("after one that %s, the node says %q and has %v", phase, n.said(), n.pod(probes.Starter).Status)
+			}
+		})
+	}
+}
+
 func TestAFullDiskIsNamedWithItsThreshold(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := settle(t, 0)

@@ -75,7 +75,7 @@ func (s *starter) tend(ctx context.Context) time.Duration {
 		s.await(ctx, pod, "a deleted pod does not go away", s.goingAt)
 	case running(pod):
 		return s.keep(ctx, pod)
-	case pod.Status.Phase == corev1.PodFailed && !s.runningAt.IsZero():
+	case pod.Status.Phase == corev1.PodSucceeded, pod.Status.Phase == corev1.PodFailed && !s.runningAt.IsZero():
 		s.replace(ctx, pod) // It had started, and then had to give way.
 	default:
 		s.runningAt = time.Time{}
