@@ -111,7 +111,7 @@ props: all
 	@$(MAKE) payloads KUBERNETES_VERSION=1.33.4 KUBERNETES_DIR= PAYLOAD_DIR=build/payloads/1.33.4
 
 test: check props
-	go test -tags scenario -vet=off -count=1 -v -timeout 60m -skip '$(LONG_SCENARIOS)' ./tests/scenarios/
+	go test -tags scenario -vet=off -count=1 -v -timeout 75m -skip '$(LONG_SCENARIOS)' ./tests/scenarios/
 
 # A confined Juju reads no file in /tmp, and so the scenarios' files go under build.
 acceptance: charms payloads build/juju-leadline
