@@ -47,10 +47,12 @@ func TestLongRefreshFromTheFirstRelease(t *testing.T) {
 			c.juju("deploy", firstRelease+"/bundles/kubernetes-core.yaml", "--map-machines=existing")
 			c.waitActive()
 			had := settleIn(c)
+			stop := c.forbidMessages("needing repair")
 			for _, role := range order {
 				c.refresh(role)
 				had.wantWhole(c)
 			}
+			stop()
 			c.eventually("the end of the worker's right to list all pods", unhurried, func() error {
 				code, err := c.tryOn(1, asWorker+"https://127.0.0.1:6444/api/v1/pods")
 				return contains(code, err, "403")

@@ -56,9 +56,9 @@ func (s Stamp) SameFile(other Stamp) bool {
 }
 
 // Admits reports whether a file that had this stamp is unharmed with the other.
-// Our programs replace a file whole, and never write into one.
+// Our programs replace a file whole, and never write into one. A unit with another revision of its charm may choose another mode.
 func (s Stamp) Admits(now Stamp) bool {
-	if s.Shared && !s.SameFile(now) && now.Mode == s.Mode && now.Size > 0 {
+	if s.Shared && !s.SameFile(now) && now.Mode.Type() == s.Mode.Type() && now.Size > 0 {
 		return true
 	}
 	now.Shared = s.Shared
