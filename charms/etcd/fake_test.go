@@ -125,7 +125,7 @@ func (client) Close() error { return nil }
 
 func (c client) Status(context.Context) (etcdadmin.Status, error) {
 	s := c.server()
-	if s == nil {
+	if s == nil || s.mute {
 		return etcdadmin.Status{}, errSilent
 	}
 	r := s.raft

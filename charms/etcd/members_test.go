@@ -261,6 +261,24 @@ func TestGrowingRaisesNoAlarm(t *testing.T) {
 	w.wantMembers(units...)
 }
 
+func TestANewVoterThatServesNoClientYetIsNotDown(t *testing.T) {
+	w, units := cluster(t, 1)
+	newcomer := w.add()
+	seen, start := "", newcomer.Daemon.OnStart
+	newcomer.Daemon.OnStart = func(p supervisor.Process) {
+		if start(p); p.Name == etcdunit.Service {
+			w.servers[newcomer].mute = true
+			units[0].Wake() // It promotes the learner.
+			units[0].Wake()
+			seen, w.servers[newcomer].mute = units[0].Status.Message, false
+		}
+	}
+	w.Settle()
+	if seen != "leader, 2 members, no alarms" {
+		t.Errorf("got %q", seen)
+	}
+}
+
 // seeAll has a unit's agent report one outcome for every peer, as it does for some seconds after a change.
 func seeAll(u *unittest.Unit, outcome probe.Outcome) {
 	u.Agent.Edit = func(_ agentapi.Plan, report *agentapi.Report) {

@@ -20,10 +20,7 @@ const (
 func findDown(ctx context.Context, q quorum) ([]etcdadmin.Member, error) {
 	// A member votes seconds before Juju brings word of it, or the agent's probe finds it.
 	down := slices.DeleteFunc(q.absentVoters(q.list), func(voter etcdadmin.Member) bool {
-		if q.unreachable(voter.Unit()) {
-			return false
-		}
-		if status, err := q.StatusOf(ctx, voter); err != nil || !status.HasQuorum() {
+		if q.unreachable(voter.Unit()) || !q.joins(voter) && !q.serves(ctx, voter) {
 			return false
 		}
 		q.Retry() // Should it fail before then, nothing else would tell.
@@ -36,6 +33,17 @@ func findDown(ctx context.Context, q quorum) ([]etcdadmin.Member, error) {
 		return nil, reason.Note(CodeMemberDown, "restarting: %s", down[0])
 	}
 	return down, reason.Note(CodeMemberDown, "down: %s", listOf(down))
+}
+
+// joins reports whether a voter is so new that its unit still asks for its place. It may vote for seconds before it serves clients.
+func (n *network) joins(voter etcdadmin.Member) bool {
+	peer := n.cluster.Peers[voter.Unit()]
+	return peer.Candidate && peer.Abandoned != voter.ID
+}
+
+func (m member) serves(ctx context.Context, voter etcdadmin.Member) bool {
+	status, err := m.StatusOf(ctx, voter)
+	return err == nil && status.HasQuorum()
 }
 
 // restarts reports whether an absent voter is only taking its turn.

@@ -58,6 +58,8 @@ type server struct {
 	raft  *raft
 	id    etcdadmin.ID
 	quota int64
+	// mute is a member that votes, and answers no client yet.
+	mute bool
 }
 
 func newWorld(t *testing.T) *world {
