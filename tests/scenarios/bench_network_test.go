@@ -108,7 +108,9 @@ func countFalseAlarms(b *testing.B, c *cluster) {
 	seen := map[string]bool{}
 	programs := func() int {
 		for machine := range lab.ID(fleetWorkers + 2) {
-			for pid := range strings.FieldsSeq(c.on(machine, `pebble=$(pgrep -ox pebble); echo $pebble; pgrep -P $pebble`)) {
+			// Pebble also adopts each pod's shim, and one probe pod comes and goes.
+			supervised := c.on(machine, `pebble=$(pgrep -ox pebble); echo $pebble; pgrep -lP $pebble | awk '$2 != "containerd-shim" {print $1}'`)
+			for pid := range strings.FieldsSeq(supervised + " " + c.pids(machine, "coredns") + " " + c.podProcesses(machine)) {
 				seen[machine.String()+"/"+pid] = true
 			}
 		}
