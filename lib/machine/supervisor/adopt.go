@@ -42,7 +42,7 @@ func (s *Supervisor) adopt(ctx context.Context, service Service) (record, error)
 	if err != nil {
 		return record{}, err
 	}
-	r := record{Sum: sum, Health: service.Health, StartedAs: service.Release, Command: have.Command, Running: overrides}
+	r := record{Sum: sum, Health: service.Health, StartedAs: service.Release, RestartedAt: since, Command: have.Command, Running: overrides}
 	same := have.extends(want, len(service.StartArgs.Strings()))
 	for _, file := range files {
 		r.Shown = append(r.Shown, file.Path)
@@ -56,6 +56,21 @@ func (s *Supervisor) adopt(ctx context.Context, service Service) (record, error)
 		return record{Sum: outdated, Health: service.Health, Command: have.Command}, nil
 	}
 	return r, nil
+}
+
+// readOtherFiles reports whether the daemon started a program, as at boot, before one of its files was put back.
+// The sum is then as it was, and yet the program may hold what was there in between.
+func (s *Supervisor) readOtherFiles(ctx context.Context, j *job, files []File) bool {
+	read := slices.Clone(j.Inputs)
+	for _, file := range files {
+		read = append(read, file.Path)
+	}
+	read = slices.DeleteFunc(read, func(path string) bool { return !changedAfter(path, j.RestartedAt) })
+	if len(read) == 0 {
+		return false
+	}
+	_, since, _ := s.Daemon.Started(ctx, j.Name) // Without an answer it is zero, and the next hook asks again.
+	return since.After(j.RestartedAt) && slices.ContainsFunc(read, func(path string) bool { return changedAfter(path, since) })
 }
 
 // changedAfter goes by the time that the kernel keeps, since the agent's file bears the date of its charm.

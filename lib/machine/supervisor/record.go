@@ -17,6 +17,8 @@ type record struct {
 	Health Health `json:"health"`
 	// StartedAs is the Service's Release.
 	StartedAs string `json:"release,omitempty"`
+	// RestartedAt is just after that start, on the kernel's clock. A process that is younger was started by the daemon.
+	RestartedAt time.Time `json:"restarted-at,omitzero"`
 	// Command and Shown are what the explain action tells of its settings.
 	Command []string `json:"command"`
 	Shown   []string `json:"shown,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"leadline/lib/base/disk"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/repair"
 	"leadline/lib/machine/supervisor"
@@ -90,6 +91,41 @@ func TestAnUnhealthyProgramIsQuoted(t *testing.T) {
 			}
 			f.slow(false)
 			_ = f.want("", 1)
+		})
+	}
+}
+
+func TestAProgramThatStartedOnADamagedFileIsRestarted(t *testing.T) {
+	for what, c := range map[string]struct {
+		input, bounced bool
+		starts         int
+	}{
+		"a file that it never read":   {starts: 1},
+		"an input that it never read": {input: true, starts: 1},
+		"a file that it read":         {bounced: true, starts: 3},
+		"an input that it read":       {input: true, bounced: true, starts: 3},
+	} {
+		t.Run(what, func(t *testing.T) {
+			f := setUp(t)
+			write := func(path, content string) {
+				time.Sleep(20 * time.Millisecond) // Files are dated by the kernel's ticks.
+				if err := disk.Write(path, []byte(content), disk.Private); err != nil {
+					t.Fatal(err)
+				}
+			}
+			cert, path := f.service.Inputs[0], f.service.Files[0].Path
+			if c.input {
+				path = cert
+			}
+			write(cert, "valid")
+			_ = f.want("", 1)
+			write(path, "damaged")
+			if process, _ := f.Daemon.Process(name); c.bounced {
+				_ = f.Daemon.Restart(t.Context(), process)
+			}
+			write(cert, "valid")
+			_ = f.want("", c.starts)
+			_ = f.want("", c.starts)
 		})
 	}
 }

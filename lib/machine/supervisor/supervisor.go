@@ -133,11 +133,17 @@ func (s *Supervisor) prepare(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	}
-	j.hung = sum == j.Sum && Hung.On(s.Paths, j.Name) && s.Daemon.Check(ctx, j.record.Health) != nil
-	if sum == j.Sum && !j.hung {
-		j.FailingSince = time.Time{}
+	j.hung = false
+	if sum == j.Sum {
 		// The program would not come back from a reboot without these.
-		return errors.Join(write(files), s.Daemon.Keep(Process{Name: j.Name, Command: j.Command, Env: j.Env}))
+		if err := errors.Join(write(files), s.Daemon.Keep(Process{Name: j.Name, Command: j.Command, Env: j.Env})); err != nil {
+			return err
+		}
+		j.hung = Hung.On(s.Paths, j.Name) && s.Daemon.Check(ctx, j.record.Health) != nil
+		if !j.hung && !s.readOtherFiles(ctx, j, files) {
+			j.FailingSince = time.Time{}
+			return nil
+		}
 	}
 	if !reflect.DeepEqual(overrides, j.Good) && overrides != nil {
 		if objection := s.Daemon.Objection(ctx, process); objection != "" {
@@ -188,6 +194,7 @@ func (s *Supervisor) restart(ctx context.Context, jobs ...*job) (restarted bool,
 		if j.process != nil {
 			j.Sum, j.Running, j.record.Health = j.nextSum, j.next, j.Service.Health
 			j.Command, j.Shown, j.StartedAs = j.process.Command, j.nextFiles, j.Release
+			j.RestartedAt = time.Now()
 			j.process, j.Relapsed, j.FailingSince, j.UnwellSince = nil, false, time.Time{}, time.Time{}
 			if j.hung {
 				repair.Log{Paths: s.Paths}.Record(repair.Program, j.Name, "%s did not answer, and was restarted", j.Name)
