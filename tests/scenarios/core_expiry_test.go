@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -77,4 +78,28 @@ func TestCoreReturnsWithExpiredCertificates(t *testing.T) {
 	})
 	c.waitActive()
 	c.smokeTest()
+}
+
+// TestCoreRestartsAKubeletThatReadABadCertificate gets the very same certificate back, so no setting has changed.
+func TestCoreRestartsAKubeletThatReadABadCertificate(t *testing.T) {
+	c := labCore(t)
+	const file = workerPKI + "/node.crt"
+	good := c.on(1, "cat "+file)
+	aged := c.expired(pki.PEM(good), ownSecret[controlplane.Keys](c, master, string(controlplane.KeysSecret)).CA)
+	serves := func(want int) func() error {
+		return func() error {
+			const call = "curl -s -o /dev/null -m 5 --cacert " + workerPKI + "/ca.crt https://10.77.0.12:10250/healthz; echo $?"
+			if got := strings.TrimSpace(c.on(1, call)); got != strconv.Itoa(want) {
+				return fmt.Errorf("curl exits with %s, want %d", got, want)
+			}
+			return nil
+		}
+	}
+	c.on(1, fmt.Sprintf("systemctl stop jujud-machine-1\necho '%s' >%s\nkill %s", aged, file, c.pids(1, "kubelet")))
+	const curlDistrusts = 60
+	c.eventually("kubelet to serve the expired certificate", unhurried, serves(curlDistrusts))
+	c.on(1, "systemctl start jujud-machine-1")
+	c.eventually("kubelet to serve the valid one", time.Minute, serves(0))
+	c.wantIn(c.on(1, "cat "+file), good)
+	c.waitActive()
 }
