@@ -28,6 +28,9 @@ rules:
 - level: None
   namespaces: [` + kube.ProbeNamespace + `]
   users: ["system:kube-scheduler"]
+- level: None
+  resources: [{group: networking.k8s.io, resources: [ipaddresses]}]
+  users: ["system:apiserver"]
 - level: Metadata
   verbs: [create, update, patch, delete, deletecollection]
 `

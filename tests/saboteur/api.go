@@ -167,9 +167,18 @@ func (o object) recreate(ctx context.Context) error {
 	item.SetResourceVersion("")
 	item.SetUID("")
 	item.SetManagedFields(nil)
-	if _, err := o.api.Get(ctx, item.GetName(), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+	now, err := o.api.Get(ctx, item.GetName(), metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+	case err != nil || now.GetDeletionTimestamp() == nil || len(now.GetFinalizers()) == 0:
 		return err
+	default:
+		// A finalizer may hold it for as long as it is in use.
+		now.SetFinalizers(nil)
+		if _, err := o.api.Update(ctx, now, metav1.UpdateOptions{}); err != nil {
+			return err
+		}
 	}
-	_, err := o.api.Create(ctx, item, metav1.CreateOptions{})
+	_, err = o.api.Create(ctx, item, metav1.CreateOptions{})
 	return err
 }

@@ -86,6 +86,16 @@ func TestLongClusterFaults(t *testing.T) {
 			u.logStatus()
 		})
 	}
+	t.Run("range-deleted", func(t *testing.T) {
+		u := u.in(t)
+		u.kubectl("delete", "servicecidr", "kubernetes", "--wait=false")
+		u.eventually("the repair", promised, func() error {
+			events, err := u.tryKubectl("get", "events", "--field-selector=reason=Repaired")
+			return contains(events, err, "ServiceCIDR kubernetes")
+		})
+		u.works(on, promised, oracle.All()...)
+		u.waitFor("all active with no operator", promised, active())
+	})
 	for _, port := range []int{53, 1053} {
 		t.Run(fmt.Sprint("policy-port-", port), func(t *testing.T) {
 			u := u.in(t)

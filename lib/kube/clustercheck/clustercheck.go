@@ -16,6 +16,7 @@ import (
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
+	"leadline/lib/base/repair"
 	"leadline/lib/machine/probe"
 )
 
@@ -45,6 +46,7 @@ type Cluster struct {
 	// Ask puts a question to a name server.
 	Ask       func(ctx context.Context, server netip.Addr, name string) (probe.Answer, error)
 	LastError func(ctx context.Context, program string, since time.Time, words ...string) string
+	Repairs   repair.Log
 }
 
 // Checker holds what has been found, also while it does not run.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -14,6 +15,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,7 +23,9 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
+	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
+	"leadline/lib/base/repair"
 	"leadline/lib/kube"
 	"leadline/lib/kube/localstorage"
 	"leadline/lib/kube/probes"
@@ -56,6 +60,8 @@ func start(t *testing.T, now *loop.Guarded[world]) *Checker {
 			return true, nil, w.refusals[resource]
 		case resource == "subjectaccessreviews":
 			return true, &authorizationv1.SubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: !w.noNodeRole}}, nil
+		case resource == "servicecidrs":
+			return false, nil, nil
 		case resource == "namespaces":
 			return true, &corev1.NamespaceList{Items: w.namespaces}, nil
 		case verb == "delete-collection" && !w.noCollector:
@@ -124,6 +130,8 @@ func deletedNamespace(conditions ...corev1.NamespaceCondition) world {
 	}}}
 }
 
+var errRangeFull = errors.New("failed to allocate a serviceIP: range is full")
+
 func TestWhatTheClusterSaysAfterAMinute(t *testing.T) {
 	const well = "known: true"
 	refuse := func(resource string, err error) func() world {
@@ -140,6 +148,7 @@ func TestWhatTheClusterSaysAfterAMinute(t *testing.T) {
 			"blocked webhook-down webhook a.example.com is down, so a new pod is refused: mend or delete MutatingWebhookConfiguration chart",
 		},
 		"an unknown error":       {refuse("services", errors.New("out of sorts")), "blocked cluster-failing a new Service is refused: out of sorts"},
+		"a full range":           {refuse("services", errRangeFull), "blocked service-range-full no address is left for a new Service: add a ServiceCIDR"},
 		"a user's policy":        {refuse("pods", denial), "active cluster-untried"},
 		"a policy on claims":     {refuse("persistentvolumeclaims", denial), well},
 		"no controllers":         {is(world{noControllers: true}), "waiting cluster-failing a Deployment gets no pod: kube-controller-manager does not act"},
@@ -183,5 +192,34 @@ func TestWhatTheClusterSaysAfterAMinute(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestOnlyADeletedRangeIsMadeAgain(t *testing.T) {
+	for _, deleted := range []*metav1.Time{nil, new(metav1.Now())} {
+		old := &networkingv1.ServiceCIDR{
+			ObjectMeta: metav1.ObjectMeta{Name: defaultRange, DeletionTimestamp: deleted, Finalizers: []string{"in-use"}},
+			Spec:       networkingv1.ServiceCIDRSpec{CIDRs: []string{"10.96.0.0/16"}},
+		}
+		client := fake.NewSimpleClientset(old)
+		client.PrependReactor("create", "services", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errRangeFull })
+		// An object that is being deleted goes with its last finalizer.
+		client.PrependReactor("update", "servicecidrs", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			if len(action.(clienttesting.UpdateAction).GetObject().(*networkingv1.ServiceCIDR).Finalizers) > 0 {
+				return false, nil, nil
+			}
+			return true, old, client.Tracker().Delete(action.GetResource(), "", defaultRange)
+		})
+		c := &Checker{Cluster: Cluster{Client: client, Repairs: repair.Log{Paths: layout.Paths{Root: t.TempDir(), Role: layout.Master}}}}
+		if c.givesAddress(t.Context(), metav1.OwnerReference{}) == nil {
+			t.Error("a refused Service passes")
+		}
+		now, err := client.NetworkingV1().ServiceCIDRs().Get(t.Context(), defaultRange, metav1.GetOptions{})
+		if err != nil || now.DeletionTimestamp != nil || !slices.Equal(now.Spec.CIDRs, old.Spec.CIDRs) {
+			t.Fatalf("deleted at %v: got %v, %v", deleted, now, err)
+		}
+		if repairs := c.Repairs.All(); (len(repairs) == 1) != (deleted != nil) {
+			t.Errorf("deleted at %v: repairs %v", deleted, repairs)
+		}
 	}
 }

@@ -29,7 +29,7 @@ func (c *Checker) explain(ctx context.Context, f failure, lasted time.Duration) 
 	} else if said = c.LastError(ctx, f.program, f.since, "forbidden", "Unauthorized", "webhook"); said == "" {
 		return c.slow(ctx, f, lasted)
 	}
-	for _, explain := range []func(context.Context, failure, string) *reason.Reason{c.deadWebhook, missingRole, ownPolicy} {
+	for _, explain := range []func(context.Context, failure, string) *reason.Reason{c.deadWebhook, missingRole, fullRange, ownPolicy} {
 		if cause := explain(ctx, f, said); cause != nil {
 			return cause.WithDetail("%s: %s", f.step, said)
 		}

@@ -56,8 +56,8 @@ func (c *Checker) admits(ctx context.Context) *failure {
 
 func errOf[T any](_ T, err error) error { return err }
 
-// runsWorkload has a Deployment get its pod and a Service its name, and then has both go. The pod
-// is held back from the scheduler, so that no node pays for it.
+// runsWorkload has a Deployment get its pod and Services their address and name, and then has all go.
+// The pod is held back from the scheduler, so that no node pays for it.
 func (c *Checker) runsWorkload(ctx context.Context) *failure {
 	name := fmt.Sprintf("trial-%06x", rand.N(1<<24))
 	labels := map[string]string{trialLabel: name}
@@ -83,7 +83,11 @@ func (c *Checker) runsWorkload(ctx context.Context) *failure {
 	if err = await(ctx, func() (bool, error) { return c.podOrRefusal(ctx, name, hasPod, began) }); err != nil {
 		return byController("a Deployment gets no pod", began, err)
 	}
-	if f := c.servesName(ctx, deployment); f != nil {
+	owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: "Deployment", Name: name, UID: deployment.UID}
+	if f := c.givesAddress(ctx, owner); f != nil {
+		return f
+	}
+	if f := c.servesName(ctx, owner); f != nil {
 		return f
 	}
 	began = time.Now()
@@ -115,24 +119,23 @@ func (c *Checker) podOrRefusal(ctx context.Context, name string, hasPod func() b
 	return false, nil
 }
 
-// servesName makes a headless Service, which costs no node a rule. It goes with the Deployment.
-func (c *Checker) servesName(ctx context.Context, deployment *appsv1.Deployment) *failure {
+// servesName makes a headless Service, which costs no node a rule. It goes with its owner.
+func (c *Checker) servesName(ctx context.Context, owner metav1.OwnerReference) *failure {
 	submit, cancel := context.WithTimeout(ctx, kube.AdmissionTimeout)
 	defer cancel()
 	resident := c.resident()
 	if resident == nil {
 		return nil // Each node says that it has none.
 	}
-	owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: "Deployment", Name: deployment.Name, UID: deployment.UID}
 	_, err := c.Client.CoreV1().Services(kube.ProbeNamespace).Create(submit, &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: deployment.Name, OwnerReferences: []metav1.OwnerReference{owner}},
+		ObjectMeta: metav1.ObjectMeta{Name: owner.Name, OwnerReferences: []metav1.OwnerReference{owner}},
 		Spec:       corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone, Selector: resident.Labels, PublishNotReadyAddresses: true},
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return &failure{step: "a new Service is refused", err: err}
 	}
 	began, want := time.Now(), netip.MustParseAddr(resident.Status.PodIP)
-	name := fmt.Sprintf("%s.%s.svc.%s", deployment.Name, kube.ProbeNamespace, c.Domain)
+	name := fmt.Sprintf("%s.%s.svc.%s", owner.Name, kube.ProbeNamespace, c.Domain)
 	if await(ctx, func() (bool, error) {
 		answer, err := c.Ask(ctx, c.DNSService, name)
 		if err != nil {
@@ -143,7 +146,7 @@ func (c *Checker) servesName(ctx context.Context, deployment *appsv1.Deployment)
 	}) == nil || !slices.Contains(c.Probes(), resident) {
 		return nil
 	}
-	if !c.hasEndpoints(ctx, deployment.Name) {
+	if !c.hasEndpoints(ctx, owner.Name) {
 		return byController("a new Service gets no endpoints", began, errNothing)
 	}
 	return &failure{cause: reason.Waiting(diagnose.CodeDNSFailing, "CoreDNS does not learn the names of new Services")}

@@ -14,6 +14,10 @@ const (
 	CodePodsUnreached reason.Code = "pods-unreached"
 	// CodePodEgress is a pod that cannot reach what its machine reaches.
 	CodePodEgress reason.Code = "pod-egress"
+	// CodeGateway is a gateway that takes none of this machine's packets.
+	CodeGateway reason.Code = "gateway-lost"
+	// CodeLogsFailing is an API server that gets no pod's log from this node's kubelet.
+	CodeLogsFailing reason.Code = "logs-failing"
 	// CodeServicesStale is a kube-proxy that cannot write its rules.
 	CodeServicesStale reason.Code = "services-stale"
 	// CodeForeignCNI is another CNI configuration, in effect, under which pods fail.
@@ -38,6 +42,8 @@ const (
 	CodeAPIService reason.Code = "apiservice-down"
 	// CodeRoleMissing is a part of Kubernetes that the API refuses what it needs.
 	CodeRoleMissing reason.Code = "role-missing"
+	// CodeServicesFull is a cluster with no address left for a Service.
+	CodeServicesFull reason.Code = "service-range-full"
 	// CodeClaimPending is a claim of the built-in class that gets no volume.
 	CodeClaimPending reason.Code = "claim-pending"
 )
@@ -47,5 +53,6 @@ func OutcomeCodes() []reason.Code {
 	return []reason.Code{
 		CodePodsFailing, CodePodsUntried, CodePodCutOff, CodePodsUnreached, CodePodEgress, CodeServicesStale, CodeForeignCNI, CodeNameServer, CodeDNSFailing,
 		CodeUnwritable, CodeProgramBroken, CodePressure, CodeClusterFailing, CodeClusterUntried, CodeWebhook, CodeAPIService, CodeRoleMissing, CodeClaimPending,
+		CodeGateway, CodeLogsFailing, CodeServicesFull,
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"leadline/lib/agent"
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/loop"
+	"leadline/lib/base/repair"
 	"leadline/lib/kube"
 	"leadline/lib/kube/clustercheck"
 	"leadline/lib/kube/probes"
@@ -64,7 +65,7 @@ func (w *clusterWatch) run(ctx context.Context) {
 		Ask: func(ctx context.Context, server netip.Addr, name string) (probe.Answer, error) {
 			return podcheck.Packets{}.Ask(ctx, podnet.Machine, server, name)
 		},
-		LastError: supervisor.Pebble{Paths: w.paths}.LastErrorAbout,
+		LastError: supervisor.Pebble{Paths: w.paths}.LastErrorAbout, Repairs: repair.Log{Paths: w.paths},
 	}
 	var loops sync.WaitGroup
 	loops.Go(func() { w.checker.Run(ctx) })
