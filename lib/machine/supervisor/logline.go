@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"encoding/json"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
@@ -40,7 +41,8 @@ func words(line string) string {
 		return strings.TrimSuffix(entry.Msg+": "+entry.Error, ": ")
 	}
 	if field := errField.FindStringSubmatch(line); field != nil {
-		if message, err := strconv.Unquote(field[1]); err == nil {
+		// Kubernetes names a program that it lacks outside the error.
+		if message, err := strconv.Unquote(field[1]); err == nil && !strings.HasPrefix(message, exec.ErrNotFound.Error()) {
 			return message
 		}
 	}

@@ -27,6 +27,7 @@ func TestLastError(t *testing.T) {
 		"starting\n  out of ideas \n": "out of ideas",
 		"Error: unknown flag: --x\nUsage:\n  kubelet [flags]":                                                 "unknown flag: --x",
 		"flag provided but not defined: -x\nUsage:\n  etcd [flags]":                                           "flag provided but not defined: -x",
+		`E0102 03:04:05.6 1 a.go:1] "No ipset" err="executable file not found in $PATH"`:                      `"No ipset" err="executable file not found in $PATH"`,
 		`E0102 03:04:05.678901    4242 run.go:72] "command failed" err="no \"cgroup\" driver"`:                `no "cgroup" driver`,
 		"E0102 03:04:05.6 1 a.go:1] first\nF0102 03:04:05.7 1 a.go:2] second\nI0102 03:04:05.8 1 a.go:3] bye": "second",
 		`{"level":"fatal","msg":"discovery failed","error":"address in use"}`:                                 "discovery failed: address in use",
