@@ -188,7 +188,7 @@ func (b *bout) explained(ctx context.Context, unit model.Unit) class {
 		b.t.Logf("explain on %s: %v", unit.Name, err)
 	}
 	symptoms := []string{
-		"", "pods-failing", "cluster-failing", "pods-unreached", "pod-egress", "pod-network", "services-stale", "dns-failing", "claim-pending",
+		"", "pods-failing", "cluster-failing", "pods-unreached", "pod-egress", "pod-network", "services-stale", "dns-failing", "claim-pending", "logs-failing",
 		"program-starting", "program-silent", "node-not-ready", "api-not-ready", "dns-unavailable", "probing", "unexpected-error",
 	}
 	if slices.Contains(symptoms, outcome.Cause.Code) {

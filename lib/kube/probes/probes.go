@@ -8,6 +8,7 @@ import (
 	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -57,10 +58,17 @@ func Door(node *corev1.Node) netip.AddrPort {
 func Objects() []runtime.Object {
 	// Below -10, no autoscaler adds or keeps a node for a pod.
 	const priority = -1000
+	named := metav1.ObjectMeta{Namespace: kube.ProbeNamespace, Name: name}
 	return []runtime.Object{
 		// Any stricter level refuses a hostPort.
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: kube.ProbeNamespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "privileged"}}},
-		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: kube.ProbeNamespace, Name: name}},
+		&corev1.ServiceAccount{ObjectMeta: named},
+		// Each node reads its resident's log as a user would, through the API.
+		&rbacv1.Role{ObjectMeta: named, Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"pods/log"}, Verbs: []string{"get"}}}},
+		&rbacv1.RoleBinding{
+			ObjectMeta: named, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
+			Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: "system:nodes"}},
+		},
 		&schedulingv1.PriorityClass{
 			ObjectMeta: metav1.ObjectMeta{Name: name}, Value: priority, PreemptionPolicy: new(corev1.PreemptNever),
 			Description: "Leadline's probe pods give way to any other.",

@@ -21,6 +21,26 @@ const (
 	arpLength, macLength                         = 28, 6
 )
 
+// Hop is the neighbour that this machine hands packets to.
+type Hop struct {
+	Addr   netip.Addr
+	Device string
+	// Wrong is set if a fixed ARP entry sends them to another, and Silent if it answers no ARP.
+	Wrong, Silent bool
+}
+
+// NextHop looks into the neighbour on the way to an address. It is zero if there is no such way.
+func NextHop(to netip.Addr) Hop {
+	w := &watch{kernel: openKernel()}
+	defer w.kernel.close()
+	w.legs = w.kernel.legs(Flow{Peer: to})
+	l := w.underlay()
+	if l.device == nil {
+		return Hop{}
+	}
+	return Hop{Addr: l.hop(), Device: l.device.Attrs().Name, Wrong: w.hopIsWrong(), Silent: w.hopIsSilent()}
+}
+
 // hop returns the peer, or the gateway to it.
 func (l leg) hop() netip.Addr { return cmp.Or(l.gateway, l.to) }
 
@@ -84,15 +104,19 @@ func deadGateway(w *watch) (by, fix string) {
 	return "", ""
 }
 
-// wrongNeighbour names a fixed entry for the next hop, if that answers ARP with another address.
-func wrongNeighbour(w *watch) (by, fix string) {
+// hopIsWrong reports whether the next hop has a fixed entry, and answers ARP with another address.
+func (w *watch) hopIsWrong() bool {
 	entry, _ := w.neighbour()
 	if entry.State&netlink.NUD_PERMANENT == 0 {
-		return "", ""
+		return false
 	}
 	_, macs := w.underlay().askHop()
-	if len(macs) == 0 || slices.ContainsFunc(macs, func(mac net.HardwareAddr) bool { return bytes.Equal(mac, entry.HardwareAddr) }) {
-		return "", ""
+	return len(macs) > 0 && !slices.ContainsFunc(macs, func(mac net.HardwareAddr) bool { return bytes.Equal(mac, entry.HardwareAddr) })
+}
+
+func wrongNeighbour(w *watch) (by, fix string) {
+	if w.hopIsWrong() {
+		return fmt.Sprint("wrong ARP entry for ", w.underlay().hop()), "delete it"
 	}
-	return fmt.Sprint("wrong ARP entry for ", w.underlay().hop()), "delete it"
+	return "", ""
 }

@@ -60,7 +60,8 @@ func (w *podWatch) run(ctx context.Context) {
 	w.checker.Node = podcheck.Node{
 		PodPlan: w.plan, Paths: w.paths, Client: client, Network: podcheck.Packets{}, PodNetwork: w.network,
 		Nodes: w.nodeObjects, Pods: pods.All, Sandboxes: runtime.Sandboxes,
-		Sound: w.sound, Echoes: w.echoes, Firewall: firewall.Load, LastError: pebble.LastErrorAbout,
+		ReadLog: func(ctx context.Context, pod string) error { return podcheck.ReadLog(ctx, client, pod) },
+		Sound:   w.sound, Echoes: w.echoes, Firewall: firewall.Load, LastError: pebble.LastErrorAbout,
 	}
 	keeper := &wiring.Keeper{
 		Paths: w.paths, Network: w.network, Runtime: runtime, Table: new(firewall.NATWatch),

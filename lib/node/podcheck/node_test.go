@@ -26,6 +26,7 @@ import (
 	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
+	"leadline/lib/machine/trace"
 	"leadline/lib/node/containerd"
 	"leadline/lib/node/flannel"
 )
@@ -40,6 +41,9 @@ type world struct {
 	// drops says which packets get no answer, and answers, if set, is what CoreDNS says to everything.
 	drops   func(from podnet.NetNS, to string) bool
 	answers string
+	// hop is what is found on the way to the gateway, and logs the error of reading one.
+	hop  trace.Hop
+	logs error
 	// startsIn is how long a new pod takes, kubeletSays its log, and newPod what kubelet makes of it.
 	startsIn    time.Duration
 	kubeletSays string
@@ -79,6 +83,7 @@ func newTestNode(t *testing.T) *testNode {
 			APIService: netip.MustParseAddr(apiService), DNSService: netip.MustParseAddr(dnsAddress),
 		},
 		Paths: paths, Client: client, Network: n, PodNetwork: flannel.Network{}, Nodes: n.nodes, Pods: n.pods, Sandboxes: n.sandboxes,
+		ReadLog:   func(context.Context, string) error { return n.now().logs },
 		Sound:     func() bool { return !n.now().unsound },
 		Echoes:    func(context.Context, string) bool { return !n.now().noEchoes },
 		Firewall:  func(context.Context) (*firewall.Rules, error) { return new(firewall.Rules), nil },
@@ -194,6 +199,8 @@ func (n *testNode) Ping(ctx context.Context, from podnet.NetNS, to netip.Addr) e
 }
 func (*testNode) Enters(podnet.NetNS) bool { return true }
 func (*testNode) Gateway() netip.Addr      { return netip.MustParseAddr(gateway) }
+
+func (n *testNode) NextHop(netip.Addr) trace.Hop { return n.now().hop }
 
 func (n *testNode) Ask(ctx context.Context, from podnet.NetNS, server netip.Addr, name string) (probe.Answer, error) {
 	switch err := n.send(ctx, from, server); {

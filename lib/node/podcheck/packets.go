@@ -16,6 +16,7 @@ import (
 
 	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
+	"leadline/lib/machine/trace"
 )
 
 // Network sends packets from a pod's place, or from the machine's.
@@ -27,6 +28,8 @@ type Network interface {
 	Enters(podnet.NetNS) bool
 	// Gateway returns the machine's, which is invalid if it has none.
 	Gateway() netip.Addr
+	// NextHop looks into the first step of the machine's way to an address.
+	NextHop(to netip.Addr) trace.Hop
 }
 
 // Packets is the real Network.
@@ -134,3 +137,6 @@ func (Packets) Gateway() (gateway netip.Addr) {
 	}
 	return gateway
 }
+
+// NextHop implements Network.
+func (Packets) NextHop(to netip.Addr) trace.Hop { return trace.NextHop(to) }

@@ -1,6 +1,6 @@
 // Package podcheck tries, with real pods, what users need of a node.
 //
-// The steps in steps.go and the starter in starter.go decide whether something is wrong.
+// The steps that steps.go lists and the starter in starter.go decide whether something is wrong.
 // Only then do the explainers in explain.go look for why. What none explains is reported as it was seen.
 package podcheck
 
@@ -46,6 +46,7 @@ type Node struct {
 	Nodes     func() []*corev1.Node
 	Pods      func() []*corev1.Pod
 	Sandboxes func(context.Context) ([]containerd.Sandbox, error)
+	ReadLog   func(ctx context.Context, pod string) error
 	// Sound reports whether the checks that come before this one pass. While they do not, a failure is their symptom.
 	Sound func() bool
 	// Echoes reports whether the overlay carries packets to another node.
@@ -81,6 +82,7 @@ type Checker struct {
 	start, standing loop.Guarded[agentapi.Check]
 	traffic         loop.Guarded[map[probes.Role]agentapi.Check]
 	unreached       loop.Guarded[[]string]
+	lostWay         loop.Guarded[*reason.Reason]
 }
 
 // Run tries the node until ctx ends. The signal says that one of its pods has changed.
@@ -110,6 +112,10 @@ func (c *Checker) Verdict() agentapi.Check {
 		}
 	}
 	verdict.Known = verdict.Known || len(verdict.Causes) > 0
+	// It says nothing of whether pods have been tried.
+	if lost := c.lostWay.Get(); lost != nil {
+		verdict.Causes = append(verdict.Causes, lost)
+	}
 	return verdict
 }
 

@@ -1,6 +1,8 @@
 package podcheck
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -12,9 +14,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"leadline/lib/kube/probes"
 	"leadline/lib/machine/podnet"
+	"leadline/lib/machine/trace"
 	"leadline/lib/node/containerd"
 )
 
@@ -48,6 +52,10 @@ func fromAll(to ...string) func(podnet.NetNS, string) bool {
 	return func(_ podnet.NetNS, addr string) bool { return slices.Contains(to, addr) }
 }
 
+func refusal(resource string) error {
+	return apierrors.NewForbidden(corev1.Resource(resource), "resident-self", errors.New("no"))
+}
+
 func TestEachFailureIsSaidWithinAMinuteAndClears(t *testing.T) {
 	for name, test := range map[string]struct {
 		world
@@ -70,6 +78,19 @@ func TestEachFailureIsSaidWithinAMinuteAndClears(t *testing.T) {
 		"a wrong Corefile":      {world: world{answers: "NXDOMAIN"}, want: "waiting dns-failing a pod cannot resolve the cluster's names: CoreDNS says NXDOMAIN"},
 		"no forwarding":         {world: world{answers: "REFUSED"}, want: "waiting dns-failing a pod cannot resolve names that its machine can: CoreDNS says REFUSED"},
 		"no probe pods":         {world: world{noPods: true}, want: "active pods-untried"},
+		"a wrong ARP entry": {
+			world: world{drops: fromAll(gateway), hop: trace.Hop{Addr: netip.MustParseAddr(gateway), Device: "eth0", Wrong: true}},
+			want:  "blocked host-drops this machine and its pods cannot reach 192.0.2.1 (wrong ARP entry): ip neigh del 192.0.2.1 dev eth0",
+		},
+		"a gateway that is gone": {
+			world: world{drops: fromAll(gateway), hop: trace.Hop{Addr: netip.MustParseAddr(gateway), Silent: true}},
+			want:  "active gateway-lost gateway 192.0.2.1 does not answer ARP",
+		},
+		"a kubelet that is not trusted": {
+			world: world{logs: apierrors.NewInternalError(errors.New("x509: certificate signed by unknown authority"))},
+			want:  "blocked logs-failing kubectl logs and exec fail here: Internal error occurred: x509",
+		},
+		"a kubelet that refuses the API server": {world: world{logs: refusal("pods/log")}, want: "blocked logs-failing"},
 		"another name server": {
 			world: world{newPod: func(s *containerd.Sandbox) { s.NameServers = []string{"10.96.0.99"} }}, file: "/etc/leadline/worker/kubelet.json",
 			want: "blocked cluster-dns pods' DNS 10.96.0.99 fails (no answer): set kubelet's clusterDNS",
@@ -128,6 +149,10 @@ func TestWhatIsNoFaultOfThisNodeSaysNothing(t *testing.T) {
 		"a slow machine":           {world: world{startsIn: 12 * time.Second}},
 		"a gateway that is mute":   {world: world{drops: fromAll(gateway)}},
 		"a resolver that is down":  {world: world{drops: fromAll(resolver), answers: "SERVFAIL"}},
+		"a resolver that is off":   {world: world{drops: fromAll(resolver), hop: trace.Hop{Addr: netip.MustParseAddr(resolver), Silent: true}}},
+		"no right to read logs":    {world: world{logs: refusal("pods")}},
+		"logs turned off":          {world: world{logs: apierrors.NewMethodNotSupported(corev1.Resource("pods/log"), "get")}},
+		"a slow API":               {world: world{logs: context.DeadlineExceeded}},
 		"an earlier check's fault": {world: world{drops: fromPods(apiService), unsound: true}},
 		"a partner that is off":    {world: world{drops: fromAll(otherDoor), noEchoes: true}},
 		"a partner's own filter":   {world: world{drops: fromAll(otherDoor)}, unreached: "other"},

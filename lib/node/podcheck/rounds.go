@@ -45,6 +45,7 @@ func (r *rounds) next(ctx context.Context) time.Duration {
 		}
 		r.partners.forget()
 		r.unreached.Set(nil)
+		r.lostWay.Set(nil)
 		return loop.Busy
 	}
 	pods := r.probePods(ctx)
@@ -53,6 +54,7 @@ func (r *rounds) next(ctx context.Context) time.Duration {
 		here.survey(ctx)
 		here.partners = r.partners.call(ctx, r.Node)
 	}
+	r.lostWay.Set(here.lostWay)
 	calm := r.partners.calm()
 	for role, s := range r.streaks {
 		if pod := pods[role]; pod != nil {

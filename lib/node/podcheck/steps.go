@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
-	"sync"
-	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,7 +17,6 @@ import (
 	"leadline/lib/kube/probes"
 	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/firewall"
-	"leadline/lib/machine/host"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
 	"leadline/lib/node/containerd"
@@ -57,6 +53,8 @@ type round struct {
 	partners calls
 	// nearby are the ways out that work for the machine itself.
 	nearby []way
+	// lostWay is why another does not, if that fails more than the probe.
+	lostWay *reason.Reason
 	// outside is a name that no cache holds, if the machine's resolver can tell whether it exists.
 	outside string
 	// complainedOf is set if the resident has passed all but another node's test of it.
@@ -66,7 +64,8 @@ type round struct {
 // try returns nil if a pod passes. Each step builds on those before it.
 func (r *round) try(ctx context.Context, role probes.Role, pod containerd.Sandbox) *failure {
 	for _, step := range []func(context.Context, containerd.Sandbox) *failure{
-		r.hasAddress, r.isReached, r.reachesHostPort, r.reachesService, r.reachesPartners, r.resolvesCluster, r.reachesNearby, r.resolvesOutside, r.isReachedByOthers,
+		r.hasAddress, r.isReached, r.reachesHostPort, r.reachesService, r.reachesPartners, r.resolvesCluster, r.reachesNearby, r.resolvesOutside,
+		r.showsLog, r.isReachedByOthers,
 	} {
 		if f := step(ctx, pod); f != nil {
 			f.role, f.pod = role, pod
@@ -74,6 +73,10 @@ func (r *round) try(ctx context.Context, role probes.Role, pod containerd.Sandbo
 		}
 	}
 	return nil
+}
+
+func (r *round) isResident(pod containerd.Sandbox) bool {
+	return r.resident != nil && pod.ID == r.resident.ID
 }
 
 func (r *round) hasAddress(_ context.Context, pod containerd.Sandbox) *failure {
@@ -140,7 +143,7 @@ func (r *round) reachesPartners(ctx context.Context, pod containerd.Sandbox) *fa
 
 func (r *round) isReachedByOthers(_ context.Context, pod containerd.Sandbox) *failure {
 	other := r.complainer()
-	if other == nil || r.resident == nil || pod.ID != r.resident.ID {
+	if other == nil || !r.isResident(pod) {
 		return nil
 	}
 	r.complainedOf = true
@@ -185,64 +188,6 @@ func (r *round) resolve(ctx context.Context, pod containerd.Sandbox, step, name 
 func nameServer(pod containerd.Sandbox) netip.Addr {
 	server, _ := netip.ParseAddr(append(slices.Clone(pod.NameServers), "")[0])
 	return server
-}
-
-// way is one kind of packet to the machine's resolver or its gateway.
-type way struct {
-	to       netip.Addr
-	protocol string
-	send     func(ctx context.Context, from podnet.NetNS) error
-}
-
-// arrives takes a refusal for an answer too.
-func (w way) arrives(ctx context.Context, from podnet.NetNS) error {
-	if err := w.send(ctx, from); !errors.Is(err, syscall.ECONNREFUSED) {
-		return err
-	}
-	return nil
-}
-
-// survey finds out what the machine itself can do outside the cluster.
-func (r *round) survey(ctx context.Context) {
-	var ways []way
-	// The domain "invalid" is reserved, so no server of anyone's is asked.
-	name := fmt.Sprintf("leadline-%08x.invalid", rand.Uint32())
-	if server := (host.Machine{Root: r.Paths.Root}).NameServer(); server.IsValid() {
-		ways = append(ways, way{server, "tcp", func(ctx context.Context, from podnet.NetNS) error {
-			return r.Network.Connect(ctx, from, netip.AddrPortFrom(server, probe.DNSPort))
-		}}, way{server, "udp", func(ctx context.Context, from podnet.NetNS) error {
-			answer, err := r.Network.Ask(ctx, from, server, name)
-			if from == podnet.Machine && err == nil && answer.Resolved() {
-				r.outside = name
-			}
-			return err
-		}})
-	}
-	if gateway := r.Network.Gateway(); gateway.IsValid() {
-		ways = append(ways, way{gateway, "icmp", func(ctx context.Context, from podnet.NetNS) error { return r.Network.Ping(ctx, from, gateway) }})
-	}
-	errs := make([]error, len(ways))
-	var all sync.WaitGroup
-	for i, w := range ways {
-		all.Go(func() { errs[i] = w.arrives(ctx, podnet.Machine) })
-	}
-	all.Wait()
-	for i, w := range ways {
-		if errs[i] == nil {
-			r.nearby = append(r.nearby, w)
-		}
-	}
-}
-
-func (r *round) reachesNearby(ctx context.Context, pod containerd.Sandbox) *failure {
-	for _, w := range r.nearby {
-		if err := w.arrives(ctx, pod.NetNS); err != nil {
-			// The firewall is judged for TCP and UDP alone. A rule against ICMP and nothing else stays unexplained.
-			packets := r.fromPod(pod, strings.Replace(w.protocol, "icmp", "tcp", 1), w.to, probe.DNSPort)
-			return &failure{step: fmt.Sprintf("a pod cannot reach %s (%s), though its machine can", w.to, w.protocol), err: err, code: diagnose.CodePodEgress, packets: packets}
-		}
-	}
-	return nil
 }
 
 // gateway is the machine's address among its pods.
