@@ -40,11 +40,6 @@ func podNetworkFaults() []Fault {
 			`nft 'table inet egress_guard; delete table inet egress_guard'`),
 		scripted(Fault{Name: "gateway-arp", Summary: "a fixed ARP entry gives the gateway a wrong address"},
 			`ip neighbour replace `+SwitchAddress+` lladdr 02:00:00:00:00:99 dev eth0`, `ip neighbour delete `+SwitchAddress+` dev eth0`),
-		// The API server would keep the connection that it has, so kubelet restarts.
-		scripted(Fault{Name: "kubelet-diverted", Summary: "a nat rule sends connections for 10250/tcp to sshd"}, `
-			nft 'add table ip divert; add chain ip divert c { type nat hook prerouting priority dstnat - 10; }; add rule ip divert c tcp dport 10250 redirect to :22'
-			pkill -x kubelet`,
-			`nft 'table ip divert; delete table ip divert'`),
 		// Pods remember their gateway's hardware address, so the bridge gets it back.
 		scripted(Fault{Name: "bridge-deleted", Summary: "cni0 is deleted"}, `
 			cat /sys/class/net/cni0/address /sys/class/net/cni0/mtu

@@ -68,6 +68,7 @@ func TestLongClusterFaults(t *testing.T) {
 	}{
 		{"corefile-edit", editCorefile, oracle.ClusterName, unitIs(master, model.Blocked, "ConfigMap", "coredns")},
 		{"cluster-dns", misdirectDNS, oracle.NewPodNames, someUnitSays("clusterDNS")},
+		{"dead-konnectivity", deadKonnectivity, oracle.Volume, unitIs(worker0, model.Blocked, "kubectl logs and exec fail", "konnectivity")},
 		{"cordon", cordon, oracle.NewPod, unitIs(worker0, model.Active, "cordoned")},
 		{"dead-webhook", creating(deadWebhook), oracle.NewPod, unitIs(master, model.Blocked, "gone-chart")},
 		{"dead-apiservice", creating(deadAPIService), oracle.DeleteNamespace, unitIs(master, model.Blocked, "v1.gone.example.com")},
@@ -151,6 +152,20 @@ func misdirectDNS(u user, on kubeNode) func() {
 		return contains(config, err, nowhere)
 	})
 	return func() { u.juju("config", "kubernetes-worker", "kubelet-extra-config="+before) }
+}
+
+// deadKonnectivity has the API server go to kubelets through a proxy that does not run. Their ports stay open.
+func deadKonnectivity(u user, on kubeNode) func() {
+	const file, selector = "/etc/egress.yaml", `apiVersion: apiserver.k8s.io/v1beta1
+kind: EgressSelectorConfiguration
+egressSelections: [{name: cluster, connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: /run/konnectivity}}}}]`
+	u.on(u.nodeOf(master).machine, "echo '"+selector+"' >"+file)
+	u.juju("config", "kubernetes-master", "api-extra-args=egress-selector-config-file="+file)
+	u.eventually("the setting in force", unhurried, func() error {
+		_, err := u.tryKubectl("get", "--raw", "/api/v1/nodes/"+on.name+"/proxy/healthz")
+		return contains(fmt.Sprint(err), nil, "konnectivity")
+	})
+	return func() { u.juju("config", "kubernetes-master", "--reset", "api-extra-args") }
 }
 
 // editCorefile replaces the pods too, which would otherwise take up to two minutes to read the file.

@@ -77,7 +77,6 @@ func TestLongNodeFaults(t *testing.T) {
 		nodeFault{name: "read-only", breaks: oracle.NewPod, says: []string{"/var/lib/kubelet"}},
 		nodeFault{name: "disk-pressure", breaks: oracle.NewPod, says: []string{"/var/lib/containerd", "1Gi"}},
 		nodeFault{name: "gateway-arp", breaks: oracle.WayOut, says: []string{"wrong ARP entry", lab.SwitchAddress}},
-		nodeFault{name: "kubelet-diverted", breaks: oracle.Volume, says: []string{"kubectl logs and exec fail"}},
 	)
 	t.Run("node-deleted", func(t *testing.T) { nodeIsDeleted(u.in(t)) })
 	t.Run("resolvers-move", func(t *testing.T) { resolversMove(u.in(t)) })
