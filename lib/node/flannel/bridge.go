@@ -30,6 +30,8 @@ func inspectBridge(subnet netip.Prefix, mtu int) *podnet.Damage {
 	switch gateway, bridge := netip.PrefixFrom(subnet.Addr().Next(), subnet.Bits()), link.Attrs(); {
 	case bridge.Flags&net.FlagUp == 0:
 		return mendable("was down", func() error { return netlink.LinkSetUp(link) })
+	case bridge.RawFlags&unix.IFF_NOARP != 0:
+		return mendable("had ARP turned off", func() error { return netlink.LinkSetARPOn(link) })
 	case !hasAddress(addrs, gateway):
 		return mendable("had lost the pods' gateway address", func() error { return netlink.AddrReplace(link, &netlink.Addr{IPNet: ipNet(gateway)}) })
 	case !slices.ContainsFunc(routes, func(route netlink.Route) bool { return prefixOf(route.Dst) == subnet }):

@@ -20,7 +20,7 @@ func (Network) Inspect(c podnet.Config, own podnet.Lease, others []podnet.Lease)
 	if tunnels != nil || err != nil {
 		return tunnels, err
 	}
-	return cmp.Or(inspectBridge(own.Subnet, mtu-overhead), inspectConfig(c, own.Subnet, mtu-overhead)), nil
+	return cmp.Or(inspectBridge(own.Subnet, mtu-overhead), inspectForwarding(c.Paths), inspectConfig(c, own.Subnet, mtu-overhead)), nil
 }
 
 // damaged returns the damage of a device, which takes a new Start unless it is given a Mend.
