@@ -60,3 +60,12 @@ func (l Loss) Told() string { return cmp.Or(l.Culprit(), "cause unknown") }
 func lostAtPeer(unit string, port probe.Port) *reason.Reason {
 	return reason.Waiting(CodePeerCutOff, "%s is lost on the machine of %s", port, unit).WithFix("see its status")
 }
+
+// Untranslated returns the cause for a nat table that pods' packets never get through, or nil.
+func Untranslated(rules *firewall.Rules) *reason.Reason {
+	bypass := rules.NATBypass()
+	if bypass.By == "" {
+		return nil
+	}
+	return reason.Blocked(CodeHostDrops, "pods' traffic skips this machine's nat rules (%s)", bypass.By).WithFix("%s", bypass.Fix)
+}

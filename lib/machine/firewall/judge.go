@@ -54,8 +54,9 @@ type Verdict struct {
 
 // Rules is a snapshot of a machine's firewall. It is safe for concurrent use.
 type Rules struct {
-	bases []base
-	net   topology
+	bases  []base
+	net    topology
+	bypass Bypass
 }
 
 // hook is a place in the kernel where chains see packets, in the kernel's numbering.

@@ -29,10 +29,20 @@ func keepChains(ctx context.Context, b backend, chains []ownChain, written chain
 	var failures []error
 	for _, chain := range chains {
 		if err := (editor{ipt: ipt, ownChain: chain, written: written}).keep(ctx); err != nil {
-			failures = append(failures, fmt.Errorf("cannot keep chain %s: %w", chain.name, err))
+			failures = append(failures, fmt.Errorf("cannot keep chain %s: %w", chain.name, complaintFirst(err)))
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// complaintFirst moves what iptables said before its command line, which alone would fill a status.
+func complaintFirst(err error) error {
+	failed, ran := errors.AsType[*iptables.Error](err)
+	if !ran {
+		return err
+	}
+	command, complaint, _ := strings.Cut(failed.Error(), fmt.Sprintf(": exit status %d: ", failed.ExitStatus()))
+	return fmt.Errorf("%s (%s)", strings.Join(strings.Fields(complaint), " "), command)
 }
 
 func (e editor) keep(ctx context.Context) error {

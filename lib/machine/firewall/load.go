@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ func Load(ctx context.Context) (*Rules, error) {
 		if err != nil {
 			return nil, err
 		}
+		rules.bypass = earlyEnd(saved, legacy.label())
 		for _, t := range saved {
 			rules.bases = append(rules.bases, t.bases(legacy.label())...)
 		}
@@ -38,6 +40,7 @@ func Load(ctx context.Context) (*Rules, error) {
 		// What iptables cannot list, because it is missing or meets a native rule,
 		// is read from the kernel like any other table.
 		saved, _ := overNFT.save(ctx)
+		rules.bypass = cmp.Or(rules.bypass, asleep(tables), earlyEnd(saved, overNFT.label()))
 		for _, t := range tables {
 			rules.bases = append(rules.bases, loadTable(ctx, conn, t, saved)...)
 		}

@@ -71,7 +71,7 @@ func ParseNAT(text string) (*NAT, error) {
 
 // inEffect leaves out what no packet gets to, in the chains that their owners would write anew.
 func inEffect(chain *savedChain) []savedRule {
-	end := slices.IndexFunc(chain.rules, func(r savedRule) bool { return len(r.matches) == 0 && (r.target == "RETURN" || r.target == "ACCEPT") })
+	end := slices.IndexFunc(chain.rules, savedRule.endsChain)
 	if end < 0 || !strings.HasPrefix(chain.name, "KUBE-") && !strings.HasPrefix(chain.name, hostPortChain) {
 		return chain.rules
 	}

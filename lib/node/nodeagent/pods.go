@@ -161,6 +161,9 @@ func (c *podCheck) blame(ctx context.Context, to netip.Addr, seen, fix string) *
 				return cause
 			}
 		}
+		if cause := diagnose.Untranslated(rules); cause != nil {
+			return cause.WithDetail("%s", seen)
+		}
 	}
 	return reason.Blocked(diagnose.CodePodNetwork, "%s", seen).WithFix("%s", fix)
 }

@@ -63,5 +63,5 @@ func (c *Checker) hostFirewall(ctx context.Context, f failure) *reason.Reason {
 			return cause
 		}
 	}
-	return nil
+	return diagnose.Untranslated(rules)
 }
