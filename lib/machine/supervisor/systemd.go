@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/canonical/pebble/client"
@@ -100,11 +102,11 @@ func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 	if comesUp() {
 		return nil
 	}
-	if p.listens(ctx) {
+	if err := p.knock(ctx); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ECONNREFUSED) {
 		return reason.Waiting(CodeSilent, "Pebble runs and does not answer")
 	}
-	// Only a new Pebble makes a socket that was deleted.
-	if !disk.Exists(p.socket()) && Systemctl(ctx, "restart", unitName) == nil && comesUp() {
+	// Only a new Pebble makes a socket that was deleted or replaced.
+	if Systemctl(ctx, "restart", unitName) == nil && comesUp() {
 		return nil
 	}
 	return fmt.Errorf("cannot start Pebble: %s", lastLogged(ctx, unitName))
@@ -146,9 +148,14 @@ func (p Pebble) delayShutdown(ctx context.Context) error {
 }
 
 // listens is asked before a call, since without its socket the client would try again for seconds.
-func (p Pebble) listens(ctx context.Context) bool {
+func (p Pebble) listens(ctx context.Context) bool { return p.knock(ctx) == nil }
+
+func (p Pebble) knock(ctx context.Context) error {
 	conn, err := (&net.Dialer{Timeout: checkTimeout}).DialContext(ctx, "unix", p.socket())
-	return err == nil && conn.Close() == nil
+	if err != nil {
+		return err
+	}
+	return conn.Close()
 }
 
 func (p Pebble) answers(ctx context.Context) bool {
