@@ -3,8 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"syscall"
 	"time"
 
 	"leadline/lib/base/loop"
@@ -53,7 +51,7 @@ type run struct {
 // observe takes in one look at the process, with the result of its health check.
 func (r *run) observe(ctx context.Context, s system, health supervisor.Health, stopped bool, symptom error) {
 	r.served = r.served || symptom == nil
-	deaf := r.served && health.Socket != "" && (errors.Is(symptom, fs.ErrNotExist) || errors.Is(symptom, syscall.ECONNREFUSED))
+	deaf := r.served && health.Socket != "" && supervisor.NoListener(symptom)
 	r.stoppedSince, r.deafSince = holdsSince(stopped, r.stoppedSince), holdsSince(deaf, r.deafSince)
 	if stopped || !errors.Is(symptom, supervisor.ErrSilent) {
 		r.asking, r.found = nil, answered

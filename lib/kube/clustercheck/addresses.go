@@ -26,21 +26,16 @@ const (
 
 // givesAddress makes a real Service, since a dry run takes no address.
 func (c *Checker) givesAddress(ctx context.Context, owner metav1.OwnerReference) *failure {
-	submit, cancel := context.WithTimeout(ctx, kube.AdmissionTimeout)
-	defer cancel()
-	_, err := c.Client.CoreV1().Services(kube.ProbeNamespace).Create(submit, &corev1.Service{
+	f := c.submitService(ctx, &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Name: owner.Name + "-address", Labels: map[string]string{proxyLabel: "none"}, OwnerReferences: []metav1.OwnerReference{owner}},
 		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: probes.Port}}},
-	}, metav1.CreateOptions{})
-	if err == nil {
-		return nil
-	}
-	if noAddress(err.Error()) {
+	})
+	if f != nil && noAddress(f.err.Error()) {
 		if err := c.restoreRange(ctx); err != nil {
 			slog.Warn("cannot restore the range of Services", "error", err)
 		}
 	}
-	return &failure{step: "a new Service is refused", err: err}
+	return f
 }
 
 // noAddress is also what the API says while its only range is being deleted.

@@ -121,18 +121,15 @@ func (c *Checker) podOrRefusal(ctx context.Context, name string, hasPod func() b
 
 // servesName makes a headless Service, which costs no node a rule. It goes with its owner.
 func (c *Checker) servesName(ctx context.Context, owner metav1.OwnerReference) *failure {
-	submit, cancel := context.WithTimeout(ctx, kube.AdmissionTimeout)
-	defer cancel()
 	resident := c.resident()
 	if resident == nil {
 		return nil // Each node says that it has none.
 	}
-	_, err := c.Client.CoreV1().Services(kube.ProbeNamespace).Create(submit, &corev1.Service{
+	if f := c.submitService(ctx, &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Name: owner.Name, OwnerReferences: []metav1.OwnerReference{owner}},
 		Spec:       corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone, Selector: resident.Labels, PublishNotReadyAddresses: true},
-	}, metav1.CreateOptions{})
-	if err != nil {
-		return &failure{step: "a new Service is refused", err: err}
+	}); f != nil {
+		return f
 	}
 	began, want := time.Now(), netip.MustParseAddr(resident.Status.PodIP)
 	name := fmt.Sprintf("%s.%s.svc.%s", owner.Name, kube.ProbeNamespace, c.Domain)
@@ -150,6 +147,15 @@ func (c *Checker) servesName(ctx context.Context, owner metav1.OwnerReference) *
 		return byController("a new Service gets no endpoints", began, errNothing)
 	}
 	return &failure{cause: reason.Waiting(diagnose.CodeDNSFailing, "CoreDNS does not learn the names of new Services")}
+}
+
+func (c *Checker) submitService(ctx context.Context, service *corev1.Service) *failure {
+	ctx, cancel := context.WithTimeout(ctx, kube.AdmissionTimeout)
+	defer cancel()
+	if _, err := c.Client.CoreV1().Services(kube.ProbeNamespace).Create(ctx, service, metav1.CreateOptions{}); err != nil {
+		return &failure{step: "a new Service is refused", err: err}
+	}
+	return nil
 }
 
 // resident returns one that has an address, or nil.

@@ -102,7 +102,7 @@ func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 	if comesUp() {
 		return nil
 	}
-	if err := p.knock(ctx); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ECONNREFUSED) {
+	if !NoListener(p.knock(ctx)) {
 		return reason.Waiting(CodeSilent, "Pebble runs and does not answer")
 	}
 	// Only a new Pebble makes a socket that was deleted or replaced.
@@ -156,6 +156,11 @@ func (p Pebble) knock(ctx context.Context) error {
 		return err
 	}
 	return conn.Close()
+}
+
+// NoListener reports whether the error of a dial means that a Unix socket is gone or stale, and not that its program is slow.
+func NoListener(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
 }
 
 func (p Pebble) answers(ctx context.Context) bool {
