@@ -7,8 +7,12 @@ endif
 
 # What the charms and payloads are for: amd64 or arm64.
 ARCH ?= $(HOST_ARCH)
-# Kubernetes comes from conda-forge, unless KUBERNETES_DIR names a folder of its programs.
-KUBERNETES_VERSION ?= 1.34.3
+# The demo and the scenarios take conda-forge's last build, which saves compiling one and runs on cgroup v1.
+LAB_KUBERNETES := $(or $(KUBERNETES_VERSION),1.34.3)
+# A series in pins/ is compiled and an older version comes from conda-forge, unless KUBERNETES_DIR names a folder of its programs.
+SERIES := $(sort $(patsubst pins/kubernetes-%,%,$(wildcard pins/kubernetes-*)))
+NEWEST := $(lastword $(SERIES))
+KUBERNETES_VERSION ?= $(NEWEST)
 KUBERNETES_DIR ?=
 PAYLOAD_DIR ?= build/payloads
 # What `juju status --format=yaml` shows as charm-version.
@@ -21,6 +25,8 @@ endif
 # One set of flags for building, vetting, linting and testing, so that Go's cache serves them all.
 export GOFLAGS := -buildvcs=false -trimpath
 export CGO_ENABLED := 0
+# Go fetches the patched release that go.mod names, unless the caller names another.
+export GOTOOLCHAIN := $(or $(filter go1%,$(GOTOOLCHAIN)),$(shell sed -n 's/^toolchain //p' go.mod))
 export KUBERNETES_DIR
 GO_BUILD := go build -ldflags '-s -w'
 FIRST_RELEASE := 3786e60
@@ -39,12 +45,10 @@ ARCH_PAYLOADS := $(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%-$(ARCH).tar.zst)
 HOST_PAYLOADS := $(if $(SUFFIX),,$(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%.tar.zst))
 
 RELEASE := leadline-$(VERSION)-$(ARCH).tar
-# Payloads for another architecture need its Kubernetes, and a C compiler for it.
-RELEASE_PAYLOADS := $(if $(SUFFIX),$(KUBERNETES_DIR),yes)
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
-.PHONY: all charms payloads bundles dist release reference tools check lint vet unit props test acceptance soak sabotage bench demo demo-firewall \
-	first-release clean compiler lab-packages FORCE
+.PHONY: all charms payloads bundles dist release audit reference tools check lint vet unit emulated props test acceptance conformance \
+	soak sabotage bench demo demo-firewall first-release clean compiler lab-packages FORCE
 # Go and the packer each know what is up to date, so make always asks them, and keeps what they made.
 .PRECIOUS: $(PROGRAMS)/%
 
@@ -60,10 +64,14 @@ bundles: charms payloads $(PACK)
 dist: dist-amd64 dist-arm64
 
 dist-%: FORCE
+	@$(MAKE) audit ARCH=$*
 	@$(MAKE) release ARCH=$*
 
-release: charms $(if $(RELEASE_PAYLOADS),payloads) $(PROGRAMS)/cmd/juju-leadline $(PROGRAMS)/cmd/leadline-catalog
-	@$(PACK) dist -arch $(ARCH) -version '$(VERSION)' -programs $(PROGRAMS) $(if $(RELEASE_PAYLOADS),-payloads $(PAYLOAD_DIR)) -out dist/$(RELEASE) build/charms
+audit: $(PACK) compiler
+	@$(PACK) audit -arch $(ARCH) -kubernetes-version '$(KUBERNETES_VERSION)' -kubernetes-dir "$$KUBERNETES_DIR" pins/advisories.yaml
+
+release: charms payloads $(PROGRAMS)/cmd/juju-leadline $(PROGRAMS)/cmd/leadline-catalog
+	@$(PACK) dist -arch $(ARCH) -version '$(VERSION)' -programs $(PROGRAMS) -payloads $(PAYLOAD_DIR) -out dist/$(RELEASE) build/charms
 	@cd dist && sha256sum $(RELEASE) >$(RELEASE).sha256
 
 reference: $(PACK)
@@ -102,6 +110,15 @@ unit: compiler
 	CGO_ENABLED=1 go test -race -vet=off -timeout 30m $$(go list ./... | grep -Ev '$(SDK_PACKAGES)')
 	go test -vet=off $$(go list ./... | grep -E '$(SDK_PACKAGES)')
 
+# arm64 under qemu's user emulation. That runs one program, and not those that it starts.
+emulated: compiler
+	@.ci/need qemu-user-static:qemu-aarch64-static
+	@$(MAKE) charms payloads ARCH=arm64 KUBERNETES_VERSION=$(NEWEST)
+	GOARCH=arm64 go test -vet=off -exec qemu-aarch64-static -timeout 60m ./charms/... ./actions/... ./tests/property/
+	go test -tags soak -vet=off -count=1 -v ./tests/emulated/
+
+demo demo-firewall props test conformance soak sabotage bench: KUBERNETES_VERSION = $(LAB_KUBERNETES)
+
 # What only the scenarios need: an S3 store, Prometheus, a registry, a cloud controller, and a release to upgrade from.
 props: all
 	@$(PACK) image -out build/tools/standin-controller.tar standin-controller
@@ -124,7 +141,16 @@ first-release: compiler
 	@test -d build/first-release || { mkdir -p build/first-release.part && git archive $(FIRST_RELEASE) | tar -x -C build/first-release.part && mv build/first-release.part build/first-release; }
 	@$(MAKE) -C build/first-release charms payloads VERSION=$(FIRST_RELEASE)
 
-soak: props first-release
+# The payloads of a series in pins/, beside those that the scenarios mostly use.
+series-%: FORCE
+	@$(MAKE) payloads KUBERNETES_VERSION=$* KUBERNETES_DIR= PAYLOAD_DIR=build/payloads/$*
+
+conformance: all series-$(NEWEST)
+	@$(PACK) conformance -kubernetes-version $(NEWEST) build/tools/conformance
+	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -run '^TestConformance' ./tests/scenarios/ $(if $(FOCUS),-focus '$(FOCUS)')
+
+soak: props first-release $(SERIES:%=series-%)
+	@.ci/need qemu-system-x86:qemu-system-x86_64 e2fsprogs:mkfs.ext4
 	go test -tags scenario -vet=off -count=1 -v -timeout 0 -run '$(LONG_SCENARIOS)' ./tests/scenarios/
 	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./tests/scenarios/ ./tests/property/
 

@@ -2,6 +2,8 @@ module leadline
 
 go 1.26.8
 
+toolchain go1.26.12
+
 require (
 	cloud.google.com/go/auth v0.24.1-0.20261001053825-dbc26066f70a
 	filippo.io/age v1.3.2
@@ -29,7 +31,8 @@ require (
 	github.com/juju/juju v0.0.0-20240415234708-a7538882134d
 	github.com/juju/loggo v1.0.0
 	github.com/juju/names/v5 v5.0.0
-	github.com/klauspost/compress v1.19.2
+	github.com/kballard/go-shellquote v0.0.0-20180428030007-95032a82bc51
+	github.com/klauspost/compress v1.20.2
 	github.com/mdlayher/netlink v1.11.2
 	github.com/minio/minio-go/v7 v7.4.1
 	github.com/moby/sys/mountinfo v0.7.2

@@ -12,15 +12,57 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/mod/semver"
+
 	"leadline/lib/base/disk"
 )
 
 const kubernetesName = "kubernetes"
 
+// kubernetesPin returns the pin of a series such as 1.37, or of the version that it pins. Other series have none.
+func kubernetesPin(version string) (p pin, found bool, err error) {
+	version = strings.TrimPrefix(version, "v")
+	series := strings.TrimPrefix(semver.MajorMinor("v"+version), "v")
+	p = pin{
+		name: kubernetesName, folder: kubernetesName + "-" + series, module: "k8s.io/kubernetes",
+		tags: "selinux notest grpcnotrace", stamp: kubernetesStamp,
+	}
+	if !disk.Exists(p.source()) {
+		return pin{}, false, nil
+	}
+	pinned, err := p.version()
+	if err == nil && version != series && "v"+version != pinned {
+		err = fmt.Errorf("cannot build Kubernetes %s: %s pins %s; ask for %s, or change the pin as docs/payloads.md says", version, p.source(), pinned, series)
+	}
+	return p, true, err
+}
+
+// kubernetesStamp is what Kubernetes' own build tells the linker.
+func kubernetesStamp(version string) []string {
+	major, minor, _ := strings.Cut(strings.TrimPrefix(semver.MajorMinor(version), "v"), ".")
+	var stamp []string
+	for _, in := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
+		stamp = append(stamp, in+".gitVersion="+version, in+".gitMajor="+major, in+".gitMinor="+minor, in+".gitCommit=", in+".gitTreeState=archive")
+	}
+	return stamp
+}
+
+// releasedKubernetes builds a series that has a pin, and takes an older one from conda-forge.
+func releasedKubernetes(ctx context.Context, version string, arch architecture) (component, error) {
+	p, found, err := kubernetesPin(version)
+	switch {
+	case err != nil:
+		return component{}, err
+	case found:
+		return p.provide(ctx, arch)
+	}
+	return condaKubernetes(ctx, version, arch)
+}
+
 func condaKubernetes(ctx context.Context, version string, arch architecture) (component, error) {
 	version = strings.TrimPrefix(version, "v")
 	if strings.Count(version, ".") != 2 {
-		return component{}, fmt.Errorf("cannot install Kubernetes %q: give a whole version, such as 1.34.3", version)
+		return component{}, fmt.Errorf("cannot install Kubernetes %q: give a series that pins/ has, such as 1.37, or a whole version, such as 1.34.3", version)
 	}
 	c, err := condaSet{
 		name:       kubernetesName,
@@ -32,6 +74,14 @@ func condaKubernetes(ctx context.Context, version string, arch architecture) (co
 		return c, fmt.Errorf("%w\nfor a payload, KUBERNETES_DIR can name a folder of Kubernetes' own programs instead", err)
 	}
 	return c, nil
+}
+
+// kubernetes returns the Kubernetes that the command line asks for.
+func (o options) kubernetes(ctx context.Context, programs []string, arch architecture) (component, error) {
+	if o.kubernetesDir != "" {
+		return folderKubernetes(o.kubernetesDir, programs)
+	}
+	return releasedKubernetes(ctx, o.kubernetesVersion, arch)
 }
 
 // folderKubernetes takes Kubernetes from a user's folder: either the one that

@@ -69,3 +69,14 @@ func TestKubernetesVersionMustBeExact(t *testing.T) {
 		wantError(t, err, says)
 	}
 }
+
+func TestAPinnedSeriesIsBuiltAtItsOwnVersionOnly(t *testing.T) {
+	t.Chdir(writeFiles(t, t.TempDir(), map[string]string{"pins/kubernetes-1.37/go.mod": "module m\nrequire k8s.io/kubernetes v1.37.3\n"}))
+	for version, want := range map[string]bool{"1.37": true, "v1.37.3": true, "1.34.3": false, "latest": false} {
+		if _, found, err := kubernetesPin(version); found != want || err != nil {
+			t.Errorf("%s: got a pin: %t (%v)", version, found, err)
+		}
+	}
+	_, _, err := kubernetesPin("1.37.1")
+	wantError(t, err, "pins/kubernetes-1.37 pins v1.37.3")
+}

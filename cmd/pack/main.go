@@ -23,16 +23,18 @@ import (
 
 const usage = `usage: pack COMMAND [FLAGS] ARGUMENT
 
-  charm NAME     archive charms/NAME with its programs
-  payload NAME   pack the payload of the master, worker or etcd charm
-  image NAME     save the program of pins/NAME as a container image
-  dist DIR       archive a release: the charms in DIR, payloads, bundles, the plugin and the manual
-  bundles DIR    check the bundles in DIR against the charms that they name
-  reference FILE write the manual of the charms in charms/ to FILE
-  tools DIR      link Juju, kubectl and MongoDB into DIR
-  kubectl DIR    link kubectl alone into DIR
-  linter DIR     link golangci-lint into DIR
-  s3-store DIR   link SeaweedFS into DIR
+  charm NAME       archive charms/NAME with its programs
+  payload NAME     pack the payload of the master, worker or etcd charm
+  image NAME       save the program of pins/NAME as a container image
+  dist DIR         archive a release: the charms in DIR, payloads, bundles, the plugin and the manual
+  bundles DIR      check the bundles in DIR against the charms that they name
+  reference FILE   write the manual of the charms in charms/ to FILE
+  tools DIR        link Juju, kubectl and MongoDB into DIR
+  kubectl DIR      link kubectl alone into DIR
+  conformance DIR  link Kubernetes' own tests into DIR
+  audit FILE       look for known flaws in what is shipped; FILE says where some of them lie
+  linter DIR       link golangci-lint into DIR
+  s3-store DIR     link SeaweedFS into DIR
 
 Flags:
 `
@@ -67,9 +69,9 @@ func run(ctx context.Context, args []string) error {
 	flags.StringVar(&o.arch, "arch", runtime.GOARCH, "`architecture` to pack for: amd64 or arm64")
 	flags.StringVar(&o.out, "out", "", "`file` to write")
 	flags.StringVar(&o.programs, "programs", "", "`folder` of Leadline's compiled programs, laid out like their packages")
-	flags.StringVar(&o.payloads, "payloads", "", "`folder` of the payloads that go in a release, if any do")
+	flags.StringVar(&o.payloads, "payloads", "", "`folder` of the payloads that go in a release")
 	flags.StringVar(&o.version, "version", "", "the charm's `version`")
-	flags.StringVar(&o.kubernetesVersion, "kubernetes-version", "", "`version` of Kubernetes to take from conda-forge")
+	flags.StringVar(&o.kubernetesVersion, "kubernetes-version", "", "`version` or series of Kubernetes")
 	flags.StringVar(&o.kubernetesDir, "kubernetes-dir", "", "`folder` of Kubernetes programs to take instead")
 	flags.Usage = func() {
 		fmt.Fprint(flags.Output(), usage)
@@ -100,6 +102,10 @@ func run(ctx context.Context, args []string) error {
 		return linkTools(ctx, argument, arch, o.kubernetesVersion)
 	case "kubectl":
 		return linkKubectl(ctx, argument, arch, o.kubernetesVersion)
+	case "conformance":
+		return linkConformance(ctx, argument, arch, o.kubernetesVersion)
+	case "audit":
+		return audit(ctx, argument, arch, o)
 	case "linter":
 		return linkConda(ctx, argument, arch, "golangci-lint", linterVersion, "golangci-lint")
 	case "s3-store":

@@ -3,10 +3,13 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
+	"log"
 	"maps"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -31,7 +34,7 @@ type recipe struct {
 func recipeFor(charm string) (recipe, error) {
 	node := recipe{
 		kubernetes: []string{"kubelet", "kube-proxy"},
-		pins:       []string{"runc", "pebble", "containerd", "cni", "coredns"},
+		pins:       []string{"runc", "pebble", "containerd", "crictl", "cni", "coredns"},
 		images:     []string{"pause", "smoke", "volume"},
 	}
 	switch charm {
@@ -74,6 +77,9 @@ func packPayload(ctx context.Context, charm string, arch architecture, o options
 		if err := c.addKubernetes(ctx, r.kubernetes, o); err != nil {
 			return err
 		}
+		if err := c.addIptables(ctx); err != nil {
+			return err
+		}
 	}
 	for _, name := range r.pins {
 		if err := c.addPin(ctx, name); err != nil {
@@ -92,13 +98,8 @@ func packPayload(ctx context.Context, charm string, arch architecture, o options
 	return refresh(o.out, in, func(out *os.File) error { return c.write(ctx, out) })
 }
 
-func (c *contents) addKubernetes(ctx context.Context, programs []string, o options) (err error) {
-	var kubernetes component
-	if o.kubernetesDir == "" {
-		kubernetes, err = condaKubernetes(ctx, o.kubernetesVersion, c.arch)
-	} else {
-		kubernetes, err = folderKubernetes(o.kubernetesDir, programs)
-	}
+func (c *contents) addKubernetes(ctx context.Context, programs []string, o options) error {
+	kubernetes, err := o.kubernetes(ctx, programs, c.arch)
 	if err != nil {
 		return err
 	}
@@ -145,18 +146,36 @@ func (c *contents) addProgram(folder, program string) error {
 	return c.arch.check(program)
 }
 
+func (c *contents) addIptables(ctx context.Context) error {
+	if _, err := exec.LookPath("apt-get"); err != nil {
+		log.Print("warning: without apt-get the payload will have no iptables, and each node will need its own")
+		return nil //nolint:nilerr // The payload serves without.
+	}
+	iptables, err := debianIptables(ctx, c.arch)
+	if err != nil {
+		return err
+	}
+	c.manifest.Versions[iptables.name] = iptables.version
+	return errors.Join(c.addTree(payload.IptablesDir, filepath.Dir(iptables.bin), ""), c.addLicenses(iptables))
+}
+
 // addLicenses puts a single file at licenses/NAME.txt, and a folder at licenses/NAME.
 func (c *contents) addLicenses(of component) error {
 	if of.licenses == "" {
 		return nil
 	}
-	top, err := filepath.EvalSymlinks(of.licenses)
+	return c.addTree(path.Join(payload.LicensesDir, of.name), of.licenses, ".txt")
+}
+
+// addTree adds the files in a folder, or else the one file, with an extension.
+func (c *contents) addTree(as, top, extension string) error {
+	top, err := filepath.EvalSymlinks(top)
 	if err != nil {
 		return err
 	}
 	return filepath.WalkDir(top, func(source string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
-			c.sources[path.Join(payload.LicensesDir, of.name+cmp.Or(strings.TrimPrefix(source, top), ".txt"))] = source
+			c.sources[as+cmp.Or(strings.TrimPrefix(source, top), extension)] = source
 		}
 		return err
 	})

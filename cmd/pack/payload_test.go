@@ -32,6 +32,11 @@ func cachePins(t *testing.T, arch architecture, program string) {
 		})
 		must(t, err)
 	}
+	_, err := cached(iptablesKey(arch), func(dir string) error {
+		writeFiles(t, dir, map[string]string{"files/bin/iptables": iptablesScript, "licenses/iptables.txt": "terms", "version": "1.8"})
+		return nil
+	})
+	must(t, err)
 }
 
 func TestWorkerPayload(t *testing.T) {
@@ -57,9 +62,9 @@ func TestWorkerPayload(t *testing.T) {
 	for _, file := range p.Files {
 		paths = append(paths, file.Path)
 	}
-	want := strings.Fields(`bin/containerd bin/kube-proxy bin/kubelet bin/pebble bin/runc cni/cni
-		images/coredns.tar images/pause.tar images/smoke.tar images/volume.tar
-		licenses/cni.txt licenses/containerd.txt licenses/coredns.txt licenses/kubernetes.txt
+	want := strings.Fields(`bin/containerd bin/crictl bin/kube-proxy bin/kubelet bin/pebble bin/runc cni/cni
+		images/coredns.tar images/pause.tar images/smoke.tar images/volume.tar iptables/bin/iptables
+		licenses/cni.txt licenses/containerd.txt licenses/coredns.txt licenses/crictl.txt licenses/iptables/iptables.txt licenses/kubernetes.txt
 		licenses/pause.txt licenses/pebble.txt licenses/runc.txt licenses/smoke.txt licenses/volume.txt`)
 	if diff := cmp.Diff(want, paths); diff != "" {
 		t.Errorf("files (-want +got):\n%s", diff)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -18,14 +19,22 @@ import (
 // pin is how to build the programs that the tool directives of pins/NAME/go.mod list.
 type pin struct {
 	name string
+	// folder is the one in pins/, if it is not named as the pin is.
+	folder string
+	// packages are built instead of the tools.
+	packages []string
+	// suite is a package whose tests are built as one more program.
+	suite string
 	// module is the requirement whose version is the programs' version.
 	module string
 	tags   string
-	// versionVariable is set at link time, where the source does not know its version.
-	versionVariable string
-	cgo             bool
+	// stamp gives what is set at link time, as NAME=VALUE, where the source does not know its version.
+	stamp func(version string) []string
+	cgo   bool
 	// seccomp links libseccomp and the C library statically.
 	seccomp bool
+	// symbols keeps the symbol table.
+	symbols bool
 	// image is whether the program runs in a pod, and so is packed as an image.
 	image bool
 	// rename maps a name that Go gives a program to its usual one.
@@ -38,17 +47,19 @@ func pins() []pin {
 		{name: "etcd", module: "go.etcd.io/etcd/server/v3", rename: map[string]string{"server": "etcd"}},
 		{
 			name: "containerd", module: "github.com/containerd/containerd/v2", tags: "no_btrfs no_devmapper no_zfs",
-			versionVariable: "github.com/containerd/containerd/v2/version.Version",
+			stamp: versionIn("github.com/containerd/containerd/v2/version.Version"),
 		},
+		{name: "crictl", module: "sigs.k8s.io/cri-tools", stamp: versionIn("sigs.k8s.io/cri-tools/pkg/version.Version")},
 		{name: "runc", module: "github.com/opencontainers/runc", tags: "seccomp netgo osusergo", cgo: true, seccomp: true},
 		{
 			name: "cni", module: "github.com/containernetworking/plugins",
-			versionVariable: "github.com/containernetworking/plugins/pkg/utils/buildversion.BuildVersion",
+			stamp: versionIn("github.com/containernetworking/plugins/pkg/utils/buildversion.BuildVersion"),
 		},
 		{name: "coredns", module: "github.com/coredns/coredns", image: true},
 		{name: "metrics-server", module: "sigs.k8s.io/metrics-server", image: true},
 		{name: "local-path-provisioner", module: "github.com/rancher/local-path-provisioner", image: true},
 		{name: "standin-controller", module: "k8s.io/cloud-provider", image: true},
+		{name: "govulncheck", module: "golang.org/x/vuln"},
 		{
 			name: "juju", module: "github.com/juju/juju", tags: "minimal provider_manual provider_kubernetes", cgo: true,
 			rename: map[string]string{"jujud-controller": "jujud"},
@@ -56,24 +67,40 @@ func pins() []pin {
 	}
 }
 
-// pinned returns the programs of pins/NAME, which it builds unless they are in the cache.
-func pinned(ctx context.Context, name string, arch architecture) (component, error) {
+func versionIn(variable string) func(string) []string {
+	return func(version string) []string { return []string{variable + "=" + version} }
+}
+
+func pinNamed(name string) (pin, error) {
 	all := pins()
 	i := slices.IndexFunc(all, func(p pin) bool { return p.name == name })
 	if i < 0 {
-		return component{}, fmt.Errorf("there is no pin named %q", name)
+		return pin{}, fmt.Errorf("there is no pin named %q", name)
 	}
-	c, err := all[i].provide(ctx, arch)
+	return all[i], nil
+}
+
+// pinned returns the programs of pins/NAME.
+func pinned(ctx context.Context, name string, arch architecture) (component, error) {
+	p, err := pinNamed(name)
 	if err != nil {
-		return component{}, fmt.Errorf("cannot build %s for %s: %w", name, arch.name, err)
+		return component{}, err
 	}
-	return c, nil
+	return p.provide(ctx, arch)
 }
 
 func (p pin) source() string {
-	return filepath.Join("pins", p.name)
+	return filepath.Join("pins", cmp.Or(p.folder, p.name))
 }
 
+func (p pin) targets() []string {
+	if len(p.packages) == 0 {
+		return []string{"tool"}
+	}
+	return p.packages
+}
+
+// provide builds the programs, unless they are in the cache.
 func (p pin) provide(ctx context.Context, arch architecture) (component, error) {
 	version, err := p.version()
 	if err != nil {
@@ -98,12 +125,15 @@ func (p pin) provide(ctx context.Context, arch architecture) (component, error) 
 		}
 		return p.build(ctx, in(dir), p.flags(version), env)
 	})
-	return in(dir), err
+	if err != nil {
+		return component{}, fmt.Errorf("cannot build %s for %s: %w", p.name, arch.name, err)
+	}
+	return in(dir), nil
 }
 
 // key names the build in the cache. It changes with anything that the programs depend on.
 func (p pin) key(version string, arch architecture) (string, error) {
-	recipe := slices.Concat(p.flags(version), p.environment(arch), []string{runtime.Version(), fmt.Sprint(p.rename)})
+	recipe := slices.Concat(p.flags(version), p.environment(arch), p.targets(), []string{p.suite, runtime.Version(), fmt.Sprint(p.rename)})
 	fingerprint, err := inputs{words: recipe, paths: []string{p.source()}}.fingerprint()
 	return fmt.Sprintf("%s-%s-%s-%.12s", p.name, version, arch.name, fingerprint), err
 }
@@ -128,8 +158,11 @@ func (p pin) version() (string, error) {
 
 func (p pin) flags(version string) []string {
 	link := "-s -w"
-	if p.versionVariable != "" {
-		link += fmt.Sprintf(" -X %s=%s", p.versionVariable, version)
+	if p.symbols {
+		link = "-w"
+	}
+	if p.stamp != nil {
+		link += " -X " + strings.Join(p.stamp(version), " -X ")
 	}
 	if p.seccomp {
 		link += " -linkmode external -extldflags -static"
@@ -149,9 +182,16 @@ func (p pin) environment(arch architecture) []string {
 }
 
 func (p pin) build(ctx context.Context, into component, flags, env []string) error {
-	args := slices.Concat([]string{"-C", p.source(), "build"}, flags, []string{"-o", into.bin + "/", "tool"})
-	if err := execute(ctx, os.Stderr, env, "go", args...); err != nil {
+	compile := func(verb []string, packages ...string) error {
+		return execute(ctx, os.Stderr, env, "go", slices.Concat([]string{"-C", p.source()}, verb, flags, []string{"-o", into.bin + "/"}, packages)...)
+	}
+	if err := compile([]string{"build"}, p.targets()...); err != nil {
 		return err
+	}
+	if p.suite != "" {
+		if err := compile([]string{"test", "-c", "-vet=off"}, p.suite); err != nil {
+			return err
+		}
 	}
 	for from, to := range p.rename {
 		if err := os.Rename(into.program(from), into.program(to)); err != nil {

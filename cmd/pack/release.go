@@ -22,12 +22,13 @@ import (
 // release is what an operator needs for one architecture, with no checkout.
 type release struct {
 	// source is the top of the repository. The others are folders of what make has built.
-	source, charms, programs string
-	// payloads is empty for a release that has none.
-	payloads string
-	version  string
-	arch     architecture
+	source, charms, programs, payloads string
+	version                            string
+	arch                               architecture
 }
+
+// releasePrograms are the folders of cmd/ that operators run themselves.
+func releasePrograms() []string { return []string{"juju-leadline", "leadline-catalog"} }
 
 func (r release) name() string { return fmt.Sprintf("leadline-%s-%s", r.version, r.arch.name) }
 
@@ -50,7 +51,7 @@ func (r release) pack(ctx context.Context, out string) error {
 func (r release) lay(ctx context.Context, stage string) error {
 	links := map[string]string{"README.md": filepath.Join(r.source, "README.md"), "CONTRIBUTING.md": filepath.Join(r.source, "CONTRIBUTING.md")}
 	var programs []string
-	for _, name := range []string{"juju-leadline", "leadline-catalog"} {
+	for _, name := range releasePrograms() {
 		links["bin/"+name] = filepath.Join(r.programs, "cmd", name)
 		programs = append(programs, links["bin/"+name])
 	}

@@ -56,9 +56,7 @@ func (r release) retarget(bundle mapping, top string, links map[string]string) {
 		links[name] = filepath.Join(r.charms, built)
 		application.set("charm", top+name)
 
-		if r.payloads == "" {
-			application.remove("resources")
-		} else if resources := application.get("resources"); resources.get("payload").Node != nil {
+		if resources := application.get("resources"); resources.get("payload").Node != nil {
 			role := strings.TrimPrefix(charm, charmPrefix)
 			name = fmt.Sprintf("payloads/%s-%s-%s.tar.zst", role, r.version, r.arch.name)
 			links[name] = filepath.Join(r.payloads, role+"-"+r.arch.name+".tar.zst")
@@ -109,10 +107,4 @@ func (m mapping) set(key, text string) {
 		m.Content = append(m.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, new(yaml.Node))
 	}
 	m.get(key).SetString(text)
-}
-
-func (m mapping) remove(key string) {
-	if i := m.index(key); i >= 0 {
-		m.Content = slices.Delete(m.Content, i, i+2)
-	}
 }

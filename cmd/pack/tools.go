@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 
 	"leadline/lib/base/disk"
@@ -34,11 +35,45 @@ func linkTools(ctx context.Context, dir string, arch architecture, kubernetesVer
 }
 
 func linkKubectl(ctx context.Context, dir string, arch architecture, version string) error {
-	kubernetes, err := condaKubernetes(ctx, version, arch)
+	kubernetes, err := releasedKubernetes(ctx, version, arch)
 	if err != nil {
 		return err
 	}
 	return linkPrograms(dir, kubernetes, "kubectl")
+}
+
+// linkConformance links Kubernetes' own tests, their runner, and the programs of their images.
+func linkConformance(ctx context.Context, dir string, arch architecture, version string) error {
+	p, found, err := kubernetesPin(version)
+	if err != nil {
+		return err
+	}
+	if !found {
+		return fmt.Errorf("cannot build the tests of Kubernetes %s: pins/ has no such series", version)
+	}
+	p.name, p.suite = "conformance", "k8s.io/kubernetes/test/e2e"
+	p.packages = []string{
+		"github.com/onsi/ginkgo/v2/ginkgo", "k8s.io/sample-apiserver",
+		"k8s.io/kubernetes/test/images/agnhost", "k8s.io/kubernetes/test/images/nonewprivs",
+	}
+	tests, err := p.provide(ctx, arch)
+	if err != nil {
+		return err
+	}
+	etcd, err := pinned(ctx, "etcd", arch)
+	if err != nil {
+		return err
+	}
+	source, err := download(ctx, p.source(), p.module)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		linkPrograms(dir, tests, "e2e.test", "ginkgo", "sample-apiserver", "agnhost", "nonewprivs"),
+		linkPrograms(dir, etcd, "etcd"),
+		linkKubectl(ctx, dir, arch, version),
+		disk.Link(filepath.Join(dir, "images"), filepath.Join(source.Dir, "test", "images")),
+	)
 }
 
 func linkConda(ctx context.Context, dir string, arch architecture, name, version, program string) error {

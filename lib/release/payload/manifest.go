@@ -41,6 +41,8 @@ const (
 	CNIDir      = "cni"
 	ImagesDir   = "images"
 	LicensesDir = "licenses"
+	// IptablesDir has a bin folder of scripts, which run an iptables that needs nothing of the machine.
+	IptablesDir = "iptables"
 )
 
 // Manifest says what a payload is for and what it holds.

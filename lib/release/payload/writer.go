@@ -72,7 +72,7 @@ func header(file File) *tar.Header {
 // describe takes the mode from the folder, since downloaded programs often lack theirs.
 func describe(path, source string) (File, error) {
 	mode := disk.Public
-	if folder, _, _ := strings.Cut(path, "/"); folder == BinDir || folder == CNIDir {
+	if folder, _, _ := strings.Cut(path, "/"); folder == BinDir || folder == CNIDir || folder == IptablesDir {
 		mode = disk.Executable
 	}
 	digest := sha256.New()
