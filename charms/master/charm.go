@@ -49,6 +49,7 @@ func (m master) graph(g *flags.Graph) unit.Conclusion {
 	m.runOptionalAddons(g, plane, joined)
 	m.tryOutcomes(g, machine, plane, joined)
 	m.warnOfLosses(g, plane, volumes)
+	flags.Do1(g, "release.patched", m.noteEndOfLife, machine.self, plane.running)
 
 	outcome := outcome{m, machine, plane, volumes, served}
 	return unit.Conclusion{Summary: served.summary.Value(), Version: version, Refine: outcome.consultCloud, Publish: outcome.publish}

@@ -36,5 +36,5 @@ func (m master) checkHost(ctx context.Context, self node.Self, settings controlp
 		host.Members = append(host.Members, other.Addr, other.Overlay)
 	}
 	host.Members = slices.Compact(host.Members)
-	return m.CheckHost(ctx, host, members.masters)
+	return m.CheckHost(ctx, self, host, members.masters)
 }

@@ -5,7 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
 	"leadline/lib/charm/upgrade"
 	"leadline/lib/controlplane"
@@ -15,13 +20,41 @@ import (
 	"leadline/lib/kube"
 	"leadline/lib/kube/preflight"
 	"leadline/lib/node"
+	"leadline/lib/release/catalog"
 )
+
+// CodeEndOfLife is a release of Kubernetes that upstream no longer patches.
+const CodeEndOfLife reason.Code = "end-of-life"
 
 func (m master) newUpgrader() *upgrade.Upgrader {
 	return &upgrade.Upgrader{
 		Unit: m.Unit, Endpoints: unit.Endpoints{Peers: controlplane.PeerEndpoint, Workers: control.Endpoint}, Program: controlplane.APIServer,
-		Confirm: m.Confirm, Snapshot: m.askSnapshot, Withdraw: m.withdrawSnapshot, Tell: m.tellWorker, Examine: m.examine,
+		Confirm: m.confirm, Suits: m.Suits, Snapshot: m.askSnapshot, Withdraw: m.withdrawSnapshot, Tell: m.tellWorker, Examine: m.examine,
 	}
+}
+
+// confirm also waits for the restarted controllers to lead again. Until then, a
+// drain would stop pods that are still in their Services, and start none in their place.
+func (m master) confirm(ctx context.Context, version catalog.Version) error {
+	// A lease that is stale for longer belongs to a controller whose election is turned off.
+	const longestElection = time.Minute
+	client, err := kube.Admin(m.Paths, m.Transport)
+	if err != nil {
+		return err
+	}
+	for _, name := range []string{controlplane.ControllerManager, controlplane.Scheduler} {
+		lease, err := client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return fmt.Errorf("cannot read the lease of %s: %w", name, err)
+		}
+		restarted := m.Services.ChangedAt(name)
+		if lease.Spec.RenewTime.Before(&metav1.MicroTime{Time: restarted}) && m.Now().Sub(restarted) < longestElection {
+			return reason.Waiting(upgrade.CodeUpgrading, "%s has yet to elect its leader", name)
+		}
+	}
+	return m.Confirm(ctx, version)
 }
 
 func (m master) askSnapshot(ctx context.Context, roll upgrade.RollID) (string, error) {
@@ -80,4 +113,15 @@ func (m master) examine(ctx context.Context, plan upgrade.Plan) (upgrade.Finding
 	found, drainErr := preflight.Drain(ctx, client, pods, plan.Limits)
 	found.Doubts = slices.Concat(unready, removed, budgets, found.Doubts)
 	return found, errors.Join(removedErr, budgetsErr, podsErr, drainErr)
+}
+
+func (m master) noteEndOfLife(_ context.Context, self node.Self) error {
+	version := catalog.Version(self.Version())
+	if !version.Valid() || m.Now().Before(version.EndOfLife()) {
+		return nil
+	}
+	note := reason.Note(CodeEndOfLife, "Kubernetes %s is past its end of life", version.Series()).
+		WithDetail("It has had no patches, for security or otherwise, since %s. Upgrade one minor release at a time.", version.EndOfLife().Format("January 2006"))
+	note.Standing = true
+	return note
 }

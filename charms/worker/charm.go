@@ -26,7 +26,7 @@ func Charm(u *unit.Unit) unit.Charm {
 	n := node.Node{Unit: u}
 	w := worker{n, &upgrade.Upgrader{
 		Unit: u, Endpoints: unit.Endpoints{Masters: control.Endpoint}, Program: node.Kubelet,
-		Node: n, Confirm: n.Confirm, Examine: n.Examine,
+		Node: n, Confirm: n.Confirm, Suits: n.Suits, Examine: n.Examine,
 	}}
 	return unit.Charm{
 		Graph:   w.graph,

@@ -1,11 +1,14 @@
 package agent
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/netip"
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/layout"
@@ -23,18 +26,21 @@ type hostCheck struct {
 	cluster *Cluster
 	faults  loop.Guarded[[]*reason.Reason]
 
-	mu       sync.Mutex
-	plan     agentapi.HostPlan
-	podRange netip.Prefix
-	ports    *host.PortWatch
-	sysctls  *host.SysctlKeeper
-	keeper   *firewall.Keeper
+	mu        sync.Mutex
+	plan      agentapi.HostPlan
+	podRange  netip.Prefix
+	ports     *host.PortWatch
+	sysctls   *host.SysctlKeeper
+	keeper    *firewall.Keeper
+	container *host.Container
+	slowSince time.Time
 }
 
 func newHostCheck(paths layout.Paths, cluster *Cluster) *hostCheck {
 	machine, log := host.Machine{Root: paths.Root}, repair.Log{Paths: paths}
 	return &hostCheck{
 		paths: paths, machine: machine, cluster: cluster, ports: host.NewPortWatch(machine, paths.Shared()),
+		container: &host.Container{Machine: machine, Folder: paths.Runtime("sysctl")},
 		sysctls: &host.SysctlKeeper{Machine: machine, Repaired: func(key, found, value string) {
 			log.Record(repair.Sysctl, key, "%s was %s, and was set back to %s", key, found, value)
 		}},
@@ -66,7 +72,10 @@ func (h *hostCheck) check(ctx context.Context) {
 	}
 	errs := []error{host.CheckLoopback(), h.ports.Check(d.Ports), h.machine.CheckForeign(h.paths.Shared(), d.Rivals...)}
 	if d.Kubernetes != "" {
-		errs = append(errs, h.machine.CheckKernel(ctx, d.Kubernetes))
+		errs = append(errs, h.machine.CheckKernel(ctx), h.container.Ensure(ctx))
+		if !d.OnCgroupV1 {
+			errs = append(errs, h.machine.CheckCgroups(d.Kubernetes))
+		}
 	}
 	if network := h.cluster.Network; network != nil {
 		tunnel, bridge := network.Devices()
@@ -83,12 +92,24 @@ func (h *hostCheck) check(ctx context.Context) {
 	errs = append(errs, h.sysctls.Ensure(d.Sysctls), h.keeper.Ensure(ctx, h.rules(d.OpenFirewall)))
 
 	var faults []*reason.Reason
-	for _, err := range errs {
+	for _, err := range h.excuseSlowness(errs, time.Now()) {
 		if err != nil {
 			faults = append(faults, reason.Of(err))
 		}
 	}
 	h.faults.Set(faults)
+}
+
+// excuseSlowness leaves out checks that ran out of time, as on a busy machine, until some have done so for minutes.
+func (h *hostCheck) excuseSlowness(errs []error, now time.Time) []error {
+	const patience = 3 * time.Minute
+	answered := slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return errors.Is(err, context.DeadlineExceeded) })
+	if len(answered) == len(errs) {
+		h.slowSince = time.Time{}
+	} else if h.slowSince = cmp.Or(h.slowSince, now); now.Sub(h.slowSince) > patience {
+		return errs
+	}
+	return answered
 }
 
 // rules returns the charm's own firewall rules, with or without the openings.

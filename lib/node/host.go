@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"slices"
@@ -21,6 +22,7 @@ func (n Node) HostPlan(self Self, cluster control.Cluster, masters Masters) agen
 		Disks:      []string{n.Paths.Host(containerd.Root), n.Paths.Host(kube.KubeletRoot)},
 		Rivals:     []string{Containerd, Kubelet, Proxy, "k3s", "rke2", "kubelite"},
 		Kubernetes: self.Version(),
+		OnCgroupV1: self.Settings.onCgroupV1,
 		Sysctls:    self.Settings.sysctls,
 		ClampPorts: []uint16{kube.APIPort, kube.KubeletPort},
 		Inbound:    []probe.Port{probe.TCP(kube.KubeletPort)},
@@ -39,7 +41,8 @@ func (n Node) HostPlan(self Self, cluster control.Cluster, masters Masters) agen
 
 // CheckHost has the agent watch the machine, and returns its first fault. While the
 // cluster or some of its members are unknown, their firewall rules stay in force as the agent's plan has them.
-func (n Node) CheckHost(ctx context.Context, host agentapi.HostPlan, masters Masters) error {
+func (n Node) CheckHost(ctx context.Context, self Self, host agentapi.HostPlan, masters Masters) error {
+	unprepared := n.prepare(ctx, self)
 	plan, err := n.Plan(ctx)
 	if err != nil {
 		return err
@@ -52,5 +55,5 @@ func (n Node) CheckHost(ctx context.Context, host agentapi.HostPlan, masters Mas
 		added := slices.DeleteFunc(host.Members, func(addr netip.Addr) bool { return slices.Contains(last.Members, addr) })
 		host.Members = slices.Concat(last.Members, added)
 	}
-	return n.Unit.CheckHost(ctx, host)
+	return cmp.Or(n.Unit.CheckHost(ctx, host), unprepared)
 }

@@ -18,6 +18,7 @@ import (
 	"leadline/lib/kube/workload"
 	"leadline/lib/machine/supervisor"
 	"leadline/lib/node/containerd"
+	"leadline/lib/release/catalog"
 )
 
 // CodeNodeNotReady is a kubelet that runs and does not report its Node ready.
@@ -38,7 +39,7 @@ func (n Node) runKubelet(ctx context.Context, e enrolled, cloud cloudrel.Link) (
 		return Started{}, err
 	}
 	reserved, unreserved := n.reserve(ctx, e)
-	file, override, err := supervisor.Overlay(n.kubeletFile(), n.kubeletConfig(e.cluster, reserved), "kubelet-extra-config", e.self.Settings.kubeletConfig)
+	file, override, err := supervisor.Overlay(n.kubeletFile(), n.kubeletConfig(e, reserved), "kubelet-extra-config", e.self.Settings.kubeletConfig)
 	if err != nil {
 		return Started{}, err
 	}
@@ -56,6 +57,11 @@ func (n Node) runKubelet(ctx context.Context, e enrolled, cloud cloudrel.Link) (
 	service.Inputs = []string{n.tls().Cert}
 	service.Overrides = []supervisor.Override{override, {Option: "kubelet-extra-args", Args: e.self.Settings.kubeletArgs}}
 	service.Health = supervisor.Health{URL: "http://127.0.0.1:10248/healthz"}
+	// kubelet acts on --version before it reads its file, but opens its kubeconfig before it touches the machine.
+	service.DryRun = supervisor.DryRun{
+		Args:  []string{"--kubeconfig=" + supervisor.Nowhere, "--lock-file=", "--exit-on-lock-contention=false"},
+		Extra: e.self.Settings.kubeletConfig,
+	}
 
 	if _, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.StandIns = nil; n.watchPods(plan, e) }); err != nil {
 		return Started{}, err
@@ -70,8 +76,8 @@ func (n Node) resolvConf() string { return n.Paths.Config("resolv.conf") }
 
 func (n Node) kubeletFile() string { return n.Paths.Config("kubelet.json") }
 
-func (n Node) kubeletConfig(cluster Cluster, reserved reservation) kubeletv1beta1.KubeletConfiguration {
-	tls := n.tls()
+func (n Node) kubeletConfig(e enrolled, reserved reservation) kubeletv1beta1.KubeletConfiguration {
+	tls, cluster := n.tls(), e.cluster
 	return kubeletv1beta1.KubeletConfiguration{
 		TypeMeta: metav1.TypeMeta{APIVersion: kubeletv1beta1.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"},
 		Authentication: kubeletv1beta1.KubeletAuthentication{
@@ -87,6 +93,7 @@ func (n Node) kubeletConfig(cluster Cluster, reserved reservation) kubeletv1beta
 		ClusterDNS:               []string{cluster.DNSService().String()},
 		ClusterDomain:            cluster.Domain,
 		ResolverConfig:           new(n.resolvConf()),
+		FeatureGates:             n.kubeletGates(catalog.Version(e.self.Version())),
 		FailSwapOn:               new(false),
 		SystemReserved:           reserved.config(),
 		PodPidsLimit:             new(podProcesses(n.machine().Size())),
@@ -99,6 +106,15 @@ func (n Node) kubeletConfig(cluster Cluster, reserved reservation) kubeletv1beta
 			"nodefs.inodesFree": "5%", "imagefs.inodesFree": "5%",
 		},
 	}
+}
+
+// kubeletGates lets kubelet do without /dev/kmsg and the kernel's settings in a user namespace.
+func (n Node) kubeletGates(version catalog.Version) map[string]bool {
+	const onByDefault = "1.37"
+	if !n.machine().InUserNamespace() || version.Ahead(onByDefault) >= 0 {
+		return nil
+	}
+	return map[string]bool{"KubeletInUserNamespace": true}
 }
 
 // awaitReady waits for kubelet to report its Node ready.

@@ -16,6 +16,7 @@ import (
 	"leadline/lib/kube/drain"
 	"leadline/lib/kube/localstorage"
 	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/host"
 	"leadline/lib/node/containerd"
 	"leadline/lib/release/registry"
 )
@@ -73,7 +74,8 @@ func (n Node) Clean(ctx context.Context) error {
 			firewall.RemoveKubernetes(ctx),
 			firewall.PruneSets(func(string) bool { return false }))
 	}
-	return errors.Join(err, PodNetwork().Remove(n.Paths), n.removePlugins(), registry.Remove(n.Paths))
+	return errors.Join(err, PodNetwork().Remove(n.Paths), n.removePlugins(), registry.Remove(n.Paths),
+		n.removeNetworkdFiles(), (&host.Container{Machine: n.machine()}).Restore())
 }
 
 // empty deletes what is in folders, but only once nothing is mounted there: a

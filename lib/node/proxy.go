@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"os"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	proxyv1alpha1 "k8s.io/kube-proxy/config/v1alpha1"
@@ -26,6 +27,9 @@ func (n Node) runProxy(ctx context.Context, e enrolled) error {
 	if !n.machine().CanSetConntrack() {
 		config.Conntrack.MaxPerCore = new(int32(0))
 	}
+	if n.machine().InUserNamespace() {
+		config.Conntrack.TCPEstablishedTimeout, config.Conntrack.TCPCloseWaitTimeout = new(metav1.Duration), new(metav1.Duration)
+	}
 	file, override, err := supervisor.Overlay(n.Paths.Config("kube-proxy.json"), config, "proxy-extra-config", e.self.Settings.proxyConfig)
 	if err != nil {
 		return err
@@ -36,5 +40,6 @@ func (n Node) runProxy(ctx context.Context, e enrolled) error {
 	service.Inputs = []string{n.tls().Cert}
 	service.Overrides = []supervisor.Override{override, {Option: "proxy-extra-args", Args: e.self.Settings.proxyArgs}}
 	service.Health = supervisor.Health{URL: "http://127.0.0.1:10256/livez"}
+	service.DryRun = supervisor.DryRun{Args: []string{"--write-config-to=" + os.DevNull}, Extra: e.self.Settings.proxyConfig}
 	return n.Services.Ensure(ctx, service)
 }

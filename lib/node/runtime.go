@@ -3,11 +3,14 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
 	"leadline/lib/base/flags"
 	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
@@ -17,8 +20,18 @@ import (
 	"leadline/lib/release/payload"
 )
 
-// containerdConfig takes the sandbox image and two switches. None is a user's text.
+// CodeNoOverlay is a node whose disk makes containerd copy every image.
+const CodeNoOverlay reason.Code = "overlayfs-missing"
+
+// containerdConfig takes the snapshotter, the sandbox image and three switches. None is a user's text.
 const containerdConfig = `version = 3
+
+[plugins.'io.containerd.cri.v1.images']
+snapshotter = %[1]q
+
+[[plugins.'io.containerd.transfer.v1.local'.unpack_config]]
+platform = 'linux/` + runtime.GOARCH + `'
+snapshotter = %[1]q
 
 [plugins.'io.containerd.cri.v1.images'.pinned_images]
 sandbox = %q
@@ -28,6 +41,7 @@ config_path = '/etc/containerd/certs.d'
 
 [plugins.'io.containerd.cri.v1.runtime']
 restrict_oom_score_adj = %t
+disable_apparmor = %t
 
 # Two programs fewer to run for each pod.
 [plugins.'io.containerd.cri.v1.runtime'.cni]
@@ -43,10 +57,10 @@ SystemdCgroup = %t
 // runRuntime runs containerd, and has the agent load the payload's
 // images. It needs only the cluster's ranges, so it runs while the API is still on its way.
 func (n Node) runRuntime(ctx context.Context, payloads unit.Payloads, cluster Cluster) error {
-	if err := n.InstallTool(n.Paths.Program("ctr"), map[string]string{"CONTAINERD_NAMESPACE": containerd.Namespace}); err != nil {
+	active := payloads.Active
+	if err := n.installClients(active); err != nil {
 		return err
 	}
-	active := payloads.Active
 	running := n.Services.Ensure(ctx, n.containerd(active, cluster))
 	if !flags.Serves(running) {
 		return running
@@ -57,7 +71,27 @@ func (n Node) runRuntime(ctx context.Context, payloads unit.Payloads, cluster Cl
 			plan.Images = append(plan.Images, agentapi.Image{Ref: image.Ref, File: filepath.Join(active.Dir, image.Path), SHA256: active.Sum(image.Path)})
 		}
 	})
+	if err == nil && running == nil && (containerd.Client{Paths: n.Paths}).Copies() {
+		note := reason.Note(CodeNoOverlay, "no overlayfs, so pods start slowly").
+			WithDetail("The file system of %s cannot hold its layers, so each image and container is a whole copy. Use ext4, XFS or ZFS 2.2 for a new node.", containerd.Root)
+		note.Standing = true
+		return note
+	}
 	return cmp.Or(err, running)
+}
+
+// installClients puts ctr on root's PATH, and crictl if the payload has it.
+func (n Node) installClients(active *payload.Payload) error {
+	err := n.InstallTool(n.Paths.Program("ctr"), map[string]string{
+		"CONTAINERD_NAMESPACE": containerd.Namespace, "CONTAINERD_SNAPSHOTTER": containerd.Client{Paths: n.Paths}.Snapshotter(),
+	})
+	if err != nil || active.Sum("bin/crictl") == "" {
+		return err
+	}
+	config := n.Paths.Config("crictl.yaml")
+	return errors.Join(
+		disk.Write(config, []byte("runtime-endpoint: unix://"+containerd.Socket+"\ntimeout: 10\n"), disk.Public),
+		n.InstallTool(n.Paths.Program("crictl"), map[string]string{"CRI_CONFIG_FILE": config}))
 }
 
 // awaitImages reports on their import.
@@ -74,12 +108,13 @@ func (n Node) awaitImages(ctx context.Context) error {
 
 func (n Node) containerd(active *payload.Payload, cluster Cluster) supervisor.Service {
 	pause, _ := active.Image("pause")
-	config := n.Paths.Config("containerd.toml")
+	config, m := n.Paths.Config("containerd.toml"), n.machine()
 	service := n.Service(active, Containerd)
 	service.Args = options.Args{{Name: "config", Value: config}}
 	service.Files = []supervisor.File{{
-		Path:    config,
-		Content: fmt.Sprintf(containerdConfig, pause.Ref, !n.machine().CanSetOOMScore(), n.machine().CgroupDriver() == "systemd"),
+		Path: config,
+		Content: fmt.Sprintf(containerdConfig, containerd.Client{Paths: n.Paths}.Snapshotter(), pause.Ref,
+			!m.CanSetOOMScore(), m.InUserNamespace(), m.CgroupDriver() == "systemd"),
 	}}
 	service.Health = supervisor.Health{Socket: n.Paths.Host(containerd.Socket)}
 	service.Env = map[string]string{"PATH": filepath.Dir(service.Program) + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}

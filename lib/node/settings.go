@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"maps"
+	"strconv"
 
 	proxyv1alpha1 "k8s.io/kube-proxy/config/v1alpha1"
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
@@ -33,11 +34,14 @@ type Settings struct {
 	kubeletConfig options.Document
 	proxyArgs     options.Args
 	proxyConfig   options.Document
+	// onCgroupV1 is set if kubelet is told to run on cgroup v1.
+	onCgroupV1 bool
 }
 
 // Parse implements unit.Options.
 func (o Options) Parse() (Settings, error) {
 	var p unit.Parser
+	var kubelet kubeletv1beta1.KubeletConfiguration
 	s := Settings{
 		labels:  unit.Option(&p, "labels", o.Labels, parseLabels),
 		taints:  unit.Option(&p, "register-with-taints", o.Taints, options.Taints),
@@ -46,14 +50,27 @@ func (o Options) Parse() (Settings, error) {
 			"config", "config-dir", "kubeconfig", "bootstrap-kubeconfig", "hostname-override", "node-ip", "address", "port", "healthz-*",
 			"client-ca-file", "tls-cert-file", "tls-private-key-file", "rotate-*", "anonymous-auth", "authorization-mode",
 			"container-runtime-endpoint", "cgroup-driver", "root-dir", "register-node", "register-with-taints", "node-labels"),
-		kubeletConfig: p.Document("kubelet-extra-config", o.KubeletConfig, &kubeletv1beta1.KubeletConfiguration{},
+		kubeletConfig: p.Document("kubelet-extra-config", o.KubeletConfig, &kubelet,
 			"address", "port", "healthzPort", "healthzBindAddress", "authentication", "authorization.mode", "tlsCertFile", "tlsPrivateKeyFile",
 			"rotateCertificates", "serverTLSBootstrap", "containerRuntimeEndpoint", "cgroupDriver", "registerNode", "registerWithTaints"),
 		proxyArgs: p.Args("proxy-extra-args", o.ProxyArgs, "config", "kubeconfig", "master", "hostname-override", "cluster-cidr", "cleanup", "write-config-to", "healthz-*"),
 		proxyConfig: p.Document("proxy-extra-config", o.ProxyConfig, &proxyv1alpha1.KubeProxyConfiguration{},
 			"clientConnection.kubeconfig", "hostnameOverride", "clusterCIDR", "healthzBindAddress"),
 	}
+	s.onCgroupV1 = allowsCgroupV1(kubelet, s.kubeletArgs)
 	return s, p.Err()
+}
+
+// allowsCgroupV1 lets a flag override the file, as kubelet does.
+func allowsCgroupV1(config kubeletv1beta1.KubeletConfiguration, args options.Args) bool {
+	allows := config.FailCgroupV1 != nil && !*config.FailCgroupV1
+	for _, arg := range args {
+		if arg.Name == "fail-cgroupv1" {
+			fails, err := strconv.ParseBool(arg.Value)
+			allows = err == nil && !fails
+		}
+	}
+	return allows
 }
 
 // Taints returns those that the options give the Node.

@@ -48,7 +48,6 @@ func TestBadOptionIsNamedWithItsBadPart(t *testing.T) {
 		{Options{KubeletArgs: "healthz-port=0"}, "kubelet-extra-args", "--healthz-port"},
 		{Options{KubeletArgs: "--version"}, "kubelet-extra-args", "--version"},
 		{Options{KubeletConfig: "authentication: {anonymous: {enabled: true}}"}, "kubelet-extra-config", "authentication"},
-		{Options{KubeletConfig: "maxPod: 50"}, "kubelet-extra-config", "maxPod"},
 		{Options{KubeletConfig: "maxPods: many"}, "kubelet-extra-config", "maxPods"},
 		{Options{KubeletConfig: "maxPods: 1\n\tpodsPerCore: 2"}, "kubelet-extra-config", "line 2"},
 		{Options{ProxyArgs: "cleanup"}, "proxy-extra-args", "--cleanup"},
@@ -58,6 +57,20 @@ func TestBadOptionIsNamedWithItsBadPart(t *testing.T) {
 		cause := reason.Of(err)
 		if cause == nil || cause.Level != reason.LevelBlocked || !strings.HasPrefix(cause.Line(), "option "+c.option+": ") || !strings.Contains(cause.Line(), c.part) {
 			t.Errorf("got %v, want option %s blocked for %q", err, c.option, c.part)
+		}
+	}
+}
+
+func TestEitherOptionAllowsCgroupV1(t *testing.T) {
+	for given, want := range map[Options]bool{
+		{}:                                    false,
+		{KubeletConfig: "failCgroupV1: true"}: false,
+		{KubeletConfig: "failCgroupV1: false\nfieldOfANewerRelease: 1"}:      true,
+		{KubeletArgs: "--fail-cgroupv1 False"}:                               true,
+		{KubeletArgs: "fail-cgroupv1", KubeletConfig: "failCgroupV1: false"}: false,
+	} {
+		if got, err := given.Parse(); err != nil || got.onCgroupV1 != want {
+			t.Errorf("%+v: got %t (%v), want %t", given, got.onCgroupV1, err, want)
 		}
 	}
 }

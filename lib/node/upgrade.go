@@ -98,3 +98,12 @@ func (n Node) get(ctx context.Context) (*kube.Client, *corev1.Node, error) {
 	}
 	return client, node, nil
 }
+
+// Suits is upgrade.Upgrader's. The agent's plan has what the options last said.
+func (n Node) Suits(ctx context.Context, version catalog.Version) error {
+	plan, err := n.Plan(ctx)
+	if err != nil || plan.Host.OnCgroupV1 {
+		return nil //nolint:nilerr // kubelet's dry run would object too, if less plainly.
+	}
+	return n.machine().CheckCgroups(string(version))
+}

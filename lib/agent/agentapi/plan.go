@@ -95,6 +95,8 @@ type HostPlan struct {
 	Rivals []string `json:"rivals,omitempty"`
 	// Kubernetes is the release that the kernel must suit; empty if this is no node.
 	Kubernetes string `json:"kubernetes,omitempty"`
+	// OnCgroupV1 is set if its kubelet is told to run on cgroup v1.
+	OnCgroupV1 bool `json:"on-cgroup-v1,omitempty"`
 	// Ranges must not overlap the machine's networks.
 	Ranges    []Range           `json:"ranges,omitempty"`
 	VXLANPort uint16            `json:"vxlan-port,omitempty"`

@@ -79,6 +79,9 @@ func (d Document) Refuse(ownedPaths ...string) error {
 	return nil
 }
 
+// Sets reports whether d gives a value to the dotted path.
+func (d Document) Sets(path string) bool { return d.Refuse(path) != nil }
+
 // touches ignores letter case, because some programs' decoders do.
 func touches(tree map[string]any, path []string) bool {
 	for key, value := range tree {
@@ -96,17 +99,28 @@ func touches(tree map[string]any, path []string) bool {
 // Check decodes d into the struct that into points at, and names a field that
 // is unknown or has the wrong type. Letter case counts, as it does in Kubernetes.
 func (d Document) Check(into any) error {
-	if len(d) == 0 {
-		return nil
-	}
-	unknown, err := strictjson.UnmarshalStrict(d, into)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("field %q must be %s (found: %s)", wrong.Field, describeType(wrong.Type), wrong.Value)
-	}
+	unknown, err := d.decode(into)
 	if err == nil && len(unknown) > 0 {
 		return unknown[0]
 	}
 	return err
+}
+
+// CheckTypes is Check for a struct that may lack fields of a newer release.
+func (d Document) CheckTypes(into any) error {
+	_, err := d.decode(into)
+	return err
+}
+
+func (d Document) decode(into any) (unknown []error, err error) {
+	if len(d) == 0 {
+		return nil, nil
+	}
+	unknown, err = strictjson.UnmarshalStrict(d, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return nil, fmt.Errorf("field %q must be %s (found: %s)", wrong.Field, describeType(wrong.Type), wrong.Value)
+	}
+	return unknown, err
 }
 
 func describeType(t reflect.Type) string {

@@ -2,6 +2,7 @@ package reason
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"unicode"
@@ -43,10 +44,13 @@ func (r *Reason) parts() (summary, fix string) {
 	return summary, beforeFix + fix
 }
 
-// Join returns the status message of an active unit: its summary, then its notes. To make room the notes'
-// summaries are cut, then whole notes are only counted, those with no fix first, and last the unit's summary is cut.
+// Join returns the status message of an active unit: its summary, then its notes. To make room standing notes are left out,
+// the others' summaries are cut, then whole notes are only counted, those with no fix first, and last the unit's summary is cut.
 func Join(summary string, notes []*Reason) string {
 	summary = oneLine(summary)
+	if whole, _ := fitNotes(notes, math.MaxInt); len(summary+whole) > MaxLine {
+		notes = slices.DeleteFunc(slices.Clone(notes), func(note *Reason) bool { return note.Standing })
+	}
 	if text, fits := fitNotes(notes, MaxLine-len(summary)); fits {
 		return summary + text
 	}

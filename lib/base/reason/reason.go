@@ -40,6 +40,8 @@ type Reason struct {
 	Detail string `json:"detail,omitempty"`
 	// Quiet keeps a note out of the status. It shows only among the flags.
 	Quiet bool `json:"quiet,omitempty"`
+	// Standing marks a note that lasts for months, and so leaves the status while others need its room.
+	Standing bool `json:"standing,omitempty"`
 }
 
 // Blocked returns a reason that a person must act on.

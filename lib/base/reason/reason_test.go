@@ -129,3 +129,13 @@ func TestCopiesLeaveTheOriginal(t *testing.T) {
 		t.Errorf("got %+v", *changed)
 	}
 }
+
+func TestAStandingNoteCutsNoOther(t *testing.T) {
+	standing := reason.Note("old", "the release is past its end of life")
+	standing.Standing = true
+	for news, want := range map[string]string{"short": "; the release is past its end of life", strings.Repeat("long ", 18) + "end": ""} {
+		if got := reason.Join("ready", []*reason.Reason{reason.Note("news", "%s", news), standing}); got != "ready; "+news+want {
+			t.Errorf("got %q", got)
+		}
+	}
+}

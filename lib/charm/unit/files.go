@@ -137,7 +137,8 @@ func (u *Unit) payloadFiles() []string {
 	}
 	paths := []string{u.Store().Link(), filepath.Join(active.Dir, payload.ManifestName)}
 	for _, file := range active.Files {
-		if !strings.HasPrefix(file.Path, payload.LicensesDir+"/") {
+		// A node that uses the payload's iptables calls those files its own.
+		if folder, _, _ := strings.Cut(file.Path, "/"); folder != payload.LicensesDir && folder != payload.IptablesDir {
 			paths = append(paths, filepath.Join(active.Dir, file.Path))
 		}
 	}

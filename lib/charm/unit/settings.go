@@ -66,7 +66,7 @@ func parse[O Options[S], S any](u *Unit, raw O) (settings S, err error) {
 
 func parseIgnored(text string) ([]reason.Code, error) {
 	checks := append(slices.Concat(diagnose.Codes(), diagnose.OutcomeCodes()), host.CodeDiskFull, host.CodeKernelModule, host.CodeIptablesMissing, host.CodeCgroupV1,
-		host.CodeRangeOverlap, host.CodeVXLANPortTaken, host.CodePortTaken, host.CodeForeignProgram, host.CodeSysctl, repair.CodeRecurring)
+		host.CodeConfined, host.CodeRangeOverlap, host.CodeVXLANPortTaken, host.CodePortTaken, host.CodeForeignProgram, host.CodeSysctl, repair.CodeRecurring)
 	words, err := options.List(strings.ToLower(text))
 	var codes []reason.Code
 	for _, word := range words {
@@ -112,13 +112,13 @@ func (p *Parser) Args(name, text string, owned ...string) options.Args {
 	return args
 }
 
-// Document parses YAML that is merged over a configuration file. It must decode
-// into schema, unless that is nil, and may not set the paths that the charm owns.
+// Document parses YAML that is merged over a configuration file. It is decoded into schema,
+// unless that is nil, and may not set the paths that the charm owns.
 func (p *Parser) Document(name, text string, schema any, owned ...string) options.Document {
 	document := Option(p, name, text, options.YAML)
 	p.Check(name, document.Refuse(owned...))
 	if schema != nil {
-		p.Check(name, document.Check(schema))
+		p.Check(name, document.CheckTypes(schema))
 	}
 	return document
 }

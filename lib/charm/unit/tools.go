@@ -21,7 +21,7 @@ const (
 // InstallTool puts a program on root's PATH, with defaults for its environment.
 // A file of that name that is not Leadline's is left alone.
 func (u *Unit) InstallTool(program string, defaults map[string]string) error {
-	path := u.Paths.Host(toolFolder, filepath.Base(program))
+	path := u.ToolPath(filepath.Base(program))
 	script := []byte(toolHeader)
 	for _, name := range slices.Sorted(maps.Keys(defaults)) {
 		script = fmt.Appendf(script, "export %[1]s=\"${%[1]s:-%[2]s}\"\n", name, defaults[name])
@@ -32,6 +32,17 @@ func (u *Unit) InstallTool(program string, defaults map[string]string) error {
 	}
 	u.Own(path)
 	return disk.Write(path, script, disk.Executable)
+}
+
+// ToolPath returns where InstallTool puts a program of this name.
+func (u *Unit) ToolPath(name string) string { return u.Paths.Host(toolFolder, name) }
+
+// RemoveTool undoes InstallTool.
+func (u *Unit) RemoveTool(name string) error {
+	if readTool(u.ToolPath(name)) == nil {
+		return nil
+	}
+	return disk.Remove(u.ToolPath(name))
 }
 
 // readSmall reads a regular file that is short enough to be a script of ours.

@@ -36,6 +36,8 @@ type Releases struct {
 	Roll RollID `json:"roll,omitempty"`
 	// Failure is why it could not go to Next.
 	Failure string `json:"failure,omitempty"`
+	// Obstacle is why Next would not start there.
+	Obstacle string `json:"obstacle,omitempty"`
 }
 
 // UnitState is a unit with its Releases.
@@ -105,6 +107,9 @@ func (f Fleet) Admits(m UnitState, to catalog.Version) error {
 		if err := to.CanFollow(m.Running); err != nil {
 			return err
 		}
+	}
+	if m.Obstacle != "" && m.Next == to {
+		return errors.New(m.Obstacle)
 	}
 	for _, other := range f.besides(m) {
 		switch ahead := to.Ahead(other.Running); {

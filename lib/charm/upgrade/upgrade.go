@@ -39,6 +39,8 @@ type Upgrader struct {
 	Program string
 	// Confirm returns nil once the cluster, too, sees this unit run a version.
 	Confirm func(context.Context, catalog.Version) error
+	// Suits returns why the machine cannot run a version.
+	Suits func(context.Context, catalog.Version) error
 
 	// Node is a worker's.
 	Node Drainer
@@ -69,6 +71,8 @@ type memory struct {
 	// Candidate is the ID of the payload that is ready.
 	Candidate string  `json:"candidate,omitempty"`
 	Attempt   attempt `json:"attempt,omitzero"`
+	// Passed names the candidate and the settings of the last dry run that found nothing.
+	Passed string `json:"passed,omitempty"`
 }
 
 func (u *Upgrader) memoryFile() string { return u.Paths.State("upgrade.json") }
@@ -111,6 +115,9 @@ func (u *Upgrader) review(ctx context.Context, payloads unit.Payloads, failure *
 	}
 	progress := u.judge(ctx, &m.Attempt, payloads, failure)
 	u.assess(&m, payloads, failure == nil)
+	if payloads.Candidate != nil && !m.Releases.Busy {
+		m.Releases.Obstacle = u.dryRun(ctx, &m, payloads.Candidate)
+	}
 	if err := u.remember(m); err != nil {
 		return err
 	}

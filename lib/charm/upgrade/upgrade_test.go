@@ -10,6 +10,7 @@ import (
 	"leadline/lib/charm/upgrade"
 	"leadline/lib/juju"
 	"leadline/lib/juju/jujutest"
+	"leadline/lib/machine/supervisor"
 	"leadline/lib/release/catalog"
 )
 
@@ -44,6 +45,36 @@ func TestRollGoesMastersFirstAndWorkersInBatches(t *testing.T) {
 		}
 	}
 	w.refused("master/1", "pre-upgrade-check", nil, "no other payload is on offer")
+}
+
+func TestNothingMovesWhileTheNextReleaseRejectsASetting(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1, 2)
+	objection, runs := "unknown flag: --old", 0
+	w.Unit("worker/1").Daemon.Objects = func(p supervisor.Process) string {
+		if script, _ := os.ReadFile(p.Command[0]); !strings.Contains(string(script), newRelease) {
+			t.Errorf("the dry run is of %s:\n%s", p.Command[0], script)
+		}
+		runs++
+		return objection
+	}
+	w.offer(newRelease, w.masters, w.workers)
+	const obstacle = "worker/1: in 1.34.3, kubelet rejects its settings: unknown flag: --old"
+	w.refused("master/0", "pre-upgrade-check", nil, obstacle)
+	w.refused("master/0", "upgrade-cluster", jujutest.Values{"force": true}, obstacle)
+	w.pass(time.Minute)
+	w.wantStarts()
+
+	objection, runs = "", 0
+	for range 3 {
+		w.Unit("worker/1").Fire("update-status")
+	}
+	if w.pass(0); runs != 1 {
+		t.Errorf("a dry run that passes ran %d times", runs)
+	}
+	w.act("master/0", "upgrade-cluster", nil)
+	w.pass(2 * time.Minute)
+	w.wantAll(newRelease, "serving")
 }
 
 func TestVersionRules(t *testing.T) {

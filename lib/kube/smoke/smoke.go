@@ -21,7 +21,7 @@ type Limits struct {
 
 // DefaultLimits suit a cluster that has just been deployed.
 func DefaultLimits() Limits {
-	return Limits{Start: time.Minute, Cloud: 5 * time.Minute, Step: 20 * time.Second}
+	return Limits{Start: 3 * time.Minute, Cloud: 5 * time.Minute, Step: 20 * time.Second}
 }
 
 // After extends the limits for an API server that was restarted so long ago. DNS,
@@ -109,23 +109,26 @@ type step struct {
 // Run runs every step that can run, and removes what it made, even once ctx has ended.
 func (t Test) Run(ctx context.Context) Report {
 	s := &site{Test: t}
+	report := Report{Steps: t.runAll(ctx, step{"pods-start", t.Limits.Start, s.start})}
+	// A machine that is slow to start pods is slow at the rest too.
 	limit := t.Limits.Step
+	if report.Err() == nil {
+		limit += report.Steps[0].Took
+	}
 	// A stage needs those before it, and its own steps run side by side.
 	stages := [][]step{
-		{{"pods-start", t.Limits.Start, s.start}},
 		{{"exec", limit, s.exec}, {"logs", limit, s.logs}},
 		{{"pod-to-pod", limit, s.podToPod}, {"service", limit, s.clusterIP}, {"dns", limit, s.dns}, {"node-port", limit, s.nodePort}},
 	}
 	if t.Features.Volumes {
-		stages[2] = append(stages[2], step{"volume", t.Limits.Start, s.volume})
+		stages[1] = append(stages[1], step{"volume", t.Limits.Start + limit, s.volume})
 	}
 	if t.Features.LoadBalancers {
-		stages[2] = append(stages[2], step{"load-balancer", t.Limits.Cloud, s.loadBalancer})
+		stages[1] = append(stages[1], step{"load-balancer", t.Limits.Cloud, s.loadBalancer})
 	}
 	if t.Features.Policy {
 		stages = append(stages, []step{{"policy-deny", limit, s.policyDeny}}, []step{{"policy-allow", limit, s.policyAllow}})
 	}
-	var report Report
 	for _, stage := range stages {
 		if report.Err() == nil {
 			report.Steps = append(report.Steps, t.runAll(ctx, stage...)...)

@@ -51,6 +51,9 @@ func (b backend) save(ctx context.Context) ([]savedTable, error) {
 	return parseSave(text)
 }
 
+// UsesLegacy reports whether the legacy back end has any table.
+func UsesLegacy() bool { return len(legacyTables()) > 0 }
+
 // legacyTables asks the kernel, since running the legacy program would create them.
 func legacyTables() []string {
 	names, _ := os.ReadFile("/proc/thread-self/net/ip_tables_names") // Absent until the module is loaded.

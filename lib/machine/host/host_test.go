@@ -1,6 +1,7 @@
 package host
 
 import (
+	"errors"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -99,8 +100,25 @@ func TestCheckKernel(t *testing.T) {
 		"cgroup v1 refused":  {[]files{iptables, bridge, vxlan, v1}, "v1.35.0", "cgroup v1"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			wantBlocked(t, machineWith(t, append(c.files, kernel)...).CheckKernel(t.Context(), c.version), c.want)
+			m := machineWith(t, append(c.files, kernel)...)
+			wantBlocked(t, errors.Join(m.CheckKernel(t.Context()), m.CheckCgroups(c.version)), c.want)
 		})
+	}
+}
+
+func TestOurIptablesIsNotTheMachines(t *testing.T) {
+	lent := files{"usr/local/bin/iptables": ""}
+	for want, m := range map[bool]Machine{false: machineWith(t, lent), true: machineWith(t, lent, files{"usr/sbin/iptables": ""})} {
+		if got := m.HasIptables(m.path("usr/local/bin/iptables")); got != want {
+			t.Errorf("got %t, want %t", got, want)
+		}
+	}
+}
+
+func TestOnlyAContainerIsTriedForNesting(t *testing.T) {
+	denied := files{"usr/bin/unshare": "#!/bin/sh\necho 'mount /proc failed' >&2; exit 1"}
+	for want, m := range map[string]Machine{"": machineWith(t, denied), "security.nesting=true": machineWith(t, denied, files{"run/systemd/container": "lxc"})} {
+		wantBlocked(t, (&Container{Machine: m}).Ensure(t.Context()), want)
 	}
 }
 

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -22,23 +23,34 @@ const (
 )
 
 const (
-	modprobeTimeout = 15 * time.Second
+	programTimeout = 15 * time.Second
 	// firstMinorWithoutCgroupV1 is the Kubernetes 1.x whose kubelet stops on cgroup v1.
 	firstMinorWithoutCgroupV1 = 35
 )
 
 // CheckKernel loads the modules that a node needs, and names what is missing.
 // What cannot be known, as inside a container, passes.
-func (m Machine) CheckKernel(ctx context.Context, kubernetesVersion string) error {
+func (m Machine) CheckKernel(ctx context.Context) error {
 	if err := m.checkModules(ctx); err != nil {
 		return err
 	}
 	if m.program("iptables") == "" {
 		return reason.Blocked(CodeIptablesMissing, "iptables is not installed").WithFix("run apt install iptables")
 	}
+	return nil
+}
+
+// HasIptables reports whether the machine has iptables, other than the one at the path ours.
+func (m Machine) HasIptables(ours string) bool {
+	return slices.ContainsFunc(m.programs("iptables"), func(path string) bool { return path != ours })
+}
+
+// CheckCgroups says when a release's kubelet would refuse the machine's cgroups.
+func (m Machine) CheckCgroups(kubernetesVersion string) error {
 	if m.has("sys/fs/cgroup/memory") && !m.unifiedCgroups() && refusesCgroupV1(kubernetesVersion) {
 		return reason.Blocked(CodeCgroupV1, "Kubernetes %s refuses this machine's cgroup v1", kubernetesVersion).
-			WithFix("boot with systemd.unified_cgroup_hierarchy=1")
+			WithFix("boot with systemd.unified_cgroup_hierarchy=1").
+			WithDetail("A container has its host's cgroups. To run on cgroup v1 all the same, set kubelet-extra-config to {failCgroupV1: false}.")
 	}
 	return nil
 }
@@ -97,7 +109,7 @@ func (m Machine) mayHave(module string) bool {
 }
 
 func loadModule(ctx context.Context, modprobe, module string) error {
-	ctx, cancel := context.WithTimeout(ctx, modprobeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, programTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, modprobe, module)
 	cmd.WaitDelay = time.Second
@@ -108,11 +120,14 @@ func loadModule(ctx context.Context, modprobe, module string) error {
 }
 
 // program returns the path of a system program, or "".
-func (m Machine) program(name string) string {
+func (m Machine) program(name string) string { return cmp.Or(m.programs(name)...) }
+
+// programs returns every path of a system program, in the order of root's PATH.
+func (m Machine) programs(name string) (paths []string) {
 	for _, dir := range []string{"usr/local/sbin", "usr/local/bin", "usr/sbin", "usr/bin", "sbin", "bin"} {
 		if info, err := os.Stat(m.path(dir, name)); err == nil && info.Mode()&0o111 != 0 {
-			return m.path(dir, name)
+			paths = append(paths, m.path(dir, name))
 		}
 	}
-	return ""
+	return paths
 }

@@ -6,9 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"leadline/lib/base/disk"
 )
 
 // MountPoints returns the real path of each mount, in the order of mounting.
@@ -65,4 +68,28 @@ func unmountOrder(points, dirs []string) (inside []string) {
 		}
 	}
 	return inside
+}
+
+// RefusesOverlay reports whether the file system of a folder cannot hold overlayfs's layers, as ZFS before 2.2 cannot.
+func RefusesOverlay(folder string) bool {
+	if os.MkdirAll(folder, 0o711) != nil {
+		return false
+	}
+	scratch, err := os.MkdirTemp(folder, "overlay-trial-")
+	if err != nil {
+		return false
+	}
+	defer os.RemoveAll(scratch)
+	var layers []string
+	for _, name := range []string{"lowerdir", "upperdir", "workdir"} {
+		if os.Mkdir(filepath.Join(scratch, name), disk.Executable) != nil {
+			return false
+		}
+		layers = append(layers, name+"="+filepath.Join(scratch, name))
+	}
+	top := filepath.Join(scratch, "lowerdir")
+	if err = unix.Mount("overlay", top, "overlay", 0, strings.Join(layers, ",")); err == nil {
+		_ = unix.Unmount(top, unix.MNT_DETACH) // It was only just mounted.
+	}
+	return errors.Is(err, unix.EINVAL)
 }

@@ -21,11 +21,16 @@ func (m Machine) unifiedCgroups() bool {
 	return m.has("sys/fs/cgroup/cgroup.controllers")
 }
 
+// InUserNamespace reports whether root here is not the kernel's root, as in LXD's usual containers.
+func (m Machine) InUserNamespace() bool {
+	users := strings.Fields(m.read("proc/self/uid_map"))
+	return len(users) > 0 && !slices.Equal(users, []string{"0", "0", "4294967295"})
+}
+
 // CanSetOOMScore reports whether a process may lower its OOM score. That takes
 // CAP_SYS_RESOURCE outside any user namespace.
 func (m Machine) CanSetOOMScore() bool {
-	users := strings.Fields(m.read("proc/self/uid_map"))
-	if len(users) > 0 && !slices.Equal(users, []string{"0", "0", "4294967295"}) {
+	if m.InUserNamespace() {
 		return false
 	}
 	proc, err := m.proc()

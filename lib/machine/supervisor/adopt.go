@@ -26,7 +26,10 @@ func (s *Supervisor) load(ctx context.Context, service Service) (*job, error) {
 			err = stored.Save(file, r)
 		}
 	}
-	r.Health, r.NoTurns = cmp.Or(r.Health, service.Health), service.Permit == nil
+	r.Health, r.NoTurns, r.DryRun = cmp.Or(r.Health, service.Health), service.Permit == nil, service.DryRun
+	if r.StartedAs != service.Release {
+		r.Rejected, r.Complaint, r.Blamed = nil, "", false // Another release may take what this one did not.
+	}
 	return &job{Service: service, record: r}, err
 }
 

@@ -2,10 +2,7 @@ package supervisor
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -246,17 +243,3 @@ func (p Pebble) State(ctx context.Context, name string) (State, error) {
 
 // Check implements Daemon.
 func (Pebble) Check(ctx context.Context, health Health) error { return health.Check(ctx) }
-
-// Objection implements Daemon. Every program here parses all of its arguments
-// before it acts on --version.
-func (Pebble) Objection(ctx context.Context, process Process) string {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	trial := exec.CommandContext(ctx, process.Command[0], append(process.Command[1:], "--version")...)
-	trial.Env = []string{"PATH=" + os.Getenv("PATH")}
-	output, err := trial.CombinedOutput()
-	if _, exited := errors.AsType[*exec.ExitError](err); !exited || ctx.Err() != nil {
-		return ""
-	}
-	return lastError(strings.Split(string(output), "\n"))
-}

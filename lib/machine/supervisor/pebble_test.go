@@ -104,14 +104,6 @@ func TestEachProcessKeepsItsOwnLayerFile(t *testing.T) {
 	}
 }
 
-func TestObjectionIsWhatAFailingTrialSays(t *testing.T) {
-	for script, want := range map[string]string{"echo v1.34": "", "echo 'Error: unknown flag' >&2; echo Usage; exit 1": "unknown flag"} {
-		if got := (Pebble{}).Objection(t.Context(), Process{Command: []string{"/bin/sh", "-c", script}}); got != want {
-			t.Errorf("%s: got %q, want %q", script, got, want)
-		}
-	}
-}
-
 func TestHealth(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/healthz", func(http.ResponseWriter, *http.Request) {})

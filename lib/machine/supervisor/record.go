@@ -15,6 +15,7 @@ import (
 type record struct {
 	Sum    string `json:"sum"`
 	Health Health `json:"health"`
+	DryRun DryRun `json:"dry-run,omitzero"`
 	// StartedAs is the Service's Release.
 	StartedAs string `json:"release,omitempty"`
 	// RestartedAt is just after that start, on the kernel's clock. A process that is younger was started by the daemon.

@@ -39,6 +39,7 @@ type Service struct {
 	// Overrides are the operator's settings, which the program may reject.
 	Overrides []Override
 	Health    Health
+	DryRun    DryRun
 	// Permit, if set, is asked before a program is restarted, unless that is down.
 	Permit func(context.Context) error
 }

@@ -49,8 +49,8 @@ type Daemon interface {
 	Started(ctx context.Context, name string) (Process, time.Time, error)
 	// Check runs a health check.
 	Check(ctx context.Context, health Health) error
-	// Objection is what a program says against its arguments, without starting.
-	Objection(ctx context.Context, process Process) string
+	// Objection is what a program says against its arguments, and these files in place of those on disk, without starting.
+	Objection(ctx context.Context, process Process, files []File, how DryRun) string
 	// LastError is the last line of a process's log that reads like an error.
 	LastError(ctx context.Context, name string) string
 	// LastErrorAbout is its last error line since a time that holds any of the words, if any are given.
@@ -146,7 +146,7 @@ func (s *Supervisor) prepare(ctx context.Context, j *job) error {
 		}
 	}
 	if !reflect.DeepEqual(overrides, j.Good) && overrides != nil {
-		if objection := s.Daemon.Objection(ctx, process); objection != "" {
+		if objection := s.Daemon.Objection(ctx, process, files, j.Service.DryRun); objection != "" {
 			j.Rejected, j.Complaint, j.Blamed = overrides, objection, true
 			return s.prepare(ctx, j)
 		}

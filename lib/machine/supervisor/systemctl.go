@@ -25,6 +25,9 @@ func SystemdRun(ctx context.Context, unit string, args ...string) error {
 	return runSystemd(ctx, "systemd-run", append([]string{"--unit=" + unit, "--quiet", "--collect"}, args...)...)
 }
 
+// ReloadNetworks has systemd-networkd read its .network files again. It leaves alone the devices whose file is the same.
+func ReloadNetworks(ctx context.Context) error { return runSystemd(ctx, "networkctl", "reload") }
+
 // flushJournal moves the logs that are in memory to the disk.
 func flushJournal(ctx context.Context) error { return runSystemd(ctx, "journalctl", "--flush") }
 

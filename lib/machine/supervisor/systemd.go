@@ -71,12 +71,20 @@ const ShutdownDelay = 30 * time.Second
 // logindPath sorts early, so that an operator's or kubelet's longer delay wins.
 const logindPath = "/etc/systemd/logind.conf.d/10-leadline.conf"
 
+// Ubuntu's needrestart would restart all of a machine's programs after an unattended
+// upgrade of a library: on every machine within the hour, and out of turn.
+const (
+	needrestartPath   = "/etc/needrestart/conf.d/leadline.conf"
+	needrestartConfig = `$nrconf{override_rc}{qr(^leadline\.service$)} = 0;` + "\n"
+)
+
 // Boot implements Daemon. The first unit on a machine brings Pebble's binary.
 func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 	binary, sweep := p.Paths.Shared("bin", "pebble"), p.Paths.Shared("bin", "sweep")
 	unit := fmt.Appendf(nil, unitFile, binary, sweep)
 	installed := disk.Holds(p.Paths.Host(unitPath), unit, disk.Private) && disk.Holds(sweep, []byte(sweepScript), disk.Executable) &&
-		disk.Holds(p.Paths.Host(logindPath), logindConfig(), disk.Public) && disk.Exists(p.Paths.Host(wantsPath)) && disk.Exists(binary)
+		disk.Holds(p.Paths.Host(logindPath), logindConfig(), disk.Public) &&
+		disk.Holds(p.Paths.Host(needrestartPath), []byte(needrestartConfig), disk.Public) && disk.Exists(p.Paths.Host(wantsPath)) && disk.Exists(binary)
 	if installed && p.answers(ctx) {
 		return nil
 	}
@@ -89,13 +97,18 @@ func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 		os.MkdirAll(p.Paths.Pebble("layers"), disk.Executable),
 		disk.Write(sweep, []byte(sweepScript), disk.Executable),
 		disk.Write(p.Paths.Host(unitPath), unit, disk.Private),
+		disk.Write(p.Paths.Host(needrestartPath), []byte(needrestartConfig), disk.Public),
 		p.dropUnreadable(),
 		p.delayShutdown(ctx),
 		p.persistJournal(ctx))
 	if err != nil {
 		return err
 	}
-	if err := Systemctl(ctx, "enable", "--now", unitName); err != nil {
+	if err := Systemctl(ctx, "enable", unitName); err != nil {
+		return err
+	}
+	// A hook has the network, for which systemd would wait two minutes if any one device is not configured.
+	if err := Systemctl(ctx, "start", "--job-mode=ignore-dependencies", unitName); err != nil {
 		return err
 	}
 	comesUp := func() bool { return loop.NewBudget(5*time.Second).Until(ctx, func() bool { return p.answers(ctx) }) }
@@ -114,7 +127,10 @@ func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 
 // Files returns what Boot puts on the machine for all of its units, but for Pebble's binary.
 func (p Pebble) Files() []string {
-	return []string{p.Paths.Host(unitPath), p.Paths.Host(wantsPath), p.Paths.Host(logindPath), p.Paths.Shared("bin", "sweep"), p.socket()}
+	return []string{
+		p.Paths.Host(unitPath), p.Paths.Host(wantsPath), p.Paths.Host(logindPath), p.Paths.Host(needrestartPath),
+		p.Paths.Shared("bin", "sweep"), p.socket(),
+	}
 }
 
 // dropUnreadable deletes the files with which Pebble would refuse to start. Each
@@ -192,6 +208,7 @@ func (p Pebble) Retire(ctx context.Context) error {
 		Systemctl(ctx, "disable", "--now", unitName),
 		disk.Remove(p.Paths.Host(unitPath)),
 		disk.Remove(p.Paths.Host(logindPath)),
+		disk.Remove(p.Paths.Host(needrestartPath)),
 		Systemctl(ctx, "daemon-reload"),
 		os.RemoveAll(p.Paths.Pebble()),
 		os.RemoveAll(p.Paths.Shared("bin")))

@@ -14,7 +14,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
+	"leadline/lib/machine/host"
 )
 
 // Where containerd keeps things, and the namespace of kubelet's containers in it.
@@ -30,6 +32,8 @@ const (
 	sumLabel = "leadline.local/sum"
 	// pinned keeps kubelet from collecting an image that no registry has.
 	pinned        = "io.cri-containerd.pinned=pinned"
+	overlayfs     = "overlayfs"
+	native        = "native"
 	importsAtOnce = 3
 	callTimeout   = 5 * time.Minute
 )
@@ -37,10 +41,28 @@ const (
 // Client calls one unit's containerd.
 type Client struct{ Paths layout.Paths }
 
+// Copies reports whether containerd must copy each image and container whole, for want of
+// overlayfs. Once it has stored an image either way, it keeps to that.
+func (c Client) Copies() bool {
+	used := func(snapshotter string) bool {
+		return disk.Exists(c.Paths.Host(Root, "io.containerd.snapshotter.v1."+snapshotter, "metadata.db"))
+	}
+	return !used(overlayfs) && (used(native) || host.RefusesOverlay(c.Paths.Host(Root)))
+}
+
+// Snapshotter returns containerd's name for how it stores layers here.
+func (c Client) Snapshotter() string {
+	if c.Copies() {
+		return native
+	}
+	return overlayfs
+}
+
 // Load imports those of the images that containerd lacks, in whole or in part. It returns
 // those that were lacking, and none if containerd would not say.
 func (c Client) Load(ctx context.Context, images []agentapi.Image) (lacking []string, err error) {
-	check := []string{"images", "check", "--quiet"}
+	snapshotter := "--snapshotter=" + c.Snapshotter()
+	check := []string{"images", "check", snapshotter, "--quiet"}
 	for _, image := range images {
 		check = append(check, fmt.Sprintf("name==%q,labels.%q==%q", image.Ref, sumLabel, image.SHA256))
 	}
@@ -56,7 +78,7 @@ func (c Client) Load(ctx context.Context, images []agentapi.Image) (lacking []st
 				lacking = append(lacking, image.Ref)
 			}
 			imports.Go(func() error {
-				_, err := c.run(ctx, "images", "import", "--local", "--label", pinned, "--label", sumLabel+"="+image.SHA256, image.File)
+				_, err := c.run(ctx, "images", "import", snapshotter, "--local", "--label", pinned, "--label", sumLabel+"="+image.SHA256, image.File)
 				return err
 			})
 		}

@@ -27,6 +27,8 @@ const (
 	podGrace = 12 * time.Second
 	// outageGrace outlasts kube-proxy's longest wait before it asks the API again after an outage.
 	outageGrace = time.Minute
+	// proxyStart is how long kube-proxy may take over its first rules on a slow machine.
+	proxyStart = 3 * time.Minute
 	// realPodsPause is the time between tries while real pods pass theirs.
 	realPodsPause = 20 * time.Second
 	// sandboxLife has the plugins themselves tried again now and then.
@@ -35,11 +37,15 @@ const (
 	reattachAfter = 3 * time.Second
 )
 
+const checkFilters = "check what filters forwarded traffic"
+
 // podCheck tries the network from where a pod would stand.
 type podCheck struct {
 	*nodeWatch
 	sandbox    *podnet.Sandbox
 	attachedAt time.Time
+	// servedAt is when a pod last reached the kubernetes Service.
+	servedAt time.Time
 }
 
 func (w *nodeWatch) provePods(ctx context.Context) {
@@ -92,20 +98,29 @@ func (c *podCheck) try(ctx context.Context, failing bool) *reason.Reason {
 		return reason.Blocked(diagnose.CodePodNetwork, "the CNI cannot attach a pod (%s)", workload.Gist(err.Error())).WithFix("check %s", file).WithDetail("%v", err)
 	}
 	if partners := c.mesh.Get().Reached; len(partners) > 0 && !c.reachesAny(ctx, partners) {
-		return c.blame(ctx, partners[0].Gateway(), "a pod cannot reach "+partners[0].Unit+", though this machine can", "check what filters forwarded traffic")
+		return c.blame(ctx, partners[0].Gateway(),
+			reason.Blocked(diagnose.CodePodNetwork, "a pod cannot reach %s, though this machine can", partners[0].Unit).WithFix(checkFilters))
 	}
 	if !c.reachesService(ctx) {
-		return c.blame(ctx, c.plan.APIService, "a pod cannot reach the kubernetes Service "+c.plan.APIService.String(), c.proxyComplaint(ctx))
+		return c.blame(ctx, c.plan.APIService, c.unserved(ctx))
 	}
+	c.servedAt = time.Now()
 	return nil
 }
 
-// proxyComplaint quotes what kube-proxy has said since the failure began.
-func (c *podCheck) proxyComplaint(ctx context.Context) string {
-	if said := (supervisor.Pebble{Paths: c.paths}).LastErrorAbout(ctx, node.Proxy, time.Now().Add(-time.Minute)); said != "" {
-		return "kube-proxy says " + reason.Cut(workload.Gist(said), 45)
+// unserved is the reason for a Service that does not answer, by what kube-proxy has said since the failure began.
+func (c *podCheck) unserved(ctx context.Context) *reason.Reason {
+	pebble := supervisor.Pebble{Paths: c.paths}
+	said := pebble.LastErrorAbout(ctx, node.Proxy, time.Now().Add(-time.Minute))
+	// While it starts, it logs errors that pass.
+	if _, started, _ := pebble.Started(ctx, node.Proxy); started.After(c.servedAt) && time.Since(started) < proxyStart {
+		return reason.Waiting(supervisor.CodeStarting, "kube-proxy is starting, and Services do not answer yet").WithDetail("%s", said)
 	}
-	return "check what filters forwarded traffic"
+	fix := checkFilters
+	if said != "" {
+		fix = "kube-proxy says " + reason.Cut(workload.Gist(said), 45)
+	}
+	return reason.Blocked(diagnose.CodePodNetwork, "a pod cannot reach the kubernetes Service %s", c.plan.APIService).WithFix("%s", fix)
 }
 
 // reachesAny tries two partners, so that one which has just died blames nothing.
@@ -142,9 +157,9 @@ func (c *podCheck) reachesService(ctx context.Context) bool {
 }
 
 // blame names the rule that stops a pod's packets, or else says what was seen.
-func (c *podCheck) blame(ctx context.Context, to netip.Addr, seen, fix string) *reason.Reason {
+func (c *podCheck) blame(ctx context.Context, to netip.Addr, seen *reason.Reason) *reason.Reason {
 	if file := podnet.ForeignFile(c.paths, c.network); file != "" && !c.self().Lease.Subnet.Contains(c.sandbox.Addr) {
-		return podcheck.ForeignCNI(file, "new pods are cut off").WithDetail("%s", seen)
+		return podcheck.ForeignCNI(file, "new pods are cut off").WithDetail("%s", seen.Summary)
 	}
 	if rules, err := firewall.Load(ctx); err == nil {
 		_, bridge := c.network.Devices()
@@ -162,8 +177,8 @@ func (c *podCheck) blame(ctx context.Context, to netip.Addr, seen, fix string) *
 			}
 		}
 		if cause := diagnose.Untranslated(rules); cause != nil {
-			return cause.WithDetail("%s", seen)
+			return cause.WithDetail("%s", seen.Summary)
 		}
 	}
-	return reason.Blocked(diagnose.CodePodNetwork, "%s", seen).WithFix("%s", fix)
+	return seen
 }

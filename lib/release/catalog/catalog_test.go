@@ -193,3 +193,11 @@ func FuzzCatalog(f *testing.F) {
 		}
 	})
 }
+
+func TestEndOfLife(t *testing.T) {
+	for version, want := range map[string]string{"1.32.9": "2026-02", "1.34.3": "2026-10", "1.35.0": "2027-02", "1.36.8": "2027-06", "1.37.3": "2027-10"} {
+		if got := Version(version).EndOfLife().Format("2006-01"); got != want {
+			t.Errorf("%s: got %s, want %s", version, got, want)
+		}
+	}
+}

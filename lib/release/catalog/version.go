@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/mod/semver"
 
@@ -36,6 +37,13 @@ func (v Version) Ahead(other Version) int {
 	major, minor := v.numbers()
 	otherMajor, otherMinor := other.numbers()
 	return (major-otherMajor)*minorsInMajor + minor - otherMinor
+}
+
+// EndOfLife returns when upstream's patches for a series of Kubernetes end: by the
+// 28th of a month, and four months after those of the series before.
+func (v Version) EndOfLife() time.Time {
+	const monthsApart = 4
+	return time.Date(2026, time.October+time.Month(monthsApart*v.Ahead("1.34")), 28, 23, 59, 59, 0, time.UTC)
 }
 
 // CanFollow returns why a program may not go from the running version to v.

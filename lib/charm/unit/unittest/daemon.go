@@ -167,7 +167,7 @@ func (d *Daemon) checks() map[string]supervisor.Health {
 }
 
 // Objection implements supervisor.Daemon.
-func (d *Daemon) Objection(_ context.Context, p supervisor.Process) string {
+func (d *Daemon) Objection(_ context.Context, p supervisor.Process, _ []supervisor.File, _ supervisor.DryRun) string {
 	if d.Objects == nil {
 		return ""
 	}
