@@ -38,6 +38,8 @@ func parse(args []string) (command, error) {
 		machines := flags.Int("machines", 2, "")
 		_, err := operands(flags, args, 0)
 		return func(ctx context.Context, l *lab.Lab) error { return l.Up(ctx, *machines) }, err
+	case "add-machine":
+		return parseAddMachine(flags, args)
 	case "exec":
 		return parseExec(args)
 	case "shell":
@@ -58,7 +60,6 @@ func parse(args []string) (command, error) {
 		"demo-firewall": func(ctx context.Context, l *lab.Lab) error { return l.DemoFirewall(ctx, os.Stdout) },
 		"heal":          func(ctx context.Context, l *lab.Lab) error { return l.Heal(ctx) },
 		"down":          func(ctx context.Context, l *lab.Lab) error { return l.Down(ctx) },
-		"add-machine":   addMachine,
 		"kubeconfig":    printKubeconfig,
 	}[name]
 	if !ok {
@@ -173,12 +174,25 @@ func faultList() string {
 	return faults.String()
 }
 
-func addMachine(ctx context.Context, l *lab.Lab) error {
-	id, err := l.AddMachine(ctx)
-	if err == nil {
-		fmt.Println("created machine", id)
+func parseAddMachine(flags *flag.FlagSet, args []string) (command, error) {
+	kind := lab.Privileged
+	for _, choice := range []lab.Kind{lab.Unprivileged, lab.Virtual} {
+		flags.BoolFunc(string(choice), "", func(value string) error {
+			if kind != lab.Privileged || value != "true" {
+				return errors.New("give either --vm or --userns")
+			}
+			kind = choice
+			return nil
+		})
 	}
-	return err
+	_, err := operands(flags, args, 0)
+	return func(ctx context.Context, l *lab.Lab) error {
+		id, err := l.AddMachine(ctx, kind)
+		if err == nil {
+			fmt.Println("created machine", id)
+		}
+		return err
+	}, err
 }
 
 func printKubeconfig(ctx context.Context, l *lab.Lab) error {

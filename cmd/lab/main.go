@@ -22,7 +22,7 @@ const usage = `Usage: build/lab COMMAND
   demo-firewall                    the same behind a cloud's firewall that lacks a rule, and repair it
   exec CMD...                      run CMD beside the machines, with juju and kubectl set up
   shell MACHINE [CMD]              a root shell, or one shell command, on a machine
-  add-machine                      add one clean machine to the model
+  add-machine [--vm | --userns]    add one clean machine: a virtual one, or a container in a user namespace
   poweroff MACHINE                 pull the plug
   poweron MACHINE [--address IP]   boot it again, at a new address if given
   fault NAME [MACHINE [PEER]]      cause a fault; --list names them

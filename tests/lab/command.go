@@ -47,9 +47,9 @@ func (l *Lab) Shell(ctx context.Context, id ID, command string) (*exec.Cmd, erro
 		return nil, err
 	}
 	if command == "" {
-		return m.command(ctx, "bash", "--login")
+		return l.enter(ctx, m, "bash", "--login")
 	}
-	return m.command(ctx, "bash", "--login", "-c", command)
+	return l.enter(ctx, m, "bash", "--login", "-c", command)
 }
 
 func (l *Lab) jujuData() string { return l.path("home", "juju") }

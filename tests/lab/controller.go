@@ -44,7 +44,7 @@ func (l *Lab) startController(ctx context.Context, s *state, image string) error
 	if err != nil {
 		return err
 	}
-	if _, err := l.create(ctx, s, image, Controller); err != nil {
+	if _, err := l.create(ctx, s, Privileged, Controller); err != nil {
 		return err
 	}
 

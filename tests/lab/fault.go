@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 )
 
 // Target says where a fault is caused. The zero value means the fault's defaults.
@@ -36,6 +35,8 @@ type Fault struct {
 	undo  func(ctx context.Context, at site, memo string) error
 	// volatile is set if the fault lives in the victim's memory, and ends when it is powered off.
 	volatile bool
+	// virtual is set if only a machine with its own kernel may have it.
+	virtual bool
 }
 
 // Usage returns the fault's name with the arguments that it takes, and their defaults.
@@ -52,7 +53,7 @@ func (f Fault) Usage() string {
 
 // Faults lists what the lab can cause.
 func Faults() []Fault {
-	return slices.Concat(networkFaults(), firewallFaults(), hostNetworkFaults(), nameFaults(), kernelFaults(), programFaults(),
+	return slices.Concat(networkFaults(), firewallFaults(), hostNetworkFaults(), nameFaults(), kernelFaults(), virtualFaults(), programFaults(),
 		podNetworkFaults(), podStartFaults(), modelFaults())
 }
 
@@ -135,6 +136,9 @@ func (l *Lab) cause(ctx context.Context, s *state, fault activeFault) error {
 	f, at, err := l.locate(s, fault)
 	if err != nil {
 		return err
+	}
+	if f.virtual && at.victim.Kind != Virtual {
+		return fmt.Errorf("machine %s shares the host's kernel: name one from build/lab add-machine --vm", at.victim.ID)
 	}
 	if earlier := slices.IndexFunc(s.Faults, fault.same); earlier >= 0 {
 		if !f.volatile {
@@ -229,18 +233,20 @@ func scripted(f Fault, cause, undo string) Fault {
 
 // script runs shell on the victim. Values reach it as variables, never as text of the script.
 func (at site) script(ctx context.Context, script, memo string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, at.victim.patience())
 	defer cancel()
-	cmd, err := at.victim.command(ctx, "sh", "-eu")
+	words := []string{
+		"MEMO=" + memo, "PROGRAM=" + at.program, "MACHINE=" + at.victim.ID.String(), "ADDRESS=" + at.victim.Address.String(),
+		"GATEWAY=" + SwitchAddress, "CONTROLLER=" + Controller.address().String(), "CONTAINERD_SIZE=" + containerdSize,
+	}
+	if at.peer != nil {
+		words = append(words, "PEER="+at.peer.Address.String())
+	}
+	cmd, err := at.lab.enter(ctx, at.victim, append(words, "sh", "-eu")...)
 	if err != nil {
 		return "", err
 	}
 	cmd.Stdin = strings.NewReader(script)
-	cmd.Env = append(cmd.Env, "MEMO="+memo, "PROGRAM="+at.program, "MACHINE="+at.victim.ID.String(),
-		"GATEWAY="+SwitchAddress, "CONTROLLER="+Controller.address().String(), "CONTAINERD_SIZE="+containerdSize)
-	if at.peer != nil {
-		cmd.Env = append(cmd.Env, "PEER="+at.peer.Address.String())
-	}
 	said, err := output(cmd)
 	return strings.TrimSpace(said), err
 }

@@ -54,6 +54,9 @@ func nameFaults() []Fault {
 // renamed uses the system call, because hostname(1) refuses an underscore.
 func renamed(name, summary string, hostname func(site) string, defaults ...ID) Fault {
 	set := func(m *machine, hostname string) error {
+		if m.Kind == Virtual {
+			return fmt.Errorf("machine %s is virtual: use hostname in its shell", m.ID)
+		}
 		pid, err := m.initPID()
 		if err != nil {
 			return err
@@ -70,8 +73,6 @@ func renamed(name, summary string, hostname func(site) string, defaults ...ID) F
 // kernelFaults leave the shared kernel alone, and change only what one machine is told about it.
 func kernelFaults() []Fault {
 	return []Fault{
-		unavailable("clock", "a peer's clock is minutes off (unit tests only)",
-			"all machines share the host's clock, and time namespaces do not shift the time of day. The check is tested at its seam, in unit tests"),
 		misreported("swap", "/proc/swaps shows 4 GiB of swap", "/proc/swaps",
 			`cat /proc/swaps; printf '/swap.img\tfile\t4194300\t0\t-2\n'`),
 		scripted(Fault{Name: "kernel", Summary: "the kernel reports no overlay file system"}, `

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"fmt"
 	"slices"
 )
 
@@ -29,8 +30,8 @@ func networkFaults() []Fault {
 		bothWays("lossy", "5% of packets are lost", Rule{Percent: 5, Verdict: Drop}),
 		{
 			Name: smallMTUFault, Summary: "every machine's interface has MTU 1400",
-			cause: func(ctx context.Context, at site) (string, error) { return "", at.state.setMTU(ctx, smallMTU) },
-			undo:  func(ctx context.Context, at site, _ string) error { return at.state.setMTU(ctx, ethernetMTU) },
+			cause: func(ctx context.Context, at site) (string, error) { return "", at.setMTU(ctx, smallMTU) },
+			undo:  func(ctx context.Context, at site, _ string) error { return at.setMTU(ctx, ethernetMTU) },
 		},
 		{
 			Name: "dead-peer", Summary: "the machine is off", defaults: []ID{1}, most: 1,
@@ -80,12 +81,13 @@ func (s *state) mtu(m *machine) int {
 	return ethernetMTU
 }
 
-func (s *state) setMTU(ctx context.Context, mtu int) error {
-	for _, m := range s.workload() {
+func (at site) setMTU(ctx context.Context, mtu int) error {
+	for _, m := range at.state.workload() {
 		if !m.on() {
 			continue
 		}
-		if err := ip(ctx, m.name(), "link set eth0 mtu %d", mtu); err != nil {
+		at.victim = m
+		if _, err := at.script(ctx, fmt.Sprint("ip link set eth0 mtu ", mtu), ""); err != nil {
 			return err
 		}
 	}

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs inside a fresh Debian tree, and makes of it what Juju and kubelet take
+# Runs inside a fresh Debian tree, and makes of it what Juju takes
 # for an Ubuntu server.
 set -eu
 
@@ -46,25 +46,9 @@ ExecStart=/opt/mongo/bin/mongod --config /var/snap/juju-db/common/juju-db.config
 WantedBy=multi-user.target
 END
 
-# kubelet needs writable cgroups, /dev/kmsg and shared mounts. It also sets
-# kernel-wide sysctls, so each machine gets private files that hold the values.
-cat >/sbin/lab-init <<'END'
-#!/bin/sh
-for cgroup in /sys/fs/cgroup /sys/fs/cgroup/*/; do
-	if mountpoint -q "$cgroup"; then mount -o remount,bind,rw "$cgroup"; fi
-done
-for pair in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
-	kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
-	file=$(mktemp -p /run) && echo "${pair#*=}" >"$file" && mount --bind "$file" "/proc/sys/${pair%=*}"
-done
-ln -sf /dev/null /dev/kmsg
-mount --make-rshared /
-exec /lib/systemd/systemd
-END
-chmod 755 /usr/bin/snap /sbin/lab-init
+chmod 755 /usr/bin/snap
 
-# These would reach for the network, the console or the shared kernel.
-systemctl --quiet mask console-getty.service apt-daily.timer apt-daily-upgrade.timer \
-	systemd-sysctl.service systemd-modules-load.service systemd-binfmt.service e2scrub_all.timer fstrim.timer
+# These would reach for the network or the console.
+systemctl --quiet mask console-getty.service apt-daily.timer apt-daily-upgrade.timer e2scrub_all.timer fstrim.timer
 rm -f /var/lib/dbus/machine-id /etc/resolv.conf /var/cache/apt/archives/*.deb /var/lib/apt/lists/*_*
 truncate -s 0 /etc/machine-id /etc/apt/sources.list

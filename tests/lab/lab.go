@@ -1,7 +1,7 @@
 // Package lab runs a real Juju controller and its machines on one offline
 // Linux host, and causes the faults that the charms must diagnose.
 //
-// A machine is a systemd-nspawn container with its own network namespace. All
+// A machine is a systemd-nspawn container with its own network namespace, or qemu. All
 // are plugged into one bridge, the switch, in a namespace with no route out.
 package lab
 

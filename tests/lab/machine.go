@@ -8,8 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -24,8 +24,18 @@ const (
 	Controller ID = -1
 	// MaxMachines leaves the subnet's upper addresses for machines that move.
 	MaxMachines = 100
+)
 
-	containerdSize = "20g"
+// Kind is what a machine is made of.
+type Kind string
+
+const (
+	// Privileged is a container whose root is the host's.
+	Privileged Kind = ""
+	// Unprivileged is a container in a user namespace, as LXD makes them.
+	Unprivileged Kind = "userns"
+	// Virtual is a machine with its own kernel, clock and disk.
+	Virtual Kind = "vm"
 )
 
 // ParseID reads a machine's number, or the word "controller".
@@ -54,6 +64,7 @@ func (id ID) address() netip.Addr {
 
 type machine struct {
 	ID      ID
+	Kind    Kind
 	Address netip.Addr
 	Dir     string
 	// Cgroups is empty while the machine is off.
@@ -74,9 +85,17 @@ func (m *machine) path(elem ...string) string {
 	return filepath.Join(m.Dir, filepath.Join(elem...))
 }
 
+// patience is how long the machine may take over a step. An emulated processor is many times slower.
+func (m *machine) patience() time.Duration {
+	if m.Kind == Virtual {
+		return 5 * commandLimit
+	}
+	return commandLimit
+}
+
 // install gives the machine its disks, which last until wipe.
-func (m *machine) install(image string, authorizedKey []byte) error {
-	for _, dir := range []string{"upper", "work", "root", "containerd", "kubelet"} {
+func (m *machine) install(ctx context.Context, image string, authorizedKey []byte) error {
+	for _, dir := range []string{"upper", "work", "root"} {
 		if err := os.MkdirAll(m.path(dir), disk.Executable); err != nil {
 			return err
 		}
@@ -86,15 +105,16 @@ func (m *machine) install(image string, authorizedKey []byte) error {
 	if err := syscall.Mount("overlay", m.path("root"), "overlay", 0, layers); err != nil {
 		return fmt.Errorf("cannot mount an overlay in %s (set LEADLINE_LAB_DIR to a folder on ext4 or xfs): %w", m.Dir, err)
 	}
-	// containerd cannot work on an overlay, and the disk fault needs a file system that it can shrink.
-	if err := syscall.Mount("tmpfs", m.path("containerd"), "tmpfs", 0, "mode=711,size="+containerdSize); err != nil {
-		return fmt.Errorf("cannot mount %s: %w", m.path("containerd"), err)
-	}
-	return errors.Join(
+	err := errors.Join(
 		disk.Write(m.path("root/root/.ssh/authorized_keys"), authorizedKey, disk.Private),
-		disk.Write(m.path("root/etc/hostname"), []byte(m.hostname()+"\n"), disk.Public),
-		disk.Write(m.path("root/etc/resolv.conf"), []byte("nameserver "+SwitchAddress+"\n"), disk.Public),
-	)
+		disk.Write(m.path("root/etc/hostname"), []byte(m.hostname()+"\n"), disk.Public))
+	if err != nil {
+		return err
+	}
+	if m.Kind == Virtual {
+		return m.installVM(ctx)
+	}
+	return m.installContainer()
 }
 
 // wipe leaves nothing of the machine.
@@ -116,14 +136,15 @@ const joinCgroups = `while [ "$1" != -- ]; do echo $$ >"$1/cgroup.procs" || exit
 
 // boot starts a machine whose cgroups are planned, and waits until it answers.
 func (l *Lab) boot(ctx context.Context, m *machine, mtu int) error {
-	hosts := fmt.Sprintf("127.0.0.1 localhost\n%s %s\n", m.Address, m.hostname())
-	if err := disk.Write(m.path("root/etc/hosts"), []byte(hosts), disk.Public); err != nil {
-		return err
-	}
 	if err := m.Cgroups.create(); err != nil {
 		return err
 	}
-	if err := m.plug(ctx, mtu); err != nil {
+	prepare := l.prepareContainer
+	if m.Kind == Virtual {
+		prepare = l.prepareVM
+	}
+	program, err := prepare(ctx, m, mtu)
+	if err != nil {
 		return err
 	}
 	console, err := os.Create(m.path("console.log"))
@@ -132,21 +153,8 @@ func (l *Lab) boot(ctx context.Context, m *machine, mtu int) error {
 	}
 	defer console.Close()
 
-	args := append([]string{"-c", joinCgroups, "sh"}, m.Cgroups...)
-	args = append(args, "--", "systemd-nspawn", "--quiet", "--directory", m.path("root"),
-		"--machine", m.name(), "--hostname", m.hostname(), "--network-namespace-path", namespacePath(m.name()),
-		"--register=no", "--keep-unit", "--console=passive", "--capability=all",
-		"--resolv-conf=off", "--timezone=off", "--link-journal=no",
-		"--bind", m.path("containerd")+":/var/lib/containerd", "--bind", m.path("kubelet")+":/var/lib/kubelet")
-	if m.ID == Controller {
-		mongo, err := filepath.EvalSymlinks(l.Built("tools", "mongo"))
-		if err != nil {
-			return err
-		}
-		args = append(args, "--bind-ro", mongo+":/opt/mongo")
-	}
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), "sh", append(args, "/sbin/lab-init")...)
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "SYSTEMD_NSPAWN_API_VFS_WRITABLE=network", "SYSTEMD_SECCOMP=0", "SYSTEMD_NSPAWN_LOCK=0"}
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), "sh", slices.Concat([]string{"-c", joinCgroups, "sh"}, m.Cgroups, []string{"--"}, program)...)
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", console, console
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
@@ -159,7 +167,13 @@ func (l *Lab) boot(ctx context.Context, m *machine, mtu int) error {
 		_ = cmd.Wait() // the console says why
 		exited()
 	}()
-	if err := l.awaitSSH(ctx, m); err != nil {
+	if m.Kind == Unprivileged {
+		err = m.adoptNamespace(ctx, mtu)
+	}
+	if err == nil {
+		err = l.awaitSSH(ctx, m)
+	}
+	if err != nil {
 		said, _ := os.ReadFile(console.Name())
 		return fmt.Errorf("cannot boot machine %s: %w\n%s", m.ID, err, lastLines(string(said)))
 	}
@@ -167,7 +181,9 @@ func (l *Lab) boot(ctx context.Context, m *machine, mtu int) error {
 }
 
 func (l *Lab) awaitSSH(ctx context.Context, m *machine) error {
-	return retry(ctx, 2*time.Minute, func(ctx context.Context) error {
+	return retry(ctx, m.patience(), func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
 		conn, err := l.Dial(ctx, "tcp", netip.AddrPortFrom(m.Address, 22).String())
 		if err != nil {
 			return err
@@ -196,46 +212,26 @@ func (m *machine) halt(ctx context.Context) error {
 	return deleteNamespace(ctx, m.name())
 }
 
-// initPID returns the host's number for the machine's systemd.
-func (m *machine) initPID() (int, error) {
-	for _, root := range m.Cgroups {
-		for _, dir := range []string{"init.scope", "payload/init.scope"} {
-			for _, pid := range processesIn(filepath.Join(root, dir)) {
-				if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); err == nil && isInit(string(status)) {
-					return pid, nil
-				}
-			}
-		}
-	}
-	return 0, fmt.Errorf("machine %s is off: start it with build/lab poweron %[1]s", m.ID)
-}
-
-// isInit tells systemd from the children that it has forked and not yet moved.
-func isInit(status string) bool {
-	for line := range strings.Lines(status) {
-		if strings.HasPrefix(line, "NSpid:") {
-			return strings.HasSuffix(line, "\t1\n")
-		}
-	}
-	return false
-}
-
 func (m *machine) on() bool {
+	if m.Kind == Virtual {
+		return len(m.Cgroups) > 0 && len(processesIn(m.Cgroups[0])) > 0
+	}
 	_, err := m.initPID()
 	return err == nil
 }
 
-// command enters the machine's namespaces, so it works whatever the state of the network.
-func (m *machine) command(ctx context.Context, args ...string) (*exec.Cmd, error) {
-	pid, err := m.initPID()
-	if err != nil {
-		return nil, err
-	}
-	cmd := exec.CommandContext(ctx, "nsenter", append([]string{"--all", "--target", strconv.Itoa(pid), "--", "/usr/bin/env", "--chdir=/root"}, args...)...)
-	cmd.Env = []string{
-		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+func (m *machine) errOff() error {
+	return fmt.Errorf("machine %s is off: start it with build/lab poweron %[1]s", m.ID)
+}
+
+// enter prepares a program to run as root on a machine. Words of the form NAME=VALUE may come before it.
+func (l *Lab) enter(ctx context.Context, m *machine, words ...string) (*exec.Cmd, error) {
+	words = append([]string{
+		"/usr/bin/env", "--ignore-environment", "--chdir=/root", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
 		"HOME=/root", "USER=root", "LANG=C.UTF-8", "TERM=" + os.Getenv("TERM"),
+	}, words...)
+	if m.Kind == Virtual {
+		return l.enterVM(ctx, m, words)
 	}
-	cmd.WaitDelay = time.Second
-	return cmd, nil
+	return m.enterContainer(ctx, words)
 }

@@ -33,12 +33,15 @@ func ip(ctx context.Context, namespace, format string, args ...any) error {
 	return run(ctx, fmt.Sprintf(format, args...), "ip", "-netns", namespace, "-batch", "-")
 }
 
-// addNamespace makes a network namespace with the given settings under
-// /proc/sys/net, which it would otherwise inherit from the host.
-func addNamespace(ctx context.Context, name string, sysctls map[string]string) error {
+func addNamespace(ctx context.Context, name string) error {
 	if err := run(ctx, "", "ip", "netns", "add", name); err != nil {
 		return fmt.Errorf("cannot make a network namespace (a container must be privileged): %w", err)
 	}
+	return nil
+}
+
+// tune gives a namespace settings under /proc/sys/net, which it would otherwise inherit from the host.
+func tune(name string, sysctls map[string]string) error {
 	return inNamespace(namespacePath(name), func() error {
 		for key, value := range sysctls {
 			if err := os.WriteFile(filepath.Join("/proc/sys/net", key), []byte(value), disk.Public); err != nil {
@@ -83,7 +86,10 @@ func inNamespace(path string, do func() error) error {
 }
 
 func startSwitch(ctx context.Context) error {
-	err := addNamespace(ctx, switchName, map[string]string{
+	if err := addNamespace(ctx, switchName); err != nil {
+		return err
+	}
+	err := tune(switchName, map[string]string{
 		"ipv4/ip_forward":                "0",
 		"ipv4/icmp_ratemask":             "0", // a rule that rejects must answer every packet
 		"bridge/bridge-nf-call-iptables": "1",
@@ -97,9 +103,9 @@ link add br0 up address 02:77:00:00:00:01 type bridge
 address add %s/24 dev br0`, SwitchAddress)
 }
 
-// plug gives a machine a new network stack, as a boot does, and connects it to the switch.
+// plug connects a container's new network stack to the switch.
 func (m *machine) plug(ctx context.Context, mtu int) error {
-	err := addNamespace(ctx, m.name(), map[string]string{
+	err := tune(m.name(), map[string]string{
 		"ipv4/ip_forward":             "0",
 		"ipv4/conf/all/rp_filter":     "2",
 		"ipv4/conf/default/rp_filter": "2",
@@ -117,10 +123,12 @@ func (m *machine) plug(ctx context.Context, mtu int) error {
 		offload = ""
 	}
 	return ip(ctx, m.name(), `link set lo up
-link set eth0 address 02:77:00:00:00:%02x mtu %d %s up
+link set eth0 address %s mtu %d %s up
 address add %s/24 dev eth0
-route add default via %s`, m.ID.address().As4()[3], mtu, offload, m.Address, SwitchAddress)
+route add default via %s`, m.mac(), mtu, offload, m.Address, SwitchAddress)
 }
+
+func (m *machine) mac() string { return fmt.Sprintf("02:77:00:00:00:%02x", m.ID.address().As4()[3]) }
 
 // unplug takes the machine off the switch at once; the kernel frees a namespace's devices only later.
 func (m *machine) unplug(ctx context.Context) error {

@@ -19,8 +19,13 @@ func (l *Lab) PowerOff(ctx context.Context, id ID) error {
 }
 
 func (s *state) powerOff(ctx context.Context, m *machine) error {
-	s.Faults = slices.DeleteFunc(s.Faults, func(f activeFault) bool { return f.endsWith(m.ID) })
+	s.forget(m)
 	return m.halt(ctx)
+}
+
+// forget drops the faults that lived in a machine's memory.
+func (s *state) forget(m *machine) {
+	s.Faults = slices.DeleteFunc(s.Faults, func(f activeFault) bool { return f.endsWith(m.ID) })
 }
 
 // PowerOn boots a machine that is off: at a new address, or at its last if address is the zero value.

@@ -25,15 +25,15 @@ func (l *Lab) Up(ctx context.Context, machines int) error {
 	}
 	return locked(ctx, func() error {
 		began := time.Now()
-		image, err := l.image(ctx)
+		image, err := l.Image(ctx, Privileged)
 		if err != nil {
-			return fmt.Errorf("cannot build the machine image: %w", err)
+			return err
 		}
 		s, err := l.withController(ctx, image)
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(l.reset(ctx, s, image, machines), l.save(s)); err != nil {
+		if err := errors.Join(l.reset(ctx, s, machines), l.save(s)); err != nil {
 			return err
 		}
 		l.say("Model %s is ready with %d machines (%.0f s)", s.model(), machines, time.Since(began).Seconds())
@@ -55,7 +55,7 @@ func (l *Lab) withController(ctx context.Context, image string) (*state, error) 
 	return s, l.startController(ctx, s, image)
 }
 
-func (l *Lab) reset(ctx context.Context, s *state, image string, count int) error {
+func (l *Lab) reset(ctx context.Context, s *state, count int) error {
 	if err := wipeAll(ctx, s.workload()); err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (l *Lab) reset(ctx context.Context, s *state, image string, count int) erro
 	name := s.model()
 	group.Go(func() error { return l.replaceModels(ctx, name) })
 	group.Go(func() (err error) {
-		machines, err = l.create(ctx, s, image, ids...)
+		machines, err = l.create(ctx, s, Privileged, ids...)
 		return err
 	})
 	if err := group.Wait(); err != nil {
@@ -85,7 +85,12 @@ func (l *Lab) reset(ctx context.Context, s *state, image string, count int) erro
 }
 
 // AddMachine boots one more clean machine and adds it to the model.
-func (l *Lab) AddMachine(ctx context.Context) (id ID, err error) {
+func (l *Lab) AddMachine(ctx context.Context, kind Kind) (id ID, err error) {
+	if kind == Virtual {
+		if err := checkVirtualization(); err != nil {
+			return 0, fmt.Errorf("cannot add a virtual machine:\n%w", err)
+		}
+	}
 	err = l.change(ctx, func(s *state) error {
 		id = ID(len(s.workload()))
 		if id == MaxMachines {
@@ -94,11 +99,7 @@ func (l *Lab) AddMachine(ctx context.Context) (id ID, err error) {
 		if err := s.checkFree(id, id.address()); err != nil {
 			return err
 		}
-		image, err := l.image(ctx)
-		if err != nil {
-			return err
-		}
-		machines, err := l.create(ctx, s, image, id)
+		machines, err := l.create(ctx, s, kind, id)
 		if err != nil {
 			return err
 		}
@@ -109,14 +110,18 @@ func (l *Lab) AddMachine(ctx context.Context) (id ID, err error) {
 
 // create installs and boots new machines. They are recorded first, so that
 // Down finds them even if this process is killed.
-func (l *Lab) create(ctx context.Context, s *state, image string, ids ...ID) ([]*machine, error) {
+func (l *Lab) create(ctx context.Context, s *state, kind Kind, ids ...ID) ([]*machine, error) {
+	image, err := l.Image(ctx, kind)
+	if err != nil {
+		return nil, err
+	}
 	key, err := os.ReadFile(l.path("ssh-key.pub"))
 	if err != nil {
 		return nil, err
 	}
 	var machines []*machine
 	for _, id := range ids {
-		m := &machine{ID: id, Address: id.address(), Dir: l.path("machines", id.String())}
+		m := &machine{ID: id, Kind: kind, Address: id.address(), Dir: l.path("machines", id.String())}
 		if m.Cgroups, err = planCgroups(m.name()); err != nil {
 			return nil, err
 		}
@@ -129,7 +134,7 @@ func (l *Lab) create(ctx context.Context, s *state, image string, ids ...ID) ([]
 	var group errgroup.Group
 	for _, m := range machines {
 		group.Go(func() error {
-			if err := m.install(image, key); err != nil {
+			if err := m.install(ctx, image, key); err != nil {
 				return err
 			}
 			return l.boot(ctx, m, s.mtu(m))
@@ -145,8 +150,9 @@ func (l *Lab) enrol(ctx context.Context, model string, machines []*machine) erro
 	group.SetLimit(4)
 	for _, m := range machines {
 		group.Go(func() error { return l.addToModel(adding, model, m) })
-		err := retry(adding, commandLimit, func(context.Context) error {
-			if !m.registered() {
+		err := retry(adding, m.patience(), func(context.Context) error {
+			// A virtual machine is added alone, and its files cannot be seen from here.
+			if m.Kind != Virtual && !m.registered() {
 				return fmt.Errorf("machine %s did not register with Juju", m.ID)
 			}
 			return nil
@@ -167,7 +173,7 @@ func (m *machine) registered() bool {
 }
 
 func (l *Lab) addToModel(ctx context.Context, model string, m *machine) error {
-	ctx, cancel := context.WithTimeout(ctx, commandLimit)
+	ctx, cancel := context.WithTimeout(ctx, m.patience())
 	defer cancel()
 	for attempt := 1; ; attempt++ {
 		said, err := l.Command(ctx, "juju", "add-machine", "--model", model, "ssh:root@"+m.Address.String()).CombinedOutput()

@@ -36,6 +36,8 @@ type cluster struct {
 	hooksMayDie bool
 	// controllerOff is set while there is no status to watch.
 	controllerOff bool
+	// patience, if set, is how long the oracle gives a new pod.
+	patience time.Duration
 }
 
 // attach gives a scenario, or a subtest of one, the lab as it is.
@@ -215,7 +217,12 @@ func (c *cluster) filter(rules ...lab.Rule) {
 
 func (c *cluster) addMachine() lab.ID {
 	c.t.Helper()
-	id, err := c.lab.AddMachine(c.t.Context())
+	return c.addMachineOf(lab.Privileged)
+}
+
+func (c *cluster) addMachineOf(kind lab.Kind) lab.ID {
+	c.t.Helper()
+	id, err := c.lab.AddMachine(c.t.Context(), kind)
 	c.must(err)
 	return id
 }

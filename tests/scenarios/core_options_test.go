@@ -75,10 +75,25 @@ func TestCoreWorkerOptions(t *testing.T) {
 		t.Errorf("bad options restarted kubelet: process %s, then %s", kubelet, now)
 	}
 
-	// This one parses, and kubelet exits on it only as it starts.
-	c.juju("config", "kubernetes-worker", "labels=a=b", "register-with-taints=", "kubelet-extra-args=", "kubelet-extra-config=maxPods: -1")
-	c.waitStatus(worker0, model.Blocked, unhurried, "kubelet-extra-config", "kubelet rejects it")
-	c.waitArgs(1, "kubelet", "--v=1\n")
+	// Only the programs know which fields, values and feature gates their release has.
+	c.juju("config", "kubernetes-worker", "labels=a=b", "register-with-taints=", "kubelet-extra-args=v=1")
+	c.waitActive()
+	c.waitReplaced(1, "kubelet", kubelet)
+	kubelet, proxy := c.pids(1, "kubelet"), c.pids(1, "kube-proxy")
+	for _, bad := range []struct{ setting, says string }{
+		{"proxy-extra-config=iptables: {minSyncPeriods: 2s}", `option proxy-extra-config: kube-proxy rejects it: unknown field "iptables.minSyncPeriods"`},
+		{"proxy-extra-config=featureGates: {Mistyped: true}", "unrecognized feature gate: Mistyped"},
+		{"proxy-extra-config=iptables: {minSyncPeriod: 2s}", ""},
+		{"kubelet-extra-config=maxpods: 5", `option kubelet-extra-config: kubelet rejects it: unknown field "maxpods"`},
+		{"kubelet-extra-config=maxPods: -1", "kubelet rejects it: invalid configuration: maxPods"},
+	} {
+		if c.juju("config", "kubernetes-worker", bad.setting); bad.says != "" {
+			c.waitStatus(worker0, model.Blocked, unhurried, bad.says)
+		}
+	}
+	if now := c.pids(1, "kubelet") + " " + c.pids(1, "kube-proxy"); now != kubelet+" "+proxy {
+		t.Errorf("bad options restarted a program: processes %s %s, then %s", kubelet, proxy, now)
+	}
 	c.waitNode(c.nodeOn(1), "has lost what left the options", func(node *corev1.Node) bool {
 		return node.Labels["a"] == "b" && node.Labels["d"] == "" && len(node.Spec.Taints) == 0
 	})

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -57,6 +58,7 @@ func TestCorePlugin(t *testing.T) {
 	c.waitStatus("kubernetes-worker/0", model.Blocked, 30*time.Second, "4789/udp")
 	var why struct{ Findings []findings.Finding }
 	c.must(json.Unmarshal([]byte(c.plugin("why --format json", 1)), &why))
+	why.Findings = slices.DeleteFunc(why.Findings, func(f findings.Finding) bool { return f.Code == "end-of-life" })
 	if len(why.Findings) != 1 || why.Findings[0].Code != "overlay-filtered" {
 		t.Errorf("got %+v, want overlay-filtered alone", why.Findings)
 	}

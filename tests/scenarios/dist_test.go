@@ -23,7 +23,7 @@ func TestDistDeploysOutsideTheCheckout(t *testing.T) {
 	const version = "v0.0.0-scenario"
 	c := fresh(t, 2)
 	name, outside := "leadline-"+version+"-"+runtime.GOARCH, t.TempDir()
-	c.onHost(suite.checkout, "make", "dist-"+runtime.GOARCH, "VERSION="+version)
+	c.onHost(suite.checkout, "make", "release", "VERSION="+version, "KUBERNETES_VERSION="+newRelease)
 	c.onHost(suite.checkout, "mv", "dist/"+name+".tar", "dist/"+name+".tar.sha256", outside)
 	c.onHost(outside, "sha256sum", "--check", name+".tar.sha256")
 	c.onHost(outside, "tar", "--extract", "--file", name+".tar")

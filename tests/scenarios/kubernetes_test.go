@@ -5,6 +5,7 @@ package scenarios
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -52,10 +53,19 @@ func unitGone(name string) condition {
 // deployCharm deploys one of the charms with its payload.
 func (c *cluster) deployCharm(role, application string, args ...string) {
 	c.t.Helper()
+	c.deployCharmOf("", role, application, args...)
+}
+
+// deployCharmOf takes the payload of a release that the Makefile packs beside the usual one.
+func (c *cluster) deployCharmOf(release, role, application string, args ...string) {
+	c.t.Helper()
 	c.juju(append([]string{
-		"deploy", "./build/charms/leadline-" + role + ".charm", application, "--base", "ubuntu@22.04",
-		"--resource", "payload=build/payloads/" + role + ".tar.zst",
+		"deploy", "./build/charms/leadline-" + role + ".charm", application, "--base", "ubuntu@22.04", "--resource", payloadOf(release, role),
 	}, args...)...)
+}
+
+func payloadOf(release, role string) string {
+	return "payload=" + path.Join("build/payloads", release, role+".tar.zst")
 }
 
 // nodeOn returns the name of a machine's Node.

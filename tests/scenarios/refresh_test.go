@@ -44,6 +44,9 @@ func TestLongRefreshFromTheFirstRelease(t *testing.T) {
 	for _, order := range [][]string{{"etcd", "master", "worker"}, {"master", "worker", "etcd"}, {"worker", "etcd", "master"}} {
 		t.Run(strings.Join(order, "-"), func(t *testing.T) {
 			c := fresh(t, 2)
+			// The first release left this to its operators.
+			c.on(0, lab.FitForKubelet)
+			c.on(1, lab.FitForKubelet)
 			c.juju("deploy", firstRelease+"/bundles/kubernetes-core.yaml", "--map-machines=existing")
 			c.waitActive()
 			had := settleIn(c)

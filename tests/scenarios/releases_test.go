@@ -97,9 +97,11 @@ func deployFromTheCatalog(c *cluster, registry *privateRegistry) {
 }
 
 // unpack opens one of the built payloads in a folder of the scenario's.
-func (c *cluster) unpack(role string) *payload.Payload {
+func (c *cluster) unpack(role string) *payload.Payload { return c.unpackOf("", role) }
+
+func (c *cluster) unpackOf(release, role string) *payload.Payload {
 	store := payload.Store{Dir: c.t.TempDir(), Charm: "leadline-" + role, Arch: runtime.GOARCH}
-	p, err := store.Unpack(c.t.Context(), c.lab.Built("payloads", role+".tar.zst"))
+	p, err := store.Unpack(c.t.Context(), c.lab.Built("payloads", release, role+".tar.zst"))
 	c.must(err)
 	return p
 }
@@ -188,19 +190,9 @@ func upgradeUnderLoad(c *cluster, registry *privateRegistry) {
 	}
 	c.must(runs(oldRelease, nodeUnits()...)(c.status()))
 	c.wantIn(c.runFails(worker0, "upgrade"), "newer than")
-	c.eventually("nothing in the way", unhurried, func() error {
-		_, err := c.tryRun(master, "pre-upgrade-check")
-		return errors.Join(err, c.askWeb(c.t.Context()))
-	})
+	c.waitNothingInTheWay()
 
-	var calls int
-	var failures []error
-	stop := c.steadily(func(ctx context.Context) {
-		if err := c.askWeb(ctx); err != nil && ctx.Err() == nil {
-			failures = append(failures, fmt.Errorf("at %s: %w", time.Now().Format(time.TimeOnly), err))
-		}
-		calls++
-	})
+	stop := c.callWeb()
 	c.run(master, "upgrade-cluster")
 	c.waitStatus(master, model.Maintenance, unhurried, "trying "+newRelease)
 	c.hooksMayDie = true
@@ -212,9 +204,6 @@ func upgradeUnderLoad(c *cluster, registry *privateRegistry) {
 	c.run(master, "upgrade-cluster", "snapshot=false")
 	c.waitFor("the new release", settleLimit, allOf(active(), runs(newRelease, nodeUnits()...)))
 	stop()
-	if c.t.Logf("the Service was called %d times", calls); len(failures) > 0 {
-		c.t.Errorf("the Service did not answer:\n%v", errors.Join(failures...))
-	}
 	c.wantIn(c.on(0, "ls /var/lib/etcd/snapshots"), "manual-")
 	c.smokeTest()
 }

@@ -3,6 +3,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -117,7 +118,7 @@ func (c *cluster) serveOutside() string {
 
 func (c *cluster) installOracle(outsideURL string) *oracle.Oracle {
 	c.t.Helper()
-	config := oracle.Config{REST: c.restConfig(), Image: c.smokeImage(), OutsideName: outsideName, OutsideURL: outsideURL, Patience: 20 * time.Second}
+	config := oracle.Config{REST: c.restConfig(), Image: c.smokeImage(), OutsideName: outsideName, OutsideURL: outsideURL, Patience: cmp.Or(c.patience, 20*time.Second)}
 	for _, node := range c.nodes() {
 		config.Nodes = append(config.Nodes, node.name)
 	}
