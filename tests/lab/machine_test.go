@@ -28,10 +28,12 @@ const startPod = `set -e
 	plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc.options.SystemdCgroup = true
 	END
 	cat >kubelet.yaml <<-END
+	---
 	{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, cgroupDriver: systemd, staticPodPath: /etc/pods,
 	  enableServer: false, authentication: {webhook: {enabled: false}}, authorization: {mode: AlwaysAllow}}
 	END
 	cat >/etc/pods/web.yaml <<-END
+	---
 	{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {hostNetwork: true, containers: [
 	  {name: web, image: "$(tail -1 names)", args: [serve], resources: {limits: {cpu: "1", memory: 64Mi}}}]}}
 	END
