@@ -57,11 +57,11 @@ SystemdCgroup = %t
 // runRuntime runs containerd, and has the agent load the payload's
 // images. It needs only the cluster's ranges, so it runs while the API is still on its way.
 func (n Node) runRuntime(ctx context.Context, payloads unit.Payloads, cluster Cluster) error {
-	active := payloads.Active
-	if err := n.installClients(active); err != nil {
+	active, snapshotter := payloads.Active, containerd.Client{Paths: n.Paths}.Snapshotter()
+	if err := n.installClients(active, snapshotter); err != nil {
 		return err
 	}
-	running := n.Services.Ensure(ctx, n.containerd(active, cluster))
+	running := n.Services.Ensure(ctx, n.containerd(active, cluster, snapshotter))
 	if !flags.Serves(running) {
 		return running
 	}
@@ -71,7 +71,7 @@ func (n Node) runRuntime(ctx context.Context, payloads unit.Payloads, cluster Cl
 			plan.Images = append(plan.Images, agentapi.Image{Ref: image.Ref, File: filepath.Join(active.Dir, image.Path), SHA256: active.Sum(image.Path)})
 		}
 	})
-	if err == nil && running == nil && (containerd.Client{Paths: n.Paths}).Copies() {
+	if err == nil && running == nil && snapshotter == containerd.Native {
 		note := reason.Note(CodeNoOverlay, "no overlayfs, so pods start slowly").
 			WithDetail("The file system of %s cannot hold its layers, so each image and container is a whole copy. Use ext4, XFS or ZFS 2.2 for a new node.", containerd.Root)
 		note.Standing = true
@@ -81,10 +81,8 @@ func (n Node) runRuntime(ctx context.Context, payloads unit.Payloads, cluster Cl
 }
 
 // installClients puts ctr on root's PATH, and crictl if the payload has it.
-func (n Node) installClients(active *payload.Payload) error {
-	err := n.InstallTool(n.Paths.Program("ctr"), map[string]string{
-		"CONTAINERD_NAMESPACE": containerd.Namespace, "CONTAINERD_SNAPSHOTTER": containerd.Client{Paths: n.Paths}.Snapshotter(),
-	})
+func (n Node) installClients(active *payload.Payload, snapshotter string) error {
+	err := n.InstallTool(n.Paths.Program("ctr"), map[string]string{"CONTAINERD_NAMESPACE": containerd.Namespace, "CONTAINERD_SNAPSHOTTER": snapshotter})
 	if err != nil || active.Sum("bin/crictl") == "" {
 		return err
 	}
@@ -106,14 +104,14 @@ func (n Node) awaitImages(ctx context.Context) error {
 	return n.Gravest(report.Images.Causes...)
 }
 
-func (n Node) containerd(active *payload.Payload, cluster Cluster) supervisor.Service {
+func (n Node) containerd(active *payload.Payload, cluster Cluster, snapshotter string) supervisor.Service {
 	pause, _ := active.Image("pause")
 	config, m := n.Paths.Config("containerd.toml"), n.machine()
 	service := n.Service(active, Containerd)
 	service.Args = options.Args{{Name: "config", Value: config}}
 	service.Files = []supervisor.File{{
 		Path: config,
-		Content: fmt.Sprintf(containerdConfig, containerd.Client{Paths: n.Paths}.Snapshotter(), pause.Ref,
+		Content: fmt.Sprintf(containerdConfig, snapshotter, pause.Ref,
 			!m.CanSetOOMScore(), m.InUserNamespace(), m.CgroupDriver() == "systemd"),
 	}}
 	service.Health = supervisor.Health{Socket: n.Paths.Host(containerd.Socket)}

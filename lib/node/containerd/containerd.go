@@ -27,13 +27,17 @@ const (
 	Namespace = "k8s.io"
 )
 
+// The snapshotters. Native copies each image and container whole.
+const (
+	Overlayfs = "overlayfs"
+	Native    = "native"
+)
+
 const (
 	// sumLabel tells an image from another build with the same name.
 	sumLabel = "leadline.local/sum"
 	// pinned keeps kubelet from collecting an image that no registry has.
 	pinned        = "io.cri-containerd.pinned=pinned"
-	overlayfs     = "overlayfs"
-	native        = "native"
 	importsAtOnce = 3
 	callTimeout   = 5 * time.Minute
 )
@@ -41,21 +45,17 @@ const (
 // Client calls one unit's containerd.
 type Client struct{ Paths layout.Paths }
 
-// Copies reports whether containerd must copy each image and container whole, for want of
-// overlayfs. Once it has stored an image either way, it keeps to that.
-func (c Client) Copies() bool {
-	used := func(snapshotter string) bool {
-		return disk.Exists(c.Paths.Host(Root, "io.containerd.snapshotter.v1."+snapshotter, "metadata.db"))
-	}
-	return !used(overlayfs) && (used(native) || host.RefusesOverlay(c.Paths.Host(Root)))
-}
-
-// Snapshotter returns containerd's name for how it stores layers here.
+// Snapshotter returns how containerd stores layers here. Once it has stored an image either way, it keeps to that.
 func (c Client) Snapshotter() string {
-	if c.Copies() {
-		return native
+	for _, snapshotter := range []string{Overlayfs, Native} {
+		if disk.Exists(c.Paths.Host(Root, "io.containerd.snapshotter.v1."+snapshotter, "metadata.db")) {
+			return snapshotter
+		}
 	}
-	return overlayfs
+	if host.RefusesOverlay(c.Paths.Host(Root)) {
+		return Native
+	}
+	return Overlayfs
 }
 
 // Load imports those of the images that containerd lacks, in whole or in part. It returns

@@ -40,7 +40,7 @@ func TestCallsToCtr(t *testing.T) {
 		"no container runs":             {end, "", "tasks list --quiet", "<nil>"},
 		"two do":                        {end, "echo x; echo y", "tasks delete --force x y", "<nil>"},
 	} {
-		paths := storedWith(t, overlayfs)
+		paths := storedWith(t, Overlayfs)
 		script := fmt.Sprintf("#!/bin/sh\nshift 4\necho \"$*\" >%q\n%s\n", paths.Host("last"), c.ctr)
 		if err := disk.Write(paths.Program("ctr"), []byte(script), disk.Executable); err != nil {
 			t.Fatal(err)
@@ -53,7 +53,7 @@ func TestCallsToCtr(t *testing.T) {
 }
 
 func TestANodeKeepsTheSnapshotterThatHasItsImages(t *testing.T) {
-	for _, used := range []string{native, overlayfs} {
+	for _, used := range []string{Native, Overlayfs} {
 		if got := (Client{Paths: storedWith(t, used)}).Snapshotter(); got != used {
 			t.Errorf("got %s, want %s", got, used)
 		}
