@@ -236,7 +236,7 @@ func (at site) script(ctx context.Context, script, memo string) (string, error) 
 	ctx, cancel := context.WithTimeout(ctx, at.victim.patience())
 	defer cancel()
 	words := []string{
-		"MEMO=" + memo, "PROGRAM=" + at.program, "MACHINE=" + at.victim.ID.String(), "ADDRESS=" + at.victim.Address.String(),
+		"MEMO=" + memo, "PROGRAM=" + at.program, "MACHINE=" + at.victim.ID.String(),
 		"GATEWAY=" + SwitchAddress, "CONTROLLER=" + Controller.address().String(), "CONTAINERD_SIZE=" + containerdSize,
 	}
 	if at.peer != nil {

@@ -3,7 +3,6 @@
 package scenarios
 
 import (
-	"context"
 	_ "embed"
 	"fmt"
 	"io"
@@ -80,11 +79,7 @@ func (c *cluster) testImages() map[string]testImage {
 // serveTestImages runs a registry on the switch with each image under every name that the tests list for it.
 // It returns the variable that points the tests there.
 func (c *cluster) serveTestImages() string {
-	listener, err := c.lab.Listen(c.t.Context(), 5000)
-	c.must(err)
-	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: registry.New(registry.Logger(log.New(io.Discard, "", 0)))}
-	go func() { _ = server.Serve(listener) }() // it ends with Close
-	c.cleanup(func(context.Context) error { return server.Close() })
+	c.serveHTTP(5000, &http.Server{ReadHeaderTimeout: time.Minute, Handler: registry.New(registry.Logger(log.New(io.Discard, "", 0)))})
 
 	repositories := "KUBE_TEST_REPO_LIST=" + c.tempFile("repositories.yaml",
 		fmt.Sprintf("{promoterE2eRegistry: %q, gcRegistry: %[1]q, gcEtcdRegistry: %[1]q}", registryHost))

@@ -108,9 +108,14 @@ func (c *cluster) serveNames(address, name string) {
 func (c *cluster) serveOutside() string {
 	c.t.Helper()
 	c.serveNames(lab.SwitchAddress, outsideName)
-	listener, err := c.lab.Listen(c.t.Context(), 0)
+	return c.serveHTTP(0, &http.Server{ReadHeaderTimeout: time.Second, Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})})
+}
+
+// serveHTTP runs a server on the switch until the scenario ends, and returns its URL. Port 0 picks a free one.
+func (c *cluster) serveHTTP(port uint16, server *http.Server) string {
+	c.t.Helper()
+	listener, err := c.lab.Listen(c.t.Context(), port)
 	c.must(err)
-	server := &http.Server{ReadHeaderTimeout: time.Second, Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})}
 	go func() { _ = server.Serve(listener) }() // it ends with Close
 	c.cleanup(func(context.Context) error { return server.Close() })
 	return "http://" + listener.Addr().String()
