@@ -59,6 +59,8 @@ func pins() []pin {
 		{name: "metrics-server", module: "sigs.k8s.io/metrics-server", image: true},
 		{name: "local-path-provisioner", module: "github.com/rancher/local-path-provisioner", image: true},
 		{name: "standin-controller", module: "k8s.io/cloud-provider", image: true},
+		// Kubernetes' tests grant it what an old release needs, and a new one never gets ready with that.
+		{name: "sample-apiserver", module: "k8s.io/sample-apiserver"},
 		{name: "govulncheck", module: "golang.org/x/vuln"},
 		{
 			name: "juju", module: "github.com/juju/juju", tags: "minimal provider_manual provider_kubernetes", cgo: true,

@@ -52,10 +52,7 @@ func linkConformance(ctx context.Context, dir string, arch architecture, version
 		return fmt.Errorf("cannot build the tests of Kubernetes %s: pins/ has no such series", version)
 	}
 	p.name, p.suite = "conformance", "k8s.io/kubernetes/test/e2e"
-	p.packages = []string{
-		"github.com/onsi/ginkgo/v2/ginkgo", "k8s.io/sample-apiserver",
-		"k8s.io/kubernetes/test/images/agnhost", "k8s.io/kubernetes/test/images/nonewprivs",
-	}
+	p.packages = []string{"github.com/onsi/ginkgo/v2/ginkgo", "k8s.io/kubernetes/test/images/agnhost", "k8s.io/kubernetes/test/images/nonewprivs"}
 	tests, err := p.provide(ctx, arch)
 	if err != nil {
 		return err
@@ -64,12 +61,17 @@ func linkConformance(ctx context.Context, dir string, arch architecture, version
 	if err != nil {
 		return err
 	}
+	sample, err := pinned(ctx, "sample-apiserver", arch)
+	if err != nil {
+		return err
+	}
 	source, err := download(ctx, p.source(), p.module)
 	if err != nil {
 		return err
 	}
 	return errors.Join(
-		linkPrograms(dir, tests, "e2e.test", "ginkgo", "sample-apiserver", "agnhost", "nonewprivs"),
+		linkPrograms(dir, tests, "e2e.test", "ginkgo", "agnhost", "nonewprivs"),
+		linkPrograms(dir, sample, "sample-apiserver"),
 		linkPrograms(dir, etcd, "etcd"),
 		linkKubectl(ctx, dir, arch, version),
 		disk.Link(filepath.Join(dir, "images"), filepath.Join(source.Dir, "test", "images")),
