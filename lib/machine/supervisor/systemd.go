@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -78,13 +79,31 @@ const (
 	needrestartConfig = `$nrconf{override_rc}{qr(^leadline\.service$)} = 0;` + "\n"
 )
 
+// machineFile is one that Boot writes for all of a machine's units.
+type machineFile struct {
+	path    string
+	content []byte
+	mode    fs.FileMode
+}
+
+func (f machineFile) differs() bool { return !disk.Holds(f.path, f.content, f.mode) }
+
+func (p Pebble) binary() string { return p.Paths.Shared("bin", "pebble") }
+
+func (p Pebble) machineFiles() []machineFile {
+	sweep := p.Paths.Shared("bin", "sweep")
+	return []machineFile{
+		{sweep, []byte(sweepScript), disk.Executable},
+		{p.Paths.Host(unitPath), fmt.Appendf(nil, unitFile, p.binary(), sweep), disk.Private},
+		{p.Paths.Host(logindPath), fmt.Appendf(nil, "[Login]\nInhibitDelayMaxSec=%.0f\n", ShutdownDelay.Seconds()), disk.Public},
+		{p.Paths.Host(needrestartPath), []byte(needrestartConfig), disk.Public},
+	}
+}
+
 // Boot implements Daemon. The first unit on a machine brings Pebble's binary.
 func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
-	binary, sweep := p.Paths.Shared("bin", "pebble"), p.Paths.Shared("bin", "sweep")
-	unit := fmt.Appendf(nil, unitFile, binary, sweep)
-	installed := disk.Holds(p.Paths.Host(unitPath), unit, disk.Private) && disk.Holds(sweep, []byte(sweepScript), disk.Executable) &&
-		disk.Holds(p.Paths.Host(logindPath), logindConfig(), disk.Public) &&
-		disk.Holds(p.Paths.Host(needrestartPath), []byte(needrestartConfig), disk.Public) && disk.Exists(p.Paths.Host(wantsPath)) && disk.Exists(binary)
+	files, binary := p.machineFiles(), p.binary()
+	installed := !slices.ContainsFunc(files, machineFile.differs) && disk.Exists(p.Paths.Host(wantsPath)) && disk.Exists(binary)
 	if installed && p.answers(ctx) {
 		return nil
 	}
@@ -93,15 +112,11 @@ func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 			return err
 		}
 	}
-	err := errors.Join(
-		os.MkdirAll(p.Paths.Pebble("layers"), disk.Executable),
-		disk.Write(sweep, []byte(sweepScript), disk.Executable),
-		disk.Write(p.Paths.Host(unitPath), unit, disk.Private),
-		disk.Write(p.Paths.Host(needrestartPath), []byte(needrestartConfig), disk.Public),
-		p.dropUnreadable(),
-		p.delayShutdown(ctx),
-		p.persistJournal(ctx))
-	if err != nil {
+	err := os.MkdirAll(p.Paths.Pebble("layers"), disk.Executable)
+	for _, file := range files {
+		err = errors.Join(err, disk.Write(file.path, file.content, file.mode))
+	}
+	if err := errors.Join(err, p.dropUnreadable(), reloadLogind(ctx), p.persistJournal(ctx)); err != nil {
 		return err
 	}
 	if err := Systemctl(ctx, "enable", unitName); err != nil {
@@ -127,10 +142,11 @@ func (p Pebble) Boot(ctx context.Context, pebbleBinary string) error {
 
 // Files returns what Boot puts on the machine for all of its units, but for Pebble's binary.
 func (p Pebble) Files() []string {
-	return []string{
-		p.Paths.Host(unitPath), p.Paths.Host(wantsPath), p.Paths.Host(logindPath), p.Paths.Host(needrestartPath),
-		p.Paths.Shared("bin", "sweep"), p.socket(),
+	paths := []string{p.Paths.Host(wantsPath), p.socket()}
+	for _, file := range p.machineFiles() {
+		paths = append(paths, file.path)
 	}
+	return paths
 }
 
 // dropUnreadable deletes the files with which Pebble would refuse to start. Each
@@ -149,16 +165,12 @@ func (p Pebble) dropUnreadable() error {
 	return err
 }
 
-func logindConfig() []byte {
-	return fmt.Appendf(nil, "[Login]\nInhibitDelayMaxSec=%.0f\n", ShutdownDelay.Seconds())
-}
-
-// delayShutdown lets kubelet hold a shutdown up. kubelet would set this itself, but it
+// reloadLogind lets kubelet hold a shutdown up. kubelet would set the delay itself, but it
 // reads the value back before logind has reloaded it, and then gives up for good.
-func (p Pebble) delayShutdown(ctx context.Context) error {
+func reloadLogind(ctx context.Context) error {
 	const logind = "systemd-logind.service"
-	if err := disk.Write(p.Paths.Host(logindPath), logindConfig(), disk.Public); err != nil || !SystemdActive(ctx, logind) {
-		return err
+	if !SystemdActive(ctx, logind) {
+		return nil
 	}
 	return Systemctl(ctx, "kill", "--signal=HUP", logind)
 }
@@ -204,12 +216,9 @@ func (p Pebble) Retire(ctx context.Context) error {
 	if layers, _ := filepath.Glob(p.Paths.Pebble("layers", "*.yaml")); len(layers) > 0 || !disk.Exists(p.Paths.Host(unitPath)) {
 		return nil
 	}
-	return errors.Join(
-		Systemctl(ctx, "disable", "--now", unitName),
-		disk.Remove(p.Paths.Host(unitPath)),
-		disk.Remove(p.Paths.Host(logindPath)),
-		disk.Remove(p.Paths.Host(needrestartPath)),
-		Systemctl(ctx, "daemon-reload"),
-		os.RemoveAll(p.Paths.Pebble()),
-		os.RemoveAll(p.Paths.Shared("bin")))
+	err := Systemctl(ctx, "disable", "--now", unitName)
+	for _, file := range p.machineFiles() {
+		err = errors.Join(err, disk.Remove(file.path))
+	}
+	return errors.Join(err, Systemctl(ctx, "daemon-reload"), os.RemoveAll(p.Paths.Pebble()), os.RemoveAll(p.Paths.Shared("bin")))
 }
