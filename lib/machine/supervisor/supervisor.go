@@ -249,6 +249,9 @@ func (s *Supervisor) judge(ctx context.Context, j *job, wait bool) error {
 	}
 	if !j.Blamed {
 		j.Rejected, j.Complaint = nil, "" // It fails without them too.
+	} else if j.Good == nil && !served.On(s.Paths, j.Name) {
+		// It runs without the option, which may hold what it needs to start.
+		return j.refusal().WithDetail("without the option it exits: %s", complaint)
 	}
 	return reason.Blocked(CodeCrashLoop, "%s keeps exiting: %s", j.Name, complaint).WithDetail("%s", complaint)
 }
@@ -278,8 +281,11 @@ func (j *job) rejection() error {
 	if j.Complaint == "" {
 		return nil
 	}
-	return reason.Blocked(CodeOptionRejected, "option %s: %s rejects it: %s", changedOptions(j.Rejected, j.Good), j.Name, j.Complaint).
-		WithDetail("%s runs with its last good settings", j.Name)
+	return j.refusal().WithDetail("%s runs with its last good settings", j.Name)
+}
+
+func (j *job) refusal() *reason.Reason {
+	return reason.Blocked(CodeOptionRejected, "option %s: %s rejects it: %s", changedOptions(j.Rejected, j.Good), j.Name, j.Complaint)
 }
 
 // Started reports whether the service was started and not stopped since.

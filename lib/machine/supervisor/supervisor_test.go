@@ -192,6 +192,25 @@ func TestOptionIsNotBlamedForACrashWithoutIt(t *testing.T) {
 	f.wantArgs("--v=1", "--innocent")
 }
 
+func TestRejectedOptionIsNamedWhereTheProgramCannotStartWithoutIt(t *testing.T) {
+	f := setUp(t)
+	f.Daemon.Objects = dislikes("--typo")
+	f.Daemon.Exits = func(p supervisor.Process) string {
+		if slices.Contains(p.Command, "--needed") {
+			return ""
+		}
+		return "cgroup v1"
+	}
+	f.override("typo")
+	for range 2 {
+		if err := f.want(supervisor.CodeOptionRejected, 1); flags.Serves(err) {
+			t.Errorf("got %v, and a program that serves", err)
+		}
+	}
+	f.override("needed")
+	_ = f.want("", 2)
+}
+
 // refused returns a service that runs, has new settings, and is refused its turn.
 func refused(t *testing.T) *fixture {
 	f := setUp(t)
