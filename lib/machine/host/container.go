@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -43,18 +44,24 @@ func (c *Container) Ensure(ctx context.Context) error {
 	if !m.has("run/systemd/container") {
 		return nil
 	}
-	var err error
 	if !c.nests {
-		err = m.nest(ctx)
-		c.nests = err == nil
+		if err := m.nest(ctx); err != nil {
+			if ctx.Err() != nil {
+				return err
+			}
+			return reason.Blocked(CodeConfined, "this container may not run containers").
+				WithFix("in LXD set security.nesting=true, or use a virtual machine").WithDetail("%v", err)
+		}
+		c.nests = true
 	}
 	// In a user namespace, a feature gate has kubelet do without the rest.
-	if err == nil && !m.InUserNamespace() {
-		err = errors.Join(c.coverSysctls(), m.linkKernelLog())
+	if m.InUserNamespace() {
+		return nil
 	}
-	if err != nil && ctx.Err() == nil {
-		return reason.Blocked(CodeConfined, "this container may not run containers").
-			WithFix("in LXD set security.nesting=true, or use a virtual machine").WithDetail("%v", err)
+	err := errors.Join(c.coverSysctls(), m.linkKernelLog())
+	if errors.Is(err, fs.ErrPermission) {
+		return reason.Blocked(CodeConfined, "this privileged container may not give kubelet its sysctls or /dev/kmsg").
+			WithFix("in LXD unset security.privileged").WithDetail("%v", err)
 	}
 	return err
 }
