@@ -66,6 +66,7 @@ require (
 	k8s.io/cri-api v0.34.10
 	k8s.io/kube-proxy v0.34.10
 	k8s.io/kubelet v0.34.10
+	k8s.io/pod-security-admission v0.34.10
 	sigs.k8s.io/json v0.0.0-20241014173422-cfa47c3a1cc8
 	sigs.k8s.io/yaml v1.6.0
 )

@@ -6,14 +6,14 @@ import (
 	"leadline/lib/agent"
 	"leadline/lib/base/layout"
 	"leadline/lib/charm/unit"
+	"leadline/lib/controlplane"
 	"leadline/lib/controlplane/ownership"
-	"leadline/lib/kube/access"
 	"leadline/lib/node/nodeagent"
 )
 
 func main() {
 	if agent.Called() {
-		nodeagent.Main(layout.Master, access.ServeWebhook, master.GuardData)
+		nodeagent.Main(layout.Master, controlplane.ServeWebhooks, master.GuardData)
 	} else {
 		unit.Main(layout.Master, func(u *unit.Unit) unit.Charm { return master.Charm(u, ownership.Dial) })
 	}

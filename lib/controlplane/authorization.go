@@ -128,7 +128,7 @@ func (p Plane) Enforcing() bool { return disk.Exists(p.authorizationFile(p.Setti
 // Enforce puts the access rules before all other authorizers. A running API server takes them up by itself.
 func (p Plane) Enforce(rules []access.Rule) error {
 	paths := p.Unit.Paths
-	if err := p.writeKubeconfig("refuser", access.WebhookAddress, pki.Files{CA: paths.Cert(clusterCA)}); err != nil {
+	if err := p.writeKubeconfig("refuser", kube.WebhookAddress, pki.Files{CA: paths.Cert(clusterCA)}); err != nil {
 		return err
 	}
 	refusal := connectionInfo{"KubeConfigFile", kube.KubeconfigFile(paths, "refuser")}

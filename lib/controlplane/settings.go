@@ -161,7 +161,7 @@ func parseAuthorization(text string) (string, error) {
 
 func keepsAdmission(args options.Args) error {
 	for _, arg := range args {
-		for _, plugin := range []string{"NodeRestriction", "ValidatingAdmissionPolicy"} {
+		for _, plugin := range []string{"NodeRestriction", "ValidatingAdmissionPolicy", "ValidatingAdmissionWebhook"} {
 			if arg.Name == "disable-admission-plugins" && slices.Contains(strings.Split(arg.Value, ","), plugin) {
 				return fmt.Errorf("the cluster needs %s", plugin)
 			}

@@ -11,6 +11,9 @@ const (
 	LastNodePort  = 32767
 )
 
+// WebhookAddress is where each master's agent answers its own API server.
+const WebhookAddress = "127.0.0.1:6445"
+
 const (
 	// KubeletRoot is where kubelet keeps its pods.
 	KubeletRoot = "/var/lib/kubelet"

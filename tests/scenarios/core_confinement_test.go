@@ -46,7 +46,7 @@ items:
 - {apiVersion: v1, kind: ServiceAccount, metadata: {name: robot, namespace: open}}
 - {apiVersion: v1, kind: ServiceAccount, metadata: {name: robot, namespace: stall}}
 - {apiVersion: v1, kind: ServiceAccount, metadata: {name: robot, namespace: works}}
-- {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: robot}, rules: [{apiGroups: [""], resources: [pods], verbs: [create]}]}
+- {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: robot}, rules: [{apiGroups: [""], resources: [pods, pods/exec], verbs: [create]}]}
 - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: robot},
    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: robot}, subjects: [{kind: ServiceAccount, namespace: stall, name: robot}]}
 - {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: robot, namespace: works},
@@ -55,6 +55,8 @@ items:
 - {apiVersion: v1, kind: Pod, metadata: {name: plain, namespace: stall}, spec: &plain {serviceAccountName: robot, nodeSelector: {no-such: node}, containers: [{name: c, image: i}]}}
 - {apiVersion: v1, kind: Pod, metadata: {name: plain, namespace: works}, spec: *plain}
 - {apiVersion: v1, kind: Pod, metadata: {name: exporter, namespace: stall}, spec: &exporter {serviceAccountName: robot, hostPID: true, nodeSelector: {no-such: node}, containers: [{name: c, image: i}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: exporter, namespace: works}, spec: *exporter}
+- {apiVersion: v1, kind: Pod, metadata: {name: exporter, namespace: open}, spec: *exporter}
 - {apiVersion: apps/v1, kind: Deployment, metadata: {name: exporter, namespace: stall},
    spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: *exporter}}}
 `
@@ -141,6 +143,10 @@ func checkConfinement(user caller, config *rest.Config, masterNode, workerNode s
 		admin.try(v1+"pods", pod, "")
 		operator.try("/api/v1/namespaces/works/pods", pod, "")
 	}
+
+	borrowed.try("/api/v1/namespaces/works/pods/exporter/exec", "", "hostPID")
+	borrowed.try("/api/v1/namespaces/open/pods/exporter/exec", "", "")
+	operator.try("/api/v1/namespaces/works/pods/exporter/exec", "", "")
 
 	const selected = "spec: {selector: {matchLabels: {app: b}}, template: %s}"
 	for path, fields := range map[string]string{

@@ -10,14 +10,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"leadline/lib/base/options"
+	"leadline/lib/base/pki"
 )
 
-const openNamespace = "an administrator can do it, or label the namespace " + podSecurityPrefix + "enforce=privileged"
+const openNamespace = "an administrator can do it, or label the namespace " + enforceLabel + "=privileged"
 
 // Masters are the masters' Nodes, with the taints that their options give them.
 type Masters struct {
 	Nodes  []string
 	Taints []options.Taint
+	// CA has signed the certificate with which each serves its webhooks.
+	CA pki.PEM
 }
 
 // workloads judges pods, and all that holds a template of one. What is left as it was passes,
@@ -35,31 +38,20 @@ func workloads(masters Masters) policy {
 			match(writes, "apps", "daemonsets", "deployments", "replicasets", "statefulsets"),
 			match(writes, "batch", "cronjobs", "jobs"),
 		},
-		variables: append(podParts(templateOf("variables.object")), admissionv1.Variable{
-			Name: "unchanged",
-			Expression: "request.operation == 'UPDATE' && (request.resource.resource == 'pods' ? variables.pod.spec == variables.old.spec : " +
-				"variables.pod == (" + templateOf("variables.old") + "))",
-		}),
+		variables: []admissionv1.Variable{
+			{Name: "pod", Expression: templateOf("variables.object")},
+			{Name: "spec", Expression: "variables.pod.spec"},
+			{Name: "containers", Expression: "variables.spec.containers + variables.spec.?initContainers.orValue([]) + variables.spec.?ephemeralContainers.orValue([])"},
+			{Name: "contexts", Expression: "(variables.containers + [variables.spec]).filter(c, has(c.securityContext)).map(c, c.securityContext)"},
+			{Name: "unchanged", Expression: "request.operation == 'UPDATE' && (request.resource.resource == 'pods' ? variables.pod.spec == variables.old.spec : " +
+				"variables.pod == (" + templateOf("variables.old") + "))"},
+		},
 		exempt: "variables.trusted || variables.opened || variables.unchanged", remedy: openNamespace,
 		rules: slices.Concat(baseline(), masters.rules()),
 	}
 }
 
-// sessions keeps users out of the pods that they could not have made.
-func sessions() policy {
-	p := policy{
-		name:      "sessions",
-		matches:   []admissionv1.NamedRuleWithOperations{match([]admissionv1.OperationType{admissionv1.Connect}, "", "pods/attach", "pods/exec", "pods/portforward")},
-		variables: podParts("dyn(params)"), ofPod: true,
-		exempt: "variables.trusted || variables.opened", remedy: openNamespace,
-	}
-	for _, r := range baseline() {
-		p.rules = append(p.rules, rule{"a pod that has " + r.forbids, r.holds})
-	}
-	return p
-}
-
-// detours closes the ways round the other two, and to a machine's traffic.
+// detours closes the ways round workloads and sessions, and to a machine's traffic.
 func detours() policy {
 	create, update := []admissionv1.OperationType{admissionv1.Create}, []admissionv1.OperationType{admissionv1.Update}
 	const (
@@ -85,16 +77,6 @@ func detours() policy {
 				"request.operation == 'UPDATE' && ip in variables.old.spec.?externalIPs.orValue([]))"},
 			{"a Service's status, which can take a machine's traffic", "request.kind.kind != 'Service' || !has(request.subResource) || request.subResource == ''"},
 		},
-	}
-}
-
-// podParts defines what the rules look at, given the expression of a pod or a template.
-func podParts(pod string) []admissionv1.Variable {
-	return []admissionv1.Variable{
-		{Name: "pod", Expression: pod},
-		{Name: "spec", Expression: "variables.pod.spec"},
-		{Name: "containers", Expression: "variables.spec.containers + variables.spec.?initContainers.orValue([]) + variables.spec.?ephemeralContainers.orValue([])"},
-		{Name: "contexts", Expression: "(variables.containers + [variables.spec]).filter(c, has(c.securityContext)).map(c, c.securityContext)"},
 	}
 }
 
