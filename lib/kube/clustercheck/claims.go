@@ -3,11 +3,11 @@ package clustercheck
 import (
 	"context"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"leadline/lib/base/reason"
 	"leadline/lib/kube"
@@ -17,35 +17,25 @@ import (
 	"leadline/lib/machine/diagnose"
 )
 
-// claimsBind looks at those that the built-in class can serve, on nodes that work. In a queue, only standing still counts.
+// claimsBind looks at those that the built-in class can serve, on nodes that work.
 func (c *Checker) claimsBind(ctx context.Context) *failure {
-	waiting := map[string]time.Time{}
+	var waiting []types.UID
 	var oldest *corev1.PersistentVolumeClaim
 	for _, claim := range c.Claims() {
 		if node, servable := localstorage.Awaits(claim); servable && c.works(node) {
-			waiting[string(claim.UID)] = c.waiting[string(claim.UID)]
+			waiting = append(waiting, claim.UID)
 			if oldest == nil || claim.CreationTimestamp.Before(&oldest.CreationTimestamp) {
 				oldest = claim
 			}
 		}
 	}
-	moved := false
-	for uid := range c.waiting {
-		_, stays := waiting[uid]
-		moved = moved || !stays
-	}
-	for uid, since := range waiting {
-		if moved || since.IsZero() {
-			waiting[uid] = time.Now()
-		}
-	}
-	if c.waiting = waiting; oldest == nil || time.Since(waiting[string(oldest.UID)]) < roundEvery {
+	if c.claims.see(waiting); oldest == nil || c.claims.still(oldest.UID) < roundEvery {
 		return nil
 	}
 	cause := reason.Waiting(diagnose.CodeClaimPending, "claim %s/%s gets no volume", oldest.Namespace, oldest.Name)
 	if said := c.lastWarning(ctx, oldest); said != "" {
 		cause = reason.Blocked(cause.Code, "%s: %s", cause.Summary, workload.Gist(said)).WithDetail("%s", said)
-	} else if time.Since(waiting[string(oldest.UID)]) > stuckAfter {
+	} else if c.claims.still(oldest.UID) > stuckAfter {
 		cause = cause.At(reason.LevelBlocked)
 	}
 	return &failure{cause: cause}

@@ -54,8 +54,8 @@ type Checker struct {
 	Cluster
 	verdict loop.Guarded[agentapi.Check]
 	since   time.Time
-	// waiting is since when each claim has had its node, or since another was last bound.
-	waiting map[string]time.Time
+	// claims wait for a volume on their node, and namespaces for their deletion to begin.
+	claims, namespaces queue
 }
 
 // failure is the first step that has failed.

@@ -20,6 +20,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
@@ -130,6 +131,10 @@ func deletedNamespace(conditions ...corev1.NamespaceCondition) world {
 	}}}
 }
 
+func contentFailure(message string) corev1.NamespaceCondition {
+	return corev1.NamespaceCondition{Type: corev1.NamespaceDeletionContentFailure, Status: corev1.ConditionTrue, Message: message}
+}
+
 var errRangeFull = errors.New("failed to allocate a serviceIP: range is full")
 
 func TestWhatTheClusterSaysAfterAMinute(t *testing.T) {
@@ -164,6 +169,11 @@ func TestWhatTheClusterSaysAfterAMinute(t *testing.T) {
 		"a user's finalizer": {func() world {
 			return deletedNamespace(corev1.NamespaceCondition{Type: corev1.NamespaceFinalizersRemaining, Status: corev1.ConditionTrue})
 		}, well},
+		"a pod that is slow to end": {func() world { return deletedNamespace(contentFailure("unexpected items still remain in namespace")) }, well},
+		"a deletion that fails":     {func() world { return deletedNamespace(contentFailure("out of sorts")) }, "blocked cluster-failing deleted namespaces do not go away: out of sorts"},
+		"another's error in the log": {
+			is(world{noControllers: true, logged: `secrets "webhook" is forbidden: the namespace is being terminated`}), "waiting cluster-failing a Deployment gets no pod",
+		},
 		"no scheduler": {func() world {
 			return world{pods: []*corev1.Pod{{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.Now()}}}}
 		}, "waiting cluster-failing new pods are not scheduled"},
@@ -193,6 +203,27 @@ func TestWhatTheClusterSaysAfterAMinute(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestQueueOfNamespacesFailsOnlyOnceItStandsStill(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var deleted []corev1.Namespace
+		for i := range 20 {
+			deleted = append(deleted, deletedNamespace().namespaces...)
+			deleted[i].UID = types.UID(fmt.Sprint(i))
+		}
+		var now loop.Guarded[world]
+		c := start(t, &now)
+		for ; len(deleted) > 1; deleted = deleted[1:] {
+			now.Set(world{namespaces: deleted})
+			if time.Sleep(15 * time.Second); len(c.Verdict().Causes) > 0 {
+				t.Fatalf("with %d left: %s", len(deleted), said(c))
+			}
+		}
+		if time.Sleep(time.Minute); !strings.Contains(said(c), "deleted namespaces do not go away") {
+			t.Errorf("got %q", said(c))
+		}
+	})
 }
 
 func TestOnlyADeletedRangeIsMadeAgain(t *testing.T) {

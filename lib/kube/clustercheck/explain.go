@@ -34,6 +34,10 @@ func (c *Checker) explain(ctx context.Context, f failure, lasted time.Duration) 
 			return cause.WithDetail("%s: %s", f.step, said)
 		}
 	}
+	// A line of the log that explains nothing may be about any user's object.
+	if f.err == nil && !strings.Contains(said, "Unauthorized") {
+		return c.slow(ctx, f, lasted)
+	}
 	cause := reason.Blocked(diagnose.CodeClusterFailing, "%s: %s", f.step, workload.Gist(said)).WithDetail("%s", said)
 	// A time-out may be no more than a busy machine.
 	if lasted < stuckAfter && (strings.Contains(said, "deadline exceeded") || strings.Contains(said, "timed out") || apierrors.IsTooManyRequests(f.err)) {

@@ -3,14 +3,10 @@ package clustercheck
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -84,32 +80,6 @@ func (c *Checker) schedules(context.Context) *failure {
 func (c *Checker) makesProbes(context.Context) *failure {
 	if err := c.Refusal(); err != nil {
 		return &failure{step: "a new pod is refused", err: err}
-	}
-	return nil
-}
-
-// namespacesGo leaves out those that wait for their own contents, such as a user's finalizer.
-func (c *Checker) namespacesGo(ctx context.Context) *failure {
-	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
-	defer cancel()
-	list, err := c.Client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Terminating", ResourceVersion: kube.Recent})
-	if err != nil {
-		return &failure{step: "cannot list the namespaces", err: err}
-	}
-	for _, namespace := range list.Items {
-		if namespace.DeletionTimestamp == nil || time.Since(namespace.DeletionTimestamp.Time) < patience || !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) {
-			continue
-		}
-		f := &failure{step: "deleted namespaces do not go away", program: controllerManager, since: namespace.DeletionTimestamp.Time}
-		if len(namespace.Status.Conditions) == 0 {
-			return f
-		}
-		for _, condition := range namespace.Status.Conditions {
-			if condition.Type == corev1.NamespaceDeletionContentFailure && condition.Status == corev1.ConditionTrue && !strings.Contains(condition.Message, "denied") {
-				f.err = errors.New(condition.Message)
-				return f
-			}
-		}
 	}
 	return nil
 }
