@@ -9,16 +9,26 @@ gather() {
 	done
 }
 
+# The tests want busybox's shell, down to its messages. Debian patches that to drop a variable with a hyphen in its name.
+cd /usr/src
+sed -n 's/^deb /deb-src /p' /etc/apt/sources.list >/etc/apt/sources.list.d/source.list
+apt-get update
+apt-get source --download-only busybox
+tar --extract --strip-components=1 --file busybox_*.orig.tar.bz2
+make defconfig </dev/null
+make --jobs="$(nproc)" </dev/null
+install busybox /usr/bin
+
 base=/out/base
 gather $base busybox bash curl dig getent ip nc socat ss
 for applet in $(busybox --list); do
 	[ -e "$base/bin/$applet" ] || ln -s busybox "$base/bin/$applet"
 done
-# Some tests name a variable with a hyphen, which only bash passes on.
-ln -sf bash $base/bin/sh
 mkdir -p $base/etc $base/home $base/root $base/uploads $base/usr $base/var/run
 ln -s ../bin $base/usr/bin
 install -d -m 1777 $base/tmp
+# The test of image volumes looks for these words.
+echo 'NAME="a stand-in for Alpine Linux"' >$base/etc/os-release
 cat >$base/etc/passwd <<'END'
 root:x:0:0::/root:/bin/sh
 user-defined-in-image:x:1000:1000::/home:/bin/sh

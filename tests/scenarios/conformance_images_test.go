@@ -27,7 +27,7 @@ import (
 //go:embed conformance_images.sh
 var gatherScript string
 
-const testImagePackages = "busybox,curl,bind9-dnsutils,iproute2,netcat-openbsd,socat,nginx-light"
+const testImagePackages = "gcc,libc6-dev,make,bzip2,curl,bind9-dnsutils,iproute2,netcat-openbsd,socat,nginx-light"
 
 // testImage is one that Kubernetes' tests run.
 type testImage struct {
