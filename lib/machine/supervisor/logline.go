@@ -12,7 +12,8 @@ import (
 var (
 	errorLine = regexp.MustCompile(`^[EF]\d{4} |^(?i:error|fatal|panic)\b|^flag (provided but|needs an)|^invalid .*value|^containerd: |"level":"(fatal|panic|error)"|level=(fatal|error)`)
 	// routine is what kubelet and kube-proxy log as errors while all is well, as after each pod that goes.
-	routine = regexp.MustCompile(`"Failed to get status for pod"|"ContainerStatus from runtime service failed".*NotFound|Error proxying data|nodePortAddresses is unset`)
+	routine = regexp.MustCompile(`"Failed to get status for pod"|"ContainerStatus from runtime service failed".*NotFound|"failed to read memory cgroup (config|limits) for the pod"|` +
+		`"Server rejected event|Error proxying data|nodePortAddresses is unset`)
 	// preamble is what comes before the words in klog's lines and cobra's.
 	preamble = regexp.MustCompile(`^([IWEF]\d{4} [\d:.]+ +\d+ [^ ]+\] |Error: )`)
 	errField = regexp.MustCompile(`\berr(?:or)?=("(?:[^"\\]|\\.)*")`)

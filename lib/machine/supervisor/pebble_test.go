@@ -131,6 +131,7 @@ func TestLastErrorAbout(t *testing.T) {
 		"E0102 03:04:05.7 1 a.go:2] lost the watch",
 		"I0102 03:04:05.8 1 a.go:3] sync done",
 		`E0102 03:04:05.9 1 a.go:4] "Failed to get status for pod" err="it is done"`,
+		`E0102 03:04:06.0 1 a.go:5] "failed to read memory cgroup limits for the pod" err="it is done"`,
 	}
 	for words, want := range map[string]string{"": "lost the watch", "disk sync": "iptables-restore: no chain", "done": ""} {
 		if got := lastErrorAbout(log, strings.Fields(words)); got != want {

@@ -49,8 +49,9 @@ type world struct {
 	kubeletSays string
 	newPod      func(*containerd.Sandbox)
 
-	noPods, undeletable, unsound, noEchoes bool
-	editNodes                              func(self, other *corev1.Node)
+	// busy has a user's pod come and go every 10 s.
+	noPods, undeletable, unsound, noEchoes, busy bool
+	editNodes                                    func(self, other *corev1.Node)
 }
 
 // testNode runs a Checker against a world, with a master that makes each next starter.
@@ -161,7 +162,11 @@ func (n *testNode) sandboxes(context.Context) ([]containerd.Sandbox, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	_, resident := probePod(probes.Resident, "resident")
-	return []containerd.Sandbox{resident, n.sandbox}, nil
+	sandboxes := []containerd.Sandbox{resident, n.sandbox}
+	if n.world.busy {
+		sandboxes = append(sandboxes, containerd.Sandbox{Pod: podnet.Pod{ID: fmt.Sprint(time.Now().Unix() / 10), Namespace: "shop"}, Running: true})
+	}
+	return sandboxes, nil
 }
 
 func (n *testNode) nodes() []*corev1.Node {

@@ -61,23 +61,24 @@ func TestEachFailureIsSaidWithinAMinuteAndClears(t *testing.T) {
 		world
 		file, want string
 	}{
-		"an error of kubelet's": {world: world{kubeletSays: "rpc error: code = Unknown desc = out of sorts"}, want: "blocked pods-failing a new pod does not start: out of sorts"},
-		"a refused write":       {world: world{kubeletSays: "mkdir /run/a: read-only file system"}, want: "blocked path-unwritable cannot write /run/a"},
-		"a lost program":        {world: world{kubeletSays: `exec: "mount": executable file not found in $PATH`}, want: "blocked program-broken this machine cannot run mount"},
-		"a start that hangs":    {world: world{startsIn: time.Hour}, want: "waiting pods-failing a new pod does not start: kubelet gives no error"},
-		"a deletion that hangs": {world: world{undeletable: true}, want: "waiting pods-failing a deleted pod does not go away"},
-		"a folder that is none": {world: world{kubeletSays: "no"}, file: "/var/log/pods", want: "blocked path-unwritable cannot write in /var/log/pods"},
-		"no place for volumes":  {file: "/var/lib/local-path", want: "blocked path-unwritable cannot write in /var/lib/local-path"},
-		"a pod out of reach":    {world: world{drops: fromAll("10.244.1.2")}, want: "blocked pods-failing this machine cannot reach its pods: no answer"},
-		"no hostPort":           {world: world{drops: fromPods("10.244.1.1")}, want: "blocked pods-failing a pod cannot be reached through its hostPort"},
-		"no Service":            {world: world{drops: fromPods(apiService)}, want: "blocked pods-failing a pod cannot reach the kubernetes Service 10.96.0.1"},
-		"no other node":         {world: world{drops: fromPods(otherDoor)}, want: "blocked pods-failing a pod cannot reach one on other/0"},
-		"no way out":            {world: world{drops: fromPods(gateway)}, want: "blocked pod-egress a pod cannot reach 192.0.2.1 (icmp), though its machine can"},
-		"no way to DNS":         {world: world{drops: fromPods(dnsAddress)}, want: "blocked pods-failing a pod cannot resolve the cluster's names: no answer"},
-		"a silent CoreDNS":      {world: world{drops: fromAll(dnsAddress, dnsPod)}, want: "waiting dns-failing a pod cannot resolve the cluster's names: CoreDNS does not answer"},
-		"a wrong Corefile":      {world: world{answers: "NXDOMAIN"}, want: "waiting dns-failing a pod cannot resolve the cluster's names: CoreDNS says NXDOMAIN"},
-		"no forwarding":         {world: world{answers: "REFUSED"}, want: "waiting dns-failing a pod cannot resolve names that its machine can: CoreDNS says REFUSED"},
-		"no probe pods":         {world: world{noPods: true}, want: "active pods-untried"},
+		"an error of kubelet's":      {world: world{kubeletSays: "rpc error: code = Unknown desc = out of sorts"}, want: "blocked pods-failing a new pod does not start: out of sorts"},
+		"a refused write":            {world: world{kubeletSays: "mkdir /run/a: read-only file system"}, want: "blocked path-unwritable cannot write /run/a"},
+		"a lost program":             {world: world{kubeletSays: `exec: "mount": executable file not found in $PATH`}, want: "blocked program-broken this machine cannot run mount"},
+		"an error on a busy machine": {world: world{kubeletSays: "out of sorts", busy: true}, want: "blocked pods-failing a new pod does not start: out of sorts"},
+		"a start that hangs":         {world: world{startsIn: time.Hour}, want: "waiting pods-failing a new pod does not start: kubelet gives no error"},
+		"a deletion that hangs":      {world: world{undeletable: true}, want: "waiting pods-failing a deleted pod does not go away"},
+		"a folder that is none":      {world: world{kubeletSays: "no"}, file: "/var/log/pods", want: "blocked path-unwritable cannot write in /var/log/pods"},
+		"no place for volumes":       {file: "/var/lib/local-path", want: "blocked path-unwritable cannot write in /var/lib/local-path"},
+		"a pod out of reach":         {world: world{drops: fromAll("10.244.1.2")}, want: "blocked pods-failing this machine cannot reach its pods: no answer"},
+		"no hostPort":                {world: world{drops: fromPods("10.244.1.1")}, want: "blocked pods-failing a pod cannot be reached through its hostPort"},
+		"no Service":                 {world: world{drops: fromPods(apiService)}, want: "blocked pods-failing a pod cannot reach the kubernetes Service 10.96.0.1"},
+		"no other node":              {world: world{drops: fromPods(otherDoor)}, want: "blocked pods-failing a pod cannot reach one on other/0"},
+		"no way out":                 {world: world{drops: fromPods(gateway)}, want: "blocked pod-egress a pod cannot reach 192.0.2.1 (icmp), though its machine can"},
+		"no way to DNS":              {world: world{drops: fromPods(dnsAddress)}, want: "blocked pods-failing a pod cannot resolve the cluster's names: no answer"},
+		"a silent CoreDNS":           {world: world{drops: fromAll(dnsAddress, dnsPod)}, want: "waiting dns-failing a pod cannot resolve the cluster's names: CoreDNS does not answer"},
+		"a wrong Corefile":           {world: world{answers: "NXDOMAIN"}, want: "waiting dns-failing a pod cannot resolve the cluster's names: CoreDNS says NXDOMAIN"},
+		"no forwarding":              {world: world{answers: "REFUSED"}, want: "waiting dns-failing a pod cannot resolve names that its machine can: CoreDNS says REFUSED"},
+		"no probe pods":              {world: world{noPods: true}, want: "active pods-untried"},
 		"a wrong ARP entry": {
 			world: world{drops: fromAll(gateway), hop: trace.Hop{Addr: netip.MustParseAddr(gateway), Device: "eth0", Wrong: true}},
 			want:  "blocked host-drops this machine and its pods cannot reach 192.0.2.1 (wrong ARP entry): ip neigh del 192.0.2.1 dev eth0",
@@ -147,6 +148,7 @@ func TestWhatIsNoFaultOfThisNodeSaysNothing(t *testing.T) {
 			return dice.IntN(50) == 0
 		}}},
 		"a slow machine":           {world: world{startsIn: 12 * time.Second}},
+		"a busy machine":           {world: world{startsIn: 90 * time.Second, busy: true}},
 		"a gateway that is mute":   {world: world{drops: fromAll(gateway)}},
 		"a resolver that is down":  {world: world{drops: fromAll(resolver), answers: "SERVFAIL"}},
 		"a resolver that is off":   {world: world{drops: fromAll(resolver), hop: trace.Hop{Addr: netip.MustParseAddr(resolver), Silent: true}}},
@@ -177,6 +179,16 @@ func TestWhatIsNoFaultOfThisNodeSaysNothing(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestBusyMachineHidesAHangOnlyForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := settle(t, 0)
+		n.set(world{undeletable: true, busy: true})
+		if time.Sleep(startEvery + stuckAfter); !strings.HasPrefix(n.said(), "blocked pods-failing a deleted pod does not go away") {
+			t.Errorf("got %q", n.said())
+		}
+	})
 }
 
 func TestOneFailedStartBlocksNothing(t *testing.T) {

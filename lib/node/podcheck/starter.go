@@ -22,6 +22,7 @@ import (
 	"leadline/lib/kube/probes"
 	"leadline/lib/kube/workload"
 	"leadline/lib/machine/podnet"
+	"leadline/lib/node/containerd"
 )
 
 const (
@@ -49,6 +50,9 @@ type starter struct {
 	// erred are the last two pods for which kubelet gave an error, since the last that ran.
 	erred                      []types.UID
 	absentSince, runtimeAwayAt time.Time
+	// others are the users' sandboxes and pods that ran at the last look, and othersMovedAt is when that last changed.
+	others        []string
+	othersMovedAt time.Time
 }
 
 func (s *starter) tend(ctx context.Context) time.Duration {
@@ -140,12 +144,17 @@ func (s *starter) await(ctx context.Context, pod *corev1.Pod, step string, since
 	if time.Since(since) < 2*time.Second {
 		return false
 	}
-	if _, err := s.Sandboxes(ctx); err != nil {
+	sandboxes, err := s.Sandboxes(ctx)
+	if err != nil {
 		s.runtimeAwayAt, s.erred = time.Now(), nil // Its own check names that, and what kubelet says meanwhile is a symptom.
 		return false
 	}
 	since = slices.MaxFunc([]time.Time{since, s.runtimeAwayAt.Add(2 * time.Second)}, time.Time.Compare)
 	f, waited := failure{step: step, role: probes.Starter, evidence: workload.Complaint(pod)}, time.Since(since)
+	// A node that gets other pods through is only busy.
+	if still := s.othersStill(sandboxes); waited < stuckAfter {
+		waited = min(waited, still)
+	}
 	if f.evidence == "" {
 		f.evidence = s.LastError(ctx, "kubelet", since.Add(-time.Second), string(pod.UID), pod.Namespace+"/"+pod.Name)
 	}
@@ -177,6 +186,25 @@ func (s *starter) await(ctx context.Context, pod *corev1.Pod, step string, since
 		s.start.Set(steady(last, s.explain(ctx, f, level)))
 	}
 	return erring
+}
+
+// othersStill returns how long none of the users' pods has started or ended.
+func (s *starter) othersStill(sandboxes []containerd.Sandbox) time.Duration {
+	var others []string
+	for _, sandbox := range sandboxes {
+		if sandbox.Running && sandbox.Namespace != kube.ProbeNamespace {
+			others = append(others, sandbox.ID)
+		}
+	}
+	for _, pod := range s.Pods() {
+		if pod.Status.Phase == corev1.PodRunning && pod.Namespace != kube.ProbeNamespace {
+			others = append(others, string(pod.UID))
+		}
+	}
+	if slices.Sort(others); !slices.Equal(others, s.others) {
+		s.others, s.othersMovedAt = others, time.Now()
+	}
+	return time.Since(s.othersMovedAt)
 }
 
 // replace deletes a probe pod, and the leading master makes the next.
