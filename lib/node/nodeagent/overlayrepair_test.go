@@ -9,6 +9,7 @@ import (
 	"leadline/lib/base/loop"
 	"leadline/lib/base/repair"
 	"leadline/lib/machine/podnet"
+	"leadline/lib/node/mesh"
 )
 
 func TestOnlyRealRepairsOfTheOverlayAreRecorded(t *testing.T) {
@@ -33,7 +34,12 @@ func TestOnlyRealRepairsOfTheOverlayAreRecorded(t *testing.T) {
 			records int
 		}{
 			{"a slow start", func() { go w.keepOverlay(t.Context()); later(0); suffer(podnet.Damage{}) }, 2, 0},
-			{"a node joins, and the network hears late", func() { w.nodes.put(newNode("a", "10.244.0.0/24")); loseWay() }, 1, 0},
+			{"a node joins, and the network hears late", func() {
+				// The damage comes first, since the node brings a look at once.
+				joiner := newNode("a", "10.244.0.0/24")
+				pods.damage.Set(&podnet.Damage{Text: "it is missing", Lease: mesh.NodeOf(joiner, pods).Lease})
+				w.nodes.put(joiner)
+			}, 1, 0},
 			{"the way to it is lost", loseWay, 1, 1},
 			{"it leaves, and the list hears late", func() {
 				loseWay()
