@@ -35,6 +35,8 @@ TEST_TAGS := scenario,soak
 LONG_SCENARIOS := ^Test(Etcd|HA|Releases|Long)
 # These start no goroutine, and a second build of their SDKs for the race detector would take minutes.
 SDK_PACKAGES := /(cloud/ec2|cloud/gce|(hooks|charms)/cloud-integrator)$$
+# qemu's user emulation passes on neither a list of sockets nor TCP_INFO.
+BEYOND_EMULATION := TestClosingConnectionsSparesTheListener|TestSilentServerStalls
 
 PACK := build/obj/pack
 PROGRAMS := build/obj/$(ARCH)
@@ -114,7 +116,7 @@ unit: compiler
 emulated: compiler
 	@.ci/need qemu-user-static:qemu-aarch64-static
 	@$(MAKE) charms payloads ARCH=arm64 KUBERNETES_VERSION=$(NEWEST)
-	GOARCH=arm64 go test -vet=off -exec qemu-aarch64-static -timeout 60m ./charms/... ./actions/... ./tests/property/
+	GOARCH=arm64 go test -vet=off -exec qemu-aarch64-static -timeout 60m -skip '$(BEYOND_EMULATION)' ./actions/... ./charms/... ./lib/... ./tests/property/
 	go test -tags soak -vet=off -count=1 -v ./tests/emulated/
 
 demo demo-firewall props test conformance soak sabotage bench: KUBERNETES_VERSION = $(LAB_KUBERNETES)
