@@ -59,7 +59,7 @@ func pins() []pin {
 		{name: "metrics-server", module: "sigs.k8s.io/metrics-server", image: true},
 		{name: "local-path-provisioner", module: "github.com/rancher/local-path-provisioner", image: true},
 		{name: "standin-controller", module: "k8s.io/cloud-provider", image: true},
-		// Kubernetes' tests grant it what an old release needs, and a new one never gets ready with that.
+		// Kubernetes' tests put one of an older release behind the aggregator.
 		{name: "sample-apiserver", module: "k8s.io/sample-apiserver"},
 		{name: "govulncheck", module: "golang.org/x/vuln"},
 		{
