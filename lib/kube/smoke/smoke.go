@@ -15,7 +15,7 @@ import (
 
 // Limits are how long a Test tries before it gives up.
 type Limits struct {
-	// Start is for pods to be ready, Cloud for a load balancer, and Step for every other step.
+	// Start is for pods and programs to be ready, Cloud for a load balancer, and Step for every other step.
 	Start, Cloud, Step time.Duration
 }
 
@@ -127,7 +127,8 @@ func (t Test) Run(ctx context.Context) Report {
 		stages[1] = append(stages[1], step{"load-balancer", t.Limits.Cloud, s.loadBalancer})
 	}
 	if t.Features.Policy {
-		stages = append(stages, []step{{"policy-deny", limit, s.policyDeny}}, []step{{"policy-allow", limit, s.policyAllow}})
+		// The first policy starts an engine on each node.
+		stages = append(stages, []step{{"policy-deny", t.Limits.Start + limit, s.policyDeny}}, []step{{"policy-allow", limit, s.policyAllow}})
 	}
 	for _, stage := range stages {
 		if report.Err() == nil {
@@ -176,6 +177,7 @@ func eventually(ctx context.Context, try func() error) error {
 	const interval = 100 * time.Millisecond
 	var cause error
 	for {
+		began := time.Now()
 		err := try()
 		if _, final := errors.AsType[hopeless](err); final || err == nil {
 			return err
@@ -183,7 +185,8 @@ func eventually(ctx context.Context, try func() error) error {
 		if deadline, _ := ctx.Deadline(); cause == nil || ctx.Err() == nil && time.Until(deadline) > interval/10 {
 			cause = err
 		}
-		if !loop.Sleep(ctx, interval) {
+		// A slow machine gets as long as the try took, for what the try waits for.
+		if !loop.Sleep(ctx, min(max(interval, time.Since(began)), loop.Calm)) {
 			return cause
 		}
 	}
