@@ -62,11 +62,8 @@ func New(paths layout.Paths) *Agent {
 	return a
 }
 
-// APIReady reports whether an API server was ready when last probed.
-func (a *Agent) APIReady() bool {
-	ready, _ := a.routes.apiServers()
-	return len(ready) > 0
-}
+// APIReady reports whether an API server was ready when last probed, or has only been slow since.
+func (a *Agent) APIReady() bool { return a.routes.apiServes() }
 
 // Run works until ctx ends.
 func (a *Agent) Run(ctx context.Context) error {

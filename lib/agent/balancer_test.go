@@ -135,3 +135,24 @@ func TestPathCheckKeepsWhatItKnowsOfTargetsThatStay(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestOneTimeOutIsNoOutage(t *testing.T) {
+	ready, stalled := probe.Observation{Outcome: probe.OK, Ready: true}, probe.Observation{Outcome: probe.Stalled}
+	for name, c := range map[string]struct {
+		verdict, latest probe.Observation
+		serves          bool
+	}{
+		"a time-out":          {ready, stalled, true},
+		"many":                {stalled, stalled, false},
+		"a restart":           {ready, probe.Observation{Outcome: probe.Refused}, false},
+		"no etcd":             {ready, probe.Observation{Outcome: probe.OK}, false},
+		"the first good word": {stalled, ready, true},
+	} {
+		p := new(path)
+		p.verdict.Set(c.verdict)
+		p.latest.Set(c.latest)
+		if check := (&pathCheck{groups: map[string][]*path{agentapi.APIGroup: {p}}}); check.apiServes() != c.serves {
+			t.Errorf("%s: the API serves: %t", name, !c.serves)
+		}
+	}
+}

@@ -96,3 +96,13 @@ func (w *pathCheck) apiServers() (ready, others []netip.AddrPort) {
 	}
 	return ready, others
 }
+
+// apiServes takes no single time-out for an outage, or a slow machine would start its watches and its policy engine over and over.
+func (w *pathCheck) apiServes() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.ContainsFunc(w.groups[agentapi.APIGroup], func(p *path) bool {
+		latest := p.latest.Get()
+		return latest.Ready || p.verdict.Get().Ready && (latest.Outcome == probe.Stalled || !latest.Outcome.Answered())
+	})
+}
