@@ -101,6 +101,8 @@ $(PACK) build/juju-leadline build/leadline-catalog build/lab: FORCE
 
 check: lint vet unit
 
+# The linter's cache holds absolute paths. Shared, it would look for nolint comments in another checkout's files.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache
 lint: $(PACK)
 	@$(PACK) linter build/tools
 	build/tools/bin/golangci-lint run --allow-serial-runners --build-tags $(TEST_TAGS) ./...
