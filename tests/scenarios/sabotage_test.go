@@ -69,6 +69,9 @@ func TestSoakSaboteur(t *testing.T) {
 	needLab(t)
 	suite.deployed = ""
 	queue, total := &seedQueue{seeds: seeds}, &tally{began: time.Now(), seeds: map[class][]int{}}
+	if !*reuse {
+		fresh(t, 0) // The outside lives on the lab's switch, and outlasts each cluster.
+	}
 	outsideURL := attach(t).serveOutside()
 	for deploy := !*reuse; len(queue.seeds) > 0 && t.Context().Err() == nil; deploy = true {
 		c := attach(t)
