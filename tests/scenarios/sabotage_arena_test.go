@@ -3,6 +3,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -242,6 +243,7 @@ func (b *bout) mend(ctx context.Context, undo saboteur.Undo) (needed string, err
 		if troubles = b.awaitHealth(ctx, remedy.limit); troubles == nil {
 			return remedy.name, nil
 		}
+		b.t.Logf("%s is not well after %s: %s", b.on.name, cmp.Or(remedy.name, "the damage was undone"), oneLine(troubles))
 	}
 	return "", troubles
 }
