@@ -25,8 +25,8 @@ endif
 # One set of flags for building, vetting, linting and testing, so that Go's cache serves them all.
 export GOFLAGS := -buildvcs=false -trimpath
 export CGO_ENABLED := 0
-# Go fetches the patched release that go.mod names, unless the caller names another.
-export GOTOOLCHAIN := $(or $(filter go1%,$(GOTOOLCHAIN)),$(shell sed -n 's/^toolchain //p' go.mod))
+# Go fetches the patched release that go.mod names, unless the caller names another, and a newer one for a pin that needs it.
+export GOTOOLCHAIN := $(or $(filter go1%,$(GOTOOLCHAIN:+auto=)),$(shell sed -n 's/^toolchain //p' go.mod))+auto
 export KUBERNETES_DIR
 GO_BUILD := go build -ldflags '-s -w'
 FIRST_RELEASE := 3786e60
@@ -49,16 +49,19 @@ HOST_PAYLOADS := $(if $(SUFFIX),,$(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%.tar.zst))
 RELEASE := leadline-$(VERSION)-$(ARCH).tar
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
-.PHONY: all charms payloads bundles dist release audit reference tools check lint vet unit emulated props test acceptance conformance \
+.PHONY: all charms payloads examples bundles dist release audit reference tools check lint vet unit emulated props test acceptance conformance \
 	soak sabotage bench demo demo-firewall first-release clean compiler lab-packages FORCE
 # Go and the packer each know what is up to date, so make always asks them, and keeps what they made.
 .PRECIOUS: $(PROGRAMS)/%
 
-all: tools build/lab payloads charms build/juju-leadline build/leadline-catalog $(if $(SUFFIX),,$(if $(wildcard bundles),bundles))
+all: tools build/lab payloads charms examples build/juju-leadline build/leadline-catalog $(if $(SUFFIX),,$(if $(wildcard bundles),bundles))
 
 charms: $(CHARMS)
 
 payloads: $(ARCH_PAYLOADS) $(HOST_PAYLOADS)
+
+examples: $(PROGRAMS)/cmd/smoke $(PACK)
+	@$(PACK) example -arch $(ARCH) -out build/examples/images.tar $<
 
 bundles: charms payloads $(PACK)
 	@$(PACK) bundles bundles

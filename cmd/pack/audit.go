@@ -110,6 +110,10 @@ func (p pin) subject(ctx context.Context, arch architecture) (subject, error) {
 	if err != nil {
 		return subject{}, err
 	}
+	if p.symbols = p.auditBuilt; p.auditBuilt {
+		built, err := p.provide(ctx, arch)
+		return subject{name: p.name + " " + version, args: []string{"-mode", "binary", built.program(p.name)}}, err
+	}
 	if p.seccomp {
 		if err := checkSeccompToolchain(ctx, arch, p.environment(arch)); err != nil {
 			return subject{}, fmt.Errorf("cannot audit %s: %w", p.name, err)

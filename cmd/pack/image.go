@@ -21,15 +21,23 @@ import (
 	"leadline/lib/release/payload"
 )
 
-// imageRegistry resolves nowhere, so these images can only have been imported.
-const imageRegistry = "leadline.local"
-
 // imageSpec is a container image that holds one static program, at /NAME.
 type imageSpec struct {
 	name    string
 	program string
 	// tag is empty for a program with no version: its content then names it.
 	tag string
+	// registry is empty for one of the payload's.
+	registry string
+}
+
+// packExample saves the smoke test's program as an image of a user's own.
+func packExample(program string, arch architecture, path string) error {
+	spec := imageSpec{registry: "example.test", name: "hello", tag: "1", program: program}
+	return refresh(path, inputs{paths: []string{program}}, func(out *os.File) error {
+		_, err := spec.write(out.Name(), arch)
+		return err
+	})
 }
 
 // packImage saves the program of a pin as an image that is part of no payload.
@@ -55,7 +63,7 @@ func (s imageSpec) write(path string, arch architecture) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	ref, err := name.NewTag(fmt.Sprintf("%s/%s:%s", imageRegistry, s.name, cmp.Or(s.tag, id.Hex[:12])), name.StrictValidation)
+	ref, err := name.NewTag(fmt.Sprintf("%s/%s:%s", cmp.Or(s.registry, payload.Registry), s.name, cmp.Or(s.tag, id.Hex[:12])), name.StrictValidation)
 	if err != nil {
 		return "", err
 	}

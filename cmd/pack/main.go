@@ -26,6 +26,7 @@ const usage = `usage: pack COMMAND [FLAGS] ARGUMENT
   charm NAME       archive charms/NAME with its programs
   payload NAME     pack the payload of the master, worker or etcd charm
   image NAME       save the program of pins/NAME as a container image
+  example FILE     save the program in FILE as the image of examples/hello
   dist DIR         archive a release: the charms in DIR, payloads, bundles, the plugin and the manual
   bundles DIR      check the bundles in DIR against the charms that they name
   reference FILE   write the manual of the charms in charms/ to FILE
@@ -92,6 +93,8 @@ func run(ctx context.Context, args []string) error {
 		return packPayload(ctx, argument, arch, o)
 	case "image":
 		return packImage(ctx, argument, arch, o.out)
+	case "example":
+		return packExample(argument, arch, o.out)
 	case "dist":
 		return release{source: ".", charms: argument, payloads: o.payloads, programs: o.programs, version: o.version, arch: arch}.pack(ctx, o.out)
 	case "bundles":

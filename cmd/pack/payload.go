@@ -29,22 +29,38 @@ type recipe struct {
 	pins []string
 	// images are Leadline's own, each named after its folder of cmd/.
 	images []string
+	// leftOut are programs of those pins for which it has no use.
+	leftOut     []string
+	definitions []definitions
+}
+
+// definitions are CRDs that come with the source of a module.
+type definitions struct {
+	// name is that of their folder in the payload, and pin the one that requires the module.
+	name, pin, module string
+	// files is a pattern inside the module.
+	files string
 }
 
 func recipeFor(charm string) (recipe, error) {
 	node := recipe{
 		kubernetes: []string{"kubelet", "kube-proxy"},
-		pins:       []string{"runc", "pebble", "containerd", "crictl", "cni", "coredns"},
+		pins:       []string{"runc", "pebble", "containerd", "crictl", "cni", "coredns", "metallb", "traefik"},
 		images:     []string{"pause", "smoke", "volume"},
 	}
 	switch charm {
 	case "etcd":
 		return recipe{pins: []string{"pebble", "etcd"}}, nil
 	case "worker":
+		node.leftOut = []string{"metallb-controller"}
 		return node, nil
 	case "master":
 		node.kubernetes = append(node.kubernetes, "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
-		node.pins = append(node.pins, "metrics-server", "local-path-provisioner")
+		node.pins = append(node.pins, "metrics-server", "local-path-provisioner", "helm")
+		node.definitions = []definitions{
+			{name: "metallb", pin: "metallb", module: "go.universe.tf/metallb", files: "config/crd/bases/*.yaml"},
+			{name: "gateway-api", pin: "traefik", module: "sigs.k8s.io/gateway-api", files: "config/crd/standard/*.yaml"},
+		}
 		return node, nil
 	}
 	return recipe{}, fmt.Errorf("there is no payload for %q: choose master, worker or etcd", charm)
@@ -82,7 +98,12 @@ func packPayload(ctx context.Context, charm string, arch architecture, o options
 		}
 	}
 	for _, name := range r.pins {
-		if err := c.addPin(ctx, name); err != nil {
+		if err := c.addPin(ctx, name, r.leftOut); err != nil {
+			return err
+		}
+	}
+	for _, d := range r.definitions {
+		if err := c.addDefinitions(ctx, d); err != nil {
 			return err
 		}
 	}
@@ -115,7 +136,7 @@ func (c *contents) addKubernetes(ctx context.Context, programs []string, o optio
 	return c.addLicenses(kubernetes)
 }
 
-func (c *contents) addPin(ctx context.Context, name string) error {
+func (c *contents) addPin(ctx context.Context, name string, leftOut []string) error {
 	built, err := pinned(ctx, name, c.arch)
 	if err != nil {
 		return err
@@ -127,8 +148,9 @@ func (c *contents) addPin(ctx context.Context, name string) error {
 	}
 	for _, program := range programs {
 		switch {
+		case slices.Contains(leftOut, filepath.Base(program)):
 		case built.image:
-			c.images = append(c.images, imageSpec{name: name, program: program, tag: built.version})
+			c.images = append(c.images, imageSpec{name: filepath.Base(program), program: program, tag: built.version})
 		case name == "cni":
 			err = c.addProgram(payload.CNIDir, program)
 		default:
@@ -139,6 +161,21 @@ func (c *contents) addPin(ctx context.Context, name string) error {
 		}
 	}
 	return c.addLicenses(built)
+}
+
+func (c *contents) addDefinitions(ctx context.Context, d definitions) error {
+	source, err := download(ctx, pin{name: d.pin}.source(), d.module)
+	if err != nil {
+		return err
+	}
+	files, err := filepath.Glob(filepath.Join(source.Dir, d.files))
+	if len(files) == 0 {
+		return errors.Join(fmt.Errorf("%s has no %s", d.module, d.files), err)
+	}
+	for _, file := range files {
+		c.sources[path.Join(payload.DefinitionsDir, d.name, filepath.Base(file))] = file
+	}
+	return nil
 }
 
 func (c *contents) addProgram(folder, program string) error {

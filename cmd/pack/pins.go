@@ -35,6 +35,8 @@ type pin struct {
 	seccomp bool
 	// symbols keeps the symbol table.
 	symbols bool
+	// auditBuilt has the audit read its program, because the source is beyond govulncheck.
+	auditBuilt bool
 	// image is whether the program runs in a pod, and so is packed as an image.
 	image bool
 	// rename maps a name that Go gives a program to its usual one.
@@ -58,6 +60,18 @@ func pins() []pin {
 		{name: "coredns", module: "github.com/coredns/coredns", image: true},
 		{name: "metrics-server", module: "sigs.k8s.io/metrics-server", image: true},
 		{name: "local-path-provisioner", module: "github.com/rancher/local-path-provisioner", image: true},
+		{
+			name: "metallb", module: "go.universe.tf/metallb", image: true, stamp: versionIn("go.universe.tf/metallb/internal/version.version"),
+			rename: map[string]string{"controller": "metallb-controller", "speaker": "metallb-speaker"},
+		},
+		{
+			name: "traefik", module: "github.com/traefik/traefik/v3", image: true, auditBuilt: true,
+			stamp: versionIn("github.com/traefik/traefik/v3/pkg/version.Version"),
+		},
+		{
+			name: "helm", module: "helm.sh/helm/v4", stamp: versionIn("helm.sh/helm/v4/internal/version.version"),
+			rename: map[string]string{"helm": "render-chart"},
+		},
 		{name: "standin-controller", module: "k8s.io/cloud-provider", image: true},
 		// Kubernetes' tests put one of an older release behind the aggregator.
 		{name: "sample-apiserver", module: "k8s.io/sample-apiserver"},

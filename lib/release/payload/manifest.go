@@ -41,6 +41,8 @@ const (
 	CNIDir      = "cni"
 	ImagesDir   = "images"
 	LicensesDir = "licenses"
+	// DefinitionsDir has a folder of CRDs for each add-on that needs some.
+	DefinitionsDir = "definitions"
 	// IptablesDir has a bin folder of scripts, which run an iptables that needs nothing of the machine.
 	IptablesDir = "iptables"
 )
@@ -58,12 +60,15 @@ type Manifest struct {
 	Files    []File            `json:"files"`
 }
 
+// Registry begins the name of each image. It resolves nowhere, so they can only have been imported.
+const Registry = "leadline.local"
+
 // ImageUser is whom the images run as. It is a number, since kubelet cannot verify runAsNonRoot from a name.
 const ImageUser = 65532
 
 // Image is a container image that `ctr images import` reads.
 type Image struct {
-	// Name is "pause", "coredns" or "smoke".
+	// Name is that of its one program.
 	Name string `json:"name"`
 	// Ref is what a pod calls the image once it is imported.
 	Ref string `json:"ref"`
