@@ -15,6 +15,7 @@ func Actions() map[string]unit.Action {
 		"smoke-test":       asAdmin(smokeTest),
 		"get-kubeconfig":   {Run: getKubeconfig, Reconcile: true},
 		"user-create":      enforced(asAdmin(userCreate)),
+		"user-renew":       enforced(asAdmin(userRenew)),
 		"user-resume":      enforced(asAdmin(userResume)),
 		"user-list":        asAdmin(userList),
 		"user-delete":      enforced(asAdmin(userDelete)),

@@ -79,7 +79,11 @@ func getKubeconfig(ctx context.Context, u *unit.Unit) (juju.Results, error) {
 type credential struct {
 	access.Grant
 	// context ends the names in the kubeconfig.
-	context  string
+	context string
+	// namespace is the one that kubectl is to use, if not the default.
+	namespace string
+	// renews is set if the grant has had a credential before.
+	renews   bool
 	username string
 	expires  time.Time
 	proof    execv1.ExecCredentialStatus
@@ -96,19 +100,20 @@ func (c credential) handOver(ctx context.Context, u *unit.Unit, recipient handov
 		return nil, err
 	}
 	name += "-" + c.context
-	whole, err := kube.Kubeconfig(name, cluster, api.AuthInfo{
+	whole, err := kube.Kubeconfig(name, c.namespace, cluster, api.AuthInfo{
 		Token: c.proof.Token, ClientCertificateData: []byte(c.proof.ClientCertificateData), ClientKeyData: []byte(c.proof.ClientKeyData),
 	})
 	if err != nil {
 		return nil, err
 	}
 	results := juju.Results{"username": c.username, "expires": c.expires.UTC().Format(time.RFC3339)}
-	if c.InSecret = recipient == ""; c.InSecret {
+	if recipient == "" {
+		c.InSecret = true
 		secret, err := c.leave(ctx, u, whole)
 		if err != nil {
 			return nil, err
 		}
-		pointer, err := kube.Kubeconfig(name, cluster, api.AuthInfo{Exec: &api.ExecConfig{
+		pointer, err := kube.Kubeconfig(name, c.namespace, cluster, api.AuthInfo{Exec: &api.ExecConfig{
 			APIVersion: execv1.SchemeGroupVersion.String(), InteractiveMode: api.IfAvailableExecInteractiveMode,
 			Command: "sh", Args: []string{"-c", reveal, "sh", u.ModelUUID, string(secret)},
 		}})
@@ -133,9 +138,11 @@ func (c credential) leave(ctx context.Context, u *unit.Unit, kubeconfig []byte) 
 	if err != nil {
 		return "", err
 	}
-	return u.LeaveSecret(ctx, c.SecretLabel(), map[string]string{
-		"kubeconfig": string(kubeconfig), "exec-credential": base64.StdEncoding.EncodeToString(answer),
-	})
+	fields := map[string]string{"kubeconfig": string(kubeconfig), "exec-credential": base64.StdEncoding.EncodeToString(answer)}
+	if c.renews {
+		return u.RenewSecret(ctx, c.RenewalLabel(), fields)
+	}
+	return u.LeaveSecret(ctx, c.SecretLabel(), fields)
 }
 
 // outside returns the cluster as a kubeconfig describes it. Its name holds the
@@ -149,12 +156,14 @@ func outside(ctx context.Context, u *unit.Unit) (name string, cluster api.Cluste
 	if !flags.Serves(err) {
 		return "", cluster, err
 	}
-	host, err := u.PublicAddress(ctx)
+	host, err := controlplane.PublicHost(ctx, u)
 	if err != nil {
 		return "", cluster, err
 	}
 	if len(settings.Outside) > 0 {
 		host = settings.Outside[0]
+	} else if settings.APIAddress.IsValid() {
+		host = settings.APIAddress.String()
 	}
 	return fmt.Sprintf("%s-%.8s", cmp.Or(settings.Identity.Name, u.Model), u.ModelUUID), api.Cluster{
 		Server: "https://" + net.JoinHostPort(host, strconv.Itoa(kube.APIPort)), CertificateAuthorityData: []byte(keys.CA.Cert),

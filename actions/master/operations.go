@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"leadline/actions/pausing"
 	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
 	"leadline/lib/controlplane/ownership"
@@ -14,11 +15,20 @@ import (
 // Operations returns the actions that concern the control plane itself.
 func Operations(dial ownership.Dialer) map[string]unit.Action {
 	return map[string]unit.Action{
+		"pause":               {Run: pause, Reconcile: true},
+		"resume":              {Run: pausing.Resume, Reconcile: true},
 		"restart":             {Run: restart, Reconcile: true},
 		"rotate-certificates": {Run: rotateCertificates, Reconcile: true},
 		"export-keys":         {Run: exportKeys, Reconcile: true},
 		"start-afresh":        {Run: afresh{dial}.start, Reconcile: true},
 	}
+}
+
+func pause(ctx context.Context, u *unit.Unit) (juju.Results, error) {
+	if err := controlplane.CheckSpare(ctx, u); err != nil {
+		return nil, err
+	}
+	return pausing.Pause(ctx, u)
 }
 
 func restart(_ context.Context, u *unit.Unit) (juju.Results, error) {

@@ -20,7 +20,9 @@ import (
 	"leadline/lib/controlplane"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
+	"leadline/lib/kube/pool"
 	"leadline/lib/kube/smoke"
+	"leadline/lib/node"
 )
 
 func smokeTest(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParams) (juju.Results, error) {
@@ -50,9 +52,13 @@ func smokeTest(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParam
 	if err != nil {
 		return nil, err
 	}
+	name, err := node.Name(u)
+	if err != nil {
+		return nil, err
+	}
 	limits := smoke.DefaultLimits().After(u.Now().Sub(u.Services.ChangedAt(controlplane.APIServer)))
 	report := smoke.Test{
-		Client: client, Console: smoke.Kubelets{Client: client},
+		Client: client, Console: smoke.Kubelets{Client: client}, Outside: smoke.Wire{Node: name, Source: pool.Cluster{Client: client}},
 		Image: image.Ref, Runner: string(u.Unit), Limits: limits, Features: features,
 		Progress: func(step smoke.Result) { u.Progress(ctx, "%s: %s", step.Name, step.Verdict()) },
 	}.Run(ctx)
@@ -73,5 +79,8 @@ func featuresOf(ctx context.Context, u *unit.Unit, client *kube.Client) (smoke.F
 	isDefault := func(class storagev1.StorageClass) bool {
 		return class.Annotations[kube.DefaultClassAnnotation] == "true"
 	}
-	return smoke.Features{Policy: options.NetworkPolicy, Volumes: slices.ContainsFunc(classes.Items, isDefault), LoadBalancers: balancers}, nil
+	return smoke.Features{
+		Policy: options.NetworkPolicy, Volumes: slices.ContainsFunc(classes.Items, isDefault), Ingress: options.Ingress,
+		LoadBalancers: balancers, Pool: !balancers && strings.TrimSpace(options.Pool) != "",
+	}, nil
 }

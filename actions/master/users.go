@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	execv1 "k8s.io/client-go/pkg/apis/clientauthentication/v1"
 
+	"leadline/lib/base/display"
 	"leadline/lib/base/handover"
 	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
@@ -27,21 +29,22 @@ type userParams struct {
 	Recipient handover.Recipient `json:"recipient"`
 }
 
+func (p userParams) lifetime() time.Duration { return time.Duration(p.Days) * 24 * time.Hour }
+
 func userCreate(ctx context.Context, u *unit.Unit, client *kube.Client, params userParams) (juju.Results, error) {
-	user, err := users.Named(params.Name)
-	if err := errors.Join(err, params.Recipient.Validate()); err != nil {
+	if err := params.Recipient.Validate(); err != nil {
 		return nil, err
 	}
-	token, err := user.Create(ctx, client, users.Access{
-		Role: strings.TrimSpace(params.Role), Namespace: tidy(params.Namespace), For: time.Duration(params.Days) * 24 * time.Hour,
-	})
+	user, err := users.Find(ctx, client, params.Name)
 	if err != nil {
 		return nil, err
 	}
-	results, err := credential{
-		Grant: access.Grant{Kind: access.Token, ID: token.UID, Name: user.Name}, context: user.Name, username: user.Subject(),
-		expires: token.ExpirationTimestamp.Time, proof: execv1.ExecCredentialStatus{Token: token.Token},
-	}.handOver(ctx, u, params.Recipient)
+	namespace := tidy(params.Namespace)
+	token, err := user.Create(ctx, client, users.Access{Role: strings.TrimSpace(params.Role), Namespace: namespace, For: params.lifetime()})
+	if err != nil {
+		return nil, err
+	}
+	results, err := tokenOf(user, access.Grant{Kind: access.Token, ID: token.UID, Name: user.Name}, token, namespace).handOver(ctx, u, params.Recipient)
 	if err != nil {
 		// Nobody has the token, and the name should be free for another try.
 		return nil, errors.Join(err, user.Delete(ctx, client))
@@ -49,14 +52,56 @@ func userCreate(ctx context.Context, u *unit.Unit, client *kube.Client, params u
 	return results, nil
 }
 
+func tokenOf(user users.User, grant access.Grant, token users.Token, namespace string) credential {
+	return credential{
+		Grant: grant, context: user.Name, namespace: namespace, username: user.Subject(),
+		expires: token.ExpirationTimestamp.Time, proof: execv1.ExecCredentialStatus{Token: token.Token},
+	}
+}
+
+// userRenew needs the leader, which alone can change the secret of an earlier renewal.
+func userRenew(ctx context.Context, u *unit.Unit, client *kube.Client, params userParams) (juju.Results, error) {
+	if err := errors.Join(u.NeedLeader(ctx), params.Recipient.Validate()); err != nil {
+		return nil, err
+	}
+	grants, accounts, err := readUsers(ctx, u, client)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(accounts, func(account users.Account) bool { return account.Name == tidy(params.Name) })
+	if i < 0 {
+		return nil, fmt.Errorf("there is no user %q: see user-list. For an administrator, run get-kubeconfig again", params.Name)
+	}
+	grant, known := grants.Find(accounts[i].UID)
+	if !known || grant.Revoked {
+		return nil, fmt.Errorf("user %s is suspended or deleted: see user-list", accounts[i].Name)
+	}
+	rights, err := users.Rights(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	token, err := accounts[i].Issue(ctx, client, params.lifetime())
+	if err != nil {
+		return nil, err
+	}
+	renewed := tokenOf(accounts[i].User, grant, token, users.Home(rights[accounts[i].Subject()]))
+	renewed.renews = true
+	return renewed.handOver(ctx, u, params.Recipient)
+}
+
 func userList(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParams) (juju.Results, error) {
 	grants, accounts, err := readUsers(ctx, u, client)
 	if err != nil {
 		return nil, err
 	}
-	names := map[string][]string{"users": nil, "admins": nil}
+	rights, err := users.Rights(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	names, table := map[string][]string{"users": nil, "admins": nil}, display.Table{{"NAME", "ROLE", "NAMESPACE", "ENDS"}}
 	for _, grant := range grants.Live(access.Admin, u.Now()) {
 		names["admins"] = append(names["admins"], grant.Name)
+		addRows(&table, grant.Name, []users.Right{{Role: "cluster-admin"}}, endOf(grant.Ends, u.Now()))
 	}
 	for _, account := range accounts {
 		grant, known := grants.Find(account.UID)
@@ -64,18 +109,39 @@ func userList(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParams
 		case grant.Revoked:
 		case !known && !grants.Inherited:
 			names["suspended"] = append(names["suspended"], account.Name)
+			addRows(&table, account.Name, rights[account.Subject()], "suspended")
 		case grant.Exposed:
 			names["exposed"] = append(names["exposed"], account.Name)
 			fallthrough
 		default:
 			names["users"] = append(names["users"], account.Name)
+			addRows(&table, account.Name, rights[account.Subject()], endOf(account.Ends, u.Now()))
 		}
 	}
-	results := juju.Results{}
+	results := juju.Results{"table": table.String()}
 	for key, list := range names {
 		results[key] = strings.Join(list, ", ")
 	}
 	return results, nil
+}
+
+func addRows(table *display.Table, name string, rights []users.Right, ends string) {
+	if len(rights) == 0 {
+		table.Add(name, "none", "-", ends)
+	}
+	for _, right := range rights {
+		table.Add(name, right.Role, cmp.Or(right.Namespace, "all"), ends)
+	}
+}
+
+func endOf(ends, now time.Time) string {
+	switch {
+	case ends.IsZero():
+		return "unknown"
+	case ends.Before(now):
+		return "ended " + ends.UTC().Format(time.DateOnly)
+	}
+	return ends.UTC().Format(time.DateOnly)
 }
 
 func readUsers(ctx context.Context, u *unit.Unit, client *kube.Client) (*access.Editor, []users.Account, error) {
@@ -102,7 +168,7 @@ func userDelete(ctx context.Context, u *unit.Unit, client *kube.Client, params n
 			}
 		}
 	}
-	user, err := users.Named(name)
+	user, err := users.Find(ctx, client, name)
 	if err == nil {
 		err = user.Delete(ctx, client)
 	}

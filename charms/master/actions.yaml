@@ -41,6 +41,24 @@ get-kubeconfig:
 restart:
   description: Restart this master's API server, controller manager and scheduler, when no other master is restarting.
   additionalProperties: false
+pause:
+  description: >-
+    Make this machine ready to be taken down: hand api-vip to another master, and cordon and drain the node. The status
+    shows progress. It refuses if the cluster would be left with no API or etcd with no quorum, or if a pod or its data
+    would be lost.
+  params:
+    delete-emptydir-data:
+      type: boolean
+      description: Let the drain evict pods that have an emptyDir, whose data is then lost.
+      default: false
+    force:
+      type: boolean
+      description: Also delete pods that have no controller, which do not come back, and pods that have an emptyDir.
+      default: false
+  additionalProperties: false
+resume:
+  description: Let pods onto a paused node again.
+  additionalProperties: false
 rotate-certificates:
   description: Issue every master's and node's certificates again now. Run it on the leader.
   additionalProperties: false
@@ -61,8 +79,8 @@ start-afresh:
   additionalProperties: false
 smoke-test:
   description: >-
-    Try the cluster with real pods on different nodes: exec, logs, pod to pod, a Service, DNS and a NodePort.
-    It removes what it made.
+    Try the cluster with real pods on different nodes: exec, logs, pod to pod, a Service, DNS, a NodePort, and
+    the pool and the ingress if they are on. It removes what it made.
   parallel: true
   additionalProperties: false
 user-create:
@@ -90,8 +108,27 @@ user-create:
       description: An age public key. The result is then `sealed`, a whole kubeconfig for that key alone, and Juju keeps no secret.
   required: [name]
   additionalProperties: false
+user-renew:
+  description: >-
+    Give a user a new token, and return a kubeconfig as user-create does. Its rights stay, and earlier tokens work until they
+    end. Run it on the leader.
+  params:
+    name:
+      type: string
+      description: The user's name.
+    days:
+      type: integer
+      description: How long the token lasts.
+      default: 365
+      minimum: 1
+      maximum: 36500
+    recipient:
+      type: string
+      description: An age public key. The result is then `sealed`, a whole kubeconfig for that key alone, and Juju keeps no secret.
+  required: [name]
+  additionalProperties: false
 user-list:
-  description: List the users that user-create made, and the administrators' kubeconfigs.
+  description: List the users that user-create made and the administrators' kubeconfigs, each with its role, namespace and end date.
   parallel: true
   additionalProperties: false
 user-delete:

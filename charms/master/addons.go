@@ -5,7 +5,11 @@ import (
 
 	"leadline/lib/addons"
 	"leadline/lib/addons/builtin"
+	"leadline/lib/addons/charts"
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
+	"leadline/lib/controlplane"
 	"leadline/lib/node"
 )
 
@@ -28,10 +32,10 @@ func (m master) applyAddons(ctx context.Context, a api) error {
 	if !a.leader {
 		return nil
 	}
-	set, attached, err := readAddons(ctx, m.KeptResource)
+	set, attached, err := m.readAddons(ctx, a, m.KeptResource)
 	// The copy on this machine may be old, or cut short by a power cut, and what it lacks would be deleted.
 	if attached && (err != nil || !a.sets.Settled(ctx, set)) {
-		set, attached, err = readAddons(ctx, m.Resource)
+		set, attached, err = m.readAddons(ctx, a, m.Resource)
 	}
 	if err != nil || !attached {
 		return err
@@ -39,14 +43,49 @@ func (m master) applyAddons(ctx context.Context, a api) error {
 	return a.sets.Apply(ctx, set)
 }
 
-func readAddons(ctx context.Context, fetch func(context.Context, string) (string, error)) (set addons.Set, attached bool, err error) {
+func (m master) readAddons(ctx context.Context, a api, fetch func(context.Context, string) (string, error)) (set addons.Set, attached bool, err error) {
 	file, err := fetch(ctx, addons.Resource)
 	if err != nil || file == "" {
 		return set, false, err
 	}
-	objects, err := addons.ReadArchive(file)
-	return addons.Set{Name: addons.Resource, Objects: objects}, true, err
+	archive, err := addons.ReadArchive(file)
+	return charts.Set(archive, a.client, charts.Helm(m.Paths)), true, err
+}
+
+// noteAddonPods tells, on the leader, of a pod of those add-ons that does not start.
+func (m master) noteAddonPods(ctx context.Context, _ api) error {
+	report, err := m.Report(ctx)
+	if err != nil {
+		return err
+	}
+	return m.Gravest(report.AddonPods.Causes...)
+}
+
+// askForwarders has the leader's agent try the name servers of the options.
+func (m master) askForwarders(ctx context.Context, c cluster) error {
+	var all []agentapi.Forwarders
+	if dns := c.plane.Settings.DNS; c.leader {
+		if len(dns.Upstream) > 0 {
+			all = append(all, agentapi.Forwarders{Option: controlplane.UpstreamOption, Zone: options.Zone{Servers: dns.Upstream}})
+		}
+		for _, zone := range dns.Zones {
+			all = append(all, agentapi.Forwarders{Option: controlplane.ZonesOption, Zone: zone})
+		}
+	}
+	report, err := m.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.Forwarders = all })
+	if err != nil {
+		return err
+	}
+	return m.Gravest(report.Forwarders.Causes...)
 }
 
 // noteSpared comes after every step that applies a set.
 func noteSpared(_ context.Context, a api) error { return a.sets.Spared() }
+
+// noteReplaced does too.
+func noteReplaced(ctx context.Context, a api) error {
+	if !a.leader {
+		return nil
+	}
+	return a.sets.Replaced(ctx)
+}

@@ -34,7 +34,11 @@ func (m master) runAPI(ctx context.Context, c cluster, etcd *etcdReach) error {
 		return err
 	}
 	service.Permit = m.turn.Take
-	if err := m.SetPorts(ctx, juju.TCP(kube.APIPort)); err != nil {
+	ports := []juju.PortRange{juju.TCP(kube.APIPort)}
+	if node.TakesPods(c.self.Settings.Taints()) {
+		ports = node.Exposed(c.Cluster.Cluster, kube.APIPort)
+	}
+	if err := m.SetPorts(ctx, ports...); err != nil {
 		return err
 	}
 	return m.Services.Ensure(ctx, service)

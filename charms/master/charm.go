@@ -33,7 +33,7 @@ func Charm(u *unit.Unit, dial ownership.Dialer) unit.Charm {
 		Graph:          m.graph,
 		Actions:        unit.With(unit.NetworkActions(), upgrades.Actions(m.upgrader), upgrades.ClusterActions(m.upgrader), actions.Actions(), actions.Operations(dial)),
 		CachedEndpoint: control.Endpoint,
-		Leave:          m.Leave,
+		Leave:          m.leave,
 		Clean:          m.Clean,
 	}
 }
@@ -46,7 +46,9 @@ func (m master) graph(g *flags.Graph) unit.Conclusion {
 	joined := m.Join(g, machine.premises(plane), "node.started")
 	served := m.serveCluster(g, machine, plane, joined)
 	version := m.upgrader.Settle(g, machine.Base, slices.Concat(plane.vital(), joined.Vital)...)
-	m.runOptionalAddons(g, plane, joined)
+	flags.Do1(g, "api.addressed", m.holdAddress, plane.cluster, machine.Agent, plane.running)
+	flags.Do(g, "node.in-service", m.rest, plane.network, joined.Enrolled)
+	m.runOptionalAddons(g, machine, plane, joined)
 	m.tryOutcomes(g, machine, plane, joined)
 	m.warnOfLosses(g, plane, volumes)
 	flags.Do1(g, "release.patched", m.noteEndOfLife, machine.self, plane.running)

@@ -13,7 +13,7 @@ import (
 
 func (o outcome) consultCloud(ctx context.Context, cause *reason.Reason) *reason.Reason {
 	self := o.machine.self.Value()
-	request := self.Flows(o.machine.settings.Value().VXLANPort)
+	request := self.Flows(o.machine.settings.Value().Cluster())
 	request.Cluster = o.plane.cluster.Value().Name
 	request.Listens = append(request.Listens, cloudrel.Flow{Purpose: cloudrel.API, Addr: self.Addr, Ports: cloudrel.TCP(kube.APIPort)})
 	request.Calls = append(request.Calls, cloudrel.Flow{Purpose: cloudrel.Kubelet, Addr: self.Addr})

@@ -36,6 +36,41 @@ options:
     description: >-
       The largest packet that the network between nodes carries; pods get 50 bytes less. 0 means each node's
       interface's MTU. Running pods keep theirs until they are replaced.
+  api-vip:
+    type: string
+    default: ""
+    description: >-
+      A free IPv4 address on the masters' network, which they keep on one whose API is ready. It goes into the API's
+      certificate and into kubeconfigs. Most clouds do not carry such an address: use loadbalancer-ips there.
+  load-balancer-cidrs:
+    type: string
+    default: ""
+    description: >-
+      Free IPv4 addresses on the workers' network for Services of type LoadBalancer, as in "10.0.0.64/28" or
+      "10.0.0.70-10.0.0.79". MetalLB hands them out, and a worker answers for each.
+  enable-ingress:
+    type: boolean
+    default: false
+    description: >-
+      Run Traefik for Ingresses and the Gateway API. Ports 80 and 443 answer on an address of load-balancer-cidrs, or
+      without that on every worker.
+  dns-upstream-nameservers:
+    type: string
+    default: ""
+    description: >-
+      The name servers that the cluster's DNS asks for outside names, as IPv4 addresses with or without a port. Empty
+      means those of its nodes.
+  dns-forward-zones:
+    type: string
+    default: ""
+    description: >-
+      Zones with name servers of their own, as in "corp.example=10.0.0.2,10.0.0.3 lab.example=10.1.0.2:5353" or as a
+      YAML mapping.
+  dns-hosts:
+    type: string
+    default: ""
+    description: >-
+      Names that the cluster's DNS answers itself, as the lines of a hosts file or as in "git.corp.example=10.0.0.9".
   loadbalancer-ips:
     type: string
     default: ""
@@ -126,8 +161,7 @@ options:
     default: ""
     description: >-
       Extra flags for kube-proxy, such as "v=2 feature-gates=A=true". They merge with the charm's own; one that the
-      charm depends on is refused. kube-proxy ignores a flag that has a field in its configuration file; set those
-      in proxy-extra-config.
+      charm depends on is refused. A flag wins over its field in proxy-extra-config.
   proxy-extra-config:
     type: string
     default: ""

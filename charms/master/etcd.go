@@ -95,7 +95,7 @@ func (m master) readEtcd(ctx context.Context, known members) (e etcdLink, err er
 func (m master) checkOffersInUse(ctx context.Context, relation juju.Relation) error {
 	plan, planErr := m.Plan(ctx)
 	units, err := relation.Units(ctx)
-	for _, target := range plan.Paths["etcd"] {
+	for _, target := range plan.Paths[controlplane.EtcdGroup] {
 		if name := juju.UnitName(target.Unit); slices.Contains(units, name) {
 			if _, found, err := etcdrel.OfferKey.Read(ctx, relation.Unit(name)); !found && err != nil {
 				return err
@@ -123,7 +123,7 @@ func (m master) reachEtcd(ctx context.Context, link etcdLink) (etcdReach, error)
 			OtherPorts: []uint16{member.PeerPort}, OtherAddrs: member.Others, TLS: e.tls, Path: "/version",
 		}
 	}
-	paths, err := m.Reach(ctx, "etcd", e.relation, targets)
+	paths, err := m.Reach(ctx, controlplane.EtcdGroup, e.relation, targets)
 	if err != nil {
 		return e, err
 	}

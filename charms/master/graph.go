@@ -99,6 +99,7 @@ func (m master) serveCluster(g *flags.Graph, in machineFlags, plane planeFlags, 
 			flags.Do2(g, addon.Flag, runBuiltin(addon), plane.api, started)
 		}
 	}
+	flags.Do1(g, "dns.forwarded", m.askForwarders, plane.cluster, in.Agent)
 	flags.Do1(g, "addons.applied", m.applyAddons, plane.api)
 	f.shared = flags.Add2(g, "cloud.controlled", m.runCloudController, plane.api, in.cloud)
 	f.summary = flags.Add2(g, "workers.counted", m.countWorkers, in.members, in.self, in.Agent)
@@ -113,13 +114,21 @@ func (m master) tryOutcomes(g *flags.Graph, in machineFlags, plane planeFlags, j
 }
 
 // runOptionalAddons runs those that nothing else waits for.
-func (m master) runOptionalAddons(g *flags.Graph, plane planeFlags, joined node.Joined) {
+func (m master) runOptionalAddons(g *flags.Graph, in machineFlags, plane planeFlags, joined node.Joined) {
+	vacant := flags.Do3(g, "pool.vacant", m.vetPool, plane.cluster, flags.Maybe(plane.etcd), in.cloud, in.Agent, plane.api)
 	for _, addon := range builtin.All() {
+		needs := []flags.Dependency{joined.Ready}
+		if addon.Name == builtin.Pool || addon.Name == builtin.Ingress {
+			needs = append(needs, vacant)
+		}
 		if !addon.Essential {
-			flags.Do2(g, addon.Flag, runBuiltin(addon), plane.api, joined.Started, joined.Ready)
+			flags.Do2(g, addon.Flag, runBuiltin(addon), plane.api, joined.Started, needs...)
 		}
 	}
+	flags.Do1(g, "pool.reachable", m.provePool, plane.api, vacant)
 	flags.Do1(g, "addons.pruned", noteSpared, plane.api)
+	flags.Do1(g, "addons.unedited", noteReplaced, plane.api)
+	flags.Do1(g, "addons.running", m.noteAddonPods, plane.api, in.Agent)
 }
 
 // warnOfLosses names the volumes and keys that could be lost.

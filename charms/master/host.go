@@ -7,7 +7,6 @@ import (
 	"leadline/lib/base/flags"
 	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
-	"leadline/lib/interfaces/control"
 	"leadline/lib/kube"
 	"leadline/lib/machine/probe"
 	"leadline/lib/node"
@@ -19,16 +18,16 @@ func (m master) readOptions(ctx context.Context) (controlplane.Settings, error) 
 
 func (m master) checkHost(ctx context.Context, self node.Self, settings controlplane.Settings, known flags.Optional[members]) error {
 	// Until the cluster is founded, the ranges to check are those in the options.
-	identity := settings.Identity
+	described := settings.Cluster()
 	keys, found, err := controlplane.KeysSecret.Read(ctx, m.Hook)
 	if err != nil {
 		return err
 	}
 	if found {
-		identity = keys.Identity
+		described.Identity = keys.Identity
 	}
 	members := known.Value
-	host := m.HostPlan(self, control.Cluster{Identity: identity, VXLANPort: settings.VXLANPort, MTU: settings.MTU}, members.masters)
+	host := m.HostPlan(self, described, members.masters)
 	host.Ports = append(host.Ports, kube.APIPort, controlplane.ControllerManagerPort, controlplane.SchedulerPort)
 	host.Rivals = append(host.Rivals, controlplane.APIServer)
 	host.Inbound = append(host.Inbound, probe.TCP(kube.APIPort))

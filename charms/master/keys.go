@@ -41,10 +41,8 @@ func (m master) found(ctx context.Context, self node.Self, settings controlplane
 	case !exists:
 		return cluster{}, reason.Waiting(CodeFounding, "the leader has yet to make the cluster's keys")
 	}
-	described := control.Cluster{
-		Identity: keys.Identity, CA: keys.CA.Cert, Epoch: known.shared.Epoch,
-		VXLANPort: settings.VXLANPort, MTU: settings.MTU, NetworkPolicy: settings.NetworkPolicy,
-	}
+	described := settings.Cluster()
+	described.Identity, described.CA, described.Epoch = keys.Identity, keys.CA.Cert, known.shared.Epoch
 	return cluster{
 		Cluster: node.Cluster{Cluster: described, Credentials: keys.Credentials, Masters: known.masters},
 		members: known, self: self,
@@ -109,7 +107,7 @@ func (m master) importKeys(ctx context.Context, settings controlplane.Settings) 
 }
 
 func (m master) issueCertificates(ctx context.Context, c cluster) error {
-	public, err := m.PublicAddress(ctx)
+	public, err := controlplane.PublicHost(ctx, m.Unit)
 	if err != nil {
 		return err
 	}

@@ -38,4 +38,8 @@ resources:
   addons:
     type: file
     filename: addons.yaml
-    description: Optional manifests to keep applied, as YAML or JSON or a tar file of them. An empty file removes them.
+    description: Optional manifests to keep applied, as YAML or JSON, or a tar file of those and of Helm charts. An empty file removes them.
+  images:
+    type: file
+    filename: images.tar
+    description: Optional images to keep on each node of this application, as `docker save` or `ctr images export` writes them. An empty file lets them go.

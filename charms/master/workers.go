@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"leadline/lib/agent/agentapi"
-	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
 	"leadline/lib/interfaces/control"
 	"leadline/lib/node"
@@ -62,7 +61,7 @@ func (m master) countWorkers(ctx context.Context, known members, self node.Self)
 		return summary, nil
 	}
 	// With no taint to keep pods off it, a master alone is a cluster.
-	if !slices.ContainsFunc(m.Taints(self), func(t options.Taint) bool { return t.Effect != "PreferNoSchedule" }) {
+	if node.TakesPods(m.Taints(self)) {
 		return "API ready; pods run on the masters", nil
 	}
 	_, err = m.Require(ctx, control.Endpoint, "kubernetes-worker")

@@ -5,8 +5,8 @@ package worker
 import (
 	"context"
 
+	"leadline/actions/pausing"
 	"leadline/actions/upgrades"
-	actions "leadline/actions/worker"
 	"leadline/lib/base/flags"
 	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
@@ -30,7 +30,7 @@ func Charm(u *unit.Unit) unit.Charm {
 	}}
 	return unit.Charm{
 		Graph:   w.graph,
-		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(w.upgrader), actions.Actions()),
+		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(w.upgrader), pausing.Actions()),
 		Leave:   w.Leave,
 		Clean:   w.Clean,
 	}
@@ -50,7 +50,7 @@ func (w worker) graph(g *flags.Graph) unit.Conclusion {
 	joined := w.Join(g, p, "worker.started")
 
 	flags.Do1(g, "registries.set", w.followRegistries, p.Cluster)
-	flags.Do(g, "ports.opened", w.openPorts, joined.Started)
+	flags.Do1(g, "ports.opened", w.openPorts, p.Cluster, joined.Started)
 	flags.Do(g, "node.in-service", w.Drain, p.Network, joined.Enrolled)
 	flags.Do(g, "keys.held", w.holdKeys)
 	flags.Do1(g, "collector.served", w.offerMetrics, p.Self, p.Agent)
@@ -62,7 +62,7 @@ func (w worker) graph(g *flags.Graph) unit.Conclusion {
 		Summary: "node " + self.Name + " is ready",
 		Version: version,
 		Refine: func(ctx context.Context, cause *reason.Reason) *reason.Reason {
-			return p.Cloud.Value().Consult(ctx, self.Flows(cluster.VXLANPort), cause)
+			return p.Cloud.Value().Consult(ctx, self.Flows(cluster.Cluster), cause)
 		},
 		Publish: func(ctx context.Context, cause *reason.Reason) error {
 			if cluster.Masters.Relation.ID == "" || self.Name == "" {

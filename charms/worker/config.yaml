@@ -32,8 +32,7 @@ options:
     default: ""
     description: >-
       Extra flags for kube-proxy, such as "v=2 feature-gates=A=true". They merge with the charm's own; one that the
-      charm depends on is refused. kube-proxy ignores a flag that has a field in its configuration file; set those
-      in proxy-extra-config.
+      charm depends on is refused. A flag wins over its field in proxy-extra-config.
   proxy-extra-config:
     type: string
     default: ""

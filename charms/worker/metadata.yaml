@@ -30,3 +30,7 @@ resources:
     type: file
     filename: payload.tar.zst
     description: The worker's programs and images, from `make payloads`.
+  images:
+    type: file
+    filename: images.tar
+    description: Optional images to keep on each node of this application, as `docker save` or `ctr images export` writes them. An empty file lets them go.

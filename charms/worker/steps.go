@@ -3,7 +3,6 @@ package worker
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"leadline/lib/base/flags"
 	"leadline/lib/base/reason"
@@ -11,7 +10,6 @@ import (
 	"leadline/lib/interfaces/control"
 	"leadline/lib/interfaces/escrow"
 	"leadline/lib/juju"
-	"leadline/lib/kube"
 	"leadline/lib/node"
 	"leadline/lib/release/registry"
 )
@@ -85,10 +83,8 @@ func mastersCause(masters node.Masters) (pointer *reason.Reason) {
 	return pointer
 }
 
-// openPorts lets `juju expose` open the range of NodePort Services.
-func (w worker) openPorts(ctx context.Context) error {
-	span := juju.PortRange(fmt.Sprintf("%d-%d", kube.FirstNodePort, kube.LastNodePort))
-	return w.SetPorts(ctx, span+"/tcp", span+"/udp")
+func (w worker) openPorts(ctx context.Context, cluster node.Cluster) error {
+	return w.SetPorts(ctx, node.Exposed(cluster.Cluster)...)
 }
 
 // followRegistries takes up the masters' options for images.

@@ -119,7 +119,7 @@ func (m *fakeModel) RunActionOn(ctx context.Context, units []string, name string
 	results := m.answer(ctx, units, func(unit string) map[string]string {
 		if recipient, ok := params[handover.Param].(string); ok {
 			who := fmt.Sprint(name, ":", params["name"])
-			kubeconfig, _ := kube.Kubeconfig(m.name, api.Cluster{Server: "https://" + m.name}, api.AuthInfo{Token: who})
+			kubeconfig, _ := kube.Kubeconfig(m.name, "", api.Cluster{Server: "https://" + m.name}, api.AuthInfo{Token: who})
 			sealed, _ := handover.Recipient(recipient).Seal(kubeconfig)
 			return map[string]string{handover.Result: sealed, "username": who}
 		}

@@ -32,6 +32,7 @@ type kubeconfigCommand struct {
 	application, name, output string
 	user, role, namespace     string
 	days                      int
+	renew                     bool
 }
 
 func (*kubeconfigCommand) Info() *cmd.Info {
@@ -40,7 +41,8 @@ func (*kubeconfigCommand) Info() *cmd.Info {
 		Purpose: "Get a kubeconfig that Juju keeps no copy of.",
 		Doc: `Runs get-kubeconfig on the leading master, and adds the cluster to the file
 that kubectl uses. The other clusters in that file stay. With --user it runs
-user-create instead, and needs --output. The action user-delete revokes either.`,
+user-create instead, or user-renew with --renew, and needs --output. The action
+user-delete revokes either.`,
 	}
 }
 
@@ -52,6 +54,7 @@ func (k *kubeconfigCommand) SetFlags(f *gnuflag.FlagSet) {
 	f.StringVar(&k.user, "user", "", "Create this user, in place of an administrator")
 	f.StringVar(&k.role, "role", "", "The user's ClusterRole")
 	f.StringVar(&k.namespace, "namespace", "", "The one namespace in which the user has that role")
+	f.BoolVar(&k.renew, "renew", false, "Give a user who exists a new token")
 	f.IntVar(&k.days, "days", 0, "How long the user's token lasts (default: 365)")
 }
 
@@ -59,6 +62,8 @@ func (k *kubeconfigCommand) Init(args []string) error {
 	switch {
 	case k.user == "" && (k.role != "" || k.namespace != "" || k.days != 0):
 		return errors.New("--role, --namespace and --days need --user")
+	case k.renew && (k.user == "" || k.role != "" || k.namespace != ""):
+		return errors.New("--renew needs --user, and changes neither --role nor --namespace")
 	case k.user != "" && k.name != "":
 		return errors.New("give --user or --name, not both")
 	case k.user != "" && k.output == "":
@@ -114,7 +119,9 @@ func (k *kubeconfigCommand) fetch(ctx context.Context, c cluster) (kubeconfig []
 		return nil, "", err
 	}
 	action, params := "get-kubeconfig", model.Params{"name": cmp.Or(k.name, c.User())}
-	if k.user != "" {
+	if k.renew {
+		action, params = "user-renew", model.Params{"name": k.user}
+	} else if k.user != "" {
 		action, params = "user-create", model.Params{"name": k.user, "role": k.role, "namespace": k.namespace}
 	}
 	if k.days != 0 {

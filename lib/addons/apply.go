@@ -124,18 +124,26 @@ func (c *cluster) send(ctx context.Context, collection dynamic.ResourceInterface
 	var old *unstructured.Unstructured
 	if c.set != "" {
 		var err error
-		old, err = collection.Get(ctx, t.GetName(), metav1.GetOptions{})
-		if err != nil && !apierrors.IsNotFound(err) {
+		if old, err = collection.Get(ctx, t.GetName(), metav1.GetOptions{}); apierrors.IsNotFound(err) {
+			old = nil
+		} else if err != nil {
+			return err
+		}
+		if old != nil && t.Shared && old.GetAnnotations()[madeBy] != c.set {
+			t.live = old
+			return nil
+		}
+		if err := c.conflict(old); err != nil {
 			return err
 		}
 		unstructured.RemoveNestedField(object.Object, "metadata", "annotations", madeBy)
-		if err != nil || old.GetAnnotations()[madeBy] == c.set {
+		if old == nil || old.GetAnnotations()[madeBy] == c.set {
 			annotations := map[string]string{madeBy: c.set}
 			maps.Copy(annotations, object.GetAnnotations())
 			object.SetAnnotations(annotations)
 		}
 	}
-	live, err := collection.Apply(ctx, t.GetName(), object, metav1.ApplyOptions{FieldManager: c.fieldManager(), Force: true})
+	live, err := c.write(ctx, collection, Object{Unstructured: object, Shared: t.Shared}, old)
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,9 @@ func (p *pruner) whyToSpare(ctx context.Context, old *unstructured.Unstructured)
 	if r.isData() {
 		return "holds data", nil
 	}
+	if old.GetAnnotations()["helm.sh/resource-policy"] == "keep" {
+		return "is marked by its chart to be kept", nil
+	}
 	if writer := p.otherWriter(old); writer != "" {
 		return "holds data from " + writer, nil
 	}

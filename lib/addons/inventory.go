@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -59,12 +60,8 @@ func (k *Keeper) read(ctx context.Context, set Set) (r *record, err error) {
 	if r.digest, err = set.digest(); err != nil {
 		return nil, err
 	}
-	if k.configMaps == nil {
-		list, err := k.Client.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: recordLabel})
-		if err != nil {
-			return nil, r.cannot("read", err)
-		}
-		k.configMaps = list
+	if err := k.list(ctx); err != nil {
+		return nil, r.cannot("read", err)
 	}
 	owners := map[string]int{}
 	for _, entry := range k.configMaps.Items {
@@ -76,12 +73,28 @@ func (k *Keeper) read(ctx context.Context, set Set) (r *record, err error) {
 		}
 	}
 	if r.stored == nil {
-		r.settled = len(set.Objects)+len(set.Typed) == 0
+		r.settled = len(set.Objects)+len(set.Typed) == 0 && set.Deferred.Read == nil
 		return r, nil
 	}
 	r.last, err = r.inventory()
 	r.settled = r.last.Digest == r.digest && maps.Equal(owners, r.last.Witnessed)
+	if r.settled && set.Name == Resource {
+		// An earlier charm let the operator's set take the others' objects.
+		claims := k.claims(set.Name)
+		r.settled = !slices.ContainsFunc(r.last.Objects, func(object ref) bool { return len(claims[object.identity()]) > 0 })
+	}
 	return r, err
+}
+
+func (k *Keeper) list(ctx context.Context) error {
+	if k.configMaps != nil {
+		return nil
+	}
+	list, err := k.Client.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: recordLabel})
+	if err == nil {
+		k.configMaps = list
+	}
+	return err
 }
 
 func (r *record) name() string        { return "leadline-inventory-" + r.set }

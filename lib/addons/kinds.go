@@ -29,7 +29,10 @@ type cluster struct {
 	// set names the Set on whose behalf it acts, if any.
 	set string
 	// mended is Keeper.Mended while the Set is applied anew as it was.
-	mended    func(object, damage string)
+	mended func(object, damage string)
+	// claims names the other Sets that list each object.
+	claims    map[ref][]string
+	client    *kube.Client
 	discovery rest.Interface
 	objects   dynamic.Interface
 	metadata  metadata.Interface
@@ -37,7 +40,7 @@ type cluster struct {
 }
 
 func connect(client *kube.Client, set string) (c *cluster, err error) {
-	c = &cluster{set: set, discovery: client.Discovery().RESTClient(), kinds: map[schema.GroupVersion][]metav1.APIResource{}}
+	c = &cluster{set: set, client: client, discovery: client.Discovery().RESTClient(), kinds: map[schema.GroupVersion][]metav1.APIResource{}}
 	if c.objects, err = dynamic.NewForConfig(client.Config); err == nil {
 		c.metadata, err = metadata.NewForConfig(client.Config)
 	}

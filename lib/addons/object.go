@@ -25,13 +25,15 @@ type Object struct {
 	*unstructured.Unstructured
 	// Origin says where it was read, and is empty for a typed object.
 	Origin string
+	// Shared is set on one that others may bring too. It is then made if it is missing, and never taken from them.
+	Shared bool
 }
 
 // String names the object as a status does, such as "Service kube-system/kube-dns".
 func (o Object) String() string { return o.ref().String() }
 
-// fromTyped converts an object of a built-in kind.
-func fromTyped(typed runtime.Object) (Object, error) {
+// FromTyped converts an object of a built-in kind.
+func FromTyped(typed runtime.Object) (Object, error) {
 	kinds, _, err := scheme.Scheme.ObjectKinds(typed)
 	if err != nil {
 		return Object{}, err
@@ -108,6 +110,12 @@ func (r ref) kind() schema.GroupVersionKind {
 	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind)
 }
 
+// identity is the same under any API version, and whether or not the default namespace is named.
+func (r ref) identity() ref {
+	r.APIVersion, r.Namespace = r.kind().Group, cmp.Or(r.Namespace, metav1.NamespaceDefault)
+	return r
+}
+
 func (r ref) String() string { return r.Kind + " " + strings.TrimPrefix(r.Namespace+"/"+r.Name, "/") }
 
 // stage orders objects. Those of one stage do not need each other.
@@ -141,7 +149,7 @@ func (r ref) stage() stage {
 func (s Set) arrange() ([]Object, error) {
 	objects := slices.Clone(s.Objects)
 	for _, typed := range s.Typed {
-		object, err := fromTyped(typed)
+		object, err := FromTyped(typed)
 		if err != nil {
 			return nil, fmt.Errorf("cannot convert a %T: %w", typed, err)
 		}
@@ -150,8 +158,7 @@ func (s Set) arrange() ([]Object, error) {
 	var arranged []Object
 	seen := map[ref]Object{}
 	for _, o := range objects {
-		key := o.ref()
-		key.APIVersion, key.Namespace = key.kind().Group, cmp.Or(key.Namespace, metav1.NamespaceDefault)
+		key := o.ref().identity()
 		first, twice := seen[key]
 		if !twice {
 			seen[key], arranged = o, append(arranged, o)

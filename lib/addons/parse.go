@@ -32,12 +32,36 @@ const (
 
 // Parse reads a file of YAML or JSON: one or more documents, each an object, a
 // List or an array of them. Its error is a reason with the file, document and line.
-func Parse(name string, data []byte) ([]Object, error) {
+func Parse(name string, data []byte) ([]Object, error) { return ParseAll([]File{{name, data}}) }
+
+// ParseAll is Parse for several files, under one set of limits.
+func ParseAll(files []File) ([]Object, error) {
 	var p parser
-	if err := p.file(name, data); err != nil {
-		return nil, err
+	for _, file := range files {
+		if err := p.file(file.Name, file.Data); err != nil {
+			return nil, err
+		}
 	}
 	return p.objects, nil
+}
+
+// ParseValues reads a file that holds one mapping, such as a chart's values, and returns it as JSON.
+func ParseValues(file File) ([]byte, error) {
+	var p parser
+	var values any = map[string]any{}
+	first := true
+	for doc := range documents(options.Text(file.Data)) {
+		where := func(line int) string { return fmt.Sprintf("%s, line %d", file.Name, doc.line+line-1) }
+		value, fault := p.decode(doc.text)
+		if fault != nil {
+			return nil, invalid(where(fault.line), fault.message)
+		}
+		if _, isMapping := value.(map[string]any); !isMapping || !first {
+			return nil, invalid(where(1), "values are one mapping, of the form key: value")
+		}
+		values, first = value, false
+	}
+	return json.Marshal(values)
 }
 
 // parser gathers the objects of several files under one set of limits.

@@ -172,7 +172,8 @@ func TestReadArchive(t *testing.T) {
 		if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		return ReadArchive(file)
+		archive, err := ReadArchive(file)
+		return archive.Objects, err
 	}
 	packed := tarOf(t, "./a.YML", firstYAML, "README.md", "no", "._a.yaml", "\x00", ".github/ci.yml", "on: push", "b/b.json", secondJSON)
 	for _, content := range []string{bothYAML, gzipped(t, bothYAML), packed, gzipped(t, packed)} {
@@ -197,9 +198,9 @@ func TestReadArchive(t *testing.T) {
 }
 
 func TestFromTyped(t *testing.T) {
-	object, err := fromTyped(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Data: map[string]string{"text": "one\n---\ntwo\n"}})
+	object, err := FromTyped(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Data: map[string]string{"text": "one\n---\ntwo\n"}})
 	wantJSON(t, []Object{object}, err, firstJSON)
-	if _, err := fromTyped(&corev1.ConfigMap{}); err == nil {
+	if _, err := FromTyped(&corev1.ConfigMap{}); err == nil {
 		t.Error("an object with no name was taken")
 	}
 }
@@ -211,11 +212,11 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Add([]byte(tarOf(f, "a.yaml", firstYAML)))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		objects, err := readArchive("a", bytes.NewReader(data))
+		archive, err := readArchive("a", bytes.NewReader(data))
 		if err != nil {
 			wantReason(t, err, reason.LevelBlocked, CodeInvalid, "")
 		}
-		for _, object := range objects {
+		for _, object := range archive.Objects {
 			text, err := json.Marshal(object.Object)
 			if err != nil {
 				t.Fatal(err)

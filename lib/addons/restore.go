@@ -23,7 +23,7 @@ func (k *Keeper) Restore(ctx context.Context, name string) error {
 		return nil
 	}
 	delete(k.settled, name) // Once a hook is enough.
-	objects, err := set.arrange()
+	objects, err := set.whole(ctx)
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func (k *Keeper) Restore(ctx context.Context, name string) error {
 		return err
 	}
 	c.mended = k.Mended
-	_, err = c.apply(ctx, k.Wait, slices.DeleteFunc(objects, func(o Object) bool { return o.GetKind() == "ConfigMap" || o.GetKind() == "StorageClass" }))
+	_, err = c.apply(ctx, k.Wait, slices.DeleteFunc(objects, Object.editable))
 	return err
 }
 

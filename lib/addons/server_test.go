@@ -35,6 +35,8 @@ type server struct {
 	objects map[string]*unstructured.Unstructured
 	// refusals answer every write of an object.
 	refusals map[string]*apierrors.StatusError
+	// contested are the objects of which someone else has changed a field that is applied, until an apply takes it by force.
+	contested map[string]bool
 	// failing is a path at which every read fails.
 	failing string
 	// beforeDelete, if set, sees each request to delete, and may refuse it.
@@ -192,6 +194,10 @@ func (s *server) write(r *http.Request, resource, namespace string) any {
 	if refusal := s.refusals[key]; refusal != nil {
 		return refusal
 	}
+	if s.contested[key] && r.URL.Query().Get("force") != "true" {
+		return apierrors.NewApplyConflict([]metav1.StatusCause{{Type: metav1.CauseTypeFieldManagerConflict}}, "conflict with kubectl")
+	}
+	delete(s.contested, key)
 	if !slices.Contains([]string{"", "default", "kube-system"}, namespace) && s.objects["namespaces//"+namespace] == nil {
 		return notFound("namespaces", namespace)
 	}

@@ -21,6 +21,27 @@ type Set struct {
 	Objects []Object
 	// Typed are more objects, of the built-in kinds. They need no TypeMeta.
 	Typed []runtime.Object
+	// Deferred are yet more, which are read only when the Set is to be applied.
+	Deferred Deferred
+}
+
+// Deferred are objects that take long to come by.
+type Deferred struct {
+	// Digest changes whenever they would.
+	Digest string
+	Read   func(context.Context) ([]Object, error)
+}
+
+// whole returns the objects by stage, the deferred ones too.
+func (s Set) whole(ctx context.Context) ([]Object, error) {
+	if s.Deferred.Read != nil {
+		more, err := s.Deferred.Read(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s.Objects = slices.Concat(s.Objects, more)
+	}
+	return s.arrange()
 }
 
 // Keeper keeps Sets applied, during one hook. While each is the one last applied
@@ -55,7 +76,7 @@ func (k *Keeper) Apply(ctx context.Context, set Set) error {
 	}
 	next := r.last
 	if !r.settled {
-		k.configMaps = nil
+		c.claims, k.configMaps = k.claims(set.Name), nil
 		if r.last.Digest == r.digest {
 			c.mended = k.Mended // The Set is the same, so whatever changes had been damaged.
 		}
@@ -86,7 +107,7 @@ func (k *Keeper) Settled(ctx context.Context, set Set) bool {
 
 // replace takes the cluster from the last inventory to the Set, and returns the inventory to save.
 func (c *cluster) replace(ctx context.Context, budget *loop.Budget, r *record, set Set) (next inventory, err error) {
-	objects, err := set.arrange()
+	objects, err := set.whole(ctx)
 	if err != nil {
 		return next, err
 	}
@@ -102,6 +123,13 @@ func (c *cluster) replace(ctx context.Context, budget *loop.Budget, r *record, s
 	live, err := c.apply(ctx, budget, objects)
 	if err != nil {
 		return next, err
+	}
+	// A shared object that another has made stays theirs.
+	next.Objects = nil
+	for i, object := range objects {
+		if !object.Shared || live[i].GetAnnotations()[madeBy] == set.Name {
+			next.Objects = append(next.Objects, object.ref())
+		}
 	}
 	p := pruner{cluster: c, stale: stale, keep: live, spared: slices.DeleteFunc(r.last.Spared, func(s spared) bool { return listed(live, s.UID) })}
 	if err := p.prune(ctx, budget); err != nil {
@@ -119,6 +147,7 @@ func (s Set) digest() (string, error) {
 		all = append(all, object.Unstructured)
 	}
 	hash := sha256.New()
+	fmt.Fprint(hash, s.Deferred.Digest)
 	for _, object := range all {
 		var data []byte
 		var err error

@@ -135,6 +135,11 @@ func (h *hostCheck) rules(open bool) firewall.Own {
 	for _, port := range h.plan.Inbound {
 		own.Open = append(own.Open, firewall.Opening{Protocol: port.Protocol, Port: port.Number, From: members})
 	}
+	if first, last := h.plan.NodePorts[0], h.plan.NodePorts[1]; first != 0 {
+		for _, protocol := range []string{"tcp", "udp"} {
+			own.Open = append(own.Open, firewall.Opening{Protocol: protocol, Port: first, LastPort: last, From: members})
+		}
+	}
 	if h.podRange.IsValid() {
 		tunnel, bridge := h.cluster.Network.Devices()
 		for _, device := range []string{tunnel, bridge} {

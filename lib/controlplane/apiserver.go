@@ -50,13 +50,17 @@ type anonymousPath struct {
 	Path string `json:"path"`
 }
 
+func healthChecksOnly() anonymousAccess {
+	return anonymousAccess{Enabled: true, Conditions: []anonymousPath{{"/livez"}, {"/readyz"}, {"/healthz"}}}
+}
+
 // APIServer describes kube-apiserver. A new generation of etcd's data restarts
 // it, since all that it has cached is then wrong.
 func (p Plane) APIServer(etcdURLs []string, etcd pki.Files, generation string) (supervisor.Service, error) {
 	paths, id, settings := p.Unit.Paths, p.Keys.Identity, p.Settings
 	authentication, authenticationOverride, err := supervisor.Overlay(paths.Config("authentication.json"), authenticationConfig{
 		APIVersion: p.authenticationVersion(), Kind: "AuthenticationConfiguration",
-		Anonymous: anonymousAccess{Enabled: true, Conditions: []anonymousPath{{"/livez"}, {"/readyz"}, {"/healthz"}}},
+		Anonymous: healthChecksOnly(),
 	}, "authentication-config", settings.authentication)
 	audit := supervisor.File{Path: paths.Config("audit-policy.yaml"), Content: defaultAuditPolicy}
 

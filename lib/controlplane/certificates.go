@@ -63,6 +63,9 @@ type Plane struct {
 // Hosts returns the addresses and names by which this master's API is known.
 func (p Plane) Hosts(machine ...string) []string {
 	id := p.Keys.Identity
+	if virtual := p.Settings.APIAddress; virtual.IsValid() {
+		machine = append(machine, virtual.String())
+	}
 	return slices.Concat([]string{
 		loopback, "localhost", p.Addr.String(), id.APIService().String(),
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + id.Domain,

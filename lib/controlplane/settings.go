@@ -2,11 +2,14 @@ package controlplane
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"leadline/lib/base/options"
@@ -14,6 +17,7 @@ import (
 	"leadline/lib/charm/unit"
 	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
+	"leadline/lib/kube"
 	"leadline/lib/node"
 )
 
@@ -43,6 +47,12 @@ type Options struct {
 	NetworkPolicy     bool   `json:"enable-network-policy"`
 	LocalStorage      bool   `json:"enable-local-storage"`
 	Metrics           bool   `json:"enable-metrics"`
+	Ingress           bool   `json:"enable-ingress,omitempty"`
+	APIAddress        string `json:"api-vip,omitempty"`
+	Pool              string `json:"load-balancer-cidrs,omitempty"`
+	DNSUpstream       string `json:"dns-upstream-nameservers,omitempty"`
+	DNSZones          string `json:"dns-forward-zones,omitempty"`
+	DNSHosts          string `json:"dns-hosts,omitempty"`
 }
 
 // Settings are Options, parsed.
@@ -57,7 +67,14 @@ type Settings struct {
 	// RestoreKeys is the secret that holds an exported cluster to found this one from.
 	RestoreKeys juju.SecretID
 
-	NetworkPolicy, LocalStorage, Metrics bool
+	// APIAddress is the masters' virtual address, and Pool has those of LoadBalancer Services. Either may be zero.
+	APIAddress netip.Addr
+	Pool       options.Pool
+	// NodePorts is zero for Kubernetes' own range.
+	NodePorts control.Ports
+	DNS       DNS
+
+	NetworkPolicy, LocalStorage, Metrics, Ingress bool
 
 	privileged                             bool
 	authorization                          string
@@ -70,9 +87,6 @@ const defaultAuthorization = "Node,RBAC"
 // Parse implements unit.Options.
 func (o Options) Parse() (Settings, error) {
 	const leastMTU, mostMTU = 1280, 65535
-	serving := []string{"secure-port", "bind-address", "tls-cert-file", "tls-private-key-file", "client-ca-file", "cert-dir"}
-	client := append([]string{"kubeconfig", "master", "authentication-kubeconfig", "authorization-kubeconfig"}, serving...)
-
 	var p unit.Parser
 	s := Settings{
 		Identity:    o.identity(&p),
@@ -81,31 +95,62 @@ func (o Options) Parse() (Settings, error) {
 		ExtraHosts:  unit.Option(&p, "extra_sans", o.ExtraSANs, options.Hosts),
 		RestoreKeys: juju.SecretID(o.RestoreKeys),
 
-		NetworkPolicy: o.NetworkPolicy, LocalStorage: o.LocalStorage, Metrics: o.Metrics,
+		NetworkPolicy: o.NetworkPolicy, LocalStorage: o.LocalStorage, Metrics: o.Metrics, Ingress: o.Ingress,
 
 		privileged:     unit.Option(&p, "allow-privileged", o.AllowPrivileged, parsePrivileged),
 		authorization:  unit.Option(&p, "authorization-mode", o.AuthorizationMode, parseAuthorization),
-		authentication: p.Document("authentication-config", o.Authentication, nil, "anonymous"),
+		authentication: p.Document("authentication-config", o.Authentication, nil),
 		auditPolicy:    p.Document("audit-policy", o.AuditPolicy, nil),
-		apiArgs: p.Args("api-extra-args", o.APIArgs, append([]string{
-			"advertise-address", "anonymous-auth", "authentication-config", "oidc-*", "authorization-mode", "authorization-config", "allow-privileged",
-			"enable-bootstrap-token-auth", "encryption-provider-config", "etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile", "etcd-prefix",
-			"kubelet-certificate-authority", "kubelet-client-*", "kubelet-preferred-address-types", "proxy-client-*", "requestheader-client-ca-file",
-			"service-account-key-file", "service-account-signing-key-file", "service-cluster-ip-range", "audit-policy-file",
-		}, serving...)...),
-		controllerArgs: p.Args("controller-manager-extra-args", o.ControllerArgs, append([]string{
-			"allocate-node-cidrs", "cluster-cidr", "cluster-name", "node-cidr-mask-size*", "service-cluster-ip-range",
-			"root-ca-file", "service-account-private-key-file", "use-service-account-credentials",
-		}, client...)...),
-		schedulerArgs: p.Args("scheduler-extra-args", o.SchedulerArgs, client...),
 	}
+	o.parseArgs(&p, &s)
+	o.parseFrontDoor(&p, &s)
+	s.DNS = o.parseDNS(&p, s.Identity)
+	s.authentication = unit.Option(&p, "authentication-config", s.authentication, withoutAnonymous)
 	if o.MTU != 0 {
 		s.MTU = p.Between("mtu", o.MTU, leastMTU, mostMTU)
 	}
-	p.Check("api-extra-args", keepsAdmission(s.apiArgs))
 	var err error
 	s.Node, err = o.Options.Parse()
 	return s, cmp.Or(p.Err(), err)
+}
+
+// parseArgs reads the extra flags of the three programs. One that the charm owns may only repeat its value.
+func (o Options) parseArgs(p *unit.Parser, s *Settings) {
+	id := s.Identity
+	serving := func(port int, address string, more ...string) []string {
+		return append(more, fmt.Sprint("secure-port=", port), "bind-address="+address, "tls-cert-file", "tls-private-key-file", "client-ca-file", "cert-dir")
+	}
+	client := []string{"kubeconfig", "master", "authentication-kubeconfig", "authorization-kubeconfig"}
+	s.apiArgs = p.Args("api-extra-args", o.APIArgs, serving(kube.APIPort, "0.0.0.0",
+		"advertise-address", "anonymous-auth", "authentication-config", "oidc-*", "authorization-mode="+s.authorization, "authorization-config",
+		fmt.Sprint("allow-privileged=", s.privileged), "enable-bootstrap-token-auth=true", "encryption-provider-config",
+		"etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile", "etcd-prefix=/registry",
+		"kubelet-certificate-authority", "kubelet-client-*", "kubelet-preferred-address-types=InternalIP", "proxy-client-*", "requestheader-client-ca-file",
+		"service-account-key-file", "service-account-signing-key-file", "service-cluster-ip-range="+id.ServiceRange.String(), "audit-policy-file")...)
+	s.controllerArgs = p.Args("controller-manager-extra-args", o.ControllerArgs, serving(ControllerManagerPort, loopback, append(client,
+		"allocate-node-cidrs=true", "cluster-cidr="+id.PodRange.String(), "cluster-name="+id.Name, fmt.Sprint("node-cidr-mask-size=", id.NodeMask), "node-cidr-mask-size*",
+		"service-cluster-ip-range="+id.ServiceRange.String(), "root-ca-file", "service-account-private-key-file", "use-service-account-credentials=true")...)...)
+	s.schedulerArgs = p.Args("scheduler-extra-args", o.SchedulerArgs, serving(SchedulerPort, loopback, client...)...)
+	p.Check("api-extra-args", keepsAdmission(s.apiArgs))
+	if ports, given := s.apiArgs.Get("service-node-port-range"); given {
+		s.NodePorts = unit.Option(p, "api-extra-args", ports, parseNodePorts)
+	}
+}
+
+func parseNodePorts(text string) (control.Ports, error) {
+	ports, err := utilnet.ParsePortRange(text)
+	if err != nil || ports.Base == 0 {
+		return control.Ports{}, fmt.Errorf("service-node-port-range %q is not a range such as 30000-32767", text)
+	}
+	return control.Ports{First: uint16(ports.Base), Last: uint16(ports.Base + ports.Size - 1)}, nil
+}
+
+func withoutAnonymous(authentication options.Document) (options.Document, error) {
+	ours, err := json.Marshal(authenticationConfig{Anonymous: healthChecksOnly()})
+	if err != nil {
+		return nil, err
+	}
+	return authentication.Without(ours, "anonymous")
 }
 
 func (o Options) identity(p *unit.Parser) control.Identity {
@@ -168,6 +213,14 @@ func keepsAdmission(args options.Args) error {
 		}
 	}
 	return nil
+}
+
+// Cluster returns what the options say of all nodes.
+func (s Settings) Cluster() control.Cluster {
+	return control.Cluster{
+		Identity: s.Identity, VXLANPort: s.VXLANPort, MTU: s.MTU, NetworkPolicy: s.NetworkPolicy,
+		NodePorts: s.NodePorts, APIAddress: s.APIAddress, Pool: len(s.Pool) > 0, Ingress: s.Ingress,
+	}
 }
 
 // CheckFixed blocks on the first option that differs from what the cluster was born with.

@@ -57,7 +57,15 @@ func (h *Hook) PublicAddress(ctx context.Context) (string, error) {
 type PortRange string
 
 // TCP returns the range that holds one TCP port.
-func TCP(port uint16) PortRange { return PortRange(fmt.Sprintf("%d/tcp", port)) }
+func TCP(port uint16) PortRange { return Ports(port, port, "tcp") }
+
+// Ports returns a range as Juju prints it.
+func Ports(first, last uint16, protocol string) PortRange {
+	if first == last {
+		return PortRange(fmt.Sprintf("%d/%s", first, protocol))
+	}
+	return PortRange(fmt.Sprintf("%d-%d/%s", first, last, protocol))
+}
 
 // SetPorts makes these the unit's only open ports.
 func (h *Hook) SetPorts(ctx context.Context, want ...PortRange) error {

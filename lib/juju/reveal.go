@@ -22,6 +22,22 @@ func (h *Hook) LeaveSecret(ctx context.Context, label string, fields map[string]
 	if !leader {
 		args = append(args, "--owner", "unit")
 	}
+	return h.writeFields(ctx, "secret-add", args, fields)
+}
+
+// RenewSecret is LeaveSecret on the leader, for a label that it may have used before. That secret then gets the new fields.
+func (h *Hook) RenewSecret(ctx context.Context, label string, fields map[string]string) (SecretID, error) {
+	id, err := h.secretID(ctx, label)
+	if saidAny(err, "not found") {
+		return h.LeaveSecret(ctx, label, fields)
+	} else if err != nil {
+		return "", err
+	}
+	_, err = h.writeFields(ctx, "secret-set", []string{string(id)}, fields)
+	return id, err
+}
+
+func (h *Hook) writeFields(ctx context.Context, command string, args []string, fields map[string]string) (SecretID, error) {
 	// Any user can read a command line.
 	folder, err := os.MkdirTemp("", "leadline-secret-")
 	if err != nil {
@@ -35,7 +51,7 @@ func (h *Hook) LeaveSecret(ctx context.Context, label string, fields map[string]
 		}
 		args = append(args, name+"#file="+file)
 	}
-	stdout, err := h.runner.Run(ctx, Command{Name: "secret-add", Args: args})
+	stdout, err := h.runner.Run(ctx, Command{Name: command, Args: args})
 	return SecretID(strings.TrimSpace(string(stdout))), err
 }
 

@@ -58,12 +58,16 @@ func (s Secret[T]) Update(ctx context.Context, h *Hook, value T) error {
 
 // ID returns the secret's URI. Only the leader may ask.
 func (s Secret[T]) ID(ctx context.Context, h *Hook) (SecretID, error) {
-	infos, err := query[map[string]json.RawMessage](ctx, h, "secret-info-get", "--label", string(s))
+	return h.secretID(ctx, string(s))
+}
+
+func (h *Hook) secretID(ctx context.Context, label string) (SecretID, error) {
+	infos, err := query[map[string]json.RawMessage](ctx, h, "secret-info-get", "--label", label)
 	for id := range infos {
 		// As secret-add prints it: with the model, so that it holds across models too.
 		return SecretID("secret://" + h.ModelUUID + "/" + strings.TrimPrefix(id, "secret:")), nil
 	}
-	return "", errors.Join(fmt.Errorf("cannot find secret %s", s), err)
+	return "", errors.Join(fmt.Errorf("cannot find secret %s", label), err)
 }
 
 // Grant lets the other side of a relation read a secret.

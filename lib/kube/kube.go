@@ -96,12 +96,12 @@ func Admin(paths layout.Paths, transport Transport) (*Client, error) {
 	return Open(KubeconfigFile(paths, "admin"), Timeout, transport)
 }
 
-// Kubeconfig returns a kubeconfig whose cluster, user and context all have one name.
-func Kubeconfig(name string, cluster api.Cluster, user api.AuthInfo) ([]byte, error) {
+// Kubeconfig returns a kubeconfig whose cluster, user and context all have one name. The namespace may be empty.
+func Kubeconfig(name, namespace string, cluster api.Cluster, user api.AuthInfo) ([]byte, error) {
 	return clientcmd.Write(api.Config{
 		Clusters:       map[string]*api.Cluster{name: &cluster},
 		AuthInfos:      map[string]*api.AuthInfo{name: &user},
-		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name}},
+		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name, Namespace: namespace}},
 		CurrentContext: name,
 	})
 }
@@ -109,7 +109,7 @@ func Kubeconfig(name string, cluster api.Cluster, user api.AuthInfo) ([]byte, er
 // LocalKubeconfig returns a kubeconfig that points at files, so that a renewed
 // certificate needs no new one.
 func LocalKubeconfig(hostPort string, files pki.Files) ([]byte, error) {
-	return Kubeconfig("leadline",
+	return Kubeconfig("leadline", "",
 		api.Cluster{Server: "https://" + hostPort, CertificateAuthority: files.CA},
 		api.AuthInfo{ClientCertificate: files.Cert, ClientKey: files.Key})
 }

@@ -6,9 +6,18 @@ import corev1 "k8s.io/api/core/v1"
 const (
 	APIPort     = 6443
 	KubeletPort = 10250
-	// FirstNodePort and LastNodePort bound the ports of NodePort Services.
-	FirstNodePort = 30000
-	LastNodePort  = 32767
+	// SpeakerPort is where the nodes that answer for the pool's addresses watch each other, over TCP and UDP.
+	SpeakerPort = 7946
+	// HTTPPort and HTTPSPort are the ingress's.
+	HTTPPort  = 80
+	HTTPSPort = 443
+)
+
+// The images that a node imports only once the cluster has a use for them.
+const (
+	PoolControllerImage = "metallb-controller"
+	PoolSpeakerImage    = "metallb-speaker"
+	IngressImage        = IngressName
 )
 
 // WebhookAddress is where each master's agent answers its own API server.
@@ -23,6 +32,15 @@ const (
 	DirectoryNamespace = "leadline-pods"
 	// ProbeNamespace holds the pods with which the cluster is tried, and nothing of users'.
 	ProbeNamespace = "leadline-probes"
+	// PoolNamespace holds MetalLB, and PoolName is that of the pool there.
+	PoolNamespace = "leadline-metallb"
+	PoolName      = "leadline"
+	// IngressNamespace holds the ingress, IngressName is that of its pods and their Service, and IngressClass that of its two classes.
+	IngressNamespace = "leadline-ingress"
+	IngressName      = "traefik"
+	IngressClass     = "leadline"
+	// UsersSet is the set of add-ons that the master's resource holds, and the name of that resource.
+	UsersSet = "addons"
 	// DefaultClassAnnotation is "true" on the StorageClass of claims that name none.
 	DefaultClassAnnotation = "storageclass.kubernetes.io/is-default-class"
 )

@@ -31,6 +31,13 @@ func (n Node) HostPlan(self Self, cluster control.Cluster, masters Masters) agen
 		d.Ranges = []agentapi.Range{{Option: "pod-cidr", Prefix: cluster.PodRange}, {Option: "service-cidr", Prefix: cluster.ServiceRange}}
 		d.VXLANPort, d.MTU = cluster.VXLANPort, cluster.MTU
 		d.Inbound = append(d.Inbound, PodNetwork().Traffic(cluster.VXLANPort).Port)
+		d.NodePorts = [2]uint16{cluster.NodePortRange().First, cluster.NodePortRange().Last}
+	}
+	if cluster.Pool {
+		d.Inbound = append(d.Inbound, probe.TCP(kube.SpeakerPort), probe.UDP(kube.SpeakerPort))
+	}
+	if cluster.APIAddress.IsValid() {
+		d.Members = append(d.Members, cluster.APIAddress)
 	}
 	for _, server := range masters.Servers {
 		d.Members = append(d.Members, server.Value.Addr)
@@ -49,7 +56,7 @@ func (n Node) CheckHost(ctx context.Context, self Self, host agentapi.HostPlan, 
 	}
 	last := plan.Host
 	if host.VXLANPort == 0 && last.VXLANPort != 0 {
-		host.Ranges, host.VXLANPort, host.MTU, host.Inbound = last.Ranges, last.VXLANPort, last.MTU, last.Inbound
+		host.Ranges, host.VXLANPort, host.MTU, host.Inbound, host.NodePorts = last.Ranges, last.VXLANPort, last.MTU, last.Inbound, last.NodePorts
 	}
 	if !masters.Complete {
 		added := slices.DeleteFunc(host.Members, func(addr netip.Addr) bool { return slices.Contains(last.Members, addr) })

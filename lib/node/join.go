@@ -42,6 +42,7 @@ func (n Node) Join(g *flags.Graph, p Premises, started string) Joined {
 	kubelet := flags.Add2(g, started, n.runKubelet, enrolled, p.Cloud, p.Agent,
 		flags.Gate(n.HasStarted(Kubelet), p.Fits, p.Host, p.Master, p.Network, cni, images, policy))
 	ready := flags.Do1(g, "node.ready", n.awaitReady, kubelet)
+	flags.Do(g, "images.imported", n.importImages, runtime, p.Agent)
 	return Joined{Enrolled: enrolled, Started: kubelet, Ready: ready, Vital: []flags.Any{runtime, overlay, images, cni, kubelet, ready}}
 }
 

@@ -3,6 +3,8 @@ package node
 import (
 	"cmp"
 	"context"
+	"os"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,13 +41,12 @@ func (n Node) runKubelet(ctx context.Context, e enrolled, cloud cloudrel.Link) (
 		return Started{}, err
 	}
 	reserved, unreserved := n.reserve(ctx, e)
-	file, override, err := supervisor.Overlay(n.kubeletFile(), n.kubeletConfig(e, reserved), "kubelet-extra-config", e.self.Settings.kubeletConfig)
-	if err != nil {
+	service := n.Service(e.self.Payload, Kubelet)
+	if err := n.configureKubelet(&service, n.kubeletConfig(e, reserved), e); err != nil {
 		return Started{}, err
 	}
-	service := n.Service(e.self.Payload, Kubelet)
 	service.Args = options.Args{
-		{Name: "config", Value: file.Path},
+		{Name: "config", Value: n.kubeletFile()},
 		{Name: "kubeconfig", Value: kube.KubeconfigFile(n.Paths, identity)},
 		{Name: "hostname-override", Value: e.self.Name},
 		{Name: "node-ip", Value: e.self.Addr.String()},
@@ -53,9 +54,8 @@ func (n Node) runKubelet(ctx context.Context, e enrolled, cloud cloudrel.Link) (
 	if cloud.Offer.Managed {
 		service.Args = append(service.Args, options.Arg{Name: "cloud-provider", Value: "external"})
 	}
-	service.Files = []supervisor.File{file}
 	service.Inputs = []string{n.tls().Cert}
-	service.Overrides = []supervisor.Override{override, {Option: "kubelet-extra-args", Args: e.self.Settings.kubeletArgs}}
+	service.Mend = n.dropCheckpoints
 	service.Health = supervisor.Health{URL: "http://127.0.0.1:10248/healthz"}
 	// kubelet acts on --version before it reads its file, but opens its kubeconfig before it touches the machine.
 	service.DryRun = supervisor.DryRun{
@@ -68,6 +68,17 @@ func (n Node) runKubelet(ctx context.Context, e enrolled, cloud cloudrel.Link) (
 	}
 	started := Started{JustNow: !n.Services.Started(Kubelet), enrolled: e}
 	return started, cmp.Or(n.Services.Ensure(ctx, service), unreserved)
+}
+
+// dropCheckpoints deletes kubelet's record of which pod has which CPUs or memory, if it will not start
+// with that. It refuses one that was made under another policy, another reservation or other hardware.
+func (n Node) dropCheckpoints(complaint string) (dropped bool) {
+	for _, manager := range []string{"cpu", "memory"} {
+		if strings.Contains(complaint, manager+" manager") {
+			dropped = os.Remove(n.Paths.Host(kube.KubeletRoot, manager+"_manager_state")) == nil || dropped
+		}
+	}
+	return dropped
 }
 
 // resolvConf lists the machine's resolvers without those on loopback, which a

@@ -25,7 +25,10 @@ import (
 const drainTimeout = 2 * time.Minute
 
 // Leave drains the node and ends its heartbeat, on which the master deletes the Node.
-func (n Node) Leave(ctx context.Context) error {
+func (n Node) Leave(ctx context.Context) error { return n.LeaveWithin(ctx, drainTimeout) }
+
+// LeaveWithin is Leave with another limit on the drain.
+func (n Node) LeaveWithin(ctx context.Context, limit time.Duration) error {
 	if !n.Services.Started(Kubelet) {
 		return nil
 	}
@@ -45,7 +48,7 @@ func (n Node) Leave(ctx context.Context) error {
 	if err := drain.Cordon(ctx, client, name, true); err != nil {
 		return err
 	}
-	draining, cancel := context.WithTimeout(ctx, drainTimeout)
+	draining, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	pods := func(ctx context.Context) ([]corev1.Pod, error) { return drain.Pods(ctx, client, name) }
 	return errors.Join(

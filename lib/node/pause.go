@@ -28,6 +28,9 @@ type pause struct {
 
 func pauseMark(u *unit.Unit) string { return u.Paths.State("paused") }
 
+// Paused reports whether the operator has paused the node.
+func Paused(u *unit.Unit) bool { return disk.Exists(pauseMark(u)) }
+
 // readPause takes a mark that cannot be read for a pause that consents to nothing.
 func readPause(u *unit.Unit) pause {
 	p, _, _ := stored.Load[pause](pauseMark(u))
@@ -101,7 +104,7 @@ func evictable(ctx context.Context, u *unit.Unit) (*kube.Client, []corev1.Pod, e
 
 // Drain is the step that, on a paused node, evicts what disruption budgets and the operator's consent allow.
 func (n Node) Drain(ctx context.Context) error {
-	if !disk.Exists(pauseMark(n.Unit)) {
+	if !Paused(n.Unit) {
 		return nil
 	}
 	if err := cordon(ctx, n.Unit, true); err != nil {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"encoding/json"
 	"os"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,15 +13,17 @@ import (
 	"leadline/lib/machine/supervisor"
 )
 
+// proxyHealthAddress is on every interface, because load balancers check it.
+const proxyHealthAddress = "0.0.0.0:10256"
+
 func (n Node) runProxy(ctx context.Context, e enrolled) error {
 	config := proxyv1alpha1.KubeProxyConfiguration{
-		TypeMeta:         metav1.TypeMeta{APIVersion: proxyv1alpha1.SchemeGroupVersion.String(), Kind: "KubeProxyConfiguration"},
-		Mode:             "iptables",
-		HostnameOverride: e.self.Name,
-		BindAddress:      e.self.Addr.String(),
-		ClusterCIDR:      e.cluster.PodRange.String(),
-		// Load balancers check this port, so it listens on every address.
-		HealthzBindAddress: "0.0.0.0:10256",
+		TypeMeta:           metav1.TypeMeta{APIVersion: proxyv1alpha1.SchemeGroupVersion.String(), Kind: "KubeProxyConfiguration"},
+		Mode:               "iptables",
+		HostnameOverride:   e.self.Name,
+		BindAddress:        e.self.Addr.String(),
+		ClusterCIDR:        e.cluster.PodRange.String(),
+		HealthzBindAddress: proxyHealthAddress,
 	}
 	config.ClientConnection.Kubeconfig = kube.KubeconfigFile(n.Paths, identity)
 	// A container shares these limits with its host, and may not change them.
@@ -30,16 +33,40 @@ func (n Node) runProxy(ctx context.Context, e enrolled) error {
 	if n.machine().InUserNamespace() {
 		config.Conntrack.TCPEstablishedTimeout, config.Conntrack.TCPCloseWaitTimeout = new(metav1.Duration), new(metav1.Duration)
 	}
-	file, override, err := supervisor.Overlay(n.Paths.Config("kube-proxy.json"), config, "proxy-extra-config", e.self.Settings.proxyConfig)
-	if err != nil {
+	service := n.Service(e.self.Payload, Proxy)
+	if err := configureProxy(&service, n.Paths.Config("kube-proxy.json"), config, e.self.Settings); err != nil {
 		return err
 	}
-	service := n.Service(e.self.Payload, Proxy)
-	service.Args = options.Args{{Name: "config", Value: file.Path}}
-	service.Files = []supervisor.File{file}
 	service.Inputs = []string{n.tls().Cert}
-	service.Overrides = []supervisor.Override{override, {Option: "proxy-extra-args", Args: e.self.Settings.proxyArgs}}
 	service.Health = supervisor.Health{URL: "http://127.0.0.1:10256/livez"}
 	service.DryRun = supervisor.DryRun{Args: []string{"--write-config-to=" + os.DevNull}, Extra: e.self.Settings.proxyConfig}
 	return n.Services.Ensure(ctx, service)
+}
+
+// configureProxy gives the service its file, with the operator's fields over it and then what their flags say.
+func configureProxy(service *supervisor.Service, path string, config proxyv1alpha1.KubeProxyConfiguration, s Settings) error {
+	const option = "proxy-extra-config"
+	ours, err := json.Marshal(config)
+	if err != nil {
+		return err
+	}
+	extra, err := s.proxyConfig.Without(ours, "clientConnection.kubeconfig", "hostnameOverride", "clusterCIDR", "healthzBindAddress")
+	if err != nil {
+		service.Refusal = options.Invalid(option, err)
+	}
+	file, byFields, err := supervisor.Overlay(path, config, option, extra)
+	if err != nil {
+		return err
+	}
+	byFlags := supervisor.Override{Option: "proxy-extra-args", Args: s.proxyArgs}
+	if len(s.proxyFields) > 0 {
+		merged, err := s.proxyFields.Over([]byte(byFields.Over(file).Content))
+		if err != nil {
+			return err
+		}
+		byFlags.Files = []supervisor.File{{Path: path, Content: string(merged)}}
+	}
+	service.Args = options.Args{{Name: "config", Value: path}}
+	service.Files, service.Overrides = []supervisor.File{file}, []supervisor.Override{byFields, byFlags}
+	return nil
 }

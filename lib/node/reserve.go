@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/bits"
 	"os"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -64,14 +66,12 @@ func measure(list corev1.ResourceList) reservation {
 // reserve returns what kubelet is to reserve, with a note if that is less than it should be. A restarted
 // kubelet ends the pods that no longer fit, so a reservation grows only when there is room for it.
 func (n Node) reserve(ctx context.Context, e enrolled) (reservation, error) {
-	if e.self.Settings.reservesItself() {
-		return reservation{}, nil
-	}
 	size, inForce := n.machine().Size(), n.reserved()
 	if size.CPUs == 0 || size.Memory == 0 {
-		return inForce, nil
+		return e.self.Settings.leftToCharm(inForce), nil
 	}
-	want := reservationFor(size, n.Paths.Role)
+	want := e.self.Settings.leftToCharm(reservationFor(size, n.Paths.Role))
+	inForce = e.self.Settings.leftToCharm(inForce)
 	fresh := !n.Services.Started(Kubelet) && !disk.Exists(n.kubeletFile())
 	if fresh || want.milliCPU <= inForce.milliCPU && want.memory <= inForce.memory {
 		return want, nil
@@ -151,8 +151,21 @@ func roomBeside(pods []corev1.Pod, allocatable reservation, used int64) reservat
 	return reservation{milliCPU: allocatable.milliCPU - taken.milliCPU, memory: allocatable.memory - max(taken.memory, used+used/10)}
 }
 
-// reservesItself reports whether the operator's options say what to reserve, to which the charm then adds nothing.
-func (s Settings) reservesItself() bool {
-	return s.kubeletArgs.Refuse("system-reserved", "kube-reserved", "reserved-*") != nil ||
-		s.kubeletConfig.Refuse("systemReserved", "kubeReserved", "reservedSystemCPUs", "reservedMemory") != nil
+// leftToCharm takes from a reservation each resource of which the operator's options say what to reserve.
+func (s Settings) leftToCharm(r reservation) reservation {
+	if s.reserves("cpu", "reserved-cpus", "reservedSystemCPUs") {
+		r.milliCPU = 0
+	}
+	if s.reserves("memory", "reserved-memory", "reservedMemory") {
+		r.memory = 0
+	}
+	return r
+}
+
+func (s Settings) reserves(resource, ownFlag, ownField string) bool {
+	system, _ := s.kubeletArgs.Get("system-reserved")
+	kubernetes, _ := s.kubeletArgs.Get("kube-reserved")
+	_, flagged := s.kubeletArgs.Get(ownFlag)
+	return flagged || strings.Contains(system+","+kubernetes, resource+"=") ||
+		slices.ContainsFunc([]string{ownField, "systemReserved." + resource, "kubeReserved." + resource}, s.kubeletConfig.Sets)
 }

@@ -48,14 +48,16 @@ func TestReservationEndsNoPod(t *testing.T) {
 	}
 }
 
-func TestOperatorsReservationStandsAlone(t *testing.T) {
-	for options, want := range map[Options]bool{
-		{KubeletArgs: "v=2", KubeletConfig: "maxPods: 20"}: false,
-		{KubeletArgs: "kube-reserved=cpu=1"}:               true,
-		{KubeletConfig: "systemReserved: {memory: 1Gi}"}:   true,
+func TestOperatorsReservationReplacesOnlyItsResource(t *testing.T) {
+	ours := reservation{milliCPU: 70, memory: mebibyte}
+	for options, want := range map[Options]reservation{
+		{KubeletArgs: "v=2", KubeletConfig: "maxPods: 20"}: ours,
+		{KubeletArgs: "kube-reserved=cpu=1"}:               {memory: mebibyte},
+		{KubeletArgs: "reserved-cpus=0"}:                   {memory: mebibyte},
+		{KubeletConfig: "systemReserved: {memory: 1Gi}"}:   {milliCPU: 70},
 	} {
-		if settings, err := options.Parse(); err != nil || settings.reservesItself() != want {
-			t.Errorf("%+v: want %t (%v)", options, want, err)
+		if settings, err := options.Parse(); err != nil || settings.leftToCharm(ours) != want {
+			t.Errorf("%+v: want %+v (%v)", options, want, err)
 		}
 	}
 }

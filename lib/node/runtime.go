@@ -15,6 +15,7 @@ import (
 	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
+	"leadline/lib/kube"
 	"leadline/lib/machine/supervisor"
 	"leadline/lib/node/containerd"
 	"leadline/lib/release/payload"
@@ -68,6 +69,9 @@ func (n Node) runRuntime(ctx context.Context, payloads unit.Payloads, cluster Cl
 	_, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) {
 		plan.Images = nil
 		for _, image := range active.Images {
+			if !needsImage(cluster, image.Name) {
+				continue
+			}
 			plan.Images = append(plan.Images, agentapi.Image{Ref: image.Ref, File: filepath.Join(active.Dir, image.Path), SHA256: active.Sum(image.Path)})
 		}
 	})
@@ -78,6 +82,17 @@ func (n Node) runRuntime(ctx context.Context, payloads unit.Payloads, cluster Cl
 		return note
 	}
 	return cmp.Or(err, running)
+}
+
+// needsImage leaves out those of the add-ons that are off, which are large and would slow every new node.
+func needsImage(cluster Cluster, name string) bool {
+	switch name {
+	case kube.PoolControllerImage, kube.PoolSpeakerImage:
+		return cluster.Pool
+	case kube.IngressImage:
+		return cluster.Ingress
+	}
+	return true
 }
 
 // installClients puts ctr on root's PATH, and crictl if the payload has it.

@@ -11,6 +11,7 @@ import (
 	"leadline/lib/base/options"
 	"leadline/lib/charm/unit"
 	"leadline/lib/kube"
+	"leadline/lib/node/containerd"
 )
 
 // Options are those that masters and workers share.
@@ -33,7 +34,8 @@ type Settings struct {
 	kubeletArgs   options.Args
 	kubeletConfig options.Document
 	proxyArgs     options.Args
-	proxyConfig   options.Document
+	// proxyFields is what the other flags of proxy-extra-args say.
+	proxyConfig, proxyFields options.Document
 	// onCgroupV1 is set if kubelet is told to run on cgroup v1.
 	onCgroupV1 bool
 }
@@ -47,30 +49,29 @@ func (o Options) Parse() (Settings, error) {
 		taints:  unit.Option(&p, "register-with-taints", o.Taints, options.Taints),
 		sysctls: unit.Option(&p, "sysctl", o.Sysctl, parseSysctls),
 		kubeletArgs: p.Args("kubelet-extra-args", o.KubeletArgs,
-			"config", "config-dir", "kubeconfig", "bootstrap-kubeconfig", "hostname-override", "node-ip", "address", "port", "healthz-*",
-			"client-ca-file", "tls-cert-file", "tls-private-key-file", "rotate-*", "anonymous-auth", "authorization-mode",
-			"container-runtime-endpoint", "cgroup-driver", "root-dir", "register-node", "register-with-taints", "node-labels"),
-		kubeletConfig: p.Document("kubelet-extra-config", o.KubeletConfig, &kubelet,
-			"address", "port", "healthzPort", "healthzBindAddress", "authentication", "authorization.mode", "tlsCertFile", "tlsPrivateKeyFile",
-			"rotateCertificates", "serverTLSBootstrap", "containerRuntimeEndpoint", "cgroupDriver", "registerNode", "registerWithTaints"),
-		proxyArgs: p.Args("proxy-extra-args", o.ProxyArgs, "config", "kubeconfig", "master", "hostname-override", "cluster-cidr", "cleanup", "write-config-to", "healthz-*"),
-		proxyConfig: p.Document("proxy-extra-config", o.ProxyConfig, &proxyv1alpha1.KubeProxyConfiguration{},
-			"clientConnection.kubeconfig", "hostnameOverride", "clusterCIDR", "healthzBindAddress"),
+			"config", "config-dir", "kubeconfig", "bootstrap-kubeconfig", "hostname-override", "node-ip", "address=0.0.0.0", "port=10250",
+			"healthz-port=10248", "healthz-bind-address=127.0.0.1", "client-ca-file", "tls-cert-file", "tls-private-key-file",
+			"rotate-certificates=false", "rotate-server-certificates=false", "anonymous-auth=false", "authorization-mode=Webhook",
+			"container-runtime-endpoint=unix://"+containerd.Socket, "root-dir="+kube.KubeletRoot, "register-node=true", "register-with-taints", "node-labels"),
+		kubeletConfig: p.Document("kubelet-extra-config", o.KubeletConfig, &kubelet),
+		proxyConfig:   p.Document("proxy-extra-config", o.ProxyConfig, &proxyv1alpha1.KubeProxyConfiguration{}),
 	}
+	proxyArgs := p.Args("proxy-extra-args", o.ProxyArgs,
+		"config", "kubeconfig", "master", "hostname-override", "cluster-cidr", "cleanup", "init-only", "write-config-to", "healthz-bind-address="+proxyHealthAddress, "healthz-port=10256")
+	var err error
+	s.proxyArgs, s.proxyFields, err = proxyFields(proxyArgs)
+	p.Check("proxy-extra-args", err)
 	s.onCgroupV1 = allowsCgroupV1(kubelet, s.kubeletArgs)
 	return s, p.Err()
 }
 
 // allowsCgroupV1 lets a flag override the file, as kubelet does.
 func allowsCgroupV1(config kubeletv1beta1.KubeletConfiguration, args options.Args) bool {
-	allows := config.FailCgroupV1 != nil && !*config.FailCgroupV1
-	for _, arg := range args {
-		if arg.Name == "fail-cgroupv1" {
-			fails, err := strconv.ParseBool(arg.Value)
-			allows = err == nil && !fails
-		}
+	if value, given := args.Get("fail-cgroupv1"); given {
+		fails, err := strconv.ParseBool(value)
+		return err == nil && !fails
 	}
-	return allows
+	return config.FailCgroupV1 != nil && !*config.FailCgroupV1
 }
 
 // Taints returns those that the options give the Node.

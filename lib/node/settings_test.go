@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 
 	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
@@ -47,11 +48,11 @@ func TestBadOptionIsNamedWithItsBadPart(t *testing.T) {
 		{Options{KubeletArgs: "Anonymous_Auth=true"}, "kubelet-extra-args", "--anonymous-auth"},
 		{Options{KubeletArgs: "healthz-port=0"}, "kubelet-extra-args", "--healthz-port"},
 		{Options{KubeletArgs: "--version"}, "kubelet-extra-args", "--version"},
-		{Options{KubeletConfig: "authentication: {anonymous: {enabled: true}}"}, "kubelet-extra-config", "authentication"},
 		{Options{KubeletConfig: "maxPods: many"}, "kubelet-extra-config", "maxPods"},
 		{Options{KubeletConfig: "maxPods: 1\n\tpodsPerCore: 2"}, "kubelet-extra-config", "line 2"},
 		{Options{ProxyArgs: "cleanup"}, "proxy-extra-args", "--cleanup"},
-		{Options{ProxyConfig: "clientConnection: {kubeconfig: /tmp/mine}"}, "proxy-extra-config", "kubeconfig"},
+		{Options{ProxyArgs: "conntrack-min=many"}, "proxy-extra-args", `--conntrack-min cannot be "many"`},
+		{Options{ProxyArgs: "iptables-sync-period=5"}, "proxy-extra-args", "--iptables-sync-period"},
 	} {
 		_, err := c.options.Parse()
 		cause := reason.Of(err)
@@ -86,8 +87,12 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
+		extra, refusal := withoutOwnedFields(s.kubeletConfig, kubeletv1beta1.KubeletConfiguration{})
+		if refusal != nil {
+			return
+		}
 		const ours = `"port":10250`
-		merged, err := s.kubeletConfig.Over([]byte("{" + ours + "}"))
+		merged, err := extra.Over([]byte("{" + ours + "}"))
 		if err != nil || s.sysctls["net.ipv4.ip_forward"] != "1" || !strings.Contains(strings.ReplaceAll(string(merged), " ", ""), ours) {
 			t.Errorf("it accepts %v and %s (%v)", s.sysctls, merged, err)
 		}

@@ -11,6 +11,7 @@ import (
 	"leadline/lib/addons"
 	"leadline/lib/base/reason"
 	"leadline/lib/controlplane"
+	"leadline/lib/kube"
 	"leadline/lib/kube/workload"
 	"leadline/lib/node/enrol"
 )
@@ -20,6 +21,8 @@ const (
 	DNS     = dnsName
 	Storage = "local-path-provisioner"
 	Metrics = "metrics-server"
+	Pool    = kube.PoolControllerImage
+	Ingress = kube.IngressName
 )
 
 // All returns the add-ons in the order of their flags.
@@ -37,14 +40,30 @@ func All() []Addon {
 			Flag: "metrics.available", System: metricsServer(), describe: describeMetricsServer, note: CodeMetricsUnavailable,
 			wanted: func(s controlplane.Settings) bool { return s.Metrics },
 		},
+		{
+			Flag: "pool.available", System: poolController(), others: []workload.System{poolSpeaker()}, describe: describeMetalLB,
+			note: CodePoolUnavailable, askedFor: true, crds: "metallb", rival: otherMetalLB,
+			wanted: func(s controlplane.Settings) bool { return len(s.Pool) > 0 },
+		},
+		{
+			Flag: "ingress.available", System: ingress(), describe: describeIngress,
+			note: CodeIngressUnavailable, askedFor: true, crds: "gateway-api", sharesCRDs: true,
+			wanted: func(s controlplane.Settings) bool { return s.Ingress },
+		},
 	}
 }
 
 // Addon is a workload that the leading master runs in the cluster.
 type Addon struct {
 	Flag string
-	// System is its Deployment, whose name is also that of its image and of its addons.Set.
+	// System is its workload, whose name is also that of its image and of its addons.Set. It may have others.
 	workload.System
+	others []workload.System
+	// crds names its folder of the payload's definitions, and sharesCRDs is set if other programs use those too.
+	crds       string
+	sharesCRDs bool
+	// rival, if set, refuses a cluster in which something else does its work.
+	rival    func(context.Context, Cluster) error
 	wanted   func(controlplane.Settings) bool
 	describe func(ctx context.Context, c Cluster, image string) ([]runtime.Object, error)
 	// Essential is set if the master is not active without it, and check then says why it does not serve.
@@ -52,6 +71,8 @@ type Addon struct {
 	check     func(context.Context, *workload.Monitor) error
 	// note is the code of the note that is given while one that is not Essential does not serve.
 	note reason.Code
+	// askedFor is set if it is off by default. The master is then not active without it, in place of that note.
+	askedFor bool
 }
 
 // Cluster is the leading master's view of the cluster, during one hook.
@@ -69,7 +90,7 @@ type Cluster struct {
 // Systems returns the workloads of All.
 func Systems() (systems []workload.System) {
 	for _, addon := range All() {
-		systems = append(systems, addon.System)
+		systems = append(append(systems, addon.System), addon.others...)
 	}
 	return systems
 }
@@ -80,22 +101,29 @@ func (a Addon) Run(ctx context.Context, c Cluster, newKubelet bool) error {
 	if !a.wanted(c.Settings) {
 		return c.Sets.Apply(ctx, addons.Set{Name: a.Name})
 	}
-	if newKubelet && !a.Essential {
+	if newKubelet && !a.Essential && !a.askedFor {
 		c.Unit.Retry() // Nothing waits for it, so it does not hold up the hook that makes the master active.
 		return reason.Note(a.note, "%s has no pod yet", a.Name).Quietly()
 	}
-	image, err := c.image(ctx, a.Name, a.System, func(running corev1.Container) string { return running.Image })
+	image, err := c.image(ctx, a.Name, a.System, imageOf)
 	if err != nil {
 		return err
 	}
-	if image == "" && !a.Essential {
+	switch {
+	case image == "" && a.askedFor:
+		return reason.Blocked(a.note, "the payload has no %s", a.Name).WithFix("upgrade to a newer one")
+	case image == "" && !a.Essential:
 		return reason.Note(a.note, "the payload has no %s", a.Name)
+	case a.rival != nil:
+		if err := a.rival(ctx, c); err != nil {
+			return err
+		}
 	}
 	objects, err := a.describe(ctx, c, image)
 	if err != nil {
 		return err
 	}
-	if err := c.Sets.Apply(ctx, addons.Set{Name: a.Name, Typed: objects}); err != nil {
+	if err := c.Sets.Apply(ctx, addons.Set{Name: a.Name, Typed: objects, Deferred: c.definitions(a.crds, a.sharesCRDs)}); err != nil {
 		return err
 	}
 	if a.Essential {
@@ -104,11 +132,20 @@ func (a Addon) Run(ctx context.Context, c Cluster, newKubelet bool) error {
 		}
 		return a.check(ctx, c.Pods)
 	}
-	if err = c.Pods.Available(ctx, a.System, a.note); err != nil {
-		c.Unit.Retry() // No hook tells that a pod has started.
+	available := c.Pods.Available
+	if a.askedFor {
+		available = c.Pods.Required
 	}
-	return err
+	for _, system := range append([]workload.System{a.System}, a.others...) {
+		if err := available(ctx, system, a.note); err != nil {
+			c.Unit.Retry() // No hook tells that a pod has started.
+			return err
+		}
+	}
+	return nil
 }
+
+func imageOf(running corev1.Container) string { return running.Image }
 
 // image returns the payload's image of this name. While a node that has yet to
 // upgrade has another build of it, the workload stays on the one in use.

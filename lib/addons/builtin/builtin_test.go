@@ -24,6 +24,7 @@ import (
 	"leadline/lib/addons"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
+	"leadline/lib/base/options"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
@@ -52,14 +53,18 @@ func example(t *testing.T, objects ...runtime.Object) Cluster {
 		t.Fatal(err)
 	}
 	images := []payload.Image{{Name: localstorage.Helper, Ref: localstorage.Helper + ":new"}}
-	for _, addon := range All() {
-		images = append(images, payload.Image{Name: addon.Name, Ref: addon.Name + ":new"})
+	for _, system := range Systems() {
+		images = append(images, payload.Image{Name: system.Name, Ref: system.Name + ":new"})
+	}
+	pool, err := options.ParsePool("192.0.2.64/28")
+	if err != nil {
+		t.Fatal(err)
 	}
 	return Cluster{
 		Plane: controlplane.Plane{
 			Unit:     unit.New(layout.Master, juju.NewHook(juju.Env{Unit: "master/0"}, nil), unit.Machine{Root: t.TempDir(), Now: time.Now, Wait: new(loop.Budget)}),
 			Payload:  &payload.Payload{Manifest: payload.Manifest{Images: images}},
-			Settings: controlplane.Settings{LocalStorage: true, Metrics: true},
+			Settings: controlplane.Settings{LocalStorage: true, Metrics: true, Ingress: true, Pool: pool},
 			Keys:     controlplane.Keys{CA: ca, Identity: control.Identity{ServiceRange: netip.MustParsePrefix("10.96.0.0/16"), Domain: "example.test"}},
 		},
 		Pods: &workload.Monitor{Client: fake.NewSimpleClientset(objects...), Systems: Systems()},
@@ -69,7 +74,7 @@ func example(t *testing.T, objects ...runtime.Object) Cluster {
 // run returns what an add-on applies, and how its flag comes out.
 func run(t *testing.T, addon Addon, c Cluster, newKubelet bool) (applied, *reason.Reason) {
 	sets := applied{}
-	c.Sets = sets
+	c.Sets, addon.rival = sets, nil // The fake client has no raw requests.
 	return sets, reason.Of(addon.Run(t.Context(), c, newKubelet))
 }
 
@@ -89,6 +94,19 @@ func find[T runtime.Object](objects []runtime.Object) (none T) {
 	return none
 }
 
+// workloadsOf returns the selector and the pod of each Deployment and DaemonSet.
+func workloadsOf(objects []runtime.Object) (all []appsv1.ReplicaSetSpec) {
+	for _, object := range objects {
+		switch o := object.(type) {
+		case *appsv1.Deployment:
+			all = append(all, appsv1.ReplicaSetSpec{Selector: o.Spec.Selector, Template: o.Spec.Template})
+		case *appsv1.DaemonSet:
+			all = append(all, appsv1.ReplicaSetSpec{Selector: o.Spec.Selector, Template: o.Spec.Template})
+		}
+	}
+	return all
+}
+
 func TestObjectsAreValidAndInTheAddonsNamespace(t *testing.T) {
 	mapper := testrestmapper.TestOnlyStaticRESTMapper(scheme.Scheme)
 	eachAddon(t, func(t *testing.T, addon Addon) {
@@ -97,6 +115,9 @@ func TestObjectsAreValidAndInTheAddonsNamespace(t *testing.T) {
 			t.Errorf("no Set can have this name: %v", problems)
 		}
 		for _, object := range sets[addon.Name] {
+			if _, custom := object.(runtime.Unstructured); custom {
+				continue
+			}
 			kinds, _, err := scheme.Scheme.ObjectKinds(object)
 			if err != nil {
 				t.Fatal(err)
@@ -108,25 +129,30 @@ func TestObjectsAreValidAndInTheAddonsNamespace(t *testing.T) {
 				t.Errorf("%s %s/%s: %v", kinds[0].Kind, metadata.GetNamespace(), metadata.GetName(), problems)
 			}
 		}
-		deployment := find[*appsv1.Deployment](sets[addon.Name])
-		pod := deployment.Spec.Template
-		if !labels.SelectorFromSet(deployment.Spec.Selector.MatchLabels).Matches(labels.Set(pod.Labels)) {
-			t.Errorf("the Deployment does not select its pods: %v", deployment.Spec.Selector)
+		var pods []runtime.Object
+		for _, w := range workloadsOf(sets[addon.Name]) {
+			pod := w.Template
+			if !labels.SelectorFromSet(w.Selector.MatchLabels).Matches(labels.Set(pod.Labels)) {
+				t.Errorf("a workload does not select its pods: %v", w.Selector)
+			}
+			if !slices.ContainsFunc(sets[addon.Name], func(o runtime.Object) bool {
+				account, is := o.(*corev1.ServiceAccount)
+				return is && account.Name == pod.Spec.ServiceAccountName
+			}) {
+				t.Errorf("it runs as %s, and makes no such account", pod.Spec.ServiceAccountName)
+			}
+			pod.Namespace, pod.Name = addon.Namespace, pod.Spec.ServiceAccountName
+			pods = append(pods, &corev1.Pod{ObjectMeta: pod.ObjectMeta, Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}})
 		}
-		if account := find[*corev1.ServiceAccount](sets[addon.Name]); account.Name != pod.Spec.ServiceAccountName {
-			t.Errorf("it makes account %s, and runs as %s", account.Name, pod.Spec.ServiceAccountName)
-		}
-		pod.Namespace = deployment.Namespace
-		ready := corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
-		if _, cause := run(t, addon, example(t, &corev1.Pod{ObjectMeta: pod.ObjectMeta, Status: ready}), false); cause != nil {
+		if _, cause := run(t, addon, example(t, pods...), false); cause != nil {
 			t.Errorf("with a ready pod: %v", cause)
 		}
 	})
 }
 
-func TestOnlyAnEssentialAddonHoldsUpTheMaster(t *testing.T) {
+func TestOnlyAnAddonThatIsEssentialOrAskedForHoldsUpTheMaster(t *testing.T) {
 	eachAddon(t, func(t *testing.T, addon Addon) {
-		noImage := example(t)
+		noImage, holdsUp := example(t), addon.Essential || addon.askedFor
 		noImage.Payload.Images = nil
 		for name, test := range map[string]struct {
 			Cluster
@@ -134,11 +160,11 @@ func TestOnlyAnEssentialAddonHoldsUpTheMaster(t *testing.T) {
 			note                string
 		}{
 			"no pod":      {example(t), false, true, addon.Name + " has no pod yet"},
-			"new kubelet": {example(t), true, addon.Essential, addon.Name + " has no pod yet"},
+			"new kubelet": {example(t), true, holdsUp, addon.Name + " has no pod yet"},
 			"no image":    {noImage, false, false, "the payload has no " + addon.Name},
 		} {
 			sets, cause := run(t, addon, test.Cluster, test.newKubelet)
-			if cause == nil || cause.Code == "" || (cause.Level == reason.LevelNote) == addon.Essential || !addon.Essential && cause.Line() != test.note {
+			if cause == nil || cause.Code == "" || (cause.Level == reason.LevelNote) == holdsUp || !addon.Essential && !strings.HasPrefix(cause.Line(), test.note) {
 				t.Errorf("%s: got %#v", name, cause)
 			}
 			if _, applies := sets[addon.Name]; applies != test.applies {
@@ -169,7 +195,7 @@ func TestImagesStayUntilEveryNodeHasTheNewOnes(t *testing.T) {
 			behind.Images = append(behind.Images, image.Name+":old")
 		}
 		old, _ := run(t, addon, before, false)
-		running := []runtime.Object{find[*appsv1.Deployment](old[addon.Name])}
+		running := slices.DeleteFunc(old[addon.Name], func(o runtime.Object) bool { return workloadsOf([]runtime.Object{o}) == nil })
 		for name, test := range map[string]struct {
 			running   []runtime.Object
 			other     enrol.Applicant
@@ -182,9 +208,11 @@ func TestImagesStayUntilEveryNodeHasTheNewOnes(t *testing.T) {
 			c := example(t, test.running...)
 			c.Others = []enrol.Applicant{test.other}
 			sets, _ := run(t, addon, c, false)
-			container := find[*appsv1.Deployment](sets[addon.Name]).Spec.Template.Spec.Containers[0]
-			if container.Image != addon.Name+test.want || slices.ContainsFunc(container.Args, func(arg string) bool { return strings.HasSuffix(arg, test.not) }) {
-				t.Errorf("%s: runs %s with %q", name, container.Image, container.Args)
+			for _, w := range workloadsOf(sets[addon.Name]) {
+				container := w.Template.Spec.Containers[0]
+				if container.Image != container.Name+test.want || slices.ContainsFunc(container.Args, func(arg string) bool { return strings.HasSuffix(arg, test.not) }) {
+					t.Errorf("%s: runs %s with %q", name, container.Image, container.Args)
+				}
 			}
 		}
 	})

@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -63,7 +62,7 @@ func describeCoreDNS(ctx context.Context, c Cluster, image string) ([]runtime.Ob
 		return nil, err
 	}
 	_, upstream := host.Machine{Root: c.Unit.Root}.Resolvers()
-	config := corefile(id.Domain, upstream)
+	config := dnsFiles(id.Domain, upstream, c.Settings.DNS)
 	objects := []runtime.Object{
 		&corev1.ServiceAccount{ObjectMeta: system.Meta()},
 		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: role}, Rules: []rbacv1.PolicyRule{
@@ -71,9 +70,9 @@ func describeCoreDNS(ctx context.Context, c Cluster, image string) ([]runtime.Ob
 			{APIGroups: []string{"discovery.k8s.io"}, Resources: []string{"endpointslices"}, Verbs: watch},
 		}},
 		system.Bind(role, role),
-		&corev1.ConfigMap{ObjectMeta: system.Meta(), Data: map[string]string{"Corefile": config}},
+		&corev1.ConfigMap{ObjectMeta: system.Meta(), Data: config},
 		dnsService(id.DNSService()),
-		dnsDeployment(dnsContainer(image, port), config, c.nameServers(), int32(min(nodes, dnsMaxReplicas))),
+		dnsDeployment(dnsContainer(image, port), config[corefileKey]+config[hostsKey], c.nameServers(), int32(min(nodes, dnsMaxReplicas))),
 	}
 	// Without a spare node an evicted replica has nowhere to go, and a budget
 	// would hold the next drain for good.
@@ -100,44 +99,6 @@ func (c Cluster) dnsPort(ctx context.Context) (int32, error) {
 	return kube.OldDNSPort, err
 }
 
-// corefile serves only the cluster's zones when there is no upstream, so that
-// other names are refused at once.
-func corefile(domain string, upstream bool) string {
-	zones := []string{domain, "in-addr.arpa", "ip6.arpa"}
-	var reverse, forward string
-	if upstream {
-		zones = []string{"."}
-		reverse = "        fallthrough in-addr.arpa ip6.arpa\n"
-		forward = "    forward . /etc/resolv.conf {\n        max_concurrent 1000\n    }\n    loop\n"
-	}
-	// The keys of one block share its plugins, so there is one cache, one watch of the API and one health server.
-	var keys []string
-	for _, port := range []int{kube.DNSPort, kube.OldDNSPort} {
-		for _, zone := range zones {
-			keys = append(keys, zone+":"+strconv.Itoa(port))
-		}
-	}
-	return fmt.Sprintf(`%[1]s {
-    errors
-    health :%[2]d {
-        lameduck 5s
-    }
-    ready :%[3]d
-    prometheus :%[4]d
-    kubernetes %[5]s in-addr.arpa ip6.arpa {
-        pods insecure
-        ttl 30
-%[6]s    }
-%[7]s    cache 30 {
-        disable success %[5]s
-        disable denial %[5]s
-    }
-    loadbalance
-    reload
-}
-`, strings.Join(keys, " "), dnsHealthPort, dnsReadyPort, dnsMetricsPort, domain, reverse, forward)
-}
-
 func dnsService(addr netip.Addr) *corev1.Service {
 	meta := coreDNS().Meta()
 	meta.Name = kube.DNSApp
@@ -160,10 +121,7 @@ func dnsDeployment(container corev1.Container, corefile, nameServers string, rep
 	// kubelet gives a pod its node's name servers once, when it starts.
 	pod.Annotations[kube.Prefix+"name-servers"] = nameServers
 	pod.Spec.DNSPolicy = corev1.DNSDefault
-	// This lets it listen on 53 without root or a capability, and holds in the pod alone.
-	pod.Spec.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{
-		{Name: "net.ipv4.ip_unprivileged_port_start", Value: strconv.Itoa(kube.DNSPort)},
-	}}
+	pod.Spec.SecurityContext = bindsFrom(kube.DNSPort)
 	pod.Spec.Tolerations = workload.Tolerations(kube.ControlPlaneLabel, "CriticalAddonsOnly")
 	pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
@@ -188,6 +146,11 @@ func dnsDeployment(container corev1.Container, corefile, nameServers string, rep
 	}}
 }
 
+// bindsFrom lets a pod listen on a low port without root or a capability, and holds in the pod alone.
+func bindsFrom(port int) *corev1.PodSecurityContext {
+	return &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: strconv.Itoa(port)}}}
+}
+
 func dnsContainer(image string, dnsPort int32) corev1.Container {
 	get := func(path string, port int32) corev1.ProbeHandler {
 		return corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(port)}}
@@ -196,8 +159,8 @@ func dnsContainer(image string, dnsPort int32) corev1.Container {
 		Name:            dnsName,
 		Image:           image,
 		ImagePullPolicy: corev1.PullIfNotPresent,
-		Args:            []string{"-conf", "/etc/coredns/Corefile"},
-		VolumeMounts:    []corev1.VolumeMount{{Name: "config", MountPath: "/etc/coredns", ReadOnly: true}},
+		Args:            []string{"-conf", dnsFolder + "/" + corefileKey},
+		VolumeMounts:    []corev1.VolumeMount{{Name: "config", MountPath: dnsFolder, ReadOnly: true}},
 		Ports: []corev1.ContainerPort{
 			{Name: "dns", Protocol: corev1.ProtocolUDP, ContainerPort: dnsPort},
 			{Name: "dns-tcp", Protocol: corev1.ProtocolTCP, ContainerPort: dnsPort},
@@ -243,4 +206,13 @@ func whyNoDNSPods(ctx context.Context, client kubernetes.Interface) error {
 		}
 	}
 	return reason.Waiting(CodeDNSUnavailable, "CoreDNS waits for the controller manager to create its pods")
+}
+
+// DropBudgets deletes the disruption budget of the charm's own pods. The next leader makes it again.
+func DropBudgets(ctx context.Context, client kubernetes.Interface) error {
+	err := client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceSystem).Delete(ctx, dnsName, metav1.DeleteOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }

@@ -2,6 +2,7 @@ package builtin
 
 import (
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -12,7 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"leadline/lib/base/disk"
+	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
+	"leadline/lib/controlplane"
 	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 	"leadline/lib/node"
@@ -38,7 +41,7 @@ func TestReplicasAndBudgetFollowTheNodes(t *testing.T) {
 }
 
 func TestForwardsOnlyToAnUpstream(t *testing.T) {
-	alone, connected := corefile("example.test", false), corefile("example.test", true)
+	alone, connected := dnsFiles("example.test", false, controlplane.DNS{})[corefileKey], dnsFiles("example.test", true, controlplane.DNS{})[corefileKey]
 	if strings.Contains(alone, "forward") || !strings.HasPrefix(alone, "example.test:53 in-addr.arpa:53 ip6.arpa:53 example.test:1053 ") {
 		t.Errorf("with no upstream:\n%s", alone)
 	}
@@ -47,6 +50,19 @@ func TestForwardsOnlyToAnUpstream(t *testing.T) {
 	}
 	if dnsDeployment(corev1.Container{}, alone, "", 2).Spec.Template.String() == dnsDeployment(corev1.Container{}, connected, "", 2).Spec.Template.String() {
 		t.Error("a new Corefile does not roll the pods")
+	}
+}
+
+func TestZonesAndHostsAreServedWithNoUpstream(t *testing.T) {
+	server := []netip.AddrPort{netip.MustParseAddrPort("192.0.2.2:53")}
+	files := dnsFiles("example.test", false, controlplane.DNS{
+		Zones: []options.Zone{{Name: "corp.example", Servers: server}, {Name: "10.in-addr.arpa", Servers: server}},
+		Hosts: []options.Host{{Name: "git.example", Addr: netip.MustParseAddr("192.0.2.9")}},
+	})
+	for _, want := range []string{" git.example:53 corp.example:53 ", "forward corp.example 192.0.2.2:53", "fallthrough 10.in-addr.arpa\n", "hosts /etc/coredns/hosts"} {
+		if !strings.Contains(files[corefileKey], want) || strings.Contains(files[corefileKey], "forward . ") || files[hostsKey] != "192.0.2.9 git.example\n" {
+			t.Errorf("want %q in %v", want, files)
+		}
 	}
 }
 

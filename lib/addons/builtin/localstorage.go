@@ -88,7 +88,7 @@ func provisionerAccess() []runtime.Object {
 	system, core, read := provisioner(), []string{""}, []string{"get", "list", "watch"}
 	write := slices.Concat(read, []string{"create", "patch", "update", "delete"})
 	return []runtime.Object{
-		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: system.Namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "privileged"}}},
+		privilegedNamespace(system.Namespace),
 		&corev1.ServiceAccount{ObjectMeta: system.Meta()},
 		&rbacv1.Role{ObjectMeta: system.Meta(), Rules: []rbacv1.PolicyRule{
 			{APIGroups: core, Resources: []string{"pods"}, Verbs: write},

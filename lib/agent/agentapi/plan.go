@@ -42,6 +42,11 @@ type Plan struct {
 	Metrics Metrics                   `json:"metrics,omitzero"`
 	Pods    PodPlan                   `json:"pods,omitzero"`
 	Cluster ClusterPlan               `json:"cluster,omitzero"`
+	Archive Archive                   `json:"archive,omitzero"`
+	Address AddressPlan               `json:"address,omitzero"`
+	Pool    PoolPlan                  `json:"pool,omitzero"`
+	// Forwarders are asked by the leading master's agent alone.
+	Forwarders []Forwarders `json:"forwarders,omitempty"`
 }
 
 // Image is one to keep in containerd.
@@ -77,6 +82,8 @@ type Policy struct {
 	Node         string       `json:"node"`
 	Kubeconfig   string       `json:"kubeconfig"`
 	ServiceRange netip.Prefix `json:"service-range"`
+	// NodePorts is as in "30000-32767". An earlier charm's plan has none.
+	NodePorts string `json:"node-ports,omitempty"`
 }
 
 // APIGroup is the group of Paths over which the agent balances at Balancer.
@@ -108,6 +115,8 @@ type HostPlan struct {
 	// Inbound are the ports that Members must reach. On a node every other node is a member too.
 	Inbound []probe.Port `json:"inbound,omitempty"`
 	Members []netip.Addr `json:"members,omitempty"`
+	// NodePorts, on a node, are its first and its last.
+	NodePorts [2]uint16 `json:"node-ports,omitzero"`
 	// OpenFirewall is whether the operator asked to have them opened.
 	OpenFirewall bool `json:"open-firewall,omitempty"`
 }

@@ -22,6 +22,13 @@ type Report struct {
 	Policy   PolicyReport    `json:"policy,omitzero"`
 	Outcomes NodeOutcomes    `json:"outcomes,omitzero"`
 	Cluster  ClusterOutcomes `json:"cluster,omitzero"`
+	// Archive is whether containerd has the operator's images.
+	Archive Check         `json:"archive,omitzero"`
+	Address AddressReport `json:"address,omitzero"`
+	Pool    PoolReport    `json:"pool,omitzero"`
+	// Forwarders is whether they answer, and AddonPods whether the pods of the operator's add-ons start.
+	Forwarders Check `json:"forwarders,omitzero"`
+	AddonPods  Check `json:"addon-pods,omitzero"`
 	// Resolvers changes with the machine's name servers and search list.
 	Resolvers string `json:"resolvers,omitempty"`
 	// Upkeep is what the agent has found of the unit's own files and programs.

@@ -16,13 +16,16 @@ func Compress(data []byte) ([]byte, error) {
 	return encoder.EncodeAll(data, nil), nil
 }
 
+// Decompress undoes Compress.
+func Decompress(data []byte) ([]byte, error) { return zstd.DecodeTo(nil, data) }
+
 // ReadCompressed returns what a Zstandard file holds.
 func ReadCompressed(path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	content, err := zstd.DecodeTo(nil, data)
+	content, err := Decompress(data)
 	if err != nil {
 		return nil, fmt.Errorf("cannot unpack %s: %w", path, err)
 	}

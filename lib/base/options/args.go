@@ -159,6 +159,7 @@ func (a Args) Merge(over Args) Args {
 func isCollection(name string) bool {
 	switch name {
 	case "feature-gates", "runtime-config", "api-audiences", "controllers", "node-labels",
+		"requestheader-allowed-names", "requestheader-username-headers", "requestheader-group-headers", "requestheader-extra-headers-prefix",
 		"enable-admission-plugins", "disable-admission-plugins", "kube-reserved", "system-reserved",
 		"eviction-hard", "eviction-soft", "eviction-soft-grace-period", "eviction-minimum-reclaim":
 		return true
@@ -201,17 +202,48 @@ func (a Args) Strings() []string {
 	return out
 }
 
-// Refuse names the first flag that is one of owned. A name that ends in "*"
-// stands for every flag that starts so.
-func (a Args) Refuse(owned ...string) error {
+// Get returns the last value of a flag, and whether there is one. A bare flag is "true".
+func (a Args) Get(name string) (value string, found bool) {
 	for _, arg := range a {
-		name := flagName(arg.Name)
-		for _, pattern := range owned {
-			stem, isPrefix := strings.CutSuffix(flagName(pattern), "*")
-			if name == stem || isPrefix && strings.HasPrefix(name, stem) {
-				return fmt.Errorf("--%s is set by the charm: leave it out", name)
+		if flagName(arg.Name) == name {
+			if value, found = arg.Value, true; arg.Bare {
+				value = "true"
 			}
 		}
 	}
-	return nil
+	return value, found
+}
+
+// Without takes out the flags that the charm owns, and names all that do not just repeat its value. Each of owned
+// is a name, a name with that value as in "port=10250", or a stem with "*" for every flag that starts so.
+func (a Args) Without(owned ...string) (rest Args, err error) {
+	var differing []string
+	for _, arg := range a {
+		name := flagName(arg.Name)
+		value, _ := Args{arg}.Get(name)
+		switch {
+		case slices.ContainsFunc(owned, func(ours string) bool { return strings.EqualFold(ours, name+"="+value) }):
+		case slices.ContainsFunc(owned, func(ours string) bool { return covers(ours, name) }):
+			differing = append(differing, "--"+name)
+		default:
+			rest = append(rest, arg)
+		}
+	}
+	return rest, setByCharm(differing)
+}
+
+func covers(pattern, name string) bool {
+	pattern, _, _ = strings.Cut(pattern, "=")
+	stem, isPrefix := strings.CutSuffix(flagName(pattern), "*")
+	return name == stem || isPrefix && strings.HasPrefix(name, stem)
+}
+
+func setByCharm(names []string) error {
+	switch len(names) {
+	case 0:
+		return nil
+	case 1:
+		return fmt.Errorf("%s is set by the charm: leave it out", names[0])
+	}
+	return fmt.Errorf("leave out %s, which the charm sets otherwise", strings.Join(names, ", "))
 }

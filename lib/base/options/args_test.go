@@ -1,6 +1,7 @@
 package options_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -56,11 +57,16 @@ func TestMerge(t *testing.T) {
 	}
 }
 
-func TestArgsRefuse(t *testing.T) {
-	for text, named := range map[string]string{"v=2 secure_port=1": "--secure-port", "etcd-cafile=x": "--etcd-cafile", "secure-ports=1 etcd": ""} {
-		err := mustParse(t, options.ParseArgs, text).Refuse("secure-port", "etcd_*")
-		if (err == nil) != (named == "") || err != nil && !strings.HasPrefix(err.Error(), named+" ") {
-			t.Errorf("%q: got %v, want %q named", text, err, named)
+func TestArgsWithout(t *testing.T) {
+	for text, want := range map[string]string{
+		"secure-ports=1 etcd":               "[--secure-ports=1 --etcd] <nil>",
+		"v=2 secure_port=6443 profiling":    "[--v=2] <nil>",
+		"v=2 secure_port=1":                 "[--v=2] --secure-port is set by the charm: leave it out",
+		"etcd-cafile=x profiling=false v=2": "[--v=2] leave out --etcd-cafile, --profiling, which the charm sets otherwise",
+	} {
+		rest, err := mustParse(t, options.ParseArgs, text).Without("secure-port=6443", "etcd_*", "profiling=true")
+		if got := fmt.Sprint(rest.Strings(), " ", err); got != want {
+			t.Errorf("%q: got %s, want %s", text, got, want)
 		}
 	}
 }

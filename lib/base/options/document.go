@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	strictjson "sigs.k8s.io/json"
@@ -64,23 +65,60 @@ func mergeTrees(base, over map[string]any) map[string]any {
 	return base
 }
 
-// Refuse names the first of the dotted paths that d sets, or would wipe out by
-// putting a plain value in the place of a mapping above it.
-func (d Document) Refuse(ownedPaths ...string) error {
+// Without takes out the dotted paths that the charm owns, and names all that do not just repeat their value in the JSON mapping ours.
+// A plain value in the place of a mapping above one counts too, and an empty one does not.
+func (d Document) Without(ours []byte, ownedPaths ...string) (Document, error) {
 	tree, err := decodeTree(d)
-	if err != nil {
-		return err
+	if err != nil || len(tree) == 0 {
+		return nil, err
 	}
+	own, err := decodeTree(ours)
+	if err != nil {
+		return nil, err
+	}
+	var differing []string
 	for _, path := range ownedPaths {
-		if touches(tree, strings.Split(path, ".")) {
-			return fmt.Errorf("%s is set by the charm: leave it out", path)
+		if !take(tree, own, strings.Split(path, ".")) {
+			differing = append(differing, path)
 		}
 	}
-	return nil
+	rest, err := json.Marshal(tree)
+	return rest, errors.Join(err, setByCharm(differing))
+}
+
+// take deletes a path from the tree, and reports whether it said nothing that ours does not.
+func take(tree, ours map[string]any, path []string) (agrees bool) {
+	agrees = true
+	for key, value := range tree {
+		if !strings.EqualFold(key, path[0]) {
+			continue
+		}
+		if below, isMapping := value.(map[string]any); isMapping && len(path) > 1 {
+			oursBelow, _ := ours[path[0]].(map[string]any)
+			agrees = take(below, oursBelow, path[1:]) && agrees
+			continue
+		}
+		list, isList := value.([]any)
+		empty := value == nil || value == "" || isList && len(list) == 0
+		agrees = agrees && (empty || reflect.DeepEqual(value, ours[path[0]]))
+		delete(tree, key)
+	}
+	return agrees
 }
 
 // Sets reports whether d gives a value to the dotted path.
-func (d Document) Sets(path string) bool { return d.Refuse(path) != nil }
+func (d Document) Sets(path string) bool {
+	tree, _ := decodeTree(d) // One that cannot be read sets nothing.
+	return touches(tree, strings.Split(path, "."))
+}
+
+// Nest returns a Document that sets one dotted path.
+func Nest(path string, value json.RawMessage) Document {
+	for _, key := range slices.Backward(strings.Split(path, ".")) {
+		value = fmt.Appendf(nil, "{%q:%s}", key, value)
+	}
+	return Document(value)
+}
 
 // touches ignores letter case, because some programs' decoders do.
 func touches(tree map[string]any, path []string) bool {

@@ -39,11 +39,16 @@ func TestOver(t *testing.T) {
 	}
 }
 
-func TestDocumentRefuse(t *testing.T) {
-	for text, refused := range map[string]bool{"a: {b: 1}": true, "a: {b: {c: 1}}": true, "A: {B: 1}": true, "a: 5": true, "a: {c: 1}": false, "b: 1": false, "": false} {
-		err := mustParse(t, options.YAML, text).Refuse("x", "a.b")
-		if (err != nil) != refused || refused && !strings.HasPrefix(err.Error(), "a.b ") {
-			t.Errorf("%q: got %v, want refused %t", text, err, refused)
+func TestDocumentWithout(t *testing.T) {
+	const refused = "a.b is set by the charm"
+	for text, want := range map[string]string{
+		"": "", "b: 1": `{"b":1}`, "a: {b: 7, c: 1}": `{"a":{"c":1}}`, "x: ''": "{}",
+		"a: {b: 1}": refused, "a: {b: {c: 1}}": refused, "A: {B: 1}": refused, "a: 5": refused,
+		"{a: {b: 1}, x: 1}": "leave out x, a.b, which",
+	} {
+		rest, err := mustParse(t, options.YAML, text).Without([]byte(`{"a": {"b": 7}}`), "x", "a.b")
+		if err == nil && string(rest) != want || err != nil && (want == "" || !strings.HasPrefix(err.Error(), want)) {
+			t.Errorf("%q: got %s (%v), want %s", text, rest, err, want)
 		}
 	}
 }

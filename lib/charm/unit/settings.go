@@ -105,18 +105,16 @@ func (p *Parser) Check(name string, err error) {
 	}
 }
 
-// Args parses extra arguments, and refuses the flags that the charm owns.
+// Args parses extra arguments, and refuses the flags that the charm owns, as options.Args.Without does.
 func (p *Parser) Args(name, text string, owned ...string) options.Args {
-	args := Option(p, name, text, options.ParseArgs)
-	p.Check(name, args.Refuse(append(owned, "version", "help")...))
+	args, err := Option(p, name, text, options.ParseArgs).Without(append(owned, "version", "help")...)
+	p.Check(name, err)
 	return args
 }
 
-// Document parses YAML that is merged over a configuration file. It is decoded into schema,
-// unless that is nil, and may not set the paths that the charm owns.
-func (p *Parser) Document(name, text string, schema any, owned ...string) options.Document {
+// Document parses YAML that is merged over a configuration file. It is decoded into schema, unless that is nil.
+func (p *Parser) Document(name, text string, schema any) options.Document {
 	document := Option(p, name, text, options.YAML)
-	p.Check(name, document.Refuse(owned...))
 	if schema != nil {
 		p.Check(name, document.CheckTypes(schema))
 	}

@@ -35,6 +35,7 @@ const (
 	Overlay     Purpose = "overlay"
 	EtcdClients Purpose = "etcd clients"
 	EtcdPeers   Purpose = "etcd peers"
+	Speakers    Purpose = "MetalLB"
 	// NodePorts are called by the cloud's load balancers, and by no unit.
 	NodePorts Purpose = "NodePorts"
 )

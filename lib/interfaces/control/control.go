@@ -5,6 +5,7 @@
 package control
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -65,11 +66,29 @@ type Cluster struct {
 	MTU int `json:"mtu,omitempty"`
 	// NetworkPolicy is whether nodes enforce it.
 	NetworkPolicy bool `json:"network-policy,omitempty"`
+	// NodePorts is zero for Kubernetes' own range.
+	NodePorts Ports `json:"node-ports,omitzero"`
+	// APIAddress is the masters' virtual address, if they have one.
+	APIAddress netip.Addr `json:"api-address,omitzero"`
+	// Pool is whether nodes answer for the addresses of LoadBalancer Services, and Ingress whether they run the ingress.
+	Pool    bool `json:"pool,omitempty"`
+	Ingress bool `json:"ingress,omitempty"`
 	// Epoch counts the times that all certificates were rotated.
 	Epoch int `json:"epoch,omitempty"`
 	// Secret holds the Credentials.
 	Secret juju.SecretID `json:"secret,omitempty"`
 }
+
+// Ports is an inclusive range.
+type Ports struct {
+	First uint16 `json:"first"`
+	Last  uint16 `json:"last"`
+}
+
+func (p Ports) String() string { return fmt.Sprintf("%d-%d", p.First, p.Last) }
+
+// NodePortRange returns the ports of NodePort Services.
+func (c Cluster) NodePortRange() Ports { return cmp.Or(c.NodePorts, Ports{First: 30000, Last: 32767}) }
 
 // Validate implements the check that stored.Decode runs.
 func (c Cluster) Validate() error {
@@ -95,6 +114,8 @@ type Server struct {
 	Others []netip.Addr `json:"others,omitempty"`
 	// Listening is whether the API server runs, ready or not.
 	Listening bool `json:"listening,omitempty"`
+	// Paused is set while the operator may take the machine down.
+	Paused bool `json:"paused,omitempty"`
 	// Cause is why it is not ready.
 	Cause *reason.Reason `json:"cause,omitempty"`
 }

@@ -91,7 +91,7 @@ func (e *Editor) Save(ctx context.Context) error {
 	}
 	for i, grant := range e.Grants {
 		if grant.InSecret && (grant.Revoked || grant.ended(e.now)) {
-			if err := e.hook.DiscardSecret(ctx, grant.SecretLabel()); err != nil {
+			if err := cmp.Or(e.hook.DiscardSecret(ctx, grant.SecretLabel()), e.hook.DiscardSecret(ctx, grant.RenewalLabel())); err != nil {
 				return err
 			}
 			e.Grants[i].InSecret = false

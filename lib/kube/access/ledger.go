@@ -49,6 +49,9 @@ type Grant struct {
 // SecretLabel is the label of the Juju secret that may hold the credential.
 func (g Grant) SecretLabel() string { return "kubeconfig-" + g.ID }
 
+// RenewalLabel is that of the secret that may hold its latest token.
+func (g Grant) RenewalLabel() string { return "kubeconfig-renewed-" + g.ID }
+
 func (g Grant) ended(now time.Time) bool { return !g.Ends.IsZero() && !now.Before(g.Ends) }
 
 // holderPrefix begins every Holder.
@@ -95,7 +98,7 @@ func (l *Ledger) Live(kind Kind, now time.Time) []Grant {
 // holds reports whether merging a grant would change nothing.
 func (l *Ledger) holds(grant Grant) bool {
 	known, found := l.Find(grant.ID)
-	return found && (known.Revoked || !grant.Revoked)
+	return found && (known.Revoked || !grant.Revoked && (known.InSecret || !grant.InSecret))
 }
 
 // merge adds grants. In whatever order they come, a revocation wins.

@@ -33,7 +33,7 @@ func (c *Checker) claimsBind(ctx context.Context) *failure {
 		return nil
 	}
 	cause := reason.Waiting(diagnose.CodeClaimPending, "claim %s/%s gets no volume", oldest.Namespace, oldest.Name)
-	if said := c.lastWarning(ctx, oldest); said != "" {
+	if said := workload.LastWarning(ctx, c.Client, oldest); said != "" {
 		cause = reason.Blocked(cause.Code, "%s: %s", cause.Summary, workload.Gist(said)).WithDetail("%s", said)
 	} else if c.claims.still(oldest.UID) > stuckAfter {
 		cause = cause.At(reason.LevelBlocked)
@@ -45,18 +45,6 @@ func (c *Checker) works(name string) bool {
 	return slices.ContainsFunc(c.Nodes(), func(node *corev1.Node) bool {
 		return node.Name == name && kube.Ready(node) && kube.Condition(node, probes.Condition).Status != corev1.ConditionFalse
 	})
-}
-
-// lastWarning returns that of an object's events, or "".
-func (c *Checker) lastWarning(ctx context.Context, object metav1.Object) string {
-	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
-	defer cancel()
-	events, err := c.Client.CoreV1().Events(object.GetNamespace()).
-		List(ctx, metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.uid=" + string(object.GetUID())})
-	if err != nil || len(events.Items) == 0 {
-		return ""
-	}
-	return slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message
 }
 
 // claimsHaveClass gives only a note, since an operator may want no default, and make volumes by hand.

@@ -94,10 +94,7 @@ func (c *Checker) Run(ctx context.Context) {
 			return loop.Busy
 		}
 		cause := c.explain(ctx, *f, lasted)
-		// Each change wakes the charm, so a cause keeps its first evidence.
-		if last := c.verdict.Get().Causes; len(last) == 0 || last[0].Line() != cause.Line() || last[0].Level != cause.Level {
-			c.verdict.Set(agentapi.Found(cause))
-		}
+		c.verdict.Set(c.verdict.Get().Keep(cause))
 		if cause.Level == reason.LevelNote {
 			return roundEvery
 		}

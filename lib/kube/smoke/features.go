@@ -11,14 +11,17 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"leadline/lib/kube/workload"
 	"leadline/lib/release/payload"
 )
 
 // Features are what a cluster may be without. A step runs only for those that it has.
-type Features struct{ Policy, Volumes, LoadBalancers bool }
+type Features struct {
+	Policy, Volumes, Ingress bool
+	// LoadBalancers are the cloud's, and Pool is those of the cluster's own addresses.
+	LoadBalancers, Pool bool
+}
 
 // volume has a pod write to a claim of the default class.
 func (s *site) volume(ctx context.Context) error {
@@ -51,26 +54,6 @@ func (s *site) volume(ctx context.Context) error {
 		}
 		_, err := s.Console.Exec(ctx, pod, "write", folder+"/file", name)
 		return err
-	})
-}
-
-func (s *site) loadBalancer(ctx context.Context) error {
-	services := s.Client.CoreV1().Services(s.namespace)
-	service, err := services.Create(ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name + "-outside"}, Spec: corev1.ServiceSpec{
-		Type: corev1.ServiceTypeLoadBalancer, Selector: s.service.Spec.Selector, Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(port)}},
-	}}, metav1.CreateOptions{})
-	if err != nil {
-		return fmt.Errorf("cannot create the test's objects: %w", err)
-	}
-	return eventually(ctx, func() error {
-		now, err := services.Get(ctx, service.Name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		for _, ingress := range now.Status.LoadBalancer.Ingress {
-			return s.fetch(ctx, s.pods[0], cmp.Or(ingress.IP, ingress.Hostname), service.Spec.Ports[0].Port, s.backend())
-		}
-		return errors.New("the cloud controller gives a Service no address")
 	})
 }
 

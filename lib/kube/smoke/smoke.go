@@ -36,6 +36,8 @@ type Test struct {
 	Client *kube.Client
 	// Console reaches into pods: Kubelets, outside this package's tests.
 	Console Console
+	// Outside reaches the pool's addresses: Wire, outside this package's tests.
+	Outside Outside
 	// Image holds the smoke program, and is on every node already.
 	Image string
 	// Runner names who runs the Test, one at a time. What an earlier Test of the
@@ -57,12 +59,15 @@ type Result struct {
 // errNotRun is the error of a step that needs one that failed.
 var errNotRun = errors.New("not run")
 
+// errNoRoom is that of a step which would need an address of a pool that is used up. It fails no test.
+var errNoRoom = hopeless{errors.New("the pool has no free address")}
+
 // Verdict is "passed", "failed" or "not run".
 func (r Result) Verdict() string {
 	switch {
 	case r.Err == nil:
 		return "passed"
-	case errors.Is(r.Err, errNotRun):
+	case errors.Is(r.Err, errNotRun), errors.Is(r.Err, errNoRoom):
 		return errNotRun.Error()
 	}
 	return "failed"
@@ -78,7 +83,7 @@ type Report struct {
 // Err names the first step that failed, and its cause. Steps are in the order in which they depend on each other.
 func (r Report) Err() error {
 	for _, step := range r.Steps {
-		if step.Err != nil {
+		if step.Err != nil && !errors.Is(step.Err, errNoRoom) {
 			return fmt.Errorf("step %s failed: %w", step.Name, step.Err)
 		}
 	}
@@ -125,6 +130,12 @@ func (t Test) Run(ctx context.Context) Report {
 	}
 	if t.Features.LoadBalancers {
 		stages[1] = append(stages[1], step{"load-balancer", t.Limits.Cloud, s.loadBalancer})
+	}
+	if t.Features.Pool {
+		stages[1] = append(stages[1], step{"load-balancer", 2 * limit, s.loadBalancer})
+	}
+	if t.Features.Ingress {
+		stages[1] = append(stages[1], step{"ingress", 2 * limit, s.ingress})
 	}
 	if t.Features.Policy {
 		// The first policy starts an engine on each node.

@@ -16,7 +16,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"leadline/lib/kube"
@@ -29,6 +29,8 @@ const (
 	SubjectPrefix = "system:serviceaccount:" + Namespace + ":"
 	// mark labels a user's bindings with its account, and annotates the account with its name.
 	mark = kube.Prefix + "user"
+	// endsAnnotation is when the account's last token ends.
+	endsAnnotation = kube.Prefix + "ends"
 )
 
 // ErrNoUser is a name that the cluster does not know.
@@ -39,16 +41,6 @@ type User struct {
 	Name string
 	// account is Name as a ServiceAccount can bear it.
 	account string
-}
-
-// Named checks a name as it was typed. It may be an e-mail address.
-func Named(typed string) (User, error) {
-	name := strings.ToLower(strings.TrimSpace(typed))
-	account := strings.NewReplacer("@", "-", ":", "-", "_", "-").Replace(name)
-	if len(validation.IsDNS1123Subdomain(account))+len(validation.IsValidLabelValue(account)) > 0 {
-		return User{}, fmt.Errorf("%q is no user name: use up to 63 letters and digits, with . - _ : or @ between them", typed)
-	}
-	return User{Name: name, account: account}, nil
 }
 
 // Subject is what RBAC and the audit log call the user.
@@ -84,22 +76,38 @@ func (u User) Create(ctx context.Context, client kubernetes.Interface, access Ac
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return Token{}, fmt.Errorf("cannot create namespace %s: %w", Namespace, err)
 	}
-	accounts := client.CoreV1().ServiceAccounts(Namespace)
+	if err := u.claim(ctx, client); err != nil {
+		return Token{}, fmt.Errorf("cannot create user %s: %w", u.Name, err)
+	}
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: u.account, Annotations: map[string]string{mark: u.Name}}}
-	if account, err = accounts.Create(ctx, account, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
-		return Token{}, fmt.Errorf("user %s exists already, as %s: delete it first for a new token", u.Name, u.Subject())
+	if account, err = client.CoreV1().ServiceAccounts(Namespace).Create(ctx, account, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+		return Token{}, fmt.Errorf("user %s exists already, as %s: run user-renew for a new token", u.Name, u.Subject())
 	} else if err != nil {
 		return Token{}, fmt.Errorf("cannot create user %s: %w", u.Name, err)
 	}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(access.For.Seconds()))}}
-	token, err := accounts.CreateToken(ctx, u.account, request, metav1.CreateOptions{})
+	token, err := Account{User: u, UID: string(account.UID)}.Issue(ctx, client, access.For)
 	if err == nil {
 		err = u.bind(ctx, client, access)
 	}
 	if err != nil {
 		return Token{}, errors.Join(fmt.Errorf("cannot create user %s: %w", u.Name, err), u.Delete(ctx, client))
 	}
-	return Token{TokenRequestStatus: token.Status, UID: string(account.UID)}, nil
+	return token, nil
+}
+
+// Issue returns one more token for the account, and notes when the last of them ends.
+func (a Account) Issue(ctx context.Context, client kubernetes.Interface, lifetime time.Duration) (Token, error) {
+	accounts := client.CoreV1().ServiceAccounts(Namespace)
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(lifetime.Seconds()))}}
+	token, err := accounts.CreateToken(ctx, a.account, request, metav1.CreateOptions{})
+	if err != nil {
+		return Token{}, err
+	}
+	if ends := token.Status.ExpirationTimestamp.Time; ends.After(a.Ends) {
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, endsAnnotation, ends.UTC().Format(time.RFC3339))
+		_, err = accounts.Patch(ctx, a.account, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	return Token{TokenRequestStatus: token.Status, UID: a.UID}, err
 }
 
 // check catches a mistyped role, to which Kubernetes would bind without a word.
@@ -142,7 +150,7 @@ func (u User) Delete(ctx context.Context, client kubernetes.Interface) error {
 	}
 	// The account goes last, so that a Delete that was cut short can be repeated.
 	if err == nil {
-		err = u.unbind(ctx, client)
+		err = cmp.Or(u.claim(ctx, client), u.unbind(ctx, client))
 	}
 	if err == nil {
 		err = accounts.Delete(ctx, u.account, metav1.DeleteOptions{})
@@ -172,6 +180,8 @@ func (u User) unbind(ctx context.Context, client kubernetes.Interface) error {
 type Account struct {
 	User
 	UID string
+	// Ends is when its last token does, and zero if an earlier charm made that.
+	Ends time.Time
 }
 
 // List returns the users, sorted by name.
@@ -183,7 +193,8 @@ func List(ctx context.Context, client kubernetes.Interface) ([]Account, error) {
 	var found []Account
 	for _, account := range accounts.Items {
 		if name := account.Annotations[mark]; name != "" {
-			found = append(found, Account{User: User{Name: name, account: account.Name}, UID: string(account.UID)})
+			ends, _ := time.Parse(time.RFC3339, account.Annotations[endsAnnotation])
+			found = append(found, Account{User: User{Name: name, account: account.Name}, UID: string(account.UID), Ends: ends})
 		}
 	}
 	slices.SortFunc(found, func(a, b Account) int { return strings.Compare(a.Name, b.Name) })

@@ -1,6 +1,7 @@
 package users
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -58,7 +59,7 @@ func TestDeleteUndoesCreate(t *testing.T) {
 		"al@example.com; al-example.com may view shop": {Role: "view", Namespace: "shop"},
 	} {
 		client := newClient()
-		user, err := Named(" Al@example.com\r\n")
+		user, err := Find(t.Context(), client, " Al@example.com\r\n")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -72,6 +73,30 @@ func TestDeleteUndoesCreate(t *testing.T) {
 	}
 }
 
+func TestAnAccountIsItsFirstUsersForGood(t *testing.T) {
+	client := newClient()
+	create := func(name string) User {
+		user, err := Find(t.Context(), client, name)
+		if err == nil {
+			_, err = user.Create(t.Context(), client, Access{})
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		return user
+	}
+	first := create("al@x")
+	second := create("al-x")
+	if err := errors.Join(first.Delete(t.Context(), client), second.Delete(t.Context(), client)); err != nil {
+		t.Fatal(err)
+	}
+	third := create("al_x")
+	if again := []User{create("al-x"), create("al@x")}; again[0] != second || again[1] != first ||
+		second.Subject() == first.Subject() || third.Subject() == first.Subject() || third.Subject() == second.Subject() {
+		t.Errorf("got %v, %v and %v, and then %v", first, second, third, again)
+	}
+}
+
 func TestReservedNameAsksNothingOfTheCluster(t *testing.T) {
 	client := newClient()
 	if _, err := (User{Name: "default", account: "default"}).Create(t.Context(), client, Access{}); err == nil || len(client.Actions()) > 0 {
@@ -82,7 +107,7 @@ func TestReservedNameAsksNothingOfTheCluster(t *testing.T) {
 func TestRefusalChangesNothing(t *testing.T) {
 	client := newClient()
 	create := func(name string, access Access) error {
-		user, err := Named(name)
+		user, err := Find(t.Context(), client, name)
 		if err == nil {
 			_, err = user.Create(t.Context(), client, access)
 		}
@@ -93,7 +118,6 @@ func TestRefusalChangesNothing(t *testing.T) {
 	}
 	for want, err := range map[string]error{
 		"user al@x exists already":       create("al@x", Access{Role: "view"}),
-		"user al-x exists already":       create("al-x", Access{}),
 		`"a b" is no user name`:          create("a b", Access{}),
 		"keeps that name":                create("default", Access{}),
 		`no ClusterRole "viewer"`:        create("bo", Access{Role: "viewer"}),

@@ -105,6 +105,28 @@ func (m *Monitor) Available(ctx context.Context, s System, code reason.Code) err
 	return m.quietSince(unreadySince(state.Pod), note)
 }
 
+// Required is Available for a workload that the operator has asked for. It waits while that may be merely starting, and then blocks.
+func (m *Monitor) Required(ctx context.Context, s System, code reason.Code) error {
+	state, err := m.Examine(ctx, s)
+	switch {
+	case err != nil || state.Serving:
+		return err
+	case state.Pod == nil:
+		return reason.Waiting(code, "%s has no pod yet, and needs a node that takes pods", s.Name)
+	}
+	cause := reason.Blocked(code, "%s %s", s.Name, state.Text).WithDetail("%s", state.Detail())
+	switch starting := m.quietSince(unreadySince(state.Pod), cause).Quiet; {
+	case starting && state.Trouble == NoImage:
+		// Its node imports the image only now.
+		return reason.Waiting(code, "%s is starting on %s", s.Name, state.Pod.Spec.NodeName)
+	case starting:
+		return cause.At(reason.LevelWaiting)
+	case state.Trouble == NoImage:
+		return cause.WithFix("upgrade that node's charm and payload")
+	}
+	return cause
+}
+
 func (m *Monitor) quietSince(began time.Time, note *reason.Reason) *reason.Reason {
 	now := time.Now
 	if m.Now != nil {

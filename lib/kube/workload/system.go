@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 
 	"leadline/lib/base/options"
@@ -99,23 +100,46 @@ func (s System) OnMaster(taints []options.Taint, container corev1.Container, vol
 	for _, taint := range taints {
 		keys = append(keys, taint.Key)
 	}
-	container.Name, container.ImagePullPolicy = s.Name, corev1.PullIfNotPresent
-	container.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20m"), corev1.ResourceMemory: resource.MustParse("50Mi")}
 	pod := s.Pod(container, volumes...)
+	s.fit(&pod.Spec.Containers[0], corev1.PullIfNotPresent)
 	pod.Spec.NodeSelector, pod.Spec.Tolerations = map[string]string{kube.ControlPlaneLabel: ""}, Tolerations(keys...)
 	return &appsv1.Deployment{ObjectMeta: s.Meta(), Spec: appsv1.DeploymentSpec{Selector: s.Selector(), Template: pod}}
 }
 
-// Container returns the Deployment's as it was last applied, and the zero value before it exists.
+// OnNodes returns a DaemonSet of one Pod for each node that takes ordinary ones. With overlap a new pod is ready before the old one stops.
+func (s System) OnNodes(pod corev1.PodTemplateSpec, overlap bool) *appsv1.DaemonSet {
+	// kubelet soon looks again for an image that it may not pull, and ever later for one that it could not.
+	s.fit(&pod.Spec.Containers[0], corev1.PullNever)
+	update := appsv1.RollingUpdateDaemonSet{MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(intstr.FromInt32(1))}
+	if overlap {
+		update.MaxSurge, update.MaxUnavailable = update.MaxUnavailable, update.MaxSurge
+	}
+	return &appsv1.DaemonSet{ObjectMeta: s.Meta(), Spec: appsv1.DaemonSetSpec{
+		Selector: s.Selector(), Template: pod, UpdateStrategy: appsv1.DaemonSetUpdateStrategy{Type: appsv1.RollingUpdateDaemonSetStrategyType, RollingUpdate: &update},
+	}}
+}
+
+func (s System) fit(container *corev1.Container, pull corev1.PullPolicy) {
+	container.Name, container.ImagePullPolicy = s.Name, cmp.Or(container.ImagePullPolicy, pull)
+	container.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20m"), corev1.ResourceMemory: resource.MustParse("50Mi")}
+}
+
+// Container returns that of its Deployment or DaemonSet as it was last applied, and the zero value before there is one.
 func (s System) Container(ctx context.Context, client kubernetes.Interface) (corev1.Container, error) {
+	var pod corev1.PodTemplateSpec
 	deployment, err := client.AppsV1().Deployments(s.Namespace).Get(ctx, s.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return corev1.Container{}, nil
+	if err == nil {
+		pod = deployment.Spec.Template
+	} else if apierrors.IsNotFound(err) {
+		var daemons *appsv1.DaemonSet
+		if daemons, err = client.AppsV1().DaemonSets(s.Namespace).Get(ctx, s.Name, metav1.GetOptions{}); err == nil {
+			pod = daemons.Spec.Template
+		}
 	}
-	if err != nil {
-		return corev1.Container{}, fmt.Errorf("cannot read the Deployment of %s: %w", s.Name, err)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return corev1.Container{}, fmt.Errorf("cannot read the workload of %s: %w", s.Name, err)
 	}
-	for _, container := range deployment.Spec.Template.Spec.Containers {
+	for _, container := range pod.Spec.Containers {
 		if container.Name == s.Name {
 			return container, nil
 		}

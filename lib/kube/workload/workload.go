@@ -64,7 +64,7 @@ func Diagnose(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod)
 		}
 		return Obstacle{Starting, "waits for the scheduler"}
 	}
-	for _, status := range pod.Status.ContainerStatuses {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if obstacle, found := containerObstacle(pod, status); found {
 			return obstacle
 		}
@@ -72,7 +72,7 @@ func Diagnose(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod)
 	if pod.Status.Phase == corev1.PodFailed {
 		return Obstacle{Stuck, fmt.Sprintf("failed on %s: %s", node, cmp.Or(pod.Status.Message, pod.Status.Reason))}
 	}
-	if warning := lastWarning(ctx, client, pod); warning != "" {
+	if warning := LastWarning(ctx, client, pod); warning != "" {
 		return Obstacle{Stuck, fmt.Sprintf("is not ready on %s: %s", node, warning)}
 	}
 	return Obstacle{Starting, "is starting on " + node}
@@ -84,7 +84,7 @@ func containerObstacle(pod *corev1.Pod, status corev1.ContainerStatus) (Obstacle
 	ended := status.State.Terminated
 	final := pod.Spec.RestartPolicy == corev1.RestartPolicyNever
 	switch {
-	case waiting.Reason == "CrashLoopBackOff", ended != nil && (status.RestartCount > 1 || final):
+	case waiting.Reason == "CrashLoopBackOff", ended != nil && !status.Ready && (status.RestartCount > 1 || final):
 		ended = cmp.Or(ended, status.LastTerminationState.Terminated, &corev1.ContainerStateTerminated{})
 		output := strings.TrimSpace(ended.Message)
 		why := cmp.Or(output[strings.LastIndex(output, "\n")+1:], fmt.Sprintf("%s, exit status %d", ended.Reason, ended.ExitCode))
@@ -99,12 +99,12 @@ func containerObstacle(pod *corev1.Pod, status corev1.ContainerStatus) (Obstacle
 	return Obstacle{}, false
 }
 
-// lastWarning reads the pod's events, the only place that tells of a failed sandbox or mount.
-func lastWarning(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) string {
+// LastWarning reads an object's events, the only place that tells of a failed sandbox, mount or allocation.
+func LastWarning(ctx context.Context, client kubernetes.Interface, object metav1.Object) string {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	events, err := client.CoreV1().Events(pod.Namespace).List(ctx, metav1.ListOptions{
-		FieldSelector: "type=Warning,reason!=FailedScheduling,involvedObject.uid=" + string(pod.UID),
+	events, err := client.CoreV1().Events(object.GetNamespace()).List(ctx, metav1.ListOptions{
+		FieldSelector: "type=Warning,reason!=FailedScheduling,involvedObject.uid=" + string(object.GetUID()),
 	})
 	if err != nil || len(events.Items) == 0 {
 		return ""

@@ -46,6 +46,18 @@ const (
 	CodeServicesFull reason.Code = "service-range-full"
 	// CodeClaimPending is a claim of the built-in class that gets no volume.
 	CodeClaimPending reason.Code = "claim-pending"
+	// CodeAddressTaken is a virtual address of the API for which some other machine answers.
+	CodeAddressTaken reason.Code = "api-vip-taken"
+	// CodeAddressUncarried is one that the masters' network does not carry.
+	CodeAddressUncarried reason.Code = "api-vip-uncarried"
+	// CodeBalancerPending is a LoadBalancer Service that gets no address.
+	CodeBalancerPending reason.Code = "load-balancer-pending"
+	// CodePoolOverlap is an address of the pool that a machine has.
+	CodePoolOverlap reason.Code = "pool-overlap"
+	// CodePoolUnreachable is a pool whose addresses do not answer over the network.
+	CodePoolUnreachable reason.Code = "pool-unreachable"
+	// CodeForwarder is a name server that CoreDNS is told to ask, and that does not answer.
+	CodeForwarder reason.Code = "dns-forwarder-silent"
 )
 
 // OutcomeCodes lists those, since an operator may choose to ignore each.
@@ -53,6 +65,6 @@ func OutcomeCodes() []reason.Code {
 	return []reason.Code{
 		CodePodsFailing, CodePodsUntried, CodePodCutOff, CodePodsUnreached, CodePodEgress, CodeServicesStale, CodeForeignCNI, CodeNameServer, CodeDNSFailing,
 		CodeUnwritable, CodeProgramBroken, CodePressure, CodeClusterFailing, CodeClusterUntried, CodeWebhook, CodeAPIService, CodeRoleMissing, CodeClaimPending,
-		CodeGateway, CodeLogsFailing, CodeServicesFull,
+		CodeGateway, CodeLogsFailing, CodeServicesFull, CodeAddressTaken, CodeAddressUncarried, CodeBalancerPending, CodePoolOverlap, CodePoolUnreachable, CodeForwarder,
 	}
 }

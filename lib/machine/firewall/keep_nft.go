@@ -193,8 +193,11 @@ func (p permit) exprs(family nftables.TableFamily) []expr.Any {
 	if p.protocol != "" {
 		require(protocolSpan(p.protocol).lo, meta(expr.MetaKeyL4PROTO))
 	}
-	if p.port != 0 {
-		require(portBytes(p.port), &expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: offsetPort, Len: 2})
+	port := &expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: offsetPort, Len: 2}
+	if p.lastPort > p.port {
+		exprs = append(exprs, port, &expr.Range{Op: expr.CmpOpEq, Register: register, FromData: portBytes(p.port), ToData: portBytes(p.lastPort)})
+	} else if p.port != 0 {
+		require(portBytes(p.port), port)
 	}
 	return append(exprs, &expr.Verdict{Kind: expr.VerdictAccept})
 }

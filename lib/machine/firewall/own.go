@@ -31,8 +31,9 @@ type Own struct {
 type Opening struct {
 	// Protocol is "tcp" or "udp", or empty for any.
 	Protocol string `json:"protocol,omitempty"`
-	// Port is zero for any.
-	Port uint16 `json:"port,omitempty"`
+	// Port is zero for any. LastPort, if above it, makes a range of it.
+	Port     uint16 `json:"port,omitempty"`
+	LastPort uint16 `json:"last-port,omitempty"`
 	// From lists the sources. With none, the opening is for everything that
 	// arrives on Interface; with no Interface either, it opens nothing.
 	From      []netip.Prefix `json:"from,omitempty"`
@@ -71,10 +72,10 @@ func (o Own) validate() error {
 
 // permit is one rule that accepts. Zero fields match everything.
 type permit struct {
-	from, to netip.Prefix
-	device   string
-	protocol string
-	port     uint16
+	from, to       netip.Prefix
+	device         string
+	protocol       string
+	port, lastPort uint16
 }
 
 // String returns the rule exactly as iptables lists it, so that the two compare.
@@ -92,7 +93,9 @@ func (p permit) String() string {
 	if p.protocol != "" {
 		words = append(words, "-p", p.protocol)
 	}
-	if p.port != 0 {
+	if p.lastPort > p.port {
+		words = append(words, fmt.Sprintf("-m %s --dport %d:%d", p.protocol, p.port, p.lastPort))
+	} else if p.port != 0 {
 		words = append(words, fmt.Sprintf("-m %s --dport %d", p.protocol, p.port))
 	}
 	return strings.Join(append(words, "-j ACCEPT"), " ")
@@ -107,7 +110,7 @@ func (o Own) inputPermits() []permit {
 			sources = []netip.Prefix{{}}
 		}
 		for _, from := range sources {
-			permits = append(permits, permit{from: from.Masked(), device: open.Interface, protocol: open.Protocol, port: open.Port})
+			permits = append(permits, permit{from: from.Masked(), device: open.Interface, protocol: open.Protocol, port: open.Port, lastPort: open.LastPort})
 		}
 	}
 	slices.SortFunc(permits, func(a, b permit) int { return strings.Compare(a.String(), b.String()) })

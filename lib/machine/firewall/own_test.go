@@ -10,10 +10,12 @@ import (
 func TestDescribe(t *testing.T) {
 	members := []netip.Prefix{netip.MustParsePrefix("192.0.2.9/24"), netip.MustParsePrefix("192.0.2.0/24")}
 	own := Own{Name: "etcd", Open: []Opening{{Protocol: "tcp", Port: 2379, From: members}, {Interface: "cni0"}, {Protocol: "tcp", Port: 2380}}}
+	own.Open = append(own.Open, Opening{Protocol: "udp", Port: 30000, LastPort: 32767, From: members})
 	want := []string{
 		"iptables -N LEADLINE-ETCD-IN",
 		"iptables -A LEADLINE-ETCD-IN -i cni0 -j ACCEPT",
 		"iptables -A LEADLINE-ETCD-IN -s 192.0.2.0/24 -p tcp -m tcp --dport 2379 -j ACCEPT",
+		"iptables -A LEADLINE-ETCD-IN -s 192.0.2.0/24 -p udp -m udp --dport 30000:32767 -j ACCEPT",
 		"iptables -I INPUT -j LEADLINE-ETCD-IN",
 		"# the same accepts go into each nftables table that drops, in chains named LEADLINE-ETCD-*",
 	}

@@ -38,8 +38,12 @@ type Service struct {
 	Inputs []string
 	// Overrides are the operator's settings, which the program may reject.
 	Overrides []Override
-	Health    Health
-	DryRun    DryRun
+	// Refusal is the charm's own objection to them. The last good ones then serve, and a program that has none does not start.
+	Refusal error
+	Health  Health
+	DryRun  DryRun
+	// Mend, if set, is told why the program exits, and reports whether it has removed that cause.
+	Mend func(complaint string) bool
 	// Permit, if set, is asked before a program is restarted, unless that is down.
 	Permit func(context.Context) error
 }
@@ -56,6 +60,14 @@ type Override struct {
 	Option string       `json:"option"`
 	Args   options.Args `json:"args,omitempty"`
 	Files  []File       `json:"files,omitempty"`
+}
+
+// Over returns a file as the override leaves it.
+func (o Override) Over(file File) File {
+	if i := slices.IndexFunc(o.Files, func(own File) bool { return own.Path == file.Path }); i >= 0 {
+		return o.Files[i]
+	}
+	return file
 }
 
 // Overlay returns a JSON configuration file, and the override that merges an

@@ -97,6 +97,9 @@ type job struct {
 func (s *Supervisor) Ensure(ctx context.Context, services ...Service) error {
 	jobs := make([]*job, len(services))
 	for i, service := range services {
+		if service.Refusal != nil && !s.Started(service.Name) {
+			return service.Refusal
+		}
 		var err error
 		if jobs[i], err = s.load(ctx, service); err != nil {
 			return err
@@ -115,7 +118,7 @@ func (s *Supervisor) Ensure(ctx context.Context, services ...Service) error {
 		if err := stored.Save(recordFile(s.Paths, j.Name), j.record); err != nil {
 			return err
 		}
-		remark = cmp.Or(remark, j.rejection(), j.deferred)
+		remark = cmp.Or(remark, j.Refusal, j.rejection(), j.deferred)
 	}
 	return cmp.Or(failure, flags.Usable(remark))
 }
@@ -126,7 +129,7 @@ func (s *Supervisor) prepare(ctx context.Context, j *job) error {
 	if !reflect.DeepEqual(overrides, j.Rejected) {
 		j.Rejected, j.Complaint, j.Blamed = nil, "", false
 	}
-	if j.Complaint != "" {
+	if j.Complaint != "" || j.Refusal != nil {
 		overrides = j.Good
 	}
 	process, files, sum, err := j.render(overrides)
@@ -241,8 +244,12 @@ func (s *Supervisor) judge(ctx context.Context, j *job, wait bool) error {
 	case state == Stopped && !wait:
 		return s.revive(ctx, j)
 	}
-	j.Relapsed = true
 	complaint := cmp.Or(s.Daemon.LastError(ctx, j.Name), "no output")
+	if mend := j.Mend; mend != nil && mend(complaint) {
+		j.Mend, j.Sum = nil, "" // Once a hook is enough.
+		return s.retry(ctx, j)
+	}
+	j.Relapsed = true
 	if j.Running != nil && !reflect.DeepEqual(j.Running, j.Good) {
 		j.Rejected, j.Complaint = j.Running, complaint
 		return s.retry(ctx, j)

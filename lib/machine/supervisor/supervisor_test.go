@@ -2,6 +2,7 @@ package supervisor_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -148,6 +149,35 @@ func TestRejectedOptionLeavesTheLastGoodSettings(t *testing.T) {
 			f.wantArgs("--v=2", "--better")
 		})
 	}
+}
+
+func TestARefusalHoldsAFirstStartAndStopsNothing(t *testing.T) {
+	f := setUp(t)
+	refusal := options.Invalid("extra-args", errors.New("no good"))
+	f.service.Refusal = refusal
+	_ = f.want(reason.Of(refusal).Code, 0)
+	f.service.Refusal = nil
+	f.override("good")
+	_ = f.want("", 1)
+	f.service.Refusal = refusal
+	f.override("bad")
+	if err := f.want(reason.Of(refusal).Code, 1); !flags.Serves(err) {
+		t.Errorf("%v holds the other flags back", err)
+	}
+	f.wantArgs("--v=1", "--good")
+}
+
+func TestAnOptionIsNotRejectedForWhatCanBeMended(t *testing.T) {
+	f := setUp(t)
+	_ = f.want("", 1)
+	f.Daemon.Exits = dislikes("--new")
+	f.service.Mend = func(complaint string) bool {
+		f.Daemon.Exits = nil
+		return complaint == "no good: --new"
+	}
+	f.override("new")
+	_ = f.want("", 3)
+	f.wantArgs("--v=1", "--new")
 }
 
 func TestRejectedFileIsPutBack(t *testing.T) {

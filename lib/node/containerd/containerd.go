@@ -97,7 +97,11 @@ func (c Client) EndContainers(ctx context.Context) error {
 
 // run returns the words that ctr prints, also when it fails.
 func (c Client) run(ctx context.Context, args ...string) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	return c.runFor(ctx, callTimeout, args...)
+}
+
+func (c Client) runFor(ctx context.Context, limit time.Duration, args ...string) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var stderr bytes.Buffer
 	command := exec.CommandContext(ctx, c.Paths.Program("ctr"), append([]string{"--address", c.Paths.Host(Socket), "--namespace", Namespace}, args...)...)

@@ -98,7 +98,7 @@ func Enforce(ctx context.Context, policy agentapi.Policy, out io.Writer) error {
 	pods, namespaces := newInformer(core, "pods", &corev1.Pod{}), newInformer(core, "namespaces", &corev1.Namespace{})
 	policies := newInformer(client.NetworkingV1().RESTClient(), "networkpolicies", &networkingv1.NetworkPolicy{})
 	controller, err := netpol.NewNetworkPolicyController(client, &options.KubeRouterConfig{
-		ClusterIPCIDRs: []string{policy.ServiceRange.String()}, NodePortRange: fmt.Sprintf("%d-%d", kube.FirstNodePort, kube.LastNodePort),
+		ClusterIPCIDRs: []string{policy.ServiceRange.String()}, NodePortRange: cmp.Or(policy.NodePorts, "30000-32767"),
 		HostnameOverride: policy.Node, EnableIPv4: true, IPTablesSyncPeriod: repairInterval,
 	}, pods, dnsAliased{policies, pods.GetStore()}, namespaces, new(sync.Mutex),
 		map[corev1.IPFamily]utils.IPTablesHandler{corev1.IPv4Protocol: ipt},

@@ -114,7 +114,10 @@ func (w *clusterWatch) followObjects(ctx context.Context, admin *kube.Client) {
 	workloads, workloadsErr := kube.Follow(ctx, admin.AppsV1().Deployments(""), kube.Selection[*appsv1.Deployment]{
 		Labels: "k8s-app", Changed: changed, Trim: withoutManagers[*appsv1.Deployment],
 	})
-	if ledgersErr != nil || workloadsErr != nil {
+	daemons, daemonsErr := kube.Follow(ctx, admin.AppsV1().DaemonSets(""), kube.Selection[*appsv1.DaemonSet]{
+		Labels: "k8s-app", Changed: changed, Trim: withoutManagers[*appsv1.DaemonSet],
+	})
+	if ledgersErr != nil || workloadsErr != nil || daemonsErr != nil {
 		return
 	}
 	loop.RepeatOr(ctx, changed, func() time.Duration {
@@ -125,6 +128,11 @@ func (w *clusterWatch) followObjects(ctx context.Context, admin *kube.Client) {
 		for _, d := range workloads.All() {
 			if d.Annotations[kube.MadeByAnnotation] != "" {
 				facts = append(facts, fmt.Sprint(d.UID, d.Status.ReadyReplicas > 0))
+			}
+		}
+		for _, d := range daemons.All() {
+			if d.Annotations[kube.MadeByAnnotation] != "" {
+				facts = append(facts, fmt.Sprint(d.UID, d.Status.NumberReady > 0))
 			}
 		}
 		slices.Sort(facts)

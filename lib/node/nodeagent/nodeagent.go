@@ -33,7 +33,7 @@ func newAgent(paths layout.Paths, network podnet.Network, own ...func(context.Co
 	a := agent.New(paths)
 	n := &nodeAgent{paths: paths, network: network, apiReady: a.APIReady, policy: policyWatch{paths: paths}}
 	a.Cluster = agent.Cluster{Network: network, Nodes: n.addresses, Probes: n.probes}
-	var first []agent.Part // They do not wait for the first check of the host.
+	first := []agent.Part{&addressKeeper{nodes: n.addresses}} // They do not wait for the first check of the host.
 	for _, work := range own {
 		first = append(first, agent.Always(agent.Work{Run: func(ctx context.Context) { work(ctx, paths) }}))
 	}
@@ -43,6 +43,10 @@ func newAgent(paths layout.Paths, network podnet.Network, own ...func(context.Co
 		agent.Check(func(p agentapi.Plan) agentapi.Policy { return p.Policy }, n.enforcePolicies),
 		agent.Check(func(p agentapi.Plan) agentapi.PodPlan { return p.Pods }, n.tryPods),
 		agent.Check(func(p agentapi.Plan) agentapi.ClusterPlan { return p.Cluster }, n.tryCluster),
+		agent.Check(func(p agentapi.Plan) agentapi.ClusterPlan { return p.Cluster }, n.watchAddonPods),
+		agent.Check(func(p agentapi.Plan) agentapi.PoolPlan { return p.Pool }, n.watchPool),
+		agent.Check(func(p agentapi.Plan) []agentapi.Forwarders { return p.Forwarders }, askForwarders),
+		agent.Check(func(p agentapi.Plan) agentapi.Archive { return p.Archive }, n.keepArchive),
 		agent.Task(func(p agentapi.Plan) agentapi.NodePlan { return p.Node }, n.publish),
 		agent.Task(func(p agentapi.Plan) agentapi.PodPlan { return p.Pods }, n.keepLabels),
 		agent.Task(func(p agentapi.Plan) agentapi.HostPlan { return p.Host }, n.raiseLimits),

@@ -1,5 +1,5 @@
-// Package worker is what `juju run` does on a worker.
-package worker
+// Package pausing is the actions that take a node out of service, and put it back.
+package pausing
 
 import (
 	"context"
@@ -11,15 +11,16 @@ import (
 	"leadline/lib/node"
 )
 
-// Actions returns the worker's own actions.
+// Actions returns a worker's. A master first checks that the cluster can spare it.
 func Actions() map[string]unit.Action {
 	return map[string]unit.Action{
-		"pause":  {Run: pause, Reconcile: true},
-		"resume": {Run: resume, Reconcile: true},
+		"pause":  {Run: Pause, Reconcile: true},
+		"resume": {Run: Resume, Reconcile: true},
 	}
 }
 
-func pause(ctx context.Context, u *unit.Unit) (juju.Results, error) {
+// Pause cordons the node, and has the flags drain it.
+func Pause(ctx context.Context, u *unit.Unit) (juju.Results, error) {
 	consent, err := juju.Params[drain.Consent](ctx, u.Hook)
 	if err != nil {
 		return nil, err
@@ -35,7 +36,8 @@ func pause(ctx context.Context, u *unit.Unit) (juju.Results, error) {
 	return results, nil
 }
 
-func resume(ctx context.Context, u *unit.Unit) (juju.Results, error) {
+// Resume lets pods onto the node again.
+func Resume(ctx context.Context, u *unit.Unit) (juju.Results, error) {
 	if err := node.Resume(ctx, u); err != nil {
 		return nil, err
 	}
