@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/kube"
 )
 
 // TestCoreTutorial types the tutorial's commands, between the demo and its end.
@@ -22,7 +23,7 @@ func TestCoreTutorial(t *testing.T) {
 	for line := range strings.Lines(string(page)) {
 		words := strings.Fields(line)
 		switch {
-		case !strings.HasPrefix(line, "build/lab ") || words[1] == "down":
+		case !strings.HasPrefix(line, "build/lab ") && !strings.HasPrefix(line, "tar ") || words[1] == "down":
 		case strings.Contains(line, "--watch"):
 			c.waitStatus(worker0, model.Blocked, unhurried)
 		default:
@@ -36,7 +37,10 @@ func TestCoreTutorial(t *testing.T) {
 			printed.WriteString(out)
 		}
 	}
-	c.wantIn(printed.String(), "overlay-filtered", "4789/udp from kubernetes-worker/0", "partners.reachable", "10250", "3 of 3 units active")
+	c.wantIn(printed.String(), "overlay-filtered", "4789/udp from kubernetes-worker/0", "partners.reachable", "10250", "3 of 3 units active", "hello-")
 	c.heal()
 	c.run(worker0, "open-firewall", "undo=true")
+	c.juju("config", "kubernetes-master", "--reset", "load-balancer-cidrs,enable-ingress")
+	c.attachAddons("")
+	c.waitGone("namespace/hello", "namespace/"+kube.IngressNamespace, "namespace/"+kube.PoolNamespace)
 }

@@ -1,0 +1,270 @@
+//go:build scenario
+
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"leadline/cmd/juju-leadline/model"
+	"leadline/tests/lab"
+)
+
+// holderOf returns the master's machine that has the API's address.
+func (c *cluster) holderOf(machines ...lab.ID) (holder lab.ID) {
+	c.t.Helper()
+	c.eventually("one master with "+apiAddress, unhurried, func() error {
+		var holders []lab.ID
+		for _, machine := range machines {
+			if _, err := c.tryOn(machine, "ip -4 address | grep -F "+apiAddress+"/"); err == nil {
+				holders, holder = append(holders, machine), machine
+			}
+		}
+		if len(holders) != 1 {
+			return fmt.Errorf("it is on the machines %v", holders)
+		}
+		return nil
+	})
+	return holder
+}
+
+// clientAtAddress returns a client that calls the API's virtual address, as a kubeconfig from the masters does.
+func (c *cluster) clientAtAddress() kubernetes.Interface {
+	c.t.Helper()
+	config := c.restConfig()
+	// A connection to a dead machine fails only with its request.
+	config.Host, config.Timeout, config.QPS, config.NextProtos = "https://"+apiAddress+":6443", time.Second, -1, []string{"http/1.1"}
+	client, err := kubernetes.NewForConfig(config)
+	c.must(err)
+	return client
+}
+
+// gapAround begins a call ten times a second, while it pulls a machine's plug and until calls have succeeded again for some seconds.
+// It returns the longest time in which none that was begun did, and how many failed after that.
+func (c *cluster) gapAround(machine lab.ID, call func(context.Context) error) (gap time.Duration, laterFailures int) {
+	c.t.Helper()
+	type outcome struct {
+		began time.Time
+		err   error
+	}
+	var calls sync.WaitGroup
+	var outcomes []*outcome
+	ctx, stop := context.WithCancel(c.t.Context())
+	calls.Go(func() {
+		for tick := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-tick {
+			o := &outcome{began: time.Now()}
+			outcomes = append(outcomes, o)
+			calls.Go(func() { o.err = call(c.t.Context()) })
+		}
+	})
+	defer stop()
+	steady := func(period time.Duration) {
+		since := time.Now()
+		c.eventually(fmt.Sprint("calls that succeed for ", period), unhurried, func() error {
+			if err := call(c.t.Context()); err != nil {
+				since = time.Now()
+				return err
+			}
+			if time.Since(since) < period {
+				return fmt.Errorf("they have for %s", time.Since(since))
+			}
+			return nil
+		})
+	}
+	steady(time.Second)
+	c.powerOff(machine)
+	steady(10 * time.Second)
+	stop()
+	calls.Wait()
+	last := outcomes[0].began
+	for _, o := range outcomes {
+		if o.err != nil {
+			laterFailures++
+			continue
+		}
+		if o.began.Sub(last) > gap {
+			gap, laterFailures = o.began.Sub(last), 0
+		}
+		last = o.began
+	}
+	return gap, laterFailures
+}
+
+// haWithDoor takes the HA bundle from nothing to HTTPS on an address of the pool, and returns a caller of that.
+func haWithDoor(t testing.TB) (*cluster, *visitor) {
+	t.Helper()
+	c := orReused(t, func(t testing.TB) *cluster {
+		c := fresh(t, 5)
+		overlay := fmt.Sprintf("applications: {kubernetes-master: {options: {api-vip: %s, load-balancer-cidrs: %s, enable-ingress: true}}}", apiAddress, poolRange)
+		c.deploy("kubernetes-ha", "--overlay", c.tempFile("door.yaml", overlay))
+		c.waitStatus(leader, model.Active, 2*settleLimit, "2 of 2 workers ready")
+		for machine := range lab.ID(masters) {
+			c.waitArgs(machine, "kube-apiserver", "10.77.0.11:2379", "10.77.0.12:2379", "10.77.0.13:2379")
+		}
+		c.waitActive()
+		return c
+	})
+	c.serveHello()
+	// The time allows for one try at a pod on a dead node.
+	v := c.visitorAt(poolAddress, c.helloCertificate(), 2*time.Second)
+	c.waitPage(v, "https://"+helloHost, "hello-")
+	c.kubectl("--namespace=hello", "rollout", "status", "deployment/hello")
+	c.waitActive()
+	return c, v
+}
+
+// pullBothPlugs returns how long the API's address was away, and then the pool's.
+func (c *cluster) pullBothPlugs(v *visitor) (api, pool time.Duration) {
+	c.t.Helper()
+	holder := c.holderOf(0, 1, 2)
+	caller := c.visitorAt(apiAddress, c.restConfig().CAData, 500*time.Millisecond)
+	w := &writer{client: c.clientAtAddress(), last: time.Now(), attempts: int(time.Now().Unix())}
+	stop := c.steadily(w.write)
+	api, failed := c.gapAround(holder, func(ctx context.Context) error {
+		return caller.get(ctx, "https://"+apiAddress+":6443/livez?exclude=etcd", "ok")
+	})
+	stop()
+	c.t.Logf("the API's address was away for %.1f s, and %d later calls failed; writes through it paused for %.1f s", api.Seconds(), failed, w.longestGap.Seconds())
+	c.must(v.get(c.t.Context(), "https://"+helloHost, "hello-"))
+	c.wantWritten(w)
+	c.powerOn(holder)
+	c.waitActive()
+
+	announcer, err := lab.ParseID(strings.TrimPrefix(c.announcer("traefik"), "machine-"))
+	c.must(err)
+	pool, failed = c.gapAround(announcer, func(ctx context.Context) error { return v.get(ctx, "https://"+helloHost, "hello-") })
+	c.t.Logf("the pool's address was away for %.1f s, and %d later calls failed", pool.Seconds(), failed)
+	c.powerOn(announcer)
+	c.wantReadyNodes("machine-0", "machine-1", "machine-2", "machine-3", "machine-4")
+	c.waitActive()
+	return api, pool
+}
+
+func (c *cluster) wantWritten(w *writer) {
+	c.t.Helper()
+	var stored string
+	c.eventually("the list of what was written", unhurried, func() (err error) {
+		stored, err = c.tryKubectl("get", "configmaps", "--output=name")
+		return err
+	})
+	for _, name := range w.acknowledged {
+		if !strings.Contains(stored+"\n", "/"+name+"\n") {
+			c.t.Errorf("the acknowledged %s is lost", name)
+		}
+	}
+	if len(w.acknowledged) == 0 {
+		c.t.Error("no write was acknowledged")
+	}
+}
+
+func TestHAFrontDoorOutlivesItsMachines(t *testing.T) {
+	c, v := haWithDoor(t)
+	file, _ := c.fetchKubeconfig()
+	c.wantIn(c.kubectl("--kubeconfig", file, "cluster-info"), apiAddress)
+	c.wantIn(c.run(leader, "smoke-test")["steps"], "load-balancer", "ingress")
+	defer c.forbidMessages("api-vip", "pool")()
+	c.pullBothPlugs(v)
+	c.kubectl("--kubeconfig", file, "get", "nodes")
+	c.waitPage(v, "https://"+helloHost, "hello-")
+}
+
+func BenchmarkFrontDoor(b *testing.B) {
+	c, v := haWithDoor(b)
+	const rounds = 3
+	var longestAPI, longestPool time.Duration
+	for range rounds {
+		api, pool := c.pullBothPlugs(v)
+		longestAPI, longestPool = max(longestAPI, api), max(longestPool, pool)
+	}
+	b.ReportMetric(longestAPI.Seconds(), "api-gap-s")
+	b.ReportMetric(longestPool.Seconds(), "pool-gap-s")
+}
+
+// unitsOn returns the master and the etcd member of a machine.
+func (c *cluster) unitsOn(machine lab.ID) (master, member string) {
+	for _, unit := range c.status().Units() {
+		switch {
+		case unit.Machine != machine.String():
+		case unit.Charm == "leadline-master":
+			master = unit.Name
+		case unit.Charm == "leadline-etcd":
+			member = unit.Name
+		}
+	}
+	return master, member
+}
+
+// TestHAMaintenance follows the manual's runbook, under a writer.
+func TestHAMaintenance(t *testing.T) {
+	c := orReused(t, func(testing.TB) *cluster { return ha(t) })
+	c.spoil()
+	c.juju("config", "kubernetes-master", "api-vip="+apiAddress)
+	machine := c.holderOf(0, 1, 2)
+	c.waitActive()
+	paused, _ := c.unitsOn(machine)
+	other := (machine + 1) % masters
+	otherMaster, otherMember := c.unitsOn(other)
+	w := &writer{client: c.clientAtAddress(), last: time.Now()}
+	stop := c.steadily(w.write)
+
+	c.run(paused, "pause")
+	c.waitStatus(paused, model.Maintenance, unhurried, "paused and drained")
+	if holder := c.holderOf(0, 1, 2); holder == machine {
+		t.Errorf("the paused master keeps %s", apiAddress)
+	}
+	c.waitActiveBut(paused)
+	c.wantIn(c.runFails(otherMaster, "pause"), "etcd would have 1 of 3 members, and no quorum")
+
+	booted := c.pids(machine, "kube-apiserver")
+	c.hooksMayDie = true
+	_, _ = c.tryOn(machine, "systemctl poweroff") // The shell may end with the machine.
+	c.eventually("the machine's shutdown", unhurried, func() error {
+		if _, err := c.tryOn(machine, "true"); err == nil {
+			return fmt.Errorf("it runs, as did API server %s", booted)
+		}
+		return nil
+	})
+	c.powerOn(machine)
+	c.run(paused, "resume")
+	c.waitActive()
+
+	// The new machine joins before the old one goes.
+	replacement := c.addMachine()
+	c.juju("add-unit", "etcd", "--to", replacement.String())
+	c.juju("add-unit", "kubernetes-master", "--to", replacement.String())
+	c.waitStatus(otherMember, model.Active, settleLimit, "4 members")
+	c.waitActive()
+	c.run(otherMaster, "pause")
+	c.waitStatus(otherMaster, model.Maintenance, unhurried, "paused and drained")
+	c.juju("remove-unit", "--no-prompt", otherMaster)
+	c.waitFor("the master's removal", settleLimit, unitGone(otherMaster))
+	c.juju("remove-unit", "--no-prompt", otherMember)
+	c.waitFor("the member's removal", settleLimit, unitGone(otherMember))
+	_, member := c.unitsOn(replacement)
+	c.waitStatus(member, model.Active, settleLimit, "3 members")
+	c.waitActive()
+	stop()
+
+	t.Logf("%d of %d writes acknowledged; the longest gap was %.1f s", len(w.acknowledged), w.attempts, max(w.longestGap, time.Since(w.last)).Seconds())
+	c.wantWritten(w)
+	c.smokeTest()
+}
+
+// waitActiveBut waits until all other units are active, and no hook runs.
+func (c *cluster) waitActiveBut(excepted string) {
+	c.t.Helper()
+	c.waitFor("all but "+excepted+" active and idle", settleLimit, func(status model.Status) error {
+		for _, unit := range status.Units() {
+			if unit.Name != excepted && (unit.State != model.Active || unit.Agent != model.Idle) {
+				return fmt.Errorf("%s", unit)
+			}
+		}
+		return nil
+	})
+}
