@@ -3,7 +3,6 @@ package master
 import (
 	"cmp"
 	"context"
-	"net/netip"
 	"slices"
 
 	"leadline/lib/base/reason"
@@ -28,9 +27,7 @@ type outcome struct {
 // publish tells the other masters and the workers how this hook came out.
 func (o outcome) publish(ctx context.Context, cause *reason.Reason) error {
 	self, known := o.machine.self.Value(), o.machine.members.Value()
-	server := control.Server{Addr: self.Addr, Listening: o.Services.Started(controlplane.APIServer), Paused: node.Paused(o.Unit)}
-	// Juju may have seen the virtual address here, and another master may have it now.
-	server.Others = slices.DeleteFunc(slices.Clone(self.Others), func(addr netip.Addr) bool { return addr == o.machine.settings.Value().APIAddress })
+	server := control.Server{Addr: self.Addr, Others: self.Others, Listening: o.Services.Started(controlplane.APIServer), Paused: node.Paused(o.Unit)}
 	if down := o.plane.api.Cause(); down != nil {
 		// A running API server is tried whatever etcd does, so its reason may be a symptom.
 		server.Cause = cmp.Or(o.plane.etcd.Cause(), o.plane.etcdReached.Cause(), down).Brief()

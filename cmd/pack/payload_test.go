@@ -63,9 +63,9 @@ func TestWorkerPayload(t *testing.T) {
 		paths = append(paths, file.Path)
 	}
 	want := strings.Fields(`bin/containerd bin/crictl bin/kube-proxy bin/kubelet bin/pebble bin/runc cni/cni
-		images/coredns.tar images/pause.tar images/smoke.tar images/volume.tar iptables/bin/iptables
+		images/coredns.tar images/metallb.tar images/pause.tar images/smoke.tar images/traefik.tar images/volume.tar iptables/bin/iptables
 		licenses/cni.txt licenses/containerd.txt licenses/coredns.txt licenses/crictl.txt licenses/iptables/iptables.txt licenses/kubernetes.txt
-		licenses/pause.txt licenses/pebble.txt licenses/runc.txt licenses/smoke.txt licenses/volume.txt`)
+		licenses/metallb.txt licenses/pause.txt licenses/pebble.txt licenses/runc.txt licenses/smoke.txt licenses/traefik.txt licenses/volume.txt`)
 	if diff := cmp.Diff(want, paths); diff != "" {
 		t.Errorf("files (-want +got):\n%s", diff)
 	}

@@ -11,6 +11,8 @@ import (
 type Address struct {
 	Interface string
 	Addr      netip.Addr
+	// Floating is set on one that has no network of its own, and lies in that of another: a virtual address, which may move.
+	Floating bool
 }
 
 // Addresses returns the IPv4 addresses that an endpoint is bound to, the one
@@ -21,6 +23,7 @@ func (h *Hook) Addresses(ctx context.Context, endpoint string) ([]Address, error
 			Name      string `json:"interface-name"`
 			Addresses []struct {
 				Value string `json:"value"`
+				CIDR  string `json:"cidr"`
 			} `json:"addresses"`
 		} `json:"bind-addresses"`
 		Ingress []string `json:"ingress-addresses"`
@@ -30,6 +33,14 @@ func (h *Hook) Addresses(ctx context.Context, endpoint string) ([]Address, error
 	}
 	if err != nil {
 		return nil, err
+	}
+	var networks []netip.Prefix
+	for _, device := range network.Interfaces {
+		for _, bound := range device.Addresses {
+			if prefix, err := netip.ParsePrefix(bound.CIDR); err == nil && !prefix.IsSingleIP() {
+				networks = append(networks, prefix)
+			}
+		}
 	}
 	var addresses []Address
 	for _, device := range network.Interfaces {
@@ -42,7 +53,8 @@ func (h *Hook) Addresses(ctx context.Context, endpoint string) ([]Address, error
 			if len(network.Ingress) > 0 && bound.Value == network.Ingress[0] {
 				at = 0
 			}
-			addresses = slices.Insert(addresses, at, Address{Interface: device.Name, Addr: addr})
+			floating := bound.CIDR == bound.Value+"/32" && slices.ContainsFunc(networks, func(network netip.Prefix) bool { return network.Contains(addr) })
+			addresses = slices.Insert(addresses, at, Address{Interface: device.Name, Addr: addr, Floating: floating})
 		}
 	}
 	return addresses, nil

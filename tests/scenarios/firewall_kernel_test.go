@@ -288,7 +288,7 @@ func firewallOpenings() firewall.Own {
 	members := []netip.Prefix{netip.MustParsePrefix("192.0.2.2/32"), netip.MustParsePrefix("198.51.100.7/20")}
 	return firewall.Own{Name: "master", PodRange: netip.MustParsePrefix("10.244.0.0/16"), Open: []firewall.Opening{
 		{Protocol: "tcp", Port: 6443, From: members}, {Protocol: "udp", Port: 4789, From: members, Interface: "eth0"},
-		{Protocol: "tcp", Port: 2380, From: members[1:]}, {Interface: "cni0"},
+		{Protocol: "tcp", Port: 2380, From: members[1:]}, {Interface: "cni0"}, {Protocol: "tcp", Port: 20000, LastPort: 22767, From: members},
 	}}
 }
 
@@ -306,12 +306,12 @@ func TestFirewallKeeperOpensRepairsAndRemoves(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r, keeper, master := newFirewallRig(t), new(firewall.Keeper), firewallOpenings()
 			etcd := firewall.Own{Name: "etcd", Open: []firewall.Opening{{Protocol: "tcp", Port: 2379, From: master.Open[0].From}}}
-			opened := []firewall.Packet{r.inbound("tcp", 6443), r.inbound("udp", 4789), r.forwarded()}
+			opened := []firewall.Packet{r.inbound("tcp", 6443), r.inbound("udp", 4789), r.inbound("tcp", 22767), r.forwarded()}
 			r.sh(r.node, c.setup)
 			r.expect(true, opened...)
 			r.ensure(keeper, master)
 			r.expect(false, opened...)
-			r.expect(true, r.inbound("tcp", 2380), r.inbound("udp", 6443))
+			r.expect(true, r.inbound("tcp", 2380), r.inbound("udp", 6443), r.inbound("tcp", 22768))
 			for _, damage := range c.damage {
 				r.ensure(keeper, master)
 				r.sh(r.node, damage)

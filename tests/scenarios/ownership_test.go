@@ -10,8 +10,6 @@ import (
 	"leadline/cmd/juju-leadline/model"
 )
 
-const leader = "kubernetes-master/leader"
-
 // applicationGone is met when the model has no such application.
 func applicationGone(name string) condition {
 	return func(status model.Status) error {

@@ -124,6 +124,7 @@ func TestObjectsAreValidAndInTheAddonsNamespace(t *testing.T) {
 			}
 			mapping, err := mapper.RESTMapping(kinds[0].GroupKind())
 			metadata, namespaced := object.(metav1.Object), err == nil && mapping.Scope == meta.RESTScopeNamespace
+			namespaced = namespaced && kinds[0].Kind != "IngressClass" // The mapper takes it for one.
 			problems := validation.ValidateObjectMetaAccessor(metadata, namespaced, path.ValidatePathSegmentName, field.NewPath("metadata"))
 			if len(problems) > 0 || namespaced && metadata.GetNamespace() != addon.Namespace {
 				t.Errorf("%s %s/%s: %v", kinds[0].Kind, metadata.GetNamespace(), metadata.GetName(), problems)

@@ -2,7 +2,6 @@ package options_test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"leadline/lib/base/options"

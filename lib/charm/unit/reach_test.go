@@ -170,13 +170,15 @@ func TestBindKeepsToTheAddressInUse(t *testing.T) {
 	on := func(device, addr string) juju.Address {
 		return juju.Address{Interface: device, Addr: netip.MustParseAddr(addr)}
 	}
+	floating := on("eth0", "10.77.0.100")
+	floating.Floating = true
 	for _, step := range []struct {
 		addresses []juju.Address
 		want      string
 		others    int
 	}{
 		{[]juju.Address{on("eth1", "10.88.0.11"), on("eth0", "10.77.0.11")}, "10.77.0.11", 1},
-		{[]juju.Address{on("cni0", "10.244.0.1"), on("fan-252", "252.0.0.1"), on("eth0", "10.77.0.99")}, "10.77.0.99", 0},
+		{[]juju.Address{on("cni0", "10.244.0.1"), on("fan-252", "252.0.0.1"), floating, on("eth0", "10.77.0.99")}, "10.77.0.99", 0},
 	} {
 		c.server.Machine.Addresses = step.addresses
 		c.server.Fire("config-changed")

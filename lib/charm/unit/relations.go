@@ -45,26 +45,26 @@ type Binding struct {
 }
 
 // Bind returns the unit's address on an endpoint. Of several it keeps to the one
-// in use, so that a new interface on the machine moves nothing.
+// in use, so that a new interface on the machine moves nothing. It takes up no virtual address, which Juju may list first.
 func (u *Unit) Bind(ctx context.Context, endpoint string) (Binding, error) {
 	addresses, err := u.Addresses(ctx, endpoint)
 	if err != nil {
 		return Binding{}, err
 	}
+	file := u.Paths.State("bindings", endpoint+".json")
+	inUse, _, err := stored.LoadOrSpare[netip.Addr](file)
+	if err != nil && !stored.Damaged(err) {
+		return Binding{}, err
+	}
 	var addrs []netip.Addr
 	for _, address := range addresses {
-		if !virtual(address.Interface) && !slices.Contains(addrs, address.Addr) {
+		if !virtual(address.Interface) && (!address.Floating || address.Addr == inUse) && !slices.Contains(addrs, address.Addr) {
 			addrs = append(addrs, address.Addr)
 		}
 	}
 	if len(addrs) == 0 {
 		return Binding{}, reason.Blocked(CodeNoAddress, "endpoint %s has no IPv4 address on this machine", endpoint).
 			WithFix("juju bind %s SPACE", u.Unit.Application())
-	}
-	file := u.Paths.State("bindings", endpoint+".json")
-	inUse, _, err := stored.LoadOrSpare[netip.Addr](file)
-	if err != nil && !stored.Damaged(err) {
-		return Binding{}, err
 	}
 	chosen := max(slices.Index(addrs, inUse), 0)
 	binding := Binding{Addr: addrs[chosen], Others: slices.Concat(addrs[:chosen], addrs[chosen+1:])}

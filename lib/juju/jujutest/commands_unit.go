@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -153,7 +154,11 @@ func (s *session) networkGet(c *call) error {
 	var ingress []string
 	for _, address := range addresses {
 		ingress = append(ingress, address.Addr.String())
-		devices = append(devices, object{"interface-name": address.Interface, "addresses": []object{{"value": address.Addr, "hostname": ""}}})
+		network := netip.PrefixFrom(address.Addr, 24).Masked()
+		if address.Floating {
+			network = netip.PrefixFrom(address.Addr, address.Addr.BitLen())
+		}
+		devices = append(devices, object{"interface-name": address.Interface, "addresses": []object{{"value": address.Addr, "cidr": network, "hostname": ""}}})
 	}
 	return c.print(object{"bind-addresses": devices, "ingress-addresses": ingress})
 }
