@@ -72,11 +72,12 @@ func (m master) vetPool(ctx context.Context, c cluster, etcd flags.Optional[etcd
 		return reason.Blocked(builtin.CodeRival, "both MetalLB and the cloud controller would give Services addresses").WithFix("unset %s", controlplane.PoolOption)
 	}
 	same := true
-	report, err := m.UpdatePlan(ctx, func(plan *agentapi.Plan) { same, plan.Pool = reflect.DeepEqual(plan.Pool.Pool, want.Pool), want })
+	_, err := m.UpdatePlan(ctx, func(plan *agentapi.Plan) { same, plan.Pool = reflect.DeepEqual(plan.Pool.Pool, want.Pool), want })
 	if err != nil || len(want.Pool) == 0 {
 		return err
 	}
-	if report, err = m.Await(ctx, func(r agentapi.Report) bool { return r.Pool.Vacant.Known }); err != nil {
+	report, err := m.Await(ctx, func(r agentapi.Report) bool { return r.Pool.Vacant.Known })
+	if err != nil {
 		return err
 	}
 	// The agent of a unit that is active with this pool has only restarted.

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"leadline/lib/base/disk"
 	"leadline/lib/base/handover"
 	"leadline/lib/base/layout"
+	"leadline/lib/base/loop"
 )
 
 // kubeconfigLimit allows for the hooks that an action may have to wait behind.
@@ -135,7 +137,34 @@ func (k *kubeconfigCommand) fetch(ctx context.Context, c cluster) (kubeconfig []
 		username = result.Values["username"]
 		return result.Values[handover.Result], result.Err
 	})
+	if err == nil && !k.renew {
+		awaitPeers(ctx, c, masters)
+	}
 	return kubeconfig, username, err
+}
+
+// awaitPeers gives the other masters time to run a hook. Each refuses a new credential until it has
+// heard of it, and the kubeconfig may lead to any of them.
+func awaitPeers(ctx context.Context, c cluster, masters string) {
+	const limit, pause = 20 * time.Second, 250 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for now := c.status; slices.ContainsFunc(c.status.Units(), func(before model.Unit) bool {
+		return before.Application == masters && !before.Leader && !ranHook(before, now)
+	}); {
+		loop.Sleep(ctx, pause)
+		var err error
+		if now, err = c.Status(ctx); err != nil || ctx.Err() != nil {
+			return // The credential is made, and must not be lost.
+		}
+	}
+}
+
+// ranHook is also true of a unit that will not.
+func ranHook(before model.Unit, now model.Status) bool {
+	return !slices.ContainsFunc(now.Units(), func(unit model.Unit) bool {
+		return unit.Name == before.Name && (unit.Agent == model.Executing || unit.Agent == model.Idle && unit.AgentSince.Equal(before.AgentSince))
+	})
 }
 
 // masters names the application to ask.

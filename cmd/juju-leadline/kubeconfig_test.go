@@ -4,8 +4,11 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
+
+	"leadline/cmd/juju-leadline/model"
 )
 
 func TestKubeconfigKeepsTheOtherClusters(t *testing.T) {
@@ -26,5 +29,16 @@ func TestKubeconfigKeepsTheOtherClusters(t *testing.T) {
 	sampleModels().run(t, dir, "kubeconfig").expect(t, 1, "cannot add to "+file)
 	if left, _ := os.ReadFile(file); string(left) != notes {
 		t.Errorf("a file that is no kubeconfig now holds %q", left)
+	}
+}
+
+func TestAMasterHasHeardOnceItIsIdleAgain(t *testing.T) {
+	in := func(agent model.State, since int64) model.Unit {
+		return model.Unit{Name: "master/1", Agent: agent, AgentSince: time.Unix(since, 0)}
+	}
+	for now, want := range map[model.Unit]bool{in(model.Idle, 1): false, in(model.Executing, 2): false, in(model.Idle, 2): true, in("lost", 1): true} {
+		if got := ranHook(in(model.Idle, 1), model.Status{Applications: []model.Application{{Units: []model.Unit{now}}}}); got != want {
+			t.Errorf("%s since %d: got %t", now.Agent, now.AgentSince.Unix(), got)
+		}
 	}
 }

@@ -32,13 +32,16 @@ const (
 	DirectoryNamespace = "leadline-pods"
 	// ProbeNamespace holds the pods with which the cluster is tried, and nothing of users'.
 	ProbeNamespace = "leadline-probes"
-	// PoolNamespace holds MetalLB, and PoolName is that of the pool there.
+	// PoolNamespace holds MetalLB.
 	PoolNamespace = "leadline-metallb"
-	PoolName      = "leadline"
-	// IngressNamespace holds the ingress, IngressName is that of its pods and their Service, and IngressClass that of its two classes.
+	// PoolName is that of the pool there.
+	PoolName = "leadline"
+	// IngressNamespace holds the ingress.
 	IngressNamespace = "leadline-ingress"
-	IngressName      = "traefik"
-	IngressClass     = "leadline"
+	// IngressName is that of its pods and their Service.
+	IngressName = "traefik"
+	// IngressClass is the name of its IngressClass and its GatewayClass.
+	IngressClass = "leadline"
 	// UsersSet is the set of add-ons that the master's resource holds, and the name of that resource.
 	UsersSet = "addons"
 	// DefaultClassAnnotation is "true" on the StorageClass of claims that name none.

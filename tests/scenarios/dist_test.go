@@ -19,7 +19,7 @@ func (c *cluster) onHost(dir, name string, args ...string) string {
 	return out
 }
 
-func TestDistDeploysOutsideTheCheckout(t *testing.T) {
+func TestLongDistDeploysOutsideTheCheckout(t *testing.T) {
 	const version = "v0.0.0-scenario"
 	c := fresh(t, 2)
 	name, outside := "leadline-"+version+"-"+runtime.GOARCH, t.TempDir()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/base/pki"
 	"leadline/lib/kube"
 	"leadline/tests/lab"
 )
@@ -118,7 +119,7 @@ spec:
   gatewayClassName: leadline
   listeners:
     - {name: web, protocol: HTTP, port: 80, hostname: gateway.test}
-    - {name: secure, protocol: HTTPS, port: 443, hostname: hello.test, tls: {certificateRefs: [{name: hello}]}}
+    - {name: secure, protocol: HTTPS, port: 443, hostname: gateway.test, tls: {certificateRefs: [{name: gateway}]}}
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
@@ -153,6 +154,11 @@ func TestLongDoorIngressOnTheWorkers(t *testing.T) {
 	c.wantIn(c.run(worker0, "open-firewall", "dry-run=true")["rules"], "-p tcp -m tcp --dport 20000:22767", "-p udp -m udp --dport 20000:22767")
 
 	// One of the namespace's own users makes the Gateway.
+	authority, err := pki.NewAuthority("gateway", time.Now())
+	c.must(err)
+	cert, key, err := authority.Issue(pki.Identity{Name: "gateway", Hosts: []string{"gateway.test"}}, time.Now())
+	c.must(err)
+	removeSecret := c.create(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: gateway, namespace: hello}, type: kubernetes.io/tls, stringData: {tls.crt: %q, tls.key: %q}}", cert, key))
 	user, _ := c.fetchKubeconfig("--user=gate", "--role=edit", "--namespace=hello")
 	c.cleanup(func(context.Context) error { _, err := c.tryRun(master, "user-delete", "name=gate"); return err })
 	c.eventually("the Gateway", unhurried, func() error {
@@ -160,7 +166,10 @@ func TestLongDoorIngressOnTheWorkers(t *testing.T) {
 		return err
 	})
 	c.kubectl("--namespace=hello", "wait", "--for=condition=Programmed", "gateway/door")
-	c.waitPage(c.visitorAt(c.address(2), nil, time.Second), "http://gateway.test", "hello-")
+	for _, scheme := range []string{"http", "https"} {
+		c.waitPage(c.visitorAt(c.address(2), []byte(authority.Cert), time.Second), scheme+"://gateway.test", "hello-")
+	}
+	removeSecret()
 	c.kubectl("--namespace=hello", "delete", "gateway/door", "httproute/door")
 
 	// A controller that comes later takes nothing away, and its own Ingresses are left to it.
@@ -171,6 +180,9 @@ func TestLongDoorIngressOnTheWorkers(t *testing.T) {
 	c.must(v.get(t.Context(), "https://"+helloHost, "hello-"))
 	c.must(v.get(t.Context(), "http://theirs.test", "404"))
 	c.kubectl("--namespace=hello", "delete", "ingress", "theirs")
+
+	c.configure("kubernetes-master", "load-balancer-cidrs="+poolRange)
+	c.waitPage(c.visitorAt(poolAddress, certificate, time.Second), "https://"+helloHost, "hello-")
 
 	c.juju("config", "kubernetes-master", "enable-ingress=false")
 	c.waitGone("namespace/"+kube.IngressNamespace, "crd/gateways.gateway.networking.k8s.io", "ingressclass/"+kube.IngressClass)

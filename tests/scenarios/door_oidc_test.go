@@ -60,7 +60,7 @@ func TestLongDoorTakesTheManualsOIDC(t *testing.T) {
 	page, err := os.ReadFile(filepath.Join(suite.checkout, "docs", "users.md"))
 	c.must(err)
 	example := regexp.MustCompile("(?s)```yaml\n(# oidc.yaml.*?)```").FindStringSubmatch(string(page))
-	binding := regexp.MustCompile("(?m)^kubectl (create clusterrolebinding (\\S+) .*)").FindStringSubmatch(string(page))
+	binding := regexp.MustCompile(`(?m)^kubectl (create clusterrolebinding (\S+) .*)`).FindStringSubmatch(string(page))
 	if example == nil || binding == nil {
 		t.Fatal("the manual has no example")
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -164,8 +165,8 @@ done
 status-set active
 `
 
-// TestOneMachineClusterWithNoRoomForMore also has its data in another charm's etcd.
-func TestOneMachineClusterWithNoRoomForMore(t *testing.T) {
+// TestLongOneMachineClusterWithNoRoomForMore also has its data in another charm's etcd.
+func TestLongOneMachineClusterWithNoRoomForMore(t *testing.T) {
 	c := fresh(t, 2)
 	c.fault("small-mtu")
 	c.juju("deploy", c.shellCharm(c.metadataOf("etcd"), foreignEtcd), "etcd", "--base", "ubuntu@22.04", "--to", "0", "--resource", "payload=build/payloads/etcd.tar.zst")
@@ -184,6 +185,12 @@ func TestOneMachineClusterWithNoRoomForMore(t *testing.T) {
 	c.wantIn(c.kubectl("get", "service", "kubernetes"), "10.152.183.1")
 	c.wantIn(c.run(master, "get-kubeconfig")["kubeconfig"], "current-context: tiny-")
 	c.waitStatus(worker0, model.Blocked, unhurried, "pod-cidr 10.1.0.0/26 has no /26 left for this node")
+
+	c.juju("config", "kubernetes-master", "load-balancer-cidrs="+poolRange, "enable-ingress=true")
+	c.juju("attach-resource", "kubernetes-master", "images=build/examples/images.tar")
+	c.attachChart()
+	c.waitPage(c.visitorAt(poolAddress, c.helloCertificate(), time.Second), "https://"+helloHost, "hello-")
+	c.wantIn(c.run(master, "smoke-test")["steps"], "load-balancer", "ingress")
 
 	c.on(0, "systemctl stop their-etcd")
 	c.waitStatus(master, model.Waiting, unhurried, "2379/tcp on etcd/0 10.77.0.11: refused: check that it serves")

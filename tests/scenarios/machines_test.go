@@ -44,8 +44,8 @@ func hostSysctls(c *cluster) (values string) {
 	return values
 }
 
-// TestMachinesAsTheyCome has a worker as MAAS and a minimal image leave one, and another as LXD on ZFS does.
-func TestMachinesAsTheyCome(t *testing.T) {
+// TestLongMachinesAsTheyCome has a worker as MAAS and a minimal image leave one, and another as LXD on ZFS does.
+func TestLongMachinesAsTheyCome(t *testing.T) {
 	c := fresh(t, 3)
 	before := hostSysctls(c)
 	const maas, lxd = 2, 3

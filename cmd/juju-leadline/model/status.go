@@ -62,6 +62,7 @@ type Unit struct {
 	Since        time.Time `json:"since"`
 	Agent        State     `json:"agent"`
 	AgentMessage string    `json:"agent-message"`
+	AgentSince   time.Time `json:"-"`
 	Machine      string    `json:"machine"`
 	Address      string    `json:"address"`
 	Leader       bool      `json:"leader"`
@@ -152,6 +153,9 @@ func convertStatus(full *params.FullStatus) Status {
 			}
 			if u.WorkloadStatus.Since != nil {
 				unit.Since = *u.WorkloadStatus.Since
+			}
+			if u.AgentStatus.Since != nil {
+				unit.AgentSince = *u.AgentStatus.Since
 			}
 			units[app] = append(units[app], unit)
 			addUnits(u.Subordinates, unit.Machine)

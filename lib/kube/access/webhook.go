@@ -14,6 +14,6 @@ func Refuse(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(authorizationv1.SubjectAccessReview{
 		TypeMeta: metav1.TypeMeta{APIVersion: authorizationv1.SchemeGroupVersion.String(), Kind: "SubjectAccessReview"},
-		Status:   authorizationv1.SubjectAccessReviewStatus{Denied: true, Reason: "this credential is revoked or suspended"},
+		Status:   authorizationv1.SubjectAccessReviewStatus{Denied: true, Reason: "this credential is revoked or suspended, or so new that this master has yet to hear of it"},
 	})
 }
