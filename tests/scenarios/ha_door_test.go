@@ -5,6 +5,7 @@ package scenarios
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +16,9 @@ import (
 	"leadline/cmd/juju-leadline/model"
 	"leadline/tests/lab"
 )
+
+// visitorsPatience allows for the ingress's tries at the pods of a dead node.
+const visitorsPatience = 6 * time.Second
 
 // holderOf returns the master's machine that has the API's address.
 func (c *cluster) holderOf(machines ...lab.ID) (holder lab.ID) {
@@ -46,12 +50,12 @@ func (c *cluster) clientAtAddress() kubernetes.Interface {
 }
 
 // gapAround begins a call ten times a second, while it pulls a machine's plug and until calls have succeeded again for some seconds.
-// It returns the longest time in which none that was begun did, and how many failed after that.
-func (c *cluster) gapAround(machine lab.ID, call func(context.Context) error) (gap time.Duration, laterFailures int) {
+// It returns the longest time in which no answer came, and the errors of the calls that began after that.
+func (c *cluster) gapAround(machine lab.ID, call func(context.Context) error) (gap time.Duration, later []error) {
 	c.t.Helper()
 	type outcome struct {
-		began time.Time
-		err   error
+		began, ended time.Time
+		err          error
 	}
 	var calls sync.WaitGroup
 	var outcomes []*outcome
@@ -60,7 +64,7 @@ func (c *cluster) gapAround(machine lab.ID, call func(context.Context) error) (g
 		for tick := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-tick {
 			o := &outcome{began: time.Now()}
 			outcomes = append(outcomes, o)
-			calls.Go(func() { o.err = call(c.t.Context()) })
+			calls.Go(func() { o.err = call(c.t.Context()); o.ended = time.Now() })
 		}
 	})
 	defer stop()
@@ -82,18 +86,22 @@ func (c *cluster) gapAround(machine lab.ID, call func(context.Context) error) (g
 	steady(10 * time.Second)
 	stop()
 	calls.Wait()
-	last := outcomes[0].began
+	slices.SortFunc(outcomes, func(a, b *outcome) int { return a.ended.Compare(b.ended) })
+	last, back := outcomes[0].ended, time.Time{}
 	for _, o := range outcomes {
-		if o.err != nil {
-			laterFailures++
-			continue
+		if o.err == nil {
+			if o.ended.Sub(last) > gap {
+				gap, back = o.ended.Sub(last), o.ended
+			}
+			last = o.ended
 		}
-		if o.began.Sub(last) > gap {
-			gap, laterFailures = o.began.Sub(last), 0
-		}
-		last = o.began
 	}
-	return gap, laterFailures
+	for _, o := range outcomes {
+		if o.err != nil && o.began.After(back) {
+			later = append(later, o.err)
+		}
+	}
+	return gap, later
 }
 
 // haWithDoor takes the HA bundle from nothing to HTTPS on an address of the pool, and returns a caller of that.
@@ -111,8 +119,7 @@ func haWithDoor(t testing.TB) (*cluster, *visitor) {
 		return c
 	})
 	c.serveHello()
-	// The time allows for one try at a pod on a dead node.
-	v := c.visitorAt(poolAddress, c.helloCertificate(), 2*time.Second)
+	v := c.visitorAt(poolAddress, c.helloCertificate(), visitorsPatience)
 	c.waitPage(v, "https://"+helloHost, "hello-")
 	c.kubectl("--namespace=hello", "rollout", "status", "deployment/hello")
 	c.waitActive()
@@ -123,14 +130,14 @@ func haWithDoor(t testing.TB) (*cluster, *visitor) {
 func (c *cluster) pullBothPlugs(v *visitor) (api, pool time.Duration) {
 	c.t.Helper()
 	holder := c.holderOf(0, 1, 2)
-	caller := c.visitorAt(apiAddress, c.restConfig().CAData, 500*time.Millisecond)
+	caller := c.visitorAt(apiAddress, c.restConfig().CAData, visitorsPatience)
 	w := &writer{client: c.clientAtAddress(), last: time.Now(), attempts: int(time.Now().Unix())}
 	stop := c.steadily(w.write)
 	api, failed := c.gapAround(holder, func(ctx context.Context) error {
 		return caller.get(ctx, "https://"+apiAddress+":6443/livez?exclude=etcd", "ok")
 	})
 	stop()
-	c.t.Logf("the API's address was away for %.1f s, and %d later calls failed; writes through it paused for %.1f s", api.Seconds(), failed, w.longestGap.Seconds())
+	c.t.Logf("the API's address was away for %.1f s, and writes through it paused for %.1f s; %d later calls failed: %.200v", api.Seconds(), w.longestGap.Seconds(), len(failed), failed[:min(len(failed), 2)])
 	c.must(v.get(c.t.Context(), "https://"+helloHost, "hello-"))
 	c.wantWritten(w)
 	c.powerOn(holder)
@@ -139,7 +146,7 @@ func (c *cluster) pullBothPlugs(v *visitor) (api, pool time.Duration) {
 	announcer, err := lab.ParseID(strings.TrimPrefix(c.announcer("traefik"), "machine-"))
 	c.must(err)
 	pool, failed = c.gapAround(announcer, func(ctx context.Context) error { return v.get(ctx, "https://"+helloHost, "hello-") })
-	c.t.Logf("the pool's address was away for %.1f s, and %d later calls failed", pool.Seconds(), failed)
+	c.t.Logf("the pool's address was away for %.1f s, and %d later calls failed: %.200v", pool.Seconds(), len(failed), failed[:min(len(failed), 2)])
 	c.powerOn(announcer)
 	c.wantReadyNodes("machine-0", "machine-1", "machine-2", "machine-3", "machine-4")
 	c.waitActive()
@@ -176,7 +183,7 @@ func TestHAFrontDoorOutlivesItsMachines(t *testing.T) {
 
 func BenchmarkFrontDoor(b *testing.B) {
 	c, v := haWithDoor(b)
-	const rounds = 3
+	const rounds = 4
 	var longestAPI, longestPool time.Duration
 	for range rounds {
 		api, pool := c.pullBothPlugs(v)

@@ -29,8 +29,8 @@ const (
 	gatewayGroup      = "gateway.networking.k8s.io"
 	ingressHealthPort = 8080
 	// retryConfig passes a request on to another pod while none has taken a byte of it.
-	// The pods of a dead node stay in their Services for most of a minute.
-	retryConfig = "http: {middlewares: {retry: {retry: {attempts: 3}}}}\n"
+	// The pods of a dead node stay in their Services for most of a minute, and each try may meet one again.
+	retryConfig = "http: {middlewares: {retry: {retry: {attempts: 10}}}}\n"
 )
 
 // ingress is Traefik, on each node that takes pods.
@@ -127,7 +127,7 @@ func ingressContainer(image string) corev1.Container {
 		Args: []string{
 			"--global.checknewversion=false", "--global.sendanonymoususage=false",
 			"--ping", fmt.Sprint("--entrypoints.traefik.address=:", ingressHealthPort),
-			"--providers.file.directory=" + folder, "--serverstransport.forwardingtimeouts.dialtimeout=1500ms",
+			"--providers.file.directory=" + folder, "--serverstransport.forwardingtimeouts.dialtimeout=500ms",
 			"--providers.kubernetesingress.allowemptyservices", "--providers.kubernetesingress.strictprefixmatching",
 			"--providers.kubernetesgateway.labelselector=" + kube.AppLabel + "=" + kube.IngressClass,
 			"--entrypoints.websecure.http.tls",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -20,12 +21,9 @@ import (
 	"leadline/lib/machine/vip"
 )
 
-const (
-	// fitFor is how long a master may take the address after its API was last ready. Each stumbles while etcd loses a member.
-	fitFor = 10 * time.Second
-	// unwellFor is how long the holder's API must fail before another that is ready gets the address.
-	unwellFor = 3 * time.Second
-)
+// fitFor is how long an API server that still listens counts as ready after it last was. When etcd loses
+// a member they all fail now and then for most of that time, and a move would only add an outage.
+const fitFor = 20 * time.Second
 
 // addressKeeper, on a master, keeps the API's virtual address on one that is ready. No new plan restarts it, since
 // that would drop the address with all connections to it. For the same reason it leaves it in place when the agent ends.
@@ -156,12 +154,19 @@ func (k *addressKeeper) judgeServers(ctx context.Context) {
 	}
 	if k.servesAs(ctx, plan, plan.Self) {
 		now.readyAt = time.Now()
+	} else if !listens(ctx, plan.Self) {
+		now.readyAt = time.Time{}
 	}
-	if plan.Resting || time.Since(now.readyAt) > unwellFor {
+	if now.fit = time.Since(now.readyAt) < fitFor; plan.Resting || !now.fit {
 		now.yield = slices.ContainsFunc(plan.Peers, func(peer netip.Addr) bool { return k.servesAs(ctx, plan, peer) })
 	}
-	now.fit = time.Since(now.readyAt) < fitFor
 	k.fitness.Set(now)
+}
+
+func listens(ctx context.Context, master netip.Addr) bool {
+	dialer := net.Dialer{Timeout: time.Second}
+	conn, err := dialer.DialTCP(ctx, "tcp4", netip.AddrPort{}, netip.AddrPortFrom(master, kube.APIPort))
+	return err == nil && conn.Close() == nil
 }
 
 // servesAs reports whether a master's API is ready, with a certificate for the virtual address.
