@@ -129,7 +129,7 @@ func (c *cluster) send(ctx context.Context, collection dynamic.ResourceInterface
 		} else if err != nil {
 			return err
 		}
-		if old != nil && t.Shared && old.GetAnnotations()[madeBy] != c.set {
+		if old != nil && (t.Once || t.Shared && old.GetAnnotations()[madeBy] != c.set) {
 			t.live = old
 			return nil
 		}

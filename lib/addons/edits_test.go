@@ -65,3 +65,14 @@ func TestASharedObjectStaysWithWhoeverMadeIt(t *testing.T) {
 		s.wantKeys(t, step.want...)
 	}
 }
+
+func TestAnObjectThatIsMadeOnceKeepsItsFirstForm(t *testing.T) {
+	s := newServer(t)
+	for _, password := range []string{"first", "second"} {
+		set := setOf(t, "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {password: "+password+"}}")
+		set.Objects[0].Once = true
+		if err := s.keeper(0).Apply(t.Context(), set); err != nil || !strings.Contains(fmt.Sprint(s.objects["secrets/default/a"]), "password:first") {
+			t.Errorf("got %v (%v)", s.objects["secrets/default/a"], err)
+		}
+	}
+}

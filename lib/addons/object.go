@@ -27,6 +27,8 @@ type Object struct {
 	Origin string
 	// Shared is set on one that others may bring too. It is then made if it is missing, and never taken from them.
 	Shared bool
+	// Once is set on one that is made if it is missing, and never changed.
+	Once bool
 }
 
 // String names the object as a status does, such as "Service kube-system/kube-dns".

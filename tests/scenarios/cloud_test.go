@@ -37,6 +37,7 @@ func TestCloudLacksItsInternalRule(t *testing.T) {
 	})
 	c.must(cloud.Change(cloud.CutInternalTraffic))
 	c.deploy("kubernetes-core", "--overlay", "./bundles/overlays/cloud.yaml")
+	c.juju("config", "kubernetes-master", "api-extra-args=service-node-port-range=20000-22767")
 	for _, stage := range []func(*cluster, *lab.Cloud){
 		cloudNeedsCredentials, cloudRuleIsNamed, cloudRepairIsKilledAndPurged, cloudRuleIsRepaired, cloudControllerIsApplied, cloudDenyIsNamed,
 		cloudTroubleHoldsNothingBack, cloudControllerYields, cloudControllerRuns, cloudIsLeftAsFound, everyControllerIsAccepted,
@@ -120,6 +121,7 @@ func cloudRuleIsRepaired(c *cluster, cloud *lab.Cloud) {
 func cloudControllerIsApplied(c *cluster, _ *lab.Cloud) {
 	c.waitStatus(master, model.Active, unhurried, "cannot pull image", "cloud-controller-manager")
 	c.waitArgs(1, "kubelet", "--cloud-provider=external")
+	c.wantIn(c.run(integrator, "audit-firewall")["flows"], "20000-22767")
 	c.kubectl("--namespace=kube-system", "get", "secret/leadline-cloud-controller", "daemonset/leadline-cloud-controller")
 	if taints := c.kubectl("get", "nodes", "--output=jsonpath={..taints}"); strings.Contains(taints, "uninitialized") {
 		c.t.Errorf("a controller that cannot start has tainted a node: %s", taints)

@@ -17,6 +17,8 @@ kind: Job
 metadata: {name: migrate, annotations: {helm.sh/hook: "post-install,pre-upgrade"}}
 spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: {{ .Values.image }}, args: [resolve, kubernetes.default]}]}}}
 ---
+{apiVersion: v1, kind: Secret, metadata: {name: password, annotations: {helm.sh/hook: pre-install}}, stringData: {text: {{ randAlpha 20 | quote }} }}
+---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: test-only, annotations: {helm.sh/hook: test}}}
 ---
 apiVersion: v1
@@ -71,8 +73,15 @@ func TestLongDoorKeepsAChart(t *testing.T) {
 	c.waitGone("--namespace=hello", "configmap/test-only")
 	c.kubectl("get", "configmap/beside")
 
-	c.attachChart(file{"hello.values.yaml", "image: registry.test/absent:1"})
-	c.waitStatus(master, model.Active, unhurried, "add-on hello cannot pull image registry.test/absent:1")
+	password := func() string {
+		return c.kubectl("--namespace=hello", "get", "secret/password", "--output=jsonpath={.data.text}")
+	}
+	first := password()
+	c.attachChart(file{"hello.values.yaml", "image: registry.test/absent:1"}, file{"hello/templates/hooks.yaml", hookJob})
+	c.waitStatus(master, model.Active, unhurried, "add-on ", "cannot pull image registry.test/absent:1")
+	if password() != first {
+		t.Error("an upgrade has changed the password that an install hook made")
+	}
 
 	c.attachAddons("")
 	c.waitGone("namespace/hello", "configmap/beside")

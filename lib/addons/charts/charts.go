@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
 
 	"leadline/lib/addons"
@@ -84,7 +85,7 @@ func (r rendering) objects(chart addons.Chart) ([]addons.Object, error) {
 			// A kind that has no namespaces passes it over.
 			object.SetNamespace(cmp.Or(object.GetNamespace(), chart.Namespace))
 		}
-		if events, isHook := object.GetAnnotations()["helm.sh/hook"]; !isHook || r.takeHook(object, events) {
+		if events, isHook := object.GetAnnotations()["helm.sh/hook"]; !isHook || r.takeHook(&object, events) {
 			objects = append(objects, object)
 		}
 	}
@@ -92,15 +93,16 @@ func (r rendering) objects(chart addons.Chart) ([]addons.Object, error) {
 }
 
 // takeHook reports whether a hook belongs to this revision. A Job or a Pod runs once, so each revision has its own.
-func (r rendering) takeHook(object addons.Object, events string) bool {
+func (r rendering) takeHook(object *addons.Object, events string) bool {
 	runs := object.GetKind() == "Job" || object.GetKind() == "Pod"
 	installs, upgrades := strings.Contains(events, "-install"), strings.Contains(events, "-upgrade")
 	if !runs {
-		// What an installation has made, such as a password, outlasts an upgrade.
+		object.Once = !upgrades // What an installation has made, such as a password, outlasts an upgrade.
 		return installs || upgrades
 	}
 	const longestStem = 55 // A Job's name must fit in a label.
 	name := object.GetName()
+	unstructured.RemoveNestedField(object.Object, "spec", "ttlSecondsAfterFinished") // One that is gone would be made again.
 	object.SetName(fmt.Sprintf("%s-%d", strings.TrimRight(name[:min(len(name), longestStem)], "-."), r.Revision))
 	return r.Revision == 1 && installs || r.Revision > 1 && upgrades
 }

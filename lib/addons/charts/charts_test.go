@@ -41,6 +41,11 @@ func TestAChartIsRenderedOnceForEachChange(t *testing.T) {
 		if got := fmt.Sprint(objects); got != step.want || err != nil {
 			t.Fatalf("%s: got %s (%v), want %s", step.values, got, err, step.want)
 		}
+		for _, object := range objects {
+			if object.Once != (object.GetName() == "password") {
+				t.Errorf("%s is made only once: %t", object, object.Once)
+			}
+		}
 		var record corev1.Secret
 		i := slices.IndexFunc(objects, func(o addons.Object) bool { return o.GetName() == secretName(web("")) })
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(objects[i].Object, &record); err != nil {
