@@ -22,6 +22,10 @@ var (
 
 // NameServers reads IPv4 addresses, each with a port or else on 53. They come back in the order given, each once.
 func NameServers(text string) ([]netip.AddrPort, error) {
+	text, err := clean(text)
+	if err != nil {
+		return nil, err
+	}
 	items, err := List(trailingComment.ReplaceAllString(text, "$1"))
 	if err != nil {
 		return nil, err
