@@ -19,6 +19,8 @@ func TestCoreTutorial(t *testing.T) {
 	c.cleanup(c.lab.Heal)
 	page, err := os.ReadFile(filepath.Join(suite.checkout, "docs", "tutorial.md"))
 	c.must(err)
+	const listAgents = "pgrep -x leadline-agent"
+	agents := c.on(0, listAgents) + c.on(1, listAgents)
 	var printed strings.Builder
 	for line := range strings.Lines(string(page)) {
 		words := strings.Fields(line)
@@ -38,6 +40,9 @@ func TestCoreTutorial(t *testing.T) {
 		}
 	}
 	c.wantIn(printed.String(), "overlay-filtered", "4789/udp from kubernetes-worker/0", "partners.reachable", "10250", "3 of 3 units active", "hello-")
+	if now := c.on(0, listAgents) + c.on(1, listAgents); now != agents {
+		t.Errorf("attaching resources has restarted an agent: processes %q, then %q", agents, now)
+	}
 	c.heal()
 	c.run(worker0, "open-firewall", "undo=true")
 	c.juju("config", "kubernetes-master", "--reset", "load-balancer-cidrs,enable-ingress")

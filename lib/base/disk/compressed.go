@@ -1,7 +1,9 @@
 package disk
 
 import (
+	"encoding/binary"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/klauspost/compress/zstd"
@@ -9,7 +11,7 @@ import (
 
 // Compress returns data as ReadCompressed expects it in a file.
 func Compress(data []byte) ([]byte, error) {
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression))
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithEncoderCRC(true))
 	if err != nil {
 		return nil, err
 	}
@@ -30,4 +32,18 @@ func ReadCompressed(path string) ([]byte, error) {
 		return nil, fmt.Errorf("cannot unpack %s: %w", path, err)
 	}
 	return content, nil
+}
+
+// CompressedSum returns the size of a file that Compress made, and the checksum of its content with which it ends. It reads nothing else.
+func CompressedSum(path string) (size int64, sum uint32, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0, 0, err
+	}
+	defer file.Close()
+	const length = 4
+	if size, err = file.Seek(-length, io.SeekEnd); err == nil {
+		err = binary.Read(file, binary.LittleEndian, &sum)
+	}
+	return size + length, sum, err
 }

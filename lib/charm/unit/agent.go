@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/disk"
@@ -46,16 +47,16 @@ func (u *Unit) RunAgent(ctx context.Context, payloads Payloads) error {
 	})
 }
 
-// installAgent unpacks the agent from the charm's folder, which Juju rewrites on
-// a refresh. Size and date stand for its content, which is too long to sum each hook.
+// installAgent unpacks the agent from the charm's folder. Juju rewrites that on a refresh, and also when a resource
+// is attached, which must not restart the agent. So the agent's date is made from its content, and says which it is.
 func (u *Unit) installAgent() (revision string, err error) {
 	source, target := filepath.Join(u.CharmDir, layout.PackedProgram), u.Paths.Agent()
-	want, err := os.Stat(source)
+	size, sum, err := disk.CompressedSum(source)
 	if err != nil {
 		return "", err
 	}
-	revision = fmt.Sprintf("%d-%d", want.Size(), want.ModTime().UnixNano())
-	if have, err := os.Stat(target); err == nil && have.ModTime().Equal(want.ModTime()) && have.Mode() == disk.Executable && !u.Changed(target) {
+	revision, date := fmt.Sprintf("%d-%x", size, sum), time.Unix(size, int64(sum))
+	if have, err := os.Stat(target); err == nil && have.ModTime().Equal(date) && have.Mode() == disk.Executable && !u.Changed(target) {
 		return revision, nil
 	}
 	program, err := disk.ReadCompressed(source)
@@ -65,7 +66,7 @@ func (u *Unit) installAgent() (revision string, err error) {
 	if err := disk.Write(target, program, disk.Executable); err != nil {
 		return "", err
 	}
-	return revision, os.Chtimes(target, want.ModTime(), want.ModTime())
+	return revision, os.Chtimes(target, date, date)
 }
 
 // agentState is what one evaluation has told the agent, and has heard from it since.

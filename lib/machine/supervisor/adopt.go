@@ -76,7 +76,7 @@ func (s *Supervisor) readOtherFiles(ctx context.Context, j *job, files []File) b
 	return since.After(j.RestartedAt) && slices.ContainsFunc(read, func(path string) bool { return changedAfter(path, since) })
 }
 
-// changedAfter goes by the time that the kernel keeps, since the agent's file bears the date of its charm.
+// changedAfter goes by the time that the kernel keeps, since the agent's file bears a made-up date.
 func changedAfter(path string, since time.Time) bool {
 	info, err := os.Lstat(path)
 	if err != nil {
