@@ -104,7 +104,11 @@ func (c *cluster) refresh(role string) {
 	}
 	agent := "pgrep -f /var/lib/leadline/" + role + "/bin/leadline-agent.--job=serv[e]"
 	old := c.on(machine, agent)
-	c.juju("refresh", application, "--path", "./build/charms/leadline-"+role+".charm")
+	args := []string{"refresh", application, "--path", "./build/charms/leadline-" + role + ".charm"}
+	if role != "etcd" {
+		args = append(args, "--resource", "images="+c.tempFile("images.tar", "")) // As the changelog says.
+	}
+	c.juju(args...)
 	c.eventually("the new agent", unhurried, func() error {
 		_, err := c.tryOn(machine, agent+" | grep -vx "+old)
 		return err
