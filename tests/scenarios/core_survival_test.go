@@ -43,14 +43,27 @@ func TestCorePodsOutliveTheirSupervisors(t *testing.T) {
 	c := core(t)
 	c.servePod("steady", c.nodeOn(1))
 	pod, kubelet, agent := c.podProcesses(1), c.pids(1, "kubelet"), c.pids(1, "leadline-agent")
+	deployed := func() string { return c.juju("exec", "--unit", worker0, "--", "cat .juju-charm") }
+	before := deployed()
 
 	for role, application := range map[string]string{"etcd": "etcd", "master": "kubernetes-master", "worker": "kubernetes-worker"} {
 		c.juju("refresh", application, "--path", "./build/charms/leadline-"+role+".charm")
 	}
+	c.eventually("the worker's new charm", unhurried, func() error {
+		if deployed() == before {
+			return errors.New("it has " + before)
+		}
+		return nil
+	})
+	c.updateStatus(worker0)
+	if now := c.pids(1, "leadline-agent"); now != agent {
+		t.Errorf("a charm with the same program restarted the agent: process %s, then %s", agent, now)
+	}
+	c.on(1, "pebble restart worker-agent")
 	c.waitReplaced(1, "leadline-agent", agent)
 	c.waitActive()
 	if now := c.pids(1, "kubelet"); now != kubelet {
-		t.Errorf("a refresh restarted kubelet: process %s, then %s", kubelet, now)
+		t.Errorf("a refresh or a new agent restarted kubelet: process %s, then %s", kubelet, now)
 	}
 
 	c.on(1, "systemctl kill --kill-whom=main --signal=KILL leadline")
