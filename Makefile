@@ -126,9 +126,10 @@ emulated: compiler
 
 demo demo-firewall props test conformance soak sabotage bench: KUBERNETES_VERSION = $(LAB_KUBERNETES)
 
-# What only the scenarios need: an S3 store, Prometheus, a registry, a cloud controller, and a release to upgrade from.
+# What only the scenarios need: an S3 store, Prometheus, a registry, a cloud controller, a pod that calls the API, and a release to upgrade from.
 props: all
 	@$(PACK) image -out build/tools/standin-controller.tar standin-controller
+	@$(GO_BUILD) -o build/tools/caller ./tests/caller
 	@$(PACK) s3-store build/tools
 	@.ci/borrow build/tools/bin docker-registry docker-registry
 	@.ci/borrow build/tools/bin prometheus prometheus promtool

@@ -28,6 +28,7 @@ func Actions(local etcdunit.Local) map[string]unit.Action {
 		"alarm-disarm":               {Run: o.withMember(o.disarm), Reconcile: true},
 		"package-client-credentials": {Run: o.withMember(o.packageCredentials), Reconcile: true},
 		"revoke-client-credentials":  {Run: o.revokeCredentials, Reconcile: true},
+		"rotate-ca":                  {Run: o.rotateCA},
 		"rotate-certificates":        {Run: o.rotateCertificates, Reconcile: true},
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"leadline/lib/base/disk"
 	"leadline/lib/base/options"
+	"leadline/lib/base/rotation"
 	"leadline/lib/charm/unit"
 	"leadline/lib/etcd/etcdadmin"
 	"leadline/lib/etcd/etcdpeers"
@@ -29,11 +30,43 @@ func (o runner) rotateCertificates(ctx context.Context, _ *unit.Unit) (juju.Resu
 	return juju.Results{"outcome": "every member and related client gets a new certificate"}, nil
 }
 
+// rotateCA leaves the first phase to the next hook, when Juju has committed it.
+func (o runner) rotateCA(ctx context.Context, _ *unit.Unit) (juju.Results, error) {
+	params, err := juju.Params[rotation.Params](ctx, o.Hook)
+	if err := cmp.Or(err, o.NeedLeader(ctx)); err != nil {
+		return nil, err
+	}
+	authority, err := o.authority(ctx)
+	if err != nil {
+		return nil, err
+	}
+	results := juju.Results{}
+	if authority.Rotation.Running() {
+		results["outcome"] = authority.Rotation.Regrace(params.Grace())
+	} else {
+		results["outcome"] = "the CA is replaced in three phases; the leader's status shows progress"
+		results["next"] = "packaged credentials end with the old CA. One that is made from now on outlasts it: run package-client-credentials"
+		authority, err = authority.Follow(rotation.Begin(params.Grace()), o.Now())
+	}
+	if err := cmp.Or(err, o.WakeSoon()); err != nil {
+		return nil, err
+	}
+	return results, etcdunit.AuthoritySecret.Update(ctx, o.Hook, authority)
+}
+
+func (o runner) authority(ctx context.Context) (etcdunit.Authority, error) {
+	authority, found, err := etcdunit.AuthoritySecret.Read(ctx, o.Hook)
+	if err == nil && !found {
+		err = errors.New("etcd has no CA: the status says why")
+	}
+	return authority, err
+}
+
 // packageCredentials leaves the key in a file, since an action's results are kept by the controller.
 func (o runner) packageCredentials(ctx context.Context, local etcdadmin.Client) (juju.Results, error) {
-	authority, found, err := etcdunit.AuthoritySecret.Read(ctx, o.Hook)
-	if err != nil || !found {
-		return nil, cmp.Or(err, errors.New("etcd has no CA: the status says why"))
+	authority, err := o.authority(ctx)
+	if err != nil {
+		return nil, err
 	}
 	list, err := local.MemberList(ctx)
 	if err != nil {
@@ -44,7 +77,8 @@ func (o runner) packageCredentials(ctx context.Context, local etcdadmin.Client) 
 		urls = append(urls, voter.ClientURL)
 	}
 	credential := etcdpeers.NewCredential("c"+strings.ToLower(rand.Text()[:7]), o.Now()) // The letter keeps YAML from reading a number.
-	cert, key, err := authority.Issue(etcdunit.ClientIdentity(credential.User(), 0), o.Now())
+	credential.Issuer = authority.Newest().Cert.Digest()
+	cert, key, err := authority.Newest().Issue(etcdunit.ClientIdentity(credential.User(), 0), o.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +91,7 @@ func (o runner) packageCredentials(ctx context.Context, local etcdadmin.Client) 
 	environment := fmt.Sprintf("export ETCDCTL_ENDPOINTS=%s\nexport ETCDCTL_CACERT=\"$PWD/ca.crt\"\n"+
 		"export ETCDCTL_CERT=\"$PWD/client.crt\"\nexport ETCDCTL_KEY=\"$PWD/client.key\"\n", strings.Join(urls, ","))
 	archive, err := pack(o.Now(), []packed{
-		{"ca.crt", string(authority.Cert)}, {"client.crt", string(cert)}, {"client.key", string(key)}, {"etcdctl.env", environment},
+		{"ca.crt", string(authority.Bundle())}, {"client.crt", string(cert)}, {"client.key", string(key)}, {"etcdctl.env", environment},
 	})
 	if err != nil {
 		return nil, err

@@ -42,7 +42,7 @@ func (o runner) snapshot(ctx context.Context, local etcdadmin.Client) (juju.Resu
 		"revision": strconv.FormatInt(snapshot.Revision, 10), "keys": strconv.Itoa(snapshot.Keys),
 	}
 	if master, atRisk := o.KeysAtRisk(ctx); atRisk {
-		results["warning"] = fmt.Sprintf("the cluster's keys were never exported, and no other model can read this snapshot's Secrets without them: "+
+		results["warning"] = fmt.Sprintf("no export holds the cluster's present keys, and no other model can read this snapshot's Secrets without them: "+
 			"juju run %s/leader export-keys", master.Application())
 	}
 	if err := giveToFolderOwner(snapshot.Path); err != nil || settings.S3.Host == "" {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -64,13 +65,15 @@ func getKubeconfig(ctx context.Context, u *unit.Unit) (juju.Results, error) {
 	if err != nil {
 		return nil, err
 	}
-	cert, key, err := keys.CA.Issue(pki.Identity{Name: name, Groups: []string{kube.AdminGroup}, Client: true}, u.Now())
+	issuer := keys.CA.Newest()
+	cert, key, err := issuer.Issue(pki.Identity{Name: name, Groups: []string{kube.AdminGroup}, Client: true}, u.Now())
 	if err != nil {
 		return nil, err
 	}
 	ends := u.Now().Add(pki.Life)
 	return credential{
-		Grant: access.Grant{Kind: access.Admin, ID: name, Name: name, Ends: ends}, context: "admin", username: name, expires: ends,
+		Grant:   access.Grant{Kind: access.Admin, ID: name, Name: name, Ends: ends, Issuer: issuer.Cert.Digest()},
+		context: "admin", username: name, expires: ends,
 		proof: execv1.ExecCredentialStatus{ClientCertificateData: string(cert), ClientKeyData: string(key)},
 	}.handOver(ctx, u, params.Recipient)
 }
@@ -95,7 +98,7 @@ func (c credential) handOver(ctx context.Context, u *unit.Unit, recipient handov
 	if grants == nil {
 		return nil, err
 	}
-	name, cluster, err := outside(ctx, u)
+	name, cluster, err := describeCluster(ctx, u)
 	if err != nil {
 		return nil, err
 	}
@@ -145,9 +148,9 @@ func (c credential) leave(ctx context.Context, u *unit.Unit, kubeconfig []byte) 
 	return u.LeaveSecret(ctx, c.SecretLabel(), fields)
 }
 
-// outside returns the cluster as a kubeconfig describes it. Its name holds the
+// describeCluster returns the cluster as a kubeconfig describes it. Its name holds the
 // model's UUID, so that the files of two clusters merge.
-func outside(ctx context.Context, u *unit.Unit) (name string, cluster api.Cluster, err error) {
+func describeCluster(ctx context.Context, u *unit.Unit) (name string, cluster api.Cluster, err error) {
 	keys, err := readKeys(ctx, u)
 	if err != nil {
 		return "", cluster, err
@@ -160,14 +163,20 @@ func outside(ctx context.Context, u *unit.Unit) (name string, cluster api.Cluste
 	if err != nil {
 		return "", cluster, err
 	}
+	certificate := controlplane.OutsideCertificate(u, settings, keys.Identity, host)
 	if len(settings.Outside) > 0 {
 		host = settings.Outside[0]
 	} else if settings.APIAddress.IsValid() {
 		host = settings.APIAddress.String()
 	}
-	return fmt.Sprintf("%s-%.8s", cmp.Or(settings.Identity.Name, u.Model), u.ModelUUID), api.Cluster{
-		Server: "https://" + net.JoinHostPort(host, strconv.Itoa(kube.APIPort)), CertificateAuthorityData: []byte(keys.CA.Cert),
-	}, nil
+	cluster.Server = "https://" + net.JoinHostPort(host, strconv.Itoa(kube.APIPort))
+	root, err := certificate.Root()
+	// With both CAs it works whichever certificate a master shows.
+	cluster.CertificateAuthorityData = []byte(keys.CA.Bundle() + root)
+	if served := certificate.Served(); len(served) > 0 && !slices.Contains(served, host) {
+		cluster.TLSServerName = certificate.Names[0]
+	}
+	return fmt.Sprintf("%s-%.8s", cmp.Or(settings.Identity.Name, u.Model), u.ModelUUID), cluster, err
 }
 
 func readKeys(ctx context.Context, u *unit.Unit) (controlplane.Keys, error) {

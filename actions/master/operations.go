@@ -19,6 +19,8 @@ func Operations(dial ownership.Dialer) map[string]unit.Action {
 		"resume":              {Run: pausing.Resume, Reconcile: true},
 		"restart":             {Run: restart, Reconcile: true},
 		"rotate-certificates": {Run: rotateCertificates, Reconcile: true},
+		"rotate-ca":           {Run: rotateCA},
+		"rotate-keys":         {Run: rotateKeys},
 		"export-keys":         {Run: exportKeys, Reconcile: true},
 		"start-afresh":        {Run: afresh{dial}.start, Reconcile: true},
 	}
@@ -65,7 +67,9 @@ func exportKeys(ctx context.Context, u *unit.Unit) (juju.Results, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := share(ctx, u, func(shared *controlplane.Shared) { shared.KeysExported = true }); err != nil {
+	if err := share(ctx, u, func(shared *controlplane.Shared) {
+		shared.KeysExported, shared.ExportStale, shared.ExportOf = true, false, keys.Rotations.Began
+	}); err != nil {
 		return nil, err
 	}
 	return juju.Results{"keys": exported}, nil

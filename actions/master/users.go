@@ -98,6 +98,10 @@ func userList(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParams
 	if err != nil {
 		return nil, err
 	}
+	keys, err := readKeys(ctx, u)
+	if err != nil {
+		return nil, err
+	}
 	names, table := map[string][]string{"users": nil, "admins": nil}, display.Table{{"NAME", "ROLE", "NAMESPACE", "ENDS"}}
 	for _, grant := range grants.Live(access.Admin, u.Now()) {
 		names["admins"] = append(names["admins"], grant.Name)
@@ -115,7 +119,11 @@ func userList(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParams
 			fallthrough
 		default:
 			names["users"] = append(names["users"], account.Name)
-			addRows(&table, account.Name, rights[account.Subject()], endOf(account.Ends, u.Now()))
+			ends := endOf(account.Ends, u.Now())
+			if !keys.Accepts(account.KeyID) {
+				ends = "ended by rotate-keys"
+			}
+			addRows(&table, account.Name, rights[account.Subject()], ends)
 		}
 	}
 	results := juju.Results{"table": table.String()}

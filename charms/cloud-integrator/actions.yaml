@@ -6,6 +6,10 @@ explain:
       default: false
       description: Add the result json, which has the flags and the cause for programs.
   additionalProperties: false
+inventory:
+  description: List this unit's certificates and keys, with issuer and end date, and each program's version. It shows no secret.
+  parallel: true
+  additionalProperties: false
 audit-firewall:
   description: >-
     Show every flow that the cluster needs, the cloud's rule that decides it, and what is missing as commands of the

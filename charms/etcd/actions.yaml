@@ -8,6 +8,10 @@ explain:
       default: false
       description: Always show the settings, and add the result json, which has the flags and the cause for programs.
   additionalProperties: false
+inventory:
+  description: List this unit's certificates and keys, with issuer and end date, and each program's version. It shows no secret.
+  parallel: true
+  additionalProperties: false
 check-network:
   description: Probe the peer port of every other member, now, and show the table.
   parallel: true
@@ -115,6 +119,18 @@ revoke-client-credentials:
   additionalProperties: false
 rotate-certificates:
   description: Issue the certificates of every member and related client again now. No member restarts.
+  additionalProperties: false
+rotate-ca:
+  description: >-
+    Replace etcd's CA, one member and one master at a time. The status shows progress. Packaged credentials from before it
+    end with the old CA. Run it on the leader.
+  params:
+    grace-hours:
+      type: integer
+      default: 0
+      minimum: 0
+      maximum: 8760
+      description: How long the old CA counts after all is reissued. Run the action again to change that.
   additionalProperties: false
 pre-upgrade-check:
   description: Show what an upgrade of the members would do, and list what stands in its way. It changes nothing.

@@ -23,13 +23,13 @@ const CodeFounding reason.Code = "etcd-founding"
 const memberName = "member"
 
 // readAuthority reads etcd's CA, which the first leader makes.
-func readAuthority(ctx context.Context, p peers) (pki.Authority, error) {
+func readAuthority(ctx context.Context, p peers) (etcdunit.Authority, error) {
 	authority, exists, err := etcdunit.AuthoritySecret.Read(ctx, p.Hook)
 	switch {
 	case err != nil:
-		return pki.Authority{}, err
+		return etcdunit.Authority{}, err
 	case !exists:
-		return pki.Authority{}, p.makeAuthority(ctx)
+		return etcdunit.Authority{}, p.makeAuthority(ctx)
 	}
 	return authority, flags.Usable(pki.CheckExpiry("CA of etcd", authority.Cert, p.Now()))
 }
@@ -44,14 +44,14 @@ func (p peers) makeAuthority(ctx context.Context) error {
 	}
 	authority, err := pki.NewAuthority("etcd "+p.ModelUUID, p.Now())
 	if err == nil {
-		_, err = etcdunit.AuthoritySecret.Create(ctx, p.Hook, authority)
+		_, err = etcdunit.AuthoritySecret.Create(ctx, p.Hook, etcdunit.Authority{Trust: pki.Trust{Authority: authority}})
 	}
 	return cmp.Or[error](err, reason.Working(CodeFounding, "making etcd's CA"))
 }
 
 // issueCertificates needs neither etcd nor the leader. etcd reads the files at
 // each handshake, so a renewal restarts nothing.
-func issueCertificates(_ context.Context, d data, authority pki.Authority) error {
+func issueCertificates(_ context.Context, d data, authority etcdunit.Authority) error {
 	identity := pki.Identity{Name: memberName, Hosts: []string{"localhost"}, Client: true, Epoch: strconv.Itoa(d.me.Epoch)}
 	for _, addr := range slices.Concat(d.server.Others, d.binding.Others) {
 		identity.Hosts = append(identity.Hosts, addr.String())
@@ -59,7 +59,7 @@ func issueCertificates(_ context.Context, d data, authority pki.Authority) error
 	identity.Hosts = append(identity.Hosts, etcdunit.Loopback().String(), d.server.Addr.String(), d.me.Server.Addr.String(), d.binding.Addr.String())
 	server, admin := d.TLS(memberName), d.AdminTLS()
 	return errors.Join(
-		disk.Write(server.CA, []byte(authority.Cert), disk.Public),
+		d.Trust(authority),
 		authority.Ensure(server.Cert, server.Key, identity, d.Now()),
 		authority.Ensure(admin.Cert, admin.Key, etcdunit.ClientIdentity(etcdadmin.RootUser, d.me.Epoch), d.Now()),
 		d.store.ShareWithEtcd(server.Key))

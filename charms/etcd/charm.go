@@ -6,7 +6,6 @@ import (
 	actions "leadline/actions/etcd"
 	"leadline/actions/upgrades"
 	"leadline/lib/base/flags"
-	"leadline/lib/base/pki"
 	"leadline/lib/charm/unit"
 	"leadline/lib/charm/upgrade"
 	"leadline/lib/etcd/etcdadmin"
@@ -40,8 +39,9 @@ func Charm(local etcdunit.Local) unit.Charm {
 			o := outcome{m, machine, cluster, access}
 			return unit.Conclusion{Summary: o.summary(), Version: version, Refine: o.consultCloud, Publish: o.publish}
 		},
-		Actions: unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), upgrades.ClusterActions(upgrader), actions.Actions(local)),
-		Leave:   m.leave,
+		Actions:   unit.With(unit.NetworkActions(), upgrades.Actions(upgrader), upgrades.ClusterActions(upgrader), actions.Actions(local)),
+		Inventory: m.inventory,
+		Leave:     m.leave,
 	}
 }
 
@@ -51,7 +51,7 @@ type machineFlags struct {
 	cloud        flags.Flag[cloudrel.Link]
 	data         flags.Flag[data]
 	host         flags.Flag[etcdrel.Server]
-	authority    flags.Flag[pki.Authority]
+	authority    flags.Flag[etcdunit.Authority]
 	certificates flags.Fact
 }
 
@@ -82,7 +82,7 @@ func joinCluster(g *flags.Graph, in machineFlags) (f clusterFlags) {
 	reached := flags.Add2(g, "peers.reachable", reachPeers, in.data, flags.Maybe(in.host), in.certificates, flags.Gate(found.hasData, in.host))
 	flags.Do1(g, "ports.open", answerComplaints, reached)
 	admitted := flags.Add1(g, "member.admitted", admit, reached, flags.Gate(found.hasData, in.Fits, in.host))
-	f.running = flags.Add2(g, "etcd.running", runEtcd, admitted, in.Payloads)
+	f.running = flags.Add3(g, "etcd.running", runEtcd, admitted, in.Payloads, in.authority)
 	f.quorum = flags.Add1(g, "quorum.held", checkQuorum, f.running)
 	f.members = flags.Add1(g, "members.current", changeMembers, f.quorum)
 	down := flags.Add1(g, "voters.up", findDown, f.quorum)
@@ -99,5 +99,6 @@ func (m member) serveData(g *flags.Graph, in machineFlags, cluster clusterFlags)
 	flags.Do1(g, "snapshots.current", keepSnapshots, cluster.quorum, cluster.alarms)
 	flags.Do1(g, "snapshots.given", m.answerSnapshots, access, cluster.quorum)
 	flags.Do1(g, "collector.served", offerMetrics, cluster.running)
+	flags.Do3(g, "ca.rotated", rotate, in.peers, in.authority, access, in.certificates)
 	return access
 }

@@ -33,7 +33,7 @@ func (m member) readClients(ctx context.Context, access flags.Optional[etcdpeers
 // responder is what a unit knows when it answers its clients. Any part may be missing.
 type responder struct {
 	data
-	authority pki.Authority
+	authority etcdunit.Authority
 	payload   *payload.Payload
 }
 
@@ -58,7 +58,7 @@ func (r *responder) offer(ctx context.Context, client clientApp, cause *reason.R
 	offer := client.offer
 	var refusal error
 	if r.authority.Cert != "" {
-		offer.CA = r.authority.Cert
+		offer.CA, offer.Step, offer.Origin = r.authority.Bundle(), r.authority.Step, r.authority.Origin
 		offer.Certs, refusal = r.sign(client)
 	}
 	switch client.role(r.cluster.Access.Users) {

@@ -47,7 +47,7 @@ func (r *responder) replyLegacy(ctx context.Context, client clientApp) (err erro
 		return nil
 	}
 	reply := client.legacy
-	reply.CA, reply.Version = r.authority.Cert, r.payload.Versions["etcd"]
+	reply.CA, reply.Version = r.authority.Bundle(), r.payload.Versions["etcd"]
 	view := r.view()
 	for _, name := range view.Holders(r.generation) {
 		if peer := view.Peers[name]; r.votes(name) {

@@ -59,6 +59,7 @@ func (o outcome) publish(ctx context.Context, cause *reason.Reason) error {
 		return err
 	}
 	r.me.Cause, r.me.Answers = outage, r.answerQueries(ctx)
+	r.me.Step, r.me.Known = o.stepReached(r.authority), max(r.me.Known, r.authority.Step)
 	err = cmp.Or(err, r.queryQuorum(o.quorum.Cause()))
 	return cmp.Or(err,
 		etcdpeers.PeerKey.Write(ctx, r.cluster.Relation.Mine(), *r.me),

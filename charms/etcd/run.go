@@ -21,24 +21,25 @@ import (
 	"leadline/lib/release/payload"
 )
 
-func runEtcd(ctx context.Context, n network, payloads unit.Payloads) (network, error) {
+func runEtcd(ctx context.Context, n network, payloads unit.Payloads, authority etcdunit.Authority) (network, error) {
 	if err := errors.Join(n.standIn(ctx), n.SetPorts(ctx, juju.TCP(n.server.Port)), n.installLauncher(), n.restartOnEviction()); err != nil {
 		return n, err
 	}
 	founding := n.origin.Founding
-	err := n.ensure(ctx, payloads.Active)
+	err := n.ensure(ctx, payloads.Active, authority.Step)
 	if founding && !n.origin.Founding && err == nil {
 		// Once more as an existing member, which makes no empty cluster should its disk go missing.
 		if err = n.stopEtcd(ctx); err == nil {
-			err = n.ensure(ctx, payloads.Active)
+			err = n.ensure(ctx, payloads.Active, authority.Step)
 		}
 	}
 	return n, err
 }
 
-func (n *network) ensure(ctx context.Context, release *payload.Payload) error {
+func (n *network) ensure(ctx context.Context, release *payload.Payload, step int) error {
 	var deferred error
 	service := n.service(release)
+	service.Steps.Etcd = step
 	service.Permit = func(ctx context.Context) error {
 		deferred = n.permitRestart(ctx)
 		return deferred

@@ -3,9 +3,7 @@ package master
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -62,8 +60,10 @@ func (a api) accessCluster(etcd etcdLink) access.Cluster {
 	cluster := access.Cluster{Client: a.client, PlainNodes: func(ctx context.Context) ([]string, error) { return enrol.PlainNodes(ctx, a.client) }}
 	if etcd.Generation != "" && !etcd.Foreign() {
 		// Another etcd counts its generations anew.
-		ca := sha256.Sum256([]byte(etcd.CA))
-		cluster.Era = fmt.Sprintf("%x/%s", ca[:4], etcd.Generation)
+		cluster.Era = etcd.Origin + "/" + etcd.Generation
+	}
+	if ca := a.plane.Keys.CA; ca.Replaced() {
+		cluster.OnlyCA = ca.Cert.Digest()
 	}
 	return cluster
 }

@@ -8,6 +8,10 @@ explain:
       default: false
       description: Always show the settings, and add the result json, which has the flags and the cause for programs.
   additionalProperties: false
+inventory:
+  description: List this unit's certificates and keys, with issuer and end date, and each program's version. It shows no secret.
+  parallel: true
+  additionalProperties: false
 check-network:
   description: Probe every server that this unit uses and every other node, now, and show the table.
   parallel: true
@@ -61,6 +65,34 @@ resume:
   additionalProperties: false
 rotate-certificates:
   description: Issue every master's and node's certificates again now. Run it on the leader.
+  additionalProperties: false
+rotate-ca:
+  description: >-
+    Replace the cluster's CA and the front proxy's, one unit at a time. The status shows progress. Administrators'
+    kubeconfigs from before it end with the old CA. Run it on the leader.
+  params:
+    grace-hours:
+      type: integer
+      default: 0
+      minimum: 0
+      maximum: 8760
+      description: How long the old CA counts after all is reissued. Run the action again to change that.
+    force:
+      type: boolean
+      default: false
+      description: Begin although pods from before the last rotation still run. They may lose the API.
+  additionalProperties: false
+rotate-keys:
+  description: >-
+    Replace the service-account key and the Secrets' encryption key, one unit at a time, and write every Secret again. The
+    status shows progress. Users' tokens from before it end with the old key. Run it on the leader.
+  params:
+    grace-hours:
+      type: integer
+      default: 0
+      minimum: 0
+      maximum: 8760
+      description: How long tokens from the old key count after all is reissued, and at least 2 minutes. Run the action again to change that.
   additionalProperties: false
 export-keys:
   description: >-

@@ -17,7 +17,7 @@ import (
 func runBuiltin(addon builtin.Addon) func(context.Context, api, node.Started) error {
 	return func(ctx context.Context, a api, kubelet node.Started) error {
 		if !a.leader {
-			return nil
+			return addon.Forget(a.plane.Unit.Paths)
 		}
 		err := addon.Run(ctx, builtin.Cluster{Plane: a.plane, Others: a.others, Sets: a.sets, Pods: a.monitor}, kubelet.JustNow)
 		if err == nil || kubelet.JustNow {

@@ -8,6 +8,7 @@ import (
 	"leadline/lib/addons"
 	"leadline/lib/addons/builtin"
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/options"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
 	"leadline/lib/controlplane"
@@ -21,7 +22,7 @@ import (
 // CodeAPINotReady is an API server that runs and fails its own readiness checks.
 const CodeAPINotReady reason.Code = "api-not-ready"
 
-func (m master) runAPI(ctx context.Context, c cluster, etcd *etcdReach) error {
+func (m master) runAPI(ctx context.Context, c cluster, etcd *etcdReach, outside options.Args) error {
 	if etcd == nil {
 		return nil // The one that runs goes on as it is.
 	}
@@ -33,7 +34,8 @@ func (m master) runAPI(ctx context.Context, c cluster, etcd *etcdReach) error {
 	if err != nil {
 		return err
 	}
-	service.Permit = m.turn.Take
+	service.Args = append(service.Args, outside...)
+	service.Permit, service.Steps.Etcd = m.turn.Take, etcd.Step
 	ports := []juju.PortRange{juju.TCP(kube.APIPort)}
 	if node.TakesPods(c.self.Settings.Taints()) {
 		ports = node.Exposed(c.Cluster.Cluster, kube.APIPort)

@@ -32,6 +32,7 @@ func Charm(u *unit.Unit, dial ownership.Dialer) unit.Charm {
 	return unit.Charm{
 		Graph:          m.graph,
 		Actions:        unit.With(unit.NetworkActions(), upgrades.Actions(m.upgrader), upgrades.ClusterActions(m.upgrader), actions.Actions(), actions.Operations(dial)),
+		Inventory:      m.inventory,
 		CachedEndpoint: control.Endpoint,
 		Leave:          m.leave,
 		Clean:          m.Clean,
@@ -50,6 +51,7 @@ func (m master) graph(g *flags.Graph) unit.Conclusion {
 	flags.Do(g, "node.in-service", m.rest, plane.network, joined.Enrolled)
 	m.runOptionalAddons(g, machine, plane, joined)
 	m.tryOutcomes(g, machine, plane, joined)
+	flags.Do1(g, "keys.rotated", m.rotate, plane.api)
 	m.warnOfLosses(g, plane, volumes)
 	flags.Do1(g, "release.patched", m.noteEndOfLife, machine.self, plane.running)
 

@@ -44,7 +44,9 @@ func (m master) runCloudController(ctx context.Context, a api, cloud cloudrel.Li
 		return nil, reason.Note(cloudcontroller.CodeUnavailable, "the cloud controller awaits its configuration")
 	}
 	shared.CloudController = true
-	manager := cloudcontroller.Manager{Controller: *offered, Configuration: configuration, Cluster: a.Name, Kubernetes: a.self.Version()}
+	manager := cloudcontroller.Manager{
+		Controller: *offered, Configuration: configuration, Cluster: a.Name, Kubernetes: a.self.Version(), CADropped: a.plane.Keys.Rotations.Dropped,
+	}
 	if err = manager.Keep(ctx, a.sets, m.Now()); err != nil {
 		// No hook tells that a pod has started.
 		m.Retry()

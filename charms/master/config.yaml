@@ -122,6 +122,11 @@ options:
     description: >-
       Extra flags for kube-scheduler, such as "v=2 feature-gates=A=true". They merge with the charm's own; one that
       the charm depends on is refused.
+  api-ca:
+    type: secret
+    description: >-
+      A Juju secret with an organisation's intermediate CA, in the fields certificate, private-key and, optionally,
+      ca-chain. The certificate that the API shows to clients outside the cluster then chains to it. It lets nobody in.
   restore-keys:
     type: secret
     description: >-

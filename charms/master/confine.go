@@ -18,7 +18,7 @@ func (m master) confine(ctx context.Context, a api) error {
 	if !a.leader {
 		return nil
 	}
-	masters := confine.Masters{Nodes: []string{a.self.Name}, Taints: a.self.Settings.Taints(), CA: a.plane.Keys.CA.Cert}
+	masters := confine.Masters{Nodes: []string{a.self.Name}, Taints: a.self.Settings.Taints(), CA: a.plane.Keys.CA.Bundle()}
 	for _, other := range a.others {
 		if other.Master {
 			masters.Nodes = append(masters.Nodes, other.Node)

@@ -42,13 +42,15 @@ func (m master) checkData(ctx context.Context, c cluster, link etcdLink, answeri
 	switch {
 	case verdict.Wrong():
 		return nil, cmp.Or(halt(ctx, m.Services), wrongData(verdict, mark).Err())
+	case verdict.Ours() && c.plane.Keys.Opens(mark):
+		return &etcd, flags.Usable(cmp.Or(err, noteOldKeys(c.plane.Keys, mark)))
 	case verdict.Ours():
-		return &etcd, flags.Usable(err)
-	case m.Services.Started(controlplane.APIServer):
-		return nil, flags.Usable(err)
-	default:
-		return nil, err
+		err = m.takeNewerKeys(ctx, c, mark)
 	}
+	if m.Services.Started(controlplane.APIServer) {
+		return nil, flags.Usable(err)
+	}
+	return nil, err
 }
 
 func (m master) judgeData(ctx context.Context, keys controlplane.Keys, etcd etcdReach) (ownership.Verdict, ownership.Mark, error) {
@@ -58,7 +60,7 @@ func (m master) judgeData(ctx context.Context, keys controlplane.Keys, etcd etcd
 	}
 	defer store.Close()
 	verdict, mark, err := keys.Owner().Judge(ctx, store)
-	if verdict == ownership.Unmarked {
+	if verdict == ownership.Unmarked || verdict == ownership.Own && keys.Opens(mark) && mark.Rotated.Before(keys.Rotations.Began) {
 		err = keys.Mark().Write(ctx, store)
 	}
 	return verdict, mark, unread(err)

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/controlplane"
 	"leadline/lib/controlplane/ownership"
 	"leadline/lib/interfaces/escrow"
@@ -17,6 +19,8 @@ const (
 	CodeKeysMissing reason.Code = "keys-missing"
 	// CodeKeysUnkept is keys of which no other application has a copy, and no export was made.
 	CodeKeysUnkept reason.Code = "keys-unkept"
+	// CodeKeysStale is an export from before a rotation, or keys that were taken from one.
+	CodeKeysStale reason.Code = "keys-stale"
 )
 
 // keepers are the relations of those who can keep the keys.
@@ -41,7 +45,11 @@ func (m master) depositKeys(ctx context.Context, c cluster, etcd etcdLink) error
 	k := keepersOf(c.members, etcd)
 	plain, plainErr := c.plane.Keys.Deposit().Offer(ctx, m.Hook, k.etcd...)
 	sealed, sealedErr := c.plane.Keys.SealedDeposit().Offer(ctx, m.Hook, k.workers...)
-	if err := cmp.Or(plainErr, sealedErr); err != nil || plain || sealed || c.plane.Shared.KeysExported {
+	shared := c.shared.Following(c.plane.Keys)
+	switch err := cmp.Or(plainErr, sealedErr); {
+	case err == nil && shared.ExportStale:
+		return reason.Note(CodeKeysStale, "the exported keys are stale").WithFix("run export-keys")
+	case err != nil || plain || sealed || shared.KeysExported:
 		return err
 	}
 	return reason.Note(CodeKeysUnkept, "only the masters have the keys").WithFix("run export-keys")
@@ -54,19 +62,23 @@ func (m master) reclaimKeys(ctx context.Context, store ownership.Store, k keeper
 		return controlplane.Keys{}, unread(err)
 	}
 	parcels, err := escrow.Claim(ctx, m.Hook, k.all()...)
+	var newest *controlplane.Keys
 	for _, parcel := range parcels {
 		keys, unpackErr := controlplane.Unpack(parcel, mark)
 		if unpackErr != nil {
-			if parcel.Cluster == mark.ID {
+			if parcel.Cluster == mark.ID && mark.Rotated.IsZero() || stored.TooNew(unpackErr) {
 				err = cmp.Or(err, unpackErr)
 			}
 			continue
 		}
 		verdict, _, judgeErr := keys.Owner().Judge(ctx, store)
-		if verdict.Ours() {
-			return keys, nil
+		if verdict.Ours() && keys.Opens(mark) && (newest == nil || keys.Rotations.After(newest.Rotations)) {
+			newest = &keys
 		}
 		err = cmp.Or(err, unread(judgeErr))
+	}
+	if newest != nil {
+		return *newest, nil
 	}
 	return controlplane.Keys{}, cmp.Or(err, keysMissing(ctx, mark, k))
 }
@@ -84,4 +96,26 @@ func keysMissing(ctx context.Context, mark ownership.Mark, k keepers) error {
 		fix = "relate its workers, " + fix
 	}
 	return reason.Blocked(CodeKeysMissing, "no keys for %s in etcd", cluster).WithFix("%s", fix)
+}
+
+// takeNewerKeys is for data whose Secrets these keys cannot read. It always returns a reason.
+func (m master) takeNewerKeys(ctx context.Context, c cluster, mark ownership.Mark) error {
+	stale := reason.Blocked(CodeKeysStale, "etcd's data needs keys from the rotation of %s", mark.Rotated.Format(time.DateOnly)).
+		WithFix("put a later export in restore-keys, or restore an older snapshot")
+	if !c.leader || c.plane.Settings.RestoreKeys == "" {
+		return stale
+	}
+	keys, err := m.importKeys(ctx, c.plane.Settings)
+	if err != nil || keys.ClusterID() != mark.ID || !keys.Opens(mark) {
+		return cmp.Or[error](err, stale)
+	}
+	return cmp.Or[error](controlplane.KeysSecret.Update(ctx, m.Hook, keys), reason.Working(CodeFounding, "saving the cluster's keys"))
+}
+
+// noteOldKeys tells of keys that can read the data, and yet bring back a CA that was replaced.
+func noteOldKeys(keys controlplane.Keys, mark ownership.Mark) error {
+	if !mark.Rotated.After(keys.Rotations.Began) {
+		return nil
+	}
+	return reason.Note(CodeKeysStale, "this CA was replaced on %s, and is in use again", mark.Rotated.Format(time.DateOnly)).WithFix("run rotate-ca")
 }

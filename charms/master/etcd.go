@@ -11,6 +11,7 @@ import (
 	"leadline/lib/base/flags"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
+	"leadline/lib/base/rotation"
 	"leadline/lib/base/stored"
 	"leadline/lib/controlplane"
 	"leadline/lib/interfaces/etcdrel"
@@ -67,8 +68,9 @@ func (m master) readEtcd(ctx context.Context, known members) (e etcdLink, err er
 	if err != nil {
 		return e, err
 	}
+	held, _ := pki.Read(e.tls.Cert) // Any of those on offer serves in its place.
 	var badOffer error
-	if e.Access, badOffer = etcdrel.Read(ctx, m.Hook, e.relation); !flags.Serves(badOffer) {
+	if e.Access, badOffer = etcdrel.Read(ctx, m.Hook, e.relation, held); !flags.Serves(badOffer) {
 		return e, badOffer
 	}
 	if badOffer != nil {
@@ -88,6 +90,18 @@ func (m master) readEtcd(ctx context.Context, known members) (e etcdLink, err er
 		return e, err
 	}
 	return e, flags.Usable(cmp.Or(badOffer, pointer.Err(), pki.CheckExpiry("certificate for etcd", e.Cert, m.Now())))
+}
+
+// confirmStep tells etcd how far the API server has followed a rotation of its CA.
+func (m master) confirmStep(ctx context.Context, e etcdLink) error {
+	if e.Step == 0 {
+		return nil
+	}
+	step := e.Step
+	if m.Services.Started(controlplane.APIServer) {
+		step = m.Services.Taken(controlplane.APIServer).Etcd
+	}
+	return etcdrel.StepKey.Write(ctx, e.relation.Mine(), rotation.Steps{Etcd: step})
 }
 
 // checkOffersInUse fails if a member that this master uses has an offer that cannot be read, and

@@ -49,7 +49,8 @@ func (m master) runControlPlane(g *flags.Graph, in machineFlags) (f planeFlags) 
 	certificates := flags.Do1(g, "certificates.issued", m.issueCertificates, f.cluster)
 	data := flags.Add3(g, "data.own", m.checkData, f.cluster, f.etcd, flags.Maybe(f.etcdReached))
 	access := flags.Do1(g, "access.enforced", m.enforceAccess, in.settings)
-	f.running = flags.Do2(g, "api.running", m.runAPI, f.cluster, data, access, in.Agent, certificates,
+	certified := flags.Add1(g, "api.certified", m.certifyOutside, f.cluster)
+	f.running = flags.Do3(g, "api.running", m.runAPI, f.cluster, data, certified, access, in.Agent, certificates,
 		flags.Gate(m.HasStarted(controlplane.APIServer), in.Fits, in.host, f.etcdReached))
 	f.api = flags.Add1(g, "master.available", m.awaitAPI, f.cluster, f.running)
 	flags.Do1(g, "api.open", m.answerComplaints, f.api)

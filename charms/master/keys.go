@@ -12,6 +12,7 @@ import (
 	"leadline/lib/controlplane"
 	"leadline/lib/controlplane/ownership"
 	"leadline/lib/interfaces/control"
+	"leadline/lib/juju"
 	"leadline/lib/node"
 )
 
@@ -42,7 +43,9 @@ func (m master) found(ctx context.Context, self node.Self, settings controlplane
 		return cluster{}, reason.Waiting(CodeFounding, "the leader has yet to make the cluster's keys")
 	}
 	described := settings.Cluster()
-	described.Identity, described.CA, described.Epoch = keys.Identity, keys.CA.Cert, known.shared.Epoch
+	current, _ := keys.Rotations.Current()
+	described.Identity, described.CA, described.Bridge = keys.Identity, keys.CA.Bundle(), keys.CA.Chain
+	described.Epoch, described.Step, described.Rolling = known.shared.Epoch, keys.Rotations.Step, current.Running()
 	return cluster{
 		Cluster: node.Cluster{Cluster: described, Credentials: keys.Credentials, Masters: known.masters},
 		members: known, self: self,
@@ -91,19 +94,24 @@ func (m master) keysForData(ctx context.Context, identity control.Identity, know
 
 func (m master) importKeys(ctx context.Context, settings controlplane.Settings) (controlplane.Keys, error) {
 	const option = "restore-keys"
-	fields, err := m.UserSecret(ctx, settings.RestoreKeys)
+	fields, err := m.grantedSecret(ctx, option, settings.RestoreKeys)
 	if err != nil {
 		return controlplane.Keys{}, err
-	}
-	if fields == nil {
-		return controlplane.Keys{}, reason.Blocked(options.CodeInvalid, "option %s cannot be read", option).
-			WithFix("juju grant-secret %s %s", settings.RestoreKeys, m.Unit.Unit.Application())
 	}
 	keys, err := controlplane.Import(fields["keys"], fields["passphrase"])
 	if err != nil {
 		return keys, options.Invalid(option, err)
 	}
 	return keys, nil
+}
+
+// grantedSecret returns the fields of the secret that an option names.
+func (m master) grantedSecret(ctx context.Context, option string, id juju.SecretID) (map[string]string, error) {
+	fields, err := m.UserSecret(ctx, id)
+	if err == nil && fields == nil {
+		err = reason.Blocked(options.CodeInvalid, "option %s cannot be read", option).WithFix("juju grant-secret %s %s", id, m.Unit.Unit.Application())
+	}
+	return fields, err
 }
 
 func (m master) issueCertificates(ctx context.Context, c cluster) error {

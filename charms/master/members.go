@@ -98,6 +98,7 @@ func (m master) readShared(ctx context.Context, known members) (controlplane.Sha
 	} else if err != nil {
 		return shared, unread
 	}
+	// After a rotation the leader takes such an export for stale, which is the safe guess.
 	shared = controlplane.Shared{Epoch: epoch, KeysExported: asked.KeysExported, CloudController: unread != nil}
 	if known.leader && stored.Damaged(unread) {
 		return shared, nil

@@ -18,6 +18,10 @@ requires:
     interface: leadline-cloud
     limit: 1
     optional: true
+  certificates:
+    interface: tls-certificates
+    limit: 1
+    optional: true
 peers:
   cluster:
     interface: leadline-masters

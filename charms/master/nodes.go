@@ -56,7 +56,7 @@ func (m master) enrolNodes(ctx context.Context, a api, volumes *control.Volumes,
 		hosts = append(hosts, server.Value.Addr.String())
 	}
 	again, err := enrol.Registry{
-		Client: a.client, CA: a.plane.Keys.CA, Cluster: a.Cluster.Cluster, APIHosts: hosts, Now: m.Now(), Only: m.nodeConcerned(a.others),
+		Client: a.client, CA: a.plane.Keys.CA.Authority, Cluster: a.Cluster.Cluster, APIHosts: hosts, Now: m.Now(), Only: m.nodeConcerned(a.others),
 		Model: m.ModelUUID, Goal: m.Goal, Ledger: ledger,
 	}.Sync(ctx, applicants)
 	if again {

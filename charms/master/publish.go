@@ -40,8 +40,11 @@ func (o outcome) publish(ctx context.Context, cause *reason.Reason) error {
 		err = cmp.Or(err, describeServer(ctx, relation, server))
 	}
 	if known.peers.ID != "" && self.Name != "" {
-		err = cmp.Or(err, control.RegistrationKey.Write(ctx, known.peers.Mine(), o.Registration(self, o.volumes.placed.Value(), cause.Brief())))
+		registration := o.Registration(self, o.volumes.placed.Value(), cause.Brief())
+		registration.PlaneStep = controlplane.StepReached(o.Unit, o.plane.cluster.Value().Step)
+		err = cmp.Or(err, control.RegistrationKey.Write(ctx, known.peers.Mine(), registration))
 	}
+	err = cmp.Or(err, o.confirmStep(ctx, o.plane.etcd.Value()))
 	if c := o.plane.cluster.Value(); c.leader {
 		err = cmp.Or(err, o.describeCluster(ctx, c, *cmp.Or(o.served.shared.Value(), &c.shared)))
 	}
@@ -67,8 +70,7 @@ func describeServer(ctx context.Context, relation juju.Relation, server control.
 
 func (m master) describeCluster(ctx context.Context, c cluster, shared controlplane.Shared) error {
 	if c.peers.ID != "" {
-		shared.Founded = true
-		if err := controlplane.SharedKey.Write(ctx, c.peers.Ours(), shared); err != nil {
+		if err := controlplane.SharedKey.Write(ctx, c.peers.Ours(), shared.Following(c.plane.Keys)); err != nil {
 			return err
 		}
 	}

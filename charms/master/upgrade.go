@@ -63,7 +63,7 @@ func (m master) askSnapshot(ctx context.Context, roll upgrade.RollID) (string, e
 		return "", err
 	}
 	// What is wrong with etcd's offer is in the status already.
-	if etcd, _ := etcdrel.Read(ctx, m.Hook, relations[0]); etcd.Foreign() {
+	if etcd, _ := etcdrel.Read(ctx, m.Hook, relations[0], ""); etcd.Foreign() {
 		return "", upgrade.NoSnapshot("etcd is another charm's").WithFix("take one, then upgrade with snapshot=false")
 	}
 	return upgrade.AskSnapshot(ctx, relations[0], roll)

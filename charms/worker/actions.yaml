@@ -8,6 +8,10 @@ explain:
       default: false
       description: Always show the settings, and add the result json, which has the flags and the cause for programs.
   additionalProperties: false
+inventory:
+  description: List this unit's certificates and keys, with issuer and end date, and each program's version. It shows no secret.
+  parallel: true
+  additionalProperties: false
 check-network:
   description: Probe every server that this unit uses and every other node, now, and show the table.
   parallel: true

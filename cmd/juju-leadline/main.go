@@ -36,6 +36,7 @@ func newPlugin(models models) cmd.Command {
 	})
 	plugin.Register(whyCommand(target))
 	plugin.Register(matrixCommand(target))
+	plugin.Register(inventoryCommand(target))
 	plugin.Register(&waitCommand{target: target})
 	plugin.Register(&collectCommand{target: target})
 	plugin.Register(&kubeconfigCommand{target: target})

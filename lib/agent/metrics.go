@@ -14,6 +14,8 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/inventory"
+	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/repair"
@@ -93,6 +95,7 @@ func (a *Agent) gather() ([]*dto.MetricFamily, error) {
 		repairs.WithLabelValues(string(kind)).Add(float64(a.repairs.counts.Get()[kind]))
 	}
 
+	gatherCertificates(registry, a.paths)
 	verdict, _, err := stored.Load[agentapi.Verdict](a.paths.Verdict())
 	if err != nil {
 		return nil, err
@@ -117,4 +120,18 @@ func (a *Agent) gather() ([]*dto.MetricFamily, error) {
 		}
 	}
 	return registry.Gather()
+}
+
+func gatherCertificates(registry *prometheus.Registry, paths layout.Paths) {
+	moment := func(name, help string) *prometheus.GaugeVec {
+		vector := prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "leadline", Name: name, Help: help}, []string{"name", "id"})
+		registry.MustRegister(vector)
+		return vector
+	}
+	starts := moment("certificate_start_time_seconds", "When a certificate on the unit became good, in Unix time.")
+	ends := moment("certificate_end_time_seconds", "When a certificate on the unit ends, in Unix time.")
+	for _, item := range inventory.Certificates(paths) {
+		starts.WithLabelValues(item.Name, item.ID).Set(float64(item.Starts.Unix()))
+		ends.WithLabelValues(item.Name, item.ID).Set(float64(item.Ends.Unix()))
+	}
 }

@@ -66,6 +66,7 @@ func (p Plane) APIServer(etcdURLs []string, etcd pki.Files, generation string) (
 
 	service := p.Unit.Service(p.Payload, APIServer)
 	service.Revision += generation
+	service.Steps.Cluster = p.Keys.Rotations.Step
 	service.Files = []supervisor.File{authentication, audit}
 	// It reloads its other certificates by itself.
 	service.Inputs = []string{etcd.CA, etcd.Cert, p.encryptionFile()}

@@ -11,6 +11,7 @@ import (
 	"leadline/lib/base/disk"
 	"leadline/lib/base/pki"
 	"leadline/lib/charm/unit"
+	"leadline/lib/interfaces/control"
 	"leadline/lib/kube"
 	"leadline/lib/release/payload"
 )
@@ -24,7 +25,9 @@ const (
 
 // The names of the other keys and certificates.
 const (
+	// clusterCA has all that count, and signingCA only the one whose key is clusterCA's.
 	clusterCA        = "ca"
+	signingCA        = "signing-ca"
 	frontProxyCA     = "front-proxy-ca"
 	frontProxyClient = "front-proxy-client"
 	kubeletClient    = "kubelet-client"
@@ -37,18 +40,7 @@ const (
 	EtcdGranted = "etcd-granted"
 )
 
-const (
-	loopback = "127.0.0.1"
-	// encryptionConfig takes a key in base64. The identity provider reads what was stored in clear.
-	encryptionConfig = `apiVersion: apiserver.config.k8s.io/v1
-kind: EncryptionConfiguration
-resources:
-- resources: [secrets]
-  providers:
-  - secretbox: {keys: [{name: key1, secret: %q}]}
-  - identity: {}
-`
-)
+const loopback = "127.0.0.1"
 
 // Plane is one master's control plane.
 type Plane struct {
@@ -62,14 +54,18 @@ type Plane struct {
 
 // Hosts returns the addresses and names by which this master's API is known.
 func (p Plane) Hosts(machine ...string) []string {
-	id := p.Keys.Identity
 	if virtual := p.Settings.APIAddress; virtual.IsValid() {
 		machine = append(machine, virtual.String())
 	}
-	return slices.Concat([]string{
-		loopback, "localhost", p.Addr.String(), id.APIService().String(),
+	return slices.Concat(insideHosts(p.Keys.Identity), []string{p.Addr.String(), OwnName(p.Unit)}, p.Settings.Outside, p.Settings.ExtraHosts, machine)
+}
+
+// insideHosts are those by which the cluster's own programs and its pods know the API.
+func insideHosts(id control.Identity) []string {
+	return []string{
+		loopback, "localhost", id.APIService().String(),
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + id.Domain,
-	}, p.Settings.Outside, p.Settings.ExtraHosts, machine)
+	}
 }
 
 // Issue writes the cluster's keys, and keeps this master's certificates current.
@@ -77,14 +73,16 @@ func (p Plane) Hosts(machine ...string) []string {
 func (p Plane) Issue(hosts []string, now time.Time) error {
 	paths, keys, api := p.Unit.Paths, p.Keys, fmt.Sprintf("%s:%d", loopback, kube.APIPort)
 	err := cmp.Or(
-		disk.Write(paths.Cert(clusterCA), []byte(keys.CA.Cert), disk.Public),
+		disk.Write(paths.Cert(clusterCA), []byte(keys.CA.Bundle()), disk.Public),
+		disk.Write(paths.Cert(signingCA), []byte(keys.CA.Cert), disk.Public),
 		disk.Write(paths.Key(clusterCA), []byte(keys.CA.Key), disk.Private),
-		disk.Write(paths.Cert(frontProxyCA), []byte(keys.FrontProxy.Cert), disk.Public),
-		disk.Write(paths.Key(serviceAccount), []byte(keys.ServiceAccount), disk.Private),
-		disk.Write(p.encryptionFile(), fmt.Appendf(nil, encryptionConfig, keys.Encryption), disk.Private))
+		disk.Write(paths.Cert(frontProxyCA), []byte(keys.FrontProxy.Bundle()), disk.Public),
+		// Kubernetes signs with the first key of a file, and verifies with all.
+		disk.Write(paths.Key(serviceAccount), []byte(keys.ServiceAccount+keys.OtherServiceAccount), disk.Private),
+		disk.Write(p.encryptionFile(), keys.encryptionConfig(), disk.Private))
 	for _, c := range []struct {
 		file       string
-		issuer     pki.Authority
+		issuer     pki.Trust
 		identity   pki.Identity
 		kubeconfig bool
 	}{
@@ -102,6 +100,11 @@ func (p Plane) Issue(hosts []string, now time.Time) error {
 		}
 	}
 	return cmp.Or(err, p.Unit.InstallTool(paths.Program("kubectl"), map[string]string{"KUBECONFIG": kube.KubeconfigFile(paths, admin)}))
+}
+
+// StepReached returns a step of the rotations if the unit's control plane has taken it, and else an earlier one.
+func StepReached(u *unit.Unit, step int) int {
+	return u.Services.Reached(step, APIServer, ControllerManager, Scheduler)
 }
 
 // Issued reports whether Issue has ever run on a unit.

@@ -25,7 +25,7 @@ func (p Plane) ControllerManager() supervisor.Service {
 		"node-cidr-mask-size", strconv.Itoa(id.NodeMask),
 		"service-cluster-ip-range", id.ServiceRange.String(),
 		"root-ca-file", paths.Cert(clusterCA),
-		"cluster-signing-cert-file", paths.Cert(clusterCA),
+		"cluster-signing-cert-file", paths.Cert(signingCA),
 		"cluster-signing-key-file", paths.Key(clusterCA),
 		"service-account-private-key-file", paths.Key(serviceAccount),
 		"use-service-account-credentials", "true",
@@ -54,7 +54,7 @@ func (p Plane) controller(name string, port int, option string, extra options.Ar
 		"tls-private-key-file", files.Key,
 		"profiling", "false",
 	)
-	service.Inputs = []string{files.Cert}
+	service.Inputs, service.Steps.Cluster = []string{files.Cert}, p.Keys.Rotations.Step
 	service.Overrides = []supervisor.Override{{Option: option, Args: extra}}
 	service.Health = p.health(port, "/healthz")
 	return service

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"strings"
 
 	"leadline/lib/base/stored"
@@ -29,7 +30,11 @@ func (k Keys) derive(purpose string) string {
 
 // Mark returns what the cluster's data carries.
 func (k Keys) Mark() ownership.Mark {
-	return ownership.Mark{ID: k.ClusterID(), Name: k.Identity.Name, Passphrase: k.derive("deposit")}
+	mark := ownership.Mark{ID: k.ClusterID(), Name: k.Identity.Name, Passphrase: cmp.Or(k.Rotations.Passphrase, k.derive("deposit")), Rotated: k.Rotations.Began}
+	if later := k.LaterEncryption; len(later) > 0 {
+		mark.NewestKey = keyName(later[len(later)-1])
+	}
+	return mark
 }
 
 // Owner returns what the cluster's data is known by.
@@ -38,9 +43,17 @@ func (k Keys) Owner() ownership.Cluster {
 	return ownership.Cluster{ID: k.ClusterID(), CA: k.CA.Cert, TokenID: tokenID}
 }
 
+// edition names a parcel. Each step makes another, so that masters who come later go on from there.
+func (k Keys) edition() string {
+	if k.Rotations.Step == 0 {
+		return k.ClusterID()
+	}
+	return fmt.Sprintf("%s/%d/%d", k.ClusterID(), k.Rotations.Began.Unix(), k.Rotations.Step)
+}
+
 // Deposit returns the keys for etcd to keep, which can read and write all else already.
 func (k Keys) Deposit() escrow.Deposit {
-	return escrow.Deposit{Secret: plainDeposit, Cluster: k.ClusterID(), Pack: func() (string, error) {
+	return escrow.Deposit{Secret: plainDeposit, Cluster: k.edition(), Pack: func() (string, error) {
 		data, err := stored.Encode(k)
 		return string(data), err
 	}}
@@ -49,7 +62,7 @@ func (k Keys) Deposit() escrow.Deposit {
 // SealedDeposit returns them for workers to keep, under the passphrase in the Mark, which no worker can read.
 func (k Keys) SealedDeposit() escrow.Deposit {
 	const workFactor = 1 // The passphrase has 256 bits.
-	return escrow.Deposit{Secret: sealedDeposit, Cluster: k.ClusterID(), Pack: func() (string, error) { return k.seal(k.Mark().Passphrase, workFactor) }}
+	return escrow.Deposit{Secret: sealedDeposit, Cluster: k.edition(), Pack: func() (string, error) { return k.seal(k.Mark().Passphrase, workFactor) }}
 }
 
 // Unpack returns the keys in a parcel of either kind. A sealed one opens only with its cluster's mark.

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"net/netip"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -34,7 +35,7 @@ func TestASealedDepositOpensOnlyWithItsMark(t *testing.T) {
 	if _, err := Unpack(escrow.Parcel{Content: content}, ownership.Mark{}); err == nil {
 		t.Error("it opens with no mark")
 	}
-	if got, err := Unpack(escrow.Parcel{Content: content}, keys.Mark()); err != nil || got != keys {
+	if got, err := Unpack(escrow.Parcel{Content: content}, keys.Mark()); err != nil || !reflect.DeepEqual(got, keys) {
 		t.Errorf("with its mark it opens as cluster %s, with %v", got.ID, err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -92,14 +93,14 @@ func TestExportComesBackThroughAMailClient(t *testing.T) {
 	if bytes.Contains(must(base64.StdEncoding.DecodeString(exported)), []byte("PRIVATE KEY")) {
 		t.Error("the keys are in clear")
 	}
-	if got, err := Import(" "+exported[:76]+"\r\n"+exported[76:]+"\n", passphrase); err != nil || got != keys {
+	if got, err := Import(" "+exported[:76]+"\r\n"+exported[76:]+"\n", passphrase); err != nil || !reflect.DeepEqual(got, keys) {
 		t.Errorf("other keys came back: %v", err)
 	}
 }
 
 func TestExportOfFormat1StillOpens(t *testing.T) {
 	keys, err := Import(string(must(os.ReadFile("testdata/format1.export"))), passphrase)
-	if err != nil || keys != must(stored.Decode[Keys]("golden", storedtest.Samples(t, "cluster-keys")[0])) {
+	if err != nil || !reflect.DeepEqual(keys, must(stored.Decode[Keys]("golden", storedtest.Samples(t, "cluster-keys")[0]))) {
 		t.Errorf("other keys came back: %v", err)
 	}
 }
@@ -126,7 +127,7 @@ func TestImportSaysWhatIsWrong(t *testing.T) {
 		{seal([]byte(`{"format":2,"data":{}}`)), passphrase, "has format 2"},
 		{seal([]byte(`{"format":1,"data":{}}`)), passphrase, "malformed"},
 	} {
-		if got, err := Import(c.exported, c.passphrase); got != (Keys{}) || !strings.Contains(fmt.Sprint(err), c.want) {
+		if got, err := Import(c.exported, c.passphrase); !reflect.DeepEqual(got, Keys{}) || !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}

@@ -53,6 +53,7 @@ type Options struct {
 	DNSUpstream       string `json:"dns-upstream-nameservers,omitempty"`
 	DNSZones          string `json:"dns-forward-zones,omitempty"`
 	DNSHosts          string `json:"dns-hosts,omitempty"`
+	APICA             string `json:"api-ca,omitempty"`
 }
 
 // Settings are Options, parsed.
@@ -66,6 +67,8 @@ type Settings struct {
 	Outside, ExtraHosts []string
 	// RestoreKeys is the secret that holds an exported cluster to found this one from.
 	RestoreKeys juju.SecretID
+	// APICA is the secret that holds an organisation's CA.
+	APICA juju.SecretID
 
 	// APIAddress is the masters' virtual address, and Pool has those of LoadBalancer Services. Either may be zero.
 	APIAddress netip.Addr
@@ -94,6 +97,7 @@ func (o Options) Parse() (Settings, error) {
 		Outside:     unit.Option(&p, "loadbalancer-ips", o.LoadBalancerIPs, options.Servers),
 		ExtraHosts:  unit.Option(&p, "extra_sans", o.ExtraSANs, options.Hosts),
 		RestoreKeys: juju.SecretID(o.RestoreKeys),
+		APICA:       juju.SecretID(o.APICA),
 
 		NetworkPolicy: o.NetworkPolicy, LocalStorage: o.LocalStorage, Metrics: o.Metrics, Ingress: o.Ingress,
 

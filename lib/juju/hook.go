@@ -125,6 +125,22 @@ type GoalUnit struct {
 // Dying reports whether the unit is being removed.
 func (u GoalUnit) Dying() bool { return u.Status == "dying" }
 
+// Staying returns the units of this application, and those behind some endpoints, that are not being removed.
+func (g Goal) Staying(endpoints ...string) (names []UnitName) {
+	all := map[UnitName]GoalUnit{}
+	maps.Copy(all, g.Units)
+	for _, endpoint := range endpoints {
+		maps.Copy(all, g.Relations[endpoint])
+	}
+	for name, unit := range all {
+		if string(name) != name.Application() && !unit.Dying() {
+			names = append(names, name)
+		}
+	}
+	slices.SortFunc(names, UnitName.Compare)
+	return names
+}
+
 // Stays reports whether a unit, of this application or a related one, is in the model and not being removed.
 func (h *Hook) Stays(ctx context.Context, name UnitName) (bool, error) {
 	goal, err := h.Goal(ctx)

@@ -6,15 +6,26 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
+	"leadline/lib/base/disk"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 )
 
-// secretField holds a Secret's value, which Juju limits to 8 KiB.
-const secretField = "value"
+// fieldSize is the most that Juju takes in one field of a secret: 8 KiB of base64.
+const fieldSize = 6 << 10
+
+// secretField names the field that holds the nth part of a Secret's value. Most have one.
+func secretField(n int) string {
+	if n == 0 {
+		return "value"
+	}
+	return fmt.Sprint("value-", n+1)
+}
 
 // CodeSecretUnavailable is a secret that Juju or its back end fails to give.
 const CodeSecretUnavailable reason.Code = "secret-unavailable"
@@ -104,7 +115,11 @@ func readSecret[T any](ctx context.Context, h *Hook, name string, selector ...st
 	if err != nil || fields == nil {
 		return value, false, err
 	}
-	value, err = stored.Decode[T]("secret "+name, []byte(fields[secretField]))
+	var data []byte
+	for n := range len(fields) {
+		data = append(data, fields[secretField(n)]...)
+	}
+	value, err = stored.Decode[T]("secret "+name, data)
 	return value, err == nil, err
 }
 
@@ -114,14 +129,17 @@ func writeSecret[T any](ctx context.Context, h *Hook, value T, command string, a
 	if err != nil {
 		return nil, err
 	}
-	file, err := os.CreateTemp("", "leadline-secret-")
+	folder, err := os.MkdirTemp("", "leadline-secret-")
 	if err != nil {
 		return nil, fmt.Errorf("cannot pass a secret to Juju: %w", err)
 	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return nil, fmt.Errorf("cannot pass a secret to Juju: %w", err)
+	defer os.RemoveAll(folder)
+	for n, part := range slices.Collect(slices.Chunk(data, fieldSize)) {
+		file := filepath.Join(folder, secretField(n))
+		if err := os.WriteFile(file, part, disk.Private); err != nil {
+			return nil, fmt.Errorf("cannot pass a secret to Juju: %w", err)
+		}
+		args = append(args, secretField(n)+"#file="+file)
 	}
-	return h.runner.Run(ctx, Command{Name: command, Args: append(args, secretField+"#file="+file.Name())})
+	return h.runner.Run(ctx, Command{Name: command, Args: args})
 }

@@ -57,6 +57,8 @@ const (
 	AddressAnnotation = Prefix + "address"
 	// UpgradeAnnotation is how the leading master tells one worker that its turn has come.
 	UpgradeAnnotation = Prefix + "upgrade"
+	// StepAnnotation is the step of a rotation for which a Node has its turn.
+	StepAnnotation = Prefix + "step"
 	// MadeByAnnotation names the set of add-ons that created an object.
 	MadeByAnnotation = Prefix + "made-by"
 	// LedgerLabel names the set of add-ons that a ConfigMap keeps track of.

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -12,6 +13,7 @@ import (
 	"leadline/lib/base/flags"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
+	"leadline/lib/base/rotation"
 	"leadline/lib/kube"
 	"leadline/lib/node/enrol"
 )
@@ -21,14 +23,25 @@ type enrolled struct {
 	self         Self
 	cluster      Cluster
 	apiReachable bool
+	// steps are those that its programs are to run with, and waits is set until its turn for the next.
+	steps rotation.Steps
+	waits bool
 }
 
 // Enrolled reports whether the node has ever had a certificate.
 func (n Node) Enrolled() bool { return disk.Exists(n.tls().Cert) }
 
 func (n Node) enrol(ctx context.Context, self Self, cluster Cluster, apiReachable flags.Optional[bool]) (enrolled, error) {
-	e := enrolled{self: self, cluster: cluster, apiReachable: apiReachable.Value}
-	return e, n.keepCertificate(ctx, e)
+	steps, err := n.Steps()
+	if err != nil {
+		return enrolled{}, err
+	}
+	behind := steps.Cluster != cluster.Step
+	e := enrolled{self: self, cluster: cluster, apiReachable: apiReachable.Value, steps: steps, waits: behind && !n.mayStep(ctx, cluster)}
+	if err = n.keepCertificate(ctx, e); behind && !e.waits && flags.Serves(err) {
+		err = cmp.Or(flags.Usable(n.takeStep(ctx, &e)), err)
+	}
+	return e, err
 }
 
 // keepCertificate fetches the node's certificate, and each renewal of it.
@@ -54,11 +67,15 @@ func (n Node) keepCertificate(ctx context.Context, e enrolled) error {
 }
 
 func (n Node) takeCertificate(ctx context.Context, e enrolled) error {
+	if held, _ := pki.Read(n.tls().Cert); e.waits && n.fits(held, e.self.Addr) {
+		return nil // A new one would restart kubelet out of its turn.
+	}
 	cert, err := n.fetchCertificate(ctx, e)
 	if err != nil {
 		return err
 	}
-	if !n.fits(cert, e.self.Addr) {
+	// Restored data holds those of an earlier CA, until the leader has signed again.
+	if !n.fits(cert, e.self.Addr) || e.cluster.Step > 0 && !cert.SignedBy(e.cluster.CA.First()) {
 		return enrol.Pending(e.self.Name)
 	}
 	return disk.Write(n.tls().Cert, []byte(cert), disk.Public)

@@ -54,7 +54,7 @@ func (n Node) runKubelet(ctx context.Context, e enrolled, cloud cloudrel.Link) (
 	if cloud.Offer.Managed {
 		service.Args = append(service.Args, options.Arg{Name: "cloud-provider", Value: "external"})
 	}
-	service.Inputs = []string{n.tls().Cert}
+	service.Inputs, service.Steps = []string{n.tls().Cert}, e.steps
 	service.Mend = n.dropCheckpoints
 	service.Health = supervisor.Health{URL: "http://127.0.0.1:10248/healthz"}
 	// kubelet acts on --version before it reads its file, but opens its kubeconfig before it touches the machine.

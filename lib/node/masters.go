@@ -49,7 +49,7 @@ const CodeAnotherCluster reason.Code = "another-cluster"
 // ReachAPI is the step that proves the way to each API server, and has the agent
 // balance over them. Even beside an error, it says whether any of them answers.
 func (n Node) ReachAPI(ctx context.Context, cluster Cluster) (reachable bool, err error) {
-	if err := n.trust(cluster.CA); err != nil {
+	if err := n.trust(cluster.Cluster); err != nil {
 		return false, err
 	}
 	var targets []probe.Target
@@ -78,21 +78,20 @@ func (n Node) ReachAPI(ctx context.Context, cluster Cluster) (reachable bool, er
 }
 
 // trust writes the cluster's CA, unless the node already belongs to another's.
-func (n Node) trust(ca pki.PEM) error {
+func (n Node) trust(cluster control.Cluster) error {
 	known, err := pki.Read(n.tls().CA)
 	if err != nil {
 		return err
 	}
-	if known != ca && n.Enrolled() && !n.signedBy(ca) {
+	// A node that has missed a rotation knows the new CA by the old one's word.
+	if known != cluster.CA && n.Enrolled() && !n.signedBy(cluster.CA) && !cluster.Bridge.SignedBy(known) {
 		return reason.Blocked(CodeAnotherCluster, "this node belongs to another cluster").WithFix("replace the unit, or relate it to its own master again")
 	}
-	return disk.Write(n.tls().CA, []byte(ca), disk.Public)
+	return disk.Write(n.tls().CA, []byte(cluster.CA), disk.Public)
 }
 
 // signedBy tells a damaged copy of the cluster's CA from another's CA.
-func (n Node) signedBy(authority pki.PEM) bool {
-	pem, _ := pki.Read(n.tls().Cert)
-	cert, certErr := pem.Certificate()
-	ca, caErr := authority.Certificate()
-	return certErr == nil && caErr == nil && cert.CheckSignatureFrom(ca) == nil
+func (n Node) signedBy(authorities pki.PEM) bool {
+	cert, _ := pki.Read(n.tls().Cert)
+	return cert.SignedBy(authorities)
 }

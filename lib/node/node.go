@@ -111,7 +111,7 @@ func (n Node) Registration(self Self, volumes *control.Volumes, cause *reason.Re
 		Node: self.Name, Addr: self.Addr, Overlay: self.Overlay, Request: self.request,
 		Labels: map[string]string{"juju-application": n.Unit.Unit.Application()}, Taints: n.Taints(self),
 		Version: self.Version(), ReadsDirectory: true, Volumes: volumes, Cause: cause, Since: n.Since(cause),
-		AliasesDNS: true, NameServers: n.NameServers(),
+		AliasesDNS: true, NameServers: n.NameServers(), Rotates: true, Step: n.stepReached(),
 	}
 	if n.Zone != "" {
 		r.Labels[corev1.LabelTopologyZone] = n.Zone

@@ -37,7 +37,7 @@ func (n Node) runProxy(ctx context.Context, e enrolled) error {
 	if err := configureProxy(&service, n.Paths.Config("kube-proxy.json"), config, e.self.Settings); err != nil {
 		return err
 	}
-	service.Inputs = []string{n.tls().Cert}
+	service.Inputs, service.Steps = []string{n.tls().Cert}, e.steps
 	service.Health = supervisor.Health{URL: "http://127.0.0.1:10256/livez"}
 	service.DryRun = supervisor.DryRun{Args: []string{"--write-config-to=" + os.DevNull}, Extra: e.self.Settings.proxyConfig}
 	return n.Services.Ensure(ctx, service)

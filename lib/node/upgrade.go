@@ -28,9 +28,13 @@ func (n Node) Order(ctx context.Context) (string, error) {
 
 // Instruct is how a master gives a node its order, or takes it away with "".
 func Instruct(ctx context.Context, client *kube.Client, name, order string) error {
-	annotations := map[string]*string{kube.UpgradeAnnotation: nil}
+	return instruct(ctx, client, name, kube.UpgradeAnnotation, order)
+}
+
+func instruct(ctx context.Context, client *kube.Client, name, annotation, order string) error {
+	annotations := map[string]*string{annotation: nil}
 	if order != "" {
-		annotations[kube.UpgradeAnnotation] = &order
+		annotations[annotation] = &order
 	}
 	patch, err := json.Marshal(annotations)
 	if err != nil {

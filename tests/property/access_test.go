@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
+	"leadline/lib/base/pki"
 	"leadline/lib/charm/unit/unittest"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
@@ -60,7 +61,7 @@ func (c *apiClient) authenticate(server *unittest.Unit, r request) (who user, by
 	if c.certified.name == "" && c.settings.GetClientCertificate != nil {
 		cert := must(c.settings.GetClientCertificate(&tls.CertificateRequestInfo{})).Leaf
 		options := x509.VerifyOptions{Roots: x509.NewCertPool(), CurrentTime: c.Now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
-		options.Roots.AddCert(c.certificate(server, "ca"))
+		options.Roots.AppendCertsFromPEM([]byte(must(pki.Read(server.Paths.Cert("ca")))))
 		if _, err := cert.Verify(options); err == nil {
 			c.certified = user{cert.Subject.CommonName, cert.Subject.Organization}
 		}

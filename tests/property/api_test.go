@@ -26,6 +26,7 @@ import (
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/controlplane"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
 )
@@ -68,8 +69,12 @@ func (c *apiClient) RoundTrip(sent *http.Request) (*http.Response, error) {
 	if err == nil {
 		object, err = c.api.serve(r)
 	}
-	// Objects are applied from several goroutines, and a kill can strike only on the hook's own.
-	if err == nil && r.Method != http.MethodGet && !r.applies() {
+	rewrites := r.Resource == "secrets" && r.Method == http.MethodPatch
+	if err == nil && rewrites {
+		c.api.sealedWith[r.namespace+"/"+r.name] = c.started[program{server.Name, controlplane.APIServer}].sealsWith()
+	}
+	// These come from several goroutines, and a kill can strike only on the hook's own.
+	if err == nil && r.Method != http.MethodGet && !r.applies() && !rewrites {
 		c.unit.Effect(r.Method + " " + r.URL.Path)
 	}
 	reply := httptest.NewRecorder()
@@ -117,6 +122,8 @@ type apiServer struct {
 	objects clienttesting.ObjectTracker
 	// keys are those in etcd that a master reads for itself.
 	keys map[string]string
+	// sealedWith is the encryption key under which each Secret was last stored.
+	sealedWith map[string]string
 	// listed counts the objects that lists have returned.
 	listed int
 	kinds  map[schema.GroupVersionResource]schema.GroupVersionKind
@@ -127,9 +134,10 @@ type apiServer struct {
 
 func newAPIServer() *apiServer {
 	s := &apiServer{
-		objects: clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder()),
-		keys:    map[string]string{},
-		kinds:   map[schema.GroupVersionResource]schema.GroupVersionKind{},
+		objects:    clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder()),
+		keys:       map[string]string{},
+		sealedWith: map[string]string{},
+		kinds:      map[schema.GroupVersionResource]schema.GroupVersionKind{},
 	}
 	for kind := range scheme.Scheme.AllKnownTypes() {
 		if scheme.Scheme.Recognizes(kind.GroupVersion().WithKind(kind.Kind + "List")) {

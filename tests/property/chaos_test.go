@@ -101,11 +101,7 @@ func (c *chaos) move() {
 	case dice < 80:
 		u.Queue(pick(c, []string{"update-status", "config-changed", "upgrade-charm"}))
 	case dice < 85:
-		c.tell("%s becomes the leader", u.Name)
-		if deposed := a.Leader(); deposed != u.Unit && !deposed.Dying() {
-			deposed.Queue("leader-settings-changed")
-		}
-		a.Elect(u.Unit)
+		c.elect(a, u)
 	case dice < 90:
 		c.strike(a, u)
 	case dice < 92 && len(c.staying(a)) < mostUnits:
@@ -123,6 +119,14 @@ func (c *chaos) move() {
 		c.tell("%s rotates the certificates", u.Name)
 		c.wantEnd(u.Act("rotate-certificates", nil))
 	}
+}
+
+func (c *chaos) elect(a *application, u *unittest.Unit) {
+	c.tell("%s becomes the leader", u.Name)
+	if deposed := a.Leader(); deposed != u.Unit && !deposed.Dying() {
+		deposed.Queue("leader-settings-changed")
+	}
+	a.Elect(u.Unit)
 }
 
 // runHook runs a hook that is due, or one that an agent might ask for, and kills one in four.

@@ -44,25 +44,29 @@ func (w *world) afterHook(a *application, u *unittest.Unit, event string, ended 
 	}
 }
 
-// wantOneAuthority holds that a unit trusts no CA but the first that anyone
-// used, and that none is used before Juju has committed it.
+// wantOneAuthority holds that a unit trusts no CA but the first that anyone used, and one
+// more for each rotation, and that none is used before Juju has committed it.
 func (w *world) wantOneAuthority(a *application, u *unittest.Unit) {
-	ca, owner := must(pki.Read(u.Paths.Cert("ca"))), w.masters
+	bundle, owner := must(pki.Read(u.Paths.Cert("ca"))), w.masters
 	if a == w.etcd {
 		owner = a
 	}
-	if ca == "" || ca == w.authorities[owner] {
+	if bundle == "" || slices.Contains(w.authorities[owner], bundle) {
 		return
 	}
 	keys, _ := jujutest.SecretValue(owner.Application, controlplane.KeysSecret)
 	etcd, _ := jujutest.SecretValue(owner.Application, etcdunit.AuthoritySecret)
-	switch {
-	case w.authorities[owner] != "":
-		w.t.Errorf("%s has a second CA", u.Name)
-	case ca != keys.CA.Cert && ca != etcd.Cert:
-		w.t.Errorf("%s uses a CA that is in no committed secret", u.Name)
+	for _, cert := range must(bundle.Certificates()) {
+		switch ca := pki.Encode(cert); {
+		case slices.Contains(w.authorities[owner], ca):
+			continue
+		case len(w.authorities[owner]) > w.rotations[owner]:
+			w.t.Errorf("%s has a CA too many", u.Name)
+		case !strings.Contains(string(keys.CA.Bundle()+etcd.Bundle()), string(ca)):
+			w.t.Errorf("%s uses a CA that is in no committed secret", u.Name)
+		}
+		w.authorities[owner] = append(w.authorities[owner], pki.Encode(cert))
 	}
-	w.authorities[owner] = ca
 }
 
 func (w *world) wantReason(u *unittest.Unit) {
@@ -148,7 +152,7 @@ func (w *world) wantMembers() {
 func (w *world) wantNoLeak() {
 	secrets := []string{"PRIVATE KEY", cloudPassword}
 	if keys, found := jujutest.SecretValue(w.masters.Application, controlplane.KeysSecret); found {
-		secrets = append(secrets, keys.Encryption)
+		secrets = append(append(secrets, keys.Encryption, keys.Mark().Passphrase), keys.LaterEncryption...)
 	}
 	if shared, found := jujutest.SecretValue(w.masters.Application, controlplane.CredentialsSecret); found {
 		secrets = append(secrets, shared.Token, shared.ProbeKey)

@@ -7,6 +7,9 @@ import (
 	"net/netip"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/pki"
@@ -61,6 +64,7 @@ func (w *world) equip(u *unittest.Unit) {
 	}
 	u.Daemon.OnStart = func(p supervisor.Process) {
 		w.raft.advance()
+		w.started[program{u.Name, p.Name}] = load(u, p.Name)
 		if p.Name == node.Kubelet && u.Daemon.Starts(p.Name) == 1 {
 			w.wantOpenGate(u)
 		}
@@ -125,6 +129,9 @@ func (w *world) inspect(u *unittest.Unit, plan agentapi.Plan, report *agentapi.R
 		return
 	}
 	must(0, flannel.Configure(u.Paths, plan.Node.PodRange, plan.Node.PodRange, 0))
+	if own, err := w.api.objects.Get(corev1.SchemeGroupVersion.WithResource("nodes"), "", plan.Node.Name); err == nil {
+		report.Node.Step = must(meta.Accessor(own)).GetAnnotations()[kube.StepAnnotation]
+	}
 	switch wrong {
 	case overlayLost:
 		report.Node.Partners = agentapi.Found(found(diagnose.CodeOverlayFiltered))

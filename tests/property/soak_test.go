@@ -8,3 +8,5 @@ import "testing"
 const soakSeeds = 2800
 
 func TestSoakSeeds(t *testing.T) { playSeeds(t, soakSeeds) }
+
+func TestSoakRotationSeeds(t *testing.T) { rotateSeeds(t, soakSeeds/20) }

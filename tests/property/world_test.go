@@ -53,8 +53,11 @@ type world struct {
 	api    *apiServer
 	raft   *raft
 	faults map[juju.UnitName]fault
-	// authorities holds the first CA that was seen of each application that has one.
-	authorities  map[*application]pki.PEM
+	// authorities holds the CAs that were seen of each application that has some, and rotations counts those that it was to replace.
+	authorities map[*application][]pki.PEM
+	rotations   map[*application]int
+	// started is what each program read when it started.
+	started      map[program]loaded
 	certificates map[pki.PEM]*x509.Certificate
 	// story is what has happened, for the report of a failure.
 	story []string
@@ -71,7 +74,8 @@ func must[T any](value T, err error) T {
 func newWorld(t testing.TB, withCloud bool) *world {
 	w := &world{
 		Model: unittest.NewModel(t), t: t, api: newAPIServer(), alarms: map[juju.UnitName]bool{},
-		faults: map[juju.UnitName]fault{}, authorities: map[*application]pki.PEM{}, certificates: map[pki.PEM]*x509.Certificate{},
+		faults: map[juju.UnitName]fault{}, authorities: map[*application][]pki.PEM{}, certificates: map[pki.PEM]*x509.Certificate{},
+		rotations: map[*application]int{}, started: map[program]loaded{},
 	}
 	w.raft = &raft{world: w}
 	w.etcd = w.deploy("etcd", layout.Etcd, func(u *unit.Unit) unit.Charm {

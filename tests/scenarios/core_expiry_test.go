@@ -9,8 +9,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -26,7 +24,7 @@ func ownSecret[T any](c *cluster, unit, label string) T {
 	c.t.Helper()
 	var fields map[string]string
 	c.must(json.Unmarshal([]byte(c.exec("juju", "exec", "--unit", unit, "--", "secret-get --format=json --label "+label)), &fields))
-	value, err := stored.Decode[T](label, []byte(slices.Collect(maps.Values(fields))[0]))
+	value, err := stored.Decode[T](label, []byte(fields["value"]+fields["value-2"]))
 	c.must(err)
 	return value
 }
@@ -51,7 +49,7 @@ func TestCoreReturnsWithExpiredCertificates(t *testing.T) {
 	c := labCore(t)
 	c.kubectl("create", "configmap", "older")
 	keys := ownSecret[controlplane.Keys](c, master, string(controlplane.KeysSecret))
-	authorities := []pki.Authority{keys.CA, keys.FrontProxy, ownSecret[pki.Authority](c, "etcd/0", "etcd-ca")}
+	authorities := []pki.Authority{keys.CA.Authority, keys.FrontProxy.Authority, ownSecret[pki.Authority](c, "etcd/0", "etcd-ca")}
 	scripts := map[lab.ID]string{}
 	for machine := range lab.ID(2) {
 		for file := range strings.FieldsSeq(c.on(machine, "ls /etc/leadline/*/pki/*.crt")) {
@@ -85,7 +83,7 @@ func TestCoreRestartsAKubeletThatReadABadCertificate(t *testing.T) {
 	c := labCore(t)
 	const file = workerPKI + "/node.crt"
 	good := c.on(1, "cat "+file)
-	aged := c.expired(pki.PEM(good), ownSecret[controlplane.Keys](c, master, string(controlplane.KeysSecret)).CA)
+	aged := c.expired(pki.PEM(good), ownSecret[controlplane.Keys](c, master, string(controlplane.KeysSecret)).CA.Authority)
 	serves := func(want int) func() error {
 		return func() error {
 			const call = "curl -s -o /dev/null -m 5 --cacert " + workerPKI + "/ca.crt https://10.77.0.12:10250/healthz; echo $?"

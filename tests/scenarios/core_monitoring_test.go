@@ -52,6 +52,8 @@ func TestCoreIsScrapedByPrometheus(t *testing.T) {
 		there := []string{"--net=/run/netns/leadline-" + machine.String(), "--"}
 		stop := c.serve("nsenter", append(there, "prometheus", "--config.file="+file, "--storage.tsdb.path="+t.TempDir(), "--web.listen-address=127.0.0.1:9090")...)
 		wanted := map[string]string{"sum(up)": fmt.Sprint("=> ", len(jobs), " "), "min(leadline_check_success)": "=> 1 ", "count(kubelet_running_pods)": "=> 1 "}
+		// No certificate lasts much under a year from now.
+		wanted["min(leadline_certificate_end_time_seconds - time()) > bool 360 * 86400"] = "=> 1 "
 		if machine == 0 {
 			wanted["etcd_server_has_leader * on() min(leadline_probe_success)"] = "=> 1 "
 			wanted["sum(apiserver_request_total) > bool 0"] = "=> 1 "

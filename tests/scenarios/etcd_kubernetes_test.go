@@ -12,7 +12,7 @@ import (
 )
 
 // backup is what an operator keeps outside the model.
-type backup struct{ snapshot, sum, keys, passphrase, clusterName string }
+type backup struct{ snapshot, sum, keys, passphrase, secret, clusterName string }
 
 func (c *cluster) addSecret(name string, fields ...string) (uri string) {
 	c.t.Helper()
@@ -48,10 +48,10 @@ func TestEtcdBringsKubernetesBack(t *testing.T) {
 
 func backUp(c *cluster) backup {
 	saved := backup{snapshot: filepath.Join(c.t.TempDir(), "snapshot.db"), passphrase: c.tempFile("passphrase", "by the mark five"), clusterName: c.clusterName()}
-	c.wantIn(c.run("etcd/0", "snapshot")["warning"], "never exported", "export-keys")
-	secret := c.addSecret("export", "passphrase#file="+saved.passphrase)
+	c.wantIn(c.run("etcd/0", "snapshot")["warning"], "no export", "export-keys")
+	saved.secret = c.addSecret("export", "passphrase#file="+saved.passphrase)
 	c.juju("grant-secret", "export", "kubernetes-master")
-	saved.keys = c.tempFile("keys", c.run("kubernetes-master/leader", "export-keys", "secret="+secret)["keys"])
+	saved.keys = c.tempFile("keys", c.run("kubernetes-master/leader", "export-keys", "secret="+saved.secret)["keys"])
 	c.waitActive()
 
 	taken := c.run("etcd/0", "snapshot", "target=/home/ubuntu")

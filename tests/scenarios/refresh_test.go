@@ -4,6 +4,7 @@ package scenarios
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -64,6 +65,9 @@ func TestLongRefreshFromTheFirstRelease(t *testing.T) {
 			had.wantDNS(c)
 			c.smokeTest()
 			had.wantRestored(c)
+			if order[0] == "etcd" {
+				had.wantRotated(c)
+			}
 		})
 	}
 }
@@ -160,4 +164,23 @@ func (had estate) wantRestored(c *cluster) {
 	c.wantIn(c.kubectl("exec", "keeper-0", "--", "/smoke", "read", "/data/word"), "fathom")
 	c.waitAdmitted(c.clientWith(had.user, 0))
 	c.waitRefused(c.clientWith(had.admin, 0))
+}
+
+// wantRotated replaces all that the first release made, and goes back to its snapshot once more.
+func (had estate) wantRotated(c *cluster) {
+	c.t.Helper()
+	podsGap := c.startCaller(1)
+	old := c.copyTrust(0)
+	c.rotateAll()
+	c.waitRotated()
+	c.t.Logf("with one master, a pod's longest gap was %.1f s", podsGap().Seconds())
+	c.wantSecretsUnder(0, "key2")
+	old.want(false, []lab.ID{0}, []lab.ID{0, 1})
+
+	snapshot := filepath.Join(c.t.TempDir(), "snapshot.db")
+	c.on(0, "install -o ubuntu "+had.snapshot+" /home/ubuntu/first.db")
+	c.juju("scp", "etcd/0:first.db", snapshot)
+	c.kubectl("delete", "secret", "precious")
+	c.restore(snapshot)
+	c.smokeTest()
 }

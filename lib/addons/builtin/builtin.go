@@ -2,6 +2,7 @@
 package builtin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -9,9 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"leadline/lib/addons"
+	"leadline/lib/base/disk"
+	"leadline/lib/base/layout"
 	"leadline/lib/base/reason"
 	"leadline/lib/controlplane"
 	"leadline/lib/kube"
+	"leadline/lib/kube/renewal"
 	"leadline/lib/kube/workload"
 	"leadline/lib/node/enrol"
 )
@@ -99,7 +103,7 @@ func Systems() (systems []workload.System) {
 // NewKubelet is set in the hook that has started the master's kubelet.
 func (a Addon) Run(ctx context.Context, c Cluster, newKubelet bool) error {
 	if !a.wanted(c.Settings) {
-		return c.Sets.Apply(ctx, addons.Set{Name: a.Name})
+		return cmp.Or(c.Sets.Apply(ctx, addons.Set{Name: a.Name}), a.Forget(c.Unit.Paths))
 	}
 	if newKubelet && !a.Essential && !a.askedFor {
 		c.Unit.Retry() // Nothing waits for it, so it does not hold up the hook that makes the master active.
@@ -123,6 +127,7 @@ func (a Addon) Run(ctx context.Context, c Cluster, newKubelet bool) error {
 	if err != nil {
 		return err
 	}
+	renewal.Restart(objects, c.Keys.Rotations.Dropped)
 	if err := c.Sets.Apply(ctx, addons.Set{Name: a.Name, Typed: objects, Deferred: c.definitions(a.crds, a.sharesCRDs)}); err != nil {
 		return err
 	}
@@ -143,6 +148,11 @@ func (a Addon) Run(ctx context.Context, c Cluster, newKubelet bool) error {
 		}
 	}
 	return nil
+}
+
+// Forget deletes the add-on's key and certificate, if it has those, from a master that will not renew them.
+func (a Addon) Forget(paths layout.Paths) error {
+	return cmp.Or(disk.Remove(paths.Cert(a.Name)), disk.Remove(paths.Key(a.Name)))
 }
 
 func imageOf(running corev1.Container) string { return running.Image }

@@ -58,7 +58,7 @@ func describeMetricsServer(_ context.Context, c Cluster, image string) ([]runtim
 			Selector: system.Labels(), Ports: []corev1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromInt32(port)}},
 		}},
 		system.OnMaster(c.Settings.Node.Taints(), container, corev1.Volume{Name: "tls", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: system.Name}}}),
-		metricsAPI(c.Keys.CA.Cert),
+		metricsAPI(c.Keys.CA.Bundle()),
 	), nil
 }
 

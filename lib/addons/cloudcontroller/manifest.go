@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path"
 	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +22,7 @@ import (
 	"leadline/lib/base/stored"
 	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/kube"
+	"leadline/lib/kube/renewal"
 	"leadline/lib/kube/workload"
 	"leadline/lib/release/payload"
 )
@@ -41,6 +43,8 @@ type Manager struct {
 	Cluster       string
 	// Kubernetes is the cluster's release.
 	Kubernetes string
+	// CADropped is when the cluster last dropped an old CA, which restarts it.
+	CADropped time.Time
 }
 
 // flavour is how one cloud's controller manager differs from the others.
@@ -90,7 +94,9 @@ func (m Manager) Set() (addons.Set, error) {
 			secret.Data[file] = []byte(content)
 		}
 	}
-	return addons.Set{Name: setName, Typed: append(access(m.Cloud), secret, m.daemonSet(f))}, nil
+	objects := append(access(m.Cloud), secret, m.daemonSet(f))
+	renewal.Restart(objects, m.CADropped)
+	return addons.Set{Name: setName, Typed: objects}, nil
 }
 
 func system() workload.System { return workload.System{Namespace: metav1.NamespaceSystem, Name: name} }

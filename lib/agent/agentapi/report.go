@@ -61,6 +61,8 @@ type NodeReport struct {
 	Ready bool `json:"ready,omitempty"`
 	// Order is the Node's order to upgrade, if it has one.
 	Order string `json:"order,omitempty"`
+	// Step is that of a rotation for which it has had its turn.
+	Step string `json:"step,omitempty"`
 	// NotReady, on a master, names the units whose kubelet has gone silent or unwell.
 	NotReady []string `json:"not-ready,omitempty"`
 	// Verdicts, on a master, is what each worker says on its Node, by unit.

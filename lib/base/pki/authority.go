@@ -25,6 +25,8 @@ const (
 	RenewAfter = 2 * Life / 3
 	// backdate lets a machine whose clock is behind get far enough to say so.
 	backdate = day
+	// lastMonth is when an end that nothing puts off begins to block.
+	lastMonth = 30 * day
 )
 
 const (
@@ -41,6 +43,8 @@ var ErrUnproved = errors.New("the request is not signed by its own key")
 type Authority struct {
 	Cert PEM `json:"cert"`
 	Key  PEM `json:"key"`
+	// Chain follows each certificate that it issues, and leads to another CA that vouches for this one.
+	Chain PEM `json:"chain,omitempty"`
 }
 
 // Identity is what a certificate says of its holder.
@@ -57,6 +61,10 @@ type Identity struct {
 
 // NewAuthority makes a self-signed CA.
 func NewAuthority(name string, now time.Time) (Authority, error) {
+	return newAuthority(pkix.Name{CommonName: name}, now)
+}
+
+func newAuthority(subject pkix.Name, now time.Time) (Authority, error) {
 	keyPEM, err := NewKey()
 	if err != nil {
 		return Authority{}, err
@@ -66,7 +74,7 @@ func NewAuthority(name string, now time.Time) (Authority, error) {
 		return Authority{}, err
 	}
 	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: name},
+		Subject:               subject,
 		NotBefore:             now.Add(-backdate),
 		NotAfter:              now.Add(AuthorityLife),
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
@@ -107,7 +115,7 @@ func (a Authority) certify(old PEM, id Identity, public crypto.PublicKey, now ti
 	}
 	template := id.template(now)
 	if cert, err := old.Certificate(); err == nil && stillServes(cert, template, public, now) && cert.CheckSignatureFrom(ca) == nil {
-		return old, nil
+		return Encode(cert) + a.Chain, nil
 	}
 	if err := prove(); err != nil {
 		return "", ErrUnproved
@@ -120,7 +128,7 @@ func (a Authority) certify(old PEM, id Identity, public crypto.PublicKey, now ti
 	if err != nil {
 		return "", fmt.Errorf("cannot sign a certificate for %s: %w", id.Name, err)
 	}
-	return encode("CERTIFICATE", der), nil
+	return encode("CERTIFICATE", der) + a.Chain, nil
 }
 
 // Issue makes a key and a certificate of the identity, for someone who has no machine to make them on.
@@ -177,8 +185,7 @@ func (id Identity) template(now time.Time) *x509.Certificate {
 }
 
 func stillServes(cert, want *x509.Certificate, public crypto.PublicKey, now time.Time) bool {
-	key, ok := cert.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
-	return ok && key.Equal(public) &&
+	return SamePublic(cert.PublicKey, public) &&
 		!now.Before(cert.NotBefore) && now.Before(renewalDate(cert)) &&
 		cert.Subject.CommonName == want.Subject.CommonName &&
 		cert.Subject.SerialNumber == want.Subject.SerialNumber &&
@@ -203,13 +210,13 @@ func CheckExpiry(what string, p PEM, now time.Time) error {
 	var warning *reason.Reason
 	switch {
 	case cert.IsCA && now.After(cert.NotAfter.Add(-Life)):
-		warning = reason.Note(CodeAuthorityExpiring, "the %s ends on %s", what, date).WithFix("move to a new cluster before then")
+		warning = reason.Note(CodeAuthorityExpiring, "the %s ends on %s", what, date).WithFix("replace it before then")
 	case !cert.IsCA && now.After(renewalDate(cert).Add(day)):
 		warning = reason.Note(CodeCertificateExpiring, "the %s ends on %s and is not being renewed", what, date).WithFix("check its issuer's leader")
 	default:
 		return nil
 	}
-	if now.After(cert.NotAfter.Add(-30 * day)) {
+	if now.After(cert.NotAfter.Add(-lastMonth)) {
 		return warning.At(reason.LevelBlocked)
 	}
 	return warning

@@ -1,20 +1,17 @@
-// Package pki makes the cluster's keys and certificates. Keys are ECDSA P-256,
+// Package pki makes the cluster's keys and certificates. Its own keys are ECDSA P-256,
 // made on the machine that uses them; only requests and certificates travel.
 package pki
 
 import (
-	"bytes"
-	"crypto/ecdsa"
-	"crypto/elliptic"
+	"crypto"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-
-	"leadline/lib/base/disk"
+	"slices"
+	"time"
 )
 
 // PEM is a key, a certificate or a request in PEM form.
@@ -25,12 +22,13 @@ func encode(kind string, der []byte) PEM {
 }
 
 func parse[T any](p PEM, kind string, parser func([]byte) (T, error)) (T, error) {
-	block, _ := pem.Decode([]byte(p))
-	if block == nil || block.Type != kind {
-		var none T
-		return none, fmt.Errorf("not a PEM %s", kind)
+	for block, rest := pem.Decode([]byte(p)); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == kind {
+			return parser(block.Bytes)
+		}
 	}
-	return parser(block.Bytes)
+	var none T
+	return none, fmt.Errorf("not a PEM %s", kind)
 }
 
 // Certificate parses the first certificate in p.
@@ -38,89 +36,59 @@ func (p PEM) Certificate() (*x509.Certificate, error) {
 	return parse(p, "CERTIFICATE", x509.ParseCertificate)
 }
 
-// Key parses p as a private key.
-func (p PEM) Key() (*ecdsa.PrivateKey, error) {
-	return parse(p, "EC PRIVATE KEY", x509.ParseECPrivateKey)
+// Certificates parses all the certificates in p, and passes over whatever else it holds.
+func (p PEM) Certificates() (certs []*x509.Certificate, err error) {
+	for block, rest := pem.Decode([]byte(p)); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type != "CERTIFICATE" {
+			continue
+		}
+		cert, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, err
+		}
+		certs = append(certs, cert)
+	}
+	if len(certs) == 0 {
+		return nil, errors.New("not a PEM CERTIFICATE")
+	}
+	return certs, nil
 }
+
+// Encode reverses Certificates.
+func Encode(certs ...*x509.Certificate) (p PEM) {
+	for _, cert := range certs {
+		p += encode("CERTIFICATE", cert.Raw)
+	}
+	return p
+}
+
+// Digest returns a short name for exactly this text.
+func (p PEM) Digest() string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(p))) }
 
 // Request parses p as a certificate request. Its signature is left for Authority.Sign to check.
 func (p PEM) Request() (*x509.CertificateRequest, error) {
 	return parse(p, "CERTIFICATE REQUEST", x509.ParseCertificateRequest)
 }
 
-// NewKey makes a private key.
-func NewKey() (PEM, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return "", err
-	}
-	der, err := x509.MarshalECPrivateKey(key)
-	return encode("EC PRIVATE KEY", der), err
+// NewRequest returns a request for a certificate with the identity's names.
+func NewRequest(id Identity, key crypto.Signer) (PEM, error) {
+	want := id.template(time.Time{})
+	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: want.Subject, DNSNames: want.DNSNames, IPAddresses: want.IPAddresses}, key)
+	return encode("CERTIFICATE REQUEST", der), err
 }
 
-// Read returns the content of a PEM file, and "" if there is no such file.
-func Read(path string) (PEM, error) {
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	return PEM(data), err
+// SignedBy reports whether one of the CAs in a bundle has signed the first certificate in p.
+func (p PEM) SignedBy(bundle PEM) bool {
+	cert, err := p.Certificate()
+	authorities, _ := bundle.Certificates() // With an error there are none.
+	return err == nil && slices.ContainsFunc(authorities, func(ca *x509.Certificate) bool { return cert.CheckSignatureFrom(ca) == nil })
 }
 
-// EnsureKey returns the key at path, which it makes if there is none that can be used.
-func EnsureKey(path string) (*ecdsa.PrivateKey, error) {
-	key, err := Read(path)
+// First returns the first certificate in p. In a Trust's bundle, that is the CA which signs.
+func (p PEM) First() PEM {
+	cert, err := p.Certificate()
 	if err != nil {
-		return nil, err
+		return ""
 	}
-	if _, unusable := key.Key(); unusable != nil {
-		if key, err = NewKey(); err != nil {
-			return nil, err
-		}
-	}
-	if err := disk.Write(path, []byte(key), disk.Private); err != nil {
-		return nil, err
-	}
-	return key.Key()
-}
-
-// EnsureRequest returns a certificate request for the key at keyPath. It is
-// kept beside the key, since a new signature would look like a new request.
-func EnsureRequest(keyPath string) (PEM, error) {
-	key, err := EnsureKey(keyPath)
-	if err != nil {
-		return "", err
-	}
-	path := keyPath + ".csr"
-	request, err := Read(path)
-	if err != nil {
-		return "", err
-	}
-	if parsed, err := request.Request(); err == nil && key.PublicKey.Equal(parsed.PublicKey) {
-		return request, nil
-	}
-	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
-	if err != nil {
-		return "", err
-	}
-	request = encode("CERTIFICATE REQUEST", der)
-	return request, disk.Write(path, []byte(request), disk.Private)
-}
-
-// Certifies reports whether cert is for the key at keyPath.
-func Certifies(cert PEM, keyPath string) bool {
-	keyPEM, err := Read(keyPath)
-	if err != nil {
-		return false
-	}
-	key, keyErr := keyPEM.Key()
-	parsed, certErr := cert.Certificate()
-	return keyErr == nil && certErr == nil && key.PublicKey.Equal(parsed.PublicKey)
-}
-
-// SameKey reports whether two certificates are for one key.
-func SameKey(a, b PEM) bool {
-	first, firstErr := a.Certificate()
-	second, secondErr := b.Certificate()
-	return firstErr == nil && secondErr == nil && bytes.Equal(first.RawSubjectPublicKeyInfo, second.RawSubjectPublicKeyInfo)
+	return Encode(cert)
 }

@@ -27,6 +27,13 @@ groups:
         annotations:
           summary: "{{ $labels.juju_unit }} has made over 10 repairs of kind {{ $labels.kind }} in an hour"
           description: Something on the machine undoes what the unit sets up. The agent's log names each repair.
+      - alert: LeadlineCertificateEndsSoon
+        expr: leadline_certificate_end_time_seconds - time() < clamp_max((leadline_certificate_end_time_seconds - leadline_certificate_start_time_seconds) / 10, 30 * 86400)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The certificate {{ $labels.name }} of {{ $labels.juju_unit }} ends in {{ $value | humanizeDuration }}"
+          description: It should have been renewed by now. juju-leadline inventory shows its issuer.
       - alert: EtcdHasNoLeader
         expr: etcd_server_has_leader == 0
         for: 1m

@@ -57,6 +57,8 @@ func (u *Unit) perform(ctx context.Context, charm Charm) (juju.Results, error) {
 		return nil, errors.New("this unit is being removed")
 	case u.Action == "explain":
 		return u.explain(ctx, charm)
+	case u.Action == "inventory":
+		return u.inventory(ctx, charm)
 	case !known:
 		return nil, fmt.Errorf("this charm has no action %q", u.Action)
 	}

@@ -31,17 +31,26 @@ func (u *Unit) RunAgent(ctx context.Context, payloads Payloads) error {
 	if err := u.InstallTool(u.pebble(), nil); err != nil {
 		return err
 	}
+	if err := u.editPlan(ctx, func(plan *agentapi.Plan) { plan.Unit = u.Unit }); err != nil {
+		return err
+	}
+	return u.ensureAgent(ctx)
+}
+
+func (u *Unit) ensureAgent(ctx context.Context) error {
 	revision, err := u.installAgent()
 	if err != nil {
 		return err
 	}
-	if err := u.editPlan(ctx, func(plan *agentapi.Plan) { plan.Unit = u.Unit }); err != nil {
+	steps, err := u.Steps()
+	if err != nil {
 		return err
 	}
 	return u.Services.Ensure(ctx, supervisor.Service{
 		Name:     u.agentName(),
 		Program:  u.Paths.Agent(),
 		Revision: revision,
+		Steps:    steps,
 		Args:     options.Args{{Name: "job", Value: string(agentapi.Serve)}},
 		Health:   supervisor.Health{Socket: u.Paths.AgentSocket()},
 	})

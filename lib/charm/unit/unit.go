@@ -13,6 +13,7 @@ import (
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/flags"
+	"leadline/lib/base/inventory"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
@@ -26,6 +27,8 @@ type Charm struct {
 	// Graph adds the flags, each after those that it depends on.
 	Graph   func(*flags.Graph) Conclusion
 	Actions map[string]Action
+	// Inventory, if set, lists the certificates and keys that are not among the unit's files.
+	Inventory func(context.Context) ([]inventory.Item, error)
 	// CachedEndpoint, if set, has so many units that their data is kept in a juju.Cache.
 	CachedEndpoint string
 	// Leave, if set, runs once when the unit is being removed, while its

@@ -5,6 +5,7 @@ package ownership
 import (
 	"context"
 	"strings"
+	"time"
 
 	"leadline/lib/base/pki"
 	"leadline/lib/base/stored"
@@ -27,6 +28,9 @@ type Mark struct {
 	Name string `json:"name"`
 	// Passphrase opens the copy of the keys that the workers may keep. It opens nothing that is in etcd.
 	Passphrase string `json:"passphrase"`
+	// Rotated is when the last rotation began, and NewestKey names the last encryption key that one brought.
+	Rotated   time.Time `json:"rotated,omitzero"`
+	NewestKey string    `json:"newest-key,omitempty"`
 }
 
 // Write marks the data.

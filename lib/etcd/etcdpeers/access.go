@@ -56,6 +56,8 @@ type Credential struct {
 	ID      string    `json:"id"`
 	Expires time.Time `json:"expires,omitzero"`
 	Revoked bool      `json:"revoked,omitempty"`
+	// Issuer is the digest of its CA.
+	Issuer string `json:"issuer,omitempty"`
 }
 
 // Unnumbered stands for all that were packaged before each had an ID. They share one name.
@@ -102,7 +104,7 @@ func (v View) Credentials(access Access, now time.Time) []Credential {
 		if known.Expires.After(credential.Expires) {
 			credential.Expires = known.Expires
 		}
-		credential.Revoked = credential.Revoked || known.Revoked
+		credential.Revoked, credential.Issuer = credential.Revoked || known.Revoked, cmp.Or(credential.Issuer, known.Issuer)
 		byID[credential.ID] = credential
 	}
 	maps.DeleteFunc(byID, func(_ string, c Credential) bool { return !c.Revoked && !c.Expires.IsZero() && now.After(c.Expires) })

@@ -92,6 +92,9 @@ type Peer struct {
 	Credentials []Credential `json:"credentials,omitempty"`
 	// Epoch is raised to have every certificate issued again.
 	Epoch int `json:"epoch,omitempty"`
+	// Step is the one that it has taken of the CA's rotations. Known is the latest that it knows of, and wakes the others.
+	Step  int `json:"step,omitempty"`
+	Known int `json:"known-step,omitempty"`
 	// Cause is why it does not serve.
 	Cause *reason.Reason `json:"cause,omitempty"`
 }

@@ -4,7 +4,6 @@ package etcdunit
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -31,7 +30,7 @@ const (
 	// ClientEndpoint is the name of the endpoint that clients relate to.
 	ClientEndpoint = "db"
 	// AuthoritySecret holds etcd's own CA, which signs for nothing else.
-	AuthoritySecret juju.Secret[pki.Authority] = "etcd-ca"
+	AuthoritySecret juju.Secret[Authority] = "etcd-ca"
 )
 
 // Local is the etcd unit on this machine.
@@ -240,7 +239,7 @@ func (n Local) Requests(ctx context.Context) ([]juju.From[etcdrel.Request], erro
 	return etcdrel.RequestKey.ReadAll(ctx, relations...)
 }
 
-// KeysAtRisk reports whether a related master has keys that were never exported.
+// KeysAtRisk reports whether a related master has keys that no export holds.
 func (n Local) KeysAtRisk(ctx context.Context) (master juju.UnitName, atRisk bool) {
 	requests, _ := n.Requests(ctx) // Malformed data is in the status already.
 	exported := func(r juju.From[etcdrel.Request]) bool { return r.Value.KeysExported }
@@ -262,8 +261,8 @@ func ClientIdentity(user string, epoch int) pki.Identity {
 }
 
 // Lineage names this application among all others, in every snapshot that it takes.
-// Its CA tells it from an earlier one of the same name, whose backups it must not prune.
+// Its first CA tells it from an earlier one of the same name, whose backups it must not prune.
 func (n Local) Lineage() (string, error) {
-	ca, err := os.ReadFile(n.AdminTLS().CA)
-	return fmt.Sprintf("%s-%s-%.4x", n.Model, n.Hook.Unit.Application(), sha256.Sum256(ca)), err
+	origin, err := os.ReadFile(n.originFile())
+	return fmt.Sprintf("%s-%s-%s", n.Model, n.Hook.Unit.Application(), origin), err
 }

@@ -60,6 +60,7 @@ func (id Identity) serviceAddress(n int) netip.Addr {
 // Cluster is what every node must agree on.
 type Cluster struct {
 	Identity
+	// CA holds those that count, and first the one that signs.
 	CA        pki.PEM `json:"ca"`
 	VXLANPort uint16  `json:"vxlan-port"`
 	// MTU is the largest packet between nodes, or 0 to go by each one's interface.
@@ -75,6 +76,11 @@ type Cluster struct {
 	Ingress bool `json:"ingress,omitempty"`
 	// Epoch counts the times that all certificates were rotated.
 	Epoch int `json:"epoch,omitempty"`
+	// Step counts the phases of all rotations. While Rolling, a node takes it only in its turn.
+	Step    int  `json:"step,omitempty"`
+	Rolling bool `json:"rolling,omitempty"`
+	// Bridge is the word of the CA before for the one that signs.
+	Bridge pki.PEM `json:"bridge,omitempty"`
 	// Secret holds the Credentials.
 	Secret juju.SecretID `json:"secret,omitempty"`
 }
@@ -146,6 +152,11 @@ type Registration struct {
 	AliasesDNS bool `json:"aliases-dns,omitempty"`
 	// NameServers is a digest of those that its kubelet gives to pods, if it has any.
 	NameServers string `json:"name-servers,omitempty"`
+	// Rotates is whether its charm takes part in rotations.
+	Rotates bool `json:"rotates,omitempty"`
+	// Step is the one that the node has taken, and nil while it has no certificate. PlaneStep is that of a master's control plane.
+	Step      *int `json:"step,omitempty"`
+	PlaneStep int  `json:"plane-step,omitempty"`
 	// Volumes is nil while the unit cannot tell which local volumes it holds.
 	Volumes *Volumes `json:"volumes,omitempty"`
 	// Cause is why the unit is not active, and Since is when that last changed. An older charm gives no time.

@@ -13,7 +13,7 @@ type Deposit struct {
 	// Secret is the masters' own, through which it travels.
 	Secret  juju.Secret[Parcel]
 	Cluster string
-	// Pack returns the parcel's content. It is called once in the application's life.
+	// Pack returns the parcel's content. It is called once for each Cluster.
 	Pack func() (string, error)
 }
 
@@ -50,17 +50,24 @@ func (d Deposit) Offer(ctx context.Context, hook *juju.Hook, relations ...juju.R
 }
 
 func (d Deposit) secretID(ctx context.Context, hook *juju.Hook) (juju.SecretID, error) {
-	switch _, exists, err := d.Secret.Read(ctx, hook); {
-	case err != nil:
-		return "", err
-	case exists:
-		return d.Secret.ID(ctx, hook)
-	}
-	content, err := d.Pack()
+	packed, exists, err := d.Secret.Read(ctx, hook)
 	if err != nil {
 		return "", err
 	}
-	return d.Secret.Create(ctx, hook, Parcel{Cluster: d.Cluster, Content: content})
+	if packed.Cluster == d.Cluster {
+		return d.Secret.ID(ctx, hook)
+	}
+	packed.Cluster = d.Cluster
+	if packed.Content, err = d.Pack(); err != nil {
+		return "", err
+	}
+	if !exists {
+		return d.Secret.Create(ctx, hook, packed)
+	}
+	if err := d.Secret.Update(ctx, hook, packed); err != nil {
+		return "", err
+	}
+	return d.Secret.ID(ctx, hook)
 }
 
 // Claim asks the applications on some relations for the parcels that they keep, and

@@ -13,7 +13,7 @@ import (
 
 // Parcel is what a holder keeps for one cluster, without looking inside.
 type Parcel struct {
-	// Cluster is the cluster's ID.
+	// Cluster is the cluster's ID, and after a slash whatever tells later keys from earlier ones.
 	Cluster string `json:"cluster"`
 	Content string `json:"content"`
 }

@@ -11,6 +11,7 @@ import (
 
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
+	"leadline/lib/base/rotation"
 	"leadline/lib/juju"
 )
 
@@ -19,6 +20,8 @@ const (
 	RequestKey juju.Key[Request] = "request"
 	// OfferKey is in each etcd unit's data.
 	OfferKey juju.Key[Offer] = "offer"
+	// StepKey is beside a RequestKey once etcd has rotated its CA. It holds the step that the client has taken.
+	StepKey juju.Key[rotation.Steps] = "step"
 )
 
 // Request is one unit's wish for a client certificate.
@@ -28,8 +31,7 @@ type Request struct {
 	Addr netip.Addr `json:"address,omitzero"`
 	// Epoch is changed to ask for a new certificate.
 	Epoch string `json:"epoch,omitempty"`
-	// KeysExported is whether the keys that a snapshot is useless without have
-	// ever been exported.
+	// KeysExported is whether an export holds the keys that a snapshot is useless without.
 	KeysExported bool `json:"keys-exported,omitempty"`
 }
 
@@ -62,7 +64,11 @@ func (m Server) PeerURL() string { return "https://" + netip.AddrPortFrom(m.Addr
 type Offer struct {
 	// Member is set while the unit is a voting member.
 	Member *Server `json:"member,omitempty"`
-	CA     pki.PEM `json:"ca,omitempty"`
+	// CA holds those that count, and first the one that signs. Step counts the phases of its rotations.
+	CA   pki.PEM `json:"ca,omitempty"`
+	Step int     `json:"step,omitempty"`
+	// Origin is the digest of the first CA, once there has been another.
+	Origin string `json:"origin,omitempty"`
 	// Certs are for the units that sent a request.
 	Certs map[juju.UnitName]pki.PEM `json:"certs,omitempty"`
 	// Generation counts the restores and rebuilds that the member's data has seen.

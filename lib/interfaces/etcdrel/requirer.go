@@ -1,8 +1,8 @@
 package etcdrel
 
 import (
+	"cmp"
 	"context"
-	"crypto"
 	"crypto/x509"
 	"slices"
 	"strconv"
@@ -18,6 +18,9 @@ type Access struct {
 	// Members are the voting members, oldest first. One that restarts stays listed.
 	Members []Server
 	CA      pki.PEM
+	// Step is that of the CA's rotations, and Origin names this etcd through all of them.
+	Step   int
+	Origin string
 	// Cert is for this unit's request, and empty until that is signed.
 	Cert pki.PEM
 	// Key comes from a foreign charm, which signs no request.
@@ -59,7 +62,8 @@ func Ask(ctx context.Context, relation juju.Relation, request Request) error {
 
 // Read returns what etcd's units offer to this one. One unit's bad data hides no other's:
 // the error is then flags.Usable, and the Access has that unit's last good offer if there was one.
-func Read(ctx context.Context, h *juju.Hook, relation juju.Relation) (Access, error) {
+// The certificate that the unit holds is kept while it is on offer, and as good as any other.
+func Read(ctx context.Context, h *juju.Hook, relation juju.Relation, held pki.PEM) (Access, error) {
 	mine, _, err := RequestKey.Read(ctx, relation.Mine())
 	if err != nil {
 		return Access{}, err
@@ -77,7 +81,8 @@ func Read(ctx context.Context, h *juju.Hook, relation juju.Relation) (Access, er
 			return Access{}, offers[i].Value.Denial
 		}
 	}
-	a := access(h.Unit, mine, offers)
+	a := access(offers)
+	a.Cert = a.choose(h.Unit, mine, held, offers)
 	if err != nil && (len(a.Members) == 0 || a.Cert == "") {
 		return Access{}, err
 	}
@@ -85,7 +90,7 @@ func Read(ctx context.Context, h *juju.Hook, relation juju.Relation) (Access, er
 	return a, flags.Usable(err)
 }
 
-func access(unit juju.UnitName, request Request, offers []juju.From[Offer]) Access {
+func access(offers []juju.From[Offer]) Access {
 	generation := 0
 	for _, offer := range offers {
 		if offer.Value.Member != nil {
@@ -93,14 +98,10 @@ func access(unit juju.UnitName, request Request, offers []juju.From[Offer]) Acce
 		}
 	}
 	var a Access
-	var chosen *x509.Certificate
 	for _, from := range offers {
 		offer := from.Value
-		if a.CA == "" {
-			a.CA = offer.CA
-		}
-		if cert := answer(offer.Certs[unit], request); cert != nil && (chosen == nil || supersedes(cert, chosen)) {
-			chosen, a.Cert = cert, offer.Certs[unit]
+		if a.CA == "" || offer.Step > a.Step {
+			a.CA, a.Step, a.Origin = offer.CA, offer.Step, cmp.Or(offer.Origin, offer.CA.Digest())
 		}
 		if offer.Member != nil && offer.Generation == generation {
 			a.Members = append(a.Members, *offer.Member)
@@ -114,14 +115,31 @@ func access(unit juju.UnitName, request Request, offers []juju.From[Offer]) Acce
 	return a
 }
 
+// choose returns one of the certificates that the units offer, each of which signs its own.
+func (a Access) choose(unit juju.UnitName, request Request, held pki.PEM, offers []juju.From[Offer]) (best pki.PEM) {
+	var candidates []pki.PEM
+	for _, from := range offers {
+		if cert := from.Value.Certs[unit]; from.Value.Step == a.Step || cert.SignedBy(a.CA.First()) {
+			candidates = append(candidates, cert)
+		}
+	}
+	if slices.Contains(candidates, held) {
+		candidates = slices.Insert(candidates, 0, held)
+	}
+	var chosen *x509.Certificate
+	for _, candidate := range candidates {
+		if cert := answer(candidate, request); cert != nil && (chosen == nil || supersedes(cert, chosen)) {
+			chosen, best = cert, candidate
+		}
+	}
+	return best
+}
+
 // answer returns the certificate if it is for the request's key.
 func answer(offered pki.PEM, request Request) *x509.Certificate {
 	cert, certErr := offered.Certificate()
 	requested, keyErr := request.CSR.Request()
-	if certErr != nil || keyErr != nil {
-		return nil
-	}
-	if key, ok := requested.PublicKey.(interface{ Equal(crypto.PublicKey) bool }); !ok || !key.Equal(cert.PublicKey) {
+	if certErr != nil || keyErr != nil || !pki.SamePublic(requested.PublicKey, cert.PublicKey) {
 		return nil
 	}
 	return cert

@@ -14,7 +14,7 @@ import (
 	"leadline/lib/juju"
 )
 
-const maxSecretValue = 8 << 10
+const maxSecretValue = 6 << 10 // Juju counts 8 KiB of base64.
 
 var secretKey = regexp.MustCompile(`^[a-z](-?[a-z0-9]){2,}$`)
 
@@ -82,7 +82,11 @@ func SecretValue[T any](a *Application, label juju.Secret[T]) (value T, found bo
 	if secret == nil {
 		return value, false
 	}
-	value, err := stored.Decode[T]("secret "+string(label), []byte(secret.Fields()["value"]))
+	var data []byte
+	for _, field := range slices.Sorted(maps.Keys(secret.Fields())) {
+		data = append(data, secret.Fields()[field]...)
+	}
+	value, err := stored.Decode[T]("secret "+string(label), data)
 	if err != nil {
 		a.model.t.Fatal(err)
 	}

@@ -2,6 +2,7 @@ package rolling
 
 import (
 	"context"
+	"slices"
 
 	"leadline/lib/juju"
 )
@@ -10,4 +11,16 @@ import (
 func Holder(ctx context.Context, peers juju.Relation) juju.UnitName {
 	granted, _, _ := grantKey.Recall(ctx, peers.Ours()) // Settle tells of what is wrong with it.
 	return granted.Unit
+}
+
+// HolderFirst sorts units that have yet to restart, with the one that holds up the others in front.
+func HolderFirst(ctx context.Context, peers juju.Relation, units []juju.UnitName) []juju.UnitName {
+	slices.SortFunc(units, juju.UnitName.Compare)
+	if peers.ID == "" {
+		return units
+	}
+	if i := slices.Index(units, Holder(ctx, peers)); i > 0 {
+		return slices.Concat(units[i:i+1], units[:i], units[i+1:])
+	}
+	return units
 }

@@ -42,6 +42,8 @@ type Grant struct {
 	Exposed bool `json:"exposed,omitempty"`
 	// InSecret is set while a Juju secret holds it.
 	InSecret bool `json:"in-secret,omitempty"`
+	// Issuer is the digest of the CA of an administrator's certificate.
+	Issuer string `json:"issuer,omitempty"`
 	// Era is the last in which a token's account was seen.
 	Era string `json:"era,omitempty"`
 }

@@ -3,18 +3,14 @@ package access
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
-	"leadline/lib/base/stored"
+	"leadline/lib/kube"
 	"leadline/lib/kube/users"
 )
 
@@ -32,8 +28,6 @@ const (
 	oldAdminsID = "admin"
 	// oldAdminsGrace is the time that their holders have to fetch another.
 	oldAdminsGrace = 7 * 24 * time.Hour
-
-	copyName, copyField = "leadline-access", "ledger"
 )
 
 // Cluster is the data that the leader holds the ledger against.
@@ -41,6 +35,8 @@ type Cluster struct {
 	Client kubernetes.Interface
 	// Era changes with each restore of etcd. It is empty if etcd does not tell of those.
 	Era string
+	// OnlyCA is the digest of the cluster's CA, if all earlier ones have been dropped.
+	OnlyCA string
 	// PlainNodes returns the user names of the nodes whose certificates name no Holder.
 	PlainNodes func(context.Context) ([]string, error)
 }
@@ -65,6 +61,8 @@ func (e *Editor) Review(ctx context.Context, c Cluster) ([]users.Account, error)
 	}
 	for i, grant := range e.Grants {
 		switch {
+		case grant.Kind == Admin && c.OnlyCA != "" && grant.Issuer != c.OnlyCA:
+			e.Grants[i].Revoked = true
 		case grant.Kind != Token || grant.Revoked:
 		case slices.ContainsFunc(accounts, func(a users.Account) bool { return a.UID == grant.ID }):
 			e.Grants[i].Era = c.Era
@@ -87,7 +85,7 @@ func (e *Editor) Review(ctx context.Context, c Cluster) ([]users.Account, error)
 // settle takes over what was handed out before this ledger began. It lets no person
 // in on the word of restored data, which knows nothing of later revocations.
 func (e *Editor) settle(ctx context.Context, c Cluster, accounts []users.Account) error {
-	kept, found, err := readCopy(ctx, c.Client)
+	kept, found, err := copyRecord().Read(ctx, c.Client)
 	if err != nil {
 		return err
 	}
@@ -117,37 +115,16 @@ func (e *Editor) settle(ctx context.Context, c Cluster, accounts []users.Account
 	return nil
 }
 
-func readCopy(ctx context.Context, client kubernetes.Interface) (kept ledgerCopy, found bool, err error) {
-	entry, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, copyName, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return kept, false, nil
-	} else if err != nil {
-		return kept, false, fmt.Errorf("cannot read ConfigMap %s: %w", copyName, err)
-	}
-	if kept, err = stored.Decode[ledgerCopy]("ConfigMap "+copyName, []byte(entry.Data[copyField])); stored.Damaged(err) {
-		return ledgerCopy{}, false, nil
-	}
-	return kept, true, err
+func copyRecord() kube.Record[ledgerCopy] {
+	return kube.Record[ledgerCopy]{Name: "leadline-access", Field: "ledger"}
 }
 
 // SaveCopy leaves a settled ledger in etcd.
 func (e *Editor) SaveCopy(ctx context.Context, c Cluster) error {
-	data, err := stored.Encode(ledgerCopy{Ledger: e.Ledger, Model: e.hook.ModelUUID, Era: c.Era})
-	if err != nil || !e.Settled {
-		return err
+	if !e.Settled {
+		return nil
 	}
-	entries := c.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
-	want := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: copyName}, Data: map[string]string{copyField: string(data)}}
-	entry, err := entries.Get(ctx, copyName, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		_, err = entries.Create(ctx, want, metav1.CreateOptions{})
-	} else if err == nil && entry.Data[copyField] != string(data) {
-		_, err = entries.Update(ctx, want, metav1.UpdateOptions{})
-	}
-	if err != nil {
-		return fmt.Errorf("cannot save ConfigMap %s: %w", copyName, err)
-	}
-	return nil
+	return copyRecord().Save(ctx, c.Client, ledgerCopy{Ledger: e.Ledger, Model: e.hook.ModelUUID, Era: c.Era})
 }
 
 // Suspended returns the accounts of which the ledger knows nothing.

@@ -31,6 +31,8 @@ const (
 	mark = kube.Prefix + "user"
 	// endsAnnotation is when the account's last token ends.
 	endsAnnotation = kube.Prefix + "ends"
+	// keyAnnotation is the ID of the key that signed that token.
+	keyAnnotation = kube.Prefix + "key"
 )
 
 // ErrNoUser is a name that the cluster does not know.
@@ -103,8 +105,8 @@ func (a Account) Issue(ctx context.Context, client kubernetes.Interface, lifetim
 	if err != nil {
 		return Token{}, err
 	}
-	if ends := token.Status.ExpirationTimestamp.Time; ends.After(a.Ends) {
-		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, endsAnnotation, ends.UTC().Format(time.RFC3339))
+	if ends, key := token.Status.ExpirationTimestamp.Time, kube.KeyOf(token.Status.Token); ends.After(a.Ends) || key != a.KeyID {
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q,%q:%q}}}`, endsAnnotation, ends.UTC().Format(time.RFC3339), keyAnnotation, key)
 		_, err = accounts.Patch(ctx, a.account, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 	return Token{TokenRequestStatus: token.Status, UID: a.UID}, err
@@ -182,6 +184,8 @@ type Account struct {
 	UID string
 	// Ends is when its last token does, and zero if an earlier charm made that.
 	Ends time.Time
+	// KeyID names the key that signed it, if that is known.
+	KeyID string
 }
 
 // List returns the users, sorted by name.
@@ -194,7 +198,7 @@ func List(ctx context.Context, client kubernetes.Interface) ([]Account, error) {
 	for _, account := range accounts.Items {
 		if name := account.Annotations[mark]; name != "" {
 			ends, _ := time.Parse(time.RFC3339, account.Annotations[endsAnnotation])
-			found = append(found, Account{User: User{Name: name, account: account.Name}, UID: string(account.UID), Ends: ends})
+			found = append(found, Account{User: User{Name: name, account: account.Name}, UID: string(account.UID), Ends: ends, KeyID: account.Annotations[keyAnnotation]})
 		}
 	}
 	slices.SortFunc(found, func(a, b Account) int { return strings.Compare(a.Name, b.Name) })

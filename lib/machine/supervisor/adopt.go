@@ -45,7 +45,7 @@ func (s *Supervisor) adopt(ctx context.Context, service Service) (record, error)
 	if err != nil {
 		return record{}, err
 	}
-	r := record{Sum: sum, Health: service.Health, StartedAs: service.Release, RestartedAt: since, Command: have.Command, Running: overrides}
+	r := record{Sum: sum, Health: service.Health, StartedAs: service.Release, RestartedAt: since, Command: have.Command, Running: overrides, Steps: service.Steps}
 	same := have.extends(want, len(service.StartArgs.Strings()))
 	for _, file := range files {
 		r.Shown = append(r.Shown, file.Path)

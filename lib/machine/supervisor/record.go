@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"leadline/lib/base/layout"
+	"leadline/lib/base/rotation"
 	"leadline/lib/base/stored"
 )
 
@@ -20,6 +21,9 @@ type record struct {
 	StartedAs string `json:"release,omitempty"`
 	// RestartedAt is just after that start, on the kernel's clock. A process that is younger was started by the daemon.
 	RestartedAt time.Time `json:"restarted-at,omitzero"`
+	// Steps are those that it was started with, and Taken the last with which it was healthy.
+	Steps rotation.Steps `json:"steps,omitzero"`
+	Taken rotation.Steps `json:"taken,omitzero"`
 	// Command and Shown are what the explain action tells of its settings.
 	Command []string `json:"command"`
 	Shown   []string `json:"shown,omitempty"`
@@ -61,6 +65,22 @@ func names(paths layout.Paths) []string {
 func (s *Supervisor) Release(name string) string {
 	r, _, _ := stored.Load[record](recordFile(s.Paths, name))
 	return r.StartedAs
+}
+
+// Taken returns the steps with which a service was last healthy.
+func (s *Supervisor) Taken(name string) rotation.Steps {
+	r, _, _ := stored.Load[record](recordFile(s.Paths, name))
+	return r.Taken
+}
+
+// Reached returns a step of the cluster's, or the earliest at which one of the services that run still is.
+func (s *Supervisor) Reached(step int, names ...string) int {
+	for _, name := range names {
+		if s.Started(name) {
+			step = min(step, s.Taken(name).Cluster)
+		}
+	}
+	return step
 }
 
 // Program is a service as the agent knows it.

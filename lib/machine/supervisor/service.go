@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"leadline/lib/base/options"
+	"leadline/lib/base/rotation"
 )
 
 // Service is a program to keep running.
@@ -36,6 +37,8 @@ type Service struct {
 	Files []File
 	// Inputs are other files that it reads only when it starts.
 	Inputs []string
+	// Steps are those of the rotations that its files are up to date with. Each restarts it.
+	Steps rotation.Steps
 	// Overrides are the operator's settings, which the program may reject.
 	Overrides []Override
 	// Refusal is the charm's own objection to them. The last good ones then serve, and a program that has none does not start.
@@ -130,7 +133,8 @@ func (s Service) render(overrides []Override) (process Process, files []File, su
 		Process  Process
 		Revision string
 		Read     []File
-	}{process, s.Revision, read})
+		Steps    rotation.Steps `json:",omitzero"`
+	}{process, s.Revision, read, s.Steps})
 	process.Command = append(process.Command, s.StartArgs.Strings()...)
 	return process, files, hex.EncodeToString(hash.Sum(nil)), err
 }

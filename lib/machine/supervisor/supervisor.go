@@ -197,7 +197,7 @@ func (s *Supervisor) restart(ctx context.Context, jobs ...*job) (restarted bool,
 		if j.process != nil {
 			j.Sum, j.Running, j.record.Health = j.nextSum, j.next, j.Service.Health
 			j.Command, j.Shown, j.StartedAs = j.process.Command, j.nextFiles, j.Release
-			j.RestartedAt = time.Now()
+			j.RestartedAt, j.record.Steps = time.Now(), j.Service.Steps
 			j.process, j.Relapsed, j.FailingSince, j.UnwellSince = nil, false, time.Time{}, time.Time{}
 			if j.hung {
 				repair.Log{Paths: s.Paths}.Record(repair.Program, j.Name, "%s did not answer, and was restarted", j.Name)
@@ -232,7 +232,7 @@ func (s *Supervisor) judge(ctx context.Context, j *job, wait bool) error {
 	switch {
 	case healthy:
 		j.Good, j.Blamed, j.Relapsed, j.FailingSince = j.Running, j.Complaint != "", false, time.Time{}
-		j.UnwellSince = time.Time{}
+		j.UnwellSince, j.Taken = time.Time{}, j.record.Steps
 		served.Set(s.Paths, j.Name, true)
 		return nil
 	case err != nil:

@@ -33,8 +33,8 @@ type Peer struct {
 	// Silent is whether its heartbeat has ended.
 	Silent bool
 	View   View
-	// Order is its kube.UpgradeAnnotation.
-	Order string
+	// Order is its kube.UpgradeAnnotation, and Step its kube.StepAnnotation.
+	Order, Step string
 }
 
 // View is what a node has to say about failing echoes.
@@ -57,6 +57,7 @@ func NodeOf(node *corev1.Node, network podnet.Network) Peer {
 		Name:    node.Name,
 		Unit:    node.Annotations[kube.UnitAnnotation],
 		Order:   node.Annotations[kube.UpgradeAnnotation],
+		Step:    node.Annotations[kube.StepAnnotation],
 		Zone:    node.Labels[corev1.LabelTopologyZone],
 		Started: kube.Started(node),
 		Ready:   kube.Ready(node),

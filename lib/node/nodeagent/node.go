@@ -74,7 +74,7 @@ func (w *nodeWatch) run(ctx context.Context) {
 
 func (w *nodeWatch) report() agentapi.NodeReport {
 	self := w.self()
-	report := agentapi.NodeReport{Overlay: w.overlay.Get(), Partners: w.mesh.Get().Check, Pods: w.pods.Get(), Ready: self.Ready, Order: self.Order}
+	report := agentapi.NodeReport{Overlay: w.overlay.Get(), Partners: w.mesh.Get().Check, Pods: w.pods.Get(), Ready: self.Ready, Order: self.Order, Step: self.Step}
 	if self.Master {
 		report.Verdicts = verdicts(w.nodes.objects())
 		for _, node := range w.nodes.all() {

@@ -1,0 +1,11 @@
+package display
+
+import "fmt"
+
+// Few names the first of some things, and counts the others.
+func Few[Name ~string](names []Name) string {
+	if len(names) == 1 {
+		return string(names[0])
+	}
+	return fmt.Sprintf("%s and %d more", names[0], len(names)-1)
+}
