@@ -58,7 +58,7 @@ func (c consumer) on(do func(context.Context, *juju.Hook, juju.Relation) error) 
 
 func (c consumer) denial() (denial error) {
 	c.on(func(ctx context.Context, hook *juju.Hook, relation juju.Relation) error {
-		_, denial = etcdrel.Read(ctx, hook, relation)
+		_, denial = etcdrel.Read(ctx, hook, relation, "")
 		return nil
 	})
 	return denial

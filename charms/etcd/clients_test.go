@@ -42,7 +42,7 @@ func (c consumer) ask(request etcdrel.Request) consumer {
 
 func (c consumer) access() (access etcdrel.Access) {
 	c.on(func(ctx context.Context, hook *juju.Hook, relation juju.Relation) (err error) {
-		access, err = etcdrel.Read(ctx, hook, relation)
+		access, err = etcdrel.Read(ctx, hook, relation, "")
 		return err
 	})
 	return access
@@ -109,7 +109,7 @@ func TestForeignCharmGetsTheLegacyReply(t *testing.T) {
 	w.wantIn(reply["connection_string"]+" "+reply["version"], "https://10.77.0.11:2379,https://10.77.0.12:2379,https://10.77.0.13:2379 3.6.17")
 	key, err := pki.PEM(reply["client_key"]).Key()
 	w.must(err)
-	if cert := parse(t, pki.PEM(reply["client_cert"])); !key.PublicKey.Equal(cert.PublicKey) || cert.CheckSignatureFrom(parse(t, pki.PEM(reply["client_ca"]))) != nil {
+	if cert := parse(t, pki.PEM(reply["client_cert"])); !pki.SamePublic(key.Public(), cert.PublicKey) || cert.CheckSignatureFrom(parse(t, pki.PEM(reply["client_ca"]))) != nil {
 		t.Error("the key, the certificate and the CA do not belong together")
 	}
 	units[1].WantSettled()

@@ -68,7 +68,7 @@ func TestABadOfferHidesNoGoodOne(t *testing.T) {
 	master := w.relate("master").ask(etcdrel.Request{})
 	master.relation.Set("etcd/0", map[string]string{"offer": "{"})
 	master.on(func(ctx context.Context, hook *juju.Hook, relation juju.Relation) error {
-		if access, err := etcdrel.Read(ctx, hook, relation); err == nil || !flags.Serves(err) || len(access.Members) < 2 || access.Cert == "" {
+		if access, err := etcdrel.Read(ctx, hook, relation, ""); err == nil || !flags.Serves(err) || len(access.Members) < 2 || access.Cert == "" {
 			t.Errorf("got %+v, %v", access.Members, err)
 		}
 		return nil

@@ -35,7 +35,7 @@ func (m master) runAPI(ctx context.Context, c cluster, etcd *etcdReach, outside 
 		return err
 	}
 	service.Args = append(service.Args, outside...)
-	service.Permit, service.Steps.Etcd = m.turn.Take, etcd.Step
+	service.Permit, service.Steps.Etcd = m.permitAPI, etcd.Step
 	ports := []juju.PortRange{juju.TCP(kube.APIPort)}
 	if node.TakesPods(c.self.Settings.Taints()) {
 		ports = node.Exposed(c.Cluster.Cluster, kube.APIPort)

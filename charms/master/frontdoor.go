@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"reflect"
+	"time"
 
 	"leadline/lib/addons/builtin"
 	"leadline/lib/agent/agentapi"
@@ -40,6 +41,23 @@ func (m master) holdAddress(ctx context.Context, c cluster) error {
 		return reason.Waiting(diagnose.CodeProbing, "making sure that nobody has %s %s", controlplane.APIAddressOption, want.Address)
 	}
 	return m.Gravest(report.Address.Causes...)
+}
+
+// permitAPI lets the API server restart in its turn, once the virtual address has gone to another master that is ready.
+// One that is stopping would keep it, and refuse all calls, for as long as it takes to end. holdAddress undoes the rest.
+func (m master) permitAPI(ctx context.Context) error {
+	const patience = 3 * time.Second
+	if err := m.turn.Take(ctx); err != nil {
+		return err
+	}
+	if plan, _ := m.Plan(ctx); len(plan.Address.Peers) == 0 {
+		return nil
+	}
+	if _, err := m.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.Address.Resting = true }); err == nil {
+		until := m.Now().Add(patience)
+		_, _ = m.Await(ctx, func(r agentapi.Report) bool { return !r.Address.Holding || m.Now().After(until) }) // It restarts in any case.
+	}
+	return nil
 }
 
 // ownerOf returns a unit of the cluster whose machine has such an address, with that address.

@@ -40,7 +40,7 @@ func (m master) rotate(ctx context.Context, a api) error {
 	if next.Rotations != keys.Rotations {
 		return m.saveKeys(ctx, next)
 	}
-	return cmp.Or(m.noteStalePods(ctx, a), m.noteGrace(keys.Rotations))
+	return cmp.Or(m.noteGrace(keys.Rotations), m.noteStalePods(ctx, a))
 }
 
 // nextKeys also begins to replace a CA that nears its end.

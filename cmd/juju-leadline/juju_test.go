@@ -19,6 +19,7 @@ import (
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/flags"
 	"leadline/lib/base/handover"
+	"leadline/lib/base/inventory"
 	"leadline/lib/base/reason"
 	"leadline/lib/kube"
 )
@@ -124,6 +125,14 @@ func (m *fakeModel) RunActionOn(ctx context.Context, units []string, name string
 			return map[string]string{handover.Result: sealed, "username": who}
 		}
 		cause := m.causeOf(unit)
+		if name == "inventory" {
+			ca := inventory.Item{Name: "ca", Kind: inventory.Authority, Subject: m.name, Starts: time.Now(), Ends: time.Now().AddDate(20, 0, 0)}
+			if cause != nil {
+				ca.Starts, ca.Ends = time.Now().AddDate(-1, 0, 0), time.Now().AddDate(0, 0, 7)
+			}
+			data, _ := json.Marshal(inventory.Inventory{Items: []inventory.Item{ca}, Programs: []inventory.Program{{Name: "runc", Version: "1.5"}}})
+			return map[string]string{"json": string(data)}
+		}
 		if name == "check-network" {
 			probe := agentapi.Probe{From: unit, To: "master/0", Port: "6443/tcp", Result: "ok", Detail: m.chatter}
 			if cause != nil {

@@ -48,6 +48,15 @@ func TestPeersReadTheLatestValue(t *testing.T) {
 	})
 }
 
+func TestAValueMayOutgrowOneField(t *testing.T) {
+	f := setUp(t)
+	create(t, f)
+	for _, value := range []string{strings.Repeat("0123456789", 2000), "short"} {
+		in(t, f.leader, func(ctx context.Context, h *juju.Hook) { check(t, password.Update(ctx, h, value)) })
+		in(t, f.follower, func(ctx context.Context, h *juju.Hook) { wantPassword(ctx, t, h, value) })
+	}
+}
+
 // The URI goes into relation data, where a second spelling would be a change.
 func TestSecretHasOneURI(t *testing.T) {
 	f := setUp(t)

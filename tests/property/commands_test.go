@@ -9,7 +9,7 @@ import (
 func TestASettledHookRunsFewCommandsAndNoneTwice(t *testing.T) {
 	t.Parallel()
 	w := running(t, 1, 1, 1, 0)
-	for a, most := range map[*application]int{w.etcd: 22, w.masters: 28, w.workers: 17} {
+	for a, most := range map[*application]int{w.etcd: 22, w.masters: 29, w.workers: 17} {
 		run, seen := a.Leader().Fire("update-status"), map[string]bool{}
 		for _, command := range run.Commands {
 			line := command.Name + " " + strings.Join(command.Args, " ")

@@ -104,7 +104,7 @@ func TestLongTheAPIChainsToAnOrganisationsCA(t *testing.T) {
 	c.juju("integrate", "provider", "kubernetes-master")
 	c.waitStatus(master, model.Blocked, unhurried, "both api-ca and the certificates relation")
 	c.juju("config", "kubernetes-master", "--reset", "api-ca")
-	c.waitStatus(master, model.Waiting, unhurried, "provider has yet to certify "+certifiedName)
+	c.waitStatus(master, model.Active, unhurried, "provider has yet to certify "+certifiedName)
 	second.answer()
 	second.waitVouches(certifiedName)
 

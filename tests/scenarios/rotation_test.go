@@ -150,8 +150,8 @@ func (o oldTrust) admissions(etcdMachines, nodeMachines []lab.ID) map[string]boo
 	admitted := map[string]bool{}
 	for server, call := range calls {
 		// 35, 55 and 56 are how curl tells of a handshake that the server ends.
-		code := o.on(o.machine, "curl -sk -m 10 -o /dev/null -w '%{http_code}' "+call+"; echo \" $?\"")
-		if !regexp.MustCompile(`^(200 0|40[13] 0|000 (16|35|55|56))$`).MatchString(code) {
+		code := o.on(o.machine, "curl -sk --http1.1 -m 10 -o /dev/null -w '%{http_code}' "+call+"; echo \" $?\"")
+		if !regexp.MustCompile(`^(200 0|40[13] 0|000 (35|55|56))$`).MatchString(code) {
 			o.t.Errorf("%s neither admits nor refuses: %s", server, code)
 		}
 		admitted[server] = code == "200 0"

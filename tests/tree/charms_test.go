@@ -80,11 +80,13 @@ func TestActionsAndHandlersMatch(t *testing.T) {
 	eachCharm(t, func(t *testing.T, folder string, code []source) {
 		declared := decode[map[string]struct{ Params map[string]yaml.Node }](t, folder+"/actions.yaml")
 		handled, fields := handlers(code), jsonNames(code)
-		// Package unit answers this one itself.
-		if _, ok := declared["explain"]; !ok {
-			t.Errorf("%s/actions.yaml lacks explain", folder)
+		// Package unit answers these itself.
+		for _, common := range []string{"explain", "inventory"} {
+			if _, ok := declared[common]; !ok {
+				t.Errorf("%s/actions.yaml lacks %s", folder, common)
+			}
+			delete(declared, common)
 		}
-		delete(declared, "explain")
 		for action, schema := range declared {
 			if _, ok := handled[action]; !ok {
 				t.Errorf("action %s has no handler", action)

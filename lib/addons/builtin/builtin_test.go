@@ -65,7 +65,7 @@ func example(t *testing.T, objects ...runtime.Object) Cluster {
 			Unit:     unit.New(layout.Master, juju.NewHook(juju.Env{Unit: "master/0"}, nil), unit.Machine{Root: t.TempDir(), Now: time.Now, Wait: new(loop.Budget)}),
 			Payload:  &payload.Payload{Manifest: payload.Manifest{Images: images}},
 			Settings: controlplane.Settings{LocalStorage: true, Metrics: true, Ingress: true, Pool: pool},
-			Keys:     controlplane.Keys{CA: ca, Identity: control.Identity{ServiceRange: netip.MustParsePrefix("10.96.0.0/16"), Domain: "example.test"}},
+			Keys:     controlplane.Keys{CA: pki.Trust{Authority: ca}, Identity: control.Identity{ServiceRange: netip.MustParsePrefix("10.96.0.0/16"), Domain: "example.test"}},
 		},
 		Pods: &workload.Monitor{Client: fake.NewSimpleClientset(objects...), Systems: Systems()},
 	}

@@ -145,7 +145,7 @@ func TestRequestLastsAsLongAsItsKey(t *testing.T) {
 	if err := os.Remove(path); err != nil {
 		t.Fatal(err)
 	}
-	if anew := must(must(pki.EnsureRequest(path)).Request()); !must(pki.EnsureKey(path)).PublicKey.Equal(anew.PublicKey) {
+	if anew := must(must(pki.EnsureRequest(path)).Request()); !pki.SamePublic(must(pki.EnsureKey(path)).Public(), anew.PublicKey) {
 		t.Error("the request is for the lost key")
 	}
 

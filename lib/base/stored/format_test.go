@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"leadline/lib/agent/agentapi"
-	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/repair"
+	"leadline/lib/base/rotation"
 	"leadline/lib/base/stored"
 	"leadline/lib/base/stored/storedtest"
 	"leadline/lib/charm/upgrade"
@@ -26,6 +26,7 @@ import (
 	"leadline/lib/interfaces/escrow"
 	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/kube/access"
+	"leadline/lib/kube/renewal"
 	"leadline/lib/node"
 	"leadline/lib/node/mesh"
 	"leadline/lib/release/catalog"
@@ -47,7 +48,7 @@ func kinds() []kind {
 		of[controlplane.Keys]("cluster-keys"), of[controlplane.Shared]("shared"), of[ownership.Mark]("identity"), of[ownership.Watch]("ownership"),
 		of[controlplane.Options]("master-options"), of[node.Options]("worker-options"), of[etcdunit.Options]("etcd-options"),
 		of[etcdrel.Request]("request"), of[etcdrel.Offer]("offer"), of[etcdpeers.Cluster]("charter"), of[etcdpeers.Peer]("peer"),
-		of[pki.Authority]("etcd-ca"), of[etcddata.Origin]("origin"), of[etcdpeers.Access]("etcd-access"),
+		of[etcdunit.Authority]("etcd-ca"), of[etcddata.Origin]("origin"), of[etcdpeers.Access]("etcd-access"),
 		of[etcdschedule.Schedule]("snapshot-schedule"), of[etcdschedule.Outcome]("snapshot-outcome"),
 		of[etcdunit.Memory]("etcd-member", ".copied"), // The S3 store itself says what it has.
 		of[cloudrel.Request]("cloud-member"), of[cloudrel.Offer]("cloud-offer"), of[cloudrel.Configuration]("cloud-controller"),
@@ -56,6 +57,7 @@ func kinds() []kind {
 		of[payload.Manifest]("manifest"), of[catalog.Catalog]("catalog"), of[registry.Set]("registries"),
 		of[upgrade.Releases]("upgrade"), of[upgrade.RollID]("snapshot-request"), of[catalog.Version]("api-version"),
 		of[access.Ledger]("access"), of[escrow.Parcel]("keys-deposit"), of[[]string]("refreshed"), of[json.RawMessage]("memo"),
+		of[rotation.Steps]("step"), of[renewal.Progress]("rotation-progress"),
 		of[repair.Repair]("repair"), of[repair.Fingerprint]("fingerprint"),
 		of[netip.Addr]("binding"), of[string]("previous-payload"), of[time.Time]("time"), of[map[string]time.Time]("silent-clients"),
 	}

@@ -47,10 +47,12 @@ func (c Certificate) Obtain(ctx context.Context, relation juju.Relation) (renewA
 		return renewAt, err
 	case refusal != "":
 		return renewAt, reason.Blocked(CodeUnusable, "%s refuses to certify %s: %s", provider, c.Names[0], refusal).WithDetail("%s\nThe names are %v.", refusal, c.Names)
-	case answer.Certificate == "" && !answer.Revoked && slices.Equal(c.Served(), c.Names):
-		return renewAt, nil
 	case answer.Certificate == "" || answer.Revoked:
-		return renewAt, reason.Waiting(CodeAwaited, "%s has yet to certify %s", provider, c.Names[0]).WithFix("see its status")
+		awaited := reason.Waiting(CodeAwaited, "%s has yet to certify %s", provider, c.Names[0]).WithFix("see its status")
+		if slices.Equal(c.Served(), c.Names) {
+			awaited = awaited.At(reason.LevelNote)
+		}
+		return renewAt, awaited
 	}
 	if err := c.take(answer.Certificate, answer.Issuers()); err != nil {
 		return renewAt, reason.Blocked(CodeUnusable, "the certificate from %s is of no use: %v", provider, err).WithDetail("%v", err)

@@ -45,7 +45,7 @@ func TestReadTakesAForeignCharmsReply(t *testing.T) {
 		var members []string
 		run := client.Exec(func(ctx context.Context, h *juju.Hook) error {
 			relations, _ := h.Relations(ctx, "etcd")
-			access, err := Read(ctx, h, relations[0])
+			access, err := Read(ctx, h, relations[0], "")
 			for _, member := range access.Members {
 				members = append(members, string(member.Unit), member.URL())
 			}

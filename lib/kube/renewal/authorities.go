@@ -48,6 +48,9 @@ func StalePods(ctx context.Context, client kubernetes.Interface, before time.Tim
 		return container.State.Running != nil && container.State.Running.StartedAt.Time.Before(before)
 	}
 	for _, pod := range pods.Items {
+		if pod.Namespace == kube.ProbeNamespace {
+			continue // They never read it.
+		}
 		if slices.ContainsFunc(pod.Spec.Volumes, holdsCA) && slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), old) {
 			names = append(names, pod.Namespace+"/"+pod.Name)
 		}

@@ -58,6 +58,8 @@ type Election struct {
 	unannounced                  int
 	// peer is the last Holder that was found to be a candidate.
 	peer arp.MAC
+	// last is the candidate that has had the address most lately, which may be this one.
+	last netip.Addr
 }
 
 // Step takes the address, keeps it or gives it up.
@@ -78,13 +80,7 @@ func (e *Election) Step(wire Wire, c Candidate, now time.Time) error {
 	if e.Holder != "" || e.heard.IsZero() {
 		e.Holder, e.heard = "", now
 	}
-	ahead := 0
-	for _, peer := range c.Peers {
-		if peer.Less(c.Self) {
-			ahead++
-		}
-	}
-	if now.Sub(e.heard) < silence+time.Duration(ahead)*turn {
+	if now.Sub(e.heard) < silence+time.Duration(e.ahead(c))*turn {
 		return nil
 	}
 	e.Stranger, e.unknownSince = false, time.Time{}
@@ -94,6 +90,16 @@ func (e *Election) Step(wire Wire, c Candidate, now time.Time) error {
 	}
 	e.Holding, e.unannounced, e.renewed = true, announcements, time.Time{}
 	return e.keep(wire, c, now)
+}
+
+// ahead counts the candidates whose turn comes first. The one that has just lost the address goes last.
+func (e *Election) ahead(c Candidate) (count int) {
+	for _, peer := range c.Peers {
+		if peer != e.last && (peer.Less(c.Self) || e.last == c.Self) {
+			count++
+		}
+	}
+	return count
 }
 
 func (e *Election) identify(wire Wire, c Candidate, now time.Time) error {
@@ -109,6 +115,7 @@ func (e *Election) identify(wire Wire, c Candidate, now time.Time) error {
 			e.Stranger = now.Sub(e.unknownSince) >= strangerAfter
 			return nil
 		}
+		e.last = peer
 	}
 	e.peer, e.Stranger, e.unknownSince = e.Holder, false, time.Time{}
 	return nil
@@ -155,6 +162,6 @@ func (e *Election) keep(wire Wire, c Candidate, now time.Time) error {
 }
 
 func (e *Election) release(wire Wire, c Candidate, now time.Time) error {
-	e.Holding, e.heard = false, now
+	e.Holding, e.heard, e.peer, e.last = false, now, "", c.Self
 	return wire.Release(c.Address)
 }

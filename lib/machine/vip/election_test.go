@@ -92,7 +92,7 @@ func TestOneFitMachineHasTheAddress(t *testing.T) {
 		}{
 			{"before all could answer", func() {}, silence - tick, "[]"},
 			{"at first", func() {}, 2 * time.Second, "[0]"},
-			{"with the holder off", func() { m[0].off = true }, 4 * time.Second, "[1]"},
+			{"with the holder off", func() { m[0].off = true }, silence + 2*Interval, "[1]"},
 			{"with that one back", func() { *m[0] = machine{Candidate: m[0].Candidate, network: n} }, time.Minute, "[1]"},
 			{"once the holder yields", func() { m[1].Yield, m[0].Fit = true, false }, 4 * time.Second, "[2]"},
 			{"with the network split", func() { m[0].Fit, m[2].cut = true, true }, 4 * time.Second, "[0 2]"},
@@ -120,7 +120,7 @@ func TestAStrangerKeepsTheAddressAndIsNamed(t *testing.T) {
 		}
 	}
 	stranger.off = true
-	if got := n.holders(t, 4*time.Second); !slices.Equal(got, []int{0}) || n.machines[1].Stranger {
+	if got := n.holders(t, 4*time.Second); !slices.Equal(got, []int{1}) || n.machines[0].Stranger {
 		t.Errorf("with the stranger gone, the holders are %v", got)
 	}
 }

@@ -35,6 +35,8 @@ type addressKeeper struct {
 	unheard loop.Guarded[netip.AddrPort]
 	found   loop.Guarded[finding]
 	once    sync.Once
+	// planned cuts short the pause before the servers are judged again.
+	planned chan struct{}
 	// clients keep their connections, by the master and the address that it must be known as.
 	clients map[[2]netip.Addr]*kube.Client
 }
@@ -51,14 +53,18 @@ type finding struct {
 	agentapi.AddressReport
 }
 
-func (k *addressKeeper) Adopt(ctx context.Context, _, plan agentapi.Plan) {
+func (k *addressKeeper) Adopt(ctx context.Context, old, plan agentapi.Plan) {
 	if k.plan.Set(plan.Address); plan.Address.Address.IsValid() {
 		k.once.Do(func() {
 			k.clients = map[[2]netip.Addr]*kube.Client{}
+			k.planned = make(chan struct{}, 1)
 			go k.elect(ctx)
-			go loop.Repeat(ctx, func() time.Duration { k.judgeServers(ctx); return loop.Busy })
+			go loop.RepeatOr(ctx, k.planned, func() time.Duration { k.judgeServers(ctx); return loop.Busy })
 			go k.proveCarried(ctx)
 		})
+		if plan.Address.Resting != old.Address.Resting {
+			loop.Nudge(k.planned)
+		}
 	}
 }
 
