@@ -11,6 +11,7 @@ import (
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit/unittest"
+	"leadline/lib/etcd/etcdbackup"
 	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
@@ -170,11 +171,29 @@ func TestCertificatesRenewWithoutRestarts(t *testing.T) {
 	}
 }
 
-func TestAuthorityNearItsEndShows(t *testing.T) {
+func TestARotationKeepsTheLineageAndGivesAForeignCharmTime(t *testing.T) {
 	w, units := cluster(t, 1)
-	w.Now = w.Now.Add(pki.AuthorityLife - pki.Life/2)
+	calico := w.relate("calico")
+	w.Now = w.Now.Add(requestGrace)
 	w.Settle()
-	units[0].WantStatus(juju.Active, "the CA of etcd ends on")
+	old, lineage := calico.relation.Data("etcd/0"), w.raftOf(units[0]).get(etcdbackup.LineageKey)
+	oldCA, oldCert := pki.PEM(old["client_ca"]), pki.PEM(old["client_cert"])
+	reply := func(key string) pki.PEM { return pki.PEM(calico.relation.Data("etcd/0")[key]) }
+
+	units[0].Act("rotate-ca", nil)
+	w.Settle()
+	units[0].WantStatus(juju.Active, "the old CA counts until")
+	if !oldCert.SignedBy(reply("client_ca")) || reply("client_cert").SignedBy(oldCA) {
+		t.Error("the old certificate has ended early, or there is no new one")
+	}
+	w.Now = w.Now.Add(foreignGrace)
+	w.Settle()
+	if oldCert.SignedBy(reply("client_ca")) || !reply("client_cert").SignedBy(reply("client_ca")) {
+		t.Error("the old certificate still counts, or the new one does not")
+	}
+	if now := w.raftOf(units[0]).get(etcdbackup.LineageKey); now != lineage {
+		t.Errorf("the lineage %s has become %s", lineage, now)
+	}
 }
 
 // causeOf returns why no member serves.

@@ -164,9 +164,15 @@ func (m master) noteStalePods(ctx context.Context, a api) error {
 		return nil
 	}
 	m.WakeAt(m.Now().Add(min(max(m.Now().Sub(keys.Rotations.Dropped)/10, leastPause), longestPause)).Truncate(leastPause).Add(leastPause))
+	// A hook about another unit does not list all pods.
+	for _, note := range m.Last.Flags.Notes() {
+		if note.Code == renewal.CodeStalePods && m.Remote != "" {
+			return note
+		}
+	}
 	pods, err := renewal.StalePods(ctx, a.client, keys.Rotations.Dropped)
 	if err != nil {
-		return err
+		return reason.Note(renewal.CodeStalePods, "the old CA may live on in pods").WithDetail("%v", err)
 	}
 	if len(pods) == 0 {
 		keys.Rotations.StalePods = false

@@ -133,7 +133,8 @@ func (g Goal) Staying(endpoints ...string) (names []UnitName) {
 		maps.Copy(all, g.Relations[endpoint])
 	}
 	for name, unit := range all {
-		if string(name) != name.Application() && !unit.Dying() {
+		// The others are applications, and offers in other models.
+		if string(name) == fmt.Sprint(name.Application(), "/", name.Number()) && !unit.Dying() {
 			names = append(names, name)
 		}
 	}

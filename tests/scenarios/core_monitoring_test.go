@@ -19,6 +19,21 @@ type cosConfig struct {
 	Dashboards []string          `json:"dashboards"`
 }
 
+// expiryTest takes the rules' file. Of three certificates only that of a year with 29 days left is to alert, and not that of a week with 2.
+const expiryTest = `rule_files: [%s]
+tests:
+- interval: 1m
+  input_series:
+  - {series: 'leadline_certificate_end_time_seconds{name="late"}', values: 2505600+0x10}
+  - {series: 'leadline_certificate_start_time_seconds{name="late"}', values: -29030400+0x10}
+  - {series: 'leadline_certificate_end_time_seconds{name="early"}', values: 2678400+0x10}
+  - {series: 'leadline_certificate_start_time_seconds{name="early"}', values: -28857600+0x10}
+  - {series: 'leadline_certificate_end_time_seconds{name="short"}', values: 172800+0x10}
+  - {series: 'leadline_certificate_start_time_seconds{name="short"}', values: -432000+0x10}
+  promql_expr_test:
+  - {expr: 'sum by (name) (ALERTS{alertstate="firing"})', eval_time: 10m, exp_samples: [{labels: '{name="late"}', value: 1}]}
+`
+
 func (c *cluster) cosConfigOf(unit string) (config cosConfig) {
 	c.t.Helper()
 	c.eventually("the config of "+unit, unhurried, func() error {
@@ -40,7 +55,7 @@ func TestCoreIsScrapedByPrometheus(t *testing.T) {
 		for _, unit := range units {
 			config := c.cosConfigOf(unit)
 			jobs = append(jobs, config.Jobs...)
-			c.wantIn(c.exec("promtool", "check", "rules", c.tempFile("rules.json", string(config.Rules))), "SUCCESS")
+			c.wantIn(c.exec("promtool", "test", "rules", c.tempFile("test.yaml", fmt.Sprintf(expiryTest, c.tempFile("rules.json", string(config.Rules))))), "SUCCESS")
 			if (len(config.Dashboards) == 1) != (unit == master) {
 				t.Errorf("%s sends %d dashboards", unit, len(config.Dashboards))
 			}
