@@ -133,7 +133,7 @@ func rotateUnderFire(t *testing.T, seed uint64) {
 	asked := []func(){
 		func() { w.act(w.masters, "rotate-ca", nil) }, func() { w.act(w.masters, "rotate-keys", nil) }, func() { w.act(w.etcd, "rotate-ca", nil) },
 	}
-	c.Rand.Shuffle(len(asked), func(i, j int) { asked[i], asked[j] = asked[j], asked[i] })
+	c.Shuffle(len(asked), func(i, j int) { asked[i], asked[j] = asked[j], asked[i] })
 	for move := 0; len(asked) > 0 || len(w.phases()) > 0; move++ {
 		switch dice, phases, first := c.IntN(100), w.phases(), len(w.History); {
 		case move == mostMoves:

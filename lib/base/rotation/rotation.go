@@ -61,10 +61,10 @@ func (c Course) GraceEnds() time.Time { return c.Reissued.Add(c.Grace) }
 
 // Next returns what follows once every unit has taken the step.
 func (c Course) Next(now time.Time) Course {
-	switch {
-	case c.Phase == Trust:
+	switch c.Phase {
+	case Trust:
 		c.Phase = Reissue
-	case c.Phase == Reissue:
+	case Reissue:
 		if !c.Resting() {
 			c.Reissued = now.UTC().Truncate(time.Second)
 		}
