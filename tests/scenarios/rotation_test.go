@@ -98,7 +98,9 @@ func (c *cluster) waitRotated() {
 		r := ownSecret[controlplane.Keys](c, leader, string(controlplane.KeysSecret)).Rotations
 		more = r.CA.Running() || r.Keys.Running() || ownSecret[etcdunit.Authority](c, "etcd/leader", string(etcdunit.AuthoritySecret)).Rotation.Running()
 	}
+	c.restConfig() // The lab's own kubeconfig has ended, and the masters must hear of the next.
 	c.waitActive()
+	c.waitAdmitted(c.clientset())
 }
 
 // waitMetrics waits for an answer through the aggregation layer, which metrics-server has from the kubelets.
