@@ -178,6 +178,6 @@ func (m master) noteStalePods(ctx context.Context, a api) error {
 		keys.Rotations.StalePods = false
 		return controlplane.KeysSecret.Update(ctx, m.Hook, keys)
 	}
-	return reason.Note(renewal.CodeStalePods, "the old CA lives on in pod %s", display.Few(pods)).WithFix("restart them").
+	return reason.Note(renewal.CodeStalePods, "the old CA lives on in pod %s", display.Few(pods)).WithFix("restart each").
 		WithDetail("These pods have run since before it was dropped, and trust it still:\n%s", strings.Join(pods[:min(len(pods), 200)], "\n"))
 }

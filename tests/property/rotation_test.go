@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"leadline/lib/base/disk"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/rotation"
 	"leadline/lib/charm/unit/unittest"
@@ -241,6 +242,22 @@ func TestACANearItsEndIsReplacedUnasked(t *testing.T) {
 	if w.keys().CA.Cert == old {
 		t.Error("the CA is as it was")
 	}
+}
+
+func TestAWorkerThatHasMissedARotationCatchesUp(t *testing.T) {
+	t.Parallel()
+	w := running(t, 1, 1, 1, 0)
+	worker := w.staying(w.workers)[0]
+	ca, cert := must(pki.Read(worker.Paths.Cert("ca"))), must(pki.Read(worker.Paths.Cert("node")))
+	w.act(w.masters, "rotate-ca", nil)
+	w.finishRotations()
+
+	w.tell("the worker's disk is put back as it was")
+	must(0, errors.Join(
+		disk.Write(worker.Paths.Cert("ca"), []byte(ca), disk.Public), disk.Write(worker.Paths.Cert("node"), []byte(cert), disk.Public),
+		disk.Remove(worker.Paths.State("step.json"))))
+	worker.Queue("start")
+	w.finishRotations()
 }
 
 func TestPodsThatKnowTheOldCAAreNamed(t *testing.T) {

@@ -64,6 +64,7 @@ func cloudRuleIsNamed(c *cluster, cloud *lab.Cloud) {
 	if pids := c.pids(1, "kubelet"); pids != "" {
 		c.t.Errorf("kubelet runs behind a closed gate, as %s", pids)
 	}
+	c.wantIn(c.run(integrator, "inventory")["programs"], "leadline-cloud-integrator")
 	audit := c.run(integrator, "audit-firewall")
 	c.wantIn(audit["flows"], "DENIED", "Kubernetes API", "overlay")
 	c.wantIn(audit["commands"], "gcloud compute firewall-rules create")

@@ -3,6 +3,9 @@
 package scenarios
 
 import (
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -16,8 +19,11 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/base/pki"
+	"leadline/lib/base/stored"
 	"leadline/lib/controlplane"
 	"leadline/lib/etcd/etcdunit"
+	"leadline/lib/juju"
 	"leadline/tests/lab"
 )
 
@@ -293,6 +299,44 @@ func TestLongSnapshotsOutliveARotation(t *testing.T) {
 	c.wantSecret()
 	c.kubectl("delete", "secret", "precious")
 	c.restore(before.snapshot, "foreign=true")
+	c.smokeTest()
+}
+
+// aged returns a CA as it would be with 50 days left, which leaves no time for a grace.
+func (c *cluster) aged(ca pki.Authority) pki.Authority {
+	cert, certErr := ca.Cert.Certificate()
+	key, keyErr := ca.Key.Key()
+	c.must(errors.Join(certErr, keyErr))
+	cert.NotAfter = time.Now().AddDate(0, 0, 50)
+	der, err := x509.CreateCertificate(rand.Reader, cert, cert, cert.PublicKey, key)
+	c.must(err)
+	ca.Cert = pki.Encode(&x509.Certificate{Raw: der})
+	return ca
+}
+
+func setOwnSecret[T any](c *cluster, unit string, label juju.Secret[T], value T) {
+	c.t.Helper()
+	data, err := stored.Encode(value)
+	c.must(err)
+	c.juju("exec", "--unit", unit, "--", fmt.Sprintf(`secret-set "$(secret-info-get --label %s | head -1 | tr -d :)" value#base64=%s`, label, base64.StdEncoding.EncodeToString(data)))
+	c.updateStatus(unit)
+}
+
+// TestLongACANearItsEndIsReplacedUnasked ages the CAs, since the lab shares its host's clock.
+func TestLongACANearItsEndIsReplacedUnasked(t *testing.T) {
+	c := orReused(t, labCore)
+	c.spoil()
+	keys := ownSecret[controlplane.Keys](c, master, string(controlplane.KeysSecret))
+	authority := ownSecret[etcdunit.Authority](c, "etcd/0", string(etcdunit.AuthoritySecret))
+	keys.CA.Authority, authority.Authority = c.aged(keys.CA.Authority), c.aged(authority.Authority)
+	setOwnSecret(c, master, controlplane.KeysSecret, keys)
+	c.waitStatus(master, model.Maintenance, settleLimit, "rotating the CA")
+	setOwnSecret(c, "etcd/0", etcdunit.AuthoritySecret, authority)
+	c.waitStatus("etcd/0", model.Maintenance, settleLimit, "rotating etcd's CA")
+	c.waitRotated()
+	if listed, end := c.plugin("inventory", 0), time.Now().AddDate(0, 0, 50).UTC().Format(time.DateOnly); strings.Contains(listed, end) {
+		t.Errorf("a CA that ends on %s is still in use", end)
+	}
 	c.smokeTest()
 }
 

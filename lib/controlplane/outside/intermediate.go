@@ -39,7 +39,7 @@ func ParseIntermediate(fields map[string]string) (pki.Authority, error) {
 
 // tidy takes away what an editor or a paste puts around the lines.
 func tidy(text string) (clean pki.PEM) {
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(options.Text([]byte(text))) {
 		clean += pki.PEM(options.Trim(line) + "\n")
 	}
 	return clean

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +22,7 @@ import (
 // pager lists Secrets 0 to count-1 as the API server does, and notes those that are written.
 type pager struct {
 	count   int
+	mu      sync.Mutex
 	written map[string]int
 	// expired is a token that etcd has compacted away, and refused a Secret that a webhook guards.
 	expired, refused string
@@ -50,6 +52,8 @@ func (p *pager) client() *fake.Clientset {
 		if name == p.refused {
 			return true, nil, errors.New("a webhook denies it")
 		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
 		p.written[name]++
 		return true, &corev1.Secret{}, nil
 	})
