@@ -3,11 +3,13 @@
 package master
 
 import (
+	"context"
 	"slices"
 
 	actions "leadline/actions/master"
 	"leadline/actions/upgrades"
 	"leadline/lib/base/flags"
+	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
 	"leadline/lib/charm/upgrade"
 	"leadline/lib/controlplane"
@@ -51,10 +53,13 @@ func (m master) graph(g *flags.Graph) unit.Conclusion {
 	flags.Do(g, "node.in-service", m.rest, plane.network, joined.Enrolled)
 	m.runOptionalAddons(g, machine, plane, joined)
 	m.tryOutcomes(g, machine, plane, joined)
-	flags.Do1(g, "keys.rotated", m.rotate, plane.api)
+	rotated := flags.Do1(g, "keys.rotated", m.rotate, plane.api)
 	m.warnOfLosses(g, plane, volumes)
 	flags.Do1(g, "release.patched", m.noteEndOfLife, machine.self, plane.running)
 
 	outcome := outcome{m, machine, plane, volumes, served}
-	return unit.Conclusion{Summary: served.summary.Value(), Version: version, Refine: outcome.consultCloud, Publish: outcome.publish}
+	refine := func(ctx context.Context, cause *reason.Reason) *reason.Reason {
+		return outcome.consultCloud(ctx, progressOver(cause, rotated.Cause()))
+	}
+	return unit.Conclusion{Summary: served.summary.Value(), Version: version, Refine: refine, Publish: outcome.publish}
 }

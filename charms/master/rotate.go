@@ -15,6 +15,7 @@ import (
 	"leadline/lib/juju"
 	"leadline/lib/juju/rolling"
 	"leadline/lib/kube/renewal"
+	"leadline/lib/machine/diagnose"
 	"leadline/lib/node"
 	"leadline/lib/node/enrol"
 )
@@ -41,6 +42,14 @@ func (m master) rotate(ctx context.Context, a api) error {
 		return m.saveKeys(ctx, next)
 	}
 	return cmp.Or(m.noteGrace(keys.Rotations), m.noteStalePods(ctx, a))
+}
+
+// progressOver puts a rotation's progress in place of the trials that each restart of the agent begins anew. A fault stays.
+func progressOver(cause, progress *reason.Reason) *reason.Reason {
+	if cause != nil && cause.Code == diagnose.CodeProbing && progress != nil {
+		return progress
+	}
+	return cause
 }
 
 // nextKeys also begins to replace a CA that nears its end.
