@@ -8,6 +8,7 @@ import (
 	"leadline/lib/base/flags"
 	"leadline/lib/base/reason"
 	"leadline/lib/etcd/etcdpeers"
+	"leadline/lib/etcd/etcdunit"
 	"leadline/lib/interfaces/cloudrel"
 )
 
@@ -59,7 +60,7 @@ func (o outcome) publish(ctx context.Context, cause *reason.Reason) error {
 		return err
 	}
 	r.me.Cause, r.me.Answers = outage, r.answerQueries(ctx)
-	r.me.Step, r.me.Known = o.stepReached(r.authority), max(r.me.Known, r.authority.Step)
+	r.me.Step, r.me.Known = o.Services.ReachedEtcd(r.authority.Step, etcdunit.Service), max(r.me.Known, r.authority.Step)
 	err = cmp.Or(err, r.queryQuorum(o.quorum.Cause()))
 	return cmp.Or(err,
 		etcdpeers.PeerKey.Write(ctx, r.cluster.Relation.Mine(), *r.me),

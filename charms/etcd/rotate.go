@@ -30,14 +30,15 @@ func rotate(ctx context.Context, p peers, authority etcdunit.Authority, access e
 	if leader, err := p.IsLeader(ctx); err != nil || !leader {
 		return err
 	}
-	next := rotation.Begin(grace)
-	if course.Running() {
-		behind, err := p.behind(ctx, authority, access)
-		if err != nil {
+	if course.Running() && !course.Resting() {
+		if behind, err := p.behind(ctx, authority, access); err != nil {
 			return err
-		} else if len(behind) > 0 && !course.Resting() {
+		} else if len(behind) > 0 {
 			return rotation.HeldBy(course, rotated, behind)
 		}
+	}
+	next := rotation.Begin(grace)
+	if course.Running() {
 		if servesForeign(access) {
 			course.Grace = max(course.Grace, foreignGrace)
 		}
@@ -62,16 +63,9 @@ func (p peers) saveAuthority(ctx context.Context, authority etcdunit.Authority, 
 	return next.Doing(rotated, "beginning")
 }
 
-func (m member) stepReached(authority etcdunit.Authority) int {
-	if !m.Services.Started(etcdunit.Service) {
-		return authority.Step
-	}
-	return m.Services.Taken(etcdunit.Service).Etcd
-}
-
 // behind returns the members, and then the masters, that have yet to take the step.
 func (p peers) behind(ctx context.Context, authority etcdunit.Authority, access etcdpeers.Access) ([]juju.UnitName, error) {
-	p.me.Step = p.stepReached(authority)
+	p.me.Step = p.Services.ReachedEtcd(authority.Step, etcdunit.Service)
 	view := p.view()
 	members := slices.DeleteFunc(juju.Goal{Units: view.Goal}.Staying(), func(name juju.UnitName) bool { return view.Peers[name].Step == authority.Step })
 	// One that is off keeps the others from restarting.

@@ -97,10 +97,7 @@ func (m master) confirmStep(ctx context.Context, e etcdLink) error {
 	if e.Step == 0 {
 		return nil
 	}
-	step := e.Step
-	if m.Services.Started(controlplane.APIServer) {
-		step = m.Services.Taken(controlplane.APIServer).Etcd
-	}
+	step := m.Services.ReachedEtcd(e.Step, controlplane.APIServer)
 	return etcdrel.StepKey.Write(ctx, e.relation.Mine(), rotation.Steps{Etcd: step})
 }
 

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"leadline/lib/base/disk"
+	"leadline/lib/base/display"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 	"leadline/lib/charm/unit"
@@ -120,7 +121,7 @@ func (n Node) Drain(ctx context.Context) error {
 	case len(left) > 0:
 		return reason.Working(CodePaused, "pausing: draining %s", strings.Join(left, ", "))
 	case len(p.Pinned) > 0:
-		return reason.Working(CodePaused, "paused; a local volume keeps %s from running elsewhere", drain.Some(p.Pinned)).
+		return reason.Working(CodePaused, "paused; a local volume keeps %s from running elsewhere", display.Few(p.Pinned)).
 			WithFix("juju run %s resume", n.Unit.Unit).WithDetail("%q", p.Pinned)
 	default:
 		return reason.Working(CodePaused, "paused and drained").WithFix("juju run %s resume", n.Unit.Unit)

@@ -2,7 +2,7 @@ package display
 
 import "fmt"
 
-// Few names the first of some things, and counts the others.
+// Few shortens a list of one name or more for a status.
 func Few[Name ~string](names []Name) string {
 	if len(names) == 1 {
 		return string(names[0])

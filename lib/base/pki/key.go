@@ -1,7 +1,6 @@
 package pki
 
 import (
-	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -74,5 +73,5 @@ func SamePublic(a, b crypto.PublicKey) bool {
 func SameKey(a, b PEM) bool {
 	first, firstErr := a.Certificate()
 	second, secondErr := b.Certificate()
-	return firstErr == nil && secondErr == nil && bytes.Equal(first.RawSubjectPublicKeyInfo, second.RawSubjectPublicKeyInfo)
+	return firstErr == nil && secondErr == nil && SamePublic(first.PublicKey, second.PublicKey)
 }

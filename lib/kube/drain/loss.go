@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"leadline/lib/base/display"
 	"leadline/lib/base/reason"
 )
 
@@ -36,10 +37,10 @@ func (c Consent) Losses(pods []corev1.Pod) (losses []*reason.Reason) {
 		}
 	}
 	if len(bare) > 0 {
-		losses = append(losses, reason.Blocked(CodeLoss, "no controller would bring back %s", Some(bare)).WithDetail("%q", bare))
+		losses = append(losses, reason.Blocked(CodeLoss, "no controller would bring back %s", display.Few(bare)).WithDetail("%q", bare))
 	}
 	if len(scratch) > 0 {
-		losses = append(losses, reason.Blocked(CodeLoss, "emptyDir data of %s would be lost", Some(scratch)).
+		losses = append(losses, reason.Blocked(CodeLoss, "emptyDir data of %s would be lost", display.Few(scratch)).
 			WithFix("delete-emptydir-data=true allows that").WithDetail("%q", scratch))
 	}
 	return losses
@@ -94,11 +95,3 @@ func Names(pods []corev1.Pod) (names []string) {
 }
 
 func nameOf(pod corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
-
-// Some shortens a list of one name or more for a status.
-func Some(names []string) string {
-	if len(names) == 1 {
-		return names[0]
-	}
-	return fmt.Sprintf("%s and %d more", names[0], len(names)-1)
-}

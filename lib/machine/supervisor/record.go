@@ -67,8 +67,8 @@ func (s *Supervisor) Release(name string) string {
 	return r.StartedAs
 }
 
-// Taken returns the steps with which a service was last healthy.
-func (s *Supervisor) Taken(name string) rotation.Steps {
+// taken returns the steps with which a service was last healthy.
+func (s *Supervisor) taken(name string) rotation.Steps {
 	r, _, _ := stored.Load[record](recordFile(s.Paths, name))
 	return r.Taken
 }
@@ -76,11 +76,19 @@ func (s *Supervisor) Taken(name string) rotation.Steps {
 // Reached returns a step of the cluster's, or the earliest at which one of the services that run still is.
 func (s *Supervisor) Reached(step int, names ...string) int {
 	for _, name := range names {
-		if s.Started(name) {
-			step = min(step, s.Taken(name).Cluster)
+		if step > 0 && s.Started(name) {
+			step = min(step, s.taken(name).Cluster)
 		}
 	}
 	return step
+}
+
+// ReachedEtcd returns the step of etcd's with which a service was last healthy. One that does not run will start with the latest.
+func (s *Supervisor) ReachedEtcd(latest int, name string) int {
+	if !s.Started(name) {
+		return latest
+	}
+	return s.taken(name).Etcd
 }
 
 // Program is a service as the agent knows it.
