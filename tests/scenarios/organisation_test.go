@@ -24,12 +24,14 @@ type organisation struct {
 	folder string
 }
 
-func (c *cluster) newOrganisation(name string) organisation {
+// newOrganisation takes the arguments with which openssl prints the intermediate's key.
+func (c *cluster) newOrganisation(name, makeKey string) organisation {
 	o := organisation{c, c.t.TempDir()}
 	o.sh(`openssl req -x509 -newkey rsa:2048 -nodes -keyout root.key -out root.crt -days 3650 -subj "/CN=$1 root"
-openssl req -x509 -newkey rsa:2048 -nodes -keyout ca.key -out ca.crt -days 1000 -subj "/CN=$1 issuing" -CA root.crt -CAkey root.key -addext basicConstraints=critical,CA:true,pathlen:0
+openssl $2 >ca.key
+openssl req -x509 -key ca.key -out ca.crt -days 1000 -subj "/CN=$1 issuing" -CA root.crt -CAkey root.key -addext basicConstraints=critical,CA:true,pathlen:0
 openssl req -x509 -newkey rsa:2048 -nodes -keyout other.key -out other.crt -subj /O=system:masters/CN=front-proxy-client -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:false -addext extendedKeyUsage=clientAuth
-cat ca.crt >>other.crt`, name)
+cat ca.crt >>other.crt`, name, makeKey)
 	return o
 }
 
@@ -87,18 +89,20 @@ func TestLongTheAPIChainsToAnOrganisationsCA(t *testing.T) {
 	c := orReused(t, labCore)
 	c.spoil()
 	podsGap := c.startCaller(1)
-	first := c.newOrganisation("First")
+	first := c.newOrganisation("First", "genrsa 2048")
 	secret := c.addSecret("ca", "certificate#file="+first.file("ca.crt"), "ca-chain#file="+first.file("root.crt"), "private-key#file="+first.file("root.key"))
 	c.juju("config", "kubernetes-master", "api-ca="+secret, "extra_sans="+certifiedName)
 	c.waitStatus(master, model.Blocked, unhurried, "juju grant-secret")
 	c.juju("update-secret", "ca", "certificate#file="+first.file("ca.crt"), "private-key#file="+first.file("other.key"))
 	c.juju("grant-secret", "ca", "kubernetes-master")
 	c.waitStatus(master, model.Blocked, unhurried, "its private-key is not the key of its certificate")
-	c.juju("update-secret", "ca", "certificate#file="+first.file("ca.crt"), "ca-chain#file="+first.file("root.crt"), "private-key#file="+first.file("ca.key"))
-	first.waitVouches(certifiedName)
+	for _, o := range []organisation{c.newOrganisation("ECDSA", "ecparam -genkey -name secp384r1"), c.newOrganisation("Ed25519", "genpkey -algorithm ed25519"), first} {
+		c.juju("update-secret", "ca", "certificate#file="+o.file("ca.crt"), "ca-chain#file="+o.file("root.crt"), "private-key#file="+o.file("ca.key"))
+		o.waitVouches(certifiedName)
+	}
 	c.wantIn(c.run(master, "inventory")["certificates"], "First issuing", "First root", "RSA 2048")
 
-	second := c.newOrganisation("Second")
+	second := c.newOrganisation("Second", "genrsa 2048")
 	const provider = "{name: provider, summary: s, description: d, provides: {certificates: {interface: tls-certificates}}}"
 	c.juju("deploy", c.shellCharm(provider, "status-set active"), "--base", "ubuntu@22.04", "--to", "1")
 	c.juju("integrate", "provider", "kubernetes-master")

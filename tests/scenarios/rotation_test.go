@@ -302,6 +302,30 @@ func TestLongSnapshotsOutliveARotation(t *testing.T) {
 	c.smokeTest()
 }
 
+// TestLongLaterMastersFinishARotation forces a second one, and removes the masters' application in its second phase.
+func TestLongLaterMastersFinishARotation(t *testing.T) {
+	c := orReused(t, labCore)
+	c.spoil()
+	c.keepSecret()
+	c.startCaller(1)
+	c.run(leader, "rotate-ca")
+	c.waitRotated()
+	c.waitStatus(leader, model.Active, settleLimit, "the old CA lives on in pod default/caller")
+	c.wantIn(c.runFails(leader, "rotate-ca"), "nothing was changed", "force=true")
+
+	old := c.copyTrust(0)
+	c.run(leader, "rotate-ca", "force=true")
+	c.run(leader, "rotate-keys")
+	c.run("etcd/leader", "rotate-ca")
+	c.waitStatus(leader, model.Maintenance, rotationLimit, "phase 2 of 3 (reissue)")
+	c.redeployMaster("etcd", "kubernetes-worker")
+	c.waitRotated()
+	c.wantSecret()
+	c.wantSecretsUnder(0, "key2")
+	old.want(false, []lab.ID{0}, []lab.ID{0, 1})
+	c.smokeTest()
+}
+
 // aged returns a CA as it would be with 50 days left, which leaves no time for a grace.
 func (c *cluster) aged(ca pki.Authority) pki.Authority {
 	cert, certErr := ca.Cert.Certificate()
