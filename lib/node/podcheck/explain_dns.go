@@ -2,8 +2,10 @@ package podcheck
 
 import (
 	"context"
+	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -66,16 +68,23 @@ func (c *Checker) clusterDNS(ctx context.Context, f failure) *reason.Reason {
 	if cause := c.hostFirewall(ctx, f); cause != nil {
 		return cause
 	}
-	for server, node := range servers {
-		// If the machine gets an answer where its pod gets none, the fault is on the pod's way.
-		if _, err := c.Network.Ask(ctx, podnet.Machine, server, "kubernetes.default.svc."+c.Domain); err == nil && c.sound(node) {
-			return nil
-		}
+	if c.allAnswer(ctx, servers) && slices.ContainsFunc(slices.Collect(maps.Values(servers)), c.sound) {
+		return nil // The machine gets answers where its pod gets none, so the fault is on the pod's way.
 	}
 	return theirs("CoreDNS does not answer")
 }
 
-// dnsServers returns the ready pods of the DNS Service with their nodes, and the port on which they serve.
+// allAnswer asks from the machine. The Service may have led the pod to any one of them.
+func (c *Checker) allAnswer(ctx context.Context, servers map[netip.Addr]string) bool {
+	for server := range servers {
+		if _, err := c.Network.Ask(ctx, podnet.Machine, server, "kubernetes.default.svc."+c.Domain); err != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// dnsServers returns the pods to which the DNS Service may lead, with their nodes, and the port on which they serve.
 func (c *Checker) dnsServers(ctx context.Context) (servers map[netip.Addr]string, port uint16, err error) {
 	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
 	defer cancel()
@@ -92,12 +101,20 @@ func (c *Checker) dnsServers(ctx context.Context) (servers map[netip.Addr]string
 			}
 		}
 		for _, endpoint := range slice.Endpoints {
-			if addr, err := netip.ParseAddr(endpoint.Addresses[0]); err == nil && endpoint.NodeName != nil && (endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready) {
+			ready := endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready
+			if addr, err := netip.ParseAddr(endpoint.Addresses[0]); err == nil && endpoint.NodeName != nil && (ready || c.justLost(*endpoint.NodeName)) {
 				servers[addr] = *endpoint.NodeName
 			}
 		}
 	}
 	return servers, port, nil
+}
+
+// justLost reports whether a node was ready so lately that kube-proxy may still send to its pods.
+func (c *Checker) justLost(name string) bool {
+	return slices.ContainsFunc(c.Nodes(), func(node *corev1.Node) bool {
+		return node.Name == name && !kube.Ready(node) && time.Since(kube.Condition(node, corev1.NodeReady).LastTransitionTime.Time) < catchUp
+	})
 }
 
 // sound reports whether a node is this one, or finds no fault with its own pods.

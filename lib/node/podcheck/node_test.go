@@ -34,6 +34,7 @@ import (
 const (
 	apiService, dnsAddress, dnsPod = "10.96.0.1", "10.96.0.10", "10.244.0.5"
 	resolver, gateway, otherDoor   = "192.0.2.53", "192.0.2.1", "10.244.0.1"
+	secondDNSPod                   = "10.244.0.6"
 )
 
 // world is what a test can break. The zero value is a node on which all works.
@@ -69,7 +70,11 @@ func newTestNode(t *testing.T) *testNode {
 	n := &testNode{}
 	client := fake.NewSimpleClientset(&discoveryv1.EndpointSlice{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "dns", Labels: map[string]string{discoveryv1.LabelServiceName: dnsService}},
-		Endpoints:  []discoveryv1.Endpoint{{Addresses: []string{dnsPod}, NodeName: new("other")}},
+		Endpoints: []discoveryv1.Endpoint{
+			{Addresses: []string{dnsPod}, NodeName: new("other")},
+			{Addresses: []string{secondDNSPod}, NodeName: new("other")},
+			{Addresses: []string{"10.244.0.7"}, NodeName: new("other"), Conditions: discoveryv1.EndpointConditions{Ready: new(false)}},
+		},
 	})
 	client.PrependReactor("delete", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
 		n.mu.Lock()
@@ -187,7 +192,7 @@ func (n *testNode) nodes() []*corev1.Node {
 }
 
 func (n *testNode) send(ctx context.Context, from podnet.NetNS, to netip.Addr) error {
-	known := []string{apiService, dnsAddress, dnsPod, resolver, gateway, otherDoor, "10.244.1.1", "10.244.1.2"}
+	known := []string{apiService, dnsAddress, dnsPod, secondDNSPod, resolver, gateway, otherDoor, "10.244.1.1", "10.244.1.2"}
 	if drops := n.now().drops; drops != nil && drops(from, to.String()) || !slices.Contains(known, to.String()) {
 		loop.Sleep(ctx, 2*time.Second)
 		return errSilence

@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"leadline/lib/kube/probes"
 	"leadline/lib/machine/podnet"
@@ -75,10 +76,17 @@ func TestEachFailureIsSaidWithinAMinuteAndClears(t *testing.T) {
 		"no other node":              {world: world{drops: fromPods(otherDoor)}, want: "blocked pods-failing a pod cannot reach one on other/0"},
 		"no way out":                 {world: world{drops: fromPods(gateway)}, want: "blocked pod-egress a pod cannot reach 192.0.2.1 (icmp), though its machine can"},
 		"no way to DNS":              {world: world{drops: fromPods(dnsAddress)}, want: "blocked pods-failing a pod cannot resolve the cluster's names: no answer"},
-		"a silent CoreDNS":           {world: world{drops: fromAll(dnsAddress, dnsPod)}, want: "waiting dns-failing a pod cannot resolve the cluster's names: CoreDNS does not answer"},
+		"a silent CoreDNS":           {world: world{drops: fromAll(dnsAddress, dnsPod, secondDNSPod)}, want: "waiting dns-failing a pod cannot resolve the cluster's names: CoreDNS does not answer"},
+		"one silent CoreDNS of two":  {world: world{drops: fromAll(dnsAddress, dnsPod)}, want: "waiting dns-failing"},
 		"a wrong Corefile":           {world: world{answers: "NXDOMAIN"}, want: "waiting dns-failing a pod cannot resolve the cluster's names: CoreDNS says NXDOMAIN"},
 		"no forwarding":              {world: world{answers: "REFUSED"}, want: "waiting dns-failing a pod cannot resolve names that its machine can: CoreDNS says REFUSED"},
 		"no probe pods":              {world: world{noPods: true}, want: "active pods-untried"},
+		"a CoreDNS on a node that was just lost": {
+			world: world{drops: fromPods(dnsAddress), editNodes: func(_, other *corev1.Node) {
+				other.Status.Conditions[0] = corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, LastTransitionTime: metav1.Now()}
+			}},
+			want: "waiting dns-failing",
+		},
 		"a wrong ARP entry": {
 			world: world{drops: fromAll(gateway), hop: trace.Hop{Addr: netip.MustParseAddr(gateway), Device: "eth0", Wrong: true}},
 			want:  "blocked host-drops this machine and its pods cannot reach 192.0.2.1 (wrong ARP entry): ip neigh del 192.0.2.1 dev eth0",
@@ -203,6 +211,25 @@ func TestOneFailedStartBlocksNothing(t *testing.T) {
 		for range 60 {
 			if time.Sleep(time.Second); n.said() != "" {
 				t.Fatal(n.said())
+			}
+		}
+	})
+}
+
+// No starter is made between the loss of the leading master and the next one's election.
+func TestTimeWithNoPodIsNotTimeInFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := settle(t, 0)
+		failing := world{drops: fromPods(apiService)}
+		for _, spell := range []struct {
+			world
+			seconds int
+		}{{failing, 13}, {world{noPods: true}, 25}, {failing, 8}, {world{}, 10}} {
+			n.set(spell.world)
+			for range spell.seconds {
+				if time.Sleep(time.Second); strings.Contains(n.said(), "blocked") {
+					t.Fatal(n.said())
+				}
 			}
 		}
 	})

@@ -61,6 +61,8 @@ func (r *rounds) next(ctx context.Context) time.Duration {
 			verdicts[role] = r.judge(ctx, s, verdicts[role], here.try(ctx, role, *pod))
 		} else if time.Since(s.triedAt) > absence {
 			s.failingSince, verdicts[role] = time.Time{}, agentapi.Found(r.missing(role))
+		} else if time.Since(s.triedAt) > grace {
+			s.failingSince = time.Time{} // Or two stray failures, with no pod between them, would count as one long one.
 		}
 		calm = calm && s.failingSince.IsZero() && verdicts[role].Known
 	}
