@@ -100,7 +100,6 @@ func (o outcome) controllerFor(ctx context.Context, relation juju.Relation) (*cl
 			o.controller.ProviderIDs[node] = cmp.Or(o.controller.ProviderIDs[node], id)
 		}
 	}
-	// Juju commits a grant before relation data, so a secret that is named there has been granted.
 	if before.Controller == nil || before.Controller.Secret != o.controller.Secret {
 		err = relation.Grant(ctx, o.controller.Secret)
 	}

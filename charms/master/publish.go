@@ -87,7 +87,6 @@ func (m master) describeCluster(ctx context.Context, c cluster, shared controlpl
 		if err != nil {
 			return err
 		}
-		// Juju commits a secret and its grant before relation data, so one that is named there has been granted.
 		if cluster.Secret = published.Secret; cluster.Secret == "" {
 			if secret == "" {
 				if secret, err = m.workersSecret(ctx, c.Credentials); err != nil {

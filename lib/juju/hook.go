@@ -17,6 +17,7 @@ type Hook struct {
 	read   map[string][]byte
 	bags   map[Bag]map[string]string
 	cache  Cache
+	grants Grants
 	// lastGood is the folder of the last good relation values, or "" if none are kept.
 	lastGood string
 }

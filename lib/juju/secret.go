@@ -27,7 +27,7 @@ func secretField(n int) string {
 	return fmt.Sprint("value-", n+1)
 }
 
-// CodeSecretUnavailable is a secret that Juju or its back end fails to give.
+// CodeSecretUnavailable is a secret that Juju or its back end fails to give or to grant.
 const CodeSecretUnavailable reason.Code = "secret-unavailable"
 
 // These are the controller's own answers. A back end that is away, sealed or being drained says
@@ -79,11 +79,6 @@ func (h *Hook) secretID(ctx context.Context, label string) (SecretID, error) {
 		return SecretID("secret://" + h.ModelUUID + "/" + strings.TrimPrefix(id, "secret:")), nil
 	}
 	return "", errors.Join(fmt.Errorf("cannot find secret %s", label), err)
-}
-
-// Grant lets the other side of a relation read a secret.
-func (r Relation) Grant(ctx context.Context, id SecretID) error {
-	return r.hook.do(ctx, "secret-grant", string(id), "-r", r.ID)
 }
 
 // ReadGranted returns the latest value of another application's Secret, and

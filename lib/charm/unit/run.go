@@ -26,6 +26,7 @@ func (u *Unit) Run(ctx context.Context, charm Charm) error {
 		u.Log(ctx, "this hook asks Juju for everything: %v", err)
 	}
 	u.KeepLastGood(filepath.Join(u.agentFolder(u.Unit), "leadline-last-good"))
+	u.CountGrants(juju.Grants{Folder: filepath.Join(u.agentFolder(u.Unit), "leadline-grants"), Now: u.Now()})
 	if u.Paths.Role != layout.Integrator { // It has no agent.
 		defer repair.BeginHook(u.Paths)()
 		u.examineFiles()

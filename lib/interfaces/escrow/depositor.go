@@ -25,17 +25,18 @@ func (d Deposit) Offer(ctx context.Context, hook *juju.Hook, relations ...juju.R
 		if stored.TooNew(err) {
 			return kept, err
 		}
-		// Juju commits a grant before relation data, so a secret that is named there has been granted.
 		if asked.Deposit.Cluster != d.Cluster {
 			if secret == "" {
 				if secret, err = d.secretID(ctx, hook); err != nil {
 					return kept, err
 				}
 			}
-			asked.Deposit = slip{Cluster: d.Cluster, Secret: secret}
-			if err := relation.Grant(ctx, secret); err != nil {
-				return kept, err
+			if asked.Deposit.Secret != secret {
+				if err := relation.Grant(ctx, secret); err != nil {
+					return kept, err
+				}
 			}
+			asked.Deposit = slip{Cluster: d.Cluster, Secret: secret}
 			if err := requestKey.Write(ctx, relation.Ours(), asked); err != nil {
 				return kept, err
 			}

@@ -1,6 +1,7 @@
 package jujutest
 
 import (
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"net/netip"
@@ -211,7 +212,7 @@ func (m *Model) Step() (Run, bool) {
 }
 
 // Settle runs hooks until none is due, and returns their runs. It fails the test
-// when a hook fails without being killed, or when the hooks never end.
+// when a hook fails by its own fault, or when the hooks never end.
 func (m *Model) Settle() []Run {
 	m.t.Helper()
 	var runs []Run
@@ -220,7 +221,7 @@ func (m *Model) Settle() []Run {
 		if !ran {
 			return runs
 		}
-		if run.Err != nil && !run.Killed() {
+		if run.Err != nil && !run.Killed() && !errors.Is(run.Err, ErrNotAlive) {
 			m.t.Fatalf("%v", run)
 		}
 		runs = append(runs, run)

@@ -12,6 +12,9 @@ import (
 // ErrKilled is the end of a hook that a Kill struck.
 var ErrKilled = errors.New("the hook was killed")
 
+// ErrNotAlive is the end of a hook that granted a secret on a relation that is being removed.
+var ErrNotAlive = errors.New("cannot grant a secret in the scope of a relation that is not alive")
+
 // Run is how one hook or action went.
 type Run struct {
 	Unit  juju.UnitName
@@ -98,6 +101,8 @@ type session struct {
 	bags    []pendingBag
 	ports   []juju.PortRange
 	secrets []*Secret
+	// refusedGrant is told only at the commit.
+	refusedGrant error
 	// status is the first answer of status-get, which Juju repeats for the rest of the hook.
 	status *juju.Status
 }

@@ -162,7 +162,7 @@ func (s *session) commitSecrets() error {
 			}
 		}
 	}
-	return nil
+	return s.refusedGrant
 }
 
 func secretFields(args []string) (map[string]string, error) {
@@ -252,7 +252,10 @@ func (s *session) secretGrant(c *call) error {
 		return err
 	}
 	// Juju drops a grant that is in force already.
-	if c.wrote = !slices.Contains(secret.relations, r); c.wrote {
+	switch c.wrote = !slices.Contains(secret.relations, r); {
+	case c.wrote && r.removed:
+		s.refusedGrant = fmt.Errorf("relation %q: %w", r, ErrNotAlive)
+	case c.wrote:
 		secret = s.draft(secret)
 		secret.relations = append(secret.relations, r)
 	}
