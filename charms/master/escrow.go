@@ -36,13 +36,13 @@ func keepersOf(known members, etcd etcdLink) keepers {
 
 func (k keepers) all() []juju.Relation { return slices.Concat(k.etcd, k.workers) }
 
-// depositKeys, on the leader, has etcd keep a copy of the keys. The workers keep
-// a sealed one, since etcd's storage and snapshots outlive its application.
-func (m master) depositKeys(ctx context.Context, c cluster, etcd etcdLink) error {
-	if !c.leader {
+// depositKeys, on the leader, has etcd keep a copy of the keys, once it has shown this cluster's data.
+// The workers keep a sealed one, since etcd's storage and snapshots outlive its application.
+func (m master) depositKeys(ctx context.Context, c cluster, own *etcdReach) error {
+	if !c.leader || own == nil {
 		return nil
 	}
-	k := keepersOf(c.members, etcd)
+	k := keepersOf(c.members, own.etcdLink)
 	plain, plainErr := c.plane.Keys.Deposit().Offer(ctx, m.Hook, k.etcd...)
 	sealed, sealedErr := c.plane.Keys.SealedDeposit().Offer(ctx, m.Hook, k.workers...)
 	shared := c.shared.Following(c.plane.Keys)

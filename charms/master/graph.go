@@ -35,6 +35,7 @@ type planeFlags struct {
 	etcd                 flags.Flag[etcdLink]
 	etcdReached          flags.Flag[etcdReach]
 	cluster              flags.Flag[cluster]
+	data                 flags.Flag[*etcdReach]
 	running, controllers flags.Fact
 	api                  flags.Flag[api]
 	network              flags.Flag[bool]
@@ -47,10 +48,10 @@ func (m master) runControlPlane(g *flags.Graph, in machineFlags) (f planeFlags) 
 	f.cluster = flags.Add4(g, "cluster.founded", m.found, in.self, in.settings, in.members, flags.Maybe(f.etcdReached),
 		flags.Gate(m.founded, in.host, f.etcdReached))
 	certificates := flags.Do1(g, "certificates.issued", m.issueCertificates, f.cluster)
-	data := flags.Add3(g, "data.own", m.checkData, f.cluster, f.etcd, flags.Maybe(f.etcdReached))
+	f.data = flags.Add3(g, "data.own", m.checkData, f.cluster, f.etcd, flags.Maybe(f.etcdReached))
 	access := flags.Do1(g, "access.enforced", m.enforceAccess, in.settings)
 	certified := flags.Add1(g, "api.certified", m.certifyOutside, f.cluster)
-	f.running = flags.Do3(g, "api.running", m.runAPI, f.cluster, data, certified, access, in.Agent, certificates,
+	f.running = flags.Do3(g, "api.running", m.runAPI, f.cluster, f.data, certified, access, in.Agent, certificates,
 		flags.Gate(m.HasStarted(controlplane.APIServer), in.Fits, in.host, f.etcdReached))
 	f.api = flags.Add1(g, "master.available", m.awaitAPI, f.cluster, f.running)
 	flags.Do1(g, "api.open", m.answerComplaints, f.api)
@@ -135,5 +136,5 @@ func (m master) runOptionalAddons(g *flags.Graph, in machineFlags, plane planeFl
 // warnOfLosses names the volumes and keys that could be lost.
 func (m master) warnOfLosses(g *flags.Graph, plane planeFlags, volumes volumeFlags) {
 	flags.Do1(g, "volumes.found", findVolumes, volumes.guarded)
-	flags.Do2(g, "keys.kept", m.depositKeys, plane.cluster, plane.etcd)
+	flags.Do2(g, "keys.kept", m.depositKeys, plane.cluster, plane.data)
 }

@@ -32,11 +32,22 @@ func (c *cluster) wantSecret() {
 	c.wantIn(c.kubectl("get", "secret", "precious", "--output=go-template={{.data.word | base64decode}}"), "sounding")
 }
 
+func (c *cluster) keepsKeys(application string) bool {
+	c.t.Helper()
+	return strings.Contains(c.juju("secrets", "--owner=application-"+application, "--format=json"), "escrow-")
+}
+
 // moveToEtcd relates the masters to another etcd.
 func (c *cluster) moveToEtcd(from, to string) {
 	c.t.Helper()
 	c.juju("remove-relation", "kubernetes-master", from)
 	c.waitStatus(leader, model.Blocked, unhurried, "the etcd relation is missing")
+	c.relateMasters(to)
+}
+
+// relateMasters waits until an earlier relation to the application has ended, and makes a new one.
+func (c *cluster) relateMasters(to string) {
+	c.t.Helper()
 	c.eventually("the relation to "+to, unhurried, func() error {
 		_, err := c.tryExec("", "juju", "integrate", "kubernetes-master", to)
 		return err
@@ -76,6 +87,9 @@ func TestLongClusterKeepsToItsOwnData(t *testing.T) {
 	c.waitHalted("etcd has none of this cluster's data: relate the etcd that has it, restore a snapshot, or run start-afresh")
 	if keys := c.on(1, "etcdctl get --prefix --keys-only /registry/"); keys != "" {
 		t.Errorf("the empty etcd was written to:\n%s", keys)
+	}
+	if own, empty := c.keepsKeys("etcd"), c.keepsKeys("empty"); !own || empty {
+		t.Errorf("the cluster's etcd keeps its keys: %t; the empty one does: %t", own, empty)
 	}
 	c.moveToEtcd("empty", "etcd")
 	c.waitActive()
@@ -128,4 +142,31 @@ func TestLongClusterKeepsToItsOwnDataInAnotherCharmsEtcd(t *testing.T) {
 	c.on(0, "rm -rf /root/data && mv /root/first /root/data && systemctl restart their-etcd")
 	c.waitHalted("etcd holds another cluster")
 	c.wantIn(c.runFails(leader, "start-afresh"), "nothing was changed", "another cluster's data")
+}
+
+// Juju refuses a grant on a relation that is removed while the hook runs, and on each retry.
+func TestLongARelationThatIsRemovedAtOnceEnds(t *testing.T) {
+	c := labCore(t)
+	c.spoil()
+	c.hooksMayDie = true
+	c.juju("remove-relation", "kubernetes-master", "kubernetes-worker")
+	c.waitStatus("kubernetes-worker/0", model.Blocked, unhurried, "relation is missing")
+	const slowDispatch = `#!/bin/sh
+./real-dispatch || exit
+[ "$JUJU_HOOK_NAME" = kube-control-relation-created ] || exit 0
+touch /tmp/granted
+until [ -e /tmp/removed ]; do sleep 0.1; done`
+	c.on(0, "cd /var/lib/juju/agents/unit-kubernetes-master-0/charm && mv dispatch real-dispatch && cat >dispatch <<'END' && chmod +x dispatch\n"+slowDispatch+"\nEND")
+
+	c.relateMasters("kubernetes-worker")
+	c.eventually("the hook that grants", unhurried, func() error {
+		_, err := c.tryOn(0, "test -e /tmp/granted")
+		return err
+	})
+	c.juju("remove-relation", "kubernetes-master", "kubernetes-worker")
+	c.on(0, "touch /tmp/removed")
+
+	c.relateMasters("kubernetes-worker")
+	c.waitActive()
+	c.wantIn(c.juju("debug-log", "--replay", "--no-tail", "--include=kubernetes-master/0"), "is not alive")
 }
