@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"leadline/lib/base/disk"
@@ -49,7 +48,7 @@ func (c Cache) outdated(env Env) []string {
 		return c.expired()
 	case env.RelationID != "" && env.Remote != "":
 		return []string{c.path(env.RelationID, string(env.Remote))}
-	case env.RelationID != "" && strings.HasSuffix(env.Event, "-relation-broken"):
+	case env.RelationID != "" && env.BreaksRelation():
 		return []string{filepath.Join(c.Folder, env.RelationID)}
 	}
 	return nil

@@ -54,6 +54,9 @@ type Proxy struct {
 	HTTP, HTTPS, Exceptions string
 }
 
+// BreaksRelation reports whether this is a relation's last hook.
+func (e Env) BreaksRelation() bool { return strings.HasSuffix(e.Event, "-relation-broken") }
+
 // ReadEnv reads a hook's environment through getenv, such as os.Getenv.
 func ReadEnv(getenv func(string) string) Env {
 	env := Env{

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"leadline/lib/base/disk"
@@ -33,7 +32,7 @@ type Grants struct {
 // CountGrants has the hook pause a grant that earlier hooks tried in vain.
 func (h *Hook) CountGrants(g Grants) {
 	h.grants = g
-	if strings.HasSuffix(h.Event, "-relation-broken") {
+	if h.BreaksRelation() {
 		_ = os.RemoveAll(filepath.Join(g.Folder, h.RelationID)) // What stays behind is never read again.
 	}
 }

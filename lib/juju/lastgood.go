@@ -21,7 +21,7 @@ func (h *Hook) KeepLastGood(folder string) {
 	// What stays behind is never read again, since Juju reuses neither name.
 	switch {
 	case h.RelationID == "":
-	case strings.HasSuffix(h.Event, "-relation-broken"):
+	case h.BreaksRelation():
 		_ = os.RemoveAll(filepath.Join(folder, h.RelationID))
 	case strings.HasSuffix(h.Event, "-relation-departed") && h.Remote != "":
 		_ = os.RemoveAll(filepath.Join(folder, h.RelationID, url.PathEscape(string(h.Remote))))

@@ -23,7 +23,7 @@ func (h *Hook) Relations(ctx context.Context, endpoint string) ([]Relation, erro
 	ids, err := query[[]string](ctx, h, "relation-ids", endpoint)
 	var relations []Relation
 	for _, id := range ids {
-		if id != h.RelationID || !strings.HasSuffix(h.Event, "-relation-broken") {
+		if id != h.RelationID || !h.BreaksRelation() {
 			relations = append(relations, Relation{ID: id, hook: h})
 		}
 	}

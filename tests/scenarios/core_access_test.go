@@ -166,10 +166,7 @@ func TestLongWhoIsOutStaysOut(t *testing.T) {
 	if _, err := c.tryNode(name); err != nil || c.nodeReads() != "200" {
 		t.Errorf("with only its relation removed the node gets %s, and its Node %v", c.nodeReads(), err)
 	}
-	c.eventually("the relation's return", unhurried, func() error {
-		_, err := c.tryExec("", "juju", "integrate", "kubernetes-master", "kubernetes-worker")
-		return err
-	})
+	c.relateMasters("kubernetes-worker")
 	c.waitStatus(master, model.Active, unhurried, "1 of 1 workers ready")
 
 	removeByForce(c, name)

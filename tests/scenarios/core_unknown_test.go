@@ -86,10 +86,7 @@ func TestLongUnknownIsNeverEmpty(t *testing.T) {
 	c.setClusterValue(strings.TrimSpace(cluster))
 	c.juju("remove-relation", "kubernetes-master", "kubernetes-worker")
 	wantInForce("relation is missing")
-	c.eventually("the relation made again", unhurried, func() error {
-		_, err := c.tryExec("", "juju", "integrate", "kubernetes-master", "kubernetes-worker")
-		return err
-	})
+	c.relateMasters("kubernetes-worker")
 	c.waitActive()
 	c.wantPrograms(before)
 

@@ -68,6 +68,15 @@ func payloadOf(release, role string) string {
 	return "payload=" + path.Join("build/payloads", release, role+".tar.zst")
 }
 
+// relateMasters waits until an earlier relation to the application has ended, and makes a new one.
+func (c *cluster) relateMasters(to string) {
+	c.t.Helper()
+	c.eventually("the relation to "+to, unhurried, func() error {
+		_, err := c.tryExec("", "juju", "integrate", "kubernetes-master", to)
+		return err
+	})
+}
+
 // nodeOn returns the name of a machine's Node.
 func (c *cluster) nodeOn(machine lab.ID) string {
 	c.t.Helper()

@@ -45,15 +45,6 @@ func (c *cluster) moveToEtcd(from, to string) {
 	c.relateMasters(to)
 }
 
-// relateMasters waits until an earlier relation to the application has ended, and makes a new one.
-func (c *cluster) relateMasters(to string) {
-	c.t.Helper()
-	c.eventually("the relation to "+to, unhurried, func() error {
-		_, err := c.tryExec("", "juju", "integrate", "kubernetes-master", to)
-		return err
-	})
-}
-
 // redeployMaster removes the masters' application, and deploys it again on machine 0.
 func (c *cluster) redeployMaster(related ...string) {
 	c.t.Helper()

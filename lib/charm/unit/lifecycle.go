@@ -56,7 +56,7 @@ func (u *Unit) leaving(ctx context.Context) bool {
 	if u.Event == "stop" || u.Event == "remove" || u.Departing == u.Unit || disk.Exists(u.leavingMark()) {
 		return true
 	}
-	if strings.HasSuffix(u.Event, "-storage-detaching") || strings.HasSuffix(u.Event, "-relation-broken") {
+	if strings.HasSuffix(u.Event, "-storage-detaching") || u.BreaksRelation() {
 		goal, err := u.Goal(ctx)
 		return err == nil && goal.Units[u.Unit].Dying()
 	}

@@ -30,7 +30,7 @@ func (u *Unit) Require(ctx context.Context, endpoint, usual string) ([]juju.Rela
 	if err != nil {
 		return nil, err
 	}
-	if len(goal.Relations[endpoint]) > 0 && !strings.HasSuffix(u.Event, "-relation-broken") {
+	if len(goal.Relations[endpoint]) > 0 && !u.BreaksRelation() {
 		return nil, reason.Waiting(CodeRelationMissing, "joining the %s relation", endpoint)
 	}
 	return nil, reason.Blocked(CodeRelationMissing, "the %s relation is missing", endpoint).
