@@ -1,11 +1,5 @@
 # Where the flaws lie whose advisories name a whole module. `make audit` counts one only if a program calls into these packages.
 
-# kube-router's Service proxy and its BGP speaker. The charms use its NetworkPolicy controller.
-- advisories: [GO-2026-4724]
-  packages: [github.com/cloudnativelabs/kube-router/v2/pkg/controllers/proxy]
-- advisories: [GO-2026-5653]
-  packages: [github.com/cloudnativelabs/kube-router/v2/pkg/controllers/routing]
-
 # Juju's controller. juju-leadline is a client.
 - advisories: [GO-2025-3804, GO-2025-3806, GO-2026-4777, GO-2026-4778, GO-2026-4781, GO-2026-4924, GO-2026-5228, GO-2026-5451, GO-2026-5692]
   packages:

@@ -110,7 +110,7 @@ func run(ctx context.Context, args []string) error {
 	case "audit":
 		return audit(ctx, argument, arch, o)
 	case "linter":
-		return linkConda(ctx, argument, arch, "golangci-lint", linterVersion, "golangci-lint")
+		return linkPin(ctx, argument, arch, "golangci-lint")
 	case "s3-store":
 		return linkConda(ctx, argument, arch, "seaweedfs", seaweedVersion, "weed")
 	default:

@@ -76,6 +76,9 @@ func pins() []pin {
 		// Kubernetes' tests put one of an older release behind the aggregator.
 		{name: "sample-apiserver", module: "k8s.io/sample-apiserver"},
 		{name: "govulncheck", module: "golang.org/x/vuln"},
+		// It reads only the Go releases up to that which compiled it.
+		{name: "golangci-lint", module: "github.com/golangci/golangci-lint/v2"},
+		{name: "kube-router", module: "github.com/cloudnativelabs/kube-router/v2"},
 		{
 			name: "juju", module: "github.com/juju/juju", tags: "minimal provider_manual provider_kubernetes", cgo: true,
 			rename: map[string]string{"jujud-controller": "jujud"},

@@ -11,8 +11,7 @@ import (
 
 const (
 	// With MongoDB 4.2, each of Juju's events waits for up to 10 s.
-	mongoVersion  = "5.0"
-	linterVersion = "2.12.2"
+	mongoVersion = "5.0"
 	// SeaweedFS is the S3 store to which the scenarios copy snapshots.
 	seaweedVersion = "4.18"
 )
@@ -76,6 +75,15 @@ func linkConformance(ctx context.Context, dir string, arch architecture, version
 		linkKubectl(ctx, dir, arch, version),
 		disk.Link(filepath.Join(dir, "images"), filepath.Join(source.Dir, "test", "images")),
 	)
+}
+
+// linkPin links the program that has the name of its pin.
+func linkPin(ctx context.Context, dir string, arch architecture, name string) error {
+	built, err := pinned(ctx, name, arch)
+	if err != nil {
+		return err
+	}
+	return linkPrograms(dir, built, name)
 }
 
 func linkConda(ctx context.Context, dir string, arch architecture, name, version, program string) error {

@@ -3,7 +3,6 @@ package main
 
 import (
 	"leadline/charms/master"
-	"leadline/lib/agent"
 	"leadline/lib/base/layout"
 	"leadline/lib/charm/unit"
 	"leadline/lib/controlplane"
@@ -12,7 +11,7 @@ import (
 )
 
 func main() {
-	if agent.Called() {
+	if nodeagent.Called() {
 		nodeagent.Main(layout.Master, controlplane.ServeWebhooks, master.GuardData)
 	} else {
 		unit.Main(layout.Master, func(u *unit.Unit) unit.Charm { return master.Charm(u, ownership.Dial) })

@@ -3,14 +3,13 @@ package main
 
 import (
 	"leadline/charms/worker"
-	"leadline/lib/agent"
 	"leadline/lib/base/layout"
 	"leadline/lib/charm/unit"
 	"leadline/lib/node/nodeagent"
 )
 
 func main() {
-	if agent.Called() {
+	if nodeagent.Called() {
 		nodeagent.Main(layout.Worker)
 	} else {
 		unit.Main(layout.Worker, worker.Charm)

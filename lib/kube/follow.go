@@ -4,6 +4,7 @@ import (
 	"context"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -39,14 +40,14 @@ func Follow[T, L runtime.Object](ctx context.Context, from Collection[L], want S
 	notice := func(any) { loop.Nudge(want.Changed) }
 	var kind T
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: &cache.ListWatch{
+		ListerWatcher: listFirst{&cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 				return from.List(ctx, selected(options))
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 				return from.Watch(ctx, selected(options))
 			},
-		},
+		}},
 		ObjectType: kind,
 		Transform: func(object any) (any, error) {
 			if typed, ok := object.(T); ok && want.Trim != nil {
@@ -60,6 +61,16 @@ func Follow[T, L runtime.Object](ctx context.Context, from Collection[L], want S
 	cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
 	return Mirror[T]{store}, ctx.Err()
 }
+
+// Everything is what an informer of all objects of one kind reads.
+func Everything(client cache.Getter, resource string) cache.ListerWatcher {
+	return listFirst{cache.NewListWatchFromClient(client, resource, "", fields.Everything())}
+}
+
+// listFirst has an informer begin with a list. Not every API server can stream one, and to do so it needs etcd.
+type listFirst struct{ *cache.ListWatch }
+
+func (listFirst) IsWatchListSemanticsUnSupported() bool { return true }
 
 // All returns the objects in no order. The caller must not change them.
 func (m Mirror[T]) All() (objects []T) {

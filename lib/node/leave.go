@@ -18,6 +18,7 @@ import (
 	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/host"
 	"leadline/lib/node/containerd"
+	"leadline/lib/node/netpolicy"
 	"leadline/lib/release/registry"
 )
 
@@ -74,7 +75,7 @@ func (n Node) Clean(ctx context.Context) error {
 		err = errors.Join(err,
 			n.empty(kube.KubeletRoot, "/var/log/pods", "/var/log/containers", "/var/lib/cni"),
 			n.removeNamespaces(),
-			firewall.RemoveKubernetes(ctx),
+			firewall.RemoveKubernetes(ctx), netpolicy.Gate{Root: n.Root}.Remove(),
 			firewall.PruneSets(func(string) bool { return false }))
 	}
 	return errors.Join(err, PodNetwork().Remove(n.Paths), n.removePlugins(), registry.Remove(n.Paths),

@@ -67,7 +67,7 @@ func (n Node) installPlugins(ctx context.Context, active *payload.Payload) error
 			due = append(due, name)
 		case !known:
 			continue
-		case placed(target, source) && !n.Changed(target):
+		case disk.Placed(target, source) && !n.Changed(target):
 		case replaced(ctx, target, source):
 			ours.Names = slices.DeleteFunc(ours.Names, func(our string) bool { return our == name })
 			continue
@@ -83,19 +83,12 @@ func (n Node) installPlugins(ctx context.Context, active *payload.Payload) error
 		return err
 	}
 	for _, name := range due {
-		if err := place(n.Paths.Host(podnet.PluginFolder, name), filepath.Join(active.Dir, payload.CNIDir, name)); err != nil {
+		if err := disk.Place(n.Paths.Host(podnet.PluginFolder, name), filepath.Join(active.Dir, payload.CNIDir, name)); err != nil {
 			return err
 		}
 	}
 	ours.Payload = active.ID
 	return stored.Save(n.pluginsFile(), ours)
-}
-
-// placed reports whether target is as place left it.
-func placed(target, source string) bool {
-	have, haveErr := os.Lstat(target)
-	want, wantErr := os.Lstat(source)
-	return haveErr == nil && wantErr == nil && have.Size() == want.Size() && have.Mode() == want.Mode() && have.ModTime().Equal(want.ModTime())
 }
 
 // replaced reports whether someone has put a working plugin of their own in the place of ours.
@@ -110,23 +103,6 @@ func replaced(ctx context.Context, target, source string) bool {
 	trial.Env, trial.WaitDelay = append(os.Environ(), "CNI_COMMAND=VERSION"), time.Second
 	answer, err := trial.Output()
 	return err == nil && bytes.Contains(answer, []byte("supportedVersions"))
-}
-
-// place makes a real file, since a symbolic link would dangle in a pod that mounts the folder.
-func place(target, source string) error {
-	// A name that an earlier link has left, or that a rename to the same file leaves, is cleared away.
-	link := filepath.Join(filepath.Dir(target), ".leadline-link")
-	if errors.Join(os.MkdirAll(filepath.Dir(target), disk.Executable), disk.Remove(link)) == nil && os.Link(source, link) == nil {
-		return errors.Join(os.Rename(link, target), disk.Remove(link))
-	}
-	info, err := os.Stat(source)
-	if err != nil {
-		return err
-	}
-	if err := disk.Copy(target, source); err != nil {
-		return err
-	}
-	return os.Chtimes(target, time.Time{}, info.ModTime())
 }
 
 func (n Node) removePlugins() error {

@@ -37,7 +37,7 @@ func (n Node) enforcePolicy(ctx context.Context, e enrolled) error {
 	report, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) {
 		plan.Policy = agentapi.Policy{
 			Enforce: e.cluster.NetworkPolicy, Node: e.self.Name, Kubeconfig: kube.KubeconfigFile(n.Paths, identity), ServiceRange: e.cluster.ServiceRange,
-			NodePorts: e.cluster.NodePortRange().String(),
+			NodePorts: e.cluster.NodePortRange().String(), Optional: n.Ignores(CodePolicyNotEnforced),
 		}
 	})
 	held := !n.Services.Started(Kubelet) || disk.Exists(n.unprotectedMark())

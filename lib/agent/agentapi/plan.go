@@ -82,6 +82,10 @@ type Policy struct {
 	Node         string       `json:"node"`
 	Kubeconfig   string       `json:"kubeconfig"`
 	ServiceRange netip.Prefix `json:"service-range"`
+	// ServiceRange6 is set in a dual-stack cluster, as is each field whose name ends in 6.
+	ServiceRange6 netip.Prefix `json:"service-range6,omitzero"`
+	// Optional is set if pods may start while policies cannot be enforced.
+	Optional bool `json:"optional,omitempty"`
 	// NodePorts is as in "30000-32767". An earlier charm's plan has none.
 	NodePorts string `json:"node-ports,omitempty"`
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/google/renameio/v2"
 )
@@ -54,6 +55,30 @@ func Copy(path, source string) error {
 		return err
 	}
 	return Write(path, data, Executable)
+}
+
+// Place makes path the program at source, as a real file: a symbolic link would dangle in a pod that mounts its folder.
+func Place(path, source string) error {
+	// A name that an earlier link has left, or that a rename to the same file leaves, is cleared away.
+	link := filepath.Join(filepath.Dir(path), ".leadline-link-"+filepath.Base(path))
+	if errors.Join(os.MkdirAll(filepath.Dir(path), Executable), Remove(link)) == nil && os.Link(source, link) == nil {
+		return errors.Join(os.Rename(link, path), Remove(link))
+	}
+	info, err := os.Stat(source)
+	if err != nil {
+		return err
+	}
+	if err := Copy(path, source); err != nil {
+		return err
+	}
+	return os.Chtimes(path, time.Time{}, info.ModTime())
+}
+
+// Placed reports whether path is as Place left it.
+func Placed(path, source string) bool {
+	have, haveErr := os.Lstat(path)
+	want, wantErr := os.Lstat(source)
+	return haveErr == nil && wantErr == nil && have.Size() == want.Size() && have.Mode() == want.Mode() && have.ModTime().Equal(want.ModTime())
 }
 
 // Holds reports whether path already has this content and mode.

@@ -75,7 +75,7 @@ func (d Doorkeeper) admit(ctx context.Context, request *reviewv1.AdmissionReques
 	if err != nil {
 		return err
 	}
-	standard, err := psapolicy.NewEvaluator(slices.DeleteFunc(psapolicy.DefaultChecks(), func(c psapolicy.Check) bool { return c.ID == "sysctls" }))
+	standard, err := psapolicy.NewEvaluator(slices.DeleteFunc(psapolicy.DefaultChecks(), func(c psapolicy.Check) bool { return c.ID == "sysctls" }), nil)
 	if err != nil {
 		return err
 	}

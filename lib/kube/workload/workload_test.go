@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -146,7 +147,7 @@ func TestOnMasterToleratesItsTaintsAndIsReadBack(t *testing.T) {
 	deployment := web().OnMaster([]options.Taint{{Key: "reserved"}}, corev1.Container{Image: "web:1"})
 	pod := &deployment.Spec.Template.Spec
 	_, onMaster := pod.NodeSelector[kube.ControlPlaneLabel]
-	if !onMaster || !pod.Tolerations[0].ToleratesTaint(&corev1.Taint{Key: "reserved", Value: "yes", Effect: corev1.TaintEffectNoSchedule}) {
+	if !onMaster || !pod.Tolerations[0].ToleratesTaint(logr.Discard(), &corev1.Taint{Key: "reserved", Value: "yes", Effect: corev1.TaintEffectNoSchedule}, false) {
 		t.Errorf("it selects %v and tolerates %v", pod.NodeSelector, pod.Tolerations)
 	}
 	pod.Containers = append([]corev1.Container{{Name: "injected", Image: "sidecar:1"}}, pod.Containers...)

@@ -17,6 +17,9 @@ const (
 	PluginFolder = "/opt/cni/bin"
 )
 
+// GatePlugin is the name under which the charm's program is the CNI plugin that holds a new pod back until policies protect it.
+const GatePlugin = "leadline-policy"
+
 // Network is a kind of pod network.
 type Network interface {
 	Wiring

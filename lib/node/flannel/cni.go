@@ -56,6 +56,7 @@ func configuration(paths layout.Paths, podRange, subnet netip.Prefix, mtu int) (
 			IPAM: &ipam{Type: "host-local", Subnet: subnet, Routes: []route{{podRange}}, DataDir: paths.Host(leaseFolder)},
 		},
 		{Type: "portmap", Capabilities: map[string]bool{"portMappings": true}},
+		{Type: podnet.GatePlugin},
 	}}, "", "  ")
 }
 
@@ -65,11 +66,26 @@ func Configure(paths layout.Paths, podRange, subnet netip.Prefix, mtu int) error
 	if err != nil {
 		return err
 	}
+	if err := placeGate(paths); err != nil {
+		return err
+	}
 	return disk.Write(paths.Host(configFile), data, disk.Public)
+}
+
+const gateFile = podnet.PluginFolder + "/" + podnet.GatePlugin
+
+func placeGate(paths layout.Paths) error {
+	if disk.Placed(paths.Host(gateFile), paths.Agent()) {
+		return nil
+	}
+	return disk.Place(paths.Host(gateFile), paths.Agent())
 }
 
 // inspectConfig goes by the file's content. An operator may give it a stricter mode.
 func inspectConfig(c podnet.Config, subnet netip.Prefix, mtu int) *podnet.Damage {
+	if !disk.Placed(c.Paths.Host(gateFile), c.Paths.Agent()) && disk.Exists(c.Paths.Agent()) {
+		return &podnet.Damage{Kind: repair.File, Subject: gateFile, Text: gateFile + " was changed", Mend: func() error { return placeGate(c.Paths) }}
+	}
 	want, err := configuration(c.Paths, c.PodRange, subnet, mtu)
 	have, unread := os.ReadFile(c.Paths.Host(configFile))
 	if err != nil || bytes.Equal(have, want) {
@@ -96,5 +112,5 @@ func (n Network) Remove(paths layout.Paths) error {
 			err = errors.Join(err, netlink.LinkDel(link))
 		}
 	}
-	return errors.Join(err, os.RemoveAll(paths.Host(leaseFolder)), disk.Remove(paths.Host(configFile)))
+	return errors.Join(err, os.RemoveAll(paths.Host(leaseFolder)), disk.Remove(paths.Host(configFile)), disk.Remove(paths.Host(gateFile)))
 }

@@ -29,6 +29,7 @@ type entry struct {
 	Node      string                 `json:"node"`
 	HostIP    string                 `json:"node-address"`
 	IP        string                 `json:"address"`
+	IP6       string                 `json:"address6,omitempty"`
 	Ports     []corev1.ContainerPort `json:"ports,omitempty"`
 }
 
@@ -36,7 +37,9 @@ type entry struct {
 func entryOf(pod *corev1.Pod) entry {
 	e := entry{Namespace: pod.Namespace, Name: pod.Name, Labels: pod.Labels, Node: pod.Spec.NodeName, HostIP: pod.Status.HostIP}
 	if !pod.Spec.HostNetwork && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
-		e.IP = pod.Status.PodIP
+		if e.IP = pod.Status.PodIP; len(pod.Status.PodIPs) > 1 {
+			e.IP6 = pod.Status.PodIPs[1].IP
+		}
 	}
 	for _, container := range pod.Spec.Containers {
 		for _, port := range container.Ports {
@@ -50,15 +53,23 @@ func entryOf(pod *corev1.Pod) entry {
 
 // pod returns the entry as the controller takes it.
 func (e entry) pod() *corev1.Pod {
+	addrs := []corev1.PodIP{{IP: e.IP}}
+	if e.IP6 != "" {
+		addrs = append(addrs, corev1.PodIP{IP: e.IP6})
+	}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, Name: e.Name, Labels: e.Labels},
 		Spec:       corev1.PodSpec{NodeName: e.Node, Containers: []corev1.Container{{Ports: e.Ports}}},
-		Status:     corev1.PodStatus{HostIP: e.HostIP, PodIP: e.IP, PodIPs: []corev1.PodIP{{IP: e.IP}}},
+		Status:     corev1.PodStatus{HostIP: e.HostIP, PodIP: e.IP, PodIPs: addrs},
 	}
 }
 
-// trimPod keeps of a pod what an entry holds.
-func trimPod(pod *corev1.Pod) *corev1.Pod { return entryOf(pod).pod() }
+// trimPod keeps of a pod what an entry holds, and what tells whether an arrival is its own.
+func trimPod(pod *corev1.Pod) *corev1.Pod {
+	trimmed := entryOf(pod).pod()
+	trimmed.UID = pod.UID
+	return trimmed
+}
 
 func (e entry) configMap() (*corev1.ConfigMap, error) {
 	data, err := stored.Encode(e)

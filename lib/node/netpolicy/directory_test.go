@@ -61,9 +61,9 @@ func TestDirectory(t *testing.T) {
 	node.PrependWatchReactor("configmaps", master.WatchReactionChain[0].React)
 
 	var seen loop.Guarded[string]
-	go followPods(ctx, node, "here", func(pods []*corev1.Pod) {
+	go place{gate: Gate{t.TempDir()}, node: "here"}.followPods(ctx, node, make(chan struct{}, 1), func(list podList) {
 		var words []string
-		for _, pod := range pods {
+		for _, pod := range list.pods[1:] { // The trial pod sorts first.
 			words = append(words, fmt.Sprint(pod.Labels["app"], "@", pod.Status.PodIPs[0].IP, ":", pod.Spec.Containers[0].Ports[0].Name))
 		}
 		seen.Set(strings.Join(words, " "))

@@ -19,7 +19,7 @@ import (
 // dnsAliased is an informer of policies that shows the controller each with those additions.
 type dnsAliased struct {
 	cache.SharedIndexInformer
-	pods cache.Store
+	pods func() []*corev1.Pod
 }
 
 func (d dnsAliased) GetIndexer() cache.Indexer {
@@ -29,11 +29,11 @@ func (d dnsAliased) GetIndexer() cache.Indexer {
 // dnsAliasedIndex changes only List, which the controller calls in each sync. It calls no other method.
 type dnsAliasedIndex struct {
 	cache.Indexer
-	pods cache.Store
+	pods func() []*corev1.Pod
 }
 
 func (d dnsAliasedIndex) List() (policies []any) {
-	servers := dnsServers(d.pods)
+	servers := dnsServers(d.pods())
 	for _, object := range d.Indexer.List() {
 		if policy, ok := object.(*networkingv1.NetworkPolicy); ok {
 			policies = append(policies, aliasEgress(policy, servers))
@@ -46,9 +46,9 @@ func (d dnsAliasedIndex) List() (policies []any) {
 }
 
 // dnsServers returns the addresses of the DNS pods.
-func dnsServers(pods cache.Store) (servers []netip.Addr) {
-	for _, object := range pods.List() {
-		if pod, ok := object.(*corev1.Pod); ok && pod.Namespace == metav1.NamespaceSystem && pod.Labels[kube.AppLabel] == kube.DNSApp {
+func dnsServers(pods []*corev1.Pod) (servers []netip.Addr) {
+	for _, pod := range pods {
+		if pod.Namespace == metav1.NamespaceSystem && pod.Labels[kube.AppLabel] == kube.DNSApp {
 			if addr, err := netip.ParseAddr(pod.Status.PodIP); err == nil {
 				servers = append(servers, addr)
 			}

@@ -31,11 +31,13 @@ func shown(t *testing.T, namespace, spec string) (policies []*networkingv1.Netwo
 	policy := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "policy"}}
 	must(t, yaml.UnmarshalStrict([]byte(spec), &policy.Spec))
 	before := policy.DeepCopy()
-	informer := dnsAliased{newInformer(nil, "", policy), cache.NewStore(cache.MetaNamespaceKeyFunc)}
+	informer := dnsAliased{cache.NewSharedIndexInformer(new(cache.ListWatch), policy, 0, nil), func() (pods []*corev1.Pod) {
+		for _, e := range dnsCluster() {
+			pods = append(pods, e.pod())
+		}
+		return pods
+	}}
 	must(t, informer.GetStore().Add(policy))
-	for _, e := range dnsCluster() {
-		must(t, informer.pods.Add(e.pod()))
-	}
 	for _, object := range informer.GetIndexer().List() {
 		policies = append(policies, object.(*networkingv1.NetworkPolicy))
 	}

@@ -27,9 +27,9 @@ func TestFlatten(t *testing.T) {
 
 func TestFailure(t *testing.T) {
 	for line, want := range map[string]string{
-		"E1225 08:00:00.000000  7 x.go:1] Aborting sync. Failed: failed to call iptables-restore: exit status 2 (iptables-restore v1.8.9 (nf_tables): no physdev": "iptables: no physdev",
-		"E1225 08:00:00.000000  7 network_policy_controller.go:292] Aborting sync. Failed to run iptables-restore: exit 2":                                        "Failed to run iptables-restore: exit 2",
-		"F1225 08:00:00.000000  7 network_policy_controller.go:371] Failed to verify rule":                                                                        "Failed to verify rule",
+		"E1225 08:00:00.000000  7 x.go:1] full sync of network policies failed: failed to call iptables-restore: exit status 2 (iptables-restore v1.8.9 (nf_tables): no physdev": "iptables: no physdev",
+		"E1225 08:00:00.000000  7 network_policy_controller.go:292] full sync of network policies failed: failed to run iptables-restore: exit 2":                                "failed to run iptables-restore: exit 2",
+		"F1225 08:00:00.000000  7 network_policy_controller.go:371] Failed to verify rule":                                                                                       "Failed to verify rule",
 		"error: cannot run iptables": "cannot run iptables",
 		`E1225 08:00:00.000000  7 reflector.go:205] "Failed to watch" err="connection refused"`: "",
 		Synced: "",

@@ -10,7 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 
 	"leadline/lib/base/loop"
 	"leadline/lib/base/stored"
@@ -25,10 +27,45 @@ func followedPods(only ...fields.Selector) string {
 	return fields.AndSelectors(append(only, fields.OneTermNotEqualSelector("metadata.namespace", kube.ProbeNamespace))...).String()
 }
 
-// followPods calls update with the pods that have an address, whenever they change and until ctx ends.
-// The node's own come from the API, so that their protection never waits for a master's agent.
-func followPods(ctx context.Context, client kubernetes.Interface, node string, update func([]*corev1.Pod)) {
-	changed := make(chan struct{}, 1)
+// podList is the pods that have an address, with the arrivals among them.
+type podList struct {
+	pods     []*corev1.Pod
+	arrivals []arrival
+}
+
+// podFeed is an informer that never runs. The controller only lists its pods, once in each sync.
+type podFeed struct {
+	cache.SharedIndexInformer
+	// taken is what the last sync went by.
+	offered, taken loop.Guarded[podList]
+}
+
+func (f *podFeed) GetIndexer() cache.Indexer { return podIndex{f.SharedIndexInformer.GetIndexer(), f} }
+
+type podIndex struct {
+	cache.Indexer
+	feed *podFeed
+}
+
+func (i podIndex) List() (objects []any) {
+	list := i.feed.offered.Get()
+	i.feed.taken.Set(list)
+	for _, pod := range list.pods {
+		objects = append(objects, pod)
+	}
+	return objects
+}
+
+// place is the node on which the engine runs.
+type place struct {
+	gate Gate
+	// node is its name, and host its address.
+	node, host string
+}
+
+// followPods calls update whenever the pods change, until ctx ends.
+// The node's own come from the API and from its gate, so that their protection never waits for a master's agent.
+func (p place) followPods(ctx context.Context, client kubernetes.Interface, changed chan struct{}, update func(podList)) {
 	var others loop.Guarded[source]
 	go findSource(ctx, client, changed, func(found source) {
 		others.Set(found)
@@ -36,27 +73,50 @@ func followPods(ctx context.Context, client kubernetes.Interface, node string, u
 	})
 	// It fails only when ctx ends, and then the loop does not begin.
 	own, _ := kube.Follow(ctx, client.CoreV1().Pods(""), kube.Selection[*corev1.Pod]{
-		Fields: followedPods(fields.OneTermEqualSelector("spec.nodeName", node)), Trim: trimPod, Changed: changed,
+		Fields: followedPods(fields.OneTermEqualSelector("spec.nodeName", p.node)), Trim: trimPod, Changed: changed,
 	})
-	var elsewhere, last []*corev1.Pod
-	var begun, told bool
+	var elsewhere []*corev1.Pod
+	var last podList
+	var begun bool
 	loop.RepeatOr(ctx, changed, func() time.Duration {
 		if list := others.Get(); list != nil {
 			if pods, known := list(); known {
-				elsewhere, begun = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node }), true
+				elsewhere, begun = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == p.node }), true
 			}
 		}
-		pods := slices.DeleteFunc(append(own.All(), elsewhere...), func(pod *corev1.Pod) bool { return pod.Status.PodIP == "" })
-		slices.SortFunc(pods, func(a, b *corev1.Pod) int {
-			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-		})
-		if begun && (!told || !reflect.DeepEqual(pods, last)) {
-			update(pods)
-			last, told = pods, true
+		if list := p.list(own.All(), elsewhere); begun && !reflect.DeepEqual(list, last) {
+			update(list)
+			last = list
 			time.Sleep(leastPause)
 		}
 		return time.Hour
 	})
+}
+
+// list gives the node's pods the addresses with which they have arrived. The API learns of those only
+// once a pod's containers run, and after a reboot it names old ones, which other pods may have by now.
+func (p place) list(own, elsewhere []*corev1.Pod) (list podList) {
+	newest, taken := map[types.UID]arrival{}, map[string]bool{}
+	for _, a := range p.gate.arrivals() {
+		if slices.ContainsFunc(own, func(pod *corev1.Pod) bool { return pod.UID == a.UID }) {
+			newest[a.UID], taken[a.IP], list.arrivals = a, true, append(list.arrivals, a)
+		}
+	}
+	list.pods = append(list.pods, trialPod(p).pod())
+	for _, pod := range own {
+		if a, arrived := newest[pod.UID]; arrived {
+			e := entryOf(pod)
+			e.HostIP, e.IP, e.IP6 = p.host, a.IP, a.IP6
+			list.pods = append(list.pods, e.pod())
+		} else if !taken[pod.Status.PodIP] {
+			list.pods = append(list.pods, entryOf(pod).pod())
+		}
+	}
+	list.pods = slices.DeleteFunc(append(list.pods, elsewhere...), func(pod *corev1.Pod) bool { return pod.Status.PodIP == "" })
+	slices.SortFunc(list.pods, func(a, b *corev1.Pod) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return list
 }
 
 // findSource offers the directory once that is whole. Until then it offers the API's own list of

@@ -4,7 +4,10 @@ package nodeagent
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -16,22 +19,38 @@ import (
 	"leadline/lib/machine/host"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/node"
+	"leadline/lib/node/netpolicy"
 )
+
+// Called reports whether the charm's program was started under one of the names that Main knows, and not as a hook.
+func Called() bool {
+	return slices.Contains([]string{layout.AgentName, podnet.GatePlugin, netpolicy.IpsetName}, filepath.Base(os.Args[0]))
+}
 
 // Main is agent.Main for a node. The charm's own work runs beside the node's, until its context ends.
 func Main(role layout.Role, own ...func(context.Context, layout.Paths)) {
-	agent.Main(role, agent.Jobs{
-		agentapi.Serve: func(ctx context.Context, paths layout.Paths) error {
-			return newAgent(paths, node.PodNetwork(), own...).Run(ctx)
-		},
-		policyJob: runPolicyJob,
-	})
+	switch filepath.Base(os.Args[0]) {
+	case podnet.GatePlugin:
+		netpolicy.Gate{Root: "/"}.ServePlugin()
+	case netpolicy.IpsetName:
+		if err := netpolicy.Ipset(os.Args[1:], os.Stdin, os.Stdout); err != nil {
+			fmt.Fprint(os.Stderr, err)
+			os.Exit(1)
+		}
+	default:
+		agent.Main(role, agent.Jobs{
+			agentapi.Serve: func(ctx context.Context, paths layout.Paths) error {
+				return newAgent(paths, node.PodNetwork(), own...).Run(ctx)
+			},
+			policyJob: runPolicyJob,
+		})
+	}
 }
 
 // newAgent holds the list of a node's parts. A new check is a file, a row here, and its field in agentapi.Report.
 func newAgent(paths layout.Paths, network podnet.Network, own ...func(context.Context, layout.Paths)) *agent.Agent {
 	a := agent.New(paths)
-	n := &nodeAgent{paths: paths, network: network, apiReady: a.APIReady, policy: policyWatch{paths: paths}}
+	n := &nodeAgent{paths: paths, network: network, apiReady: a.APIReady, policy: policyWatch{paths: paths, due: make(chan struct{}, 1)}}
 	a.Cluster = agent.Cluster{Network: network, Nodes: n.addresses, Probes: n.probes}
 	first := []agent.Part{&addressKeeper{nodes: n.addresses}} // They do not wait for the first check of the host.
 	for _, work := range own {

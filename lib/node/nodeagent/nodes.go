@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/tools/cache"
 
 	"leadline/lib/kube"
@@ -33,7 +32,7 @@ type nodeList struct {
 
 func (l *nodeList) watch(ctx context.Context, client *kube.Client) {
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(client.CoreV1().RESTClient(), "nodes", "", fields.Everything()),
+		ListerWatcher: kube.Everything(client.CoreV1().RESTClient(), "nodes"),
 		ObjectType:    &corev1.Node{},
 		Transform: func(object any) (any, error) {
 			if node, ok := object.(*corev1.Node); ok {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -34,7 +35,7 @@ func runPolicyJob(ctx context.Context, paths layout.Paths) error {
 	if err != nil {
 		return err
 	}
-	return netpolicy.Enforce(ctx, plan.Policy, os.Stdout)
+	return netpolicy.Enforce(ctx, paths, plan.Policy, os.Stdout)
 }
 
 // policyWatch runs the policy engine for as long as a policy exists, so that a
@@ -45,6 +46,8 @@ type policyWatch struct {
 	// tried is set once the engine has passed or failed, or was found to have no work.
 	tried   loop.Guarded[bool]
 	failure loop.Guarded[string]
+	// due has the gate brought up to date.
+	due chan struct{}
 }
 
 // enforcePolicies keeps what was found under the last plan, since its rules stay in the kernel.
@@ -60,7 +63,10 @@ func (n *nodeAgent) enforcePolicies(policy agentapi.Policy) agent.Work {
 
 // conclude records what keeps policies from being enforced, or "".
 func (w *policyWatch) conclude(failure string) {
-	w.failure.Set(failure)
+	if failure != w.failure.Get() {
+		w.failure.Set(failure)
+		loop.Nudge(w.due)
+	}
 	w.tried.Set(true)
 }
 
@@ -70,14 +76,14 @@ func (w *policyWatch) run(ctx context.Context, policy agentapi.Policy) {
 		w.conclude(err.Error())
 		return
 	}
-	changed := make(chan struct{}, 1)
-	policies, err := kube.Follow(ctx, client.NetworkingV1().NetworkPolicies(""), kube.Selection[*networkingv1.NetworkPolicy]{Changed: changed})
+	policies, err := kube.Follow(ctx, client.NetworkingV1().NetworkPolicies(""), kube.Selection[*networkingv1.NetworkPolicy]{Changed: w.due})
 	if err != nil {
 		return // Until the API has answered, the rules in the kernel stay as they are.
 	}
 	var engine loop.Task
 	defer engine.Stop()
-	loop.RepeatOr(ctx, changed, func() time.Duration {
+	loop.RepeatOr(ctx, w.due, func() time.Duration {
+		w.keepGate(policy, policies.All())
 		w.exists.Set(len(policies.All()) > 0)
 		switch wanted := w.exists.Get() && policy.Enforce; {
 		case wanted && !engine.Started():
@@ -89,17 +95,31 @@ func (w *policyWatch) run(ctx context.Context, policy agentapi.Policy) {
 				}
 				loops.Wait()
 			})
-		case !wanted:
+		case !wanted && (engine.Started() || !w.tried.Get() || disk.Exists(w.mark())):
 			engine.Stop()
 			engine = loop.Task{}
 			w.conclude("")
 			if err := w.lift(ctx); err != nil {
 				slog.Warn("cannot remove the rules of network policies", "error", err)
-				return loop.Calm
 			}
 		}
-		return time.Hour
+		return loop.Calm
 	})
+}
+
+// keepGate has the new pods of each namespace with a policy wait for their rules.
+func (w *policyWatch) keepGate(plan agentapi.Policy, policies []*networkingv1.NetworkPolicy) {
+	guard := netpolicy.Guard{Failure: w.failure.Get()}
+	if plan.Enforce && (guard.Failure == "" || !plan.Optional) {
+		for _, policy := range policies {
+			guard.Namespaces = append(guard.Namespaces, policy.Namespace)
+		}
+	}
+	slices.Sort(guard.Namespaces)
+	guard.Namespaces = slices.Compact(guard.Namespaces)
+	if err := (netpolicy.Gate{Root: w.paths.Root}).Set(guard); err != nil {
+		slog.Warn("cannot say which new pods must wait for their rules", "error", err)
+	}
 }
 
 // mark tells the engine's rules from those of a kube-router that someone else runs.
