@@ -159,6 +159,7 @@ conformance: all series-$(NEWEST)
 
 soak: props first-release $(SERIES:%=series-%)
 	@.ci/need qemu-system-x86:qemu-system-x86_64 e2fsprogs:mkfs.ext4
+	@$(PACK) kube-router build/tools
 	go test -tags scenario -vet=off -count=1 -v -timeout 0 -run '$(LONG_SCENARIOS)' ./tests/scenarios/
 	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./tests/scenarios/ ./tests/property/
 

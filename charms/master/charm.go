@@ -50,6 +50,7 @@ func (m master) graph(g *flags.Graph) unit.Conclusion {
 	served := m.serveCluster(g, machine, plane, joined)
 	version := m.upgrader.Settle(g, machine.Base, slices.Concat(plane.vital(), joined.Vital)...)
 	flags.Do1(g, "api.addressed", m.holdAddress, plane.cluster, machine.Agent, plane.running)
+	flags.Do1(g, "overlay.settled", m.awaitMove, plane.cluster)
 	flags.Do(g, "node.in-service", m.rest, plane.network, joined.Enrolled)
 	m.runOptionalAddons(g, machine, plane, joined)
 	m.tryOutcomes(g, machine, plane, joined)

@@ -13,7 +13,11 @@ import (
 
 func (o outcome) consultCloud(ctx context.Context, cause *reason.Reason) *reason.Reason {
 	self := o.machine.self.Value()
-	request := self.Flows(o.machine.settings.Value().Cluster())
+	settings, described := o.machine.settings.Value(), o.plane.cluster.Value().Cluster.Cluster
+	if !described.PodRange.IsValid() {
+		described = settings.Cluster(settings.Identity, o.machine.members.Value().shared.Tunnels)
+	}
+	request := self.Flows(described)
 	request.Cluster = o.plane.cluster.Value().Name
 	request.Listens = append(request.Listens, cloudrel.Flow{Purpose: cloudrel.API, Addr: self.Addr, Ports: cloudrel.TCP(kube.APIPort)})
 	request.Calls = append(request.Calls, cloudrel.Flow{Purpose: cloudrel.Kubelet, Addr: self.Addr})

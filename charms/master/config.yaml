@@ -9,7 +9,8 @@ options:
     type: string
     default: 10.244.0.0/16
     description: >-
-      The IPv4 range for pods. It cannot change once the cluster exists.
+      The IPv4 range for pods. For dual stack add an IPv6 range after a comma, here and in service-cidr.
+      It cannot change once the cluster exists.
   node-cidr-mask-size:
     type: int
     default: 24
@@ -19,7 +20,7 @@ options:
     type: string
     default: 10.96.0.0/16
     description: >-
-      The IPv4 range for Services. It cannot change once the cluster exists.
+      The IPv4 range for Services, and for dual stack an IPv6 range from /108 to /124. It cannot change once the cluster exists.
   dns_domain:
     type: string
     default: cluster.local
@@ -30,11 +31,37 @@ options:
     default: 4789
     description: >-
       The overlay's UDP port on every node. Pod traffic between nodes stops for a few seconds while it changes.
+  enable-wireguard:
+    type: boolean
+    default: false
+    description: >-
+      Encrypt pods' traffic between nodes. It may change at any time: no node leaves the old path before all have proven the new.
+  wireguard-port:
+    type: int
+    default: 51820
+    description: >-
+      WireGuard's UDP port on every node. Pod traffic between nodes stops for a few seconds if it changes while in use.
+  cni:
+    type: string
+    default: built-in
+    description: >-
+      The pods' network. With calico, calico-vxlan, cilium or custom the built-in one is off, and yours arrives through addons.
+      A cluster cannot change from built-in to another, or back.
+  cni-ports:
+    type: string
+    default: ""
+    description: >-
+      What your own CNI needs between nodes, in place of the preset's list: up to eight of 179/tcp, 4789/udp and the like, ipip, gre and esp.
+  enable-kube-proxy:
+    type: boolean
+    default: true
+    description: Run kube-proxy on every node. Turn it off only for a CNI of your own that serves Services itself.
   mtu:
     type: int
     default: 0
     description: >-
-      The largest packet that the network between nodes carries; pods get 50 bytes less. 0 means each node's
+      The largest packet that the network between nodes carries; pods get 50 bytes less, with WireGuard 60,
+      and with dual stack over VXLAN 70. 0 means each node's
       interface's MTU. Running pods keep theirs until they are replaced.
   api-vip:
     type: string
@@ -181,7 +208,7 @@ options:
   enable-network-policy:
     type: boolean
     default: true
-    description: Enforce NetworkPolicy on every node. A node that cannot takes no new pods.
+    description: Enforce NetworkPolicy on every node. A node that cannot takes no new pods. With a preset for cni, that CNI does it instead.
   enable-local-storage:
     type: boolean
     default: true

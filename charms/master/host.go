@@ -18,15 +18,16 @@ func (m master) readOptions(ctx context.Context) (controlplane.Settings, error) 
 
 func (m master) checkHost(ctx context.Context, self node.Self, settings controlplane.Settings, known flags.Optional[members]) error {
 	// Until the cluster is founded, the ranges to check are those in the options.
-	described := settings.Cluster()
+	identity := settings.Identity
 	keys, found, err := controlplane.KeysSecret.Read(ctx, m.Hook)
 	if err != nil {
 		return err
 	}
 	if found {
-		described.Identity = keys.Identity
+		identity = keys.Identity
 	}
 	members := known.Value
+	described := settings.Cluster(identity, members.shared.Tunnels)
 	host := m.HostPlan(self, described, members.masters)
 	host.Ports = append(host.Ports, kube.APIPort, controlplane.ControllerManagerPort, controlplane.SchedulerPort)
 	host.Rivals = append(host.Rivals, controlplane.APIServer)
@@ -35,5 +36,5 @@ func (m master) checkHost(ctx context.Context, self node.Self, settings controlp
 		host.Members = append(host.Members, other.Addr, other.Overlay)
 	}
 	host.Members = slices.Compact(host.Members)
-	return m.CheckHost(ctx, self, host, members.masters)
+	return m.CheckHost(ctx, self, described.Identity, host, members.masters)
 }

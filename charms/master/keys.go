@@ -42,9 +42,12 @@ func (m master) found(ctx context.Context, self node.Self, settings controlplane
 	case !exists:
 		return cluster{}, reason.Waiting(CodeFounding, "the leader has yet to make the cluster's keys")
 	}
-	described := settings.Cluster()
+	if known.leader {
+		known.shared.Tunnels = m.nextTunnels(ctx, settings, known)
+	}
+	described := settings.Cluster(keys.Identity, known.shared.Tunnels)
 	current, _ := keys.Rotations.Current()
-	described.Identity, described.CA, described.Bridge = keys.Identity, keys.CA.Bundle(), keys.CA.Chain
+	described.CA, described.Bridge = keys.CA.Bundle(), keys.CA.Chain
 	described.Epoch, described.Step, described.Rolling = known.shared.Epoch, keys.Rotations.Step, current.Running()
 	return cluster{
 		Cluster: node.Cluster{Cluster: described, Credentials: keys.Credentials, Masters: known.masters},

@@ -48,7 +48,7 @@ func (m master) enrolNodes(ctx context.Context, a api, volumes *control.Volumes,
 	if err := a.sets.Apply(ctx, addons.Set{Name: enrolmentSet, Typed: policy}); err != nil {
 		return err
 	}
-	me := enrol.Applicant{Unit: m.Unit.Unit, Registration: m.Registration(a.self, volumes, m.Last.Cause), Master: true}
+	me := enrol.Applicant{Unit: m.Unit.Unit, Registration: m.Registration(ctx, a.self, volumes, m.Last.Cause), Master: true}
 	applicants := append([]enrol.Applicant{me}, a.others...)
 
 	hosts := a.plane.Hosts()

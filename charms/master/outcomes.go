@@ -29,8 +29,12 @@ func (m master) keepProbes(ctx context.Context, c cluster, ready flags.Optional[
 		if !ready.Known {
 			return nil // The plan stays as it is.
 		}
-		plan = agentapi.ClusterPlan{Image: c.self.ProbeImage(), DNSService: c.DNSService(), Domain: c.Domain}
-		applied = ready.Value.sets.Apply(ctx, addons.Set{Name: probesSet, Typed: probes.Objects()})
+		plan = agentapi.ClusterPlan{Image: c.self.ProbeImage(), DNSService: c.DNSService(), Domain: c.Domain, Echoes6: c.DualStack() && !c.OwnCNI}
+		objects := probes.Objects()
+		if plan.Echoes6 {
+			objects = append(objects, probes.EchoService(c.EchoService6()))
+		}
+		applied = ready.Value.sets.Apply(ctx, addons.Set{Name: probesSet, Typed: objects})
 	}
 	_, err := m.UpdatePlan(ctx, func(p *agentapi.Plan) { p.Cluster = plan })
 	return cmp.Or(err, applied)

@@ -40,7 +40,7 @@ func (o outcome) publish(ctx context.Context, cause *reason.Reason) error {
 		err = cmp.Or(err, describeServer(ctx, relation, server))
 	}
 	if known.peers.ID != "" && self.Name != "" {
-		registration := o.Registration(self, o.volumes.placed.Value(), cause.Brief())
+		registration := o.Registration(ctx, self, o.volumes.placed.Value(), cause.Brief())
 		registration.PlaneStep = controlplane.StepReached(o.Unit, o.plane.cluster.Value().Step)
 		err = cmp.Or(err, control.RegistrationKey.Write(ctx, known.peers.Mine(), registration))
 	}

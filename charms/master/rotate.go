@@ -82,7 +82,7 @@ func (m master) awaitUnits(ctx context.Context, a api) error {
 	if !course.Running() {
 		return nil
 	}
-	me := enrol.Applicant{Unit: m.Unit.Unit, Registration: m.Registration(a.self, nil, nil), Master: true}
+	me := enrol.Applicant{Unit: m.Unit.Unit, Registration: m.Registration(ctx, a.self, nil, nil), Master: true}
 	me.PlaneStep = controlplane.StepReached(m.Unit, a.Step)
 	all := append([]enrol.Applicant{me}, a.others...)
 	behind, err := m.unheardOf(ctx, all)

@@ -68,7 +68,7 @@ func (w worker) graph(g *flags.Graph) unit.Conclusion {
 			if cluster.Masters.Relation.ID == "" || self.Name == "" {
 				return nil
 			}
-			return control.RegistrationKey.Write(ctx, cluster.Masters.Relation.Mine(), w.Registration(self, volumes.Value(), cause.Brief()))
+			return control.RegistrationKey.Write(ctx, cluster.Masters.Relation.Mine(), w.Registration(ctx, self, volumes.Value(), cause.Brief()))
 		},
 	}
 }

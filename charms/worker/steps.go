@@ -52,7 +52,7 @@ func (w worker) readCluster(ctx context.Context) (c node.Cluster, err error) {
 // checkHost does not wait for the cluster, so that a unit names its machine's faults before it is related.
 func (w worker) checkHost(ctx context.Context, self node.Self, known flags.Optional[node.Cluster]) error {
 	cluster := known.Value
-	return w.CheckHost(ctx, self, w.HostPlan(self, cluster.Cluster, cluster.Masters), cluster.Masters)
+	return w.CheckHost(ctx, self, cluster.Identity, w.HostPlan(self, cluster.Cluster, cluster.Masters), cluster.Masters)
 }
 
 func checkMasters(_ context.Context, cluster node.Cluster) error {

@@ -21,7 +21,7 @@ XTABLES_LIBDIR=$top/xtables exec "$top"/lib/ld-linux-* --library-path "$top/lib"
 
 // iptablesKey changes each month, so that the distribution's fixes reach the payloads.
 func iptablesKey(arch architecture) string {
-	return fmt.Sprintf("iptables-%s-%s", time.Now().Format("2006-01"), arch.name)
+	return fmt.Sprintf("iptables-both-%s-%s", time.Now().Format("2006-01"), arch.name)
 }
 
 // debianIptables takes iptables from the building machine's distribution, for nodes that have none.
@@ -60,7 +60,7 @@ func layIptables(ctx context.Context, dir string, arch architecture) error {
 			err = errors.Join(err, disk.Copy(filepath.Join(dir, "files", part.folder, filepath.Base(file)), file))
 		}
 	}
-	for _, name := range []string{"iptables", "iptables-nft", "ip6tables"} {
+	for _, name := range []string{"iptables", "iptables-nft", "ip6tables", "ip6tables-nft"} {
 		for _, verb := range []string{"", "-save", "-restore"} {
 			err = errors.Join(err, disk.Write(filepath.Join(dir, "files", "bin", name+verb), []byte(iptablesScript), disk.Executable))
 		}

@@ -35,6 +35,7 @@ const usage = `usage: pack COMMAND [FLAGS] ARGUMENT
   conformance DIR  link Kubernetes' own tests into DIR
   audit FILE       look for known flaws in what is shipped; FILE says where some of them lie
   linter DIR       link golangci-lint into DIR
+  kube-router DIR  link the scenarios' third-party CNI into DIR
   s3-store DIR     link SeaweedFS into DIR
 
 Flags:
@@ -111,6 +112,8 @@ func run(ctx context.Context, args []string) error {
 		return audit(ctx, argument, arch, o)
 	case "linter":
 		return linkPin(ctx, argument, arch, "golangci-lint")
+	case "kube-router":
+		return linkPin(ctx, argument, arch, command)
 	case "s3-store":
 		return linkConda(ctx, argument, arch, "seaweedfs", seaweedVersion, "weed")
 	default:

@@ -38,8 +38,9 @@ type Agent struct {
 
 // Cluster is what a node's agent knows beyond its plan. It is handed in, so that etcd's links nothing of Kubernetes.
 type Cluster struct {
-	// Network is nil on a unit that is no node.
-	Network podnet.Network
+	// Network is nil on a unit that is no node. CheckPort names whatever else holds VXLAN's port.
+	Network   *podnet.Network
+	CheckPort func(layout.Paths, uint16) error
 	// Nodes returns the addresses of all nodes, and Probes a survey of the others.
 	Nodes  func() []netip.Addr
 	Probes func(agentapi.Plan) []Probe

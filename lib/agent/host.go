@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/family"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
@@ -28,7 +29,7 @@ type hostCheck struct {
 
 	mu        sync.Mutex
 	plan      agentapi.HostPlan
-	podRange  netip.Prefix
+	node      agentapi.NodePlan
 	ports     *host.PortWatch
 	sysctls   *host.SysctlKeeper
 	keeper    *firewall.Keeper
@@ -52,11 +53,11 @@ func newHostCheck(paths layout.Paths, cluster *Cluster) *hostCheck {
 
 // Adopt checks at once, so that the hook gets the verdict on its own plan.
 func (h *hostCheck) Adopt(ctx context.Context, old, plan agentapi.Plan) {
-	if reflect.DeepEqual(old.Host, plan.Host) && old.Node.PodRange == plan.Node.PodRange {
+	if reflect.DeepEqual(old.Host, plan.Host) && reflect.DeepEqual(old.Node, plan.Node) {
 		return
 	}
 	h.mu.Lock()
-	h.plan, h.podRange = plan.Host, plan.Node.PodRange
+	h.plan, h.node = plan.Host, plan.Node
 	h.mu.Unlock()
 	h.check(ctx)
 }
@@ -78,12 +79,11 @@ func (h *hostCheck) check(ctx context.Context) {
 		}
 	}
 	if network := h.cluster.Network; network != nil {
-		tunnel, bridge := network.Devices()
 		for _, r := range d.Ranges {
-			errs = append(errs, h.machine.CheckOverlap(r.Option, r.Prefix, tunnel, bridge, "kube-ipvs0"))
+			errs = append(errs, h.machine.CheckOverlap(r.Option, r.Prefix, append(network.AllDevices(), "kube-ipvs0")...))
 		}
 		if d.VXLANPort != 0 {
-			errs = append(errs, network.CheckPort(h.paths, d.VXLANPort))
+			errs = append(errs, h.cluster.CheckPort(h.paths, d.VXLANPort))
 		}
 	}
 	for _, path := range d.Disks {
@@ -115,7 +115,11 @@ func (h *hostCheck) excuseSlowness(errs []error, now time.Time) []error {
 // rules returns the charm's own firewall rules, with or without the openings.
 func (h *hostCheck) rules(open bool) firewall.Own {
 	const tcpHeaders = 40
-	own := firewall.Own{Name: string(h.paths.Role), PodRange: h.podRange}
+	own := firewall.Own{Name: string(h.paths.Role), IPv6: h.node.PodRange6.IsValid(), ForwardOnly: h.node.OwnCNI}
+	// The operator's CNI has rules of its own for pods' packets.
+	if open || !h.node.OwnCNI {
+		own.PodRange, own.PodRange6 = h.node.PodRange, h.node.PodRange6
+	}
 	if h.plan.MTU > 0 {
 		own.ClampMSS, own.ClampPorts = h.plan.MTU-tcpHeaders, h.plan.ClampPorts
 	}
@@ -128,22 +132,25 @@ func (h *hostCheck) rules(open bool) firewall.Own {
 	}
 	var members []netip.Prefix
 	for _, addr := range slices.Compact(slices.SortedFunc(slices.Values(addrs), netip.Addr.Compare)) {
-		if addr.IsValid() {
-			members = append(members, netip.PrefixFrom(addr, addr.BitLen()))
+		if addr.Is4() || addr.Is6() && own.IPv6 {
+			members = append(members, family.Host(addr))
 		}
 	}
 	for _, port := range h.plan.Inbound {
-		own.Open = append(own.Open, firewall.Opening{Protocol: port.Protocol, Port: port.Number, From: members})
+		own.Open = append(own.Open, firewall.Opening{Protocol: port.Match(), Port: port.Number, From: members})
 	}
 	if first, last := h.plan.NodePorts[0], h.plan.NodePorts[1]; first != 0 {
 		for _, protocol := range []string{"tcp", "udp"} {
 			own.Open = append(own.Open, firewall.Opening{Protocol: protocol, Port: first, LastPort: last, From: members})
 		}
 	}
-	if h.podRange.IsValid() {
-		tunnel, bridge := h.cluster.Network.Devices()
-		for _, device := range []string{tunnel, bridge} {
-			own.Open = append(own.Open, firewall.Opening{From: []netip.Prefix{h.podRange}, Interface: device})
+	if pods := family.Valid(own.PodRange, own.PodRange6); len(pods) > 0 {
+		devices := []string{""} // Those of the operator's CNI are unknown.
+		if !h.node.OwnCNI {
+			devices = h.cluster.Network.Devices(h.node.Network(h.paths))
+		}
+		for _, device := range devices {
+			own.Open = append(own.Open, firewall.Opening{From: pods, Interface: device})
 		}
 	}
 	return own
@@ -153,5 +160,5 @@ func (h *hostCheck) openings(context.Context) []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	own := h.rules(true)
-	return firewall.Own{Name: own.Name, Open: own.Open}.Describe()
+	return firewall.Own{Name: own.Name, IPv6: own.IPv6, Open: own.Open}.Describe()
 }

@@ -39,6 +39,13 @@ func Whole(protocol string) Traffic {
 		protocol = TCP
 	case "17":
 		protocol = UDP
+	// Clouds agree on the numbers of these, and not on their names.
+	case "ipip":
+		protocol = "4"
+	case "gre":
+		protocol = "47"
+	case "esp", "ipsec":
+		protocol = "50"
 	}
 	return Traffic{Protocol: protocol, Last: math.MaxUint16}
 }
@@ -88,6 +95,9 @@ func (t Traffic) Ports(separator string) string {
 }
 
 func (t Traffic) String() string {
+	if _, err := strconv.Atoi(t.Protocol); err == nil {
+		return "protocol " + t.Protocol
+	}
 	if !t.Limited() {
 		return t.Protocol
 	}

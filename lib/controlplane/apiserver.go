@@ -82,7 +82,7 @@ func (p Plane) APIServer(etcdURLs []string, etcd pki.Files, generation string) (
 		"authorization-config", p.authorizationFile(Settings{authorization: defaultAuthorization}),
 		"enable-admission-plugins", "NodeRestriction",
 		"allow-privileged", strconv.FormatBool(settings.privileged),
-		"service-cluster-ip-range", id.ServiceRange.String(),
+		"service-cluster-ip-range", id.ServiceRanges().String(),
 		"service-account-issuer", "https://kubernetes.default.svc."+id.Domain,
 		"service-account-key-file", paths.Key(serviceAccount),
 		"service-account-signing-key-file", paths.Key(serviceAccount),

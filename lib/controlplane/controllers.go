@@ -18,12 +18,17 @@ const (
 func (p Plane) ControllerManager() supervisor.Service {
 	paths, id := p.Unit.Paths, p.Keys.Identity
 	service := p.controller(ControllerManager, ControllerManagerPort, "controller-manager-extra-args", p.Settings.controllerArgs)
+	maskFlag := "node-cidr-mask-size"
+	if id.DualStack() {
+		service.Args = append(service.Args, args(maskFlag+"-ipv6", strconv.Itoa(id.NodeMask6()))...)
+		maskFlag += "-ipv4"
+	}
 	service.Args = append(service.Args, args(
 		"cluster-name", id.Name,
 		"allocate-node-cidrs", "true",
-		"cluster-cidr", id.PodRange.String(),
-		"node-cidr-mask-size", strconv.Itoa(id.NodeMask),
-		"service-cluster-ip-range", id.ServiceRange.String(),
+		"cluster-cidr", id.PodRanges().String(),
+		maskFlag, strconv.Itoa(id.NodeMask),
+		"service-cluster-ip-range", id.ServiceRanges().String(),
 		"root-ca-file", paths.Cert(clusterCA),
 		"cluster-signing-cert-file", paths.Cert(signingCA),
 		"cluster-signing-key-file", paths.Key(clusterCA),

@@ -10,6 +10,7 @@ import (
 	"leadline/lib/base/pki"
 	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
+	"leadline/lib/machine/podnet"
 )
 
 // PeerEndpoint is the name of the masters' peer relation.
@@ -57,6 +58,8 @@ type Shared struct {
 	ExportOf time.Time `json:"export-of,omitzero"`
 	// CloudController is whether there may be one to take away.
 	CloudController bool `json:"cloud-controller,omitempty"`
+	// Tunnels are those that the nodes are to run.
+	Tunnels podnet.Tunnels `json:"tunnels,omitzero"`
 }
 
 // Following returns what the peers are to be told of the keys.

@@ -18,6 +18,7 @@ import (
 	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
 	"leadline/lib/kube"
+	"leadline/lib/machine/podnet"
 	"leadline/lib/node"
 )
 
@@ -54,15 +55,20 @@ type Options struct {
 	DNSZones          string `json:"dns-forward-zones,omitempty"`
 	DNSHosts          string `json:"dns-hosts,omitempty"`
 	APICA             string `json:"api-ca,omitempty"`
+	CNI               string `json:"cni,omitempty"`
+	CNIPorts          string `json:"cni-ports,omitempty"`
+	// Proxy is nil in options that an earlier charm has kept.
+	Proxy         *bool `json:"enable-kube-proxy,omitempty"`
+	WireGuard     bool  `json:"enable-wireguard,omitempty"`
+	WireGuardPort int   `json:"wireguard-port,omitempty"`
 }
 
 // Settings are Options, parsed.
 type Settings struct {
 	Node node.Settings
 	// Identity is what a new cluster gets. Its Name may be empty.
-	Identity  control.Identity
-	VXLANPort uint16
-	MTU       int
+	Identity control.Identity
+	Network
 	// Outside are the load balancer's addresses, and ExtraHosts other names of the API.
 	Outside, ExtraHosts []string
 	// RestoreKeys is the secret that holds an exported cluster to found this one from.
@@ -77,7 +83,7 @@ type Settings struct {
 	NodePorts control.Ports
 	DNS       DNS
 
-	NetworkPolicy, LocalStorage, Metrics, Ingress bool
+	LocalStorage, Metrics, Ingress bool
 
 	privileged                             bool
 	authorization                          string
@@ -89,30 +95,26 @@ const defaultAuthorization = "Node,RBAC"
 
 // Parse implements unit.Options.
 func (o Options) Parse() (Settings, error) {
-	const leastMTU, mostMTU = 1280, 65535
 	var p unit.Parser
 	s := Settings{
 		Identity:    o.identity(&p),
-		VXLANPort:   uint16(p.Between("vxlan-port", o.VXLANPort, 1, 65535)),
 		Outside:     unit.Option(&p, "loadbalancer-ips", o.LoadBalancerIPs, options.Servers),
 		ExtraHosts:  unit.Option(&p, "extra_sans", o.ExtraSANs, options.Hosts),
 		RestoreKeys: juju.SecretID(o.RestoreKeys),
 		APICA:       juju.SecretID(o.APICA),
 
-		NetworkPolicy: o.NetworkPolicy, LocalStorage: o.LocalStorage, Metrics: o.Metrics, Ingress: o.Ingress,
+		LocalStorage: o.LocalStorage, Metrics: o.Metrics, Ingress: o.Ingress,
 
 		privileged:     unit.Option(&p, "allow-privileged", o.AllowPrivileged, parsePrivileged),
 		authorization:  unit.Option(&p, "authorization-mode", o.AuthorizationMode, parseAuthorization),
 		authentication: p.Document("authentication-config", o.Authentication, nil),
 		auditPolicy:    p.Document("audit-policy", o.AuditPolicy, nil),
 	}
+	s.Network, s.Identity.OwnCNI = o.parseNetwork(&p, s.Identity)
 	o.parseArgs(&p, &s)
 	o.parseFrontDoor(&p, &s)
 	s.DNS = o.parseDNS(&p, s.Identity)
 	s.authentication = unit.Option(&p, "authentication-config", s.authentication, withoutAnonymous)
-	if o.MTU != 0 {
-		s.MTU = p.Between("mtu", o.MTU, leastMTU, mostMTU)
-	}
 	var err error
 	s.Node, err = o.Options.Parse()
 	return s, cmp.Or(p.Err(), err)
@@ -130,10 +132,10 @@ func (o Options) parseArgs(p *unit.Parser, s *Settings) {
 		fmt.Sprint("allow-privileged=", s.privileged), "enable-bootstrap-token-auth=true", "encryption-provider-config",
 		"etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile", "etcd-prefix=/registry",
 		"kubelet-certificate-authority", "kubelet-client-*", "kubelet-preferred-address-types=InternalIP", "proxy-client-*", "requestheader-client-ca-file",
-		"service-account-key-file", "service-account-signing-key-file", "service-cluster-ip-range="+id.ServiceRange.String(), "audit-policy-file")...)
+		"service-account-key-file", "service-account-signing-key-file", "service-cluster-ip-range="+id.ServiceRanges().String(), "audit-policy-file")...)
 	s.controllerArgs = p.Args("controller-manager-extra-args", o.ControllerArgs, serving(ControllerManagerPort, loopback, append(client,
-		"allocate-node-cidrs=true", "cluster-cidr="+id.PodRange.String(), "cluster-name="+id.Name, fmt.Sprint("node-cidr-mask-size=", id.NodeMask), "node-cidr-mask-size*",
-		"service-cluster-ip-range="+id.ServiceRange.String(), "root-ca-file", "service-account-private-key-file", "use-service-account-credentials=true")...)...)
+		"allocate-node-cidrs=true", "cluster-cidr="+id.PodRanges().String(), "cluster-name="+id.Name, fmt.Sprint("node-cidr-mask-size=", id.NodeMask), "node-cidr-mask-size*",
+		"service-cluster-ip-range="+id.ServiceRanges().String(), "root-ca-file", "service-account-private-key-file", "use-service-account-credentials=true")...)...)
 	s.schedulerArgs = p.Args("scheduler-extra-args", o.SchedulerArgs, serving(SchedulerPort, loopback, client...)...)
 	p.Check("api-extra-args", keepsAdmission(s.apiArgs))
 	if ports, given := s.apiArgs.Get("service-node-port-range"); given {
@@ -160,11 +162,11 @@ func withoutAnonymous(authentication options.Document) (options.Document, error)
 func (o Options) identity(p *unit.Parser) control.Identity {
 	// Kubernetes' own limits on how many subnets and Services a range may hold.
 	const mostSubnetBits, leastServiceBits, mostBits = 16, 12, 28
+	pods, services := unit.Option(p, "pod-cidr", o.PodCIDR, options.Range), unit.Option(p, "service-cidr", o.ServiceCIDR, options.Range)
 	id := control.Identity{
-		Name:         strings.ToLower(strings.TrimSpace(o.ClusterName)),
-		PodRange:     unit.Option(p, "pod-cidr", o.PodCIDR, options.Range),
-		ServiceRange: unit.Option(p, "service-cidr", o.ServiceCIDR, options.Range),
-		Domain:       unit.Option(p, "dns_domain", o.Domain, options.Domain),
+		Name:     strings.ToLower(strings.TrimSpace(o.ClusterName)),
+		PodRange: pods.IPv4, PodRange6: pods.IPv6, ServiceRange: services.IPv4, ServiceRange6: services.IPv6,
+		Domain: unit.Option(p, "dns_domain", o.Domain, options.Domain),
 	}
 	if id.Name != "" && len(validation.IsDNS1123Label(id.Name)) > 0 {
 		p.Check("cluster-name", fmt.Errorf("%q may hold only letters, digits and inner hyphens", o.ClusterName))
@@ -179,6 +181,7 @@ func (o Options) identity(p *unit.Parser) control.Identity {
 	if id.PodRange.Overlaps(id.ServiceRange) {
 		p.Check("pod-cidr", fmt.Errorf("%s overlaps service-cidr %s: choose another range", id.PodRange, id.ServiceRange))
 	}
+	checkIPv6(p, id)
 	return id
 }
 
@@ -219,12 +222,18 @@ func keepsAdmission(args options.Args) error {
 	return nil
 }
 
-// Cluster returns what the options say of all nodes.
-func (s Settings) Cluster() control.Cluster {
-	return control.Cluster{
-		Identity: s.Identity, VXLANPort: s.VXLANPort, MTU: s.MTU, NetworkPolicy: s.NetworkPolicy,
+// Cluster returns what the options say of all nodes, in a cluster that has this identity and these tunnels.
+func (s Settings) Cluster(id control.Identity, tunnels podnet.Tunnels) control.Cluster {
+	c := control.Cluster{
+		Identity: id, MTU: s.MTU, NetworkPolicy: s.NetworkPolicy,
 		NodePorts: s.NodePorts, APIAddress: s.APIAddress, Pool: len(s.Pool) > 0, Ingress: s.Ingress,
 	}
+	if id.OwnCNI {
+		c.CNIPorts, c.NoProxy, c.NetworkPolicy = s.CNIPorts, s.NoProxy, s.NetworkPolicy && !s.cniHasPolicy
+	} else {
+		c.VXLANPort, c.Tunnels = s.VXLANPort, tunnels
+	}
+	return c
 }
 
 // CheckFixed blocks on the first option that differs from what the cluster was born with.
@@ -232,10 +241,11 @@ func (s Settings) CheckFixed(born control.Identity) error {
 	want := s.Identity
 	for _, option := range []struct{ name, want, inUse string }{
 		{"cluster-name", cmp.Or(want.Name, born.Name), born.Name},
-		{"pod-cidr", want.PodRange.String(), born.PodRange.String()},
+		{"pod-cidr", want.PodRanges().String(), born.PodRanges().String()},
 		{"node-cidr-mask-size", fmt.Sprint(want.NodeMask), fmt.Sprint(born.NodeMask)},
-		{"service-cidr", want.ServiceRange.String(), born.ServiceRange.String()},
+		{"service-cidr", want.ServiceRanges().String(), born.ServiceRanges().String()},
 		{"dns_domain", want.Domain, born.Domain},
+		{"cni", cniKind(want), cniKind(born)},
 	} {
 		if option.want != option.inUse {
 			return reason.Blocked(CodeOptionFixed, "option %s cannot change once the cluster exists", option.name).WithFix("set it back to %s", option.inUse)

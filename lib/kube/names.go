@@ -55,6 +55,8 @@ const (
 	UnitAnnotation = Prefix + "unit"
 	// AddressAnnotation is where a Node's kubelet listens, or will.
 	AddressAnnotation = Prefix + "address"
+	// PortsAnnotation is on the Nodes of a cluster with the operator's own CNI. It lists the ports on which the node answers probes.
+	PortsAnnotation = Prefix + "cni-ports"
 	// UpgradeAnnotation is how the leading master tells one worker that its turn has come.
 	UpgradeAnnotation = Prefix + "upgrade"
 	// StepAnnotation is the step of a rotation for which a Node has its turn.

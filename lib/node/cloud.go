@@ -8,7 +8,7 @@ import (
 
 // Flows returns what any node needs of the cloud's network. The cluster is zero while it is unknown.
 func (s Self) Flows(cluster control.Cluster) cloudrel.Request {
-	addr, overlayPort, nodePorts := s.Addr, cluster.VXLANPort, cluster.NodePortRange()
+	addr, nodePorts := s.Addr, cluster.NodePortRange()
 	request := cloudrel.Request{
 		Node: cloudrel.NodeAddress{Name: s.Name, Addr: addr},
 		Listens: []cloudrel.Flow{
@@ -17,11 +17,15 @@ func (s Self) Flows(cluster control.Cluster) cloudrel.Request {
 		},
 		Calls: []cloudrel.Flow{{Purpose: cloudrel.API, Addr: addr}},
 	}
-	if overlayPort != 0 {
-		tunnel := PodNetwork().Traffic(overlayPort).Port
-		ports := cloudrel.Ports{Protocol: tunnel.Protocol, First: tunnel.Number, Last: tunnel.Number}
-		request.Listens = append(request.Listens, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: s.Overlay, Ports: ports})
-		request.Calls = append(request.Calls, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: s.Overlay})
+	if cluster.PodRange.IsValid() {
+		end := s.Overlay
+		if cluster.OwnCNI {
+			end = addr // A CNI goes by its Node's address.
+		}
+		for _, port := range podTraffic(cluster) {
+			request.Listens = append(request.Listens, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: end, Ports: cloudrel.PortsOf(port)})
+		}
+		request.Calls = append(request.Calls, cloudrel.Flow{Purpose: cloudrel.Overlay, Addr: end})
 	}
 	if cluster.Pool {
 		for _, protocol := range []string{"tcp", "udp"} {

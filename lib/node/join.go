@@ -34,15 +34,17 @@ func (n Node) Join(g *flags.Graph, p Premises, started string) Joined {
 	runtime := flags.Do2(g, "runtime.running", n.runRuntime, p.Payloads, p.Cluster, p.Agent,
 		flags.Gate(n.HasStarted(Containerd), p.Host))
 	overlay := flags.Do1(g, "overlay.running", n.runOverlay, enrolled, p.Agent,
-		flags.Gate(func() bool { return PodNetwork().Configured(n.Paths) }, p.Host))
+		flags.Gate(n.hasNetwork, p.Host))
 	partners := flags.Do1(g, "partners.reachable", n.provePartners, enrolled, overlay)
 	cni := flags.Do1(g, "cni.available", n.provePods, enrolled, partners)
 	images := flags.Do(g, "images.loaded", n.awaitImages, runtime, enrolled)
 	policy := flags.Do1(g, "policy.enforced", n.enforcePolicy, enrolled, overlay)
 	kubelet := flags.Add2(g, started, n.runKubelet, enrolled, p.Cloud, p.Agent,
 		flags.Gate(n.HasStarted(Kubelet), p.Fits, p.Host, p.Master, p.Network, cni, images, policy))
-	ready := flags.Do1(g, "node.ready", n.awaitReady, kubelet)
+	connected := flags.Do1(g, "cni.connected", n.awaitCNI, kubelet)
+	ready := flags.Do1(g, "node.ready", n.awaitReady, kubelet, connected)
 	flags.Do(g, "images.imported", n.importImages, runtime, p.Agent)
+	flags.Do1(g, "overlay.moved", n.proveMove, enrolled, overlay)
 	return Joined{Enrolled: enrolled, Started: kubelet, Ready: ready, Vital: []flags.Any{runtime, overlay, images, cni, kubelet, ready}}
 }
 

@@ -49,7 +49,7 @@ func (n Node) runKubelet(ctx context.Context, e enrolled, cloud cloudrel.Link) (
 		{Name: "config", Value: n.kubeletFile()},
 		{Name: "kubeconfig", Value: kube.KubeconfigFile(n.Paths, identity)},
 		{Name: "hostname-override", Value: e.self.Name},
-		{Name: "node-ip", Value: e.self.Addr.String()},
+		{Name: "node-ip", Value: strings.Join(e.cluster.NodeAddresses(e.self.Addr, e.self.Addr6), ",")},
 	}
 	if cloud.Offer.Managed {
 		service.Args = append(service.Args, options.Arg{Name: "cloud-provider", Value: "external"})

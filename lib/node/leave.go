@@ -17,6 +17,7 @@ import (
 	"leadline/lib/kube/localstorage"
 	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/host"
+	"leadline/lib/machine/podnet"
 	"leadline/lib/node/containerd"
 	"leadline/lib/node/netpolicy"
 	"leadline/lib/release/registry"
@@ -62,7 +63,7 @@ func (n Node) LeaveWithin(ctx context.Context, limit time.Duration) error {
 // Clean takes the node's containers, mounts, devices and chains from the machine.
 // On a machine where the charm never got to run them, it touches nothing.
 func (n Node) Clean(ctx context.Context) error {
-	err := n.Services.Stop(ctx, Kubelet, Proxy)
+	err := errors.Join(n.Services.Stop(ctx, Kubelet, Proxy), n.runWireGuard(ctx, podnet.Tunnels{}))
 	if n.Services.Started(Containerd) {
 		err = errors.Join(err,
 			containerd.Client{Paths: n.Paths}.EndContainers(ctx),

@@ -12,6 +12,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
@@ -41,8 +43,10 @@ type Self struct {
 	// Addr is where its programs listen, Overlay where its pods' traffic leaves, and Others are the machine's other addresses.
 	Addr, Overlay netip.Addr
 	Others        []netip.Addr
-	Payload       *payload.Payload
-	Settings      Settings
+	// Addr6 and Overlay6 are the IPv6 addresses beside the first two, if there are any.
+	Addr6, Overlay6 netip.Addr
+	Payload         *payload.Payload
+	Settings        Settings
 
 	request pki.PEM
 }
@@ -102,17 +106,22 @@ func (n Node) Identify(ctx context.Context, payloads unit.Payloads, settings Set
 	if err != nil {
 		return Self{}, err
 	}
-	return Self{Name: name, Addr: binding.Addr, Overlay: overlay.Addr, Others: binding.Others, Payload: payloads.Active, Settings: settings, request: request}, nil
+	return Self{
+		Name: name, Addr: binding.Addr, Overlay: overlay.Addr, Others: binding.Others, Addr6: host.IPv6Beside(binding.Addr), Overlay6: host.IPv6Beside(overlay.Addr),
+		Payload: payloads.Active, Settings: settings, request: request,
+	}, nil
 }
 
 // Registration returns what the node asks the leading master for.
-func (n Node) Registration(self Self, volumes *control.Volumes, cause *reason.Reason) control.Registration {
+func (n Node) Registration(ctx context.Context, self Self, volumes *control.Volumes, cause *reason.Reason) control.Registration {
 	r := control.Registration{
 		Node: self.Name, Addr: self.Addr, Overlay: self.Overlay, Request: self.request,
 		Labels: map[string]string{"juju-application": n.Unit.Unit.Application()}, Taints: n.Taints(self),
 		Version: self.Version(), ReadsDirectory: true, Volumes: volumes, Cause: cause, Since: n.Since(cause),
 		AliasesDNS: true, NameServers: n.NameServers(), Rotates: true, Step: n.stepReached(),
+		Addr6: self.Addr6, Connected: disk.Exists(agentapi.ConnectedMark(n.Paths)),
 	}
+	r.Tunnels, r.Moved = n.Tunnels(ctx)
 	if n.Zone != "" {
 		r.Labels[corev1.LabelTopologyZone] = n.Zone
 	}

@@ -29,6 +29,7 @@ func (n Node) watchPods(plan *agentapi.Plan, e enrolled) {
 	plan.Pods = agentapi.PodPlan{
 		Node: e.self.Name, Kubeconfig: kube.KubeconfigFile(n.Paths, identity), Image: e.self.ProbeImage(), KubeletConfig: n.kubeletFile(),
 		PodRange: e.cluster.PodRange, APIService: e.cluster.APIService(), DNSService: e.cluster.DNSService(), Domain: e.cluster.Domain,
+		PodRange6: e.cluster.PodRange6, DNSService6: e.cluster.DNSService6(), OwnCNI: e.cluster.OwnCNI, NoProxy: e.cluster.NoProxy,
 	}
 	for _, code := range slices.Concat(diagnose.Codes(), diagnose.OutcomeCodes()) {
 		if n.Ignores(code) {

@@ -37,7 +37,7 @@ func (n Node) enforcePolicy(ctx context.Context, e enrolled) error {
 	report, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) {
 		plan.Policy = agentapi.Policy{
 			Enforce: e.cluster.NetworkPolicy, Node: e.self.Name, Kubeconfig: kube.KubeconfigFile(n.Paths, identity), ServiceRange: e.cluster.ServiceRange,
-			NodePorts: e.cluster.NodePortRange().String(), Optional: n.Ignores(CodePolicyNotEnforced),
+			ServiceRange6: e.cluster.ServiceRange6, NodePorts: e.cluster.NodePortRange().String(), Optional: n.Ignores(CodePolicyNotEnforced),
 		}
 	})
 	held := !n.Services.Started(Kubelet) || disk.Exists(n.unprotectedMark())
@@ -49,7 +49,7 @@ func (n Node) enforcePolicy(ctx context.Context, e enrolled) error {
 		return err
 	case policy.Pending:
 		return n.Gravest(reason.Waiting(CodePolicyNotEnforced, "trying whether this node can enforce NetworkPolicy"))
-	case policy.Exists && !e.cluster.NetworkPolicy:
+	case policy.Exists && !e.cluster.NetworkPolicy && !e.cluster.OwnCNI:
 		return cmp.Or(n.setUnprotected(false), reason.Note(CodePolicyNotEnforced, "NetworkPolicy is not enforced").WithFix("set enable-network-policy on the master").Err())
 	case policy.Exists && policy.Failure != "" && !n.Ignores(CodePolicyNotEnforced):
 		return cmp.Or(n.setUnprotected(true), reason.Blocked(CodePolicyNotEnforced, "NetworkPolicy is not enforced: %s", policy.Failure).

@@ -48,8 +48,7 @@ func (n Node) lendIptables(active *payload.Payload) (err error) {
 
 // restrainNetworkd keeps systemd-networkd from the pods' devices, and from routes and rules that it did not make.
 func (n Node) restrainNetworkd(ctx context.Context) error {
-	tunnel, bridge := PodNetwork().Devices()
-	unmanaged := fmt.Appendf(nil, "[Match]\nName=%s %s veth????????\n\n[Link]\nUnmanaged=yes\n", tunnel, bridge)
+	unmanaged := fmt.Appendf(nil, "[Match]\nName=%s veth????????\n\n[Link]\nUnmanaged=yes\n", strings.Join(PodNetwork().AllDevices(), " "))
 	devices, routes := n.Paths.Host(unmanagedPath), n.Paths.Host(foreignPath)
 	n.Own(devices, routes)
 	known := disk.Holds(devices, unmanaged, disk.Public)

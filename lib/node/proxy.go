@@ -3,11 +3,15 @@ package node
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
+	"os/exec"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	proxyv1alpha1 "k8s.io/kube-proxy/config/v1alpha1"
 
+	"leadline/lib/base/disk"
 	"leadline/lib/base/options"
 	"leadline/lib/kube"
 	"leadline/lib/machine/supervisor"
@@ -17,12 +21,15 @@ import (
 const proxyHealthAddress = "0.0.0.0:10256"
 
 func (n Node) runProxy(ctx context.Context, e enrolled) error {
+	if e.cluster.NoProxy {
+		return n.dropProxy(ctx)
+	}
 	config := proxyv1alpha1.KubeProxyConfiguration{
 		TypeMeta:           metav1.TypeMeta{APIVersion: proxyv1alpha1.SchemeGroupVersion.String(), Kind: "KubeProxyConfiguration"},
 		Mode:               "iptables",
 		HostnameOverride:   e.self.Name,
 		BindAddress:        e.self.Addr.String(),
-		ClusterCIDR:        e.cluster.PodRange.String(),
+		ClusterCIDR:        e.cluster.PodRanges().String(),
 		HealthzBindAddress: proxyHealthAddress,
 	}
 	config.ClientConnection.Kubeconfig = kube.KubeconfigFile(n.Paths, identity)
@@ -41,6 +48,25 @@ func (n Node) runProxy(ctx context.Context, e enrolled) error {
 	service.Health = supervisor.Health{URL: "http://127.0.0.1:10256/livez"}
 	service.DryRun = supervisor.DryRun{Args: []string{"--write-config-to=" + os.DevNull}, Extra: e.self.Settings.proxyConfig}
 	return n.Services.Ensure(ctx, service)
+}
+
+// dropProxy takes kube-proxy's rules away with it. They would go on leading Services to pods that are long gone.
+func (n Node) dropProxy(ctx context.Context) error {
+	mark := n.Paths.State("proxy-rules")
+	if n.Services.Started(Proxy) {
+		if err := errors.Join(disk.Write(mark, nil, disk.Private), n.Services.Stop(ctx, Proxy)); err != nil {
+			return err
+		}
+	}
+	if !disk.Exists(mark) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if said, err := exec.CommandContext(ctx, n.Paths.Program(Proxy), "--cleanup").CombinedOutput(); err != nil {
+		n.Log(ctx, "kube-proxy has left some of its rules: %v: %s", err, said)
+	}
+	return disk.Remove(mark)
 }
 
 // configureProxy gives the service its file, with the operator's fields over it and then what their flags say.

@@ -134,7 +134,7 @@ func (n Node) containerd(active *payload.Payload, cluster Cluster, snapshotter s
 	// Only image pulls go through the model's proxy, and not those from inside the cluster.
 	if proxy := n.Proxy; proxy.HTTP != "" || proxy.HTTPS != "" {
 		service.Env["HTTP_PROXY"], service.Env["HTTPS_PROXY"] = proxy.HTTP, proxy.HTTPS
-		service.Env["NO_PROXY"] = strings.Join([]string{cluster.PodRange.String(), cluster.ServiceRange.String(), proxy.Exceptions}, ",")
+		service.Env["NO_PROXY"] = strings.Join([]string{cluster.PodRanges().String(), cluster.ServiceRanges().String(), proxy.Exceptions}, ",")
 	}
 	return service
 }

@@ -2,14 +2,12 @@ package node
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"leadline/lib/base/disk"
 	"leadline/lib/base/reason"
@@ -32,15 +30,7 @@ func Instruct(ctx context.Context, client *kube.Client, name, order string) erro
 }
 
 func instruct(ctx context.Context, client *kube.Client, name, annotation, order string) error {
-	annotations := map[string]*string{annotation: nil}
-	if order != "" {
-		annotations[annotation] = &order
-	}
-	patch, err := json.Marshal(annotations)
-	if err != nil {
-		return err
-	}
-	_, err = client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":%s}}`, patch), metav1.PatchOptions{})
+	err := kube.Annotate(ctx, client, name, map[string]string{annotation: order})
 	if err != nil && (order != "" || !apierrors.IsNotFound(err)) {
 		return fmt.Errorf("cannot tell node %s of its turn: %w", name, err)
 	}

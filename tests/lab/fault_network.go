@@ -25,6 +25,13 @@ func networkFaults() []Fault {
 		bothWays("overlay-udp", "TCP passes, UDP does not", Rule{Protocol: UDP, Verdict: Drop}),
 		inbound("overlay-udp-one-way", "UDP is dropped on the way to the machine", Rule{Protocol: UDP, Verdict: Drop}),
 		bothWays("overlay-port", "4789/udp is dropped; other UDP ports pass", Rule{Protocol: UDP, Ports: Port(4789), Verdict: Drop}),
+		{
+			Name: "overlay-ipv6", Summary: "4789/udp is dropped in IPv6 alone",
+			rules: func(site) []Rule { return []Rule{{IPv6: true, Protocol: UDP, Ports: Port(4789), Verdict: Drop}} },
+		},
+		bothWays("wireguard-port", "51820/udp is dropped", Rule{Protocol: UDP, Ports: Port(51820), Verdict: Drop}),
+		bothWays("bgp-port", "179/tcp is dropped", Rule{Protocol: TCP, Ports: Port(179), Verdict: Drop}),
+		bothWays("ipip", "IP in IP is dropped", Rule{Protocol: IPIP, Verdict: Drop}),
 		bothWays("worker-pair", "two machines cannot reach each other", Rule{Verdict: Drop}, 1, 2),
 		bothWays("mtu", "packets over 1400 bytes vanish, though interfaces have MTU 1500", Rule{LongerThan: smallMTU, Verdict: Drop}),
 		bothWays("lossy", "5% of packets are lost", Rule{Percent: 5, Verdict: Drop}),

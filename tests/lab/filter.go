@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -15,6 +16,7 @@ const (
 	TCP  Protocol = "tcp"
 	UDP  Protocol = "udp"
 	ICMP Protocol = "icmp"
+	IPIP Protocol = "4"
 )
 
 // Verdict is what the switch does with a packet.
@@ -37,6 +39,8 @@ func Port(port uint16) Ports { return Ports{port, port} }
 // Rule selects packets between machines. A field left zero matches every packet.
 type Rule struct {
 	From, To netip.Prefix
+	// IPv6 matches only that family.
+	IPv6     bool
 	Protocol Protocol
 	Ports    Ports
 	// Established matches only replies and later packets of what was let through.
@@ -81,6 +85,8 @@ func tableScript(name string, rules []Rule) (string, error) {
 	}
 	fmt.Fprintf(&script, "table inet %s {\nchain forward {\ntype filter hook forward priority filter\n", name)
 	fmt.Fprintf(&script, "ip saddr %s accept\nip daddr %[1]s accept\n", Controller.address())
+	// No filter sees ARP either.
+	fmt.Fprintln(&script, "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept")
 	for i, rule := range rules {
 		line, err := rule.nft()
 		if err != nil {
@@ -101,6 +107,7 @@ func (r Rule) nft() (string, error) {
 			words = append(words, fmt.Sprintf(format, args...))
 		}
 	}
+	add(r.IPv6, "meta nfproto ipv6")
 	add(r.From.IsValid(), "ip saddr %s", r.From.Masked())
 	add(r.To.IsValid(), "ip daddr %s", r.To.Masked())
 	add(r.Protocol != "", "meta l4proto %s", r.Protocol)
@@ -115,7 +122,7 @@ func (r Rule) validate() error {
 	switch {
 	case r.Verdict != Accept && r.Verdict != Drop && r.Verdict != Prohibit && r.Verdict != Reset:
 		return fmt.Errorf("unknown verdict %q", r.Verdict)
-	case r.Protocol != "" && r.Protocol != TCP && r.Protocol != UDP && r.Protocol != ICMP:
+	case !slices.Contains([]Protocol{"", TCP, UDP, ICMP, IPIP}, r.Protocol):
 		return fmt.Errorf("unknown protocol %q", r.Protocol)
 	case r.Verdict == Reset && r.Protocol != TCP:
 		return fmt.Errorf("only %s can be reset", TCP)
@@ -124,7 +131,7 @@ func (r Rule) validate() error {
 	case r.Ports.First > r.Ports.Last:
 		return fmt.Errorf("ports %d-%d are out of order", r.Ports.First, r.Ports.Last)
 	case r.From.Addr().Is6() || r.To.Addr().Is6():
-		return fmt.Errorf("the lab has only %s", Subnet)
+		return fmt.Errorf("a rule can name only addresses of %s", Subnet)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/mdlayher/packet"
 	"golang.org/x/sys/unix"
 
 	"leadline/lib/base/disk"
@@ -18,8 +19,8 @@ const (
 	switchName = "leadline-switch"
 	// SwitchAddress is the machines' gateway, and where Listen is reached.
 	SwitchAddress = "10.77.0.1"
-	// Subnet holds every address in the lab.
-	Subnet = "10.77.0.0/24"
+	// Subnet holds every IPv4 address in the lab, and Subnet6 those of IPv6, which only containers have.
+	Subnet, Subnet6 = "10.77.0.0/24", "fd77::/64"
 
 	ethernetMTU = 1500
 )
@@ -90,9 +91,10 @@ func startSwitch(ctx context.Context) error {
 		return err
 	}
 	err := tune(switchName, map[string]string{
-		"ipv4/ip_forward":                "0",
-		"ipv4/icmp_ratemask":             "0", // a rule that rejects must answer every packet
-		"bridge/bridge-nf-call-iptables": "1",
+		"ipv4/ip_forward":                 "0",
+		"ipv4/icmp_ratemask":              "0", // a rule that rejects must answer every packet
+		"bridge/bridge-nf-call-iptables":  "1",
+		"bridge/bridge-nf-call-ip6tables": "1",
 	})
 	if err != nil {
 		return err
@@ -100,13 +102,20 @@ func startSwitch(ctx context.Context) error {
 	// A bridge with no address of its own borrows a port's, and changes it when that machine leaves.
 	return ip(ctx, switchName, `link set lo up
 link add br0 up address 02:77:00:00:00:01 type bridge
-address add %s/24 dev br0`, SwitchAddress)
+address add %s/24 dev br0
+address add %s/64 dev br0 nodad`, SwitchAddress, IPv6(netip.MustParseAddr(SwitchAddress)))
+}
+
+// IPv6 returns the address that goes with one of Subnet: fd77::11 with 10.77.0.11.
+func IPv6(addr netip.Addr) netip.Addr {
+	return netip.MustParseAddr(fmt.Sprint(netip.MustParsePrefix(Subnet6).Addr(), addr.As4()[3]))
 }
 
 // plug connects a container's new network stack to the switch.
 func (m *machine) plug(ctx context.Context, mtu int) error {
 	err := tune(m.name(), map[string]string{
 		"ipv4/ip_forward":             "0",
+		"ipv6/conf/all/forwarding":    "0",
 		"ipv4/conf/all/rp_filter":     "2",
 		"ipv4/conf/default/rp_filter": "2",
 	})
@@ -119,13 +128,15 @@ func (m *machine) plug(ctx context.Context, mtu int) error {
 	}
 	// A veth would hand the switch 64 kB at a time. Between machines, rules must see packets of their real size.
 	offload := "gso_max_segs 1"
+	six := fmt.Sprintf("address add %s/64 dev eth0 nodad\nroute add default via %s", IPv6(m.Address), IPv6(netip.MustParseAddr(SwitchAddress)))
 	if m.ID == Controller {
-		offload = ""
+		offload, six = "", ""
 	}
 	return ip(ctx, m.name(), `link set lo up
 link set eth0 address %s mtu %d %s up
 address add %s/24 dev eth0
-route add default via %s`, m.mac(), mtu, offload, m.Address, SwitchAddress)
+route add default via %s
+%s`, m.mac(), mtu, offload, m.Address, SwitchAddress, six)
 }
 
 func (m *machine) mac() string { return fmt.Sprintf("02:77:00:00:00:%02x", m.ID.address().As4()[3]) }
@@ -158,4 +169,17 @@ func (*Lab) Listen(ctx context.Context, port uint16) (listener net.Listener, err
 		return err
 	})
 	return listener, err
+}
+
+// Capture returns every frame on a machine's port of the switch, in both directions.
+func (*Lab) Capture(id ID) (frames net.PacketConn, err error) {
+	err = inNamespace(namespacePath(switchName), func() error {
+		port, err := net.InterfaceByName((&machine{ID: id}).hostname())
+		if err != nil {
+			return fmt.Errorf("machine %s is not on the switch: %w", id, err)
+		}
+		frames, err = packet.Listen(port, packet.Raw, unix.ETH_P_ALL, nil)
+		return err
+	})
+	return frames, err
 }

@@ -5,47 +5,18 @@ package scenarios
 import (
 	_ "embed"
 	"fmt"
-	"io"
-	"log"
-	"net/http"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
-	"time"
 
-	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
 
 //go:embed conformance_images.sh
 var gatherScript string
 
 const testImagePackages = "gcc,libc6-dev,make,bzip2,curl,bind9-dnsutils,iproute2,netcat-openbsd,socat,nginx-light"
-
-// testImage is one that Kubernetes' tests run.
-type testImage struct {
-	layers          []v1.Layer
-	entrypoint, cmd []string
-}
-
-// layer returns what a shell script puts in an empty folder. $TESTS is the folder that make has filled.
-func (c *cluster) layer(script string, args ...string) v1.Layer {
-	archive := filepath.Join(c.t.TempDir(), "layer.tar")
-	cmd := exec.CommandContext(c.t.Context(), "sh", append([]string{"-ec", script + `; tar --create --file "$0" *`, archive}, args...)...)
-	cmd.Dir, cmd.Env = c.t.TempDir(), append(cmd.Environ(), "TESTS="+c.conformanceTool(""))
-	_, err := capture(cmd, script)
-	c.must(err)
-	layer, err := tarball.LayerFromFile(archive)
-	c.must(err)
-	return layer
-}
 
 // testImages returns them by name. They have the programs of Kubernetes' own, and Debian's where those have Alpine's.
 func (c *cluster) testImages() map[string]testImage {
@@ -79,8 +50,7 @@ func (c *cluster) testImages() map[string]testImage {
 // serveTestImages runs a registry on the switch with each image under every name that the tests list for it.
 // It returns the variable that points the tests there.
 func (c *cluster) serveTestImages() string {
-	c.serveHTTP(5000, &http.Server{ReadHeaderTimeout: time.Minute, Handler: registry.New(registry.Logger(log.New(io.Discard, "", 0)))})
-
+	c.serveImages()
 	repositories := "KUBE_TEST_REPO_LIST=" + c.tempFile("repositories.yaml",
 		fmt.Sprintf("{promoterE2eRegistry: %q, gcRegistry: %[1]q, gcEtcdRegistry: %[1]q}", registryHost))
 	images := c.testImages()
@@ -90,17 +60,7 @@ func (c *cluster) serveTestImages() string {
 		if !known || !strings.HasPrefix(listed, registryHost) {
 			continue
 		}
-		image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-			OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
-			// Some tests tell two tags apart by the image's ID.
-			Config: v1.Config{Entrypoint: parts.entrypoint, Cmd: parts.cmd, Env: []string{"PATH=/bin:/"}, Labels: map[string]string{"name": listed}},
-		})
-		c.must(err)
-		image, err = mutate.AppendLayers(image, parts.layers...)
-		c.must(err)
-		ref, err := name.ParseReference(listed, name.Insecure)
-		c.must(err)
-		c.must(remote.Write(ref, image, remote.WithContext(c.t.Context()), remote.WithTransport(&http.Transport{DialContext: c.lab.Dial})))
+		c.pushImage(listed, parts)
 	}
 	return repositories
 }

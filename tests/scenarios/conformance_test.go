@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 
 	"leadline/cmd/juju-leadline/model"
@@ -21,6 +22,15 @@ func (c *cluster) conformanceTool(path string) string {
 
 // TestConformance runs Kubernetes' own tests on a master and two workers. Their reports go to build/conformance.
 func TestConformance(t *testing.T) {
+	runKubernetesTests(t, "conformance", "--procs=10", "--label-filter=Conformance")
+}
+
+// TestConformanceOfPolicies runs those of NetworkPolicy, which are no part of conformance. The lab's kernel has no SCTP.
+func TestConformanceOfPolicies(t *testing.T) {
+	runKubernetesTests(t, "conformance-of-policies", "--procs=2", "--label-filter=Feature: containsAny NetworkPolicy && !(Feature: containsAny SCTPConnectivity)")
+}
+
+func runKubernetesTests(t *testing.T, folder string, selection ...string) {
 	c := orReused(t, func(t testing.TB) *cluster {
 		c := fresh(t, 3)
 		c.deployRelease(newest, "1,2")
@@ -31,14 +41,14 @@ func TestConformance(t *testing.T) {
 	c.waitActive()
 	kubeconfig, err := c.lab.Kubeconfig(t.Context())
 	c.must(err)
-	reports := c.lab.Built("conformance")
+	reports := c.lab.Built(folder)
 	c.must(os.RemoveAll(reports))
 
 	defer c.requireActive()()
-	tests := c.lab.Command(t.Context(), "env", repositories, c.conformanceTool("bin/ginkgo"),
-		"--procs=10", "--timeout=6h", "--no-color", "--silence-skips", "--label-filter=Conformance", "--focus="+*focus, "--fail-on-empty",
-		c.conformanceTool("bin/e2e.test"), "--",
-		"--provider=skeleton", "--kubeconfig="+kubeconfig, "--kubectl-path="+c.conformanceTool("bin/kubectl"), "--report-dir="+reports)
+	tests := c.lab.Command(t.Context(), "env", slices.Concat([]string{repositories, c.conformanceTool("bin/ginkgo")}, selection, []string{
+		"--timeout=6h", "--no-color", "--silence-skips", "--focus=" + *focus, "--fail-on-empty", c.conformanceTool("bin/e2e.test"), "--",
+		"--provider=skeleton", "--kubeconfig=" + kubeconfig, "--kubectl-path=" + c.conformanceTool("bin/kubectl"), "--report-dir=" + reports,
+	})...)
 	tests.Stdout, tests.Stderr = t.Output(), t.Output()
 	c.must(tests.Run())
 }

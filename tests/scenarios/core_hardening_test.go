@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -149,6 +150,8 @@ func TestLongShutdownStopsPodsAndBootRestoresPolicy(t *testing.T) {
 	c.apply(openPolicy)
 	c.apply(fmt.Sprintf(farewellManifest, c.smokeImage()))
 	c.kubectl("rollout", "status", "daemonset/farewell", "--timeout=2m")
+	c.apply(sealedNamespace)
+	c.apply(c.eagerPod("sealed", "sealed", "OnFailure", c.servePod("target", "machine-0")))
 	c.hooksMayDie = true
 	_, _ = c.tryOn(1, "systemctl poweroff") // The shell may not outlast it.
 	c.eventually("the machine's end", unhurried, func() error {
@@ -158,12 +161,14 @@ func TestLongShutdownStopsPodsAndBootRestoresPolicy(t *testing.T) {
 		return nil
 	})
 	c.powerOff(1)
+	boot := time.Now()
 	c.powerOn(1)
-	// The trial pod's rules come with the engine's first pass.
-	if rules := c.on(1, `timeout 120 sh -c 'until ls /run/netns/cni-* >/dev/null 2>&1; do sleep 0.05; done' &&
-		{ timeout 2 sh -c 'until iptables-save | grep KUBE-POD-FW; do sleep 0.05; done' || true; }`); rules == "" {
-		t.Error("2 s after the first pod's network was made, no policy is enforced")
-	}
+	c.eventually("the sealed pod's first try since the boot", unhurried, func() error {
+		if ended := c.lastTry("sealed"); ended.StartedAt.Time.Before(boot) {
+			return fmt.Errorf("its last began at %s", ended.StartedAt)
+		}
+		return nil
+	})
 	c.wantIn(c.on(1, "cat /var/lib/farewell/word"), "goodbye")
 	c.waitActive()
 }

@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 
+	"leadline/lib/base/family"
 	"leadline/lib/base/reason"
 	"leadline/lib/kube"
 	"leadline/lib/kube/workload"
@@ -71,7 +72,7 @@ func describeCoreDNS(ctx context.Context, c Cluster, image string) ([]runtime.Ob
 		}},
 		system.Bind(role, role),
 		&corev1.ConfigMap{ObjectMeta: system.Meta(), Data: config},
-		dnsService(id.DNSService()),
+		dnsService(id.DNSService(), id.DNSService6()),
 		dnsDeployment(dnsContainer(image, port), config[corefileKey]+config[hostsKey], c.nameServers(), int32(min(nodes, dnsMaxReplicas))),
 	}
 	// Without a spare node an evicted replica has nowhere to go, and a budget
@@ -99,10 +100,10 @@ func (c Cluster) dnsPort(ctx context.Context) (int32, error) {
 	return kube.OldDNSPort, err
 }
 
-func dnsService(addr netip.Addr) *corev1.Service {
+func dnsService(addr, addr6 netip.Addr) *corev1.Service {
 	meta := coreDNS().Meta()
 	meta.Name = kube.DNSApp
-	return &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
+	service := &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
 		Selector:  coreDNS().Labels(),
 		ClusterIP: addr.String(),
 		Ports: []corev1.ServicePort{
@@ -111,6 +112,10 @@ func dnsService(addr netip.Addr) *corev1.Service {
 			{Name: "metrics", Protocol: corev1.ProtocolTCP, Port: dnsMetricsPort, TargetPort: intstr.FromString("metrics")},
 		},
 	}}
+	if addr6.IsValid() {
+		service.Spec.ClusterIPs, service.Spec.IPFamilyPolicy = family.Texts(addr, addr6), new(corev1.IPFamilyPolicyRequireDualStack)
+	}
+	return service
 }
 
 func dnsDeployment(container corev1.Container, corefile, nameServers string, replicas int32) *appsv1.Deployment {

@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"leadline/lib/base/flags"
+	"leadline/lib/base/layout"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
 	"leadline/lib/juju"
+	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
 )
 
@@ -109,7 +111,8 @@ type HostPlan struct {
 	// OnCgroupV1 is set if its kubelet is told to run on cgroup v1.
 	OnCgroupV1 bool `json:"on-cgroup-v1,omitempty"`
 	// Ranges must not overlap the machine's networks.
-	Ranges    []Range           `json:"ranges,omitempty"`
+	Ranges []Range `json:"ranges,omitempty"`
+	// VXLANPort is set on a node that runs VXLAN.
 	VXLANPort uint16            `json:"vxlan-port,omitempty"`
 	Sysctls   map[string]string `json:"sysctls,omitempty"`
 	// MTU, if set, is the largest packet that connections to ClampPorts may use.
@@ -150,6 +153,23 @@ type NodePlan struct {
 	VXLANPort  uint16     `json:"vxlan-port"`
 	MTU        int        `json:"mtu,omitempty"`
 	ProbeKey   string     `json:"probe-key"`
+
+	Tunnels   podnet.Tunnels `json:"tunnels,omitzero"`
+	Overlay6  netip.Addr     `json:"overlay6,omitzero"`
+	PodRange6 netip.Prefix   `json:"pod-range6,omitzero"`
+	// EchoService6 is the address of the Service that leads to the masters' responders.
+	EchoService6 netip.Addr `json:"echo-service6,omitzero"`
+	// OwnCNI is set if the operator's CNI takes the place of the overlay. It needs CNIPorts.
+	OwnCNI   bool         `json:"own-cni,omitempty"`
+	CNIPorts []probe.Port `json:"cni-ports,omitempty"`
+}
+
+// Network returns the settings of the built-in pod network.
+func (p NodePlan) Network(paths layout.Paths) podnet.Config {
+	return podnet.Config{
+		Paths: paths, Node: p.Name, Kubeconfig: p.Kubeconfig, Addr: p.Overlay, Addr6: p.Overlay6,
+		PodRange: p.PodRange, PodRange6: p.PodRange6, VXLANPort: p.VXLANPort, Tunnels: p.Tunnels, MTU: p.MTU,
+	}
 }
 
 // Verdict is the outcome of the last hook.

@@ -57,6 +57,9 @@ type NodeReport struct {
 	Partners Check `json:"partners,omitzero"`
 	// Pods is whether a pod's network works.
 	Pods Check `json:"pods,omitzero"`
+	// Move is whether the tunnel to which the cluster moves works here, and Moved whether this node has finished the move's present phase.
+	Move  Check `json:"move,omitzero"`
+	Moved bool  `json:"moved,omitempty"`
 	// Ready is the Node's own Ready condition.
 	Ready bool `json:"ready,omitempty"`
 	// Order is the Node's order to upgrade, if it has one.
@@ -98,7 +101,7 @@ type Probe struct {
 	From string     `json:"from"`
 	To   string     `json:"to"`
 	Addr netip.Addr `json:"address"`
-	// Port is of the form "6443/tcp".
+	// Port is of the form "6443/tcp". For pods' IPv6 packets it is such as "4789/udp, IPv6".
 	Port string `json:"port"`
 	// Result is the name of a probe.Outcome.
 	Result string `json:"result"`

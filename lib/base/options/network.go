@@ -8,33 +8,37 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"leadline/lib/base/family"
 )
 
-// Range reads one IPv4 range and clears its host bits.
-func Range(text string) (netip.Prefix, error) {
+// Ranges is an IPv4 range, and in a dual-stack cluster an IPv6 range too.
+type Ranges struct{ IPv4, IPv6 netip.Prefix }
+
+func (r Ranges) String() string { return strings.Join(family.Texts(r.IPv4, r.IPv6), ",") }
+
+// Range reads them, in either order, and clears their host bits.
+func Range(text string) (ranges Ranges, err error) {
 	items, err := List(text)
 	if err != nil {
-		return netip.Prefix{}, err
+		return Ranges{}, err
 	}
-	if len(items) == 0 {
-		return netip.Prefix{}, errors.New("a range such as 10.244.0.0/16 is needed")
-	}
-	var prefix netip.Prefix
 	for _, item := range items {
-		prefix, err = netip.ParsePrefix(item)
-		switch {
-		case err != nil:
-			return netip.Prefix{}, fmt.Errorf("%s is not a range such as 10.244.0.0/16", quote(item))
-		case !prefix.Addr().Is4() && len(items) > 1:
-			return netip.Prefix{}, fmt.Errorf("dual-stack is not supported: leave out the IPv6 range %s", quote(item))
-		case !prefix.Addr().Is4():
-			return netip.Prefix{}, fmt.Errorf("%s is IPv6, which is not supported: give an IPv4 range", quote(item))
+		prefix, err := netip.ParsePrefix(item)
+		if err != nil || prefix.Addr().Is4In6() {
+			return Ranges{}, fmt.Errorf("%s is not a range such as 10.244.0.0/16 or fd00:10:244::/56", quote(item))
 		}
+		f := family.Of(prefix.Addr())
+		slot := family.Pick(f, &ranges.IPv4, &ranges.IPv6)
+		if slot.IsValid() {
+			return Ranges{}, fmt.Errorf("%s is a second %s range: give only one", quote(item), f)
+		}
+		*slot = prefix.Masked()
 	}
-	if len(items) > 1 {
-		return netip.Prefix{}, fmt.Errorf("%s is a second range: give only one", quote(items[1]))
+	if !ranges.IPv4.IsValid() {
+		return Ranges{}, errors.New("an IPv4 range such as 10.244.0.0/16 is needed, which an IPv6 range may follow")
 	}
-	return prefix.Masked(), nil
+	return ranges, nil
 }
 
 // Hosts reads IP addresses and DNS names, which may start with "*.". They come

@@ -86,10 +86,12 @@ func TestTaints(t *testing.T) {
 }
 
 func TestRange(t *testing.T) {
-	accepts(t, options.Range, netip.MustParsePrefix("192.168.0.0/17"), "192.168.16.0/17", " 192.168.0.0/17,")
+	four, six := netip.MustParsePrefix("192.168.0.0/17"), netip.MustParsePrefix("fd00:c00b:2::/112")
+	accepts(t, options.Range, options.Ranges{IPv4: four}, "192.168.16.0/17", " 192.168.0.0/17,")
+	accepts(t, options.Range, options.Ranges{IPv4: four, IPv6: six}, "192.168.0.0/17,fd00:c00b:2::/112", "FD00:C00B:2:0::7/112, 192.168.0.0/17")
 	refuses(t, options.Range, map[string]string{
-		"": "is needed", "10.0.0.0": `"10.0.0.0" is not a range`, "10.0.0.0/33": "/33", "fd00::/64": "IPv6", "::ffff:10.0.0.0/104": "IPv6",
-		"10.0.0.0/8,fd00::/64": "dual-stack", "fd00::/64,10.0.0.0/8": "dual-stack", "10.0.0.0/16 10.1.0.0/16": `"10.1.0.0/16" is a second`,
+		"": "is needed", "10.0.0.0": `"10.0.0.0" is not a range`, "10.0.0.0/33": "/33", "fd00::/64": "an IPv4 range", "::ffff:10.0.0.0/104": "not a range",
+		"10.0.0.0/8,fd00::/64,fd01::/64": "a second IPv6", "10.0.0.0/16 10.1.0.0/16": `"10.1.0.0/16" is a second`,
 	})
 }
 

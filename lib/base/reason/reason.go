@@ -114,6 +114,16 @@ func (r *Reason) WithDetail(format string, args ...any) *Reason {
 	return &c
 }
 
+// Under returns a copy whose summary begins with what it is about, unless that is empty. It returns nil for nil.
+func (r *Reason) Under(heading string) *Reason {
+	if r == nil || heading == "" {
+		return r
+	}
+	c := *r
+	c.Summary = heading + ": " + c.Summary
+	return &c
+}
+
 // At returns a copy at another level.
 func (r *Reason) At(level Level) *Reason {
 	c := *r

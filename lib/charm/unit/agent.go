@@ -38,22 +38,21 @@ func (u *Unit) RunAgent(ctx context.Context, payloads Payloads) error {
 }
 
 func (u *Unit) ensureAgent(ctx context.Context) error {
+	service, err := u.AgentJob(u.agentName(), agentapi.Serve)
+	if err != nil {
+		return err
+	}
+	if service.Steps, err = u.Steps(); err != nil {
+		return err
+	}
+	service.Health = supervisor.Health{Socket: u.Paths.AgentSocket()}
+	return u.Services.Ensure(ctx, service)
+}
+
+// AgentJob describes a service in which the agent's program does one of its jobs.
+func (u *Unit) AgentJob(name string, job agentapi.Job) (supervisor.Service, error) {
 	revision, err := u.installAgent()
-	if err != nil {
-		return err
-	}
-	steps, err := u.Steps()
-	if err != nil {
-		return err
-	}
-	return u.Services.Ensure(ctx, supervisor.Service{
-		Name:     u.agentName(),
-		Program:  u.Paths.Agent(),
-		Revision: revision,
-		Steps:    steps,
-		Args:     options.Args{{Name: "job", Value: string(agentapi.Serve)}},
-		Health:   supervisor.Health{Socket: u.Paths.AgentSocket()},
-	})
+	return supervisor.Service{Name: name, Program: u.Paths.Agent(), Revision: revision, Args: options.Args{{Name: "job", Value: string(job)}}}, err
 }
 
 // installAgent unpacks the agent from the charm's folder. Juju rewrites that on a refresh, and also when a resource

@@ -73,7 +73,6 @@ func (u *Unit) Bind(ctx context.Context, endpoint string) (Binding, error) {
 
 // virtual reports whether a device leads only to containers.
 func virtual(device string) bool {
-	return slices.ContainsFunc([]string{"flannel.", "cni", "docker", "lxdbr", "virbr", "fan-", "veth", "kube-"}, func(prefix string) bool {
-		return strings.HasPrefix(device, prefix)
-	})
+	prefixes := []string{"flannel", "leadline-", "cni", "docker", "lxdbr", "virbr", "fan-", "veth", "kube-", "cali", "tunl", "vxlan.calico", "cilium_"}
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(device, prefix) })
 }

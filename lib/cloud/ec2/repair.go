@@ -71,7 +71,11 @@ func (s *site) Suggest(shortfall cloud.Shortfall) []cloud.Command {
 	}
 	var rules []string
 	for _, t := range shortfall.Traffic {
-		rules = append(rules, fmt.Sprintf("IpProtocol=%s,FromPort=%d,ToPort=%d,IpRanges=[%s]", t.Protocol, t.First, t.Last, strings.Join(ranges, ",")))
+		ports := ""
+		if t.HasPorts() {
+			ports = fmt.Sprintf(",FromPort=%d,ToPort=%d", t.First, t.Last)
+		}
+		rules = append(rules, fmt.Sprintf("IpProtocol=%s%s,IpRanges=[%s]", t.Protocol, ports, strings.Join(ranges, ",")))
 	}
 	var memberships [][]string
 	for _, host := range shortfall.At {

@@ -211,7 +211,9 @@ func (p *provider) Purge(ctx context.Context, part cloud.Part) ([]cloud.Change, 
 func (s *site) Suggest(shortfall cloud.Shortfall) []cloud.Command {
 	var rules []string
 	for _, traffic := range shortfall.Traffic {
-		rules = append(rules, traffic.Protocol+":"+traffic.Ports("-"))
+		if rules = append(rules, traffic.Protocol); traffic.HasPorts() {
+			rules[len(rules)-1] += ":" + traffic.Ports("-")
+		}
 	}
 	var commands []cloud.Command
 	for _, network := range s.networks() {

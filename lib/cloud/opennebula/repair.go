@@ -38,7 +38,7 @@ func rulesFor(direction cloud.Direction, traffic []cloud.Traffic, peers []cloud.
 	var rules []rule
 	for _, span := range peers {
 		for _, t := range traffic {
-			r := rule{Protocol: strings.ToUpper(t.Protocol), Type: "INBOUND", Address: span.Addr().String(), Size: fmt.Sprint(uint64(span.Last-span.First) + 1)}
+			r := rule{Protocol: protocolOf(t), Type: "INBOUND", Address: span.Addr().String(), Size: fmt.Sprint(uint64(span.Last-span.First) + 1)}
 			if direction == cloud.Egress {
 				r.Type = "OUTBOUND"
 			}
@@ -49,6 +49,17 @@ func rulesFor(direction cloud.Direction, traffic []cloud.Traffic, peers []cloud.
 		}
 	}
 	return rules
+}
+
+// protocolOf returns the narrowest that a rule can name. It knows neither IP in IP nor GRE.
+func protocolOf(t cloud.Traffic) string {
+	switch _, err := strconv.Atoi(t.Protocol); {
+	case t == cloud.Whole("ipsec"):
+		return "IPSEC"
+	case err == nil:
+		return "ALL"
+	}
+	return strings.ToUpper(t.Protocol)
 }
 
 // template writes rules as a group's template does, in an order of their own.

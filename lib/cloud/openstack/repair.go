@@ -207,10 +207,11 @@ func (s *site) Suggest(shortfall cloud.Shortfall) []cloud.Command {
 	commands := []cloud.Command{create}
 	for _, traffic := range shortfall.Traffic {
 		for _, cidr := range cloud.CIDRs(shortfall.Peers) {
-			commands = append(commands, cloud.Command{
-				"openstack", "security", "group", "rule", "create", name,
-				"--" + string(shortfall.Direction), "--protocol", traffic.Protocol, "--dst-port", traffic.Ports(":"), "--remote-ip", cidr,
-			})
+			rule := cloud.Command{"openstack", "security", "group", "rule", "create", name, "--" + string(shortfall.Direction), "--protocol", traffic.Protocol}
+			if traffic.HasPorts() {
+				rule = append(rule, "--dst-port", traffic.Ports(":"))
+			}
+			commands = append(commands, append(rule, "--remote-ip", cidr))
 		}
 	}
 	for _, host := range shortfall.At {

@@ -9,10 +9,13 @@ package cloudrel
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
+	"strconv"
 
 	"leadline/lib/juju"
+	"leadline/lib/machine/probe"
 )
 
 // Endpoint is the name of both ends.
@@ -40,7 +43,7 @@ const (
 	NodePorts Purpose = "NodePorts"
 )
 
-// Ports is a protocol, "tcp" or "udp", with an inclusive range of ports.
+// Ports is "tcp" or "udp" with an inclusive range of ports, or the number of another protocol with the whole range.
 type Ports struct {
 	Protocol string `json:"protocol"`
 	First    uint16 `json:"first"`
@@ -49,6 +52,27 @@ type Ports struct {
 
 // TCP returns one TCP port.
 func TCP(port uint16) Ports { return Ports{Protocol: "tcp", First: port, Last: port} }
+
+// PortsOf returns one port, or one protocol that has none.
+func PortsOf(port probe.Port) Ports {
+	if !port.HasPorts() {
+		return Ports{Protocol: port.Match(), Last: math.MaxUint16}
+	}
+	return Ports{Protocol: port.Protocol, First: port.Number, Last: port.Number}
+}
+
+// word is how a probe's cause names the first of them.
+func (p Ports) word() string {
+	if p.portless() {
+		return p.Protocol
+	}
+	return fmt.Sprintf("%d/%s", p.First, p.Protocol)
+}
+
+func (p Ports) portless() bool {
+	number, err := strconv.ParseUint(p.Protocol, 10, 8)
+	return err == nil && number > 0 && p.First == 0 && p.Last == math.MaxUint16
+}
 
 // Flow is one end of some traffic.
 type Flow struct {
@@ -100,7 +124,7 @@ func (m Request) Validate() error {
 		return errors.New("no flow has the node's address")
 	}
 	for _, flow := range m.Listens {
-		if p := flow.Ports; p.Protocol != "tcp" && p.Protocol != "udp" || p.First == 0 || p.First > p.Last {
+		if p := flow.Ports; !p.portless() && (p.Protocol != "tcp" && p.Protocol != "udp" || p.First == 0 || p.First > p.Last) {
 			return fmt.Errorf("flow %q has no range of TCP or UDP ports", flow.Purpose)
 		}
 	}

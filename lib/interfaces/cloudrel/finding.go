@@ -1,7 +1,6 @@
 package cloudrel
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -47,7 +46,7 @@ func (o Offer) Explain(request Request, probe *reason.Reason) *reason.Reason {
 	}
 	for _, f := range o.Findings {
 		between := meets(f.From, own) && meets(f.To, peers) || meets(f.From, peers) && meets(f.To, own)
-		if between && slices.Contains(words, fmt.Sprintf("%d/%s", f.Ports.First, f.Ports.Protocol)) {
+		if between && slices.Contains(words, f.Ports.word()) {
 			return f.Cause.WithDetail("%s (%s)", probe.Summary, probe.Detail)
 		}
 	}

@@ -16,10 +16,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"leadline/lib/base/family"
 	"leadline/lib/base/options"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
 	"leadline/lib/juju"
+	"leadline/lib/machine/podnet"
+	"leadline/lib/machine/probe"
 )
 
 // Endpoint is the name of both ends.
@@ -41,16 +44,55 @@ type Identity struct {
 	NodeMask     int          `json:"node-mask"`
 	ServiceRange netip.Prefix `json:"service-range"`
 	Domain       string       `json:"domain"`
+	// PodRange6 and ServiceRange6 are set in a dual-stack cluster.
+	PodRange6     netip.Prefix `json:"pod-range6,omitzero"`
+	ServiceRange6 netip.Prefix `json:"service-range6,omitzero"`
+	// OwnCNI is set if the operator's CNI takes the place of the built-in network.
+	OwnCNI bool `json:"own-cni,omitempty"`
+}
+
+// DualStack reports whether pods and Services have IPv6 too.
+func (id Identity) DualStack() bool { return id.PodRange6.IsValid() }
+
+// PodRanges returns those of both families.
+func (id Identity) PodRanges() options.Ranges {
+	return options.Ranges{IPv4: id.PodRange, IPv6: id.PodRange6}
+}
+
+// ServiceRanges returns those of both families.
+func (id Identity) ServiceRanges() options.Ranges {
+	return options.Ranges{IPv4: id.ServiceRange, IPv6: id.ServiceRange6}
+}
+
+// NodeAddresses returns those of a machine's that its Node has.
+func (id Identity) NodeAddresses(four, six netip.Addr) []string {
+	if !id.DualStack() {
+		return family.Texts(four)
+	}
+	return family.Texts(four, six)
+}
+
+// NodeMask6 returns the length of each node's IPv6 subnet. It is 64 where Kubernetes can
+// divide the range so, and otherwise leaves room for as many nodes as the IPv4 range has.
+func (id Identity) NodeMask6() int {
+	const usual, mostSubnetBits = 64, 16
+	return min(max(usual, id.PodRange6.Bits()+id.NodeMask-id.PodRange.Bits()), id.PodRange6.Bits()+mostSubnetBits)
 }
 
 // APIService returns the address of the `kubernetes` Service.
-func (id Identity) APIService() netip.Addr { return id.serviceAddress(1) }
+func (id Identity) APIService() netip.Addr { return nth(id.ServiceRange, 1) }
 
 // DNSService returns the address of the cluster's DNS Service.
-func (id Identity) DNSService() netip.Addr { return id.serviceAddress(10) }
+func (id Identity) DNSService() netip.Addr { return nth(id.ServiceRange, 10) }
 
-func (id Identity) serviceAddress(n int) netip.Addr {
-	addr := id.ServiceRange.Addr()
+// DNSService6 returns its IPv6 address.
+func (id Identity) DNSService6() netip.Addr { return nth(id.ServiceRange6, 10) }
+
+// EchoService6 returns the address of the Service with which the gate tries IPv6. In IPv4 it is the API's.
+func (id Identity) EchoService6() netip.Addr { return nth(id.ServiceRange6, 2) }
+
+func nth(of netip.Prefix, n int) netip.Addr {
+	addr := of.Addr()
 	for range n {
 		addr = addr.Next()
 	}
@@ -61,8 +103,13 @@ func (id Identity) serviceAddress(n int) netip.Addr {
 type Cluster struct {
 	Identity
 	// CA holds those that count, and first the one that signs.
-	CA        pki.PEM `json:"ca"`
-	VXLANPort uint16  `json:"vxlan-port"`
+	CA pki.PEM `json:"ca"`
+	// VXLANPort is 0 under the operator's own CNI, for which a charm that knows of none refuses the cluster.
+	VXLANPort uint16         `json:"vxlan-port"`
+	Tunnels   podnet.Tunnels `json:"tunnels,omitzero"`
+	// CNIPorts are what that CNI needs between nodes, and NoProxy is set if it takes the place of kube-proxy too.
+	CNIPorts []probe.Port `json:"cni-ports,omitempty"`
+	NoProxy  bool         `json:"no-proxy,omitempty"`
 	// MTU is the largest packet between nodes, or 0 to go by each one's interface.
 	MTU int `json:"mtu,omitempty"`
 	// NetworkPolicy is whether nodes enforce it.
@@ -98,8 +145,11 @@ func (c Cluster) NodePortRange() Ports { return cmp.Or(c.NodePorts, Ports{First:
 
 // Validate implements the check that stored.Decode runs.
 func (c Cluster) Validate() error {
-	if !c.PodRange.Addr().Is4() || !c.ServiceRange.Addr().Is4() || c.VXLANPort == 0 {
+	if !c.PodRange.Addr().Is4() || !c.ServiceRange.Addr().Is4() || c.VXLANPort == 0 && !c.OwnCNI {
 		return errors.New("no IPv4 ranges, or no overlay port")
+	}
+	if kinds := []podnet.Kind{"", podnet.VXLAN, podnet.WireGuard}; !slices.Contains(kinds, c.Tunnels.Carrier) || !slices.Contains(kinds, c.Tunnels.Goal) {
+		return errors.New("an unknown tunnel")
 	}
 	_, err := c.CA.Certificate()
 	return err
@@ -157,6 +207,13 @@ type Registration struct {
 	// Step is the one that the node has taken, and nil while it has no certificate. PlaneStep is that of a master's control plane.
 	Step      *int `json:"step,omitempty"`
 	PlaneStep int  `json:"plane-step,omitempty"`
+	// Addr6 is the IPv6 address beside Addr, if the machine has one.
+	Addr6 netip.Addr `json:"address6,omitzero"`
+	// Tunnels are those that it runs, and Moved is whether it has finished their present phase.
+	Tunnels podnet.Tunnels `json:"tunnels,omitzero"`
+	Moved   bool           `json:"moved,omitempty"`
+	// Connected is whether the operator's own CNI has connected a pod there.
+	Connected bool `json:"connected,omitempty"`
 	// Volumes is nil while the unit cannot tell which local volumes it holds.
 	Volumes *Volumes `json:"volumes,omitempty"`
 	// Cause is why the unit is not active, and Since is when that last changed. An older charm gives no time.

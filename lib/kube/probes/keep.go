@@ -30,7 +30,7 @@ func Keep(ctx context.Context, client kubernetes.Interface, nodes []*corev1.Node
 
 // wantsPods reports whether a pod on this node would tell more than its conditions do.
 func wantsPods(node *corev1.Node) bool {
-	return node.Annotations[ImageAnnotation] != "" && Door(node).IsValid() && kube.Ready(node) && Pressure(node).Type == "" && node.DeletionTimestamp == nil
+	return node.Annotations[ImageAnnotation] != "" && (ownCNI(node) || len(Doors(node)) > 0) && kube.Ready(node) && Pressure(node).Type == "" && node.DeletionTimestamp == nil
 }
 
 // Pressure returns the condition for which a Node's kubelet refuses pods, which is zero if there is none.
@@ -63,7 +63,7 @@ func keepPod(ctx context.Context, client kubernetes.Interface, role Role, node *
 // outdated reports whether a resident has ended, as at a shutdown, or was made for another subnet or payload.
 func outdated(pod *corev1.Pod, node *corev1.Node) bool {
 	atDoor := slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.HostIP == Door(node).Addr().String() })
+		return c.Name == Container && slices.EqualFunc(c.Ports, hostPorts(node), func(a, b corev1.ContainerPort) bool { return a.HostIP == b.HostIP })
 	})
 	// Admission may have rewritten the image's name, so the pod remembers what it was made for.
 	sameImage := pod.Annotations[ImageAnnotation] == node.Annotations[ImageAnnotation]

@@ -6,6 +6,7 @@ package probes
 
 import (
 	"net/netip"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"leadline/lib/base/family"
 	"leadline/lib/kube"
 	"leadline/lib/kube/workload"
 )
@@ -25,6 +27,8 @@ const (
 
 	// ImageAnnotation is how a Node's agent asks for the pods, and says which image the node has for them.
 	ImageAnnotation = kube.Prefix + "probe-image"
+	// ResidentAnnotation is how the agent says where the resident is, under the operator's own CNI.
+	ResidentAnnotation = kube.Prefix + "resident"
 	// ResidentLabel has a value of its own on each resident, so that a Service can select one.
 	ResidentLabel = kube.Prefix + "resident"
 	// Condition is whether a Node's pods work. Its agent keeps it.
@@ -48,10 +52,43 @@ const (
 // On returns the name of the role's pod on a node.
 func (r Role) On(node string) string { return string(r) + "-" + node }
 
-// Door returns where the resident of a Node is called: on the gateway of its pods. It is invalid until the Node has a subnet.
-func Door(node *corev1.Node) netip.AddrPort {
-	subnet, _ := netip.ParsePrefix(node.Spec.PodCIDR)
-	return netip.AddrPortFrom(subnet.Addr().Next(), HostPort)
+// Doors returns where the resident of a Node is called, in each family: on the gateway of its pods.
+// The operator's own CNI may have neither a gateway nor hostPorts, and there it is called at its own addresses.
+func Doors(node *corev1.Node) (doors []netip.AddrPort) {
+	if ownCNI(node) {
+		four, six := family.Addrs(strings.Fields(node.Annotations[ResidentAnnotation])...)
+		for _, addr := range family.Valid(four, six) {
+			doors = append(doors, netip.AddrPortFrom(addr, Port))
+		}
+		return doors
+	}
+	for _, text := range kube.PodRanges(node) {
+		if subnet, err := netip.ParsePrefix(text); err == nil {
+			doors = append(doors, netip.AddrPortFrom(subnet.Addr().Next(), HostPort))
+		}
+	}
+	return doors
+}
+
+// Door returns the one of a family. It is invalid until there is one.
+func Door(node *corev1.Node, f family.Family) netip.AddrPort {
+	for _, door := range Doors(node) {
+		if family.Of(door.Addr()) == f {
+			return door
+		}
+	}
+	return netip.AddrPort{}
+}
+
+func ownCNI(node *corev1.Node) bool { return node.Annotations[kube.PortsAnnotation] != "" }
+
+func hostPorts(node *corev1.Node) (ports []corev1.ContainerPort) {
+	for _, door := range Doors(node) {
+		if !ownCNI(node) {
+			ports = append(ports, corev1.ContainerPort{ContainerPort: Port, HostPort: HostPort, HostIP: door.Addr().String()})
+		}
+	}
+	return ports
 }
 
 // Objects returns what the API must hold for the pods.
@@ -107,7 +144,7 @@ func (r Role) Pod(node *corev1.Node) *corev1.Pod {
 	}}
 	if r == Resident {
 		pod.Labels = map[string]string{ResidentLabel: string(node.UID)}
-		pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: Port, HostPort: HostPort, HostIP: Door(node).Addr().String()}}
+		pod.Spec.Containers[0].Ports = hostPorts(node)
 	}
 	return pod
 }

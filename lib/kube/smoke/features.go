@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -67,24 +68,22 @@ func (s *site) addPolicy(ctx context.Context, name string, ingress ...networking
 	return nil
 }
 
-func (s *site) callBackend(ctx context.Context) error {
-	return s.fetch(ctx, s.pods[0], s.backend().Status.PodIP, port, s.backend())
-}
-
 // policyDeny takes only the network's own answer for a denial, and no failure of exec.
 func (s *site) policyDeny(ctx context.Context) error {
 	if err := s.addPolicy(ctx, "deny"); err != nil {
 		return err
 	}
 	return eventually(ctx, func() error {
-		err := s.callBackend(ctx)
-		if err == nil {
-			return fmt.Errorf("a policy that denies all lets traffic in on %s", s.backend().Spec.NodeName)
+		for _, addr := range podIPs(s.backend()) {
+			err := s.fetch(ctx, s.pods[0], addr, port, s.backend())
+			if err == nil {
+				return fmt.Errorf("a policy that denies all lets traffic in to %s on %s", addr, s.backend().Spec.NodeName)
+			}
+			if !strings.HasPrefix(err.Error(), `Get "http://`+net.JoinHostPort(addr, "")) {
+				return err
+			}
 		}
-		if strings.HasPrefix(err.Error(), `Get "http://`+s.backend().Status.PodIP) {
-			return nil
-		}
-		return err
+		return nil
 	})
 }
 
@@ -94,7 +93,7 @@ func (s *site) policyAllow(ctx context.Context) error {
 		return err
 	}
 	return eventually(ctx, func() error {
-		if err := s.callBackend(ctx); err != nil {
+		if err := s.fetchEach(ctx, s.pods[0], podIPs(s.backend()), port, s.backend()); err != nil {
 			return fmt.Errorf("a policy that allows a pod keeps it out on %s: %w", s.backend().Spec.NodeName, err)
 		}
 		return nil

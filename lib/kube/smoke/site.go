@@ -128,7 +128,7 @@ func (s *site) create(ctx context.Context) error {
 	// The Service comes first: until its pod is ready kube-proxy refuses
 	// connections, which is quicker to try again than a time-out.
 	s.service, err = core.Services(s.namespace).Create(ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ServiceSpec{
-		Type:     corev1.ServiceTypeNodePort,
+		Type: corev1.ServiceTypeNodePort, IPFamilyPolicy: new(corev1.IPFamilyPolicyPreferDualStack),
 		Selector: map[string]string{podLabel: strconv.Itoa(count - 1)},
 		Ports:    []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(port)}},
 	}}, metav1.CreateOptions{})

@@ -3,6 +3,7 @@ package smoke
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -11,6 +12,8 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"leadline/lib/base/family"
 )
 
 func (s *site) exec(ctx context.Context) error {
@@ -41,7 +44,7 @@ func (s *site) podToPod(ctx context.Context) error {
 			if to == from {
 				continue
 			}
-			if err := s.fetch(ctx, from, to.Status.PodIP, port, to); err != nil {
+			if err := s.fetchEach(ctx, from, podIPs(to), port, to); err != nil {
 				return fmt.Errorf("a pod on %s cannot reach one on %s: %w", from.Spec.NodeName, to.Spec.NodeName, err)
 			}
 		}
@@ -56,7 +59,7 @@ func (s *site) clusterIP(ctx context.Context) error {
 		if from == s.backend() {
 			return nil
 		}
-		if err := s.fetch(ctx, from, s.service.Spec.ClusterIP, s.service.Spec.Ports[0].Port, s.backend()); err != nil {
+		if err := s.fetchEach(ctx, from, s.clusterIPs(), s.service.Spec.Ports[0].Port, s.backend()); err != nil {
 			return fmt.Errorf("a pod on %s cannot reach a Service served on %s: %w", from.Spec.NodeName, s.backend().Spec.NodeName, err)
 		}
 		return nil
@@ -71,8 +74,10 @@ func (s *site) dns(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("a pod on %s cannot resolve a Service's name: %w", from.Spec.NodeName, err)
 		}
-		if !slices.Contains(strings.Fields(answer), s.service.Spec.ClusterIP) {
-			return fmt.Errorf("a pod on %s resolves %s to %q, not %s", from.Spec.NodeName, host, answer, s.service.Spec.ClusterIP)
+		for _, addr := range s.clusterIPs() {
+			if !slices.Contains(strings.Fields(answer), addr) {
+				return fmt.Errorf("a pod on %s resolves %s to %q, not %s", from.Spec.NodeName, host, answer, addr)
+			}
 		}
 		return nil
 	})
@@ -85,7 +90,7 @@ func (s *site) nodePort(ctx context.Context) error {
 		if next == s.pods[0] && len(s.nodes) == 1 {
 			return nil
 		}
-		if err := s.fetch(ctx, from, next.Status.HostIP, s.service.Spec.Ports[0].NodePort, s.backend()); err != nil {
+		if err := s.fetchEach(ctx, from, hostIPs(next), s.service.Spec.Ports[0].NodePort, s.backend()); err != nil {
 			return fmt.Errorf("a pod on %s cannot reach a NodePort on %s: %w", from.Spec.NodeName, next.Spec.NodeName, err)
 		}
 		return nil
@@ -101,6 +106,45 @@ func (s *site) fromEach(ctx context.Context, check func(*corev1.Pod) error) erro
 	}
 	all.Wait()
 	return cmp.Or(causes...)
+}
+
+// The API repeats the first address in each list of them.
+
+func podIPs(pod *corev1.Pod) []string {
+	addrs := []string{pod.Status.PodIP}
+	for _, addr := range pod.Status.PodIPs {
+		addrs = append(addrs, addr.IP)
+	}
+	return slices.Compact(addrs)
+}
+
+func hostIPs(pod *corev1.Pod) []string {
+	addrs := []string{pod.Status.HostIP}
+	for _, addr := range pod.Status.HostIPs {
+		addrs = append(addrs, addr.IP)
+	}
+	return slices.Compact(addrs)
+}
+
+func (s *site) clusterIPs() []string {
+	return slices.Compact(append([]string{s.service.Spec.ClusterIP}, s.service.Spec.ClusterIPs...))
+}
+
+// fetchEach is fetch in each family that the cluster has. In a dual-stack one it names the family that fails.
+func (s *site) fetchEach(ctx context.Context, from *corev1.Pod, hosts []string, port int32, want *corev1.Pod) error {
+	families := len(s.clusterIPs())
+	for f := range families {
+		err := errors.New("it has no address")
+		if f < len(hosts) {
+			err = s.fetch(ctx, from, hosts[f], port, want)
+		}
+		if err != nil && families > 1 {
+			return fmt.Errorf("%s: %w", family.Family(f), err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // fetch has one pod call an address, where the other must answer.

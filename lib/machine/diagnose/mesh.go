@@ -75,7 +75,9 @@ type Mesh struct {
 	// Addr is where its kubelet listens, and Overlay where its tunnels end.
 	Addr, Overlay netip.Addr
 	Port          probe.Port
-	Partners      []Partner
+	// OwnCNI is set if Port is one that the operator's CNI needs.
+	OwnCNI   bool
+	Partners []Partner
 }
 
 // Causes returns the faults for which this node must answer. A fault between two
@@ -152,7 +154,7 @@ func (m Mesh) lost(p Partner) *reason.Reason {
 		return nil
 	case m.misbound(p):
 		return m.wrongBinding(p, m.Overlay)
-	case !p.Seen.TCPWorks && !p.Master:
+	case !p.Seen.TCPWorks && (!p.Master || p.Addr.Is6()):
 		return reason.Blocked(CodeNoTraffic, "no traffic between %s and %s", m.Unit, p).WithFix(fixInternalTraffic).
 			WithDetail("neither %s nor 10250/tcp passes, and both nodes reach the API", port)
 	}
@@ -164,13 +166,18 @@ func (m Mesh) lost(p Partner) *reason.Reason {
 	if p.Reply.Heard != p.Heard {
 		way = " one way"
 	}
-	return reason.Blocked(CodeOverlayFiltered, "%s %s %s is dropped%s, TCP works", port, preposition, p, way).WithFix("allow it between all nodes").
+	rest := "TCP works"
+	if m.OwnCNI {
+		rest = "the CNI needs it"
+	}
+	return reason.Blocked(CodeOverlayFiltered, "%s %s %s is dropped%s, %s", port, preposition, p, way, rest).WithFix("allow it between all nodes").
 		WithDetail("echoes from here arrive there: %t; its echoes arrive here: %t; 10250/tcp answers: %t", p.Reply.Heard, p.Heard, p.Seen.TCPWorks)
 }
 
 // misbound reports whether the partner is reached from another address than the tunnels'.
+// In IPv6 an interface has several addresses as a rule, so there that tells nothing.
 func (m Mesh) misbound(p Partner) bool {
-	return p.Seen.TCPWorks && p.Route.Source.IsValid() && p.Route.Source != m.Overlay
+	return p.Seen.TCPWorks && p.Addr.Is4() && p.Route.Source.IsValid() && p.Route.Source != m.Overlay
 }
 
 func (m Mesh) wrongBinding(p Partner, bound netip.Addr) *reason.Reason {

@@ -22,6 +22,12 @@ const (
 	CodeServicesStale reason.Code = "services-stale"
 	// CodeForeignCNI is another CNI configuration, in effect, under which pods fail.
 	CodeForeignCNI reason.Code = "foreign-cni"
+	// CodeCNIMissing is a node that the operator's own CNI has not reached.
+	CodeCNIMissing reason.Code = "cni-missing"
+	// CodeCNINotRunning is a pod of that CNI that does not run.
+	CodeCNINotRunning reason.Code = "cni-not-running"
+	// CodeCNIUnconfigured is one that runs and has written no configuration.
+	CodeCNIUnconfigured reason.Code = "cni-unconfigured"
 	// CodeNameServer is a name server that kubelet gives to pods in place of the cluster's, and that fails them.
 	CodeNameServer reason.Code = "cluster-dns"
 	// CodeDNSFailing is the cluster's DNS giving no answer, or a wrong one.
@@ -66,5 +72,6 @@ func OutcomeCodes() []reason.Code {
 		CodePodsFailing, CodePodsUntried, CodePodCutOff, CodePodsUnreached, CodePodEgress, CodeServicesStale, CodeForeignCNI, CodeNameServer, CodeDNSFailing,
 		CodeUnwritable, CodeProgramBroken, CodePressure, CodeClusterFailing, CodeClusterUntried, CodeWebhook, CodeAPIService, CodeRoleMissing, CodeClaimPending,
 		CodeGateway, CodeLogsFailing, CodeServicesFull, CodeAddressTaken, CodeAddressUncarried, CodeBalancerPending, CodePoolOverlap, CodePoolUnreachable, CodeForwarder,
+		CodeCNIMissing, CodeCNINotRunning, CodeCNIUnconfigured,
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"leadline/lib/base/family"
 )
 
 // backend is one of the two iptables programs. Each has rules of its own in the
@@ -19,6 +21,14 @@ const (
 	overNFT backend = "iptables-nft"
 	legacy  backend = "iptables-legacy"
 )
+
+// of returns the same back end's program for a family.
+func (b backend) of(f family.Family) backend {
+	_, kind, _ := strings.Cut(string(b), "-")
+	return backend(command(f) + "-" + kind)
+}
+
+func command(f family.Family) string { return family.Pick(f, "iptables", "ip6tables") }
 
 // defaultBackend returns the one that the name "iptables" stands for.
 func defaultBackend() backend {
@@ -31,8 +41,9 @@ func defaultBackend() backend {
 
 // label returns the command with which an operator sees the back end's rules.
 func (b backend) label() string {
-	if b == defaultBackend() {
-		return "iptables"
+	if b.of(family.IPv4) == defaultBackend() {
+		name, _, _ := strings.Cut(string(b), "-")
+		return name
 	}
 	return string(b)
 }
@@ -52,11 +63,11 @@ func (b backend) save(ctx context.Context) ([]savedTable, error) {
 }
 
 // UsesLegacy reports whether the legacy back end has any table.
-func UsesLegacy() bool { return len(legacyTables()) > 0 }
+func UsesLegacy() bool { return len(legacyTables(family.IPv4)) > 0 }
 
 // legacyTables asks the kernel, since running the legacy program would create them.
-func legacyTables() []string {
-	names, _ := os.ReadFile("/proc/thread-self/net/ip_tables_names") // Absent until the module is loaded.
+func legacyTables(f family.Family) []string {
+	names, _ := os.ReadFile("/proc/thread-self/net/" + family.Pick(f, "ip", "ip6") + "_tables_names") // Absent until the module is loaded.
 	return strings.Fields(string(names))
 }
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/google/nftables"
+
+	"leadline/lib/base/family"
 )
 
 // RemoveKubernetes deletes the chains and tables that kube-proxy, kubelet and
@@ -31,7 +33,7 @@ func RemovePolicy(ctx context.Context) error {
 func removeChains(ctx context.Context, doomed func(name string) bool) error {
 	var failures []error
 	// Kubernetes makes its chains for IPv6 too, whatever the cluster's family.
-	for _, b := range []backend{overNFT, legacy, "ip6tables-nft", "ip6tables-legacy"} {
+	for _, b := range []backend{overNFT, legacy, overNFT.of(family.IPv6), legacy.of(family.IPv6)} {
 		if !b.installed() {
 			continue
 		}

@@ -2,11 +2,16 @@ package firewall
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"leadline/lib/base/family"
 )
 
 // truth is a three-valued answer, ordered so that min is "and" and max is "or".
@@ -77,6 +82,7 @@ const (
 // flow is a packet on its way through the chains.
 type flow struct {
 	Packet
+	family  family.Family
 	net     topology
 	arrives device
 	leaves  device
@@ -93,7 +99,7 @@ type flow struct {
 
 func newFlow(p Packet, net topology) *flow {
 	p.From, p.To = p.From.Unmap(), p.To.Unmap()
-	f := &flow{Packet: p, net: net, arrives: net.towards(p.From), leaves: net.towards(p.To)}
+	f := &flow{Packet: p, family: family.Of(cmp.Or(p.From, p.To)), net: net, arrives: net.towards(p.From), leaves: net.towards(p.To)}
 	switch {
 	case p.Interface != "" && p.Direction == Outbound:
 		f.leaves = device{name: p.Interface, known: true}
@@ -133,19 +139,27 @@ func (f *flow) isNew() truth {
 	return yes
 }
 
+// protocolNumber reads a protocol as iptables lists it.
+func protocolNumber(name string) (number byte, known bool) {
+	if number, err := strconv.ParseUint(name, 10, 8); err == nil {
+		return byte(number), true
+	}
+	number, known = map[string]byte{
+		"tcp": unix.IPPROTO_TCP, "udp": unix.IPPROTO_UDP, "ipencap": unix.IPPROTO_IPIP, "ipv4": unix.IPPROTO_IPIP, "gre": unix.IPPROTO_GRE, "esp": unix.IPPROTO_ESP,
+	}[name]
+	return number, known
+}
+
 func protocolSpan(protocol string) span {
-	switch protocol {
-	case "tcp":
-		return exactly(unix.IPPROTO_TCP)
-	case "udp":
-		return exactly(unix.IPPROTO_UDP)
+	if number, known := protocolNumber(protocol); known {
+		return exactly(number)
 	}
 	return anything(1)
 }
 
-func addressSpan(addr netip.Addr) span {
-	if !addr.Is4() {
-		return anything(4)
+func (f *flow) addressSpan(addr netip.Addr) span {
+	if !addr.IsValid() {
+		return anything(family.Pick(f.family, net.IPv4len, net.IPv6len))
 	}
 	return exactly(addr.AsSlice()...)
 }

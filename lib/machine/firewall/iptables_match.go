@@ -87,9 +87,9 @@ func (o option) matches(f *flow) truth {
 	case "addrtype --src-type", "addrtype --dst-type":
 		return hasAddressType(f, o.name == "--src-type", value)
 	case "iprange --src-range":
-		return inRange(f.From, value)
+		return f.inRange(f.From, value)
 	case "iprange --dst-range":
-		return inRange(f.To, value)
+		return f.inRange(f.To, value)
 	case "conntrack --ctorigdst":
 		return min(f.isNew(), inNetwork(f.To, value))
 	case "mark --mark", "connmark --mark":
@@ -105,6 +105,8 @@ func moduleMatches(module string) truth {
 	switch module {
 	case "tcp", "udp", "multiport", "comment", "nfacct", "conntrack", "state", "addrtype", "iprange", "mark", "connmark", "pkttype":
 		return yes
+	case "rt", "frag", "ah":
+		return no // A new flow's packet has none of IPv6's further headers.
 	}
 	return maybe
 }
@@ -118,23 +120,19 @@ func (d device) matches(pattern string) truth {
 }
 
 func isProtocol(protocol span, name string) truth {
-	number, err := strconv.ParseUint(name, 10, 8)
+	number, known := protocolNumber(name)
 	switch {
-	case name == "tcp":
-		number = unix.IPPROTO_TCP
-	case name == "udp":
-		number = unix.IPPROTO_UDP
 	case name == "all" || name == "0":
 		return yes
-	case err != nil:
+	case !known:
 		number = unix.IPPROTO_RAW // Any other protocol will do.
 	}
-	return protocol.within([]byte{byte(number)}, []byte{byte(number)})
+	return protocol.within([]byte{number}, []byte{number})
 }
 
 func inNetwork(addr netip.Addr, network string) truth {
 	if !strings.Contains(network, "/") {
-		network += "/32"
+		network += "/" + strconv.Itoa(addr.BitLen())
 	}
 	prefix, err := netip.ParsePrefix(network)
 	if err != nil || !addr.IsValid() {
@@ -143,14 +141,14 @@ func inNetwork(addr netip.Addr, network string) truth {
 	return truthOf(prefix.Contains(addr))
 }
 
-func inRange(addr netip.Addr, text string) truth {
+func (f *flow) inRange(addr netip.Addr, text string) truth {
 	from, to, _ := strings.Cut(text, "-")
 	first, badFirst := netip.ParseAddr(from)
 	last, badLast := netip.ParseAddr(cmp.Or(to, from))
 	if badFirst != nil || badLast != nil {
 		return maybe
 	}
-	return addressSpan(addr).within(first.AsSlice(), last.AsSlice())
+	return f.addressSpan(addr).within(first.AsSlice(), last.AsSlice())
 }
 
 // inPorts reads a list such as "22,8000:8999".

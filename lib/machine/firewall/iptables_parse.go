@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"leadline/lib/base/family"
 )
 
 // savedTable is one table in the output of iptables-save.
@@ -136,7 +138,7 @@ func tablePriority(name string) (int32, bool) {
 }
 
 // bases compiles the table. Its rules are named after the program that lists them.
-func (s savedTable) bases(program string) []base {
+func (s savedTable) bases(program string, f family.Family) []base {
 	if s.name != "filter" {
 		program += " " + s.name
 	}
@@ -161,7 +163,7 @@ func (s savedTable) bases(program string) []base {
 			})
 		}
 		if h, ok := builtinHook(chain.name); ok && chain.policy != "-" {
-			b := base{table: compiled, chain: chain.name, hook: h, priority: priority}
+			b := base{table: compiled, chain: chain.name, hook: h, priority: priority, sees: func(of family.Family) bool { return of == f }}
 			if chain.policy == "DROP" {
 				b.dropPolicy = &origin{name: ruleName(place, "policy DROP"), text: "-P " + chain.name + " DROP", manager: tableManager}
 			}

@@ -1,5 +1,5 @@
 // Package firewall says what a machine's own firewall does to a packet, and
-// keeps the charm's own rules in it. It knows IPv4 only.
+// keeps the charm's own rules in it.
 //
 // Everything acts on the network namespace of the calling thread.
 package firewall
@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"leadline/lib/base/family"
 	"leadline/lib/base/reason"
 )
 
@@ -26,7 +27,7 @@ const (
 
 // Packet is the first packet of a new flow, from an ephemeral port.
 type Packet struct {
-	Protocol string // "tcp" or "udp"
+	Protocol string // "tcp", "udp", or the number of one without ports
 	From, To netip.Addr
 	Port     uint16
 	// Interface is where the packet arrives or, if it is Outbound, leaves.
@@ -89,6 +90,8 @@ type base struct {
 	chain    string
 	hook     hook
 	priority int32
+	// sees reports whether it is called for a family.
+	sees func(family.Family) bool
 	// dropPolicy is set when a packet that reaches the chain's end is dropped.
 	dropPolicy *origin
 	// perDevice chains see the packets of some devices only, and it is not known which.
@@ -149,7 +152,7 @@ func (o *outcomes) stopAt(at origin, rejects bool) {
 func (r *Rules) Judge(p Packet) Verdict {
 	f := newFlow(p, r.net)
 	verdict := Verdict{Sure: true}
-	for _, b := range r.path(p.Direction) {
+	for _, b := range r.path(p.Direction, f.family) {
 		f.enter(b)
 		ends := b.table.walk(b.chain, f, 0)
 		if ends.returns && b.dropPolicy != nil {
@@ -173,9 +176,9 @@ func (r *Rules) Judge(p Packet) Verdict {
 }
 
 // path returns the base chains that a packet meets, in order.
-func (r *Rules) path(d Direction) []base {
+func (r *Rules) path(d Direction, f family.Family) []base {
 	hooks := d.hooks()
-	bases := slices.DeleteFunc(slices.Clone(r.bases), func(b base) bool { return !slices.Contains(hooks, b.hook) })
+	bases := slices.DeleteFunc(slices.Clone(r.bases), func(b base) bool { return !slices.Contains(hooks, b.hook) || !b.sees(f) })
 	slices.SortStableFunc(bases, func(a, b base) int {
 		return cmp.Or(cmp.Compare(a.hook, b.hook), cmp.Compare(a.priority, b.priority))
 	})

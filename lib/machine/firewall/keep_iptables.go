@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/coreos/go-iptables/iptables"
@@ -84,10 +85,21 @@ func (e editor) list(ctx context.Context, chain string) (rules []string, exists 
 	}
 	for _, line := range lines {
 		if strings.HasPrefix(line, "-A ") {
-			rules = append(rules, strings.TrimSpace(strings.TrimPrefix(line, "-A "+chain)))
+			rules = append(rules, withProtocolNumber(strings.TrimSpace(strings.TrimPrefix(line, "-A "+chain))))
 		}
 	}
 	return rules, err == nil, err
+}
+
+// withProtocolNumber undoes the naming of a protocol without ports, which depends on the machine's /etc/protocols.
+func withProtocolNumber(rule string) string {
+	words := strings.Split(rule, " ")
+	if at := slices.Index(words, "-p") + 1; at > 0 && at < len(words) && words[at] != "tcp" && words[at] != "udp" {
+		if number, known := protocolNumber(words[at]); known {
+			words[at] = strconv.Itoa(int(number))
+		}
+	}
+	return strings.Join(words, " ")
 }
 
 // fill adds what is missing before it deletes what is stale, so that wanted
@@ -165,5 +177,6 @@ func mayStop(spec string) bool {
 	case "", "ACCEPT", "LOG", "NFLOG", "TCPMSS":
 		return false
 	}
-	return !isKubernetesChain(r.target) && !strings.HasPrefix(r.target, chainPrefix) && !strings.HasPrefix(r.target, "cali-")
+	return !isKubernetesChain(r.target) && !slices.ContainsFunc([]string{chainPrefix, "cali-", "CILIUM_"},
+		func(prefix string) bool { return strings.HasPrefix(r.target, prefix) })
 }

@@ -46,12 +46,13 @@ func keepNative(conn *nftables.Conn, tables []*nftTable, own Own, written chainS
 		}
 		t.read(conn)
 		if t.is(tableOwned) {
-			if found := t.obstacle(chains[0].permits); found != nil {
+			if found := t.obstacle(only(chains[0].permits, t.sees)); found != nil {
 				obstacle = found
 			}
 			continue
 		}
 		for _, chain := range chains {
+			chain.permits = only(chain.permits, t.sees)
 			if err := t.keep(conn, chain, written); err != nil {
 				failures = append(failures, fmt.Errorf("cannot keep chain %s in nftables table %s: %w", chain.name, t, err))
 			}
@@ -167,26 +168,27 @@ func (p permit) made(r *nftables.Rule) bool {
 	return comment == p.String()
 }
 
-func (p permit) exprs(family nftables.TableFamily) []expr.Any {
+func (p permit) exprs(table nftables.TableFamily) []expr.Any {
 	const register = 1
+	header := headerOf(p.family())
 	var exprs []expr.Any
 	require := func(value []byte, load ...expr.Any) {
 		exprs = append(append(exprs, load...), &expr.Cmp{Op: expr.CmpOpEq, Register: register, Data: value})
 	}
 	meta := func(key expr.MetaKey) expr.Any { return &expr.Meta{Key: key, Register: register} }
-	network := func(offset uint32, prefix netip.Prefix) {
-		if prefix.Bits() > 0 {
+	network := func(offset int, prefix netip.Prefix) {
+		if size := prefix.Addr().BitLen() / 8; prefix.Bits() > 0 {
 			require(prefix.Addr().AsSlice(),
-				&expr.Payload{DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: net.IPv4len},
-				&expr.Bitwise{SourceRegister: register, DestRegister: register, Len: net.IPv4len,
-					Mask: net.CIDRMask(prefix.Bits(), 8*net.IPv4len), Xor: make([]byte, net.IPv4len)})
+				&expr.Payload{DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: uint32(offset), Len: uint32(size)},
+				&expr.Bitwise{SourceRegister: register, DestRegister: register, Len: uint32(size),
+					Mask: net.CIDRMask(prefix.Bits(), 8*size), Xor: make([]byte, size)})
 		}
 	}
-	if family == nftables.TableFamilyINet {
-		require([]byte{byte(nftables.TableFamilyIPv4)}, meta(expr.MetaKeyNFPROTO))
+	if table == nftables.TableFamilyINet {
+		require([]byte{byte(tableFamily(p.family()))}, meta(expr.MetaKeyNFPROTO))
 	}
-	network(offsetSource, p.from)
-	network(offsetDestination, p.to)
+	network(header.source, p.from)
+	network(header.destination, p.to)
 	if p.device != "" {
 		require(device{name: p.device, known: true}.nameSpan().lo, meta(expr.MetaKeyIIFNAME))
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/nftables"
 
+	"leadline/lib/base/disk"
+	"leadline/lib/base/family"
 	"leadline/lib/base/reason"
 )
 
@@ -48,7 +50,7 @@ func (k *Keeper) Ensure(ctx context.Context, own Own) error {
 
 	// The generation is read first, so that a change during the pass causes another.
 	current, err := generation(ctx)
-	blind := err != nil || defaultBackend() == legacy || slices.Contains(legacyTables(), "filter")
+	blind := err != nil || defaultBackend() == legacy || slices.Contains(legacyTables(family.IPv4), "filter")
 	now := verified{rules: append(own.Describe(), own.Name), generation: current, at: time.Now()}
 	unchanged := slices.Equal(now.rules, k.last.rules) && now.generation == k.last.generation
 	if unchanged && (!blind || now.at.Sub(k.last.at) < blindInterval) {
@@ -70,7 +72,7 @@ func (k *Keeper) Ensure(ctx context.Context, own Own) error {
 
 // Remove deletes every chain that Ensure made for name, and the jumps to them.
 func Remove(ctx context.Context, name string) error {
-	return new(Keeper).Ensure(ctx, Own{Name: name})
+	return new(Keeper).Ensure(ctx, Own{Name: name, IPv6: disk.Exists("/proc/thread-self/net/if_inet6")})
 }
 
 // chainSet collects the chains whose rules, or the jump to which, a pass has had to write.
@@ -79,24 +81,29 @@ type chainSet map[string]bool
 
 // apply goes on after a failure, since each part is of use without the others.
 func apply(ctx context.Context, own Own, written chainSet) (obstacle *reason.Reason, err error) {
-	filters := map[backend]bool{legacy: slices.Contains(legacyTables(), "filter")}
-	failures := []error{withNFT(ctx, func(conn *nftables.Conn, tables []*nftTable) error {
-		filters[overNFT] = slices.ContainsFunc(tables, func(t *nftTable) bool { return t.String() == "ip filter" })
-		var err error
+	var native []*nftTable
+	failures := []error{withNFT(ctx, func(conn *nftables.Conn, tables []*nftTable) (err error) {
+		native = tables
 		obstacle, err = keepNative(conn, tables, own, written)
 		return err
 	})}
-	for _, b := range []backend{overNFT, legacy} {
-		chains := own.chains()
-		if b != defaultBackend() {
-			// The other back end matters only if it can drop: Docker may use it.
-			if !filters[b] || !b.installed() {
-				continue
-			}
-			chains = slices.DeleteFunc(chains, func(c ownChain) bool { return c.table != "filter" })
+	for _, f := range own.families() {
+		filters := map[backend]bool{
+			legacy:  slices.Contains(legacyTables(f), "filter"),
+			overNFT: slices.ContainsFunc(native, func(t *nftTable) bool { return t.Family == tableFamily(f) && t.Name == "filter" }),
 		}
-		if b.installed() || len(own.Describe()) > 0 {
-			failures = append(failures, keepChains(ctx, b, chains, written))
+		for _, b := range []backend{overNFT, legacy} {
+			chains := own.chains(f)
+			if b != defaultBackend() {
+				// The other back end matters only if it can drop: Docker may use it.
+				if !filters[b] || !b.of(f).installed() {
+					continue
+				}
+				chains = slices.DeleteFunc(chains, func(c ownChain) bool { return c.table != "filter" })
+			}
+			if b.of(f).installed() || len(own.Describe()) > 0 {
+				failures = append(failures, keepChains(ctx, b.of(f), chains, written))
+			}
 		}
 	}
 	return obstacle, errors.Join(failures...)

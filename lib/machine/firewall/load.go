@@ -12,6 +12,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
+
+	"leadline/lib/base/family"
 )
 
 // timeout bounds each exported call that reads or changes the firewall.
@@ -26,23 +28,32 @@ func Load(ctx context.Context) (*Rules, error) {
 		return nil, err
 	}
 	rules := &Rules{net: topology}
-	if len(legacyTables()) > 0 {
-		saved, err := legacy.save(ctx)
-		if err != nil {
-			return nil, err
+	for _, f := range []family.Family{family.IPv4, family.IPv6} {
+		if len(legacyTables(f)) == 0 {
+			continue
 		}
-		rules.bypass = earlyEnd(saved, legacy.label())
+		saved, err := legacy.of(f).save(ctx)
+		if f == family.IPv4 {
+			if rules.bypass = earlyEnd(saved, legacy.label()); err != nil {
+				return nil, err
+			}
+		}
 		for _, t := range saved {
-			rules.bases = append(rules.bases, t.bases(legacy.label())...)
+			rules.bases = append(rules.bases, t.bases(legacy.of(f).label(), f)...)
 		}
 	}
 	err = withNFT(ctx, func(conn *nftables.Conn, tables []*nftTable) error {
 		// What iptables cannot list, because it is missing or meets a native rule,
 		// is read from the kernel like any other table.
 		saved, _ := overNFT.save(ctx)
+		saved6, _ := overNFT.of(family.IPv6).save(ctx)
 		rules.bypass = cmp.Or(rules.bypass, asleep(tables), earlyEnd(saved, overNFT.label()))
 		for _, t := range tables {
-			rules.bases = append(rules.bases, loadTable(ctx, conn, t, saved)...)
+			f := family.IPv4
+			if !t.sees(f) {
+				f = family.IPv6
+			}
+			rules.bases = append(rules.bases, loadTable(ctx, conn, t, family.Pick(f, saved, saved6), f)...)
 		}
 		return ctx.Err()
 	})
@@ -54,11 +65,11 @@ func Load(ctx context.Context) (*Rules, error) {
 
 // loadTable takes a table's base chains from iptables where it listed them, since
 // only it knows its own extensions, and the others from the kernel.
-func loadTable(ctx context.Context, conn *nftables.Conn, t *nftTable, saved []savedTable) []base {
+func loadTable(ctx context.Context, conn *nftables.Conn, t *nftTable, saved []savedTable, f family.Family) []base {
 	var bases []base
 	for _, s := range saved {
-		if t.Family == nftables.TableFamilyIPv4 && s.name == t.Name && !t.is(tableDormant) {
-			bases = s.bases(overNFT.label())
+		if t.Family == tableFamily(f) && s.name == t.Name && !t.is(tableDormant) {
+			bases = s.bases(overNFT.of(f).label(), f)
 		}
 	}
 	listed := func(chain string) bool {
@@ -85,7 +96,7 @@ func loadTopology() (topology, error) {
 	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
 		return topology{}, fmt.Errorf("cannot list interfaces: %w", err)
 	}
-	routes, err := handle.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
+	routes, err := handle.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
 	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
 		return topology{}, fmt.Errorf("cannot list routes: %w", err)
 	}
@@ -95,7 +106,7 @@ func loadTopology() (topology, error) {
 		t.indexes[link.Attrs().Name], names[link.Attrs().Index] = link.Attrs().Index, link.Attrs().Name
 	}
 	for _, r := range routes {
-		prefix, _ := netipx.FromStdIPNet(r.Dst) // The library gives a default route 0.0.0.0/0.
+		prefix, _ := netipx.FromStdIPNet(r.Dst) // The library gives a default route as a /0.
 		switch {
 		case r.Type == unix.RTN_LOCAL && r.Table == unix.RT_TABLE_LOCAL:
 			t.local = append(t.local, prefix)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"leadline/lib/base/family"
 )
 
 // NAT is iptables' nat table, in which kube-proxy keeps Services and the CNI keeps hostPorts.
@@ -18,6 +20,8 @@ type NAT struct {
 
 // NATWatch reads the table when it may have changed. Its zero value is ready.
 type NATWatch struct {
+	Family family.Family
+
 	nat        *NAT
 	generation uint32
 	// readAt and cost are of the last reading.
@@ -40,7 +44,7 @@ func (w *NATWatch) Current(ctx context.Context) (*NAT, error) {
 		return nil, nil
 	}
 	began := time.Now()
-	text, err := run(ctx, "", string(defaultBackend())+"-save", "-t", "nat")
+	text, err := run(ctx, "", string(defaultBackend().of(w.Family))+"-save", "-t", "nat")
 	w.nat, w.generation, w.readAt, w.cost = nil, current, time.Now(), time.Since(began)
 	if err == nil {
 		w.nat, err = ParseNAT(text)
@@ -49,7 +53,7 @@ func (w *NATWatch) Current(ctx context.Context) (*NAT, error) {
 }
 
 // Forget has the next Current read the table.
-func (w *NATWatch) Forget() { *w = NATWatch{} }
+func (w *NATWatch) Forget() { *w = NATWatch{Family: w.Family} }
 
 // ParseNAT reads the output of `iptables-save -t nat`.
 func ParseNAT(text string) (*NAT, error) {

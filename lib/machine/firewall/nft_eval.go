@@ -5,6 +5,8 @@ import (
 
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
+
+	"leadline/lib/base/family"
 )
 
 // The kernel's data registers are 64 bytes, addressed in steps of 16 or of 4.
@@ -156,26 +158,31 @@ func (s span) field(at, size int) span {
 	return part
 }
 
-// Offsets in the headers of IPv4, and of TCP and UDP.
+// Offsets in the header of IPv4, and in those of TCP and UDP.
 const (
-	offsetFragment    = 6
-	offsetProtocol    = 9
-	offsetSource      = 12
-	offsetDestination = 16
-	offsetPort        = 2
-	offsetTCPFlags    = 13
-	headerBytes       = 20
+	offsetFragment = 6
+	offsetPort     = 2
+	offsetTCPFlags = 13
 )
 
+// ipHeader holds the offsets of a family's fields.
+type ipHeader struct{ protocol, source, destination int }
+
+func headerOf(f family.Family) ipHeader {
+	return family.Pick(f, ipHeader{protocol: 9, source: 12, destination: 16}, ipHeader{protocol: 6, source: 8, destination: 24})
+}
+
 func (f *flow) payload(base expr.PayloadBase, offset, size int) span {
-	header := anything(headerBytes)
-	switch base {
+	header := anything(f.family.Header())
+	switch at := headerOf(f.family); base {
 	case expr.PayloadBaseNetworkHeader:
-		// Not a fragment; "don't fragment" may be set.
-		header.set(offsetFragment, span{lo: []byte{0, 0}, hi: []byte{0x40, 0}})
-		header.set(offsetProtocol, protocolSpan(f.Protocol))
-		header.set(offsetSource, addressSpan(f.From))
-		header.set(offsetDestination, addressSpan(f.To))
+		if f.family == family.IPv4 {
+			// Not a fragment; "don't fragment" may be set.
+			header.set(offsetFragment, span{lo: []byte{0, 0}, hi: []byte{0x40, 0}})
+		}
+		header.set(at.protocol, protocolSpan(f.Protocol))
+		header.set(at.source, f.addressSpan(f.From))
+		header.set(at.destination, f.addressSpan(f.To))
 	case expr.PayloadBaseTransportHeader:
 		header.set(0, sourcePort())
 		header.set(offsetPort, exactly(portBytes(f.Port)...))
@@ -189,9 +196,9 @@ func (f *flow) payload(base expr.PayloadBase, offset, size int) span {
 func (f *flow) meta(key expr.MetaKey) span {
 	switch key {
 	case expr.MetaKeyNFPROTO:
-		return exactly(unix.NFPROTO_IPV4)
+		return exactly(byte(tableFamily(f.family)))
 	case expr.MetaKeyPROTOCOL:
-		return exactly(portBytes(unix.ETH_P_IP)...)
+		return exactly(portBytes(family.Pick[uint16](f.family, unix.ETH_P_IP, unix.ETH_P_IPV6))...)
 	case expr.MetaKeyL4PROTO:
 		return protocolSpan(f.Protocol)
 	case expr.MetaKeyIIFNAME:

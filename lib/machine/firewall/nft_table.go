@@ -16,6 +16,8 @@ import (
 	"github.com/google/nftables/expr"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"leadline/lib/base/family"
 )
 
 // Flags of a table.
@@ -34,7 +36,7 @@ type nftTable struct {
 }
 
 // withNFT calls use with a connection that ends with ctx, and the tables that can
-// see IPv4. On a kernel without nftables it does nothing.
+// see IP. On a kernel without nftables it does nothing.
 func withNFT(ctx context.Context, use func(*nftables.Conn, []*nftTable) error) error {
 	deadline, _ := ctx.Deadline()
 	conn, err := nftables.New(nftables.AsLasting(),
@@ -100,8 +102,21 @@ func generation(ctx context.Context) (uint32, error) {
 }
 
 // familyName is empty for a family whose tables are not read.
-func familyName(family nftables.TableFamily) string {
-	return map[nftables.TableFamily]string{unix.NFPROTO_IPV4: "ip", unix.NFPROTO_INET: "inet", unix.NFPROTO_NETDEV: "netdev"}[family]
+func familyName(table nftables.TableFamily) string {
+	return map[nftables.TableFamily]string{unix.NFPROTO_IPV4: "ip", unix.NFPROTO_IPV6: "ip6", unix.NFPROTO_INET: "inet", unix.NFPROTO_NETDEV: "netdev"}[table]
+}
+
+func tableFamily(f family.Family) nftables.TableFamily {
+	return family.Pick(f, nftables.TableFamilyIPv4, nftables.TableFamilyIPv6)
+}
+
+// sees reports whether packets of a family pass through the table.
+func (t *nftTable) sees(f family.Family) bool {
+	return t.Family == tableFamily(f) || !t.ofOneFamily()
+}
+
+func (t *nftTable) ofOneFamily() bool {
+	return t.Family == nftables.TableFamilyIPv4 || t.Family == nftables.TableFamilyIPv6
 }
 
 func (t *nftTable) String() string {
@@ -117,7 +132,7 @@ func (t *nftTable) is(flag uint32) bool {
 func (t *nftTable) isIptables(chain string) bool {
 	_, knownTable := tablePriority(t.Name)
 	_, knownChain := builtinHook(chain)
-	return t.Family == nftables.TableFamilyIPv4 && knownTable && knownChain
+	return t.ofOneFamily() && knownTable && knownChain
 }
 
 func (t *nftTable) read(conn *nftables.Conn) {
@@ -176,7 +191,7 @@ func (t *nftTable) bases(texts map[uint64]string) []base {
 			continue
 		}
 		b := t.attach(chain)
-		b.table = compiled
+		b.table, b.sees = compiled, t.sees
 		if dropsByPolicy(chain) {
 			b.dropPolicy = &origin{name: ruleName(place, "policy drop"), text: place + " { policy drop; }", manager: manager}
 		}

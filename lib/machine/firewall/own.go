@@ -1,12 +1,16 @@
 package firewall
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+
+	"leadline/lib/base/family"
 )
 
 // chainPrefix starts the name of every chain that the charms own.
@@ -19,6 +23,11 @@ type Own struct {
 	// PodRange, if valid, is forwarded whatever FORWARD's policy is, and is
 	// masqueraded when it leaves the range.
 	PodRange netip.Prefix `json:"pod-range,omitzero"`
+	// PodRange6 is the same for IPv6, whose chains are kept only if IPv6 is set.
+	PodRange6 netip.Prefix `json:"pod-range6,omitzero"`
+	IPv6      bool         `json:"ipv6,omitempty"`
+	// ForwardOnly leaves masquerading to another's pod network.
+	ForwardOnly bool `json:"forward-only,omitempty"`
 	// Open is what the operator asked to let in. Only that request lets the
 	// charm add chains to others' nftables tables, for Open and for PodRange.
 	Open []Opening `json:"open,omitempty"`
@@ -29,7 +38,7 @@ type Own struct {
 
 // Opening is traffic that is let in.
 type Opening struct {
-	// Protocol is "tcp" or "udp", or empty for any.
+	// Protocol is "tcp", "udp", the number of one without ports, or empty for any.
 	Protocol string `json:"protocol,omitempty"`
 	// Port is zero for any. LastPort, if above it, makes a range of it.
 	Port     uint16 `json:"port,omitempty"`
@@ -54,15 +63,15 @@ func (o Own) validate() error {
 		return fmt.Errorf("%s is not an IPv4 pod range", o.PodRange)
 	}
 	for _, open := range o.Open {
-		anyProtocol := open.Protocol == "" && open.Port == 0
-		if open.Protocol != "tcp" && open.Protocol != "udp" && !anyProtocol {
+		_, named := strconv.ParseUint(cmp.Or(open.Protocol, "0"), 10, 8)
+		if open.Protocol != "tcp" && open.Protocol != "udp" && (named != nil || open.Port != 0) {
 			return fmt.Errorf("protocol %q is neither tcp nor udp", open.Protocol)
 		}
 		if !interfaceName.MatchString(open.Interface) {
 			return fmt.Errorf("%q is not an interface's name", open.Interface)
 		}
 		for _, from := range open.From {
-			if !from.IsValid() || !from.Addr().Is4() {
+			if !from.IsValid() || from.Addr().Is6() && !o.IPv6 {
 				return fmt.Errorf("%s is not an IPv4 range", from)
 			}
 		}
@@ -76,6 +85,13 @@ type permit struct {
 	device         string
 	protocol       string
 	port, lastPort uint16
+}
+
+func (p permit) family() family.Family { return family.Of(cmp.Or(p.from, p.to).Addr()) }
+
+// only returns the permits for the families that a table or a program sees.
+func only(permits []permit, sees func(family.Family) bool) []permit {
+	return slices.DeleteFunc(slices.Clone(permits), func(p permit) bool { return !sees(p.family()) })
 }
 
 // String returns the rule exactly as iptables lists it, so that the two compare.
@@ -117,11 +133,18 @@ func (o Own) inputPermits() []permit {
 	return slices.Compact(permits)
 }
 
-func (o Own) forwardPermits() []permit {
-	if !o.PodRange.IsValid() {
-		return nil
+func (o Own) forwardPermits() (permits []permit) {
+	for _, pods := range family.Valid(o.PodRange, o.PodRange6) {
+		permits = append(permits, permit{from: pods.Masked()}, permit{to: pods.Masked()})
 	}
-	return []permit{{from: o.PodRange.Masked()}, {to: o.PodRange.Masked()}}
+	return permits
+}
+
+func (o Own) families() []family.Family {
+	if o.IPv6 {
+		return []family.Family{family.IPv4, family.IPv6}
+	}
+	return []family.Family{family.IPv4}
 }
 
 // ownChain is a chain of ours in iptables. One with no rules must not exist.
@@ -135,33 +158,33 @@ func (o Own) chainName(suffix string) string {
 	return chainPrefix + strings.ToUpper(o.Name) + "-" + suffix
 }
 
-func (o Own) chains() []ownChain {
+func (o Own) chains(f family.Family) []ownChain {
 	return []ownChain{
-		{table: "filter", name: o.chainName("IN"), parents: []string{"INPUT"}, rules: texts(o.inputPermits())},
-		{table: "filter", name: o.chainName("FWD"), parents: []string{"FORWARD"}, rules: texts(o.forwardPermits())},
-		{table: "nat", name: o.chainName("NAT"), parents: []string{"POSTROUTING"}, rules: o.masquerade()},
-		{table: "mangle", name: o.chainName("MSS"), parents: []string{"INPUT", "OUTPUT"}, rules: o.clamp()},
+		{table: "filter", name: o.chainName("IN"), parents: []string{"INPUT"}, rules: texts(o.inputPermits(), f)},
+		{table: "filter", name: o.chainName("FWD"), parents: []string{"FORWARD"}, rules: texts(o.forwardPermits(), f)},
+		{table: "nat", name: o.chainName("NAT"), parents: []string{"POSTROUTING"}, rules: o.masquerade(f)},
+		{table: "mangle", name: o.chainName("MSS"), parents: []string{"INPUT", "OUTPUT"}, rules: family.Pick(f, o.clamp(), nil)},
 	}
 }
 
-func texts(permits []permit) []string {
+func texts(permits []permit, f family.Family) []string {
 	var rules []string
-	for _, p := range permits {
+	for _, p := range only(permits, func(of family.Family) bool { return of == f }) {
 		rules = append(rules, p.String())
 	}
 	return rules
 }
 
-func (o Own) masquerade() []string {
-	if !o.PodRange.IsValid() {
+func (o Own) masquerade(f family.Family) []string {
+	pods := family.Pick(f, o.PodRange, o.PodRange6).Masked()
+	if !pods.IsValid() || o.ForwardOnly {
 		return nil
 	}
-	pods := o.PodRange.Masked()
 	return []string{
 		// kube-proxy masquerades what it has marked; doing it twice spoils VXLAN's checksum.
 		"-m mark --mark 0x4000/0x4000 -j RETURN",
 		fmt.Sprintf("-s %s -d %[1]s -j RETURN", pods),
-		fmt.Sprintf("-s %s ! -d 224.0.0.0/4 -j MASQUERADE --random-fully", pods),
+		fmt.Sprintf("-s %s ! -d %s -j MASQUERADE --random-fully", pods, family.Pick(f, "224.0.0.0/4", "ff00::/8")),
 	}
 }
 
@@ -181,24 +204,31 @@ func (o Own) clamp() []string {
 // Describe returns the rules, as the iptables commands that would make them.
 func (o Own) Describe() []string {
 	var lines []string
-	for _, chain := range o.chains() {
-		if len(chain.rules) == 0 {
-			continue
-		}
-		command, add := "iptables -t "+chain.table, "-A"
-		if chain.table == "filter" {
-			command, add = "iptables", "-I"
-		}
-		lines = append(lines, fmt.Sprintf("%s -N %s", command, chain.name))
-		for _, r := range chain.rules {
-			lines = append(lines, fmt.Sprintf("%s -A %s %s", command, chain.name, r))
-		}
-		for _, parent := range chain.parents {
-			lines = append(lines, fmt.Sprintf("%s %s %s -j %s", command, add, parent, chain.name))
+	for _, f := range o.families() {
+		for _, chain := range o.chains(f) {
+			lines = append(lines, chain.describe(command(f))...)
 		}
 	}
 	if len(o.inputPermits()) > 0 {
 		lines = append(lines, "# the same accepts go into each nftables table that drops, in chains named "+o.chainName("*"))
+	}
+	return lines
+}
+
+func (c ownChain) describe(program string) (lines []string) {
+	if len(c.rules) == 0 {
+		return nil
+	}
+	add := "-I"
+	if c.table != "filter" {
+		program, add = program+" -t "+c.table, "-A"
+	}
+	lines = append(lines, fmt.Sprintf("%s -N %s", program, c.name))
+	for _, r := range c.rules {
+		lines = append(lines, fmt.Sprintf("%s -A %s %s", program, c.name, r))
+	}
+	for _, parent := range c.parents {
+		lines = append(lines, fmt.Sprintf("%s %s %s -j %s", program, add, parent, c.name))
 	}
 	return lines
 }

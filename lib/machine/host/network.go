@@ -22,6 +22,9 @@ const (
 	CodeVXLANPortTaken reason.Code = "vxlan-port-taken"
 )
 
+// OwnTable is the routing table that the charms keep for themselves.
+const OwnTable = 7676
+
 const netlinkTimeout = 5 * time.Second
 
 // InterfaceOf returns the interface that has the address.
@@ -36,6 +39,21 @@ func InterfaceOf(addr netip.Addr) (*net.Interface, error) {
 		}
 	}
 	return nil, fmt.Errorf("cannot find an interface with the address %s", addr)
+}
+
+// IPv6Beside returns the IPv6 address, if there is one, of the interface that has an IPv4 address.
+// It is one that other machines can go on using: the lowest of those that are neither temporary nor on their way out.
+func IPv6Beside(addr netip.Addr) (beside netip.Addr) {
+	const passing = unix.IFA_F_TEMPORARY | unix.IFA_F_DEPRECATED | unix.IFA_F_DADFAILED
+	addresses, _ := dump(listAddresses) // What cannot be read is not there.
+	at := slices.IndexFunc(addresses, func(a netlink.Addr) bool { return prefixOf(a.IPNet).Addr() == addr })
+	for _, a := range addresses {
+		six := prefixOf(a.IPNet).Addr()
+		if at >= 0 && a.LinkIndex == addresses[at].LinkIndex && six.Is6() && six.IsGlobalUnicast() && a.Flags&passing == 0 && (!beside.IsValid() || six.Less(beside)) {
+			beside = six
+		}
+	}
+	return beside
 }
 
 // network is a range that the machine already has a use for.
@@ -85,7 +103,7 @@ func listNetworks() ([]network, error) {
 		return nil, err
 	}
 	routes, err := dump(func(h *netlink.Handle) ([]netlink.Route, error) {
-		return h.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
+		return h.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
 	})
 	if err != nil {
 		return nil, err
@@ -107,7 +125,7 @@ func listNetworks() ([]network, error) {
 	}
 	for _, r := range routes {
 		device, exists := names[r.LinkIndex]
-		if r.Table == unix.RT_TABLE_LOCAL || r.Type == unix.RTN_THROW || !exists && r.LinkIndex != 0 {
+		if r.Table == unix.RT_TABLE_LOCAL || r.Table == OwnTable || r.Type == unix.RTN_THROW || !exists && r.LinkIndex != 0 {
 			continue
 		}
 		onLink := r.Type == unix.RTN_UNICAST && exists && r.Gw == nil && r.Via == nil
@@ -117,11 +135,11 @@ func listNetworks() ([]network, error) {
 }
 
 // CheckVXLANPort names a VXLAN device other than own, or a UDP socket, that holds port.
-func (m Machine) CheckVXLANPort(port uint16, own string) error {
+func (m Machine) CheckVXLANPort(port uint16, own ...string) error {
 	return m.judgeVXLANPort(port, own, func() ([]netlink.Link, error) { return dump((*netlink.Handle).LinkList) })
 }
 
-func (m Machine) judgeVXLANPort(port uint16, own string, listLinks func() ([]netlink.Link, error)) error {
+func (m Machine) judgeVXLANPort(port uint16, own []string, listLinks func() ([]netlink.Link, error)) error {
 	taken := func(holder string) error {
 		return reason.Blocked(CodeVXLANPortTaken, "%d/udp is held by %s", port, holder).
 			WithFix("remove it, or set option vxlan-port to a free port")
@@ -133,10 +151,10 @@ func (m Machine) judgeVXLANPort(port uint16, own string, listLinks func() ([]net
 		ownIsUp := false
 		for _, link := range links {
 			if vxlan, ok := link.(*netlink.Vxlan); ok && vxlan.Port == int(port) {
-				if vxlan.Name != own {
+				if !slices.Contains(own, vxlan.Name) {
 					return true, taken("VXLAN device " + vxlan.Name)
 				}
-				ownIsUp = vxlan.Flags&net.FlagUp != 0
+				ownIsUp = ownIsUp || vxlan.Flags&net.FlagUp != 0
 			}
 		}
 		return ownIsUp || err != nil, err
@@ -156,7 +174,7 @@ func (m Machine) judgeVXLANPort(port uint16, own string, listLinks func() ([]net
 }
 
 func listAddresses(h *netlink.Handle) ([]netlink.Addr, error) {
-	return h.AddrList(nil, netlink.FAMILY_V4)
+	return h.AddrList(nil, netlink.FAMILY_ALL)
 }
 
 // dump asks the kernel for a list, and again if the list changed meanwhile.

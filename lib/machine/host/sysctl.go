@@ -31,6 +31,9 @@ type SysctlKeeper struct {
 func (k *SysctlKeeper) Ensure(want map[string]string) error {
 	m, held := k.Machine, k.held
 	k.held = map[string]string{}
+	if want[IPv6Forwarding] == "1" {
+		m.keepRouterAdverts()
+	}
 	var first error
 	for _, key := range slices.Sorted(maps.Keys(want)) {
 		found, err := m.ensureSysctl(key, want[key])
@@ -55,6 +58,22 @@ func (k *SysctlKeeper) Ensure(want map[string]string) error {
 			WithFix("%s", fix).WithDetail("%v", err).Err())
 	}
 	return first
+}
+
+// IPv6Forwarding is the setting that makes a machine an IPv6 router.
+const IPv6Forwarding = "net.ipv6.conf.all.forwarding"
+
+// keepRouterAdverts has the devices that learn their routes from a router go on doing so. Forwarding would end that, and drop their default route.
+func (m Machine) keepRouterAdverts() {
+	if !sameWords(m.read(sysctlPath(IPv6Forwarding)), "0") {
+		return
+	}
+	switches, _ := filepath.Glob(m.path("proc/sys/net/ipv6/conf/*/accept_ra"))
+	for _, file := range switches {
+		if value, _ := os.ReadFile(file); sameWords(string(value), "1") && !slices.Contains([]string{"all", "default"}, filepath.Base(filepath.Dir(file))) {
+			_ = os.WriteFile(file, []byte("2\n"), 0o644) // Where this is refused, so is forwarding.
+		}
+	}
 }
 
 // ensureSysctl returns the value that it found.

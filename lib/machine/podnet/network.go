@@ -4,11 +4,16 @@ package podnet
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/netip"
+	"slices"
 
+	"github.com/containernetworking/cni/libcni"
+
+	"leadline/lib/base/family"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/repair"
-	"leadline/lib/machine/probe"
 )
 
 // The stock places, where all CNI software looks.
@@ -20,39 +25,94 @@ const (
 // GatePlugin is the name under which the charm's program is the CNI plugin that holds a new pod back until policies protect it.
 const GatePlugin = "leadline-policy"
 
-// Network is a kind of pod network.
-type Network interface {
-	Wiring
-	// Start brings up this node's end and its CNI configuration, once awaitSubnet has returned, and follows
-	// the other nodes until ctx ends. The devices and routes stay after that, so pods notice no restart.
-	Start(ctx context.Context, config Config, awaitSubnet func(context.Context) netip.Prefix) (subnet netip.Prefix, err error)
+// Network is the built-in pod network: a bridge on each node, and a tunnel between the nodes.
+type Network struct {
+	Bridge  Bridge
+	Tunnels map[Kind]Tunnel
+}
+
+// Devices returns the bridge's, after those of the tunnels that run.
+func (n Network) Devices(c Config) (devices []string) {
+	for _, kind := range c.Tunnels.Running() {
+		for _, f := range c.Families() {
+			devices = append(devices, n.Tunnels[kind].Lane(c, f).Device)
+		}
+	}
+	return append(slices.Compact(devices), n.Bridge.Device())
+}
+
+// AllDevices returns those that any settings may give a node.
+func (n Network) AllDevices() []string {
+	return n.Devices(Config{PodRange6: netip.PrefixFrom(netip.IPv6Unspecified(), 0), Tunnels: Tunnels{Goal: WireGuard}})
+}
+
+// PodMTU returns the largest packet of a pod.
+func (n Network) PodMTU(c Config) (int, error) {
+	_, mtu, err := c.Underlay()
+	return mtu - n.Tunnels[c.Tunnels.InUse()].Lane(c, slices.Max(c.Families())).Overhead, err
+}
+
+// Remove takes the network from the machine.
+func (n Network) Remove(paths layout.Paths) (err error) {
+	if !n.Bridge.Configured(paths) {
+		return n.Tunnels[WireGuard].Remove(paths) // Devices of the other names are then another installation's.
+	}
+	for _, tunnel := range n.Tunnels {
+		err = errors.Join(err, tunnel.Remove(paths))
+	}
+	return errors.Join(err, n.Bridge.Remove(paths))
+}
+
+// Tunnel carries pods' packets between nodes.
+type Tunnel interface {
+	// Claim is for the tunnel in use, before anything is known of the cluster. It sees to it that no other way takes the packets.
+	Claim(Config) error
+	// Start brings up this node's end, and follows the other nodes until ctx ends.
+	// The devices and routes stay after that, so pods notice no restart.
+	Start(ctx context.Context, config Config, nodes Nodes) (Subnets, error)
 	// Inspect returns the first thing that is not as Start left it, or nil.
-	Inspect(config Config, own Lease, others []Lease) (*Damage, error)
-	// Lease reads all of one but its Subnet from the annotations of its Node.
-	Lease(annotations map[string]string) Lease
-	// Traffic returns what must pass between nodes, given the cluster's port.
-	Traffic(port uint16) Traffic
-	// CheckPort names whatever else holds that port on this machine.
-	CheckPort(paths layout.Paths, port uint16) error
-	// Devices returns the one by which other nodes' pods arrive, and the one that joins this node's.
-	Devices() (tunnel, bridge string)
-	// Configured reports whether a Start has ever succeeded here.
-	Configured(layout.Paths) bool
+	Inspect(config Config, own Leases, others []Leases) (*Damage, error)
+	// Leases reads all of a node's but their subnets from the Annotations of its Node.
+	Leases(annotations map[string]string) Leases
+	Annotations() []string
+	// Lane returns the way that one family's packets take.
+	Lane(Config, family.Family) Lane
 	// Remove takes from the machine what Start left.
+	Remove(layout.Paths) error
+}
+
+// Nodes is what a Tunnel may ask about the cluster.
+type Nodes struct {
+	// AwaitSubnets returns once this node has its own, or ctx has ended.
+	AwaitSubnets func(context.Context) Subnets
+	Others       func() []Leases
+}
+
+// Bridge joins the pods of one node.
+type Bridge interface {
+	Wiring
+	// Configure writes the CNI configuration.
+	Configure(config Config, own Subnets, mtu int) error
+	// Inspect returns the first thing that is not as Configure and the plugins left it, or nil.
+	Inspect(config Config, own Subnets, mtu int, devices []string) *Damage
+	// Configured reports whether Configure has ever succeeded here.
+	Configured(layout.Paths) bool
 	Remove(layout.Paths) error
 }
 
 // Wiring is how a Network connects the pods of one node.
 type Wiring interface {
-	// ConfigFile returns the CNI configuration that Start writes.
+	Device() string
+	// ConfigFile returns its CNI configuration, and Plain what that holds without the plugins that others have added.
 	ConfigFile(layout.Paths) string
+	Plain(layout.Paths) (*libcni.NetworkConfigList, error)
 	// InspectPod says how a pod with an address of this network is wired.
 	InspectPod(Pod) (Link, error)
 	// Rewire connects such a pod anew.
 	Rewire(context.Context, layout.Paths, Pod) error
-	// Addresses returns those that are taken, each with the ID of its pod. Reserve takes a pod's, and Release frees one.
+	// Addresses returns those that are taken, each with the ID of its pod. Reserve takes one for a pod, and Release frees one.
 	Addresses(layout.Paths) (map[netip.Addr]string, error)
-	Reserve(layout.Paths, Pod) error
+	Reserve(paths layout.Paths, addr netip.Addr, id string) error
 	Release(layout.Paths, netip.Addr) error
 }
 
@@ -62,28 +122,6 @@ type Link struct {
 	Outside, Inside string
 	// Extended is set if the pod has further devices, which someone has built on the first.
 	Extended bool
-}
-
-// Config is one node's settings.
-type Config struct {
-	Paths            layout.Paths
-	Node, Kubeconfig string
-	// Addr is where its tunnels end.
-	Addr     netip.Addr
-	Port     uint16
-	PodRange netip.Prefix
-	// MTU, if set, is the largest packet to send between nodes.
-	MTU int
-}
-
-// Lease is a node's end of the pod network. Addr is where its tunnels end, once they are up.
-type Lease struct {
-	Subnet netip.Prefix
-	Addr   netip.Addr
-	// MAC is that of its end of the tunnels, and is empty unless its annotations are whole.
-	MAC string
-	// Overridden is whether an operator has given Addr, in place of the node's own.
-	Overridden bool
 }
 
 // Damage is something of the network's own that is missing or wrong.
@@ -97,8 +135,7 @@ type Damage struct {
 	Mend func() error
 }
 
-// Traffic is the packets that carry pods' own, each larger by Overhead bytes.
-type Traffic struct {
-	Port     probe.Port
-	Overhead int
+// Damaged returns the damage of a device, which takes a new Start unless it is given a Mend.
+func Damaged(device, format string, args ...any) *Damage {
+	return &Damage{Kind: repair.Device, Subject: device, Text: device + " " + fmt.Sprintf(format, args...)}
 }

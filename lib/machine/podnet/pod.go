@@ -8,6 +8,7 @@ import (
 	"github.com/containernetworking/cni/libcni"
 	"github.com/vishvananda/netns"
 
+	"leadline/lib/base/family"
 	"leadline/lib/base/layout"
 )
 
@@ -20,11 +21,17 @@ type Pod struct {
 	ID                   string
 	Namespace, Name, UID string
 	NetNS                NetNS
-	Addr                 netip.Addr
+	Addr, Addr6          netip.Addr
 	HostPorts            []HostPort
 }
 
 func (p Pod) String() string { return p.Namespace + "/" + p.Name }
+
+// AddrOf returns its address in one family.
+func (p Pod) AddrOf(f family.Family) netip.Addr { return family.Pick(f, p.Addr, p.Addr6) }
+
+// Addrs returns those that it has.
+func (p Pod) Addrs() []netip.Addr { return family.Valid(p.Addr, p.Addr6) }
 
 // HostPort is a port of the machine that leads to a pod, in the form that CNI plugins take.
 type HostPort struct {
@@ -63,7 +70,7 @@ func Reattach(ctx context.Context, paths layout.Paths, network *libcni.NetworkCo
 			{"IgnoreUnknown", "1"}, {"IP", pod.Addr.String()},
 			{"K8S_POD_NAMESPACE", pod.Namespace}, {"K8S_POD_NAME", pod.Name}, {"K8S_POD_UID", pod.UID},
 		},
-		CapabilityArgs: map[string]any{"portMappings": pod.HostPorts},
+		CapabilityArgs: map[string]any{"portMappings": pod.HostPorts, "ips": family.Texts(pod.Addr6)},
 	}}
 	attachment.release(ctx)
 	_, err := attachment.cni.AddNetworkList(ctx, network, attachment.runtime)

@@ -16,6 +16,8 @@ import (
 	current "github.com/containernetworking/cni/pkg/types/100"
 	"github.com/vishvananda/netns"
 
+	"leadline/lib/base/disk"
+	"leadline/lib/base/family"
 	"leadline/lib/base/layout"
 )
 
@@ -27,8 +29,8 @@ const SandboxID = "leadline-probe"
 // Sandbox is a network namespace attached as a pod's would be. It has no name,
 // so it ends with the process.
 type Sandbox struct {
-	// Addr is the address that it was given.
-	Addr netip.Addr
+	// Addrs are those that it was given, by family.
+	Addrs [2]netip.Addr
 
 	handle  netns.NsHandle
 	cni     *libcni.CNIConfig
@@ -45,9 +47,9 @@ func FileInEffect(paths layout.Paths) (string, error) {
 	return slices.Min(files), nil
 }
 
-// ForeignFile returns the name of the file in effect if that is not the network's own, and else "".
+// ForeignFile returns the name of the file in effect if that is not the network's own, and else "". With no network of its own, none is foreign.
 func ForeignFile(paths layout.Paths, own Wiring) string {
-	if file, err := FileInEffect(paths); err == nil && file != own.ConfigFile(paths) {
+	if file, err := FileInEffect(paths); err == nil && own != nil && file != own.ConfigFile(paths) {
 		return path.Join(ConfigFolder, path.Base(file))
 	}
 	return ""
@@ -77,6 +79,16 @@ func InEffect(paths layout.Paths) (*libcni.NetworkConfigList, error) {
 	return network, nil
 }
 
+// Delegates reports whether a configuration is that of Multus, which looks each pod up in the API and hands it to other networks.
+func Delegates(network *libcni.NetworkConfigList) bool {
+	return len(network.Plugins) > 0 && strings.HasPrefix(network.Plugins[0].Network.Type, "multus")
+}
+
+// Installed reports whether each of a configuration's plugins has its program.
+func Installed(paths layout.Paths, network *libcni.NetworkConfigList) bool {
+	return !slices.ContainsFunc(network.Plugins, func(p *libcni.PluginConfig) bool { return !disk.Exists(paths.Host(PluginFolder, p.Network.Type)) })
+}
+
 // Attach makes a sandbox and runs the network's plugins on it.
 func Attach(ctx context.Context, paths layout.Paths, network *libcni.NetworkConfigList) (*Sandbox, error) {
 	s := &Sandbox{cni: libcni.NewCNIConfig([]string{paths.Host(PluginFolder)}, nil), network: network}
@@ -94,16 +106,13 @@ func Attach(ctx context.Context, paths layout.Paths, network *libcni.NetworkConf
 		s.Close(ctx)
 		return nil, err
 	}
-	if result, err := current.GetResult(added); err == nil && len(result.IPs) > 0 {
-		addr, _ := netip.AddrFromSlice(result.IPs[0].Address.IP)
-		s.Addr = addr.Unmap()
+	if result, err := current.GetResult(added); err == nil {
+		for _, given := range slices.Backward(result.IPs) {
+			addr := family.Addr(given.Address.IP)
+			s.Addrs[family.Of(addr)] = addr
+		}
 	}
 	return s, nil
-}
-
-// Uses reports whether the sandbox was attached with this very configuration.
-func (s *Sandbox) Uses(network *libcni.NetworkConfigList) bool {
-	return slices.Equal(s.network.Bytes, network.Bytes)
 }
 
 // Inside runs open in the namespace. The sockets that it opens stay there.

@@ -42,7 +42,7 @@ func dial(ctx context.Context, to netip.AddrPort) (conn *net.TCPConn, outcome Ou
 			kept, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
 		})
 	}}
-	conn, err := dialer.DialTCP(ctx, "tcp4", netip.AddrPort{}, to)
+	conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, to)
 	if kept >= 0 {
 		defer unix.Close(kept)
 	}

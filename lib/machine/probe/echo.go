@@ -7,16 +7,23 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"leadline/lib/base/family"
 )
 
 const (
 	// EchoPort is where the responder listens. Its packets travel inside the
 	// overlay, so the network between machines sees only the overlay's port.
 	EchoPort = 10250
+	// PinnedEchoPort is that of the responder which answers through one device, whatever the routes say.
+	PinnedEchoPort = 10251
 
-	udpHeaders = 28
-	resend     = 150 * time.Millisecond
+	udpHeader = 8
+	resend    = 150 * time.Millisecond
 )
 
 // Echo asks a responder to send a packet back.
@@ -27,6 +34,8 @@ type Echo struct {
 	Size int
 	// CallBack also asks the responder to open this node's kubelet port.
 	CallBack bool
+	// Device, if set, is the one through which To sends it.
+	Device string
 }
 
 // Reply is what came back.
@@ -38,12 +47,30 @@ type Reply struct {
 
 // To sends the echo from a new socket.
 func (e Echo) To(ctx context.Context, to netip.AddrPort) Reply {
-	conn, err := net.ListenUDP("udp4", nil)
+	conn, err := ListenUDP(ctx, Anywhere(to.Addr()), e.Device)
 	if err != nil {
 		return Reply{}
 	}
 	defer conn.Close()
 	return e.Over(ctx, conn, to)
+}
+
+// Anywhere is any port of any address, in the family of this one.
+func Anywhere(like netip.Addr) netip.AddrPort {
+	return netip.AddrPortFrom(family.Pick(family.Of(like), netip.IPv4Unspecified(), netip.IPv6Unspecified()), 0)
+}
+
+// ListenUDP opens a socket, which keeps to a device if one is named. The address may be one that is still being set up.
+func ListenUDP(ctx context.Context, at netip.AddrPort, device string) (*net.UDPConn, error) {
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
+		controlErr := raw.Control(func(fd uintptr) {
+			err = errors.Join(unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_FREEBIND, 1), unix.BindToDevice(int(fd), device))
+		})
+		return errors.Join(err, controlErr)
+	}}
+	conn, err := config.ListenPacket(ctx, family.Pick(family.Of(at.Addr()), "udp4", "udp6"), at.String())
+	udp, _ := conn.(*net.UDPConn)
+	return udp, err
 }
 
 // Over sends the echo again and again until it is answered or ctx ends, so that
@@ -53,7 +80,7 @@ func (e Echo) Over(ctx context.Context, conn *net.UDPConn, to netip.AddrPort) Re
 	if e.CallBack {
 		request.kind = callBackRequest
 	}
-	data := request.seal(e.Key, e.Size-udpHeaders)
+	data := request.seal(e.Key, e.Size-family.Of(to.Addr()).Header()-udpHeader)
 	buffer := make([]byte, len(data))
 
 	var got Reply

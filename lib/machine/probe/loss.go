@@ -63,7 +63,7 @@ func EchoFlow(peer netip.Addr, tunnel trace.Tunnel) trace.Flow {
 
 // Trace sends the echo until it is answered or ctx ends, and says whether it fails on this machine.
 func (e Echo) Trace(ctx context.Context, flow trace.Flow) trace.Loss {
-	conn, err := net.ListenUDP("udp4", nil)
+	conn, err := ListenUDP(context.WithoutCancel(ctx), Anywhere(flow.Peer), "")
 	if err != nil {
 		return trace.Loss{}
 	}

@@ -3,7 +3,6 @@
 package probe
 
 import (
-	"fmt"
 	"net/netip"
 	"time"
 
@@ -44,20 +43,6 @@ func (o Outcome) String() string {
 	}
 	return names[o]
 }
-
-// Port is a port number with its protocol.
-type Port struct {
-	Number   uint16 `json:"number"`
-	Protocol string `json:"protocol"`
-}
-
-// TCP returns a TCP port.
-func TCP(number uint16) Port { return Port{Number: number, Protocol: "tcp"} }
-
-// UDP returns a UDP port.
-func UDP(number uint16) Port { return Port{Number: number, Protocol: "udp"} }
-
-func (p Port) String() string { return fmt.Sprintf("%d/%s", p.Number, p.Protocol) }
 
 // Target is a TCP server to probe.
 type Target struct {

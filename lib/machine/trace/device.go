@@ -9,7 +9,7 @@ import (
 
 // deviceDown names a device that the packets need and that cannot send.
 func deviceDown(w *watch) (by, fix string) {
-	addrs, _ := w.kernel.AddrList(nil, netlink.FAMILY_V4)
+	addrs, _ := w.kernel.AddrList(nil, netlink.FAMILY_ALL)
 	for _, l := range w.legs {
 		devices := []netlink.Link{l.device}
 		// A device that is down has lost its routes, and kept its address.

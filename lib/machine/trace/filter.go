@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"leadline/lib/base/family"
 )
 
 // The kinds of packet that a device sees.
@@ -21,6 +23,9 @@ const (
 	sourcePortAt, destinationPortAt     = 20, 22
 	tcpFlagsAt                          = 33
 )
+
+// Offsets in an IPv6 header.
+const protocolAt6, sourceAt6, destinationAt6 = 6, 8, 24
 
 // TCP's flags.
 const syn, rst, ack = 0x02, 0x04, 0x10
@@ -41,9 +46,11 @@ func equals(load bpf.Instruction, value uint32) condition {
 
 func field(at, size int) bpf.Instruction { return bpf.LoadAbsolute{Off: uint32(at), Size: size} }
 
-func address(at int, addr netip.Addr) condition {
-	bytes := addr.As16()
-	return equals(field(at, 4), binary.BigEndian.Uint32(bytes[12:]))
+func address(at int, addr netip.Addr) (conditions filter) {
+	for word := range slices.Chunk(addr.AsSlice(), 4) {
+		conditions = append(conditions, equals(field(at+4*len(conditions), 4), binary.BigEndian.Uint32(word)))
+	}
+	return conditions
 }
 
 func etherType(kind uint32) condition { return equals(bpf.LoadExtension{Num: bpf.ExtProto}, kind) }
@@ -52,17 +59,21 @@ func ipPackets(direction uint32, protocol uint8) filter {
 	return filter{etherType(unix.ETH_P_IP), equals(bpf.LoadExtension{Num: bpf.ExtType}, direction), equals(field(protocolAt, 1), uint32(protocol))}
 }
 
-// packets passes all of the flow's protocol to or from the peer, and says where the flow's own IP header is.
+// packets passes all of the flow's protocol to or from the peer, and says how much later than after a plain IPv4 header its ports come.
 func (f Flow) packets(direction uint32) (conditions filter, at int) {
-	peerAt := sourceAt
+	peerAt, peerAt6 := sourceAt, sourceAt6
 	if direction == leaving {
-		peerAt = destinationAt
+		peerAt, peerAt6 = destinationAt, destinationAt6
 	}
-	if t := f.Tunnel; t != nil {
-		return append(ipPackets(direction, unix.IPPROTO_UDP), address(peerAt, t.Peer), equals(field(destinationPortAt, 2), uint32(t.Port)),
-			equals(field(t.Overhead+protocolAt, 1), uint32(f.Protocol))), t.Overhead
+	switch t := f.Tunnel; {
+	case t != nil && !t.Opaque:
+		return slices.Concat(ipPackets(direction, unix.IPPROTO_UDP), address(peerAt, t.Peer),
+			filter{equals(field(destinationPortAt, 2), uint32(t.Port)), equals(field(t.Overhead+protocolAt, 1), uint32(f.Protocol))}), t.Overhead
+	case f.Peer.Is6():
+		kind := filter{etherType(unix.ETH_P_IPV6), equals(bpf.LoadExtension{Num: bpf.ExtType}, direction), equals(field(protocolAt6, 1), uint32(f.Protocol))}
+		return append(kind, address(peerAt6, f.Peer)...), family.IPv6.Header() - family.IPv4.Header()
 	}
-	return append(ipPackets(direction, f.Protocol), address(peerAt, f.Peer)), 0
+	return append(ipPackets(direction, f.Protocol), address(peerAt, f.Peer)...), 0
 }
 
 // requests passes what a client sends to the server's port: of TCP, only the packets that open a connection.

@@ -7,6 +7,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"leadline/lib/base/family"
 )
 
 const netlinkTimeout = 2 * time.Second
@@ -55,15 +57,10 @@ func (k kernel) route(l leg) leg {
 	if device, err := k.LinkByIndex(routes[0].LinkIndex); err == nil {
 		l.device = device
 	}
-	if l.gateway = addrOf(routes[0].Gw); !l.from.IsValid() {
-		l.from = addrOf(routes[0].Src)
+	if l.gateway = family.Addr(routes[0].Gw); !l.from.IsValid() {
+		l.from = family.Addr(routes[0].Src)
 	}
 	return l
-}
-
-func addrOf(ip net.IP) netip.Addr {
-	addr, _ := netip.AddrFromSlice(ip)
-	return addr.Unmap()
 }
 
 // covers reports whether a selector, which nil leaves open, holds an address. An unknown address may be any.

@@ -11,6 +11,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"leadline/lib/base/family"
 )
 
 // An ARP packet for IPv4 over Ethernet: a fixed header, the operation, then the sender's and the target's two addresses.
@@ -51,7 +53,7 @@ func (w *watch) neighbour() (entry netlink.Neigh, arp bool) {
 		return entry, false
 	}
 	entries, _ := w.kernel.NeighList(l.device.Attrs().Index, netlink.FAMILY_V4)
-	if i := slices.IndexFunc(entries, func(n netlink.Neigh) bool { return addrOf(n.IP) == l.hop() }); i >= 0 {
+	if i := slices.IndexFunc(entries, func(n netlink.Neigh) bool { return family.Addr(n.IP) == l.hop() }); i >= 0 {
 		entry = entries[i]
 	}
 	return entry, true

@@ -8,6 +8,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"leadline/lib/base/family"
 )
 
 // NoRoute is the By of packets that no route matches.
@@ -38,7 +40,7 @@ func deadRoute(w *watch) (by, fix string) {
 		if !l.unroutable {
 			continue
 		}
-		routes, _ := w.kernel.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{}, netlink.RT_FILTER_TABLE)
+		routes, _ := w.kernel.RouteListFiltered(family.Of(l.to).AF(), &netlink.Route{}, netlink.RT_FILTER_TABLE)
 		for _, route := range routes {
 			if kinds[route.Type] == "" || route.Dst == nil || !covers(route.Dst, l.to) {
 				continue
@@ -56,7 +58,7 @@ func deadRoute(w *watch) (by, fix string) {
 
 // deadRule names a routing rule that leads to no table. A lookup with no port does not meet one that names a port.
 func deadRule(w *watch) (by, fix string) {
-	rules, _ := w.kernel.RuleList(netlink.FAMILY_V4)
+	rules, _ := w.kernel.RuleList(family.Of(w.underlay().to).AF())
 	for _, rule := range rules {
 		if rule.Table != unix.RT_TABLE_UNSPEC || rule.Goto >= 0 || rule.Invert || rule.Mark != 0 {
 			continue
@@ -73,9 +75,9 @@ func deadRule(w *watch) (by, fix string) {
 
 // deadEnd names a route into a device that leads nowhere.
 func deadEnd(w *watch) (by, fix string) {
-	own, _ := w.kernel.AddrList(nil, netlink.FAMILY_V4)
+	own, _ := w.kernel.AddrList(nil, netlink.FAMILY_ALL)
 	for _, l := range w.legs {
-		if l.device == nil || l.to.IsLoopback() || slices.ContainsFunc(own, func(a netlink.Addr) bool { return addrOf(a.IP) == l.to }) {
+		if l.device == nil || l.to.IsLoopback() || slices.ContainsFunc(own, func(a netlink.Addr) bool { return family.Addr(a.IP) == l.to }) {
 			continue
 		}
 		if l.device.Attrs().Flags&net.FlagLoopback != 0 || l.device.Type() == "dummy" {

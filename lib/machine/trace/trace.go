@@ -50,6 +50,8 @@ type Tunnel struct {
 	Local, Peer netip.Addr
 	Port        uint16
 	Overhead    int
+	// Opaque is set if the packets cannot be told inside the wrapping. They are then counted on their way into the tunnel and out of it.
+	Opaque bool
 }
 
 // Outgoing runs try, which sends from a port of this machine to the peer's server

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/netip"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"leadline/lib/base/family"
 	"leadline/lib/base/layout"
 	"leadline/lib/machine/podnet"
 )
@@ -111,7 +111,11 @@ func (r *Runtime) describe(ctx context.Context, s *Sandbox) error {
 	for _, namespace := range info.Spec.Linux.Namespaces {
 		if namespace.Type == "network" && namespace.Path != "" {
 			s.NetNS = podnet.NetNS(namespace.Path)
-			s.Addr, _ = netip.ParseAddr(reply.GetStatus().GetNetwork().GetIp())
+			addrs := []string{reply.GetStatus().GetNetwork().GetIp()}
+			for _, more := range reply.GetStatus().GetNetwork().GetAdditionalIps() {
+				addrs = append(addrs, more.GetIp())
+			}
+			s.Addr, s.Addr6 = family.Addrs(addrs...)
 		}
 	}
 	s.NameServers, s.Search = info.Config.DNS.GetServers(), info.Config.DNS.GetSearches()

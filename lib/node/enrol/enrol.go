@@ -54,7 +54,8 @@ type record struct {
 	// Silent is since when a node whose unit cannot be seen has had no heartbeat.
 	Silent time.Time `json:"silent,omitzero"`
 	// Subnet is that of the Node's pods.
-	Subnet netip.Prefix `json:"subnet,omitzero"`
+	Subnet  netip.Prefix `json:"subnet,omitzero"`
+	Subnet6 netip.Prefix `json:"subnet6,omitzero"`
 	// Labels and Taints are those that the unit's options put on the Node.
 	Labels []string        `json:"labels,omitempty"`
 	Taints []options.Taint `json:"taints,omitempty"`

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/util/retry"
 
+	"leadline/lib/base/family"
 	"leadline/lib/base/options"
 	"leadline/lib/kube"
 )
@@ -19,16 +20,19 @@ import (
 func (r Registry) shape(ctx context.Context, applicant Applicant, known record, node *corev1.Node) (*corev1.Node, error) {
 	nodes := r.Client.CoreV1().Nodes()
 	if node == nil {
-		subnet, err := r.formerSubnet(ctx, known)
+		subnets, err := r.formerSubnets(ctx, known)
 		if err != nil {
 			return nil, err
 		}
-		// kube-proxy starts before kubelet, and needs the address.
-		return nodes.Create(ctx, shaped(applicant, known, &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: applicant.Node},
-			Spec:       corev1.NodeSpec{PodCIDR: subnet},
-			Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: applicant.Addr.String()}}},
-		}), metav1.CreateOptions{})
+		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: applicant.Node}}
+		if len(subnets) > 0 {
+			node.Spec = corev1.NodeSpec{PodCIDR: subnets[0], PodCIDRs: subnets}
+		}
+		// kube-proxy starts before kubelet, and needs the addresses.
+		for _, addr := range r.Cluster.NodeAddresses(applicant.Addr, applicant.Addr6) {
+			node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: addr})
+		}
+		return nodes.Create(ctx, shaped(applicant, known, node), metav1.CreateOptions{})
 	}
 	stale := false
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
@@ -87,16 +91,18 @@ func (r Registry) mirror(ctx context.Context, node *corev1.Node, applicant Appli
 	return kube.ShowVerdict(ctx, r.Client, node, verdict)
 }
 
-// formerSubnet returns the subnet that a deleted Node had, if no other has been given it. Its pods still use it.
-func (r Registry) formerSubnet(ctx context.Context, known record) (string, error) {
+// formerSubnets returns those that a deleted Node had, if no other has been given them. Its pods still use them.
+func (r Registry) formerSubnets(ctx context.Context, known record) ([]string, error) {
 	if !known.Subnet.IsValid() || !r.Cluster.PodRange.Contains(known.Subnet.Addr()) {
-		return "", nil
+		return nil, nil
 	}
+	subnets := family.Texts(known.Subnet, known.Subnet6)
 	list, err := r.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil || slices.ContainsFunc(list.Items, func(other corev1.Node) bool {
-		return other.Spec.PodCIDR == "" || other.Spec.PodCIDR == known.Subnet.String() // One with none may get it at any moment.
+		// One with none may get them at any moment.
+		return other.Spec.PodCIDR == "" || slices.ContainsFunc(kube.PodRanges(&other), func(held string) bool { return slices.Contains(subnets, held) })
 	}) {
-		return "", err
+		return nil, err
 	}
-	return known.Subnet.String(), nil
+	return subnets, nil
 }

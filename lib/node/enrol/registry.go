@@ -18,13 +18,23 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 
+	"leadline/lib/base/family"
+	"leadline/lib/base/options"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
 	"leadline/lib/interfaces/control"
 	"leadline/lib/juju"
+	"leadline/lib/kube"
 	"leadline/lib/kube/access"
+	"leadline/lib/machine/podnet"
 )
+
+// CodeNoIPv6 is a machine with no IPv6 address, in a dual-stack cluster.
+const CodeNoIPv6 reason.Code = "no-ipv6-address"
+
+// UnconnectedTaint keeps ordinary pods off a node until the operator's own CNI has connected one of ours there.
+const UnconnectedTaint = kube.Prefix + "network-unproven"
 
 // Applicant is a unit that wants to be a node.
 type Applicant struct {
@@ -125,11 +135,21 @@ func (r Registry) refusal(applicant Applicant, holder juju.UnitName) *reason.Rea
 		return reason.Blocked(CodeAddressTaken, "address %s is also that of %s", addr, holder).WithFix("give this machine its own")
 	case !applicant.Master && slices.Contains(r.APIHosts, addr.String()), addr.IsLoopback(), r.Cluster.ServiceRange.Contains(addr):
 		return reason.Blocked(CodeAddressTaken, "address %s belongs to the API or to a Service", addr).WithFix("give this machine another")
+	case r.Cluster.DualStack() && !applicant.Addr6.Is6():
+		return NoIPv6(addr)
 	}
 	return nil
 }
 
+// NoIPv6 is the cause for a machine that cannot join a dual-stack cluster.
+func NoIPv6(addr netip.Addr) *reason.Reason {
+	return reason.Blocked(CodeNoIPv6, "the cluster is dual-stack, and the interface of %s has no IPv6 address", addr).WithFix("give it one")
+}
+
 func (r Registry) admit(ctx context.Context, applicant Applicant, known record, node *corev1.Node, refusal *reason.Reason) error {
+	if r.Cluster.OwnCNI && !applicant.Connected {
+		applicant.Taints = append(slices.Clone(applicant.Taints), options.Taint{Key: UnconnectedTaint, Effect: string(corev1.TaintEffectNoSchedule)})
+	}
 	holder := access.HolderOf(r.Model, applicant.Unit)
 	if r.Ledger.Removed(holder) {
 		if place, err := r.locate(ctx, applicant.Unit, applicant.Master); err != nil || place != present {
@@ -167,7 +187,8 @@ func (r Registry) admit(ctx context.Context, applicant Applicant, known record, 
 	if node, err = r.shape(ctx, applicant, known, node); err != nil {
 		return fmt.Errorf("cannot register node %s: %w", applicant.Node, err)
 	}
-	want.Subnet, _ = netip.ParsePrefix(node.Spec.PodCIDR)
+	subnets := podnet.ParseSubnets(kube.PodRanges(node)...)
+	want.Subnet, want.Subnet6 = subnets[family.IPv4], subnets[family.IPv6]
 	if err := r.save(ctx, applicant.Node, known, want); err != nil {
 		return err
 	}

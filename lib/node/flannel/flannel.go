@@ -1,5 +1,4 @@
-// Package flannel is the built-in pod network: flannel's VXLAN back end,
-// with the Kubernetes API as its store, and the CNI configuration that uses it.
+// Package flannel is the default tunnel: flannel's VXLAN back end, with the Kubernetes API as its store.
 package flannel
 
 import (
@@ -10,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,9 +17,9 @@ import (
 	"github.com/flannel-io/flannel/pkg/backend/vxlan"
 	"github.com/flannel-io/flannel/pkg/subnet"
 	flannelkube "github.com/flannel-io/flannel/pkg/subnet/kube"
-	"github.com/vishvananda/netlink"
 
 	"leadline/lib/base/disk"
+	"leadline/lib/base/family"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/machine/host"
@@ -28,99 +28,109 @@ import (
 )
 
 const (
-	tunnelDevice = "flannel.1"
-	bridgeDevice = "cni0"
-	vni          = 1
-	// overhead is what VXLAN adds to each packet.
-	overhead = 50
+	vni = 1
+	// wrapping is what VXLAN adds to each packet, without the outer IP header.
+	wrapping = 30
 	// annotationPrefix begins the annotations in which flannel keeps a node's lease.
 	annotationPrefix = "flannel.alpha.coreos.com"
 )
 
-// Network implements podnet.Network.
-type Network struct{}
+// Tunnel implements podnet.Tunnel. Each family of pods' packets travels in the same family between nodes.
+type Tunnel struct{}
 
-// Lease implements podnet.Network.
-func (Network) Lease(annotations map[string]string) podnet.Lease {
+func device(f family.Family) string { return family.Pick(f, "flannel.1", "flannel-v6.1") }
+
+// Leases implements podnet.Tunnel.
+func (Tunnel) Leases(annotations map[string]string) (leases podnet.Leases) {
 	get := func(name string) string { return annotations[annotationPrefix+"/"+name] }
-	lease := podnet.Lease{Overridden: get("public-ip-overwrite") != ""}
-	lease.Addr, _ = netip.ParseAddr(get("public-ip"))
-	var data struct {
-		VNI     int
-		VtepMAC string
-	}
-	if json.Unmarshal([]byte(get("backend-data")), &data) == nil && data.VNI == vni && get("backend-type") == "vxlan" && get("kube-subnet-manager") == "true" {
-		if mac, err := net.ParseMAC(data.VtepMAC); err == nil {
-			lease.MAC = mac.String()
+	for f, names := range [...]struct{ addr, data string }{{"public-ip", "backend-data"}, {"public-ipv6", "backend-v6-data"}} {
+		lease := &leases[f]
+		lease.Overridden = get(names.addr+"-overwrite") != ""
+		if addr, err := netip.ParseAddr(get(names.addr)); err == nil && family.Of(addr) == family.Family(f) {
+			lease.Addr = addr
+		}
+		var data struct {
+			VNI     int
+			VtepMAC string
+		}
+		if json.Unmarshal([]byte(get(names.data)), &data) == nil && data.VNI == vni && get("backend-type") == "vxlan" && get("kube-subnet-manager") == "true" {
+			if mac, err := net.ParseMAC(data.VtepMAC); err == nil {
+				lease.ID = mac.String()
+			}
 		}
 	}
-	return lease
+	return leases
 }
 
-// Traffic implements podnet.Network.
-func (Network) Traffic(port uint16) podnet.Traffic {
-	return podnet.Traffic{Port: probe.UDP(port), Overhead: overhead}
+// Annotations implements podnet.Tunnel.
+func (Tunnel) Annotations() (keys []string) {
+	for _, name := range []string{"public-ip", "public-ipv6", "backend-data", "backend-v6-data", "backend-type", "kube-subnet-manager"} {
+		keys = append(keys, annotationPrefix+"/"+name)
+	}
+	return keys
 }
 
-// CheckPort implements podnet.Network.
-func (Network) CheckPort(paths layout.Paths, port uint16) error {
-	return host.Machine{Root: paths.Root}.CheckVXLANPort(port, tunnelDevice)
+// Lane implements podnet.Tunnel.
+func (Tunnel) Lane(c podnet.Config, f family.Family) podnet.Lane {
+	return podnet.Lane{
+		Tunnel: podnet.VXLAN, Family: f, Device: device(f), Addr: family.Pick(f, c.Addr, c.Addr6), Port: probe.UDP(c.VXLANPort), Overhead: wrapping + f.Header(),
+	}
 }
 
-// Devices implements podnet.Network.
-func (Network) Devices() (tunnel, bridge string) { return tunnelDevice, bridgeDevice }
+// CheckPort names whatever else holds VXLAN's port on this machine.
+func CheckPort(paths layout.Paths, port uint16) error {
+	return host.Machine{Root: paths.Root}.CheckVXLANPort(port, device(family.IPv4), device(family.IPv6))
+}
 
-// Start implements podnet.Network. It awaits the subnet only once flannel has spent its second on reading the Nodes.
-func (n Network) Start(ctx context.Context, c podnet.Config, awaitSubnet func(context.Context) netip.Prefix) (netip.Prefix, error) {
-	device, mtu, err := underlay(c)
+// Claim implements podnet.Tunnel. The main routing table is all that flannel needs.
+func (Tunnel) Claim(podnet.Config) error { return nil }
+
+// Start implements podnet.Tunnel. It awaits the subnets only once flannel has spent its second on reading the Nodes.
+func (Tunnel) Start(ctx context.Context, c podnet.Config, nodes podnet.Nodes) (podnet.Subnets, error) {
+	carrier, mtu, err := underlay(c)
 	if err == nil {
-		err = n.CheckPort(c.Paths, c.Port)
+		err = CheckPort(c.Paths, c.VXLANPort)
 	}
 	if err != nil {
-		return netip.Prefix{}, err
+		return podnet.Subnets{}, err
 	}
 	store, err := openStore(ctx, c, mtu)
 	if err != nil {
-		return netip.Prefix{}, fmt.Errorf("cannot start flannel: %w", err)
+		return podnet.Subnets{}, fmt.Errorf("cannot start flannel: %w", err)
 	}
-	own := awaitSubnet(ctx)
-	// flannel's watch of the Node may hear of the subnet a moment after the caller's.
+	own := nodes.AwaitSubnets(ctx)
+	// flannel's watch of the Node may hear of the subnets a moment after the caller's.
 	var network backend.Network
 	loop.NewBudget(time.Second).Until(ctx, func() bool {
-		network, err = register(ctx, store, device, c.Addr.AsSlice())
+		network, err = register(ctx, store, carrier, c)
 		return err == nil
 	})
 	if err != nil {
 		return own, fmt.Errorf("cannot start flannel: %w", err)
 	}
 	go network.Run(ctx)
-
-	// flannel and the bridge plugin set the MTU only on a device that they create.
-	for _, name := range []string{tunnelDevice, bridgeDevice} {
-		if link, err := netlink.LinkByName(name); err == nil && link.Attrs().MTU != network.MTU() {
-			if err := netlink.LinkSetMTU(link, network.MTU()); err != nil {
-				return own, fmt.Errorf("cannot set the MTU of %s: %w", name, err)
-			}
-		}
+	for _, f := range c.Families() {
+		err = errors.Join(err, podnet.SetMTU(device(f), mtu))
 	}
-	return own, Configure(c.Paths, c.PodRange, own, network.MTU())
+	return own, err
 }
 
-// underlay returns the interface that carries the tunnels, and the largest packet to send on it.
+// Remove implements podnet.Tunnel.
+func (Tunnel) Remove(layout.Paths) error {
+	return podnet.RemoveDevices(device(family.IPv4), device(family.IPv6))
+}
+
+// underlay returns the interface that carries the tunnels, and the MTU of their devices.
 func underlay(c podnet.Config) (*net.Interface, int, error) {
-	device, err := host.InterfaceOf(c.Addr)
-	if err != nil {
-		return nil, 0, err
-	}
-	if c.MTU > 0 {
-		return device, min(device.MTU, c.MTU), nil
-	}
-	return device, device.MTU, nil
+	carrier, mtu, err := c.Underlay()
+	return carrier, mtu - wrapping - slices.Max(c.Families()).Header(), err
 }
 
 type flannelConfig struct {
-	Network netip.Prefix
-	Backend flannelBackend
+	Network     netip.Prefix
+	IPv6Network netip.Prefix `json:",omitzero"`
+	EnableIPv6  bool         `json:",omitempty"`
+	Backend     flannelBackend
 }
 
 type flannelBackend struct {
@@ -132,14 +142,16 @@ type flannelBackend struct {
 func openStore(ctx context.Context, c podnet.Config, mtu int) (subnet.Manager, error) {
 	// flannel takes its settings only from a file and its node's name only from the environment.
 	file := c.Paths.Config("flannel.json")
-	data, err := json.Marshal(flannelConfig{c.PodRange, flannelBackend{Type: "vxlan", Port: c.Port, MTU: mtu}})
+	// It takes off what IPv4 needs, in either family.
+	settings := flannelBackend{Type: "vxlan", Port: c.VXLANPort, MTU: mtu + wrapping + family.IPv4.Header()}
+	data, err := json.Marshal(flannelConfig{c.PodRange, c.PodRange6, c.PodRange6.IsValid(), settings})
 	if err := errors.Join(err, disk.Write(file, data, disk.Private), os.Setenv("NODE_NAME", c.Node)); err != nil {
 		return nil, err
 	}
 	return flannelkube.NewSubnetManager(ctx, "", c.Kubeconfig, annotationPrefix, file, false)
 }
 
-func register(ctx context.Context, store subnet.Manager, device *net.Interface, addr net.IP) (_ backend.Network, err error) {
+func register(ctx context.Context, store subnet.Manager, carrier *net.Interface, c podnet.Config) (_ backend.Network, err error) {
 	// flannel writes to the map of its Node's annotations, which is nil if someone has removed them all.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -150,7 +162,8 @@ func register(ctx context.Context, store subnet.Manager, device *net.Interface, 
 	if err != nil {
 		return nil, err
 	}
-	tunnels, err := vxlan.New(store, &backend.ExternalInterface{Iface: device, IfaceName: device.Name, IfaceAddr: addr, ExtAddr: addr})
+	four, six := c.Addr.AsSlice(), c.Addr6.AsSlice()
+	tunnels, err := vxlan.New(store, &backend.ExternalInterface{Iface: carrier, IfaceName: carrier.Name, IfaceAddr: four, ExtAddr: four, IfaceV6Addr: six, ExtV6Addr: six})
 	if err != nil {
 		return nil, err
 	}

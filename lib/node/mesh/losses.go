@@ -7,6 +7,7 @@ import (
 
 	"leadline/lib/base/loop"
 	"leadline/lib/kube"
+	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
 	"leadline/lib/machine/trace"
 )
@@ -33,11 +34,17 @@ func (l *loss) observe(seen trace.Loss) {
 func (l *loss) suspected() bool { return l.last.Here() && !l.steady.Value.Here() }
 
 func (m *Mesh) flow(partner Peer) trace.Flow {
-	return probe.EchoFlow(partner.Gateway(), trace.Tunnel{Local: m.node.Overlay, Peer: partner.Lease.Addr, Port: m.traffic.Port.Number, Overhead: m.traffic.Overhead})
+	lane := m.lane
+	return probe.EchoFlow(partner.Gateway(), trace.Tunnel{
+		Local: lane.Addr, Peer: partner.Lease.Addr, Port: lane.Port.Number, Overhead: lane.Overhead, Opaque: lane.Tunnel != podnet.VXLAN || lane.Addr.Is6(),
+	})
 }
 
 // watchEchoes says whether this machine fails to answer a complainer's echoes.
 func (m *Mesh) watchEchoes(ctx context.Context, complainer Peer) trace.Loss {
+	if m.lane.Bare() || m.lane.Pinned {
+		return trace.Loss{}
+	}
 	ctx, cancel := context.WithTimeout(ctx, answerWatch)
 	defer cancel()
 	return trace.Incoming(ctx, m.flow(complainer))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"math/rand/v2"
-	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -16,7 +15,6 @@ import (
 	"leadline/lib/kube"
 	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/firewall"
-	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
 	"leadline/lib/machine/trace"
 )
@@ -30,12 +28,11 @@ const (
 	silentAfter = 5 * time.Second
 )
 
-// Mesh is one node's part in proving the overlay. Round is called from one goroutine.
+// Mesh is one node's part in proving one lane. Round is called from one goroutine.
 type Mesh struct {
-	node    agentapi.NodePlan
-	network podnet.Network
-	traffic podnet.Traffic
-	// nodes returns all nodes, sorted by name.
+	node agentapi.NodePlan
+	lane Lane
+	// nodes returns all nodes as the lane sees them, sorted by name.
 	nodes func() []Peer
 	// These are the ways to the machine.
 	probe                 func(context.Context, Peer) diagnose.Echoes
@@ -47,6 +44,9 @@ type Mesh struct {
 	tracks   map[string]*track
 	// losses are by the name of a complainer.
 	losses map[string]*loss
+	own    ownRule
+	// proven are the partners with which all has passed at some time.
+	proven map[string]bool
 }
 
 // track follows one partner from round to round.
@@ -75,21 +75,16 @@ type Outcome struct {
 	Reached []Peer
 	// Calm is whether nothing fails or is in doubt, so that the next round can wait.
 	Calm bool
+	// Covered is whether all has passed with every other node, and still does with this round's.
+	Covered bool
 }
 
 // New returns the mesh of a node.
-func New(node agentapi.NodePlan, network podnet.Network, nodes func() []Peer) *Mesh {
-	m := &Mesh{node: node, network: network, traffic: network.Traffic(node.VXLANPort), nodes: nodes, loadRules: firewall.Load}
+func New(node agentapi.NodePlan, lane Lane, nodes func() []Peer) *Mesh {
+	m := &Mesh{node: node, lane: lane, nodes: nodes, proven: map[string]bool{}, loadRules: firewall.Load}
 	m.probe, m.echoesIn, m.callBacksIn = m.Probe, m.watchEchoes, watchCallBacks
 	m.listener = listener{callBack: m.callBack, callers: map[netip.Addr]*caller{}}
 	return m
-}
-
-// Respond answers other nodes' echoes on conn until it is closed.
-func (m *Mesh) Respond(ctx context.Context, conn *net.UDPConn) {
-	probe.Responder{Key: []byte(m.node.ProbeKey), Heard: func(from netip.Addr, callBack bool) probe.Outcome {
-		return m.listener.hear(ctx, from, callBack)
-	}}.Serve(conn)
 }
 
 // callBack connects as the API server does for logs and exec, verifying the node's certificate.
@@ -175,7 +170,7 @@ func (m *Mesh) follow(ctx context.Context, self Peer, t *track) {
 	} else if t.seen.Value.Good() {
 		t.callBacks = nil
 	}
-	if t.node.Master && t.last.Pass && t.last.CallBack == probe.Unknown && t.last.PathMTU == 0 && !self.Started {
+	if m.lane.First() && t.node.Master && t.last.Pass && t.last.CallBack == probe.Unknown && t.last.PathMTU == 0 && !self.Started {
 		t.seen = probe.Steady[diagnose.Echoes]{} // The gate needs the way back: no verdict yet.
 	} else {
 		t.seen.Observe(t.last, t.last.Good())
@@ -195,11 +190,12 @@ func (m *Mesh) follow(ctx context.Context, self Peer, t *track) {
 func (m *Mesh) judge(ctx context.Context, self Peer, nodes, complainers []Peer) Outcome {
 	outcome := Outcome{View: View{Complaints: map[string]uint32{}, Answers: map[string]Answer{}}, Calm: len(complainers) == 0}
 	rules := &rules{mesh: m, self: self}
-	view := diagnose.Mesh{Unit: self.Unit, Master: self.Master, Started: self.Started, Addr: m.node.Address, Overlay: m.node.Overlay, Port: m.traffic.Port}
+	view := diagnose.Mesh{Unit: self.Unit, Master: self.Master, Started: self.Started, Addr: m.node.Address, Overlay: m.lane.Addr, Port: m.lane.Port, OwnCNI: m.lane.Bare()}
 	undecided := false
 	for _, name := range slices.Sorted(maps.Keys(m.tracks)) {
 		t := m.tracks[name]
 		outcome.Calm = outcome.Calm && !t.troubled()
+		m.proven[name] = m.proven[name] || t.last.Good()
 		if t.last.Pass {
 			outcome.Reached = append(outcome.Reached, t.node)
 		}
@@ -216,11 +212,15 @@ func (m *Mesh) judge(ctx context.Context, self Peer, nodes, complainers []Peer) 
 	}
 	// Masters come first: a fault with one of them is the one to mend first.
 	slices.SortStableFunc(view.Partners, func(a, b diagnose.Partner) int { return cmp.Compare(rank(a), rank(b)) })
-	causes := view.Causes()
+	causes := append(view.Causes(), m.closedHere(ctx, rules, nodes))
+	outcome.Covered = outcome.Calm && !slices.ContainsFunc(nodes, func(n Peer) bool { return n.Name != self.Name && n.partnerable() && !m.proven[n.Name] })
+	var called bool
+	outcome.View.CallBacks, called = m.callNewNodes(ctx, self, nodes)
+	outcome.Calm = outcome.Calm && called && m.own.cause == nil
 
 	for _, n := range complainers {
 		lost := m.losses[n.Name]
-		found := rules.blocking(ctx, rules.echoLoss(n, lost.steady.Value), append(rules.tunnel(n), rules.echoFrom(n))...)
+		found := rules.blocking(ctx, rules.echoLoss(n, lost.steady.Value), append(rules.tunnel(n), rules.echoFrom(n)...)...)
 		causes = append(causes, found.cause)
 		// An answer that names nothing here would have the complainer blame the network.
 		if found.cause != nil || !lost.suspected() {
@@ -234,7 +234,7 @@ func (m *Mesh) judge(ctx context.Context, self Peer, nodes, complainers []Peer) 
 		}
 	}
 	if !self.Started && !self.Master && !slices.ContainsFunc(nodes, func(n Peer) bool { return n.Master && n.partnerable() }) {
-		causes, outcome.Calm = append(causes, reason.Waiting(diagnose.CodeProbing, "no master has its end of the overlay up yet")), false
+		causes, outcome.Calm = append(causes, reason.Waiting(diagnose.CodeProbing, "no master answers probes on %s yet", m.lane.Port)), false
 	}
 	if outcome.Check = agentapi.Found(causes...); undecided && !self.Started && len(outcome.Check.Causes) == 0 {
 		outcome.Check = agentapi.Check{}

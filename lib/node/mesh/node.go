@@ -7,16 +7,20 @@ package mesh
 
 import (
 	"net/netip"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"leadline/lib/base/family"
 	"leadline/lib/base/stored"
 	"leadline/lib/kube"
 	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/podnet"
+	"leadline/lib/machine/probe"
 )
 
-// ViewAnnotation holds a Node's View.
+// ViewAnnotation begins the name of each that holds a Node's View of a lane.
 const ViewAnnotation = kube.Prefix + "probes"
 
 // Peer is what the mesh needs of a Kubernetes Node.
@@ -25,14 +29,18 @@ type Peer struct {
 	Master           bool
 	// Addr is where its kubelet listens.
 	Addr netip.Addr
-	// Lease has no Addr until its overlay has come up.
+	// Leases are those of each tunnel, and Ports those of the operator's CNI on which it answers.
+	Leases map[podnet.Kind]podnet.Leases
+	Ports  []string
+	Views  map[string]View
+	// Lease and View are those of one lane, once On has chosen it. Lease has no Addr until the node's end is up.
 	Lease podnet.Lease
+	View  View
 	// Started is whether it is past the gate.
 	Started bool
 	Ready   bool
 	// Silent is whether its heartbeat has ended.
 	Silent bool
-	View   View
 	// Order is its kube.UpgradeAnnotation, and Step its kube.StepAnnotation.
 	Order, Step string
 }
@@ -43,7 +51,12 @@ type View struct {
 	Complaints map[string]uint32 `json:"complaints,omitempty"`
 	// Answers are by the name of the node that complained.
 	Answers map[string]Answer `json:"answers,omitempty"`
+	// CallBacks, where no echo can carry them, are what a master saw when it opened each new node's kubelet port.
+	CallBacks map[string]probe.Outcome `json:"call-backs,omitempty"`
 }
+
+// Empty reports whether it says nothing.
+func (v View) Empty() bool { return len(v.Complaints)+len(v.Answers)+len(v.CallBacks) == 0 }
 
 // Answer is what a partner says of one complaint.
 type Answer struct {
@@ -65,16 +78,35 @@ func NodeOf(node *corev1.Node, network podnet.Network) Peer {
 	n.Silent = n.Started && kube.Condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown
 	_, n.Master = node.Labels[kube.ControlPlaneLabel]
 	n.Addr, _ = netip.ParseAddr(node.Annotations[kube.AddressAnnotation])
-	n.Lease = network.Lease(node.Annotations)
-	n.Lease.Subnet, _ = netip.ParsePrefix(node.Spec.PodCIDR)
-	if view := node.Annotations[ViewAnnotation]; view != "" {
-		n.View, _ = stored.Decode[View](ViewAnnotation, []byte(view))
+	subnets := podnet.ParseSubnets(kube.PodRanges(node)...)
+	n.Leases, n.Ports = map[podnet.Kind]podnet.Leases{}, strings.Fields(node.Annotations[kube.PortsAnnotation])
+	for kind, tunnel := range network.Tunnels {
+		leases := tunnel.Leases(node.Annotations)
+		for f, subnet := range subnets {
+			leases[f].Subnet = subnet
+		}
+		n.Leases[kind] = leases
+	}
+	n.Views = map[string]View{}
+	for key, text := range node.Annotations {
+		if name, isView := strings.CutPrefix(key, ViewAnnotation); isView {
+			n.Views[name], _ = stored.Decode[View](key, []byte(text))
+		}
+	}
+	return n
+}
+
+// On returns the node as one lane sees it.
+func (n Peer) On(lane Lane) Peer {
+	n.View, n.Lease = n.Views[lane.Name], n.Leases[lane.Tunnel][lane.Family]
+	if lane.Bare() && n.Addr.Is4() && slices.Contains(n.Ports, lane.Port.Name()) {
+		n.Lease = podnet.Lease{Addr: n.Addr, Subnet: family.Host(n.Addr)}
 	}
 	return n
 }
 
 // Leased reports whether the node has its end of the overlay.
-func (n Peer) Leased() bool { return n.Lease.Addr.Is4() && n.Lease.Subnet.IsValid() }
+func (n Peer) Leased() bool { return n.Lease.Addr.IsValid() && n.Lease.Subnet.IsValid() }
 
 // Gateway is the node's own address inside the overlay.
 func (n Peer) Gateway() netip.Addr { return n.Lease.Subnet.Addr() }

@@ -64,10 +64,10 @@ func (r *rules) load(ctx context.Context) bool {
 
 // echoLoss is a loss of echoes to or from a node.
 func (r *rules) echoLoss(other Peer, seen trace.Loss) diagnose.Loss {
-	if seen.By == trace.NoRoute && !other.Master && other.Lease.Addr != other.Addr {
+	if seen.By == trace.NoRoute && !other.Master && other.Lease.Addr.Is4() && other.Lease.Addr != other.Addr {
 		seen = trace.Loss{} // That worker's overlay is bound to a network of its own, which it says itself.
 	}
-	return diagnose.Loss{Loss: seen, Port: r.mesh.traffic.Port, Peer: other.Lease.Addr}
+	return diagnose.Loss{Loss: seen, Port: r.mesh.lane.Port, Peer: other.Lease.Addr}
 }
 
 // kubeletLoss is a loss of connections to a kubelet's port, to or from a node.
@@ -77,20 +77,23 @@ func kubeletLoss(other Peer, seen trace.Loss) diagnose.Loss {
 
 // tunnel is the overlay's own packets to and from a node.
 func (r *rules) tunnel(other Peer) []flow {
-	device, port := probe.RouteTo(other.Lease.Addr).Interface, r.mesh.traffic.Port
+	device, port := probe.RouteTo(other.Lease.Addr).Interface, r.mesh.lane.Port
 	mine, theirs := r.self.Lease.Addr, other.Lease.Addr
 	return []flow{
-		{port.String(), firewall.Packet{Direction: firewall.Inbound, Protocol: port.Protocol, From: theirs, To: mine, Port: port.Number, Interface: device}},
-		{port.String(), firewall.Packet{Direction: firewall.Outbound, Protocol: port.Protocol, From: mine, To: theirs, Port: port.Number, Interface: device}},
+		{port.String(), firewall.Packet{Direction: firewall.Inbound, Protocol: port.Match(), From: theirs, To: mine, Port: port.Number, Interface: device}},
+		{port.String(), firewall.Packet{Direction: firewall.Outbound, Protocol: port.Match(), From: mine, To: theirs, Port: port.Number, Interface: device}},
 	}
 }
 
 // echoFrom is a node's echo once it is out of the tunnel.
-func (r *rules) echoFrom(other Peer) flow {
-	tunnel, _ := r.mesh.network.Devices()
-	return flow{"the pod range", firewall.Packet{
-		Direction: firewall.Inbound, Protocol: "udp", From: other.Gateway(), To: r.self.Gateway(), Port: probe.EchoPort, Interface: tunnel,
-	}}
+func (r *rules) echoFrom(other Peer) []flow {
+	lane := r.mesh.lane
+	if lane.Bare() {
+		return nil
+	}
+	return []flow{{"the pod range", firewall.Packet{
+		Direction: firewall.Inbound, Protocol: "udp", From: other.Gateway(), To: r.self.Gateway(), Port: lane.echoPort(), Interface: lane.Device,
+	}}}
 }
 
 // kubeletOf is this master's connection to a node's kubelet.

@@ -16,6 +16,7 @@ import (
 
 	"leadline/lib/agent"
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/family"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/repair"
 	"leadline/lib/kube"
@@ -70,6 +71,9 @@ func (w *clusterWatch) run(ctx context.Context) {
 	var loops sync.WaitGroup
 	loops.Go(func() { w.checker.Run(ctx) })
 	loops.Go(func() { w.keepProbes(ctx, admin, pods, podsChanged) })
+	if w.plan.Echoes6 {
+		loops.Go(func() { w.keepEchoService(ctx, admin) })
+	}
 	loops.Go(func() { w.keepTaints(ctx, admin) })
 	loops.Go(func() { w.followObjects(ctx, admin) })
 	loops.Wait()
@@ -91,6 +95,30 @@ func (w *clusterWatch) keepProbes(ctx context.Context, admin *kube.Client, pods 
 			loop.Sleep(ctx, 2*loop.Busy)
 		}
 		loop.Sleep(ctx, leastPause)
+		return loop.Busy
+	})
+}
+
+// keepEchoService leads the Service with which new nodes try IPv6 to the masters that answer.
+func (w *clusterWatch) keepEchoService(ctx context.Context, admin *kube.Client) {
+	var written []netip.Addr
+	var writtenAt time.Time
+	loop.Repeat(ctx, func() time.Duration {
+		var responders []netip.Addr
+		watch := w.watch.Get()
+		for _, node := range watch.nodes.all() {
+			if lease := node.Leases[watch.plan.Tunnels.InUse()][family.IPv6]; node.Master && !node.Silent && lease.Addr.IsValid() && lease.Subnet.IsValid() {
+				responders = append(responders, lease.Subnet.Addr())
+			}
+		}
+		if len(responders) == 0 || slices.Equal(responders, written) && time.Since(writtenAt) < 2*loop.Calm {
+			return loop.Busy / 4
+		}
+		if err := probes.LeadEchoes(ctx, admin, responders); err != nil {
+			slog.Warn("cannot keep the Service for IPv6 probes", "error", err)
+		} else {
+			written, writtenAt = responders, time.Now()
+		}
 		return loop.Busy
 	})
 }

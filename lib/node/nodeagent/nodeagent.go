@@ -19,7 +19,9 @@ import (
 	"leadline/lib/machine/host"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/node"
+	"leadline/lib/node/flannel"
 	"leadline/lib/node/netpolicy"
+	"leadline/lib/node/wireguard"
 )
 
 // Called reports whether the charm's program was started under one of the names that Main knows, and not as a hook.
@@ -42,7 +44,8 @@ func Main(role layout.Role, own ...func(context.Context, layout.Paths)) {
 			agentapi.Serve: func(ctx context.Context, paths layout.Paths) error {
 				return newAgent(paths, node.PodNetwork(), own...).Run(ctx)
 			},
-			policyJob: runPolicyJob,
+			policyJob:     runPolicyJob,
+			wireguard.Job: wireguard.Serve,
 		})
 	}
 }
@@ -51,7 +54,7 @@ func Main(role layout.Role, own ...func(context.Context, layout.Paths)) {
 func newAgent(paths layout.Paths, network podnet.Network, own ...func(context.Context, layout.Paths)) *agent.Agent {
 	a := agent.New(paths)
 	n := &nodeAgent{paths: paths, network: network, apiReady: a.APIReady, policy: policyWatch{paths: paths, due: make(chan struct{}, 1)}}
-	a.Cluster = agent.Cluster{Network: network, Nodes: n.addresses, Probes: n.probes}
+	a.Cluster = agent.Cluster{Network: &network, CheckPort: flannel.CheckPort, Nodes: n.addresses, Probes: n.probes}
 	first := []agent.Part{&addressKeeper{nodes: n.addresses}} // They do not wait for the first check of the host.
 	for _, work := range own {
 		first = append(first, agent.Always(agent.Work{Run: func(ctx context.Context) { work(ctx, paths) }}))

@@ -119,3 +119,12 @@ func (l *nodeList) object(name string) *corev1.Node {
 	defer l.mu.Unlock()
 	return l.whole[name]
 }
+
+// on is all, as one lane sees them.
+func (l *nodeList) on(lane mesh.Lane) []mesh.Peer {
+	nodes := slices.Clone(l.all())
+	for i := range nodes {
+		nodes[i] = nodes[i].On(lane)
+	}
+	return nodes
+}

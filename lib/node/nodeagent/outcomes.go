@@ -3,7 +3,6 @@ package nodeagent
 import (
 	"context"
 	"log/slog"
-	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -13,10 +12,12 @@ import (
 
 	"leadline/lib/agent"
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/family"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 	"leadline/lib/kube"
 	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/supervisor"
 	"leadline/lib/node"
 	"leadline/lib/node/containerd"
@@ -58,13 +59,13 @@ func (w *podWatch) run(ctx context.Context) {
 	}
 	pebble := supervisor.Pebble{Paths: w.paths}
 	w.checker.Node = podcheck.Node{
-		PodPlan: w.plan, Paths: w.paths, Client: client, Network: podcheck.Packets{}, PodNetwork: w.network,
+		PodPlan: w.plan, Paths: w.paths, Client: client, Network: podcheck.Packets{},
 		Nodes: w.nodeObjects, Pods: pods.All, Sandboxes: runtime.Sandboxes,
 		ReadLog: func(ctx context.Context, pod string) error { return podcheck.ReadLog(ctx, client, pod) },
 		Sound:   w.sound, Echoes: w.echoes, Firewall: firewall.Load, LastError: pebble.LastErrorAbout,
 	}
 	keeper := &wiring.Keeper{
-		Paths: w.paths, Network: w.network, Runtime: runtime, Table: new(firewall.NATWatch),
+		Paths: w.paths, Runtime: runtime,
 		Spec:         func(namespace, name string) *corev1.Pod { pod, _ := pods.Get(namespace, name); return pod },
 		RestartProxy: func(ctx context.Context) error { return pebble.Bounce(ctx, node.Proxy) },
 		ProxyBehind:  wiring.ProxyBehind,
@@ -72,15 +73,24 @@ func (w *podWatch) run(ctx context.Context) {
 			return pebble.LastErrorAbout(ctx, node.Proxy, time.Now().Add(-time.Minute))
 		},
 	}
+	if !w.plan.OwnCNI {
+		w.checker.Wiring, keeper.Network = w.network.Bridge, w.network.Bridge
+	}
+	for _, pods := range family.Valid(w.plan.PodRange, w.plan.PodRange6) {
+		keeper.Tables = append(keeper.Tables, &firewall.NATWatch{Family: family.Of(pods.Addr())})
+	}
 	var loops sync.WaitGroup
 	loops.Go(func() { w.checker.Run(ctx, changed) })
-	loops.Go(func() { loop.Repeat(ctx, func() time.Duration { return w.keepWired(ctx, keeper) }) })
+	if !w.plan.NoProxy {
+		loops.Go(func() { loop.Repeat(ctx, func() time.Duration { return w.keepWired(ctx, keeper) }) })
+	}
 	loops.Wait()
 }
 
 // trimPod keeps what the checks read, since a node may have hundreds.
 func trimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := &corev1.Pod{ObjectMeta: pod.ObjectMeta, Status: pod.Status, Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName, RestartPolicy: pod.Spec.RestartPolicy}}
+	trimmed.Spec.HostNetwork, trimmed.Spec.Volumes = pod.Spec.HostNetwork, slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.HostPath == nil })
 	trimmed.ManagedFields, trimmed.Annotations, trimmed.Labels = nil, nil, nil
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		trimmed.Spec.Containers = append(trimmed.Spec.Containers, corev1.Container{SecurityContext: container.SecurityContext})
@@ -90,11 +100,11 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 
 func (w *podWatch) keepWired(ctx context.Context, keeper *wiring.Keeper) time.Duration {
 	watch := w.watch.Get()
-	subnet := watch.self().Lease.Subnet
-	if subnet == (netip.Prefix{}) || !watch.overlayUp() {
+	subnets := watch.subnets()
+	if subnets == (podnet.Subnets{}) || !watch.overlayUp() {
 		return loop.Calm
 	}
-	lost, calm := keeper.Pass(ctx, subnet)
+	lost, calm := keeper.Pass(ctx, subnets)
 	if last := w.lost.Get(); len(lost) == 0 || len(last) == 0 || lost[0].Summary != last[0].Summary {
 		w.lost.Set(lost)
 	}
@@ -111,13 +121,15 @@ func (n *nodeAgent) sound() bool { return n.apiReady() && len(n.networkCauses())
 
 func (n *nodeAgent) echoes(ctx context.Context, name string) bool {
 	watch := n.watch.Get()
-	return watch.rounds.Probe(ctx, watch.nodes.get(name)).Pass
+	return !slices.ContainsFunc(watch.lanes, func(lane *laneWatch) bool {
+		return !lane.Pinned && !lane.rounds.Probe(ctx, watch.nodes.get(name).On(lane.Lane)).Pass
+	})
 }
 
 func (n *nodeAgent) nodeObjects() []*corev1.Node { return n.watch.Get().nodes.objects() }
 
 func (w *podWatch) report() agentapi.NodeOutcomes {
-	outcomes := agentapi.NodeOutcomes{Pods: w.checker.Verdict()}
+	outcomes := agentapi.NodeOutcomes{Pods: w.checker.Verdict(), CNI: w.checker.Connection()}
 	if lost := w.lost.Get(); len(lost) > 0 {
 		outcomes.Pods = agentapi.Found(slices.Concat(outcomes.Pods.Causes, lost)...)
 	}

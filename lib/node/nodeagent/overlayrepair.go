@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/repair"
 	"leadline/lib/machine/podnet"
@@ -17,15 +18,17 @@ const overlaySettle = 2 * time.Second
 // overlayRepair mends the running pod network. It records only what had been seen
 // right before and is right again, so that a start or a node's coming and going is no repair.
 type overlayRepair struct {
-	network podnet.Network
-	config  podnet.Config
+	paths   layout.Paths
+	inspect func(own podnet.Leases, others []podnet.Leases) (*podnet.Damage, error)
+	// device is the tunnel's.
+	device string
 
 	// trouble is what the last looks have found, and since is when the first of them did.
 	trouble string
 	since   time.Time
 	// whole is set once a look has found nothing. Leases are those of the last look that found the tunnels right.
 	whole  bool
-	leases []podnet.Lease
+	leases []podnet.Leases
 	// tunnel is the index of the tunnels' device at that look, unless a Start has followed.
 	tunnel int
 	// restarted is the damage for which the network was started anew.
@@ -33,9 +36,9 @@ type overlayRepair struct {
 }
 
 // look returns the pause until the next, or that the network needs a new Start.
-func (r *overlayRepair) look(own podnet.Lease, others []podnet.Lease) (pause time.Duration, restart bool) {
-	r.leases = slices.DeleteFunc(r.leases, func(lease podnet.Lease) bool { return !slices.Contains(others, lease) })
-	damage, err := r.network.Inspect(r.config, own, others)
+func (r *overlayRepair) look(own podnet.Leases, others []podnet.Leases) (pause time.Duration, restart bool) {
+	r.leases = slices.DeleteFunc(r.leases, func(lease podnet.Leases) bool { return !slices.Contains(others, lease) })
+	damage, err := r.inspect(own, others)
 	if err == nil && (damage == nil || damage.Mend != nil) {
 		r.tunnelsAreRight(others)
 	}
@@ -77,21 +80,20 @@ func (r *overlayRepair) mend(damage *podnet.Damage) time.Duration {
 	return loop.Busy
 }
 
-func (r *overlayRepair) tunnelsAreRight(leases []podnet.Lease) {
-	if d := r.restarted; d != nil && (d.Lease == podnet.Lease{} || slices.Contains(r.leases, d.Lease)) {
+func (r *overlayRepair) tunnelsAreRight(leases []podnet.Leases) {
+	if d := r.restarted; d != nil && (d.Lease == podnet.Lease{} || slices.ContainsFunc(r.leases, func(l podnet.Leases) bool { return slices.Contains(l[:], d.Lease) })) {
 		r.record(d)
 	}
 	r.restarted, r.leases = nil, leases
 	// The network makes a deleted device again by itself, sooner than a look.
-	name, _ := r.network.Devices()
-	if device, err := net.InterfaceByName(name); err == nil {
+	if device, err := net.InterfaceByName(r.device); err == nil {
 		if r.tunnel != 0 && r.tunnel != device.Index {
-			r.record(&podnet.Damage{Kind: repair.Device, Subject: name, Text: name + " was deleted"})
+			r.record(podnet.Damaged(r.device, "was deleted"))
 		}
 		r.tunnel = device.Index
 	}
 }
 
 func (r *overlayRepair) record(damage *podnet.Damage) {
-	repair.Log{Paths: r.config.Paths}.Record(damage.Kind, damage.Subject, "%s; that is repaired", damage.Text)
+	repair.Log{Paths: r.paths}.Record(damage.Kind, damage.Subject, "%s; that is repaired", damage.Text)
 }

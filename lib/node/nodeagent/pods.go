@@ -1,13 +1,16 @@
 package nodeagent
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/family"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 	"leadline/lib/kube"
@@ -42,7 +45,9 @@ const checkFilters = "check what filters forwarded traffic"
 // podCheck tries the network from where a pod would stand.
 type podCheck struct {
 	*nodeWatch
-	sandbox    *podnet.Sandbox
+	sandbox *podnet.Sandbox
+	// inEffect is the configuration that was in effect at attachedAt.
+	inEffect   []byte
 	attachedAt time.Time
 	// servedAt is when a pod last reached the kubernetes Service.
 	servedAt time.Time
@@ -56,7 +61,7 @@ func (w *nodeWatch) provePods(ctx context.Context) {
 		if !w.apiReady() && w.pods.Get().Known {
 			lastOutage = time.Now()
 		}
-		if !w.overlayUp() || !w.mesh.Get().Check.Known || !w.apiReady() {
+		if !w.overlayUp() || !w.partners(false).Known || !w.apiReady() {
 			failingSince = time.Time{} // Whatever failed now would be a symptom.
 			return loop.Busy
 		}
@@ -87,29 +92,67 @@ func (c *podCheck) detach(ctx context.Context) {
 }
 
 func (c *podCheck) try(ctx context.Context, failing bool) *reason.Reason {
-	network, err := podnet.InEffect(c.paths)
-	if age := time.Since(c.attachedAt); err == nil && (c.sandbox == nil || !c.sandbox.Uses(network) || age > sandboxLife || failing && age > reattachAfter) {
-		c.detach(ctx)
-		c.sandbox, err = podnet.Attach(ctx, c.paths, network)
-		c.attachedAt = time.Now()
-	}
-	if err != nil {
-		file := cmp.Or(podnet.ForeignFile(c.paths, c.network), podnet.ConfigFolder)
+	if err := c.attach(ctx, failing); err != nil {
+		file := cmp.Or(podnet.ForeignFile(c.paths, c.network.Bridge), podnet.ConfigFolder)
 		return reason.Blocked(diagnose.CodePodNetwork, "the CNI cannot attach a pod (%s)", workload.Gist(err.Error())).WithFix("check %s", file).WithDetail("%v", err)
 	}
-	if partners := c.mesh.Get().Reached; len(partners) > 0 && !c.reachesAny(ctx, partners) {
+	four := c.tryFamily(ctx, family.IPv4)
+	if c.plan.PodRange6.IsValid() {
+		switch six := c.tryFamily(ctx, family.IPv6); {
+		case four == nil && six != nil:
+			return six.Under(family.IPv6.String())
+		case six == nil:
+			four = four.Under(family.IPv4.String())
+		}
+	}
+	if four == nil {
+		c.servedAt = time.Now()
+	}
+	return four
+}
+
+// attach uses the configuration in effect. Multus needs a real pod, and so may a plugin that
+// has come in a pod since kubelet started: there it uses ours alone, and leaves the rest to the real pods.
+func (c *podCheck) attach(ctx context.Context, failing bool) error {
+	network, err := podnet.InEffect(c.paths)
+	if err != nil {
+		return err
+	}
+	if age := time.Since(c.attachedAt); c.sandbox != nil && bytes.Equal(c.inEffect, network.Bytes) && age < sandboxLife && (!failing || age < reattachAfter) {
+		return nil
+	}
+	c.detach(ctx)
+	c.inEffect, c.attachedAt = network.Bytes, time.Now()
+	if !podnet.Delegates(network) {
+		if c.sandbox, err = podnet.Attach(ctx, c.paths, network); err == nil || !c.self().Started || !podnet.Installed(c.paths, network) {
+			return err
+		}
+	}
+	if network, err = c.network.Bridge.Plain(c.paths); err == nil {
+		c.sandbox, err = podnet.Attach(ctx, c.paths, network)
+	}
+	return err
+}
+
+func (c *podCheck) tryFamily(ctx context.Context, f family.Family) *reason.Reason {
+	partners := c.reached(f)
+	// Two are tried, so that one which has just died blames nothing.
+	if len(partners) > 0 && !slices.ContainsFunc(partners[:min(len(partners), 2)], func(p mesh.Peer) bool { return c.echoes(ctx, p.EchoAddr()) }) {
 		return c.blame(ctx, partners[0].Gateway(),
 			reason.Blocked(diagnose.CodePodNetwork, "a pod cannot reach %s, though this machine can", partners[0].Unit).WithFix(checkFilters))
 	}
-	if !c.reachesService(ctx) {
-		return c.blame(ctx, c.plan.APIService, c.unserved(ctx))
+	if f == family.IPv4 && !c.reachesAPI(ctx) {
+		return c.blame(ctx, c.plan.APIService, c.unserved(ctx, "the kubernetes Service "+c.plan.APIService.String()))
 	}
-	c.servedAt = time.Now()
+	// Each try may be led to another master.
+	if service := netip.AddrPortFrom(c.plan.EchoService6, probe.EchoPort); f == family.IPv6 && !c.echoes(ctx, service) && !c.echoes(ctx, service) {
+		return c.blame(ctx, service.Addr(), c.unserved(ctx, "the Service "+service.Addr().String()))
+	}
 	return nil
 }
 
 // unserved is the reason for a Service that does not answer, by what kube-proxy has said since the failure began.
-func (c *podCheck) unserved(ctx context.Context) *reason.Reason {
+func (c *podCheck) unserved(ctx context.Context, service string) *reason.Reason {
 	pebble := supervisor.Pebble{Paths: c.paths}
 	said := pebble.LastErrorAbout(ctx, node.Proxy, time.Now().Add(-time.Minute))
 	// While it starts, it logs errors that pass.
@@ -120,28 +163,21 @@ func (c *podCheck) unserved(ctx context.Context) *reason.Reason {
 	if said != "" {
 		fix = "kube-proxy says " + reason.Cut(workload.Gist(said), 45)
 	}
-	return reason.Blocked(diagnose.CodePodNetwork, "a pod cannot reach the kubernetes Service %s", c.plan.APIService).WithFix("%s", fix)
+	return reason.Blocked(diagnose.CodePodNetwork, "a pod cannot reach %s", service).WithFix("%s", fix)
 }
 
-// reachesAny tries two partners, so that one which has just died blames nothing.
-func (c *podCheck) reachesAny(ctx context.Context, partners []mesh.Peer) bool {
-	conn, err := podnet.Inside(c.sandbox, func() (*net.UDPConn, error) { return net.ListenUDP("udp4", nil) })
+func (c *podCheck) echoes(ctx context.Context, to netip.AddrPort) bool {
+	ctx, cancel := context.WithTimeout(ctx, mesh.EchoTimeout)
+	defer cancel()
+	conn, err := podnet.Inside(c.sandbox, func() (*net.UDPConn, error) { return probe.ListenUDP(ctx, probe.Anywhere(to.Addr()), "") })
 	if err != nil {
 		return false
 	}
 	defer conn.Close()
-	for _, partner := range partners[:min(len(partners), 2)] {
-		ctx, cancel := context.WithTimeout(ctx, mesh.EchoTimeout)
-		reply := probe.Echo{Key: []byte(c.plan.ProbeKey)}.Over(ctx, conn, partner.EchoAddr())
-		cancel()
-		if reply.Received {
-			return true
-		}
-	}
-	return false
+	return probe.Echo{Key: []byte(c.plan.ProbeKey)}.Over(ctx, conn, to).Received
 }
 
-func (c *podCheck) reachesService(ctx context.Context) bool {
+func (c *podCheck) reachesAPI(ctx context.Context) bool {
 	const https = 443
 	ctx, cancel := context.WithTimeout(ctx, mesh.EchoTimeout)
 	defer cancel()
@@ -158,16 +194,16 @@ func (c *podCheck) reachesService(ctx context.Context) bool {
 
 // blame names the rule that stops a pod's packets, or else says what was seen.
 func (c *podCheck) blame(ctx context.Context, to netip.Addr, seen *reason.Reason) *reason.Reason {
-	if file := podnet.ForeignFile(c.paths, c.network); file != "" && !c.self().Lease.Subnet.Contains(c.sandbox.Addr) {
+	f := family.Of(to)
+	if file := podnet.ForeignFile(c.paths, c.network.Bridge); file != "" && !c.subnets()[f].Contains(c.sandbox.Addrs[f]) {
 		return podcheck.ForeignCNI(file, "new pods are cut off").WithDetail("%s", seen.Summary)
 	}
 	if rules, err := firewall.Load(ctx); err == nil {
-		_, bridge := c.network.Devices()
 		for _, direction := range []firewall.Direction{firewall.Forwarded, firewall.Inbound} {
-			packet := firewall.Packet{Direction: direction, Protocol: "tcp", From: c.sandbox.Addr, To: to, Port: kube.APIPort, Interface: bridge}
+			packet := firewall.Packet{Direction: direction, Protocol: "tcp", From: c.sandbox.Addrs[f], To: to, Port: kube.APIPort, Interface: c.network.Bridge.Device()}
 			// Only on a master does the Service lead to the machine itself.
 			if direction == firewall.Inbound {
-				if !c.self().Master {
+				if !c.self().Master || f == family.IPv6 {
 					continue
 				}
 				packet.To = c.plan.Address

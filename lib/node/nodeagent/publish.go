@@ -3,9 +3,7 @@ package nodeagent
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -14,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"leadline/lib/agent/agentapi"
@@ -97,28 +94,14 @@ func (p *publisher) showPods(ctx context.Context, self *corev1.Node) error {
 
 func (p *publisher) annotate(ctx context.Context, self *corev1.Node) error {
 	w := p.trial.Get()
-	changes := map[string]*string{}
-	for key, value := range map[string]string{
+	said := map[string]string{
 		probes.ImageAnnotation:       cmp.Or(w.plan.Image, self.Annotations[probes.ImageAnnotation]),
 		podcheck.UnreachedAnnotation: strings.Join(w.checker.Unreached(), ","),
-	} {
-		if value != self.Annotations[key] {
-			if changes[key] = &value; value == "" {
-				changes[key] = nil
-			}
-		}
 	}
-	if len(changes) == 0 {
-		return nil
+	if addrs, known := w.checker.Resident(); known {
+		said[probes.ResidentAnnotation] = addrs
 	}
-	annotations, err := json.Marshal(changes)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
-	defer cancel()
-	_, err = p.client.CoreV1().Nodes().Patch(ctx, self.Name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":%s}}`, annotations), metav1.PatchOptions{})
-	return err
+	return kube.Reannotate(ctx, p.client, self, said)
 }
 
 func (p *publisher) tellRepairs(ctx context.Context, self *corev1.Node) error {

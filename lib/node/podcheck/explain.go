@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"leadline/lib/base/reason"
@@ -19,17 +20,17 @@ type explainer func(context.Context, failure) *reason.Reason
 // explain returns the first cause that is found, or else the failure as it was seen, at the given level.
 func (c *Checker) explain(ctx context.Context, f failure, level reason.Level) *reason.Reason {
 	seen := strings.TrimSpace(fmt.Sprintf("The pod %s: %s: %v\n%s", f.role.On(c.Node.Node), f.step, f.err, f.evidence))
-	for _, explain := range []explainer{c.readOnly, missingProgram, c.foreignCNI, c.otherNameServer, c.clusterDNS, c.hostFirewall} {
+	for _, explain := range []explainer{c.readOnly, missingProgram, c.brokenCNI, c.foreignCNI, c.otherNameServer, c.clusterDNS, c.hostFirewall} {
 		if cause := explain(ctx, f); cause != nil {
-			return cause.WithDetail("%s", strings.TrimSpace(seen+"\n"+cause.Detail))
+			return cause.Under(f.family).WithDetail("%s", strings.TrimSpace(seen+"\n"+cause.Detail))
 		}
 	}
-	return reason.Blocked(cmp.Or(f.code, diagnose.CodePodsFailing), "%s: %v", f.step, f.err).At(level).WithDetail("%s", seen)
+	return reason.Blocked(cmp.Or(f.code, diagnose.CodePodsFailing), "%s: %v", f.step, f.err).Under(f.family).At(level).WithDetail("%s", seen)
 }
 
 // foreignCNI blames another's configuration for what fails in a pod that it has set up, and works in an older one.
 func (c *Checker) foreignCNI(_ context.Context, f failure) *reason.Reason {
-	file := podnet.ForeignFile(c.Paths, c.PodNetwork)
+	file := podnet.ForeignFile(c.Paths, c.Wiring)
 	failedToStart := !f.pod.Addr.IsValid()
 	switch {
 	case file == "", f.question != nil, failedToStart && !strings.Contains(f.evidence, "network"):
@@ -56,7 +57,7 @@ func (c *Checker) hostFirewall(ctx context.Context, f failure) *reason.Reason {
 	}
 	for _, packet := range f.packets {
 		traffic := "traffic to pods"
-		if packet.From == f.pod.Addr {
+		if slices.Contains(f.pod.Addrs(), packet.From) {
 			traffic = "pods' traffic"
 		}
 		if cause := diagnose.Rule(traffic, packet.Direction, rules.Judge(packet)); cause != nil {

@@ -61,7 +61,7 @@ func persist(ctx context.Context, try func(context.Context) error) (err error) {
 // Connect implements Network.
 func (Packets) Connect(ctx context.Context, from podnet.NetNS, to netip.AddrPort) error {
 	return persist(ctx, func(ctx context.Context) error {
-		conn, err := podnet.Within(from, func() (*net.TCPConn, error) { return new(net.Dialer).DialTCP(ctx, "tcp4", netip.AddrPort{}, to) })
+		conn, err := podnet.Within(from, func() (*net.TCPConn, error) { return new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, to) })
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"leadline/lib/base/family"
 	"leadline/lib/kube"
 	"leadline/lib/kube/probes"
 	"leadline/lib/machine/podnet"
@@ -32,17 +33,22 @@ type partners struct {
 // calls is what the machine itself found in one round. Its pods need try only those that answered.
 type calls struct {
 	answered, silent []*corev1.Node
-	// err is why one of them was silent.
-	err error
+	// err is why the first of them was silent, in its family.
+	err    error
+	family family.Family
 }
 
 func (p *partners) call(ctx context.Context, n Node) (found calls) {
 	chosen := p.choose(n)
-	errs, carried := make([]error, len(chosen)), make([]bool, len(chosen))
+	errs, carried, families := make([]error, len(chosen)), make([]bool, len(chosen)), make([]family.Family, len(chosen))
 	var all sync.WaitGroup
 	for i, node := range chosen {
 		all.Go(func() {
-			errs[i] = n.Network.Connect(ctx, podnet.Machine, probes.Door(node))
+			for _, door := range probes.Doors(node) {
+				if errs[i] == nil {
+					errs[i], families[i] = n.Network.Connect(ctx, podnet.Machine, door), family.Of(door.Addr())
+				}
+			}
 			// What fails in the overlay is for the overlay's check to name.
 			carried[i] = errs[i] == nil || n.Echoes(ctx, node.Name)
 		})
@@ -53,7 +59,10 @@ func (p *partners) call(ctx context.Context, n Node) (found calls) {
 		if errs[i] == nil {
 			found.answered = append(found.answered, node)
 		} else if carried[i] {
-			found.silent, found.err, failing[node.Name] = append(found.silent, node), errs[i], cmp.Or(p.failing[node.Name], time.Now())
+			if found.err == nil {
+				found.err, found.family = errs[i], families[i]
+			}
+			found.silent, failing[node.Name] = append(found.silent, node), cmp.Or(p.failing[node.Name], time.Now())
 		}
 	}
 	p.failing = failing
@@ -68,7 +77,7 @@ func (p *partners) choose(n Node) (chosen []*corev1.Node) {
 		switch {
 		case node.Name == n.Node:
 			offset = len(serving) // From its own place, so that not all nodes choose the same.
-		case !kube.Ready(node) || !probes.Door(node).IsValid():
+		case !kube.Ready(node) || len(probes.Doors(node)) == 0:
 		case failing && len(chosen) < partnersPerRound && kube.Condition(node, probes.Condition).Status != corev1.ConditionUnknown:
 			chosen = append(chosen, node)
 		case kube.Condition(node, probes.Condition).Status == corev1.ConditionTrue:

@@ -38,10 +38,11 @@ const (
 // Node is all that a Checker sees of its machine and its cluster.
 type Node struct {
 	agentapi.PodPlan
-	Paths      layout.Paths
-	Client     kubernetes.Interface
-	Network    Network
-	PodNetwork podnet.Network
+	Paths   layout.Paths
+	Client  kubernetes.Interface
+	Network Network
+	// Wiring is nil under the operator's own CNI.
+	Wiring podnet.Wiring
 	// Nodes returns all of the cluster's, sorted by name, and Pods those of this node.
 	Nodes     func() []*corev1.Node
 	Pods      func() []*corev1.Pod
@@ -83,6 +84,9 @@ type Checker struct {
 	traffic         loop.Guarded[map[probes.Role]agentapi.Check]
 	unreached       loop.Guarded[[]string]
 	lostWay         loop.Guarded[*reason.Reason]
+	// connection and resident are kept under the operator's own CNI alone.
+	connection loop.Guarded[agentapi.Check]
+	resident   loop.Guarded[*string]
 }
 
 // Run tries the node until ctx ends. The signal says that one of its pods has changed.
@@ -93,6 +97,10 @@ func (c *Checker) Run(ctx context.Context, podsChanged <-chan struct{}) {
 	var loops sync.WaitGroup
 	loops.Go(func() { loop.RepeatOr(ctx, podsChanged, func() time.Duration { return starter.tend(ctx) }) })
 	loops.Go(func() { loop.RepeatOr(ctx, started, func() time.Duration { return rounds.next(ctx) }) })
+	if c.OwnCNI {
+		connector := &connector{Checker: c}
+		loops.Go(func() { loop.Repeat(ctx, func() time.Duration { return connector.next(ctx) }) })
+	}
 	loops.Wait()
 }
 

@@ -87,17 +87,17 @@ func (r *rounds) missing(role probes.Role) *reason.Reason {
 }
 
 // probePods returns those that run.
-func (r *rounds) probePods(ctx context.Context) map[probes.Role]*containerd.Sandbox {
-	sandboxes, _ := r.Sandboxes(ctx) // With containerd away there are none, and its own check says why.
+func (n Node) probePods(ctx context.Context) map[probes.Role]*containerd.Sandbox {
+	sandboxes, _ := n.Sandboxes(ctx) // With containerd away there are none, and its own check says why.
 	pods := map[probes.Role]*containerd.Sandbox{}
-	for role := range r.streaks {
+	for _, role := range []probes.Role{probes.Resident, probes.Starter} {
 		for i, s := range sandboxes {
-			switch pod := r.pod(role); {
+			switch pod := n.pod(role); {
 			case !running(pod) || s.UID != string(pod.UID) || !s.Addr.IsValid():
-			case r.Network.Enters(s.NetNS):
+			case n.Network.Enters(s.NetNS):
 				pods[role] = &sandboxes[i]
 			default:
-				r.replace(ctx, pod) // It may well work, but cannot be tried.
+				n.replace(ctx, pod) // It may well work, but cannot be tried.
 			}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"leadline/lib/base/family"
 	"leadline/lib/base/reason"
 	"leadline/lib/kube"
 	"leadline/lib/kube/probes"
@@ -27,6 +28,8 @@ type failure struct {
 	// step says what does not work, and err is its own error.
 	step string
 	err  error
+	// family is named if the other one works.
+	family string
 	// code, if set, is that of the failure while nothing explains it.
 	code     reason.Code
 	evidence string
@@ -62,50 +65,86 @@ type round struct {
 }
 
 // try returns nil if a pod passes. Each step builds on those before it.
-func (r *round) try(ctx context.Context, role probes.Role, pod containerd.Sandbox) *failure {
+func (r *round) try(ctx context.Context, role probes.Role, pod containerd.Sandbox) (f *failure) {
+	f = r.inEachFamily(ctx, pod, r.hasAddress, r.isReached, r.reachesHostPort, r.reachesService, r.reachesPartners)
 	for _, step := range []func(context.Context, containerd.Sandbox) *failure{
-		r.hasAddress, r.isReached, r.reachesHostPort, r.reachesService, r.reachesPartners, r.resolvesCluster, r.reachesNearby, r.resolvesOutside,
-		r.showsLog, r.isReachedByOthers,
+		r.resolvesCluster, r.resolvesOverIPv6, r.reachesNearby, r.resolvesOutside, r.showsLog, r.isReachedByOthers,
 	} {
-		if f := step(ctx, pod); f != nil {
-			f.role, f.pod = role, pod
-			return f
+		if f == nil {
+			f = step(ctx, pod)
 		}
 	}
-	return nil
+	if f != nil {
+		f.role, f.pod = role, pod
+	}
+	return f
+}
+
+// familyStep is one that a dual-stack pod takes twice.
+type familyStep func(context.Context, containerd.Sandbox, family.Family) *failure
+
+func (r *round) inEachFamily(ctx context.Context, pod containerd.Sandbox, steps ...familyStep) *failure {
+	first := func(f family.Family) *failure {
+		for _, step := range steps {
+			if failed := step(ctx, pod, f); failed != nil {
+				return failed
+			}
+		}
+		return nil
+	}
+	four := first(family.IPv4)
+	if !r.PodRange6.IsValid() {
+		return four
+	}
+	switch six := first(family.IPv6); {
+	case four == nil && six != nil:
+		six.family = family.IPv6.String()
+		return six
+	case four != nil && six == nil:
+		four.family = family.IPv4.String()
+	}
+	return four
 }
 
 func (r *round) isResident(pod containerd.Sandbox) bool {
 	return r.resident != nil && pod.ID == r.resident.ID
 }
 
-func (r *round) hasAddress(_ context.Context, pod containerd.Sandbox) *failure {
-	if r.PodRange.Contains(pod.Addr) {
-		return nil
+func (r *round) hasAddress(_ context.Context, pod containerd.Sandbox, f family.Family) *failure {
+	switch addr, pods := pod.AddrOf(f), family.Pick(f, r.PodRange, r.PodRange6); {
+	case !addr.IsValid():
+		return &failure{step: "pods get no address", err: errors.New("the CNI gives none")}
+	case !pods.Contains(addr) && !r.OwnCNI:
+		return &failure{step: "pods get addresses that no other node reaches", err: fmt.Errorf("they lie outside %s", pods), evidence: addr.String()}
 	}
-	return &failure{step: "pods get addresses that no other node reaches", err: fmt.Errorf("they lie outside %s", r.PodRange), evidence: pod.Addr.String()}
+	return nil
 }
 
-func (r *round) isReached(ctx context.Context, pod containerd.Sandbox) *failure {
-	if err := r.Network.Connect(ctx, podnet.Machine, netip.AddrPortFrom(pod.Addr, probes.Port)); err != nil {
-		return &failure{step: "this machine cannot reach its pods", err: err, packets: []firewall.Packet{r.toPod(firewall.Outbound, r.gateway(), pod.Addr)}}
+func (r *round) isReached(ctx context.Context, pod containerd.Sandbox, f family.Family) *failure {
+	if err := r.Network.Connect(ctx, podnet.Machine, netip.AddrPortFrom(pod.AddrOf(f), probes.Port)); err != nil {
+		packet := r.toPod(firewall.Outbound, r.gateway(f), pod.AddrOf(f))
+		return &failure{step: "this machine cannot reach its pods", err: err, packets: []firewall.Packet{packet}}
 	}
 	return nil
 }
 
 // reachesHostPort also tries the way from a pod through address translation to one on the same node, or to itself.
-func (r *round) reachesHostPort(ctx context.Context, pod containerd.Sandbox) *failure {
-	if r.resident == nil {
+func (r *round) reachesHostPort(ctx context.Context, pod containerd.Sandbox, f family.Family) *failure {
+	if r.resident == nil || r.OwnCNI {
 		return nil
 	}
-	door := probes.Door(r.self())
+	door := probes.Door(r.self(), f)
 	if err := cmp.Or(r.Network.Connect(ctx, podnet.Machine, door), r.Network.Connect(ctx, pod.NetNS, door)); err != nil {
-		return &failure{step: "a pod cannot be reached through its hostPort", err: err, packets: r.fromPod(pod, "tcp", r.resident.Addr, probes.Port)}
+		return &failure{step: "a pod cannot be reached through its hostPort", err: err, packets: r.fromPod(pod, "tcp", r.resident.AddrOf(f), probes.Port)}
 	}
 	return nil
 }
 
-func (r *round) reachesService(ctx context.Context, pod containerd.Sandbox) *failure {
+// reachesService calls the API's, which has no IPv6 address.
+func (r *round) reachesService(ctx context.Context, pod containerd.Sandbox, of family.Family) *failure {
+	if of == family.IPv6 {
+		return nil
+	}
 	const https = 443
 	err := r.Network.Connect(ctx, pod.NetNS, netip.AddrPortFrom(r.APIService, https))
 	if err == nil {
@@ -125,17 +164,18 @@ func isMaster(node *corev1.Node) bool {
 	return master
 }
 
-func (r *round) reachesPartners(ctx context.Context, pod containerd.Sandbox) *failure {
+func (r *round) reachesPartners(ctx context.Context, pod containerd.Sandbox, f family.Family) *failure {
 	cannot := func(node *corev1.Node, err error) *failure {
-		return &failure{step: "a pod cannot reach one on " + unitOf(node), err: err, packets: r.fromPod(pod, "tcp", probes.Door(node).Addr(), probes.HostPort)}
+		door := probes.Door(node, f)
+		return &failure{step: "a pod cannot reach one on " + unitOf(node), err: err, packets: r.fromPod(pod, "tcp", door.Addr(), door.Port())}
 	}
 	for _, node := range r.partners.answered {
-		if err := r.Network.Connect(ctx, pod.NetNS, probes.Door(node)); err != nil {
+		if err := r.Network.Connect(ctx, pod.NetNS, probes.Door(node, f)); err != nil {
 			return cannot(node, err)
 		}
 	}
 	// One silent partner is asked to look at itself. Several, and no other, point here.
-	if len(r.partners.answered) == 0 && len(r.partners.silent) > 1 {
+	if len(r.partners.answered) == 0 && len(r.partners.silent) > 1 && r.partners.family == f {
 		return cannot(r.partners.silent[0], r.partners.err)
 	}
 	return nil
@@ -147,11 +187,14 @@ func (r *round) isReachedByOthers(_ context.Context, pod containerd.Sandbox) *fa
 		return nil
 	}
 	r.complainedOf = true
-	packet := r.toPod(firewall.Forwarded, probes.Door(other).Addr(), pod.Addr)
-	return &failure{
-		step: unitOf(other) + " cannot reach pods here", err: errors.New("the overlay works, so look at what this machine forwards"),
-		code: diagnose.CodePodsUnreached, packets: []firewall.Packet{packet},
+	f := &failure{step: unitOf(other) + " cannot reach pods here", err: errors.New("the overlay works, so look at what this machine forwards"), code: diagnose.CodePodsUnreached}
+	if r.OwnCNI {
+		f.err = errors.New(cniPortsPass)
 	}
+	for _, addr := range pod.Addrs() {
+		f.packets = append(f.packets, r.toPod(firewall.Forwarded, probes.Door(other, family.Of(addr)).Addr(), addr))
+	}
+	return f
 }
 
 // resolvesCluster uses the pod's own name server and search list, as a program in it would.
@@ -163,6 +206,17 @@ func (r *round) resolvesCluster(ctx context.Context, pod containerd.Sandbox) *fa
 	}
 	name := "kubernetes.default." + pod.Search[suffix]
 	return r.resolve(ctx, pod, step, name, func(a probe.Answer) bool { return slices.Contains(a.Addrs, r.APIService) })
+}
+
+// resolvesOverIPv6 is that family's Service. The same pods have just answered in IPv4, so it is no fault of the DNS.
+func (r *round) resolvesOverIPv6(ctx context.Context, pod containerd.Sandbox) *failure {
+	if !r.DNSService6.IsValid() || nameServer(pod) != r.DNSService {
+		return nil
+	}
+	if _, err := r.Network.Ask(ctx, pod.NetNS, r.DNSService6, "kubernetes.default.svc."+r.Domain); err != nil {
+		return &failure{step: "a pod cannot reach the Service " + r.DNSService6.String(), err: err, family: family.IPv6.String(), packets: r.fromPod(pod, "udp", r.DNSService6, probe.DNSPort)}
+	}
+	return nil
 }
 
 func (r *round) resolvesOutside(ctx context.Context, pod containerd.Sandbox) *failure {
@@ -191,15 +245,23 @@ func nameServer(pod containerd.Sandbox) netip.Addr {
 }
 
 // gateway is the machine's address among its pods.
-func (n Node) gateway() netip.Addr { return probes.Door(n.self()).Addr() }
+func (n Node) gateway(f family.Family) (addr netip.Addr) {
+	if !n.OwnCNI {
+		addr = probes.Door(n.self(), f).Addr()
+	}
+	return addr
+}
 
 func (n Node) fromPod(pod containerd.Sandbox, protocol string, to netip.Addr, port uint16) []firewall.Packet {
-	_, bridge := n.PodNetwork.Devices()
+	var bridge string
+	if n.Wiring != nil {
+		bridge = n.Wiring.Device()
+	}
 	direction := firewall.Forwarded
 	if to.String() == n.self().Annotations[kube.AddressAnnotation] {
 		direction = firewall.Inbound
 	}
-	return []firewall.Packet{{Direction: direction, Protocol: protocol, From: pod.Addr, To: to, Port: port, Interface: bridge}}
+	return []firewall.Packet{{Direction: direction, Protocol: protocol, From: pod.AddrOf(family.Of(to)), To: to, Port: port, Interface: bridge}}
 }
 
 func (Node) toPod(direction firewall.Direction, from, pod netip.Addr) firewall.Packet {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"leadline/lib/base/family"
 	"leadline/lib/base/repair"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/node/containerd"
@@ -25,7 +26,7 @@ func (k *Keeper) freeAddresses(sandboxes []containerd.Sandbox) {
 	}
 	exists, inUse := map[string]bool{podnet.SandboxID: true}, map[netip.Addr]bool{}
 	for _, s := range sandboxes {
-		exists[s.ID], inUse[s.Addr] = true, true
+		exists[s.ID], inUse[s.Addr], inUse[s.Addr6] = true, true, true
 	}
 	var ownerless []netip.Addr
 	for addr, id := range taken {
@@ -47,15 +48,17 @@ func (k *Keeper) freeAddresses(sandboxes []containerd.Sandbox) {
 }
 
 // reserveAddresses keeps those of running pods from being given out again.
-func (k *Keeper) reserveAddresses(subnet netip.Prefix, sandboxes []containerd.Sandbox) {
+func (k *Keeper) reserveAddresses(subnets podnet.Subnets, sandboxes []containerd.Sandbox) {
 	taken, err := k.Network.Addresses(k.Paths)
 	if err != nil {
 		return // freeAddresses has logged it.
 	}
 	pods := map[netip.Addr]podnet.Pod{}
 	for _, s := range sandboxes {
-		if subnet.Contains(s.Addr) && k.stays(s) {
-			pods[s.Addr] = s.Pod
+		for _, addr := range s.Addrs() {
+			if subnets[family.Of(addr)].Contains(addr) && k.stays(s) {
+				pods[addr] = s.Pod
+			}
 		}
 	}
 	maps.DeleteFunc(pods, func(addr netip.Addr, _ podnet.Pod) bool {
@@ -68,7 +71,7 @@ func (k *Keeper) reserveAddresses(subnet netip.Prefix, sandboxes []containerd.Sa
 	k.unreserved.update(slices.Collect(maps.Keys(pods)))
 	reserved := 0
 	for addr, pod := range pods {
-		if k.unreserved.lasted(addr) >= settle && k.Network.Reserve(k.Paths, pod) == nil {
+		if k.unreserved.lasted(addr) >= settle && k.Network.Reserve(k.Paths, addr, pod.ID) == nil {
 			reserved++
 		}
 	}

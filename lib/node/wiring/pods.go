@@ -12,10 +12,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"leadline/lib/base/family"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/repair"
 	"leadline/lib/machine/diagnose"
-	"leadline/lib/machine/firewall"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/node/containerd"
 )
@@ -35,11 +35,11 @@ type damage struct {
 	needsAddress, extended bool
 }
 
-func (k *Keeper) keepPods(ctx context.Context, subnet netip.Prefix, sandboxes []containerd.Sandbox, nat *firewall.NAT) (lost []*reason.Reason) {
+func (k *Keeper) keepPods(ctx context.Context, subnets podnet.Subnets, sandboxes []containerd.Sandbox, nat natTables) (lost []*reason.Reason) {
 	var damaged []damage
 	var ids []string
 	for _, s := range sandboxes {
-		if d := k.examine(s, subnet, sandboxes, nat); d.fault != "" {
+		if d := k.examine(s, subnets, sandboxes, nat); d.fault != "" {
 			damaged, ids = append(damaged, d), append(ids, s.ID)
 		}
 	}
@@ -64,7 +64,7 @@ func (k *Keeper) keepPods(ctx context.Context, subnet netip.Prefix, sandboxes []
 		}
 	}
 	if len(mended) > 0 {
-		k.Table.Forget()
+		k.forgetTables()
 		pod, fault, others := mended[0].Pod, mended[0].fault, ""
 		if len(mended) > 1 {
 			others = fmt.Sprintf(", and so were %d more", len(mended)-1)
@@ -74,12 +74,12 @@ func (k *Keeper) keepPods(ctx context.Context, subnet netip.Prefix, sandboxes []
 	return lost
 }
 
-func (k *Keeper) examine(s containerd.Sandbox, subnet netip.Prefix, all []containerd.Sandbox, nat *firewall.NAT) damage {
+func (k *Keeper) examine(s containerd.Sandbox, subnets podnet.Subnets, all []containerd.Sandbox, nat natTables) damage {
 	d := damage{Sandbox: s}
 	if !s.Addr.Is4() || !k.stays(s) {
 		return d
 	}
-	if !subnet.Contains(s.Addr) {
+	if subnet := subnets[family.IPv4]; !subnet.Contains(s.Addr) {
 		// Under another's configuration, that decides which addresses pods have.
 		if k.oursInEffect() {
 			d.fault, d.needsAddress = fmt.Sprintf("%s lay outside the node's %s", s.Addr, subnet), true
@@ -99,17 +99,19 @@ func (k *Keeper) examine(s containerd.Sandbox, subnet netip.Prefix, all []contai
 		d.fault = link.Outside
 	case link.Inside != "" && !d.extended && !ownsItsNetwork(k.Spec(s.Namespace, s.Name)):
 		d.fault = link.Inside
-	case nat != nil && k.oursInEffect() && slices.ContainsFunc(s.HostPorts, func(p podnet.HostPort) bool {
-		return !nat.Forwards(p.Protocol, netip.AddrPortFrom(s.Addr, p.PodPort)) && !isIPv6(p.HostIP)
-	}):
+	case slices.ContainsFunc(s.HostPorts, func(p podnet.HostPort) bool { return !nat.forward(p, s.Pod) }) && k.oursInEffect():
 		d.fault = "its hostPort's rules were gone"
 	}
 	return d
 }
 
-func isIPv6(text string) bool {
-	addr, _ := netip.ParseAddr(text)
-	return addr.Is6()
+// forward reports whether a hostPort leads to its pod in each family that it is for, as far as that is known.
+func (n natTables) forward(port podnet.HostPort, pod podnet.Pod) bool {
+	only, unbound := netip.ParseAddr(port.HostIP)
+	return !slices.ContainsFunc(pod.Addrs(), func(addr netip.Addr) bool {
+		f := family.Of(addr)
+		return n[f] != nil && (unbound != nil || family.Of(only) == f) && !n[f].Forwards(port.Protocol, netip.AddrPortFrom(addr, port.PodPort))
+	})
 }
 
 // stays reports whether a sandbox's pod is meant to go on running.

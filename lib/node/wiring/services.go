@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"leadline/lib/base/family"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/repair"
 	"leadline/lib/kube/workload"
@@ -25,8 +26,8 @@ const (
 
 // serviceRules is what is known of kube-proxy's rules. It writes them all only as it starts, and once an hour.
 type serviceRules struct {
-	// expected is set once the table has had them. In its other modes it never has.
-	expected bool
+	// expected is set once a family's table has had them. In its other modes it never has.
+	expected [2]bool
 	broken   suspects[string]
 	// restartedFor is the damage for which kube-proxy was last restarted. What is left of it is kube-proxy's own doing.
 	restartedFor []string
@@ -37,11 +38,17 @@ type serviceRules struct {
 
 func (r *serviceRules) suspect() bool { return len(r.broken) > 0 }
 
-func (k *Keeper) keepServices(ctx context.Context, nat *firewall.NAT) {
+func (k *Keeper) keepServices(ctx context.Context, tables []*firewall.NAT) {
 	r := &k.rules
-	broken := nat.BrokenServices()
-	if r.expected = r.expected || nat.HasServices(); r.expected && !nat.HasServices() {
-		broken = []string{allChains}
+	var broken []string
+	for f, nat := range tables {
+		chains := nat.BrokenServices()
+		if r.expected[f] = r.expected[f] || nat.HasServices(); r.expected[f] && !nat.HasServices() {
+			chains = []string{allChains}
+		}
+		for _, chain := range chains {
+			broken = append(broken, chain+family.Pick(family.Family(f), "", " of IPv6"))
+		}
 	}
 	if len(broken) == 0 {
 		r.restartedFor = nil
@@ -57,7 +64,7 @@ func (k *Keeper) keepServices(ctx context.Context, nat *firewall.NAT) {
 		return
 	}
 	r.restartedFor, r.broken = broken, nil
-	k.Table.Forget()
+	k.forgetTables()
 	repair.Log{Paths: k.Paths}.Record(repair.Rules, "kube-proxy's part of the nat table", "the rules of Services were damaged (%s), and kube-proxy wrote them again", fresh[len(fresh)-1])
 }
 

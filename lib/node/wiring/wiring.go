@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,10 +32,12 @@ type Table interface {
 
 // Keeper mends one node. Pass is called from one goroutine.
 type Keeper struct {
-	Paths   layout.Paths
+	Paths layout.Paths
+	// Network is nil if the operator's CNI wires the pods.
 	Network podnet.Wiring
 	Runtime Runtime
-	Table   Table
+	// Tables are by family.
+	Tables []Table
 	// Spec returns a pod of this node as the API has it, or nil.
 	Spec func(namespace, name string) *corev1.Pod
 	// RestartProxy has kube-proxy write all of its rules.
@@ -52,26 +55,38 @@ type Keeper struct {
 
 // Pass looks at everything once, and mends what has been wrong for long enough. It returns what it
 // cannot mend, and whether all is well, so that the next pass can wait.
-func (k *Keeper) Pass(ctx context.Context, subnet netip.Prefix) (lost []*reason.Reason, calm bool) {
-	nat, err := k.Table.Current(ctx)
-	if err != nil {
-		slog.Warn("cannot read the nat table", "error", err)
+func (k *Keeper) Pass(ctx context.Context, subnets podnet.Subnets) (lost []*reason.Reason, calm bool) {
+	var nat natTables
+	for f, table := range k.Tables {
+		var err error
+		if nat[f], err = table.Current(ctx); err != nil {
+			slog.Warn("cannot read the nat table", "error", err)
+		}
 	}
-	if nat != nil {
-		k.keepServices(ctx, nat)
+	if !slices.Contains(nat[:len(k.Tables)], nil) {
+		k.keepServices(ctx, nat[:len(k.Tables)])
 	}
 	stuck := k.watchProxy(ctx)
 	// With containerd away nothing is known of the pods, and its own check says why.
-	if sandboxes, err := k.Runtime.Sandboxes(ctx); err == nil {
+	if sandboxes, err := k.Runtime.Sandboxes(ctx); err == nil && k.Network != nil {
 		k.freeAddresses(sandboxes)
-		k.reserveAddresses(subnet, sandboxes)
-		lost = k.keepPods(ctx, subnet, sandboxes, nat)
+		k.reserveAddresses(subnets, sandboxes)
+		lost = k.keepPods(ctx, subnets, sandboxes, nat)
 	}
 	calm = len(k.cutOff) <= len(lost) && len(k.unreserved) == 0 && !k.rules.suspect()
 	if stuck != nil {
 		lost = append(lost, stuck)
 	}
 	return lost, calm
+}
+
+// natTables are by family. One that is not known just now is nil.
+type natTables [2]*firewall.NAT
+
+func (k *Keeper) forgetTables() {
+	for _, table := range k.Tables {
+		table.Forget()
+	}
 }
 
 // suspects remembers since when things have looked wrong, so that one which is just being made or removed is left alone.

@@ -1,4 +1,4 @@
-package flannel
+package bridge
 
 import (
 	"os"
@@ -9,15 +9,15 @@ import (
 )
 
 // inspectForwarding finds a device of ours that does not forward on a machine that does. The machine's own switch is the charm's to keep.
-func inspectForwarding(paths layout.Paths) *podnet.Damage {
+func inspectForwarding(paths layout.Paths, devices []string) *podnet.Damage {
 	file := func(device string) string { return paths.Host("/proc/sys/net/ipv4/conf/" + device + "/forwarding") }
 	off := func(device string) bool {
 		value, _ := os.ReadFile(file(device)) // A device that is not there has no switch.
 		return strings.TrimSpace(string(value)) == "0"
 	}
-	for _, device := range []string{bridgeDevice, tunnelDevice} {
+	for _, device := range devices {
 		if off(device) && !off("all") {
-			damage := damaged(device, "had forwarding turned off")
+			damage := podnet.Damaged(device, "had forwarding turned off")
 			damage.Mend = func() error { return os.WriteFile(file(device), []byte("1"), 0) }
 			return damage
 		}

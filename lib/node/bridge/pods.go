@@ -1,7 +1,8 @@
-package flannel
+package bridge
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"leadline/lib/base/disk"
+	"leadline/lib/base/family"
 	"leadline/lib/base/layout"
 	"leadline/lib/machine/podnet"
 )
@@ -24,25 +26,25 @@ import (
 const addressFolder = leaseFolder + "/leadline"
 
 // ConfigFile implements podnet.Wiring.
-func (Network) ConfigFile(paths layout.Paths) string { return paths.Host(configFile) }
+func (Bridge) ConfigFile(paths layout.Paths) string { return paths.Host(configFile) }
 
 // InspectPod implements podnet.Wiring.
-func (Network) InspectPod(pod podnet.Pod) (podnet.Link, error) {
+func (Bridge) InspectPod(pod podnet.Pod) (podnet.Link, error) {
 	inside, err := podnet.Within(pod.NetNS, func() (*netlink.Handle, error) { return netlink.NewHandle(unix.NETLINK_ROUTE) })
 	if err != nil {
 		return podnet.Link{}, err
 	}
 	defer inside.Close()
 	devices, devicesErr := inside.LinkList()
-	addrs, addrsErr := inside.AddrList(nil, netlink.FAMILY_V4)
-	routes, routesErr := inside.RouteList(nil, netlink.FAMILY_V4)
+	addrs, addrsErr := inside.AddrList(nil, netlink.FAMILY_ALL)
+	routes, routesErr := inside.RouteList(nil, netlink.FAMILY_ALL)
 	if err := errors.Join(devicesErr, addrsErr, routesErr); err != nil {
 		return podnet.Link{}, err
 	}
 	var link podnet.Link
 	var own *netlink.LinkAttrs
-	for _, device := range devices {
-		if attrs := device.Attrs(); attrs.Name == podnet.PodDevice && device.Type() == "veth" {
+	for _, one := range devices {
+		if attrs := one.Attrs(); attrs.Name == podnet.PodDevice && one.Type() == "veth" {
 			own = attrs
 		} else if attrs.Flags&net.FlagUp != 0 && attrs.Flags&net.FlagLoopback == 0 {
 			link.Extended = true
@@ -56,24 +58,36 @@ func (Network) InspectPod(pod podnet.Pod) (podnet.Link, error) {
 		return link, nil
 	case own.Flags&net.FlagUp == 0:
 		link.Inside = "its link was down"
-	case !slices.ContainsFunc(addrs, func(a netlink.Addr) bool { return a.IP.Equal(pod.Addr.AsSlice()) }):
-		link.Inside = "it had lost its address"
-	case !slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Dst == nil || r.Dst.IP.IsUnspecified() }):
-		link.Inside = "it had no default route"
 	}
-	link.Outside = inspectPort(own, pod.Addr)
+	for _, addr := range pod.Addrs() {
+		link.Inside = cmp.Or(link.Inside, inspectAddress(addr, addrs, routes))
+		link.Outside = cmp.Or(link.Outside, inspectPort(own, addr))
+	}
 	return link, nil
+}
+
+// inspectAddress looks at one family inside a pod.
+func inspectAddress(addr netip.Addr, addrs []netlink.Addr, routes []netlink.Route) string {
+	f := family.Of(addr)
+	named := family.Pick(f, "", "IPv6 ")
+	switch {
+	case !slices.ContainsFunc(addrs, func(a netlink.Addr) bool { return family.Addr(a.IP) == addr }):
+		return "it had lost its " + named + "address"
+	case !slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Family == f.AF() && (r.Dst == nil || r.Dst.IP.IsUnspecified()) }):
+		return "it had no " + named + "default route"
+	}
+	return ""
 }
 
 // inspectPort looks at the machine's end of a pod's link.
 func inspectPort(pod *netlink.LinkAttrs, addr netip.Addr) string {
-	bridge, err := netlink.LinkByName(bridgeDevice)
+	bridge, err := netlink.LinkByName(device)
 	if err != nil {
-		return bridgeDevice + " was gone"
+		return device + " was gone"
 	}
 	switch port, err := netlink.LinkByIndex(pod.ParentIndex); {
 	case err != nil, port.Attrs().MasterIndex != bridge.Attrs().Index:
-		return "its link had left " + bridgeDevice
+		return "its link had left " + device
 	case port.Attrs().Flags&net.FlagUp == 0:
 		return "its link was down"
 	case port.Attrs().MTU < pod.MTU:
@@ -87,34 +101,37 @@ func inspectPort(pod *netlink.LinkAttrs, addr netip.Addr) string {
 
 // pinnedNeighbours returns the bridge's entries for an address that the kernel would never correct.
 func pinnedNeighbours(addr netip.Addr) []netlink.Neigh {
-	bridge, err := netlink.LinkByName(bridgeDevice)
+	bridge, err := netlink.LinkByName(device)
 	if err != nil {
 		return nil
 	}
-	all, _ := netlink.NeighList(bridge.Attrs().Index, netlink.FAMILY_V4)
+	all, _ := netlink.NeighList(bridge.Attrs().Index, family.Of(addr).AF())
 	return slices.DeleteFunc(all, func(n netlink.Neigh) bool { return n.State&netlink.NUD_PERMANENT == 0 || !n.IP.Equal(addr.AsSlice()) })
 }
 
 // Rewire implements podnet.Wiring. It uses the configuration in effect if that is a copy of ours with more plugins.
-func (n Network) Rewire(ctx context.Context, paths layout.Paths, pod podnet.Pod) error {
-	network, err := libcni.NetworkConfFromFile(n.ConfigFile(paths))
+func (b Bridge) Rewire(ctx context.Context, paths layout.Paths, pod podnet.Pod) error {
+	network, err := libcni.NetworkConfFromFile(b.ConfigFile(paths))
 	if err != nil {
 		return err
 	}
 	if inEffect, err := podnet.InEffect(paths); err == nil && inEffect.Name == network.Name {
 		network = inEffect
 	}
-	for _, entry := range pinnedNeighbours(pod.Addr) {
-		err = errors.Join(err, netlink.NeighDel(&entry))
+	for _, addr := range pod.Addrs() {
+		for _, entry := range pinnedNeighbours(addr) {
+			err = errors.Join(err, netlink.NeighDel(&entry))
+		}
+		err = errors.Join(err, b.Release(paths, addr))
 	}
-	if err := errors.Join(err, n.Release(paths, pod.Addr)); err != nil {
+	if err != nil {
 		return err
 	}
 	return podnet.Reattach(ctx, paths, network, pod)
 }
 
 // Addresses implements podnet.Wiring.
-func (Network) Addresses(paths layout.Paths) (map[netip.Addr]string, error) {
+func (Bridge) Addresses(paths layout.Paths) (map[netip.Addr]string, error) {
 	files, err := os.ReadDir(paths.Host(addressFolder))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -136,11 +153,11 @@ func holder(paths layout.Paths, addr netip.Addr) string {
 }
 
 // Reserve implements podnet.Wiring.
-func (Network) Reserve(paths layout.Paths, pod podnet.Pod) error {
-	return disk.Write(paths.Host(addressFolder, pod.Addr.String()), []byte(pod.ID+"\r\n"+podnet.PodDevice), disk.Private)
+func (Bridge) Reserve(paths layout.Paths, addr netip.Addr, id string) error {
+	return disk.Write(paths.Host(addressFolder, addr.String()), []byte(id+"\r\n"+podnet.PodDevice), disk.Private)
 }
 
 // Release implements podnet.Wiring.
-func (Network) Release(paths layout.Paths, addr netip.Addr) error {
+func (Bridge) Release(paths layout.Paths, addr netip.Addr) error {
 	return disk.Remove(paths.Host(addressFolder, addr.String()))
 }
