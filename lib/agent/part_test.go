@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/family"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/stored"
@@ -61,24 +62,35 @@ func TestAPartRestartsOnlyWhenItsShareChanges(t *testing.T) {
 	})
 }
 
-type devices struct{ podnet.Network }
+type bridge struct{ podnet.Bridge }
 
-func (devices) Devices() (tunnel, bridge string) { return "tunnel0", "bridge0" }
+func (bridge) Device() string { return "bridge0" }
+
+type tunnel struct{ podnet.Tunnel }
+
+func (tunnel) Lane(_ podnet.Config, f family.Family) podnet.Lane {
+	return podnet.Lane{Device: fmt.Sprint("tunnel", int(f))}
+}
 
 func TestOpeningsAreForMembersNodesAndPods(t *testing.T) {
 	one, two := netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.0.0.2")
+	four, six := netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd00::/56")
+	node := Cluster{
+		Network: &podnet.Network{Bridge: bridge{}, Tunnels: map[podnet.Kind]podnet.Tunnel{podnet.VXLAN: tunnel{}}},
+		Nodes:   func() []netip.Addr { return []netip.Addr{two, {}, one, netip.MustParseAddr("fd77::1")} },
+	}
+	const members, both = "7 [10.0.0.1/32 10.0.0.2/32", "0 [10.244.0.0/16 fd00::/56] "
 	for name, c := range map[string]struct {
-		cluster  Cluster
-		podRange netip.Prefix
-		want     []string
+		cluster Cluster
+		node    agentapi.NodePlan
+		want    []string
 	}{
-		"etcd": {want: []string{"7 [10.0.0.2/32]"}},
-		"a node": {
-			Cluster{Network: devices{}, Nodes: func() []netip.Addr { return []netip.Addr{two, {}, one} }}, netip.MustParsePrefix("10.244.0.0/16"),
-			[]string{"7 [10.0.0.1/32 10.0.0.2/32]", "0 [10.244.0.0/16] tunnel0", "0 [10.244.0.0/16] bridge0"},
-		},
+		"etcd":          {want: []string{"7 [10.0.0.2/32]"}},
+		"a node":        {node, agentapi.NodePlan{PodRange: four}, []string{members + "]", "0 [10.244.0.0/16] tunnel0", "0 [10.244.0.0/16] bridge0"}},
+		"dual stack":    {node, agentapi.NodePlan{PodRange: four, PodRange6: six}, []string{members + " fd77::1/128]", both + "tunnel0", both + "tunnel1", both + "bridge0"}},
+		"another's CNI": {node, agentapi.NodePlan{PodRange: four, OwnCNI: true}, []string{members + "]", "0 [10.244.0.0/16]"}},
 	} {
-		h := &hostCheck{cluster: &c.cluster, podRange: c.podRange, plan: agentapi.HostPlan{Inbound: []probe.Port{probe.TCP(7)}, Members: []netip.Addr{two}}}
+		h := &hostCheck{cluster: &c.cluster, node: c.node, plan: agentapi.HostPlan{Inbound: []probe.Port{probe.TCP(7)}, Members: []netip.Addr{two}}}
 		var got []string
 		for _, opening := range h.rules(true).Open {
 			got = append(got, strings.TrimSpace(fmt.Sprintln(opening.Port, opening.From, opening.Interface)))

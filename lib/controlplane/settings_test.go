@@ -12,6 +12,7 @@ import (
 	"leadline/lib/base/reason"
 	"leadline/lib/charm/unit"
 	"leadline/lib/juju"
+	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/supervisor"
 	"leadline/lib/release/payload"
 )
@@ -54,6 +55,11 @@ func TestOptionsReachThePrograms(t *testing.T) {
 	}{
 		{func(o *Options) { o.PodCIDR = " 192.168.16.0/17\r\n" }, []string{"--cluster-cidr=192.168.0.0/17"}},
 		{func(o *Options) { o.ServiceCIDR = "\ufeff10.152.183.1/24" }, []string{"--service-cluster-ip-range=10.152.183.0/24"}},
+		{dualStack("fd00:c00b:1::/112", "fd00:c00b:2::/112"), []string{
+			"--cluster-cidr=10.244.0.0/16,fd00:c00b:1::/112", "--service-cluster-ip-range=10.96.0.0/16,fd00:c00b:2::/112", "--node-cidr-mask-size-ipv4=24", "--node-cidr-mask-size-ipv6=120",
+		}},
+		{dualStack("fd00::/56", "fd01::/112"), []string{"--node-cidr-mask-size-ipv6=64"}},
+		{dualStack("fd00::/32", "fd01::/112"), []string{"--node-cidr-mask-size-ipv6=48"}},
 		{func(o *Options) { o.ClusterName = " Prod-1\n" }, []string{"--cluster-name=prod-1"}},
 		{func(o *Options) { o.Domain = "Example.Org." }, []string{"--service-account-issuer=https://kubernetes.default.svc.example.org"}},
 		{func(o *Options) { o.AllowPrivileged = "False\n" }, []string{"--allow-privileged=false"}},
@@ -76,6 +82,26 @@ func TestOptionsReachThePrograms(t *testing.T) {
 	}
 }
 
+func dualStack(pods, services string) func(*Options) {
+	return func(o *Options) { o.PodCIDR, o.ServiceCIDR = o.PodCIDR+","+pods, services+", "+o.ServiceCIDR }
+}
+
+func TestAnOwnCNIHasItsPortsAndItsPolicies(t *testing.T) {
+	for given, want := range map[[2]string]string{
+		{"built-in", ""}:                      "[] 4789 true",
+		{" Calico\r\n", ""}:                   "[179/tcp ipip (protocol 4)] 0 false",
+		{"cilium", ""}:                        "[8472/udp 4240/tcp] 0 false",
+		{"cilium", "6081/UDP,\r\n6081/udp\n"}: "[6081/udp] 0 false",
+		{"custom", "tcp/179 10250/tcp"}:       "[179/tcp] 0 true",
+	} {
+		s := must(with(func(o *Options) { o.CNI, o.CNIPorts, o.NetworkPolicy = given[0], given[1], true }).Parse())
+		c := s.Cluster(s.Identity, podnet.Tunnels{})
+		if got := fmt.Sprint(c.CNIPorts, c.VXLANPort, c.NetworkPolicy); got != want {
+			t.Errorf("%q: got %s, want %s", given, got, want)
+		}
+	}
+}
+
 func TestListsOfHosts(t *testing.T) {
 	for _, text := range []string{"api.example.org 192.0.2.1", " API.example.org,192.0.2.1\n", "\ufeffapi.example.org\r\n192.0.2.1\r\n"} {
 		s := must(with(func(o *Options) { o.ExtraSANs, o.LoadBalancerIPs = text, text }).Parse())
@@ -92,7 +118,18 @@ func TestBadOptionIsNamedWithItsBadPart(t *testing.T) {
 	}{
 		{func(o *Options) { o.ClusterName = "my_cluster" }, "cluster-name", "my_cluster"},
 		{func(o *Options) { o.PodCIDR = "10.244.0.0" }, "pod-cidr", "10.244.0.0"},
-		{func(o *Options) { o.PodCIDR = "10.244.0.0/16,fd00::/56" }, "pod-cidr", "dual-stack"},
+		{func(o *Options) { o.PodCIDR = "10.244.0.0/16,fd00::/56" }, "service-cidr", "add one here"},
+		{dualStack("fd00::/120", "fd01::/112"), "pod-cidr", "/112 or larger"},
+		{dualStack("fe80::/64", "fd01::/112"), "pod-cidr", "unicast"},
+		{dualStack("fd00::/56", "fd01::/64"), "service-cidr", "/108 to /124"},
+		{dualStack("fd00::/56", "fd00::/112"), "pod-cidr", "overlaps"},
+		{func(o *Options) { dualStack("fd00::/56", "fd01::/112")(o); o.MTU = 1300 }, "mtu", "1350"},
+		{func(o *Options) { o.CNI = "weave" }, "cni", "calico-vxlan"},
+		{func(o *Options) { o.CNI, o.CNIPorts = "custom", "179/tcp bgp" }, "cni-ports", `"bgp"`},
+		{func(o *Options) { o.CNIPorts = "179/tcp" }, "cni-ports", "set option cni"},
+		{func(o *Options) { o.CNI, o.WireGuard = "cilium", true }, "enable-wireguard", "built-in"},
+		{func(o *Options) { o.Proxy = new(false) }, "enable-kube-proxy", "needs kube-proxy"},
+		{func(o *Options) { o.WireGuard, o.WireGuardPort = true, o.VXLANPort }, "wireguard-port", "vxlan-port"},
 		{func(o *Options) { o.PodCIDR = "10.96.0.0/12" }, "pod-cidr", "overlaps service-cidr 10.96.0.0/16"},
 		{func(o *Options) { o.PodCIDR = "10.244.0.0/29" }, "pod-cidr", "10.244.0.0/29"},
 		{func(o *Options) { o.NodeMask = 15 }, "node-cidr-mask-size", "15 is not from 16 to 28"},

@@ -3,6 +3,7 @@
 package cloudtest
 
 import (
+	"cmp"
 	"context"
 	"net/http/httptest"
 	"slices"
@@ -24,6 +25,8 @@ type Bench struct {
 	Credentials cloud.Credentials
 	// Members is how many of the stand-in's machines are in the cluster. The first is the master.
 	Members int
+	// PodTraffic is what passes between nodes for their pods, if that is not VXLAN.
+	PodTraffic cloud.Traffic
 
 	t      testing.TB
 	open   cloud.Opener
@@ -54,7 +57,7 @@ func (b *Bench) clusterNeeds() []cloud.Need {
 	return []cloud.Need{
 		{Purpose: "API", Traffic: cloud.Port(cloud.TCP, 6443), From: all, To: all[:1]},
 		{Purpose: "kubelet", Traffic: cloud.Port(cloud.TCP, 10250), From: all[:1], To: all},
-		{Purpose: "overlay", Traffic: cloud.Port(cloud.UDP, 4789), From: all, To: all},
+		{Purpose: "overlay", Traffic: cmp.Or(b.PodTraffic, cloud.Port(cloud.UDP, 4789)), From: all, To: all},
 		{Purpose: "NodePorts", Traffic: cloud.Between(cloud.TCP, 30000, 32767), To: all[1:], Outside: true},
 	}
 }

@@ -2,14 +2,18 @@ package cloudtest
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
 
 	"leadline/lib/base/reason"
 	"leadline/lib/cloud"
+	"leadline/lib/interfaces/cloudrel"
+	"leadline/lib/machine/probe"
 	"leadline/tests/standin"
 )
 
@@ -28,6 +32,7 @@ func (c Contract) Test(t *testing.T) {
 		"a cloud that suffices is left alone":        c.leavesAlone,
 		"a repair opens members to each other only":  c.repairs,
 		"a repair follows members and can be undone": c.follows,
+		"a protocol without ports is opened too":     c.opensProtocols,
 		"a kill loses nothing":                       c.survivesKills,
 		"each refusal has its reason":                c.namesRefusals,
 		"passing trouble is waited out":              c.waitsOut,
@@ -95,6 +100,22 @@ func (c Contract) repairs(t *testing.T) {
 		followed, err := b.Audit().Follow()
 		if again := b.Repair(scope); len(again)+len(followed) > 0 || err != nil {
 			t.Errorf("scope %s is repaired again by %v and %v, %v", scope, again, followed, err)
+		}
+	}
+}
+
+func (c Contract) opensProtocols(t *testing.T) {
+	for _, port := range []probe.Port{probe.IPIP(), {Protocol: "esp"}} {
+		b := c.broken(t)
+		b.PodTraffic = cloud.Traffic(cloudrel.PortsOf(port))
+		audit := b.Audit()
+		if commands := fmt.Sprint(audit.Suggest(audit.Gaps())); b.Reaches(1, 2, b.PodTraffic) || strings.Contains(commands, "65535") {
+			t.Errorf("%s passes with no rule, or is given ports in %s", port, commands)
+		}
+		b.Repair(cloud.ClusterPorts)
+		b.WantGap("")
+		if again := b.Repair(cloud.ClusterPorts); len(again) > 0 || b.Reaches(stranger, 1, b.PodTraffic) {
+			t.Errorf("%s is open to a stranger, or is repaired again by %v", port, again)
 		}
 	}
 }

@@ -108,7 +108,7 @@ address add %s/64 dev br0 nodad`, SwitchAddress, IPv6(netip.MustParseAddr(Switch
 
 // IPv6 returns the address that goes with one of Subnet: fd77::11 with 10.77.0.11.
 func IPv6(addr netip.Addr) netip.Addr {
-	return netip.MustParseAddr(fmt.Sprint(netip.MustParsePrefix(Subnet6).Addr(), addr.As4()[3]))
+	return netip.MustParseAddr(fmt.Sprintf("%s%d", netip.MustParsePrefix(Subnet6).Addr(), addr.As4()[3]))
 }
 
 // plug connects a container's new network stack to the switch.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
@@ -25,7 +26,6 @@ import (
 	"leadline/lib/machine/probe"
 	"leadline/lib/machine/supervisor"
 	"leadline/lib/node"
-	"leadline/lib/node/flannel"
 	"leadline/lib/node/nodeagent"
 )
 
@@ -36,6 +36,7 @@ const (
 	diskFull      fault = "a full disk"
 	cutOff        fault = "no traffic to others"
 	overlayLost   fault = "an overlay that drops its packets"
+	newPathLost   fault = "a closed port for the other tunnel"
 	podsCutOff    fault = "a broken pod network"
 	imagesRefused fault = "a runtime that takes no image"
 	noVerdict     fault = "probes that do not end"
@@ -128,11 +129,16 @@ func (w *world) inspect(u *unittest.Unit, plan agentapi.Plan, report *agentapi.R
 	if plan.Node.Name == "" {
 		return
 	}
-	must(0, flannel.Configure(u.Paths, plan.Node.PodRange, plan.Node.PodRange, 0))
+	must(0, disk.Write(node.PodNetwork().Bridge.ConfigFile(u.Paths), nil, disk.Public))
 	if own, err := w.api.objects.Get(corev1.SchemeGroupVersion.WithResource("nodes"), "", plan.Node.Name); err == nil {
 		report.Node.Step = must(meta.Accessor(own)).GetAnnotations()[kube.StepAnnotation]
 	}
+	report.Node.Moved = plan.Node.Tunnels.Moving()
 	switch wrong {
+	case newPathLost:
+		if plan.Node.Tunnels.Proving() {
+			report.Node.Move, report.Node.Moved = agentapi.Found(found(diagnose.CodeOverlayFiltered)), false
+		}
 	case overlayLost:
 		report.Node.Partners = agentapi.Found(found(diagnose.CodeOverlayFiltered))
 	case podsCutOff:

@@ -14,7 +14,6 @@ import (
 	"leadline/lib/juju/jujutest"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/node/enrol"
-	"leadline/lib/node/flannel"
 	"leadline/lib/node/mesh"
 )
 
@@ -141,7 +140,7 @@ func grow(t testing.TB, workers int) workerCost {
 func (w *world) mostPartners() (most int) {
 	var nodes []mesh.Peer
 	for _, registered := range w.api.nodes() {
-		node := mesh.NodeOf(&registered, flannel.Network{})
+		node := mesh.NodeOf(&registered, podnet.Network{})
 		node.Started, node.Lease = true, podnet.Lease{Addr: node.Addr, Subnet: netip.PrefixFrom(node.Addr, node.Addr.BitLen())}
 		nodes = append(nodes, node)
 	}

@@ -43,9 +43,12 @@ func newFirewallRig(t *testing.T) *firewallRig {
 		ip link add cni0 type veth peer name eth0 netns /proc/%[1]d/fd/%[3]d
 		ip addr add 192.0.2.1/24 dev eth0; ip addr add 10.244.0.1/24 dev cni0
 		for d in lo eth0 cni0; do ip link set $d up; done
-		echo 1 >/proc/sys/net/ipv4/ip_forward`, os.Getpid(), int(r.peer), int(r.pod)))
+		ip addr add fd77::1/64 dev eth0 nodad; ip addr add fd00::1/64 dev cni0 nodad
+		echo 1 >/proc/sys/net/ipv4/ip_forward; echo 1 >/proc/sys/net/ipv6/conf/all/forwarding`, os.Getpid(), int(r.peer), int(r.pod)))
 	r.sh(r.peer, "ip addr add 192.0.2.2/24 dev eth0; ip link set eth0 up; ip route add default via 192.0.2.1")
+	r.sh(r.peer, "ip addr add fd77::2/64 dev eth0 nodad; ip route add default via fd77::1")
 	r.sh(r.pod, "ip addr add 10.244.0.2/24 dev eth0; ip link set eth0 up; ip route add default via 10.244.0.1")
+	r.sh(r.pod, "ip addr add fd00::2/64 dev eth0 nodad; ip route add default via fd00::1")
 	for _, p := range []firewall.Packet{r.inbound("tcp", 9), r.forwarded()} {
 		if r.send(p, 20*time.Second) == nil {
 			t.Fatalf("%+v does not arrive without any rule", p)
@@ -126,15 +129,15 @@ func (r *firewallRig) send(p firewall.Packet, timeout time.Duration) (received n
 	var err error
 	r.in(ends[1], func() {
 		if p.Protocol == "tcp" {
-			tcp, err = net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(to))
+			tcp, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(to))
 		} else {
-			udp, err = net.ListenUDP("udp4", net.UDPAddrFromAddrPort(to))
+			udp, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(to))
 		}
 	})
 	r.must(err)
 	ctx, cancel := context.WithTimeout(r.t.Context(), timeout)
 	defer cancel()
-	r.in(ends[0], func() { sender, err = new(net.Dialer).DialContext(ctx, p.Protocol+"4", to.String()) })
+	r.in(ends[0], func() { sender, err = new(net.Dialer).DialContext(ctx, p.Protocol, to.String()) })
 	if err == nil {
 		r.t.Cleanup(func() { _ = sender.Close() })
 	}

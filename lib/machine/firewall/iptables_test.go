@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"leadline/lib/base/family"
 )
 
 func apiPacket() Packet {
@@ -26,7 +28,7 @@ func compile(text string) (*Rules, error) {
 	tables, err := parseSave(text)
 	rules := &Rules{}
 	for _, t := range tables {
-		rules.bases = append(rules.bases, t.bases("iptables")...)
+		rules.bases = append(rules.bases, t.bases("iptables", family.IPv4)...)
 	}
 	return rules, err
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
+
+	"leadline/lib/base/family"
 )
 
 func TestNFTExpressions(t *testing.T) {
@@ -35,7 +37,7 @@ func TestNFTExpressions(t *testing.T) {
 		"load that is unread": {[]expr.Any{port, is(expr.CmpOpEq, 6443), is(expr.CmpOpEq, 1)}, maybe},
 		"limit":               {[]expr.Any{&expr.Limit{}}, maybe},
 		"each field of a concatenation": {[]expr.Any{
-			&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offsetSource, Len: 4},
+			&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: uint32(headerOf(family.IPv4).source), Len: 4},
 			&expr.Payload{DestRegister: unix.NFT_REG32_01, Base: expr.PayloadBaseTransportHeader, Offset: offsetPort, Len: 2}, in("pairs"),
 		}, no},
 	} {

@@ -52,6 +52,6 @@ func TestJudgeVXLANPort(t *testing.T) {
 		4789: "", 6000: "", 5000: "5000/udp is held by socat (pid 20)",
 		8472: "8472/udp is held by VXLAN device ftun0: remove it, or set option vxlan-port",
 	} {
-		wantBlocked(t, m.judgeVXLANPort(port, "flannel.1", links), words)
+		wantBlocked(t, m.judgeVXLANPort(port, []string{"flannel.1"}, links), words)
 	}
 }

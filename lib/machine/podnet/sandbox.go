@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/containernetworking/cni/libcni"
+	"github.com/containernetworking/cni/pkg/invoke"
 	current "github.com/containernetworking/cni/pkg/types/100"
 	"github.com/vishvananda/netns"
 
-	"leadline/lib/base/disk"
 	"leadline/lib/base/family"
 	"leadline/lib/base/layout"
 )
@@ -84,9 +84,15 @@ func Delegates(network *libcni.NetworkConfigList) bool {
 	return len(network.Plugins) > 0 && strings.HasPrefix(network.Plugins[0].Network.Type, "multus")
 }
 
+// HasPlugin reports whether a plugin's program is there.
+func HasPlugin(paths layout.Paths, name string) bool {
+	_, err := invoke.FindInPath(name, []string{paths.Host(PluginFolder)})
+	return err == nil
+}
+
 // Installed reports whether each of a configuration's plugins has its program.
 func Installed(paths layout.Paths, network *libcni.NetworkConfigList) bool {
-	return !slices.ContainsFunc(network.Plugins, func(p *libcni.PluginConfig) bool { return !disk.Exists(paths.Host(PluginFolder, p.Network.Type)) })
+	return !slices.ContainsFunc(network.Plugins, func(p *libcni.PluginConfig) bool { return !HasPlugin(paths, p.Network.Type) })
 }
 
 // Attach makes a sandbox and runs the network's plugins on it.

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"testing"
 	"time"
+
+	"leadline/lib/base/family"
 )
 
 const key = "the cluster's key"
@@ -64,7 +66,7 @@ func TestEchoOutlastsLossAndIgnoresAnothersReply(t *testing.T) {
 		for try := range 3 {
 			n, from, _ := conn.ReadFromUDPAddrPort(buffer)
 			answer := packet{kind: reply, callBack: Refused}.seal([]byte(key), 0)
-			if try == 2 && n+udpHeaders == size {
+			if try == 2 && n+(family.IPv4.Header()+udpHeader) == size {
 				answer = responder().answer(buffer[:n], from.Addr())
 			}
 			_, _ = conn.WriteToUDPAddrPort(answer, from)

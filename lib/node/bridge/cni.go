@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 
@@ -100,7 +99,7 @@ func configuration(c podnet.Config, own podnet.Subnets, mtu int, have []byte) ([
 	for _, text := range old.Plugins {
 		if kind := typeOf(text); slices.Contains(ownTypes(), kind) {
 			err = errors.Join(err, place(slices.IndexFunc(due, func(p plugin) bool { return p.Type == kind })+1))
-		} else if kind != "" && kind == filepath.Base(kind) && disk.Exists(c.Paths.Host(podnet.PluginFolder, kind)) {
+		} else if podnet.HasPlugin(c.Paths, kind) {
 			list.Plugins = append(list.Plugins, text)
 		}
 	}

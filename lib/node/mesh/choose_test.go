@@ -92,7 +92,7 @@ func FuzzNodeOf(f *testing.F) {
 		n := NodeOf(&corev1.Node{Spec: corev1.NodeSpec{PodCIDR: subnet}, ObjectMeta: metav1.ObjectMeta{
 			Name: "other", Labels: map[string]string{kube.ControlPlaneLabel: ""},
 			Annotations: map[string]string{kube.AddressAnnotation: address, "flannel.alpha.coreos.com/public-ip": address, ViewAnnotation: view},
-		}}, flannel.Network{})
+		}}, podnet.Network{Tunnels: map[podnet.Kind]podnet.Tunnel{podnet.VXLAN: flannel.Tunnel{}}}).On(vxlan())
 		for _, chosen := range Choose("self", []Peer{n}, 0) {
 			if !chosen.Lease.Addr.Is4() || !chosen.EchoAddr().IsValid() {
 				t.Errorf("%+v is a partner, and cannot be probed", chosen)

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/family"
 	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/firewall"
+	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
 	"leadline/lib/machine/trace"
 	"leadline/lib/node/flannel"
@@ -28,11 +30,15 @@ type rounds struct {
 	blamed     map[string]bool
 }
 
+func vxlan() Lane {
+	return Lane{Lane: flannel.Tunnel{}.Lane(podnet.Config{VXLANPort: 4789}, family.IPv4)}
+}
+
 func newRounds() *rounds {
 	r := &rounds{nodes: fleet(7)[4:], blamed: map[string]bool{}}
 	for i := range r.nodes {
 		r.nodes[i].Lease.Addr = netip.AddrFrom4([4]byte{127, 0, 0, byte(i)})
-		m := New(agentapi.NodePlan{VXLANPort: 4789}, flannel.Network{}, func() []Peer { return r.nodes })
+		m := New(agentapi.NodePlan{}, vxlan(), func() []Peer { return r.nodes })
 		m.probe = func(_ context.Context, to Peer) diagnose.Echoes { return r.echoes(i, int(to.Lease.Addr.As4()[3])) }
 		m.loadRules = func(context.Context) (*firewall.Rules, error) { return nil, errors.ErrUnsupported }
 		m.echoesIn = func(context.Context, Peer) trace.Loss { return r.unanswered[i] }
@@ -223,4 +229,22 @@ func TestCallBacksRestAndGrowOld(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestALaneIsCoveredOnlyOnceEveryNodeHasPassed(t *testing.T) {
+	nodes, closed := fleet(30), true
+	m := New(agentapi.NodePlan{}, vxlan(), func() []Peer { return nodes })
+	m.loadRules = func(context.Context) (*firewall.Rules, error) { return nil, errors.ErrUnsupported }
+	m.probe = func(_ context.Context, to Peer) diagnose.Echoes {
+		return diagnose.Echoes{Pass: !closed || to.Name != nodes[17].Name}
+	}
+	for round := range 30 {
+		if m.Round(t.Context(), nodes[9]).Covered {
+			t.Fatalf("round %d is covered, and one node has never answered", round)
+		}
+	}
+	closed = false
+	if m.Round(t.Context(), nodes[9]); !m.Round(t.Context(), nodes[9]).Covered {
+		t.Error("it is not covered once that node answers")
+	}
 }

@@ -2,8 +2,15 @@ package netpolicy
 
 import (
 	"fmt"
+	"net/netip"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/cloudnativelabs/kube-router/v2/pkg/utils"
+
+	"leadline/lib/base/disk"
+	"leadline/lib/base/family"
 )
 
 func TestFlatten(t *testing.T) {
@@ -37,5 +44,26 @@ func TestFailure(t *testing.T) {
 		if got := Failure(line); got != want {
 			t.Errorf("%s: got %q, want %q", line, got, want)
 		}
+	}
+}
+
+// The script is the library's own, so a release that writes another fails here.
+func TestRestoreReadsWhatTheControllerWrites(t *testing.T) {
+	folder := t.TempDir()
+	must(t, disk.Write(filepath.Join(folder, IpsetName), nil, disk.Executable))
+	t.Setenv("PATH", folder)
+	got := ""
+	for _, six := range []bool{false, true} {
+		sets, err := utils.NewIPSet(six)
+		must(t, err)
+		sets.RefreshSet("a", [][]string{{map[bool]string{false: "10.0.0.1", true: "fd00::1"}[six], utils.OptionTimeout, "0"}}, utils.TypeHashIP)
+		sets.RefreshSet("b", nil, utils.TypeHashNet)
+		must(t, restore(strings.NewReader(utils.BuildIPSetRestore(sets, nil)), func(name string, f family.Family, prefixes []netip.Prefix) error {
+			got += fmt.Sprintln(name, f, prefixes)
+			return nil
+		}))
+	}
+	if want := "a IPv4 [10.0.0.1/32]\nb IPv4 []\ninet6:a IPv6 [fd00::1/128]\ninet6:b IPv6 []\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -37,15 +37,17 @@ func (w *nodeWatch) nudgeLanes() {
 func (w *nodeWatch) partners(pinned bool) agentapi.Check {
 	known := true
 	var causes [2][]*reason.Reason
+	var sound [2]bool
 	for _, lane := range w.lanes {
 		if check := lane.outcome.Get().Check; lane.Pinned == pinned {
 			known, causes[lane.Family] = known && check.Known, append(causes[lane.Family], check.Causes...)
+			sound[lane.Family] = passes(check)
 		}
 	}
 	var all []*reason.Reason
 	for f, own := range causes {
 		heading := ""
-		if others := causes[1-f]; w.plan.PodRange6.IsValid() && !w.plan.OwnCNI && len(others) == 0 {
+		if sound[1-f] {
 			heading = family.Family(f).String()
 		}
 		for _, cause := range own {

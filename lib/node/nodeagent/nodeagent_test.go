@@ -18,8 +18,10 @@ import (
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/disk"
+	"leadline/lib/base/family"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
+	"leadline/lib/base/reason"
 	"leadline/lib/kube"
 	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/podnet"
@@ -27,36 +29,51 @@ import (
 	"leadline/lib/node/mesh"
 )
 
-// network is a pod network that touches nothing.
+// network is a tunnel that touches nothing.
 type network struct {
-	podnet.Network
+	podnet.Tunnel
 	starts, running atomic.Int32
 	refusal         loop.Guarded[error]
 	damage          loop.Guarded[*podnet.Damage]
 }
 
-func (n *network) Start(ctx context.Context, _ podnet.Config, awaitSubnet func(context.Context) netip.Prefix) (netip.Prefix, error) {
+func (n *network) Start(ctx context.Context, _ podnet.Config, nodes podnet.Nodes) (podnet.Subnets, error) {
 	n.starts.Add(1)
 	n.running.Add(1)
 	context.AfterFunc(ctx, func() { n.running.Add(-1) })
 	n.damage.Set(nil)
-	return awaitSubnet(ctx), n.refusal.Get()
+	return nodes.AwaitSubnets(ctx), n.refusal.Get()
 }
 
-func (n *network) Inspect(podnet.Config, podnet.Lease, []podnet.Lease) (*podnet.Damage, error) {
+func (n *network) Inspect(podnet.Config, podnet.Leases, []podnet.Leases) (*podnet.Damage, error) {
 	return n.damage.Get(), nil
 }
 
-func (*network) Devices() (tunnel, bridge string) { return "", "" }
-func (*network) Lease(map[string]string) podnet.Lease {
-	return podnet.Lease{Addr: netip.MustParseAddr("127.0.0.1")}
+func (*network) Claim(podnet.Config) error { return nil }
+func (*network) Remove(layout.Paths) error { return nil }
+func (*network) Annotations() []string     { return nil }
+func (*network) Leases(map[string]string) podnet.Leases {
+	return podnet.Leases{{Addr: netip.MustParseAddr("127.0.0.1")}}
 }
-func (*network) Traffic(port uint16) podnet.Traffic { return podnet.Traffic{Port: probe.UDP(port)} }
+
+func (*network) Lane(c podnet.Config, f family.Family) podnet.Lane {
+	return podnet.Lane{Tunnel: podnet.VXLAN, Family: f, Port: probe.UDP(c.VXLANPort)}
+}
+
+func (n *network) whole() podnet.Network {
+	return podnet.Network{Bridge: bridge{}, Tunnels: map[podnet.Kind]podnet.Tunnel{podnet.VXLAN: n, podnet.WireGuard: n}}
+}
+
+type bridge struct{ podnet.Bridge }
+
+func (bridge) Device() string                                                      { return "" }
+func (bridge) Configure(podnet.Config, podnet.Subnets, int) error                  { return nil }
+func (bridge) Inspect(podnet.Config, podnet.Subnets, int, []string) *podnet.Damage { return nil }
 
 // newWatch returns that of the node "self", in a pod range with room for two.
-func newWatch(t *testing.T, pods podnet.Network) *nodeWatch {
-	n := &nodeAgent{paths: layout.Paths{Root: t.TempDir(), Role: layout.Worker}, network: pods, apiReady: func() bool { return true }}
-	n.watchNode(agentapi.NodePlan{Name: "self", PodRange: netip.MustParsePrefix("10.244.0.0/23"), VXLANPort: 4789})
+func newWatch(t *testing.T, pods *network) *nodeWatch {
+	n := &nodeAgent{paths: layout.Paths{Root: t.TempDir(), Role: layout.Worker}, network: pods.whole(), apiReady: func() bool { return true }}
+	n.watchNode(agentapi.NodePlan{Name: "self", PodRange: netip.MustParsePrefix("10.244.0.0/23"), VXLANPort: 4789, Overlay: netip.MustParseAddr("127.0.0.1")})
 	n.tryPods(agentapi.PodPlan{})
 	return n.watch.Get()
 }
@@ -84,7 +101,7 @@ func wantCheck(t *testing.T, when string, got agentapi.Check, want string) {
 func TestTheListRestartsTheNetworkOnlyForItsOwnShare(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		paths, ownStarts := layout.Paths{Root: t.TempDir(), Role: layout.Worker}, 0
-		a := newAgent(paths, new(network), func(context.Context, layout.Paths) { ownStarts++ })
+		a := newAgent(paths, new(network).whole(), func(context.Context, layout.Paths) { ownStarts++ })
 		var plan agentapi.Plan
 		adopt := func(change func()) (report agentapi.Report) {
 			old := plan
@@ -155,7 +172,7 @@ func TestPodsAreBlamedOnlyAfterTheGrace(t *testing.T) {
 		go w.provePods(t.Context()) // With no CNI configuration each try fails.
 		later(time.Minute)
 		wantCheck(t, "before the mesh has a verdict", w.report().Pods, "false []")
-		w.mesh.Set(mesh.Outcome{Check: agentapi.Found()})
+		w.lanes[0].outcome.Set(mesh.Outcome{Check: agentapi.Found()})
 		later(podGrace - time.Second)
 		wantCheck(t, "within the grace", w.report().Pods, "false []")
 		later(3 * time.Second)
@@ -180,7 +197,8 @@ func TestWorkStartsAfreshAfterEachOutage(t *testing.T) {
 func TestTheViewIsWrittenOnlyWhileItSaysSomething(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w, api := newWatch(t, new(network)), fake.NewClientset(newNode("self", ""))
-		go w.publishView(t.Context(), &kube.Client{Interface: api})
+		w.nodes.put(newNode("self", ""))
+		go w.publishViews(t.Context(), &kube.Client{Interface: api})
 		complaint := mesh.View{Complaints: map[string]uint32{"a": 3}}
 		for i, step := range []struct {
 			view   mesh.View
@@ -188,7 +206,7 @@ func TestTheViewIsWrittenOnlyWhileItSaysSomething(t *testing.T) {
 		}{{mesh.View{}, 0}, {complaint, 1}, {complaint, 0}, {mesh.View{}, 1}} {
 			synctest.Wait()
 			api.ClearActions()
-			w.mesh.Set(mesh.Outcome{View: step.view})
+			w.lanes[0].outcome.Set(mesh.Outcome{View: step.view})
 			loop.Nudge(w.viewDue)
 			synctest.Wait()
 			writes := len(api.Actions())
@@ -198,7 +216,7 @@ func TestTheViewIsWrittenOnlyWhileItSaysSomething(t *testing.T) {
 			}
 			w.nodes.put(self)
 			_, annotated := self.Annotations[mesh.ViewAnnotation]
-			if want := step.view.Complaints["a"]; writes != step.writes || w.self().View.Complaints["a"] != want || annotated != (want > 0) {
+			if want := step.view.Complaints["a"]; writes != step.writes || w.self().Views[""].Complaints["a"] != want || annotated != (want > 0) {
 				t.Errorf("step %d: %d writes leave %v", i, writes, self.Annotations)
 			}
 		}
@@ -230,11 +248,27 @@ func TestSurveyRows(t *testing.T) {
 		{Pass: true, CallBack: probe.Refused}: "me>other 4789/udp ok;other>me 10250/tcp refused;",
 	} {
 		got := ""
-		for _, row := range w.survey("me", mesh.Peer{Unit: "other"}, seen) {
+		for _, row := range w.survey("me", w.lanes[0].Lane, mesh.Peer{Unit: "other"}, seen) {
 			got += fmt.Sprintf("%s>%s %s %s;%s", row.From, row.To, row.Port, row.Result, row.Detail)
 		}
 		if got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestACauseInOneFamilyOfTwoNamesIt(t *testing.T) {
+	w := newWatch(t, new(network))
+	w.plan.PodRange6 = netip.MustParsePrefix("fd00::/56")
+	w.watchNode(w.plan)
+	w = w.watch.Get()
+	good, bad := agentapi.Found(), agentapi.Found(reason.Of(errors.New("lost")))
+	for want, checks := range map[string][2]agentapi.Check{
+		"true []": {good, good}, "false []": {good, {}}, "true [IPv4: lost]": {bad, good}, "true [IPv6: lost]": {good, bad}, "true [lost lost]": {bad, bad}, "true [lost]": {bad, {}},
+	} {
+		for i, check := range checks {
+			w.lanes[i].outcome.Set(mesh.Outcome{Check: check})
+		}
+		wantCheck(t, want, w.report().Partners, want)
 	}
 }

@@ -23,7 +23,7 @@ func TestOnlyRealRepairsOfTheOverlayAreRecorded(t *testing.T) {
 			pods.damage.Set(&damage)
 			loop.Nudge(w.overlayDue)
 		}
-		loseWay := func() { suffer(podnet.Damage{Lease: w.leases()[0]}) }
+		loseWay := func() { suffer(podnet.Damage{Lease: w.nodes.get("a").Leases[podnet.VXLAN][0]}) }
 		mends := func() error { pods.damage.Set(nil); return nil }
 		var starts int32
 		var records int
@@ -37,7 +37,7 @@ func TestOnlyRealRepairsOfTheOverlayAreRecorded(t *testing.T) {
 			{"a node joins, and the network hears late", func() {
 				// The damage comes first, since the node brings a look at once.
 				joiner := newNode("a", "10.244.0.0/24")
-				pods.damage.Set(&podnet.Damage{Text: "it is missing", Lease: mesh.NodeOf(joiner, pods).Lease})
+				pods.damage.Set(&podnet.Damage{Text: "it is missing", Lease: mesh.NodeOf(joiner, pods.whole()).Leases[podnet.VXLAN][0]})
 				w.nodes.put(joiner)
 			}, 1, 0},
 			{"the way to it is lost", loseWay, 1, 1},

@@ -19,6 +19,7 @@ import (
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/disk"
+	"leadline/lib/base/family"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/kube"
@@ -27,8 +28,8 @@ import (
 	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
 	"leadline/lib/machine/trace"
+	"leadline/lib/node/bridge"
 	"leadline/lib/node/containerd"
-	"leadline/lib/node/flannel"
 )
 
 const (
@@ -53,6 +54,8 @@ type world struct {
 	// busy has a user's pod come and go every 10 s.
 	noPods, undeletable, unsound, noEchoes, busy bool
 	editNodes                                    func(self, other *corev1.Node)
+	// others are the node's pods besides the probes.
+	others []*corev1.Pod
 }
 
 // testNode runs a Checker against a world, with a master that makes each next starter.
@@ -66,7 +69,7 @@ type testNode struct {
 	starts    int
 }
 
-func newTestNode(t *testing.T) *testNode {
+func newTestNode(t *testing.T, changes ...func(*testNode)) *testNode {
 	n := &testNode{}
 	client := fake.NewSimpleClientset(&discoveryv1.EndpointSlice{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "dns", Labels: map[string]string{discoveryv1.LabelServiceName: dnsService}},
@@ -88,7 +91,7 @@ func newTestNode(t *testing.T) *testNode {
 			Node: "self", PodRange: netip.MustParsePrefix("10.244.0.0/16"), Domain: "cluster.local", KubeletConfig: paths.Config("kubelet.json"),
 			APIService: netip.MustParseAddr(apiService), DNSService: netip.MustParseAddr(dnsAddress),
 		},
-		Paths: paths, Client: client, Network: n, PodNetwork: flannel.Network{}, Nodes: n.nodes, Pods: n.pods, Sandboxes: n.sandboxes,
+		Paths: paths, Client: client, Network: n, Wiring: bridge.Bridge{}, Nodes: n.nodes, Pods: n.pods, Sandboxes: n.sandboxes,
 		ReadLog:   func(context.Context, string) error { return n.now().logs },
 		Sound:     func() bool { return !n.now().unsound },
 		Echoes:    func(context.Context, string) bool { return !n.now().noEchoes },
@@ -97,6 +100,9 @@ func newTestNode(t *testing.T) *testNode {
 	}}
 	n.write(t, "/etc/resolv.conf", "nameserver "+resolver)
 	n.write(t, podnet.ConfigFolder+"/10-leadline.conflist", "{}")
+	for _, change := range changes {
+		change(n)
+	}
 	changed := make(chan struct{}, 1)
 	go loop.Repeat(t.Context(), func() time.Duration { n.step(changed); return time.Second / 2 })
 	go n.Run(t.Context(), changed)
@@ -124,7 +130,7 @@ func (n *testNode) set(w world) {
 func probePod(role probes.Role, uid string) (*corev1.Pod, containerd.Sandbox) {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: kube.ProbeNamespace, Name: role.On("self"), UID: types.UID(uid)}}
 	return pod, containerd.Sandbox{
-		Pod:         podnet.Pod{ID: uid, UID: uid, NetNS: podnet.NetNS(role), Addr: netip.MustParseAddr("10.244.1.2")},
+		Pod:         podnet.Pod{ID: uid, UID: uid, NetNS: podnet.NetNS(role), Addr: netip.MustParseAddr("10.244.1.2"), Addr6: netip.MustParseAddr("fd00:1::2")},
 		NameServers: []string{dnsAddress}, Search: []string{"svc.cluster.local"},
 	}
 }
@@ -156,11 +162,11 @@ func (n *testNode) pods() []*corev1.Pod {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.world.noPods || n.starter == nil {
-		return nil
+		return slices.Clone(n.world.others)
 	}
 	resident, _ := probePod(probes.Resident, "resident")
 	resident.Status.ContainerStatuses = runs()
-	return []*corev1.Pod{resident, n.starter.DeepCopy()}
+	return append([]*corev1.Pod{resident, n.starter.DeepCopy()}, n.world.others...)
 }
 
 func (n *testNode) sandboxes(context.Context) ([]containerd.Sandbox, error) {
@@ -179,7 +185,7 @@ func (n *testNode) nodes() []*corev1.Node {
 	for i, name := range []string{"other", "self"} {
 		nodes = append(nodes, &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{kube.UnitAnnotation: name + "/0"}},
-			Spec:       corev1.NodeSpec{PodCIDR: fmt.Sprintf("10.244.%d.0/24", i)},
+			Spec:       corev1.NodeSpec{PodCIDRs: []string{fmt.Sprintf("10.244.%d.0/24", i), fmt.Sprintf("fd00:%d::/64", i)}[:len(family.Valid(n.PodRange, n.PodRange6))]},
 			Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{
 				{Type: corev1.NodeReady, Status: corev1.ConditionTrue}, {Type: probes.Condition, Status: corev1.ConditionTrue},
 			}},
@@ -192,7 +198,7 @@ func (n *testNode) nodes() []*corev1.Node {
 }
 
 func (n *testNode) send(ctx context.Context, from podnet.NetNS, to netip.Addr) error {
-	known := []string{apiService, dnsAddress, dnsPod, secondDNSPod, resolver, gateway, otherDoor, "10.244.1.1", "10.244.1.2"}
+	known := []string{apiService, dnsAddress, dnsPod, secondDNSPod, resolver, gateway, otherDoor, "10.244.1.1", "10.244.1.2", "fd00::1", "fd00:1::1", "fd00:1::2", "fd96::a"}
 	if drops := n.now().drops; drops != nil && drops(from, to.String()) || !slices.Contains(known, to.String()) {
 		loop.Sleep(ctx, 2*time.Second)
 		return errSilence

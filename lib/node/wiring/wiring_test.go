@@ -40,6 +40,7 @@ const services = `:KUBE-SERVICES - [0:0]
 
 // machine is a node with one pod, on which each repair works unless it is refused.
 type machine struct {
+	podnet.Wiring
 	pod              containerd.Sandbox
 	spec             corev1.Pod
 	link             podnet.Link
@@ -71,8 +72,8 @@ func (m *machine) Rewire(context.Context, layout.Paths, podnet.Pod) error {
 	return m.do("rewire")
 }
 
-func (m *machine) Reserve(_ layout.Paths, pod podnet.Pod) error {
-	m.taken[pod.Addr] = pod.ID
+func (m *machine) Reserve(_ layout.Paths, addr netip.Addr, id string) error {
+	m.taken[addr] = id
 	return m.do("reserve")
 }
 
@@ -131,7 +132,7 @@ func TestWhatIsMendedAndWhatIsLeft(t *testing.T) {
 				m := &machine{rules: services, taken: map[netip.Addr]string{addr("10.244.1.2"): "id"}}
 				m.pod.Pod, m.spec.UID = podnet.Pod{ID: "id", Namespace: "shop", Name: "web", UID: "uid", Addr: addr("10.244.1.2")}, "uid"
 				k := Keeper{
-					Paths: layout.Paths{Root: t.TempDir(), Role: layout.Worker}, Network: m, Runtime: m, Table: m,
+					Paths: layout.Paths{Root: t.TempDir(), Role: layout.Worker}, Network: m, Runtime: m, Tables: []Table{m},
 					Spec: func(string, string) *corev1.Pod { return &m.spec }, RestartProxy: func(context.Context) error { return m.do("restart") },
 					ProxyBehind: func(context.Context) bool { return m.proxySays != "" }, ProxyError: func(context.Context) string { return m.proxySays },
 				}
@@ -143,7 +144,7 @@ func TestWhatIsMendedAndWhatIsLeft(t *testing.T) {
 					t.Fatal(err)
 				}
 				pass := func() string {
-					lost, _ := k.Pass(t.Context(), netip.MustParsePrefix("10.244.1.0/24"))
+					lost, _ := k.Pass(t.Context(), podnet.ParseSubnets("10.244.1.0/24"))
 					time.Sleep(time.Second)
 					return fmt.Sprint(lost)
 				}
