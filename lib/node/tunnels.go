@@ -25,7 +25,7 @@ func (n Node) runWireGuard(ctx context.Context, tunnels podnet.Tunnels) error {
 	if err != nil {
 		return err
 	}
-	service.Health = supervisor.Health{Socket: n.Paths.Host(wireguard.Socket)}
+	service.Health = supervisor.Health{Socket: wireguard.HealthSocket(n.Paths)}
 	return n.Services.Ensure(ctx, service)
 }
 

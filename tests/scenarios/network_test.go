@@ -179,8 +179,11 @@ func TestLongWireGuard(t *testing.T) {
 	talk := c.converse()
 	talk.wantUnbroken("at first", true)
 
+	c.on(2, "ip link add squatter up type vxlan id 9 dstport 51820")
 	c.fault("wireguard-port", 1)
 	c.juju("config", "kubernetes-master", "enable-wireguard=true")
+	c.waitStatus(workerUnit(1), model.Blocked, unhurried, "51820/udp is in use on this machine")
+	c.on(2, "ip link del squatter")
 	c.waitStatus(worker0, model.Blocked, unhurried, "WireGuard: 51820/udp to kubernetes-master/0", "is dropped")
 	c.waitStatus(master, model.Waiting, unhurried, "the move to WireGuard waits for kubernetes-worker/0")
 	c.waitStatus(workerUnit(1), model.Active, unhurried)

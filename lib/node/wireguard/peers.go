@@ -92,6 +92,12 @@ func configure(key wgtypes.Key, port uint16, nodes []podnet.Leases) error {
 			config.PrivateKey = &key
 		}
 		if have.ListenPort != int(port) {
+			// wireguard-go would not say why it fails.
+			trial, err := net.ListenUDP("udp", &net.UDPAddr{Port: int(port)})
+			if err != nil {
+				return err
+			}
+			_ = trial.Close()
 			config.ListenPort = new(int(port))
 		}
 		return client.ConfigureDevice(device, config)

@@ -3,6 +3,8 @@ package wireguard
 import (
 	"context"
 	"fmt"
+	"io"
+	"net"
 	"runtime"
 
 	"github.com/vishvananda/netlink"
@@ -12,15 +14,15 @@ import (
 	"golang.zx2c4.com/wireguard/tun"
 
 	"leadline/lib/agent/agentapi"
+	"leadline/lib/base/disk"
 	"leadline/lib/base/layout"
 )
 
-const (
-	// Job runs wireguard-go, for a kernel that has no WireGuard.
-	Job agentapi.Job = "wireguard"
-	// Socket is where that takes its settings, and where wg looks for it.
-	Socket = "/var/run/wireguard/" + device + ".sock"
-)
+// Job runs wireguard-go, for a kernel that has no WireGuard.
+const Job agentapi.Job = "wireguard"
+
+// HealthSocket returns where that answers for as long as it works.
+func HealthSocket(paths layout.Paths) string { return paths.State("wireguard.sock") }
 
 // InKernel reports whether the kernel has WireGuard. Asking loads its module.
 func InKernel() bool {
@@ -29,7 +31,7 @@ func InKernel() bool {
 }
 
 // Serve makes the device and carries its packets, until ctx ends or it is deleted. The agent sets it up.
-func Serve(ctx context.Context, _ layout.Paths) error {
+func Serve(ctx context.Context, paths layout.Paths) error {
 	runtime.SetDefaultGOMAXPROCS()
 	link, err := tun.CreateTUN(device, wgdevice.DefaultMTU)
 	if err != nil {
@@ -41,21 +43,28 @@ func Serve(ctx context.Context, _ layout.Paths) error {
 	if err != nil {
 		return err
 	}
-	listener, err := ipc.UAPIListen(device, file)
+	// It is the socket at which wg looks, too.
+	settings, err := ipc.UAPIListen(device, file)
 	if err != nil {
 		return err
 	}
-	defer listener.Close()
-	failed := make(chan error, 1)
+	defer settings.Close()
+	_ = disk.Remove(HealthSocket(paths)) // Listen tells if it is still there.
+	health, err := new(net.ListenConfig).Listen(ctx, "unix", HealthSocket(paths))
+	if err != nil {
+		return err
+	}
+	defer health.Close()
+	failed := make(chan error, 2)
+	go func() { failed <- accept(settings, engine.IpcHandle) }()
 	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				failed <- err
-				return
+		failed <- accept(health, func(caller net.Conn) {
+			defer caller.Close()
+			// The settings hold the private key, so only that they can be read is told.
+			if _, err := caller.Read(make([]byte, 512)); err == nil && engine.IpcGetOperation(io.Discard) == nil {
+				fmt.Fprintln(caller, "ok")
 			}
-			go engine.IpcHandle(client)
-		}
+		})
 	}()
 	select {
 	case <-ctx.Done():
@@ -64,5 +73,15 @@ func Serve(ctx context.Context, _ layout.Paths) error {
 		return fmt.Errorf("%s was deleted", device)
 	case err := <-failed:
 		return err
+	}
+}
+
+func accept(listener net.Listener, serve func(net.Conn)) error {
+	for {
+		caller, err := listener.Accept()
+		if err != nil {
+			return err
+		}
+		go serve(caller)
 	}
 }

@@ -117,11 +117,11 @@ func (f *follower) follow() error {
 		return err
 	}
 	peers, fresh := f.others(), link.Attrs().Index != f.index
-	if fresh || !slices.Equal(peers, f.peers) {
-		err = configure(f.key, f.config.Tunnels.WireGuardPort, peers)
-	}
-	if fresh && err == nil {
+	if fresh {
 		err = raise(link, f.config, f.own)
+	}
+	if err == nil && (fresh || !slices.Equal(peers, f.peers)) {
+		err = configure(f.key, f.config.Tunnels.WireGuardPort, peers)
 	}
 	if err == nil {
 		f.index, f.peers = link.Attrs().Index, peers
