@@ -19,7 +19,6 @@ import (
 	"leadline/lib/machine/host"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/node/containerd"
-	"leadline/lib/node/netpolicy"
 	"leadline/lib/release/registry"
 )
 
@@ -76,7 +75,7 @@ func (n Node) Clean(ctx context.Context) error {
 		err = errors.Join(err,
 			n.empty(kube.KubeletRoot, "/var/log/pods", "/var/log/containers", "/var/lib/cni"),
 			n.removeNamespaces(),
-			firewall.RemoveKubernetes(ctx), netpolicy.Gate{Root: n.Root}.Remove(),
+			firewall.RemoveKubernetes(ctx), os.RemoveAll(n.Paths.Host(podnet.GateFolder)),
 			firewall.PruneSets(func(string) bool { return false }))
 	}
 	return errors.Join(err, PodNetwork().Remove(n.Paths), n.removePlugins(), registry.Remove(n.Paths),

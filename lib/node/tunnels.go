@@ -52,8 +52,9 @@ func (n Node) proveMove(ctx context.Context, e enrolled) error {
 	if err != nil || report.Node.Moved {
 		return err
 	}
-	if cause := reason.Of(n.Gravest(report.Node.Move.Causes...)); cause != nil {
+	// That the move is under way, and for whom it waits, is for the leader to say.
+	if cause := reason.Of(n.Gravest(report.Node.Move.Causes...)); cause != nil && cause.Level == reason.LevelBlocked {
 		return cause.Under(string(tunnels.Goal))
 	}
-	return reason.Working(CodeMoving, "proving %s with the other nodes", tunnels.Goal)
+	return nil
 }

@@ -102,7 +102,10 @@ func TestLongOwnCNI(t *testing.T) {
 	c := fresh(t, 3)
 	c.serveRouter()
 	c.fault("ipip")
+	c.fault("kubelet-port", 2)
 	c.deployNetwork("cni=calico", fmt.Sprintf("registries={%q: {http: true}}", registryHost))
+	c.waitStatus(workerUnit(1), model.Blocked, settleLimit, "10250/tcp from kubernetes-master/0 fails")
+	c.heal("kubelet-port")
 	c.waitAtTheGate("ipip (protocol 4) to kubernetes-master/0", "is dropped, the CNI needs it")
 
 	c.fault("bgp-port")
@@ -111,12 +114,9 @@ func TestLongOwnCNI(t *testing.T) {
 	c.plugin("matrix", 1, "179/tcp from kubernetes-worker/0 to kubernetes-master/0", "8472/udp")
 
 	c.on(1, "iptables -A INPUT -p udp -j DROP")
-	c.fault("kubelet-port", 2)
-	c.heal("bgp-port")
 	c.waitStatus(worker0, model.Blocked, unhurried, "this machine's firewall blocks 8472/udp")
-	c.waitStatus(workerUnit(1), model.Blocked, unhurried, "10250/tcp from kubernetes-master/0 fails")
-	c.waitAtTheGate()
 	c.run(worker0, "open-firewall")
+	c.waitAtTheGate("179/tcp to kubernetes-master/0")
 	c.heal()
 
 	c.waitStatus(worker0, model.Blocked, unhurried, "no CNI is installed")

@@ -92,6 +92,9 @@ func (id Identity) DNSService6() netip.Addr { return nth(id.ServiceRange6, 10) }
 func (id Identity) EchoService6() netip.Addr { return nth(id.ServiceRange6, 2) }
 
 func nth(of netip.Prefix, n int) netip.Addr {
+	if !of.IsValid() {
+		return netip.Addr{}
+	}
 	addr := of.Addr()
 	for range n {
 		addr = addr.Next()

@@ -177,7 +177,7 @@ func (m Mesh) lost(p Partner) *reason.Reason {
 // misbound reports whether the partner is reached from another address than the tunnels'.
 // In IPv6 an interface has several addresses as a rule, so there that tells nothing.
 func (m Mesh) misbound(p Partner) bool {
-	return p.Seen.TCPWorks && p.Addr.Is4() && p.Route.Source.IsValid() && p.Route.Source != m.Overlay
+	return p.Seen.TCPWorks && !p.Addr.Is6() && p.Route.Source.IsValid() && p.Route.Source != m.Overlay
 }
 
 func (m Mesh) wrongBinding(p Partner, bound netip.Addr) *reason.Reason {

@@ -23,7 +23,11 @@ const (
 )
 
 // GatePlugin is the name under which the charm's program is the CNI plugin that holds a new pod back until policies protect it.
-const GatePlugin = "leadline-policy"
+// It and the agent meet in GateFolder.
+const (
+	GatePlugin = "leadline-policy"
+	GateFolder = "/run/leadline/policy"
+)
 
 // Network is the built-in pod network: a bridge on each node, and a tunnel between the nodes.
 type Network struct {

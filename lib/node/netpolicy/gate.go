@@ -1,6 +1,7 @@
 package netpolicy
 
 import (
+	"leadline/lib/machine/podnet"
 	"cmp"
 	"context"
 	"errors"
@@ -45,7 +46,7 @@ type arrival struct {
 	At      time.Time `json:"at"`
 }
 
-func (g Gate) folder() string    { return filepath.Join(g.Root, "/run/leadline/policy") }
+func (g Gate) folder() string    { return filepath.Join(g.Root, podnet.GateFolder) }
 func (g Gate) guardFile() string { return filepath.Join(g.folder(), "guard.json") }
 func (g Gate) podFolder() string { return filepath.Join(g.folder(), "pods") }
 
@@ -55,9 +56,6 @@ func (g Gate) file(sandbox string) string {
 
 // Set is for the agent. Until it has been called, every pod waits.
 func (g Gate) Set(guard Guard) error { return stored.Save(g.guardFile(), guard) }
-
-// Remove takes the gate from the machine.
-func (g Gate) Remove() error { return os.RemoveAll(g.folder()) }
 
 // enter returns once the pod is protected, or needs no protection.
 func (g Gate) enter(ctx context.Context, namespace string, a arrival) error {

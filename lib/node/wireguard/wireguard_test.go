@@ -14,13 +14,10 @@ import (
 
 	"leadline/lib/base/family"
 	"leadline/lib/base/layout"
-	"leadline/lib/base/stored/storedtest"
 	"leadline/lib/machine/netnstest"
 	"leadline/lib/machine/podnet"
 	"leadline/lib/machine/probe"
 )
-
-func TestGoldenFilesOpen(t *testing.T) { storedtest.Open[end](t, "wireguard") }
 
 func must[T any](value T, err error) T {
 	if err != nil {

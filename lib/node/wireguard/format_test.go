@@ -1,0 +1,9 @@
+package wireguard
+
+import (
+	"testing"
+
+	"leadline/lib/base/stored/storedtest"
+)
+
+func TestGoldenFilesOpen(t *testing.T) { storedtest.Open[end](t, "wireguard") }
