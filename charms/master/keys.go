@@ -42,10 +42,11 @@ func (m master) found(ctx context.Context, self node.Self, settings controlplane
 	case !exists:
 		return cluster{}, reason.Waiting(CodeFounding, "the leader has yet to make the cluster's keys")
 	}
+	tunnels := known.shared.Tunnels
 	if known.leader {
-		known.shared.Tunnels = m.nextTunnels(ctx, settings, known)
+		tunnels, known.shared.Tunnels = m.planTunnels(ctx, settings, known)
 	}
-	described := settings.Cluster(keys.Identity, known.shared.Tunnels)
+	described := settings.Cluster(keys.Identity, tunnels)
 	current, _ := keys.Rotations.Current()
 	described.CA, described.Bridge = keys.CA.Bundle(), keys.CA.Chain
 	described.Epoch, described.Step, described.Rolling = known.shared.Epoch, keys.Rotations.Step, current.Running()

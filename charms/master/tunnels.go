@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -12,23 +13,23 @@ import (
 	"leadline/lib/node/enrol"
 )
 
-// nextTunnels is how the leader moves the overlay: by one phase, once every node has finished the last.
-func (m master) nextTunnels(ctx context.Context, settings controlplane.Settings, known members) podnet.Tunnels {
+// planTunnels is how the leader moves the overlay: by one phase, once every node has finished the last.
+// No node takes the next before Juju has committed it, the leader's own included, since this hook may yet be killed.
+func (m master) planTunnels(ctx context.Context, settings controlplane.Settings, known members) (now, next podnet.Tunnels) {
 	now, nodes := known.shared.Tunnels, m.allNodes(ctx, known)
-	if now == (podnet.Tunnels{}) {
-		if !m.Enrolled() && !slices.ContainsFunc(known.others, func(n enrol.Applicant) bool { return n.Step != nil || !n.Rotates }) {
-			return podnet.Settled(settings.Tunnel, settings.WireGuardPort) // No node has begun, so there is nothing to move.
-		}
-		// Masters that were deployed anew, or whose data was lost, find the nodes as the last ones left them.
-		if at := slices.IndexFunc(nodes, func(n enrol.Applicant) bool { return n.Tunnels.Carrier == podnet.WireGuard }); at >= 0 {
-			now = nodes[at].Tunnels
-		}
+	begun := m.Enrolled() || slices.ContainsFunc(known.others, func(n enrol.Applicant) bool { return n.Step != nil || !n.Rotates })
+	encrypting := slices.IndexFunc(nodes, func(n enrol.Applicant) bool { return n.Tunnels.Carrier == podnet.WireGuard })
+	switch {
+	case !begun && now == (podnet.Tunnels{}):
+		now = podnet.Settled(settings.Tunnel, settings.WireGuardPort) // There is nothing to move.
+	case !known.shared.Founded && encrypting >= 0:
+		now = nodes[encrypting].Tunnels // Masters that were deployed anew, or whose data was lost, find the nodes as the last ones left them.
 	}
-	next := now.Towards(settings.Tunnel, settings.WireGuardPort, known.masters.Complete && laggard(nodes, now) == nil)
+	next = now.Towards(settings.Tunnel, settings.WireGuardPort, known.masters.Complete && laggard(nodes, now) == nil)
 	if next != known.shared.Tunnels {
-		m.Retry() // The host's check has gone by the last phase.
+		m.Retry()
 	}
-	return next
+	return now, next
 }
 
 // allNodes returns this master, with no more than its part in a move, and the others.
@@ -50,15 +51,15 @@ func laggard(nodes []enrol.Applicant, phase podnet.Tunnels) (last *enrol.Applica
 
 // awaitMove has the leader say which node a move waits for.
 func (m master) awaitMove(ctx context.Context, c cluster) error {
-	tunnels := c.Tunnels
-	if !c.leader || !tunnels.Moving() {
+	tunnels, next := c.Tunnels, c.shared.Tunnels
+	if !c.leader || !tunnels.Moving() && next == tunnels {
 		return nil
 	}
 	late := laggard(m.allNodes(ctx, c.members), tunnels)
 	switch {
-	case late == nil:
+	case late == nil || next != tunnels:
 		m.Retry()
-		return reason.Working(node.CodeMoving, "moving the overlay to %s", tunnels.Goal)
+		return reason.Working(node.CodeMoving, "moving the overlay to %s", cmp.Or(next.Goal, next.InUse()))
 	case late.Cause != nil && late.Cause.Level == reason.LevelBlocked:
 		return reason.Waiting(node.CodeMoving, "the move to %s waits for %s, which is blocked", tunnels.Goal, late.Unit).WithFix("see its status").WithDetail("%v", late.Cause)
 	}

@@ -90,6 +90,10 @@ func TestNoNodeSendsWhereAnotherDoesNotListen(t *testing.T) {
 		if len(seen) < 4 {
 			t.Errorf("seed %d has only seen %v", seed, seen)
 		}
+		w.Settle()
+		for _, u := range w.nodes() {
+			u.Fire("update-status") // A real agent asks for a hook after one that has stopped wireguard-go, and deleted its record.
+		}
 		w.converge()
 		w.wantTunnels(podnet.Settled(map[bool]podnet.Kind{false: podnet.VXLAN, true: podnet.WireGuard}[wanted], 51820))
 	}

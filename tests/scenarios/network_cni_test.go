@@ -109,15 +109,15 @@ func TestLongOwnCNI(t *testing.T) {
 	c.waitAtTheGate("ipip (protocol 4) to kubernetes-master/0", "is dropped, the CNI needs it")
 
 	c.fault("bgp-port")
+	c.on(1, "iptables -A INPUT -p udp -j DROP")
 	c.juju("config", "kubernetes-master", "cni=custom", "cni-ports=179/tcp, udp/8472")
 	c.waitAtTheGate("179/tcp to kubernetes-master/0", "is dropped, the CNI needs it")
 	c.plugin("matrix", 1, "179/tcp from kubernetes-worker/0 to kubernetes-master/0", "8472/udp")
 
-	c.on(1, "iptables -A INPUT -p udp -j DROP")
-	c.waitStatus(worker0, model.Blocked, unhurried, "this machine's firewall blocks 8472/udp")
-	c.run(worker0, "open-firewall")
-	c.waitAtTheGate("179/tcp to kubernetes-master/0")
 	c.heal()
+	c.waitStatus(worker0, model.Blocked, unhurried, "this machine's firewall blocks 8472/udp")
+	c.on(1, "! pgrep -x kubelet")
+	c.run(worker0, "open-firewall")
 
 	c.waitStatus(worker0, model.Blocked, unhurried, "no CNI is installed")
 	c.apply(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: early}, spec: {containers: [{name: c, image: %q, args: [serve]}]}}", c.smokeImage()))

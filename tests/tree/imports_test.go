@@ -18,7 +18,9 @@ func cloudSDKs() []string {
 // linked returns every package in a program, this module's as their folders.
 func linked(t *testing.T, program string) []string {
 	t.Helper()
-	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "./"+program)
+	// Of the standard library, only what this module imports is listed: kube-router brings testing with it.
+	const format = `{{if not .Standard}}{{.ImportPath}}{{if .Module.Main}} {{join .Imports " "}}{{end}}{{end}}`
+	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", format, "./"+program)
 	list.Dir, list.Stderr = root, t.Output()
 	out, err := list.Output()
 	if err != nil {

@@ -114,7 +114,7 @@ func (u *Unit) ownedFiles() repair.Fingerprint {
 		add(false, u.pebble())
 		add(true, append(pebble.Files(), u.Paths.Host(toolFolder, "pebble"))...)
 	}
-	for _, path := range []string{u.Paths.Verdict(), agentapi.PlanFile(u.Paths), u.Paths.Config("flannel.json")} {
+	for _, path := range []string{u.Paths.Verdict(), agentapi.PlanFile(u.Paths), u.Paths.Config("flannel.json"), u.Paths.Key("wireguard")} {
 		delete(files, path)
 	}
 	return files

@@ -75,7 +75,7 @@ func (c *connector) obstacle(ctx context.Context, resident *containerd.Sandbox) 
 	if len(partners) == 0 && !isMaster(c.self()) {
 		return trying("no other node has a pod to reach yet")
 	}
-	f := here.inEachFamily(ctx, *resident, here.hasAddress, here.isReached, here.reachesService, here.reachesAnyOf(partners))
+	f := here.inEachFamily(ctx, *resident, here.hasAddress, here.isReached, here.reachesAnyOf(partners), here.reachesService)
 	if f == nil {
 		if err := disk.Write(agentapi.ConnectedMark(c.Paths), nil, disk.Private); err != nil {
 			slog.Warn("cannot record that the CNI works", "error", err)
