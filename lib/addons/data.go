@@ -87,7 +87,7 @@ func (p *pruner) otherWriter(old *unstructured.Unstructured) string {
 		if entry.Manager == p.fieldManager() || entry.FieldsV1 == nil {
 			continue
 		}
-		if json.Unmarshal(entry.FieldsV1.Raw, &fields) != nil || len(fields.Data)+len(fields.BinaryData) > 0 {
+		if json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil || len(fields.Data)+len(fields.BinaryData) > 0 {
 			return entry.Manager
 		}
 	}

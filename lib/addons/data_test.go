@@ -118,7 +118,7 @@ func TestASecretThatAnotherHasFilledStays(t *testing.T) {
 	for fields, command := range map[string]string{`{"f:data":{"f:key":{}}}`: "kubectl -n shop delete secret mine", `{"f:metadata":{"f:labels":{}}}`: ""} {
 		s := newServer(t)
 		s.apply(t, shop, secret)
-		s.objects["secrets/shop/mine"].SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: "vault", FieldsV1: &metav1.FieldsV1{Raw: []byte(fields)}}})
+		s.objects["secrets/shop/mine"].SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: "vault", FieldsV1: metav1.NewFieldsV1(fields)}})
 		s.wantSpared(t, command)
 	}
 }

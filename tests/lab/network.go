@@ -19,8 +19,10 @@ const (
 	switchName = "leadline-switch"
 	// SwitchAddress is the machines' gateway, and where Listen is reached.
 	SwitchAddress = "10.77.0.1"
-	// Subnet holds every IPv4 address in the lab, and Subnet6 those of IPv6, which only containers have.
-	Subnet, Subnet6 = "10.77.0.0/24", "fd77::/64"
+	// Subnet holds every IPv4 address in the lab.
+	Subnet = "10.77.0.0/24"
+	// Subnet6 holds those of IPv6, which only containers have.
+	Subnet6 = "fd77::/64"
 
 	ethernetMTU = 1500
 )

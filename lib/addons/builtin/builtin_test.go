@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/api/validation"
-	"k8s.io/apimachinery/pkg/api/validation/path"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -125,7 +125,8 @@ func TestObjectsAreValidAndInTheAddonsNamespace(t *testing.T) {
 			mapping, err := mapper.RESTMapping(kinds[0].GroupKind())
 			metadata, namespaced := object.(metav1.Object), err == nil && mapping.Scope == meta.RESTScopeNamespace
 			namespaced = namespaced && kinds[0].Kind != "IngressClass" // The mapper takes it for one.
-			problems := validation.ValidateObjectMetaAccessor(metadata, namespaced, path.ValidatePathSegmentName, field.NewPath("metadata"))
+			validName := func(name string, _ bool) []string { return content.IsPathSegmentName(name) }
+			problems := validation.ValidateObjectMetaAccessor(metadata, namespaced, validName, field.NewPath("metadata"))
 			if len(problems) > 0 || namespaced && metadata.GetNamespace() != addon.Namespace {
 				t.Errorf("%s %s/%s: %v", kinds[0].Kind, metadata.GetNamespace(), metadata.GetName(), problems)
 			}

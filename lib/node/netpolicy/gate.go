@@ -1,11 +1,11 @@
 package netpolicy
 
 import (
-	"leadline/lib/machine/podnet"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +18,7 @@ import (
 	"leadline/lib/base/disk"
 	"leadline/lib/base/loop"
 	"leadline/lib/base/stored"
+	"leadline/lib/machine/podnet"
 )
 
 // Gate holds a new pod back, between its address and its first container, until the kernel has its rules.
@@ -92,7 +93,8 @@ func (g Gate) watch(ctx context.Context, changed chan<- struct{}) error {
 		for ctx.Err() == nil {
 			select {
 			case <-watcher.Events:
-			case <-watcher.Errors: // Events were lost, and all is read anew anyway.
+			case err := <-watcher.Errors: // All is read anew anyway.
+				slog.Debug("lost some news of pods", "error", err)
 			}
 			loop.Nudge(changed)
 		}

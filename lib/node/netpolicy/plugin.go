@@ -21,7 +21,7 @@ const patience = 30 * time.Second
 
 // podArgs are what the container runtime says of a pod.
 //
-//nolint:revive,staticcheck // The library fills the fields by these names.
+//nolint:revive // The library fills the fields by these names.
 type podArgs struct {
 	cnitypes.CommonArgs
 	K8S_POD_NAMESPACE, K8S_POD_UID cnitypes.UnmarshallableString
