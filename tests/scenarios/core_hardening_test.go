@@ -150,8 +150,6 @@ func TestLongShutdownStopsPodsAndBootRestoresPolicy(t *testing.T) {
 	c.apply(openPolicy)
 	c.apply(fmt.Sprintf(farewellManifest, c.smokeImage()))
 	c.kubectl("rollout", "status", "daemonset/farewell", "--timeout=2m")
-	c.apply(sealedNamespace)
-	c.apply(c.eagerPod("sealed", "sealed", "OnFailure", c.servePod("target", "machine-0")))
 	c.hooksMayDie = true
 	_, _ = c.tryOn(1, "systemctl poweroff") // The shell may not outlast it.
 	c.eventually("the machine's end", unhurried, func() error {
@@ -161,15 +159,26 @@ func TestLongShutdownStopsPodsAndBootRestoresPolicy(t *testing.T) {
 		return nil
 	})
 	c.powerOff(1)
+	c.powerOn(1)
+	c.wantIn(c.on(1, "cat /var/lib/farewell/word"), "goodbye")
+	c.waitActive()
+
+	// After a power cut kubelet starts the pods that it had, and the API still shows their old addresses.
+	c.apply(sealedNamespace)
+	c.apply(c.eagerPod("sealed", "sealed", "OnFailure", c.servePod("target", "machine-0")))
+	waitForTry := func(since time.Time) {
+		c.eventually("the sealed pod's try", unhurried, func() error {
+			if ended := c.lastTry("sealed"); !ended.StartedAt.After(since) {
+				return fmt.Errorf("its last began at %s", ended.StartedAt)
+			}
+			return nil
+		})
+	}
+	waitForTry(time.Time{})
+	c.powerOff(1)
 	boot := time.Now()
 	c.powerOn(1)
-	c.eventually("the sealed pod's first try since the boot", unhurried, func() error {
-		if ended := c.lastTry("sealed"); ended.StartedAt.Time.Before(boot) {
-			return fmt.Errorf("its last began at %s", ended.StartedAt)
-		}
-		return nil
-	})
-	c.wantIn(c.on(1, "cat /var/lib/farewell/word"), "goodbye")
+	waitForTry(boot)
 	c.waitActive()
 }
 
