@@ -42,7 +42,8 @@ func (k *Keeper) freeAddresses(sandboxes []containerd.Sandbox) {
 			freed++
 		}
 	}
-	if freed > 0 {
+	// Multus 4.3's daemon leaves the address of every pod that goes. To call that a repair would block the node.
+	if freed > 0 && podnet.ForeignFile(k.Paths, k.Network) == "" {
 		repair.Log{Paths: k.Paths}.Record(repair.Lease, "the pods' address range", "addresses that no pod had were freed: %d", freed)
 	}
 }

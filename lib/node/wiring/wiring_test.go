@@ -121,6 +121,7 @@ func TestWhatIsMendedAndWhatIsLeft(t *testing.T) {
 			damage: func(m *machine) { m.pod.Addr, m.spec.Spec.RestartPolicy = addr("10.88.0.2"), corev1.RestartPolicyNever }, lost: "lay outside",
 		},
 		"a leaked address":          {damage: func(m *machine) { m.taken[addr("10.244.1.9")], m.taken[addr("10.244.1.3")] = "dead", podnet.SandboxID }, did: "release 10.244.1.9"},
+		"an address left by Multus": {damage: func(m *machine) { m.taken[addr("10.244.1.9")] = "dead" }, foreign: true, did: "release 10.244.1.9"},
 		"containerd away":           {damage: func(m *machine) { m.noRuntime = true }},
 		"a lost reservation":        {damage: func(m *machine) { clear(m.taken) }, did: "reserve"},
 		"a proxy that cannot write": {damage: func(m *machine) { m.proxySays = "no such match" }, lost: "kube-proxy says no such match"},
@@ -160,7 +161,11 @@ func TestWhatIsMendedAndWhatIsLeft(t *testing.T) {
 				if did := strings.Join(m.did, ","); did != test.did || !strings.Contains(lost, test.lost) || (lost == "[]") != (test.lost == "") {
 					t.Errorf("did %q and lost %s; want %q and %q", did, lost, test.did, test.lost)
 				}
-				if recorded := (repair.Log{Paths: k.Paths}).All(); len(recorded) != len(m.did) {
+				repairs := len(m.did)
+				if test.foreign {
+					repairs = 0
+				}
+				if recorded := (repair.Log{Paths: k.Paths}).All(); len(recorded) != repairs {
 					t.Errorf("recorded %v", recorded)
 				}
 			})
