@@ -66,6 +66,7 @@ func TestLongVirtualWorker(t *testing.T) {
 		{"AppArmor", podsAreConfined},
 		{"needrestart", outlivesNeedrestart},
 		{"networkd", outlivesNetworkd},
+		{"WireGuard", encryptsInItsKernel},
 		{"clock", namesItsClock},
 		{"module", namesALostModule},
 		{"reboot with swap and a bond", rebootsWithSwapAndABond},
@@ -102,6 +103,32 @@ func outlivesNeedrestart(u user, on kubeNode) {
 	if now := u.pids(on.machine, "kubelet"); now != before {
 		u.t.Errorf("kubelet was %s and is %s:\n%s", before, now, said)
 	}
+}
+
+// encryptsInItsKernel talks with machines that run wireguard-go.
+func encryptsInItsKernel(u user, on kubeNode) {
+	const inKernel = "ip -details link show leadline-wg | grep -w wireguard && ! pgrep -f -- --job=[w]ireguard"
+	talk := u.converse()
+	readable := func(want bool) {
+		if _, got := talk.next(); got != want { // An emulated machine may be too slow for some calls.
+			u.t.Errorf("the switch can read the calls: %t", got)
+		}
+	}
+	readable(true)
+	u.juju("config", "kubernetes-master", "enable-wireguard=true")
+	u.waitSettledOn("leadline-wg", "flannel")
+	u.on(on.machine, inKernel)
+	readable(false)
+	u.on(on.machine, "ip link del leadline-wg")
+	u.waitOn(on.machine, inKernel)
+	readable(false)
+	u.works(on, emulated, oracle.Standing()...)
+
+	u.juju("config", "kubernetes-master", "enable-wireguard=false")
+	u.waitSettledOn("flannel.1", "leadline-wg")
+	readable(true)
+	u.on(1, "systemctl stop talk")
+	u.kubectl("delete", "pod", "caller", "callee", "--now")
 }
 
 func namesItsClock(u user, on kubeNode) {
