@@ -64,6 +64,11 @@ func Place(path, source string) error {
 	if errors.Join(os.MkdirAll(filepath.Dir(path), Executable), Remove(link)) == nil && os.Link(source, link) == nil {
 		return errors.Join(os.Rename(link, path), Remove(link))
 	}
+	return PlaceCopy(path, source)
+}
+
+// PlaceCopy is Place without a hard link, which the kernel records as a change of the source.
+func PlaceCopy(path, source string) error {
 	info, err := os.Stat(source)
 	if err != nil {
 		return err

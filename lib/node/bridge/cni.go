@@ -134,7 +134,7 @@ func placeGate(paths layout.Paths) error {
 	if gatePlaced(paths) {
 		return nil
 	}
-	return disk.Place(paths.Host(gateFile), paths.Agent())
+	return disk.PlaceCopy(paths.Host(gateFile), paths.Agent()) // An agent whose program has changed may be restarted.
 }
 
 // inspectConfig goes by the file's content. An operator may give it a stricter mode.
