@@ -23,7 +23,7 @@ func audit(ctx context.Context, i integrator.Integrator) (juju.Results, error) {
 	}
 	for key, verdicts := range map[string][]cloud.Verdict{"commands": s.Audit.Gaps(), "load-balancer-commands": s.Audit.Unserved()} {
 		for _, command := range s.Audit.Suggest(verdicts) {
-			results[key] += command.String() + "\n"
+			results[key] += command + "\n"
 		}
 	}
 	return results, nil

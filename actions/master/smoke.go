@@ -72,7 +72,7 @@ func smokeTest(ctx context.Context, u *unit.Unit, client *kube.Client, _ noParam
 func featuresOf(ctx context.Context, u *unit.Unit, client *kube.Client) (smoke.Features, error) {
 	options, optionsErr := juju.Config[controlplane.Options](ctx, u.Hook)
 	classes, classesErr := client.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{})
-	balancers, balancersErr := cloudcontroller.Runs(ctx, client)
+	balancers, balancersErr := cloudcontroller.Balances(ctx, client)
 	if err := errors.Join(optionsErr, classesErr, balancersErr); err != nil {
 		return smoke.Features{}, err
 	}

@@ -63,10 +63,13 @@ func (c charm) prepareController(ctx context.Context, s *integrator.Survey) (*of
 	if _, err := s.Apply(ctx, changeTimeout, controller.Changes); err != nil {
 		return nil, err
 	}
+	if proxy := s.Credentials.Proxy; proxy.HTTP != "" || proxy.HTTPS != "" {
+		maps.Copy(controller.Files, map[string]string{cloudrel.HTTPProxyFile: proxy.HTTP, cloudrel.HTTPSProxyFile: proxy.HTTPS, cloudrel.NoProxyFile: proxy.Exceptions})
+	}
 	if offer.Secret, err = c.keepConfiguration(ctx, controller.Files); err != nil {
 		return nil, err
 	}
-	offer.CA = strings.Join(s.Credentials.CACertificates, "\n")
+	offer.CA, offer.NoBalancers = strings.Join(s.Credentials.CACertificates, "\n"), controller.NoBalancers
 	if unserved := s.Audit.Unserved(); len(unserved) > 0 && !controller.OpensNodePorts && controller.Note == nil {
 		return &offer, reason.Note(CodeNodePortsClosed, "load balancers cannot reach %s", unserved[0].Traffic).WithFix("see audit-firewall")
 	}

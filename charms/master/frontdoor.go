@@ -81,7 +81,7 @@ func (c cluster) ownerOf(matches func(netip.Addr) bool, etcd etcdLink) juju.From
 func (m master) vetPool(ctx context.Context, c cluster, etcd flags.Optional[etcdLink], cloud cloudrel.Link) error {
 	var want agentapi.PoolPlan
 	if c.leader {
-		want = agentapi.PoolPlan{Node: c.self.Name, Pool: c.plane.Settings.Pool, Cloud: cloud.Offer.Managed}
+		want = agentapi.PoolPlan{Node: c.self.Name, Pool: c.plane.Settings.Pool, Cloud: cloud.Offer.Balances()}
 	}
 	if owner := c.ownerOf(want.Pool.Contains, etcd.Value); owner.Unit != "" {
 		return pool.Overlap(owner.Value, string(owner.Unit))

@@ -122,8 +122,8 @@ func (a *Audit) Unserved() []Verdict {
 
 // Suggest returns the commands of the cloud's own CLI that allow what verdicts
 // deny, as far as one more rule can.
-func (a *Audit) Suggest(verdicts []Verdict) []Command {
-	var commands []Command
+func (a *Audit) Suggest(verdicts []Verdict) []string {
+	var commands []string
 	for _, direction := range []Direction{Ingress, Egress} {
 		s := Shortfall{Direction: direction}
 		for _, v := range verdicts {

@@ -32,6 +32,8 @@ type Controller struct {
 	Changes []Change
 	// OpensNodePorts is whether it lets its own load balancers through the firewall.
 	OpensNodePorts bool
+	// NoBalancers is whether the cloud has none for it to make. It still initialises the nodes.
+	NoBalancers bool
 	// Note is something that will keep it from serving one more Service.
 	Note *reason.Reason
 }

@@ -20,9 +20,14 @@ func (g Groups[ID]) Filter(ids []ID) *Filter {
 	filter := &Filter{Direction: g.direction, Default: g.lacking}
 	for _, id := range ids {
 		if _, read := g.rules[id]; !read {
-			g.rules[id] = []*Rule{{Name: fmt.Sprintf("group %v", id), Action: Allow, Traffic: []Traffic{Whole(AnyProtocol)}, Unsure: true}}
+			g.rules[id] = Unknown(fmt.Sprintf("group %v", id))
 		}
 		filter.Tiers = append(filter.Tiers, g.rules[id])
 	}
 	return filter
+}
+
+// Unknown returns the tier of something that may allow anything.
+func Unknown(name string) []*Rule {
+	return []*Rule{{Name: name, Action: Allow, Traffic: []Traffic{Whole(AnyProtocol)}, Unsure: true}}
 }

@@ -37,8 +37,8 @@ type Site interface {
 	Opened() Opening
 	// Plan returns the changes after which the Owner's rules allow an opening and no more.
 	Plan(Opening) ([]Change, error)
-	// Suggest returns the commands by which an operator can make up a shortfall.
-	Suggest(Shortfall) []Command
+	// Suggest returns the lines for a shell by which an operator can make up a shortfall.
+	Suggest(Shortfall) []string
 	// Controller checks that the cloud's controller manager can serve a cluster.
 	Controller(context.Context, Cluster) (Controller, error)
 }

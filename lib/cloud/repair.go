@@ -96,6 +96,17 @@ func Membership(what, holder string, wanted bool, apply func(context.Context) er
 	return Change{Summary: summary, Independent: true, Apply: apply}
 }
 
+// InTurn joins phases, of which each waits for the one before. The changes of a phase may be made at the same time.
+func InTurn(phases ...[]Change) (changes []Change) {
+	for _, phase := range phases {
+		for i, change := range phase {
+			change.Independent = i > 0
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}
+
 // Apply makes changes in order, until one fails, and returns those that it made.
 func Apply(ctx context.Context, changes []Change) (made []Change, err error) {
 	for len(changes) > 0 && err == nil {

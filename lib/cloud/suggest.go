@@ -46,15 +46,12 @@ func Cover(memberships [][]string) []string {
 // Command is a command line, in words.
 type Command []string
 
-// Pipe is the word that feeds one command's output to the next.
-const Pipe = "|"
-
 // String returns the command as it can be pasted into a shell.
 func (c Command) String() string {
 	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_=/.,:@"
 	words := slices.Clone(c)
 	for i, word := range words {
-		if word == "" || word != Pipe && strings.Trim(word, plain) != "" {
+		if word == "" || strings.Trim(word, plain) != "" {
 			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}

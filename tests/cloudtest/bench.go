@@ -192,8 +192,8 @@ func (b *Bench) WantCommand(want string) {
 	b.t.Helper()
 	audit := b.Audit()
 	commands := audit.Suggest(audit.Gaps())
-	if !slices.ContainsFunc(commands, func(c cloud.Command) bool { return c.String() == want }) {
-		b.t.Errorf("the commands are %v\nwant %s", commands, want)
+	if !slices.Contains(commands, want) {
+		b.t.Errorf("the commands are\n%s\nwant\n%s", strings.Join(commands, "\n"), want)
 	}
 }
 

@@ -42,6 +42,8 @@ type Cloud interface {
 	CutInternalTraffic()
 	// State is all that a request could change, as text.
 	State() string
+	// Balancers are those that a controller manager has made, with their back ends, as text. It is empty for none.
+	Balancers() string
 	// Access returns the endpoint and the fields of the secret, given the URL at which the stand-in is served.
 	Access(url string) (endpoint string, fields map[string]string)
 }
@@ -177,4 +179,14 @@ func Dump(value any) string {
 		panic(err)
 	}
 	return string(text)
+}
+
+// Listed returns what a Server keeps in a map as text, which is empty if the map is.
+func Listed[K comparable, V any](s *Server, all map[K]V) string {
+	s.Lock()
+	defer s.Unlock()
+	if len(all) == 0 {
+		return ""
+	}
+	return Dump(all)
 }

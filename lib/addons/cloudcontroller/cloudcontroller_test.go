@@ -1,8 +1,11 @@
 package cloudcontroller
 
 import (
+	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -108,22 +111,84 @@ E2 node_controller.go:244] error syncing 'b': forbidden, requeuing
 
 func TestAPrivateCAIsWhereTheControllerLooks(t *testing.T) {
 	for ca, want := range map[string][]corev1.EnvVar{"": nil, "PEM": {{Name: "SSL_CERT_DIR", Value: cloudrel.ConfigFolder}}} {
-		set, err := Manager{Controller: cloudrel.Controller{Cloud: "opennebula", CA: ca}, Kubernetes: "1.34.3"}.Set()
-		if err != nil {
-			t.Fatal(err)
-		}
-		var file string
-		var env []corev1.EnvVar
-		for _, object := range set.Typed {
-			switch object := object.(type) {
-			case *corev1.Secret:
-				file = string(object.Data[cloudrel.CAFile])
-			case *appsv1.DaemonSet:
-				env = object.Spec.Template.Spec.Containers[0].Env
-			}
-		}
+		secret, pod := objectsOf(t, Manager{Controller: cloudrel.Controller{Cloud: "opennebula", CA: ca}})
+		file, env := string(secret.Data[cloudrel.CAFile]), pod.Spec.Containers[0].Env
 		if file != ca || !slices.Equal(env, want) {
 			t.Errorf("with the CA %q, the file holds %q and the environment %v", ca, file, env)
+		}
+	}
+}
+
+func objectsOf(t *testing.T, m Manager) (secret *corev1.Secret, pod corev1.PodTemplateSpec) {
+	t.Helper()
+	m.Kubernetes = cmp.Or(m.Kubernetes, "1.34.3")
+	set, err := m.Set()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, object := range set.Typed {
+		switch object := object.(type) {
+		case *corev1.Secret:
+			secret = object
+		case *appsv1.DaemonSet:
+			pod = object.Spec.Template
+		}
+	}
+	return secret, pod
+}
+
+func TestAProxysPasswordIsOnlyInTheSecret(t *testing.T) {
+	const proxy = "http://user:hunter2@proxy.test:3128"
+	files := map[string]string{cloudrel.HTTPProxyFile: "", cloudrel.HTTPSProxyFile: proxy, cloudrel.NoProxyFile: ""}
+	secret, pod := objectsOf(t, Manager{Controller: cloudrel.Controller{Cloud: "openstack"}, Configuration: cloudrel.Configuration{Files: files}})
+	given := map[string]string{}
+	for _, variable := range pod.Spec.Containers[0].Env {
+		if variable.ValueFrom == nil {
+			continue
+		}
+		value, found := secret.Data[variable.ValueFrom.SecretKeyRef.Key]
+		if given[variable.Name] = string(value); !found {
+			t.Errorf("the pod cannot start: the Secret has nothing for %s", variable.Name)
+		}
+	}
+	if given["HTTPS_PROXY"] != proxy || strings.Contains(pod.String(), "hunter2") {
+		t.Errorf("the Secret gives %v, and the pod is %s", given, &pod)
+	}
+}
+
+func TestEachCloudHasAnImageOfEachKubernetesThatIsBuilt(t *testing.T) {
+	pinned, err := filepath.Glob("../../../pins/kubernetes-1.*")
+	if err != nil || len(pinned) == 0 {
+		t.Fatal("no series is pinned", err)
+	}
+	for _, series := range append(pinned, "1.33", "1.34") {
+		minor := filepath.Ext(series)[1:]
+		for cloud, tag := range map[string]string{"gce": ":v%s.", "ec2": ":v1.%s.", "openstack": ":v1.%s."} {
+			_, pod := objectsOf(t, Manager{Controller: cloudrel.Controller{Cloud: cloud}, Kubernetes: "1." + minor + ".0"})
+			if image := pod.Spec.Containers[0].Image; !strings.Contains(image, fmt.Sprintf(tag, minor)) {
+				t.Errorf("Kubernetes 1.%s gets %s", minor, image)
+			}
+		}
+	}
+}
+
+func TestAnUnlistedKubernetesGetsTheNearestImage(t *testing.T) {
+	for release, want := range map[string]string{"1.20.0": ":v32.2.5", "1.33.4": ":v33.4.0", "1.99.0": ":v37.0.1"} {
+		_, pod := objectsOf(t, Manager{Controller: cloudrel.Controller{Cloud: "gce"}, Kubernetes: release})
+		if image := pod.Spec.Containers[0].Image; !strings.HasSuffix(image, want) {
+			t.Errorf("Kubernetes %s gets %s, want %s", release, image, want)
+		}
+	}
+}
+
+func TestAControllerThatOnlyInitialisesNodesDoesNotBalance(t *testing.T) {
+	for _, none := range []bool{false, true} {
+		_, template := objectsOf(t, Manager{Controller: cloudrel.Controller{Cloud: "openstack", NoBalancers: none}})
+		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+		pod.Name, pod.Namespace, pod.Status.Phase = name, metav1.NamespaceSystem, corev1.PodRunning
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+		if balances, err := Balances(t.Context(), fake.NewClientset(pod)); balances == none || err != nil {
+			t.Errorf("with NoBalancers %t it balances: %t, %v", none, balances, err)
 		}
 	}
 }

@@ -49,10 +49,12 @@ func listPods(ctx context.Context, client kubernetes.Interface) (pods, error) {
 	return found, nil
 }
 
-// Runs reports whether the cluster has a controller manager that is ready, whoever's it is.
-func Runs(ctx context.Context, client kubernetes.Interface) (bool, error) {
+// Balances reports whether a controller manager, whoever's it is, is ready to give Services their addresses.
+func Balances(ctx context.Context, client kubernetes.Interface) (bool, error) {
 	found, err := listPods(ctx, client)
-	return slices.ContainsFunc(slices.Concat(found.ours, found.others), func(pod corev1.Pod) bool { return workload.Ready(&pod) }), err
+	return slices.ContainsFunc(slices.Concat(found.ours, found.others), func(pod corev1.Pod) bool {
+		return workload.Ready(&pod) && !slices.Contains(pod.Spec.Containers[0].Args, forNodes)
+	}), err
 }
 
 func managesCloud(container corev1.Container) bool {

@@ -3,10 +3,9 @@
 package cloudcontroller
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"path"
+	"slices"
 	"strconv"
 	"time"
 
@@ -15,11 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"leadline/lib/addons"
-	"leadline/lib/base/reason"
-	"leadline/lib/base/stored"
 	"leadline/lib/interfaces/cloudrel"
 	"leadline/lib/kube"
 	"leadline/lib/kube/renewal"
@@ -34,6 +30,9 @@ const (
 	// leaseName is the usual one, so that of two controllers only one could act.
 	leaseName  = "cloud-controller-manager"
 	healthPort = 10258
+	// The master deletes Nodes, and the overlay needs no routes.
+	forNodes            = "--controllers=cloud-node-controller"
+	forNodesAndServices = forNodes + ",service-lb-controller"
 )
 
 // Manager is one cluster's cloud controller manager.
@@ -47,52 +46,18 @@ type Manager struct {
 	CADropped time.Time
 }
 
-// flavour is how one cloud's controller manager differs from the others.
-type flavour struct {
-	provider string
-	image    string
-	// command is for an image with no entry point.
-	command []string
-	// keyVariable tells it of cloudrel.KeyFile.
-	keyVariable string
-}
-
-func (m Manager) flavour() (flavour, error) {
-	release, err := version.ParseGeneric(m.Kubernetes)
-	if err != nil {
-		return flavour{}, fmt.Errorf("cannot choose the cloud controller's image: %w", err)
-	}
-	usual := func(format string) string {
-		return cmp.Or(m.Image, "registry.k8s.io/"+fmt.Sprintf(format, release.Minor()))
-	}
-	switch m.Cloud {
-	case "gce":
-		return flavour{provider: "gce", image: usual("cloud-provider-gcp/cloud-controller-manager:v%d.0.0"), keyVariable: "GOOGLE_APPLICATION_CREDENTIALS"}, nil
-	case "ec2":
-		return flavour{provider: "aws", image: usual("provider-aws/cloud-controller-manager:v1.%d.0"), keyVariable: "AWS_SHARED_CREDENTIALS_FILE"}, nil
-	case "openstack":
-		return flavour{
-			provider: "openstack", image: usual("provider-os/openstack-cloud-controller-manager:v1.%d.0"), command: []string{"/bin/openstack-cloud-controller-manager"},
-		}, nil
-	case "opennebula":
-		return flavour{provider: "opennebula", image: cmp.Or(m.Image, "ghcr.io/opennebula/cloud-provider-opennebula:v0.1.2")}, nil
-	}
-	return flavour{}, reason.Blocked(stored.CodeFormatTooNew, "this charm has no controller manager for cloud %q", m.Cloud).WithFix("juju refresh to a newer charm")
-}
-
 // Set returns the objects to apply.
 func (m Manager) Set() (addons.Set, error) {
 	f, err := m.flavour()
 	if err != nil {
 		return addons.Set{}, err
 	}
-	files := map[string]string{cloudrel.CAFile: m.CA}
-	maps.Copy(files, m.Configuration.Files)
 	secret := &corev1.Secret{ObjectMeta: system().Meta(), Data: map[string][]byte{}}
-	for file, content := range files {
-		if content != "" {
-			secret.Data[file] = []byte(content)
-		}
+	for file, content := range m.Configuration.Files {
+		secret.Data[file] = []byte(content)
+	}
+	if m.CA != "" {
+		secret.Data[cloudrel.CAFile] = []byte(m.CA)
 	}
 	objects := append(access(m.Cloud), secret, m.daemonSet(f))
 	renewal.Restart(objects, m.CADropped)
@@ -116,16 +81,16 @@ func (m Manager) daemonSet(f flavour) *appsv1.DaemonSet {
 func (m Manager) container(f flavour) corev1.Container {
 	const loopback = "127.0.0.1"
 	health := corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Scheme: corev1.URISchemeHTTPS, Host: loopback, Port: intstr.FromInt32(healthPort), Path: "/healthz"}}
-	container := corev1.Container{
+	return corev1.Container{
 		Name:    "manager",
 		Image:   f.image,
+		Env:     slices.Concat(f.env, m.wayToTheAPI()),
 		Command: f.command,
 		Args: []string{
 			"--cloud-provider=" + f.provider,
 			"--cloud-config=" + path.Join(cloudrel.ConfigFolder, cloudrel.ConfigFile),
 			"--cluster-name=" + m.Cluster,
-			// The master deletes Nodes, and the overlay needs no routes.
-			"--controllers=cloud-node-controller,service-lb-controller",
+			m.controllers(),
 			"--configure-cloud-routes=false",
 			"--leader-elect-resource-name=" + leaseName,
 			// Either would need rights beyond its own work.
@@ -141,12 +106,30 @@ func (m Manager) container(f flavour) corev1.Container {
 		ReadinessProbe: &corev1.Probe{ProbeHandler: health, PeriodSeconds: 5, TimeoutSeconds: 5},
 		LivenessProbe:  &corev1.Probe{ProbeHandler: health, InitialDelaySeconds: 120, TimeoutSeconds: 15},
 	}
-	if f.keyVariable != "" {
-		container.Env = []corev1.EnvVar{{Name: f.keyVariable, Value: path.Join(cloudrel.ConfigFolder, cloudrel.KeyFile)}}
+}
+
+func (m Manager) controllers() string {
+	if m.NoBalancers {
+		return forNodes
 	}
+	return forNodesAndServices
+}
+
+// wayToTheAPI is the environment in which it reaches the cloud as the integrator does.
+func (m Manager) wayToTheAPI() (env []corev1.EnvVar) {
 	if m.CA != "" {
 		// Go then trusts the certificates there, and still the image's bundle.
-		container.Env = append(container.Env, corev1.EnvVar{Name: "SSL_CERT_DIR", Value: cloudrel.ConfigFolder})
+		env = append(env, corev1.EnvVar{Name: "SSL_CERT_DIR", Value: cloudrel.ConfigFolder})
 	}
-	return container
+	if _, proxied := m.Configuration.Files[cloudrel.HTTPProxyFile]; !proxied {
+		return env
+	}
+	secret := func(variable, file string) corev1.EnvVar {
+		key := &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Key: file}
+		return corev1.EnvVar{Name: variable, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: key}}
+	}
+	return append(env,
+		secret("HTTP_PROXY", cloudrel.HTTPProxyFile), secret("HTTPS_PROXY", cloudrel.HTTPSProxyFile), secret("MODEL_NO_PROXY", cloudrel.NoProxyFile),
+		// kubelet fills these in.
+		corev1.EnvVar{Name: "NO_PROXY", Value: "$(KUBERNETES_SERVICE_HOST),$(MODEL_NO_PROXY)"})
 }

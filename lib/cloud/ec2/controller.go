@@ -18,7 +18,7 @@ import (
 // tagBatch is how many instances one request tags.
 const tagBatch = 200
 
-// nodeGroup is where the controller manager lets its load balancers in. It wants
+// nodeGroup is the family where the controller manager lets its load balancers in. It wants
 // each node in exactly one group that has the cluster's tag.
 func (p *provider) nodeGroup() string { return p.owner.Name() + "-nodes" }
 
@@ -33,29 +33,31 @@ func tagValue(tags []types.Tag, key string) (string, bool) {
 func (s *site) Controller(_ context.Context, cluster cloud.Cluster) (cloud.Controller, error) {
 	first, key := s.members[cluster.Nodes[0].Host], "kubernetes.io/cluster/"+cluster.Name
 	clusterTag := types.Tag{Key: &key, Value: aws.String("shared")}
-	g, err := s.group(s.nodeGroup(), first.vpc)
-	if err != nil {
-		return cloud.Controller{}, err
-	}
-	tagged := map[string]bool{}
+	f := s.family(s.nodeGroup(), clusterTag)
+	theirs := map[string]bool{}
 	for _, listed := range s.groups {
-		_, tagged[aws.ToString(listed.GroupId)] = tagValue(listed.Tags, key)
+		_, tagged := tagValue(listed.Tags, key)
+		theirs[aws.ToString(listed.GroupId)] = tagged && !s.owns(listed, s.nodeGroup())
 	}
-	var changes []cloud.Change
+	nodes := map[*nic]bool{}
 	var untagged []string
 	for _, node := range cluster.Nodes {
 		member := s.members[node.Host]
 		if _, has := tagValue(member.instance.Tags, key); !has {
 			untagged = append(untagged, aws.ToString(member.instance.InstanceId))
 		}
-		if member.vpc == g.vpc && !slices.ContainsFunc(member.groups, func(id string) bool { return tagged[id] }) {
-			changes = append(changes, g.attach(member.id, true))
-		}
+		nodes[member] = member.vpc == first.vpc && !slices.ContainsFunc(member.groups, func(id string) bool { return theirs[id] })
 	}
-	if len(changes) > 0 {
-		if changes = append(g.allow(cloud.Egress, nil), changes...); g.id() == "" {
-			changes = slices.Insert(changes, 0, g.create(clusterTag))
+	// A hook may know only some of the nodes.
+	holders := slices.DeleteFunc(slices.Clone(s.all), func(device *nic) bool { return !nodes[device] && len(f.heldBy(device)) == 0 })
+	changes, err := f.arrange(holders, func(g *group, direction cloud.Direction) []cloud.Change {
+		if direction == cloud.Egress {
+			return g.allow(direction, nil, nil)
 		}
+		return g.inherit()
+	})
+	if err != nil {
+		return cloud.Controller{}, err
 	}
 	// The second tag says that the first is the owner's to remove.
 	tags := []types.Tag{clusterTag, {Key: aws.String(s.owner.Name()), Value: &key}}
@@ -67,8 +69,24 @@ func (s *site) Controller(_ context.Context, cluster cloud.Cluster) (cloud.Contr
 	}
 	return cloud.Controller{OpensNodePorts: true, Changes: changes, Files: map[string]string{
 		cloudrel.KeyFile:    fmt.Sprintf("[default]\naws_access_key_id = %s\naws_secret_access_key = %s\n", s.key.AccessKeyID, s.key.SecretAccessKey),
-		cloudrel.ConfigFile: cloud.Section("Global", "Region", s.region, "VPC", first.vpc, "SubnetID", first.subnet, "KubernetesClusterID", cluster.Name),
+		cloudrel.ConfigFile: cloud.Section("Global", "Region", s.region, "VPC", first.vpc, "SubnetID", first.subnet, "KubernetesClusterID", cluster.Name) + s.overrides(),
 	}}, nil
+}
+
+// overrides send the controller manager to the option's endpoint. Only Amazon keeps its load balancers at another.
+func (p *provider) overrides() (sections string) {
+	endpoint := aws.ToString(p.client.Options().BaseEndpoint)
+	services := []string{"EC2", "Elastic Load Balancing", "Elastic Load Balancing v2"}
+	switch {
+	case endpoint == "":
+		return ""
+	case strings.Contains(endpoint, ".amazonaws.com") || strings.Contains(endpoint, ".api.aws"):
+		services = services[:1]
+	}
+	for i, service := range services {
+		sections += cloud.Section(fmt.Sprintf(`ServiceOverride "%d"`, i+1), "Service", service, "Region", p.region, "URL", endpoint, "SigningRegion", p.region)
+	}
+	return sections
 }
 
 func (p *provider) purgeTags(ctx context.Context) ([]cloud.Change, error) {

@@ -23,6 +23,8 @@ const (
 	api cloud.API = "EC2"
 
 	pageSize = 1000
+	// jujuPrefix begins the name of each group of Juju's.
+	jujuPrefix = "juju-"
 )
 
 type provider struct {

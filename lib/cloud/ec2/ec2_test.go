@@ -1,9 +1,12 @@
 package ec2
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -18,20 +21,114 @@ import (
 )
 
 func TestContract(t *testing.T) {
-	cloudtest.Contract{Open: Open, New: func(machines int) standin.Cloud { return fake.New(machines) }}.Test(t)
+	// The contract's stranger is the fourth machine.
+	const stranger = 3
+	for name, layout := range map[string]func(*fake.Cloud){
+		"Juju's machines": func(c *fake.Cloud) { c.MoveToAnotherModel(stranger) },
+		"manual machines": func(c *fake.Cloud) { c.MakeManual(0, 1, 2, stranger) },
+		"some of each":    func(c *fake.Cloud) { c.MakeManual(2, stranger) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			cloudtest.Contract{Open: Open, New: func(machines int) standin.Cloud {
+				region := fake.New(machines)
+				if machines == stranger+1 {
+					layout(region)
+				}
+				return region
+			}}.Test(t)
+		})
+	}
+}
+
+func TestJujuRemovesAMachineWithoutAStall(t *testing.T) {
+	region := fake.New(4)
+	region.MakeManual(3)
+	region.CutInternalTraffic()
+	b := cloudtest.Serve(t, Open, region)
+	b.Members = 4
+	b.Repair(cloud.Everything)
+	b.Controller()
+	b.WantGap("")
+	if stalls := region.RemoveMachine(2); len(stalls) > 0 {
+		t.Errorf("Juju cannot delete %v", stalls)
+	}
+	b.Members = 2
+	if b.Follow(); strings.Contains(region.State(), "eni-2") || strings.Contains(region.State(), "10.77.0.13") {
+		t.Errorf("something of the machine is left in %s", region.State())
+	}
+	b.WantGap("")
+}
+
+// The first release gave Juju's machines the groups that manual ones have.
+func TestSharedGroupsAreReplacedWithNothingClosedMeanwhile(t *testing.T) {
+	region := fake.New(3)
+	region.CutInternalTraffic()
+	share := func(id, name string, admits string, tags ...fake.Tag) {
+		region.Groups = append(region.Groups, &fake.Group{
+			ID: id, Name: name, Description: cloudtest.Owner().Mark(), VPC: fake.VPC, Tags: tags,
+			Ingress: []fake.Permission{{Protocol: "-1", Groups: []fake.GroupRef{{ID: admits}}}},
+		})
+		for _, instance := range region.Instances {
+			instance.Interface.Groups = append(instance.Interface.Groups, fake.GroupRef{ID: id, Name: name})
+		}
+	}
+	share("sg-repair", cloudtest.Owner().Name(), "sg-repair")
+	share("sg-nodes", cloudtest.Owner().Name()+"-nodes", "sg-balancer", fake.Tag{Key: "kubernetes.io/cluster/lab", Value: "shared"})
+	b := cloudtest.Serve(t, Open, region)
+	admitsBalancer := func(ref fake.GroupRef) bool {
+		return strings.Contains(standin.Dump(region.Group(ref.ID).Ingress), "sg-balancer")
+	}
+	apply := func(changes []cloud.Change, err error) {
+		for _, change := range changes {
+			err = cmp.Or(err, change.Apply(t.Context()))
+			shutsOut := func(i *fake.Instance) bool { return !slices.ContainsFunc(i.Interface.Groups, admitsBalancer) }
+			if b.WantGap(""); slices.ContainsFunc(region.Instances, shutsOut) {
+				t.Errorf("%q shuts the load balancer out", change.Summary)
+			}
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	apply(b.Audit().Follow())
+	controller, err := b.TryController("")
+	apply(controller.Changes, err)
+	if stalls := region.RemoveMachine(2); len(stalls) > 0 || region.Group("sg-repair") != nil || region.Group("sg-nodes") != nil {
+		t.Errorf("Juju cannot delete %v, and the cloud holds %s", stalls, region.State())
+	}
+}
+
+func TestCommandsAddNoRuleThatJujuRevokes(t *testing.T) {
+	const authorize = "aws ec2 authorize-security-group-ingress --region lab-1 --ip-permissions "
+	rules := func(peers string) string {
+		return fmt.Sprintf("'IpProtocol=tcp,FromPort=6443,ToPort=6443,%s' 'IpProtocol=tcp,FromPort=10250,ToPort=10250,%[1]s' 'IpProtocol=udp,FromPort=4789,ToPort=4789,%[1]s'", peers)
+	}
+	region := fake.New(3)
+	region.CutInternalTraffic()
+	b := cloudtest.Serve(t, Open, region)
+	b.WantCommand(authorize + rules("UserIdGroupPairs=[{GroupId=sg-model}]") + " --group-id sg-model")
+
+	region.MakeManual(2)
+	region.CutInternalTraffic()
+	ranges := rules("IpRanges=[{CidrIp=10.77.0.11/32},{CidrIp=10.77.0.12/31}]")
+	b.WantCommand(authorize + ranges + " --group-id sg-own")
+	b.WantCommand(authorize + ranges + ` --group-id "$GROUP"`)
+	b.WantCommand(`aws ec2 modify-network-interface-attribute --region lab-1 --network-interface-id eni-1 --groups sg-machine1 sg-model "$GROUP"`)
+	audit := b.Audit()
+	if commands := fmt.Sprint(audit.Suggest(audit.Gaps()), audit.Suggest(audit.Unserved())); strings.Contains(commands, "--group-id sg-m") {
+		t.Errorf("a group of Juju's is edited in %s", commands)
+	}
 }
 
 func TestGroups(t *testing.T) {
 	region := fake.New(4)
+	region.MoveToAnotherModel(3)
 	region.CutInternalTraffic()
 	b := cloudtest.Serve(t, Open, region)
 	b.WantGap("EC2 vpc-0123456789abcdef0 lacks an ingress group rule for 6443/tcp")
-	const peers = "IpRanges=[{CidrIp=10.77.0.11/32},{CidrIp=10.77.0.12/31}]' "
-	b.WantCommand("aws ec2 authorize-security-group-ingress --region lab-1 --group-id sg-model --ip-permissions 'IpProtocol=tcp,FromPort=6443,ToPort=6443," +
-		peers + "'IpProtocol=tcp,FromPort=10250,ToPort=10250," + peers + "'IpProtocol=udp,FromPort=4789,ToPort=4789," + peers[:len(peers)-1])
 
 	region.Groups[0].Ingress = []fake.Permission{{Protocol: "-1", Lists: []fake.List{{ID: "pl-1"}}}}
-	b.WantDoubt("a prefix list in group juju-model")
+	b.WantDoubt("a prefix list in group " + fake.ModelGroup)
 
 	region.Groups[0].Ingress = []fake.Permission{{Protocol: "-1", Ranges: []fake.Range{{CIDR: standin.Subnet}}}}
 	b.WantGap("")
@@ -46,8 +143,8 @@ func TestGroups(t *testing.T) {
 		t.Error("the new groups let out what the machines' own do not")
 	}
 
-	region.Groups[5].Description = "ours now"
-	region.Groups[5].Egress = nil
+	repairs := region.Group(region.Instances[0].Interface.Groups[2].ID)
+	repairs.Description, repairs.Egress = "ours now", nil
 	_, err := b.TryRepair(t.Context(), cloud.Everything)
 	cloudtest.WantReason(t, err, cloud.CodeCannotRepair, "is someone else's")
 
@@ -81,7 +178,8 @@ func TestController(t *testing.T) {
 	before := region.State()
 	b := cloudtest.Serve(t, Open, region)
 	controller := b.Controller()
-	cloudtest.WantParts(t, controller.Files[cloudrel.ConfigFile], `KubernetesClusterID = "lab"`, `VPC = "`+fake.VPC, `Region = "lab-1"`)
+	cloudtest.WantParts(t, controller.Files[cloudrel.ConfigFile], `KubernetesClusterID = "lab"`, `VPC = "`+fake.VPC, `Region = "lab-1"`,
+		"Service = \"Elastic Load Balancing\"\nRegion = \"lab-1\"\nURL = \""+b.Credentials.Endpoint)
 	cloudtest.WantParts(t, controller.Files[cloudrel.KeyFile], "aws_secret_access_key = the/lab+key\n")
 	cloudtest.WantParts(t, b.Audit().Hosts[1].ProviderID, "aws:///lab-1a/i-1")
 	cloudtest.WantParts(t, fmt.Sprint(region.Instances[0].Tags, region.Groups[4].Tags), "[{kubernetes.io/cluster/lab shared} ", "[{kubernetes.io/cluster/lab shared}]")
@@ -99,7 +197,7 @@ func TestFollowingAnOperatorsRuleOpensOnlyItsProtocol(t *testing.T) {
 	b := cloudtest.Serve(t, Open, region)
 	b.Repair(cloud.ClusterPorts)
 	own := region.Groups[4]
-	own.Ingress = append(own.Ingress, fake.Permission{Protocol: "icmp", From: "-1", To: "-1", Groups: []fake.GroupRef{{ID: "sg-model"}}})
+	own.Ingress = append(own.Ingress, fake.Permission{Protocol: "icmp", From: "-1", To: "-1", Groups: []fake.GroupRef{{ID: "sg-machine1"}}})
 	b.Follow()
 	if again := b.Follow(); len(again) > 0 || b.Reaches(1, 2, cloud.Port(cloud.TCP, 8080)) {
 		t.Errorf("following again made %v, and the cloud holds %s", again, region.State())
@@ -123,5 +221,12 @@ func TestABodyThatTheSDKHasClosedDrainsWithoutError(t *testing.T) {
 	}
 	if _, err := io.Copy(io.Discard, sent); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestAmazonsOwnEndpointIsNotGivenToTheLoadBalancers(t *testing.T) {
+	p := provider{client: sdk.New(sdk.Options{BaseEndpoint: new("https://ec2.eu-west-1.amazonaws.com")})}
+	if sections := p.overrides(); !strings.Contains(sections, `"EC2"`) || strings.Contains(sections, "Load Balancing") {
+		t.Errorf("got %s", sections)
 	}
 }

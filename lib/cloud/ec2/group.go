@@ -17,25 +17,12 @@ import (
 type group struct {
 	*provider
 	name, vpc string
+	// model is Juju's group of the one machine that has this group. It is empty if machines share this one.
+	model string
+	// replaces is the shared group that the machine has until it gets this one.
+	replaces *group
 	// SecurityGroup has no GroupId until the group is made.
 	types.SecurityGroup
-}
-
-func (p *provider) owns(g types.SecurityGroup, name string) bool {
-	return aws.ToString(g.GroupName) == name && aws.ToString(g.Description) == p.owner.Mark()
-}
-
-func (s *site) group(name, vpc string) (*group, error) {
-	g := &group{provider: s.provider, name: name, vpc: vpc}
-	for _, listed := range s.groups {
-		if aws.ToString(listed.GroupName) == name && aws.ToString(listed.VpcId) == vpc {
-			if !s.owns(listed, name) {
-				return nil, api.NameTaken("group", name)
-			}
-			g.SecurityGroup = listed
-		}
-	}
-	return g, nil
 }
 
 func (g *group) id() string { return aws.ToString(g.GroupId) }
@@ -66,92 +53,6 @@ func (g *group) create(tags ...types.Tag) cloud.Change {
 	}}
 }
 
-// compare returns what the group lacks of some traffic with its own members, and all else that it allows.
-func (g *group) compare(direction cloud.Direction, wanted []cloud.Traffic) (missing []cloud.Traffic, surplus []types.IpPermission) {
-	missing = slices.Clone(wanted)
-	for _, permission := range permissionsOf(g.SecurityGroup, direction) {
-		traffic := trafficOf(permission)
-		permission.UserIdGroupPairs = slices.DeleteFunc(slices.Clone(permission.UserIdGroupPairs), func(pair types.UserIdGroupPair) bool {
-			kept := aws.ToString(pair.GroupId) == g.id() && slices.Contains(wanted, traffic)
-			missing = slices.DeleteFunc(missing, func(t cloud.Traffic) bool { return kept && t == traffic })
-			return kept
-		})
-		if len(permission.UserIdGroupPairs)+len(permission.IpRanges)+len(permission.Ipv6Ranges)+len(permission.PrefixListIds) > 0 {
-			surplus = append(surplus, permission)
-		}
-	}
-	return missing, surplus
-}
-
-// allow returns the change, if one is due, after which the group allows some
-// traffic with its own members and nothing else. A new group lets everything
-// out, which would undo the limits of each machine that joins it.
-func (g *group) allow(direction cloud.Direction, wanted []cloud.Traffic) []cloud.Change {
-	missing, surplus := g.compare(direction, wanted)
-	if len(missing)+len(surplus) == 0 && g.id() != "" {
-		return nil
-	}
-	summary := fmt.Sprintf("set the %s of group %s: allow %s with its own members", direction, g.name, cloud.Describe(wanted))
-	if len(wanted) == 0 {
-		summary = fmt.Sprintf("set the %s of group %s: no rules", direction, g.name)
-	}
-	return []cloud.Change{{Summary: summary, Apply: func(ctx context.Context) error {
-		missing, surplus := g.compare(direction, wanted)
-		// One at a time, since one duplicate fails a whole request.
-		for _, traffic := range missing {
-			if err := g.authorize(ctx, direction, traffic); err != nil {
-				return err
-			}
-		}
-		return g.revoke(ctx, direction, surplus)
-	}}}
-}
-
-func (g *group) authorize(ctx context.Context, direction cloud.Direction, traffic cloud.Traffic) (err error) {
-	const duplicate = "InvalidPermission.Duplicate"
-	rule := []types.IpPermission{{IpProtocol: aws.String("-1"), UserIdGroupPairs: []types.UserIdGroupPair{{GroupId: g.GroupId}}}}
-	switch {
-	case traffic.HasPorts():
-		rule[0].IpProtocol, rule[0].FromPort, rule[0].ToPort = &traffic.Protocol, new(int32(traffic.First)), new(int32(traffic.Last))
-	case traffic.Protocol != cloud.AnyProtocol:
-		// ICMP has its type and code in place of ports, and -1 is all of them.
-		rule[0].IpProtocol, rule[0].FromPort, rule[0].ToPort = &traffic.Protocol, aws.Int32(-1), aws.Int32(-1)
-	}
-	if direction == cloud.Egress {
-		_, err = call(ctx, g.client.AuthorizeSecurityGroupEgress, &sdk.AuthorizeSecurityGroupEgressInput{GroupId: g.GroupId, IpPermissions: rule}, duplicate)
-	} else {
-		_, err = call(ctx, g.client.AuthorizeSecurityGroupIngress, &sdk.AuthorizeSecurityGroupIngressInput{GroupId: g.GroupId, IpPermissions: rule}, duplicate)
-	}
-	return err
-}
-
-func (g *group) revoke(ctx context.Context, direction cloud.Direction, rules []types.IpPermission) (err error) {
-	const gone = "InvalidPermission.NotFound"
-	for _, rule := range rules {
-		// The SDK would send an empty list as a parameter, which EC2 refuses.
-		one := []types.IpPermission{{
-			IpProtocol: rule.IpProtocol, FromPort: rule.FromPort, ToPort: rule.ToPort, UserIdGroupPairs: orNil(rule.UserIdGroupPairs),
-			IpRanges: orNil(rule.IpRanges), Ipv6Ranges: orNil(rule.Ipv6Ranges), PrefixListIds: orNil(rule.PrefixListIds),
-		}}
-		if direction == cloud.Egress {
-			_, err = call(ctx, g.client.RevokeSecurityGroupEgress, &sdk.RevokeSecurityGroupEgressInput{GroupId: g.GroupId, IpPermissions: one}, gone)
-		} else {
-			_, err = call(ctx, g.client.RevokeSecurityGroupIngress, &sdk.RevokeSecurityGroupIngressInput{GroupId: g.GroupId, IpPermissions: one}, gone)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func orNil[T any](list []T) []T {
-	if len(list) == 0 {
-		return nil
-	}
-	return list
-}
-
 // attach reads the interface's groups afresh, since it must send them all.
 func (g *group) attach(device string, wanted bool) cloud.Change {
 	return cloud.Membership("group "+g.name, "interface "+device, wanted, func(ctx context.Context) error {
@@ -171,26 +72,9 @@ func (g *group) attach(device string, wanted bool) cloud.Change {
 	})
 }
 
-// purgeGroups returns the changes that delete the owner's groups of one name.
-func (p *provider) purgeGroups(ctx context.Context, name string) ([]cloud.Change, error) {
-	listed, err := p.listGroups(ctx, where("group-name", name))
-	if err != nil {
-		return nil, err
-	}
-	var changes []cloud.Change
-	for _, found := range slices.DeleteFunc(listed, func(g types.SecurityGroup) bool { return !p.owns(g, name) }) {
-		g := &group{provider: p, name: name, SecurityGroup: found}
-		devices, err := p.listInterfaces(ctx, where("group-id", g.id()))
-		if err != nil {
-			return nil, err
-		}
-		for _, device := range devices {
-			changes = append(changes, g.attach(aws.ToString(device.NetworkInterfaceId), false))
-		}
-		changes = append(changes, cloud.Change{Summary: "delete group " + name, Apply: func(ctx context.Context) error {
-			_, err := call(ctx, p.client.DeleteSecurityGroup, &sdk.DeleteSecurityGroupInput{GroupId: g.GroupId}, "InvalidGroup.NotFound")
-			return err
-		}})
-	}
-	return changes, nil
+func (g *group) delete() cloud.Change {
+	return cloud.Change{Summary: "delete group " + g.name, Apply: func(ctx context.Context) error {
+		_, err := call(ctx, g.client.DeleteSecurityGroup, &sdk.DeleteSecurityGroupInput{GroupId: g.GroupId}, "InvalidGroup.NotFound")
+		return err
+	}}
 }

@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/google/uuid"
 
 	"leadline/lib/cloud"
 )
@@ -17,7 +19,19 @@ import (
 type nic struct {
 	id, vpc, subnet string
 	groups          []string
-	instance        *types.Instance
+	// model is the group of the Juju model that started the machine, if one did.
+	model    string
+	spans    []cloud.Span
+	instance *types.Instance
+}
+
+func modelGroup(groups []types.GroupIdentifier) string {
+	for _, g := range groups {
+		if model, jujus := strings.CutPrefix(aws.ToString(g.GroupName), jujuPrefix); jujus && uuid.Validate(model) == nil {
+			return aws.ToString(g.GroupId)
+		}
+	}
+	return ""
 }
 
 type site struct {
@@ -41,10 +55,12 @@ func (p *provider) Survey(ctx context.Context, machines []cloud.Machine) (cloud.
 		for _, device := range instances[i].NetworkInterfaces {
 			n := &nic{
 				id: aws.ToString(device.NetworkInterfaceId), vpc: aws.ToString(device.VpcId), subnet: aws.ToString(device.SubnetId),
-				groups: idsOf(device.Groups), instance: &instances[i],
+				groups: idsOf(device.Groups), model: modelGroup(device.Groups), instance: &instances[i],
 			}
 			s.all = append(s.all, n)
 			for _, address := range device.PrivateIpAddresses {
+				spans, _ := cloud.ParseSpans(aws.ToString(address.PrivateIpAddress))
+				n.spans = append(n.spans, spans...)
 				inventory.Add(aws.ToString(address.PrivateIpAddress), aws.ToString(instances[i].PrivateDnsName), aws.ToString(device.MacAddress), n)
 			}
 		}

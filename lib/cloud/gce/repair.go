@@ -208,14 +208,14 @@ func (p *provider) Purge(ctx context.Context, part cloud.Part) ([]cloud.Change, 
 	return append(changes, untagging...), nil
 }
 
-func (s *site) Suggest(shortfall cloud.Shortfall) []cloud.Command {
+func (s *site) Suggest(shortfall cloud.Shortfall) []string {
 	var rules []string
 	for _, traffic := range shortfall.Traffic {
 		if rules = append(rules, traffic.Protocol); traffic.HasPorts() {
 			rules[len(rules)-1] += ":" + traffic.Ports("-")
 		}
 	}
-	var commands []cloud.Command
+	var commands []string
 	for _, network := range s.networks() {
 		var at []cloud.Span
 		for _, host := range shortfall.At {
@@ -235,7 +235,7 @@ func (s *site) Suggest(shortfall cloud.Shortfall) []cloud.Command {
 			"--project=" + projectOf(network), "--network=" + nameOf(network), "--direction=" + strings.ToUpper(string(shortfall.Direction)),
 			"--allow=" + strings.Join(rules, ","),
 			"--source-ranges=" + strings.Join(cloud.CIDRs(sources), ","), "--destination-ranges=" + strings.Join(cloud.CIDRs(destinations), ","),
-		})
+		}.String())
 	}
 	return commands
 }

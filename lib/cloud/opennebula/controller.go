@@ -136,12 +136,14 @@ func (s *site) checkVMs(nodes []cloud.NodeHost) error {
 	for _, node := range nodes {
 		member := s.members[node.Host]
 		if last = max(last, member.vm.ID); member.vm.ContextAddr != member.Address {
-			return lacks("the cloud controller needs CONTEXT/ETH0_IP of VM %d to be %s", member.vm.ID, member.Address).WithFix("onevm updateconf %d", member.vm.ID)
+			// OpenNebula works it out from the NIC, and refuses an edit.
+			return lacks("the cloud controller needs CONTEXT/ETH0_IP of VM %d to be %s", member.vm.ID, member.Address).WithFix("set controller-manager=false").
+				WithDetail("or replace the VM by one with NETWORK=YES in its CONTEXT, and the node's address on its first NIC")
 		}
 	}
 	for _, machine := range s.vms {
 		if machine.ID <= last && machine.UUID == "" {
-			return lacks("the cloud controller stops at VM %d, which has no OS/UUID", machine.ID).WithFix("onevm updateconf %d", machine.ID)
+			return lacks("the cloud controller stops at VM %d, which has no OS/UUID", machine.ID).WithFix("set one with onevm updateconf %d", machine.ID)
 		}
 	}
 	return nil

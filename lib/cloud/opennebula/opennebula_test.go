@@ -19,6 +19,26 @@ func TestContract(t *testing.T) {
 	cloudtest.Contract{Open: Open, New: func(machines int) standin.Cloud { return fake.New(machines) }}.Test(t)
 }
 
+func driver(name string) func(*fake.Cloud) {
+	return func(c *fake.Cloud) {
+		for _, vm := range c.VMs {
+			vm.NIC.Driver = name
+		}
+	}
+}
+
+func TestASitesOwnDriverMayIgnoreGroups(t *testing.T) {
+	one := fake.New(3)
+	one.CutInternalTraffic()
+	driver("sdn")(one)
+	b := cloudtest.Serve(t, Open, one)
+	b.WantDoubt("network driver sdn")
+
+	b.Repair(cloud.ClusterPorts)
+	driver("fw")(one)
+	b.WantGap("")
+}
+
 func TestGroups(t *testing.T) {
 	inbound := func(rule fake.Rule) func(*fake.Cloud) {
 		return func(c *fake.Cloud) {
@@ -36,11 +56,11 @@ func TestGroups(t *testing.T) {
 		"a list of ports": {inbound(fake.Rule{Protocol: "TCP", Ports: "22,6443,10000:11000"}), lacking + "4789/udp"},
 		"nothing out":     {func(c *fake.Cloud) { c.Groups[0].Rules = nil }, "OpenNebula network private lacks an egress group rule for 6443/tcp"},
 		"an open NIC":     {func(c *fake.Cloud) { c.VMs[0].NIC.Groups = "" }, lacking + "10250/tcp"},
-		"Open vSwitch": {func(c *fake.Cloud) {
-			for _, vm := range c.VMs {
-				vm.NIC.Driver = "ovswitch"
-			}
-		}, ""},
+		"Open vSwitch":    {driver("ovswitch"), ""},
+		"a plain bridge":  {driver("bridge"), ""},
+		"elastic":         {driver("elastic"), lacking + "6443/tcp"},
+		"nodeport":        {driver("nodeport"), lacking + "6443/tcp"},
+		"ebtables":        {driver("ebtables"), lacking + "6443/tcp"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			one := fake.New(3)
@@ -62,9 +82,10 @@ func TestAnAddressThatPassesToAStrangerIsShutOut(t *testing.T) {
 	one := fake.New(3)
 	one.CutInternalTraffic()
 	b := cloudtest.Serve(t, Open, one)
-	b.WantCommand(`echo 'NAME="kubernetes-ingress" RULE=[PROTOCOL="TCP",RULE_TYPE="INBOUND",IP="10.77.0.11",SIZE="3",RANGE="10250"] ` +
+	b.WantCommand(`onevm sg-attach 41 0 "$GROUP"`)
+	b.WantCommand(`GROUP=$(echo 'NAME="kubernetes-ingress" RULE=[PROTOCOL="TCP",RULE_TYPE="INBOUND",IP="10.77.0.11",SIZE="3",RANGE="10250"] ` +
 		`RULE=[PROTOCOL="TCP",RULE_TYPE="INBOUND",IP="10.77.0.11",SIZE="3",RANGE="6443"] ` +
-		`RULE=[PROTOCOL="UDP",RULE_TYPE="INBOUND",IP="10.77.0.11",SIZE="3",RANGE="4789"]' | onesecgroup create`)
+		`RULE=[PROTOCOL="UDP",RULE_TYPE="INBOUND",IP="10.77.0.11",SIZE="3",RANGE="4789"]' | onesecgroup create /dev/stdin | cut -d' ' -f2)`)
 	b.Repair(cloud.Everything)
 
 	one.VMs[2].ID, one.VMs[2].NIC.Groups, one.Slow, b.Members = 99, "0", 1, 2

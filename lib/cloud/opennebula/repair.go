@@ -200,13 +200,12 @@ func (p *provider) Purge(ctx context.Context, part cloud.Part) ([]cloud.Change, 
 }
 
 // Suggest makes a new group, since appending rules to an old one would replace those that it has.
-func (s *site) Suggest(shortfall cloud.Shortfall) []cloud.Command {
-	name := shortfall.Name()
-	text := fmt.Sprintf("NAME=%q %s", name, template(rulesFor(shortfall.Direction, shortfall.Traffic, shortfall.Peers)))
-	commands := []cloud.Command{{"echo", text, cloud.Pipe, "onesecgroup", "create"}}
+func (s *site) Suggest(shortfall cloud.Shortfall) []string {
+	text := fmt.Sprintf("NAME=%q %s", shortfall.Name(), template(rulesFor(shortfall.Direction, shortfall.Traffic, shortfall.Peers)))
+	// The first command insists on a file, and prints "ID: N". The second takes only that number.
+	commands := []string{fmt.Sprintf("GROUP=$(%s | onesecgroup create /dev/stdin | cut -d' ' -f2)", cloud.Command{"echo", text})}
 	for _, host := range shortfall.At {
-		device := s.members[host]
-		commands = append(commands, cloud.Command{"onevm", "sg-attach", strconv.Itoa(device.vm.ID), strconv.Itoa(device.ID), name})
+		commands = append(commands, fmt.Sprintf(`onevm sg-attach %d %d "$GROUP"`, s.members[host].vm.ID, s.members[host].ID))
 	}
 	return commands
 }

@@ -41,9 +41,14 @@ func numbers(list string) []int {
 
 func (n *nic) in(group int) bool { return slices.Contains(numbers(n.Groups), group) }
 
-// filtered is false for a NIC with no group, which is open, and for drivers that ignore groups.
+// filtered is false for a NIC with no group, which is open, and for the drivers that ignore groups.
 func (n *nic) filtered() bool {
-	return len(numbers(n.Groups)) > 0 && slices.Contains([]string{"fw", "802.1Q", "vxlan"}, n.Driver)
+	return len(numbers(n.Groups)) > 0 && !slices.Contains([]string{"bridge", "dummy", "ovswitch", "ovswitch_vxlan", "vcenter"}, n.Driver)
+}
+
+// surelyFiltered is false for a site's own driver too, which may do either.
+func (n *nic) surelyFiltered() bool {
+	return n.filtered() && slices.Contains([]string{"802.1Q", "ebtables", "elastic", "fw", "nodeport", "vxlan"}, n.Driver)
 }
 
 type group struct {
@@ -184,7 +189,9 @@ func (s *site) setFilters(direction cloud.Direction) error {
 	for i, member := range s.members.Found {
 		filter := open
 		if member.filtered() {
-			filter = groups.Filter(numbers(member.Groups))
+			if filter = groups.Filter(numbers(member.Groups)); !member.surelyFiltered() {
+				filter.Tiers = append(filter.Tiers, cloud.Unknown("network driver "+member.Driver))
+			}
 		}
 		s.Hosts[i].Filters = append(s.Hosts[i].Filters, filter)
 	}

@@ -96,6 +96,32 @@ func TestController(t *testing.T) {
 	cloudtest.WantReason(t, err, cloud.CodeFailed, "No suitable endpoint")
 }
 
+func TestTheControllerSuitsTheCloudsOctavia(t *testing.T) {
+	const off = "[LoadBalancer]\nenabled = \"false\"\n"
+	for name, test := range map[string]struct {
+		edit         func(*fake.Cloud)
+		config, note string
+	}{
+		"no Octavia": {func(c *fake.Cloud) { c.Drivers = nil }, off, "OpenStack has no Octavia, and so no load balancers"},
+		"no role":    {func(c *fake.Cloud) { c.Forbids = "os_load-balancer_api:provider:get_all" }, off, "grant role load-balancer_member"},
+		"only OVN":   {func(c *fake.Cloud) { c.Drivers = []string{"ovn"} }, "lb-provider = \"ovn\"\nlb-method = \"SOURCE_IP_PORT\"", ""},
+		"a vendor's": {func(c *fake.Cloud) { c.Drivers = []string{"f5"} }, `lb-provider = "f5"`, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			project := fake.New(3)
+			test.edit(project)
+			controller := cloudtest.Serve(t, Open, project).Controller()
+			cloudtest.WantParts(t, controller.Files[cloudrel.ConfigFile], test.config)
+			if lacks := test.note != ""; controller.NoBalancers != lacks || (controller.Note != nil) != lacks {
+				t.Fatalf("NoBalancers is %t, with the note %v", controller.NoBalancers, controller.Note)
+			}
+			if controller.Note != nil {
+				cloudtest.WantParts(t, controller.Note.Line(), test.note)
+			}
+		})
+	}
+}
+
 func TestFollowingAnOperatorsRuleOpensOnlyItsProtocol(t *testing.T) {
 	project := fake.New(3)
 	project.CutInternalTraffic()

@@ -198,24 +198,24 @@ func (p *provider) Purge(ctx context.Context, part cloud.Part) ([]cloud.Change, 
 }
 
 // Suggest makes a group of its own, since Juju deletes the rules with ranges that it finds in its groups.
-func (s *site) Suggest(shortfall cloud.Shortfall) []cloud.Command {
+func (s *site) Suggest(shortfall cloud.Shortfall) []string {
 	name := shortfall.Name()
 	create := cloud.Command{"openstack", "security", "group", "create", name}
 	if s.stateless {
 		create = append(create, "--stateless")
 	}
-	commands := []cloud.Command{create}
+	commands := []string{create.String()}
 	for _, traffic := range shortfall.Traffic {
 		for _, cidr := range cloud.CIDRs(shortfall.Peers) {
 			rule := cloud.Command{"openstack", "security", "group", "rule", "create", name, "--" + string(shortfall.Direction), "--protocol", traffic.Protocol}
 			if traffic.HasPorts() {
 				rule = append(rule, "--dst-port", traffic.Ports(":"))
 			}
-			commands = append(commands, append(rule, "--remote-ip", cidr))
+			commands = append(commands, append(rule, "--remote-ip", cidr).String())
 		}
 	}
 	for _, host := range shortfall.At {
-		commands = append(commands, cloud.Command{"openstack", "port", "set", s.members[host].ID, "--security-group", name})
+		commands = append(commands, cloud.Command{"openstack", "port", "set", s.members[host].ID, "--security-group", name}.String())
 	}
 	return commands
 }

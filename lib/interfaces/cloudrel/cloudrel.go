@@ -139,3 +139,8 @@ type Offer struct {
 	// Controller is for the masters only.
 	Controller *Controller `json:"controller,omitempty"`
 }
+
+// Balances tells the masters whether the cloud is to give Services their addresses.
+func (o Offer) Balances() bool {
+	return o.Managed && (o.Controller == nil || !o.Controller.NoBalancers)
+}

@@ -8,6 +8,10 @@ const (
 	ConfigFile   = "cloud.conf"
 	KeyFile      = "key"
 	CAFile       = "ca.crt"
+	// These hold the way to the cloud's API, since a proxy's URL may have a password.
+	HTTPProxyFile  = "http-proxy"
+	HTTPSProxyFile = "https-proxy"
+	NoProxyFile    = "no-proxy"
 )
 
 // Controller is the cloud controller manager that the masters are to run.
@@ -22,6 +26,8 @@ type Controller struct {
 	CA string `json:"ca,omitempty"`
 	// ProviderIDs are by the name of the node.
 	ProviderIDs map[string]string `json:"provider-ids,omitempty"`
+	// NoBalancers is whether it only initialises nodes, since the cloud has no load balancers.
+	NoBalancers bool `json:"no-balancers,omitempty"`
 }
 
 // Configuration is the part of a Controller that holds credentials.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"reflect"
 	"slices"
 	"strconv"
@@ -15,18 +16,27 @@ import (
 
 // reply holds the fields of every action's reply.
 type reply struct {
-	XMLName    xml.Name
-	Instances  []reservation `xml:"reservationSet>item"`
-	Groups     []*Group      `xml:"securityGroupInfo>item"`
-	ACLs       []ACL         `xml:"networkAclSet>item"`
-	Interfaces []Interface   `xml:"networkInterfaceSet>item"`
-	VPCRange   string        `xml:"vpcSet>item>cidrBlockAssociationSet>item>cidrBlock,omitempty"`
-	GroupID    string        `xml:"groupId,omitempty"`
-	Next       string        `xml:"nextToken,omitempty"`
+	XMLName     xml.Name
+	Instances   []reservation      `xml:"reservationSet>item"`
+	Groups      []*Group           `xml:"securityGroupInfo>item"`
+	ACLs        []ACL              `xml:"networkAclSet>item"`
+	Interfaces  []Interface        `xml:"networkInterfaceSet>item"`
+	VPCRange    string             `xml:"vpcSet>item>cidrBlockAssociationSet>item>cidrBlock,omitempty"`
+	Zones       []availabilityZone `xml:"availabilityZoneInfo>item"`
+	Subnets     []subnet           `xml:"subnetSet>item"`
+	RouteTables []routeTable       `xml:"routeTableSet>item"`
+	GroupID     string             `xml:"groupId,omitempty"`
+	Next        string             `xml:"nextToken,omitempty"`
 }
 
 type reservation struct {
-	Instance *Instance `xml:"instancesSet>item"`
+	Instance listedInstance `xml:"instancesSet>item"`
+}
+
+// listedInstance repeats the groups of its interface.
+type listedInstance struct {
+	*Instance
+	Groups []GroupRef `xml:"groupSet>item"`
 }
 
 // errorCode is one of EC2's, and empty for none.
@@ -44,6 +54,10 @@ func (c *Cloud) handle(w http.ResponseWriter, r *http.Request) {
 	case standin.Forbidden:
 		status, code = http.StatusForbidden, "UnauthorizedOperation"
 	default:
+		if r.PostFormValue("Version") == balancerVersion {
+			c.serveBalancer(w, action, form{r.PostForm})
+			return
+		}
 		code = c.serve(action, form{r.PostForm}, &answer)
 	}
 	w.Header().Set("Content-Type", "text/xml")
@@ -69,7 +83,17 @@ func (f form) list(pattern string) []string {
 // admits reports whether one of some values passes the filter of this name, if there is one.
 func (f form) admits(name string, values ...string) bool {
 	i := slices.Index(f.list("Filter.%d.Name"), name)
-	return i < 0 || slices.ContainsFunc(f.list(fmt.Sprintf("Filter.%d.Value.%%d", i+1)), func(value string) bool { return slices.Contains(values, value) })
+	return i < 0 || slices.ContainsFunc(f.list(fmt.Sprintf("Filter.%d.Value.%%d", i+1)), func(pattern string) bool {
+		return slices.ContainsFunc(values, func(value string) bool {
+			matched, _ := path.Match(pattern, value)
+			return matched
+		})
+	})
+}
+
+// names reports whether a list such as "GroupId.%d" has an ID, or is not given.
+func (f form) names(pattern, id string) bool {
+	return !f.Has(fmt.Sprintf(pattern, 1)) || slices.Contains(f.list(pattern), id)
 }
 
 func (f form) tags(prefix string) []Tag {
@@ -80,16 +104,19 @@ func (f form) tags(prefix string) []Tag {
 	return tags
 }
 
-func (f form) permission() Permission {
-	const prefix = "IpPermissions.1."
-	p := Permission{Protocol: f.Get(prefix + "IpProtocol"), From: f.Get(prefix + "FromPort"), To: f.Get(prefix + "ToPort")}
-	for _, id := range f.list(prefix + "Groups.%d.GroupId") {
-		p.Groups = append(p.Groups, GroupRef{id})
+func (f form) permissions() (all []Permission) {
+	for i, protocol := range f.list("IpPermissions.%d.IpProtocol") {
+		prefix := fmt.Sprintf("IpPermissions.%d.", i+1)
+		p := Permission{Protocol: protocol, From: f.Get(prefix + "FromPort"), To: f.Get(prefix + "ToPort")}
+		for _, id := range f.list(prefix + "Groups.%d.GroupId") {
+			p.Groups = append(p.Groups, GroupRef{ID: id})
+		}
+		for _, cidr := range f.list(prefix + "IpRanges.%d.CidrIp") {
+			p.Ranges = append(p.Ranges, Range{cidr})
+		}
+		all = append(all, p)
 	}
-	for _, cidr := range f.list(prefix + "IpRanges.%d.CidrIp") {
-		p.Ranges = append(p.Ranges, Range{cidr})
-	}
-	return p
+	return all
 }
 
 func page[T any](f form, all []T, keep func(T) bool) ([]T, string) {
@@ -101,10 +128,11 @@ func page[T any](f form, all []T, keep func(T) bool) ([]T, string) {
 	return standin.Page(all, f.Get("NextToken"), size)
 }
 
-func (i Interface) groupIDs() []string {
-	var ids []string
-	for _, group := range i.Groups {
-		ids = append(ids, group.ID)
+func peersOf(permissions []Permission) (ids []string) {
+	for _, permission := range permissions {
+		for _, group := range permission.Groups {
+			ids = append(ids, group.ID)
+		}
 	}
 	return ids
 }
@@ -114,14 +142,14 @@ func (c *Cloud) serve(action string, f form, answer *reply) errorCode {
 	switch action {
 	case "DescribeInstances":
 		instances, answer.Next = page(f, c.Instances, func(i *Instance) bool {
-			return f.admits("tag-key") || slices.ContainsFunc(i.Tags, func(tag Tag) bool { return f.admits("tag-key", tag.Key) })
+			return f.names("InstanceId.%d", i.ID) && (f.admits("tag-key") || slices.ContainsFunc(i.Tags, func(tag Tag) bool { return f.admits("tag-key", tag.Key) }))
 		})
 		for _, instance := range instances {
-			answer.Instances = append(answer.Instances, reservation{instance})
+			answer.Instances = append(answer.Instances, reservation{listedInstance{instance, instance.Interface.Groups}})
 		}
 	case "DescribeNetworkInterfaces":
 		instances, answer.Next = page(f, c.Instances, func(i *Instance) bool {
-			return f.admits("network-interface-id", i.Interface.ID) && f.admits("group-id", i.Interface.groupIDs()...)
+			return f.admits("network-interface-id", i.Interface.ID) && slices.ContainsFunc(i.Interface.Groups, func(g GroupRef) bool { return f.admits("group-name", g.Name) })
 		})
 		for _, instance := range instances {
 			answer.Interfaces = append(answer.Interfaces, instance.Interface)
@@ -129,12 +157,16 @@ func (c *Cloud) serve(action string, f form, answer *reply) errorCode {
 	case "DescribeSecurityGroups":
 		// A group that was just made may not be listed yet.
 		if !c.Unfinished() {
-			answer.Groups, answer.Next = page(f, c.Groups, func(g *Group) bool { return f.admits("vpc-id", g.VPC) && f.admits("group-name", g.Name) })
+			answer.Groups, answer.Next = page(f, c.Groups, func(g *Group) bool {
+				return f.names("GroupId.%d", g.ID) && f.admits("vpc-id", g.VPC) && f.admits("group-name", g.Name) && f.admits("ip-permission.group-id", peersOf(g.Ingress)...)
+			})
 		}
 	case "DescribeNetworkAcls":
 		answer.ACLs, answer.Next = page(f, c.ACLs, func(ACL) bool { return f.admits("vpc-id", VPC) })
 	case "DescribeVpcs":
 		answer.VPCRange = standin.Subnet
+	case "DescribeAvailabilityZones", "DescribeSubnets", "DescribeRouteTables", "DescribeInstanceTopology":
+		describeLayout(answer)
 	case "CreateSecurityGroup":
 		return c.createGroup(f, answer)
 	case "ModifyNetworkInterfaceAttribute":
@@ -163,9 +195,11 @@ func (c *Cloud) setGroups(f form) errorCode {
 	i := slices.IndexFunc(c.Instances, func(i *Instance) bool { return i.Interface.ID == f.Get("NetworkInterfaceId") })
 	var groups []GroupRef
 	for _, id := range f.list("SecurityGroupId.%d") {
-		if groups = append(groups, GroupRef{id}); !slices.ContainsFunc(c.Groups, func(g *Group) bool { return g.ID == id }) {
+		group := c.Group(id)
+		if group == nil {
 			return "InvalidGroup.NotFound"
 		}
+		groups = append(groups, group.ref())
 	}
 	switch {
 	case i < 0:
@@ -188,32 +222,52 @@ func (c *Cloud) setTags(f form, add bool) {
 	}
 }
 
-func (c *Cloud) changeGroup(action string, f form) errorCode {
-	i := slices.IndexFunc(c.Groups, func(g *Group) bool { return g.ID == f.Get("GroupId") })
-	if i < 0 {
-		return "InvalidGroup.NotFound"
+// Group returns the group with an ID, or nil.
+func (c *Cloud) Group(id string) *Group {
+	if i := slices.IndexFunc(c.Groups, func(g *Group) bool { return g.ID == id }); i >= 0 {
+		return c.Groups[i]
 	}
-	group, rule := c.Groups[i], f.permission()
+	return nil
+}
+
+// deleteGroup refuses one that an interface has, or that another's rule names.
+func (c *Cloud) deleteGroup(group *Group) errorCode {
+	if slices.ContainsFunc(c.Instances, func(i *Instance) bool { return slices.Contains(i.Interface.Groups, group.ref()) }) ||
+		slices.ContainsFunc(c.Groups, func(g *Group) bool {
+			return g != group && slices.Contains(peersOf(slices.Concat(g.Ingress, g.Egress)), group.ID)
+		}) {
+		return "DependencyViolation"
+	}
+	c.Groups = slices.DeleteFunc(c.Groups, func(g *Group) bool { return g == group })
+	return ""
+}
+
+func (c *Cloud) changeGroup(action string, f form) errorCode {
+	group := c.Group(f.Get("GroupId"))
+	verb, direction, _ := strings.Cut(action, "SecurityGroup")
+	switch {
+	case !slices.Contains([]string{"Delete", "Authorize", "Revoke"}, verb):
+		return "InvalidAction"
+	case group == nil:
+		return "InvalidGroup.NotFound"
+	case verb == "Delete":
+		return c.deleteGroup(group)
+	}
 	rules := &group.Ingress
-	if strings.HasSuffix(action, "Egress") {
+	if direction == "Egress" {
 		rules = &group.Egress
 	}
-	at := slices.IndexFunc(*rules, func(p Permission) bool { return reflect.DeepEqual(p, rule) })
-	switch verb, _, _ := strings.Cut(action, "SecurityGroup"); {
-	case verb == "Delete" && slices.ContainsFunc(c.Instances, func(i *Instance) bool { return slices.Contains(i.Interface.groupIDs(), group.ID) }):
-		return "DependencyViolation"
-	case verb == "Delete":
-		c.Groups = slices.Delete(c.Groups, i, i+1)
-	case verb == "Authorize" && at >= 0:
-		return "InvalidPermission.Duplicate"
-	case verb == "Authorize":
-		*rules = append(*rules, rule)
-	case verb == "Revoke" && at < 0:
-		return "InvalidPermission.NotFound"
-	case verb == "Revoke":
-		*rules = slices.Delete(*rules, at, at+1)
-	default:
-		return "InvalidAction"
+	for _, rule := range f.permissions() {
+		switch at := slices.IndexFunc(*rules, func(p Permission) bool { return reflect.DeepEqual(p, rule) }); {
+		case verb == "Authorize" && at >= 0:
+			return "InvalidPermission.Duplicate"
+		case verb == "Authorize":
+			*rules = append(*rules, rule)
+		case at < 0:
+			return "InvalidPermission.NotFound"
+		default:
+			*rules = slices.Delete(*rules, at, at+1)
+		}
 	}
 	return ""
 }

@@ -4,6 +4,7 @@ package ec2
 import (
 	"fmt"
 	"net/http"
+	"slices"
 
 	"leadline/tests/standin"
 )
@@ -12,6 +13,7 @@ import (
 const (
 	VPC       = "vpc-0123456789abcdef0"
 	Subnet    = "subnet-a"
+	zone      = "lab-1a"
 	accessKey = "AKIALEADLINELAB"
 )
 
@@ -19,6 +21,8 @@ const (
 type Instance struct {
 	ID        string    `xml:"instanceId"`
 	DNSName   string    `xml:"privateDnsName"`
+	Type      string    `xml:"instanceType"`
+	State     string    `xml:"instanceState>name"`
 	Zone      string    `xml:"placement>availabilityZone"`
 	Tags      []Tag     `xml:"tagSet>item" json:",omitempty"`
 	Interface Interface `xml:"networkInterfaceSet>item"`
@@ -35,6 +39,7 @@ type Interface struct {
 	ID      string     `xml:"networkInterfaceId"`
 	VPC     string     `xml:"vpcId"`
 	Subnet  string     `xml:"subnetId"`
+	Status  string     `xml:"status"`
 	MAC     string     `xml:"macAddress"`
 	Address string     `xml:"privateIpAddressesSet>item>privateIpAddress"`
 	Groups  []GroupRef `xml:"groupSet>item"`
@@ -43,6 +48,8 @@ type Interface struct {
 // GroupRef names a security group.
 type GroupRef struct {
 	ID string `xml:"groupId"`
+	// Name is not given in a rule.
+	Name string `xml:"groupName,omitempty"`
 }
 
 // Group is a security group.
@@ -106,6 +113,8 @@ type Cloud struct {
 	// Groups begin with that of Juju's model, which every machine is in.
 	Groups []*Group
 	ACLs   []ACL
+
+	balancers map[string]*balancer
 }
 
 func anywhere() []Permission { return []Permission{{Protocol: "-1", Ranges: []Range{{"0.0.0.0/0"}}}} }
@@ -123,24 +132,31 @@ func OpenACL(subnet string) ACL {
 
 // New returns a region as Juju leaves it: one group for the model, and one for each machine.
 func New(machines int) *Cloud {
-	self := []GroupRef{{"sg-model"}}
-	c := &Cloud{ACLs: []ACL{OpenACL(Subnet)}, Groups: []*Group{{ID: "sg-model", Name: "juju-model", VPC: VPC, Egress: anywhere(), Ingress: []Permission{
-		{Protocol: "tcp", From: "22", To: "22", Ranges: []Range{{"0.0.0.0/0"}}},
-		{Protocol: "tcp", From: "0", To: "65535", Groups: self}, {Protocol: "udp", From: "0", To: "65535", Groups: self}, {Protocol: "icmp", From: "-1", To: "-1", Groups: self},
-	}}}}
+	model := modelGroup("sg-model", ModelGroup)
+	c := &Cloud{ACLs: []ACL{OpenACL(Subnet)}, Groups: []*Group{model}, balancers: map[string]*balancer{}}
 	for i, machine := range standin.Machines(machines) {
-		own := &Group{ID: fmt.Sprint("sg-machine", i), Name: fmt.Sprint("juju-model-", i), VPC: VPC, Egress: anywhere()}
+		own := &Group{ID: fmt.Sprint("sg-machine", i), Name: fmt.Sprint(model.Name, "-", i), VPC: VPC, Egress: anywhere()}
 		c.Groups = append(c.Groups, own)
-		c.Instances = append(c.Instances, &Instance{ID: fmt.Sprint("i-", i), DNSName: machine.Name + ".ec2.internal", Zone: "lab-1a", Interface: Interface{
-			ID: fmt.Sprint("eni-", i), VPC: VPC, Subnet: Subnet, MAC: machine.MAC, Address: machine.Addr.String(), Groups: []GroupRef{{own.ID}, self[0]},
-		}})
+		c.Instances = append(c.Instances, &Instance{
+			ID: fmt.Sprint("i-", i), DNSName: machine.Name + ".ec2.internal", Type: "m7i.large", State: "running", Zone: zone,
+			Interface: Interface{
+				ID: fmt.Sprint("eni-", i), VPC: VPC, Subnet: Subnet, Status: "in-use", MAC: machine.MAC, Address: machine.Addr.String(),
+				Groups: []GroupRef{own.ref(), model.ref()},
+			},
+		})
 	}
 	c.Handler = http.HandlerFunc(c.handle)
 	return c
 }
 
+func (g *Group) ref() GroupRef { return GroupRef{ID: g.ID, Name: g.Name} }
+
 // CutInternalTraffic implements part of standin.Cloud.
-func (c *Cloud) CutInternalTraffic() { c.Groups[0].Ingress = c.Groups[0].Ingress[:1] }
+func (c *Cloud) CutInternalTraffic() {
+	for _, group := range c.Groups {
+		group.Ingress = slices.DeleteFunc(group.Ingress, func(p Permission) bool { return len(p.Groups) > 0 })
+	}
+}
 
 // State implements part of standin.Cloud.
 func (c *Cloud) State() string { return c.Snapshot(&c.Instances, &c.Groups) }

@@ -41,11 +41,12 @@ func (c *Cloud) newRoutes() *http.ServeMux {
 	route("GET", "/zones/"+Zone+"/operations/{name}", "compute.zoneOperations.get", c.getOperation)
 	route("GET", "/global/operations/{name}", "compute.globalOperations.get", c.getOperation)
 	route("GET", "/global/networks/{name}", "compute.networks.get", c.getNetwork)
-	route("GET", "/regions/europe-west1/firewallPolicies/getEffectiveFirewalls", "compute.networks.getRegionEffectiveFirewalls", c.getEffective)
+	route("GET", "/regions/"+region+"/firewallPolicies/getEffectiveFirewalls", "compute.networks.getRegionEffectiveFirewalls", c.getEffective)
 	route("GET", "/global/firewalls", "compute.firewalls.list", c.listFirewalls)
 	route("POST", "/global/firewalls", "compute.firewalls.create", c.putFirewall)
 	route("PUT", "/global/firewalls/{name}", "compute.firewalls.update", c.putFirewall)
 	route("DELETE", "/global/firewalls/{name}", "compute.firewalls.delete", c.deleteFirewall)
+	c.routeController(route)
 	return routes
 }
 
@@ -117,6 +118,7 @@ func (c *Cloud) setTags(w http.ResponseWriter, r *http.Request) {
 type operation struct {
 	Name   string         `json:"name"`
 	Zone   string         `json:"zone"`
+	Link   string         `json:"selfLink"`
 	Status string         `json:"status"`
 	Error  standin.Object `json:"error,omitempty"`
 }
@@ -127,11 +129,12 @@ func (c *Cloud) startOperation(w http.ResponseWriter, zone, failure string) {
 		failure = "INTERNAL_ERROR"
 	}
 	ended := operation{Name: fmt.Sprint("operation-", c.NewID()), Zone: zone, Status: "DONE"}
+	ended.Link = cmp.Or(zone, projectLink+"/global") + "/operations/" + ended.Name
 	if failure != "" {
 		ended.Error = standin.Object{"errors": []standin.Object{{"code": failure, "message": "The operation failed."}}}
 	}
 	c.operations[ended.Name] = ended
-	standin.Reply(w, http.StatusOK, operation{Name: ended.Name, Zone: zone, Status: "PENDING"})
+	standin.Reply(w, http.StatusOK, operation{Name: ended.Name, Zone: zone, Link: ended.Link, Status: "PENDING"})
 }
 
 func (c *Cloud) getOperation(w http.ResponseWriter, r *http.Request) {

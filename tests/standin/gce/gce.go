@@ -16,6 +16,7 @@ import (
 const (
 	Project = "leadline-lab"
 	Zone    = "europe-west1-b"
+	region  = "europe-west1"
 	Network = projectLink + "/global/networks/default"
 	// InternalRule is the rule that a default network comes with.
 	InternalRule = "default-allow-internal"
@@ -90,6 +91,8 @@ type Cloud struct {
 	OnChange func() error
 
 	operations map[string]operation
+	// parts are those of the load balancers, by their paths.
+	parts map[string]standin.Object
 }
 
 // accountKey is slow to make, so all stand-ins share it.
@@ -103,7 +106,7 @@ var accountKey = sync.OnceValue(func() *rsa.PrivateKey {
 
 // New returns a project with the rules that Google gives a new one.
 func New(machines int) *Cloud {
-	c := &Cloud{operations: map[string]operation{}, Firewalls: []Firewall{
+	c := &Cloud{operations: map[string]operation{}, parts: map[string]standin.Object{}, Firewalls: []Firewall{
 		{Name: InternalRule, Network: Network, Direction: "INGRESS", Priority: 65534, SourceRanges: []string{standin.Subnet},
 			Allowed: []Ports{{"tcp", []string{"0-65535"}}, {"udp", []string{"0-65535"}}, {Protocol: "icmp"}}},
 		{Name: "default-allow-ssh", Network: Network, Direction: "INGRESS", Priority: 65534, SourceRanges: []string{"0.0.0.0/0"},
@@ -112,7 +115,7 @@ func New(machines int) *Cloud {
 	for _, machine := range standin.Machines(machines) {
 		c.Instances = append(c.Instances, &Instance{
 			Name: machine.Name, Zone: projectLink + "/zones/" + Zone, Tags: tagsOf(machine.Name),
-			Interfaces: []Interface{{Network: Network, Subnetwork: projectLink + "/regions/europe-west1/subnetworks/default", Address: machine.Addr.String()}},
+			Interfaces: []Interface{{Network: Network, Subnetwork: projectLink + "/regions/" + region + "/subnetworks/default", Address: machine.Addr.String()}},
 		})
 	}
 	c.Handler = c.newRoutes()

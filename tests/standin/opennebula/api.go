@@ -101,11 +101,6 @@ func (c *Cloud) serve(method string, params []param) outcome {
 			}
 		}
 		return pool("VNET", networks, params)
-	case "one.vn.info":
-		if i := slices.IndexFunc(c.Networks, func(n Network) bool { return n.ID == params[0].Number }); i >= 0 {
-			return document("VNET", c.Networks[i])
-		}
-		return outcome{text: "Error getting virtual network.", code: missing}
 	case "one.secgroup.allocate":
 		group := parseGroup(params[0].Text)
 		if slices.ContainsFunc(c.Groups, func(g *Group) bool { return g.Name == group.Name }) {
@@ -117,7 +112,13 @@ func (c *Cloud) serve(method string, params []param) outcome {
 	case "one.vm.attachsg", "one.vm.detachsg":
 		return c.attach(params[0].Number, strconv.Itoa(params[2].Number), method == "one.vm.attachsg")
 	}
-	return c.serveGroup(method, params)
+	switch kind, _, _ := strings.Cut(strings.TrimPrefix(method, "one."), "."); kind {
+	case "vn":
+		return c.serveNetwork(method, params)
+	case "secgroup":
+		return c.serveGroup(method, params)
+	}
+	return c.serveRouter(method, params)
 }
 
 func (c *Cloud) serveGroup(method string, params []param) outcome {

@@ -65,13 +65,20 @@ type Range struct {
 	Address string `xml:"IP,omitempty"`
 	Size    int    `xml:"SIZE"`
 	Used    int    `xml:"USED_LEASES,omitempty"`
+	// Service is the controller manager's mark.
+	Service string `xml:"LB_NAME,omitempty"`
 }
 
 // Template is a VM template.
 type Template struct {
-	ID      int       `xml:"ID"`
-	Name    string    `xml:"NAME"`
-	Context *struct{} `xml:"TEMPLATE>CONTEXT"`
+	ID      int      `xml:"ID"`
+	Name    string   `xml:"NAME"`
+	Context *Context `xml:"TEMPLATE>CONTEXT"`
+}
+
+// Context is what a VM is told when it boots.
+type Context struct {
+	Network string `xml:"NETWORK"`
 }
 
 // Cloud is what one user sees.
@@ -82,16 +89,19 @@ type Cloud struct {
 	Groups    []*Group
 	Networks  []Network
 	Templates []Template
+
+	routers map[int]*router
 }
 
 // New returns a cloud that has all that the controller manager needs.
 func New(machines int) *Cloud {
 	c := &Cloud{
-		Groups: []*Group{{Name: "default", Rules: []Rule{{Protocol: "ALL", Type: "OUTBOUND"}, {Protocol: "ALL", Type: "INBOUND"}}}},
+		routers: map[int]*router{},
+		Groups:  []*Group{{Name: "default", Rules: []Rule{{Protocol: "ALL", Type: "OUTBOUND"}, {Protocol: "ALL", Type: "INBOUND"}}}},
 		Networks: []Network{{ID: 7, Name: "private", Ranges: []Range{
 			{ID: 1, Type: "ETHER", Size: 16}, {Type: "IP4", Address: "10.77.0.2", Size: 2000, Used: machines},
 		}}},
-		Templates: []Template{{ID: 3, Name: "virtual-router", Context: &struct{}{}}},
+		Templates: []Template{{ID: 3, Name: "virtual-router", Context: &Context{Network: "YES"}}},
 	}
 	for i, machine := range standin.Machines(machines) {
 		address := machine.Addr.String()

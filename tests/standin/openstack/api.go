@@ -1,6 +1,7 @@
 package openstack
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -10,37 +11,53 @@ import (
 	"leadline/tests/standin"
 )
 
+// guarded serves a call that needs a token, and one of the policies.
+func (c *Cloud) guarded(policy string, serve http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch c.Admit(policy, c.Honours(r.Header.Get("X-Auth-Token"))) {
+		case standin.Rejected:
+			unauthorized(w)
+		case standin.Limited:
+			http.Error(w, "Too Many Requests", http.StatusTooManyRequests)
+		case standin.Forbidden:
+			refuse(w, http.StatusForbidden, "PolicyNotAuthorized", "rule:"+policy+" is disallowed by policy")
+		default:
+			serve(w, r)
+		}
+	}
+}
+
+// fixed serves a reply that never changes.
+func fixed(body standin.Object) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { standin.Reply(w, http.StatusOK, body) }
+}
+
+func versions(id string) http.HandlerFunc {
+	return fixed(standin.Object{"versions": []standin.Object{{"id": id, "status": "CURRENT"}}})
+}
+
 func (c *Cloud) newRoutes() *http.ServeMux {
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /v3/auth/tokens", c.issueToken)
-	routes.HandleFunc("GET /network/{$}", func(w http.ResponseWriter, _ *http.Request) {
-		standin.Reply(w, http.StatusOK, standin.Object{"versions": []standin.Object{{"id": "v2.0", "status": "CURRENT"}}})
-	})
+	routes.HandleFunc("GET /network/{$}", versions("v2.0"))
+	c.routeController(routes)
 	route := func(method, path, policy string, serve http.HandlerFunc) {
-		routes.HandleFunc(method+" /network/v2.0/"+path, func(w http.ResponseWriter, r *http.Request) {
-			switch c.Admit(policy, c.Honours(r.Header.Get("X-Auth-Token"))) {
-			case standin.Rejected:
-				unauthorized(w)
-			case standin.Limited:
-				http.Error(w, "Too Many Requests", http.StatusTooManyRequests)
-			case standin.Forbidden:
-				refuse(w, http.StatusForbidden, "PolicyNotAuthorized", "rule:"+policy+" is disallowed by policy")
-			default:
-				serve(w, r)
-			}
-		})
+		routes.HandleFunc(method+" /network/v2.0/"+path, c.guarded(policy, serve))
 	}
-	route("GET", "networks", "get_network", func(w http.ResponseWriter, _ *http.Request) {
-		standin.Reply(w, http.StatusOK, standin.Object{"networks": []standin.Object{{"id": network, "name": "private"}}})
-	})
-	route("GET", "subnets", "get_subnet", func(w http.ResponseWriter, _ *http.Request) {
-		standin.Reply(w, http.StatusOK, standin.Object{"subnets": []standin.Object{{"id": "subnet-1", "network_id": network, "cidr": standin.Subnet}}})
-	})
+	addresses := standin.Object{"id": subnet, "network_id": network, "cidr": standin.Subnet, "ip_version": 4}
+	route("GET", "networks", "get_network", fixed(standin.Object{"networks": []standin.Object{{"id": network, "name": "private"}}}))
+	route("GET", "subnets", "get_subnet", fixed(standin.Object{"subnets": []standin.Object{addresses}}))
+	route("GET", "subnets/"+subnet, "get_subnet", fixed(standin.Object{"subnet": addresses}))
 	route("GET", "ports", "get_port", func(w http.ResponseWriter, r *http.Request) {
-		list(w, r, "ports", c.Ports, func(p *Port) string { return p.ID })
+		ports := slices.DeleteFunc(slices.Clone(c.Ports), func(p *Port) bool { return !asks(r, "device_id", p.Server) || !asks(r, "security_groups", p.Groups...) })
+		list(w, r, "ports", ports, func(p *Port) string { return p.ID })
 	})
 	route("GET", "security-groups", "get_security_group", func(w http.ResponseWriter, r *http.Request) {
-		list(w, r, "security_groups", c.Groups, func(g *Group) string { return g.ID })
+		groups := slices.DeleteFunc(slices.Clone(c.Groups), func(g *Group) bool { return !asks(r, "name", g.Name) })
+		list(w, r, "security_groups", groups, func(g *Group) string { return g.ID })
+	})
+	route("GET", "security-group-rules", "get_security_group_rule", func(w http.ResponseWriter, r *http.Request) {
+		list(w, r, "security_group_rules", cmp.Or(c.group(r.FormValue("security_group_id")), &Group{}).Rules, func(rule Rule) string { return rule.ID })
 	})
 	route("GET", "ports/{id}", "get_port", c.servePort)
 	route("PUT", "ports/{id}", "update_port", c.servePort)
@@ -84,9 +101,22 @@ func (c *Cloud) issueToken(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("X-Subject-Token", c.Token())
-	standin.Reply(w, http.StatusCreated, standin.Object{"token": standin.Object{"catalog": []standin.Object{{
-		"type": "network", "endpoints": []standin.Object{{"interface": "public", "region": "lab-1", "url": "http://" + r.Host + "/network"}},
-	}}}})
+	services := []string{"network", "compute"}
+	if len(c.Drivers) > 0 {
+		services = append(services, "load-balancer")
+	}
+	var catalog []standin.Object
+	for _, service := range services {
+		catalog = append(catalog, standin.Object{
+			"type": service, "endpoints": []standin.Object{{"interface": "public", "region": "lab-1", "url": "http://" + r.Host + "/" + service}},
+		})
+	}
+	standin.Reply(w, http.StatusCreated, standin.Object{"token": standin.Object{"catalog": catalog}})
+}
+
+// asks reports whether one of some values passes a filter of the request, if it has that filter.
+func asks(r *http.Request, filter string, values ...string) bool {
+	return r.FormValue(filter) == "" || slices.Contains(values, r.FormValue(filter))
 }
 
 func list[T any](w http.ResponseWriter, r *http.Request, key string, all []T, id func(T) string) {

@@ -1,4 +1,4 @@
-// Package openstack stands in for Keystone v3 and Neutron.
+// Package openstack stands in for Keystone v3 and Neutron, and for what the controller manager asks of Nova and Octavia.
 package openstack
 
 import (
@@ -11,6 +11,7 @@ const (
 	// Password has what an INI file would take for its own.
 	Password = `the "lab";#\`
 	network  = "network-1"
+	subnet   = "subnet-1"
 )
 
 // Port is a server's place in a network.
@@ -19,6 +20,7 @@ type Port struct {
 	Network  string    `json:"network_id"`
 	Server   string    `json:"device_id"`
 	Owner    string    `json:"device_owner"`
+	Status   string    `json:"status"`
 	MAC      string    `json:"mac_address"`
 	IPs      []FixedIP `json:"fixed_ips"`
 	Groups   []string  `json:"security_groups"`
@@ -29,6 +31,7 @@ type Port struct {
 // FixedIP is an address of a port.
 type FixedIP struct {
 	Address string `json:"ip_address"`
+	Subnet  string `json:"subnet_id"`
 }
 
 // Group is a security group.
@@ -62,6 +65,11 @@ type Cloud struct {
 	Groups []*Group
 	// QuotaSpent refuses new rules.
 	QuotaSpent bool
+	// Drivers are Octavia's providers. With none, the catalog has no Octavia.
+	Drivers []string
+
+	balancers map[string]*balancer
+	floating  map[string]floatingIP
 }
 
 // newGroup returns a group as Neutron makes it, which lets everything out.
@@ -78,11 +86,11 @@ func New(machines int) *Cloud {
 		rule.ID, rule.Group, rule.RemoteGroup, rule.Direction, rule.EtherType = "rule-"+rule.Protocol, model.ID, model.ID, "ingress", "IPv4"
 		model.Rules = append(model.Rules, rule)
 	}
-	c := &Cloud{Groups: []*Group{model}}
+	c := &Cloud{Groups: []*Group{model}, Drivers: []string{"amphora", "octavia"}, balancers: map[string]*balancer{}, floating: map[string]floatingIP{}}
 	for i, machine := range standin.Machines(machines) {
 		c.Ports = append(c.Ports, &Port{
-			ID: fmt.Sprint("port-", i), Network: network, Server: fmt.Sprint("server-", i), Owner: "compute:nova", MAC: machine.MAC,
-			IPs: []FixedIP{{machine.Addr.String()}}, Groups: []string{model.ID}, Secured: true, Revision: 1,
+			ID: fmt.Sprint("port-", i), Network: network, Server: fmt.Sprint("server-", i), Owner: "compute:nova", Status: "ACTIVE", MAC: machine.MAC,
+			IPs: []FixedIP{{machine.Addr.String(), subnet}}, Groups: []string{model.ID}, Secured: true, Revision: 1,
 		})
 	}
 	c.Handler = c.newRoutes()
