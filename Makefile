@@ -126,9 +126,8 @@ emulated: compiler
 
 demo demo-firewall props test conformance soak sabotage bench: KUBERNETES_VERSION = $(LAB_KUBERNETES)
 
-# What only the scenarios need: an S3 store, Prometheus, a registry, a cloud controller, a pod that calls the API, and a release to upgrade from.
+# What only the scenarios need: an S3 store, Prometheus, a registry, a pod that calls the API, and a release to upgrade from.
 props: all
-	@$(PACK) image -out build/tools/standin-controller.tar standin-controller
 	@$(GO_BUILD) -o build/tools/caller ./tests/caller
 	@$(PACK) s3-store build/tools
 	@.ci/borrow build/tools/bin docker-registry docker-registry
@@ -158,10 +157,11 @@ conformance: all series-$(NEWEST)
 	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -run '^TestConformance' ./tests/scenarios/ $(if $(FOCUS),-focus '$(FOCUS)')
 
 soak: props first-release $(SERIES:%=series-%)
-	@.ci/need qemu-system-x86:qemu-system-x86_64 e2fsprogs:mkfs.ext4
+	@.ci/need qemu-system-x86:qemu-system-x86_64 e2fsprogs:mkfs.ext4 awscli:aws
 	@$(PACK) kube-router build/tools
+	@$(PACK) image -out build/tools/controllers/ec2.tar aws-cloud-controller-manager
 	go test -tags scenario -vet=off -count=1 -v -timeout 0 -run '$(LONG_SCENARIOS)' ./tests/scenarios/
-	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./tests/scenarios/ ./tests/property/
+	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./lib/cloud/ec2/ ./tests/scenarios/ ./tests/property/
 
 sabotage: all
 	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -run '^TestSoakSaboteur' ./tests/scenarios/ $(if $(SEEDS),-seeds '$(SEEDS)') $(if $(WORKERS),-workers '$(WORKERS)')

@@ -72,7 +72,7 @@ func pins() []pin {
 			name: "helm", module: "helm.sh/helm/v4", stamp: versionIn("helm.sh/helm/v4/internal/version.version"),
 			rename: map[string]string{"helm": "render-chart"},
 		},
-		{name: "standin-controller", module: "k8s.io/cloud-provider", image: true},
+		{name: "aws-cloud-controller-manager", module: "k8s.io/cloud-provider-aws", image: true},
 		// Kubernetes' tests put one of an older release behind the aggregator.
 		{name: "sample-apiserver", module: "k8s.io/sample-apiserver"},
 		{name: "govulncheck", module: "golang.org/x/vuln"},

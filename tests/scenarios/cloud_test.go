@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	corev1 "k8s.io/api/core/v1"
 
 	"leadline/cmd/juju-leadline/model"
 	"leadline/lib/addons"
@@ -40,7 +39,7 @@ func TestCloudLacksItsInternalRule(t *testing.T) {
 	c.juju("config", "kubernetes-master", "api-extra-args=service-node-port-range=20000-22767")
 	for _, stage := range []func(*cluster, *lab.Cloud){
 		cloudNeedsCredentials, cloudRuleIsNamed, cloudRepairIsKilledAndPurged, cloudRuleIsRepaired, cloudControllerIsApplied, cloudDenyIsNamed,
-		cloudTroubleHoldsNothingBack, cloudControllerYields, cloudControllerRuns, cloudIsLeftAsFound, everyControllerIsAccepted,
+		cloudTroubleHoldsNothingBack, cloudControllerYields, cloudIsLeftAsFound, everyControllerIsAccepted,
 	} {
 		stage(c, cloud)
 	}
@@ -175,27 +174,6 @@ func cloudControllerYields(c *cluster, _ *lab.Cloud) {
 	}
 	c.kubectl("--namespace=kube-system", "delete", "pod", "theirs", "--now")
 	c.waitStatus(master, model.Active, unhurried, "cannot pull image")
-}
-
-// cloudControllerRuns puts pins/standin-controller in place of the image that cannot be pulled.
-func cloudControllerRuns(c *cluster, _ *lab.Cloud) {
-	c.copyTo(0, c.lab.Built("tools", "standin-controller.tar"), "/root/controller.tar")
-	image := c.on(0, "ctr images import --local /root/controller.tar >/dev/null && ctr images list --quiet | grep /standin-controller:")
-	c.kubectl("label", "node", "machine-1", "unknown-to-cloud=")
-	c.juju("config", "cloud-integrator", "controller-image="+image)
-	c.waitStatus(master, model.Blocked, settleLimit, "node machine-1 keeps its uninitialized taint: no such instance")
-
-	c.kubectl("label", "node", "machine-1", "unknown-to-cloud-")
-	for _, name := range []string{"machine-0", "machine-1"} {
-		c.waitNode(name, "is initialised", func(node *corev1.Node) bool {
-			return node.Spec.ProviderID == "gce://"+gce.Project+"/"+gce.Zone+"/"+name && !strings.Contains(fmt.Sprint(node.Spec.Taints), "uninitialized")
-		})
-	}
-	c.waitActive()
-	c.wantIn(strings.Join(strings.Fields(c.run(master, "smoke-test")["steps"]), " "), "load-balancer passed")
-	if log := c.kubectl("--namespace=kube-system", "logs", "daemonset/leadline-cloud-controller"); strings.Contains(log, "forbidden") {
-		c.t.Errorf("the controller lacks a right:\n%s", log)
-	}
 }
 
 // everyControllerIsAccepted has the real API server judge the other clouds' manifests.

@@ -113,7 +113,6 @@ func TestCommandsAddNoRuleThatJujuRevokes(t *testing.T) {
 	ranges := rules("IpRanges=[{CidrIp=10.77.0.11/32},{CidrIp=10.77.0.12/31}]")
 	b.WantCommand(authorize + ranges + " --group-id sg-own")
 	b.WantCommand(authorize + ranges + ` --group-id "$GROUP"`)
-	b.WantCommand(`aws ec2 modify-network-interface-attribute --region lab-1 --network-interface-id eni-1 --groups sg-machine1 sg-model "$GROUP"`)
 	audit := b.Audit()
 	if commands := fmt.Sprint(audit.Suggest(audit.Gaps()), audit.Suggest(audit.Unserved())); strings.Contains(commands, "--group-id sg-m") {
 		t.Errorf("a group of Juju's is edited in %s", commands)

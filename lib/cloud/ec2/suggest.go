@@ -75,6 +75,8 @@ func (s *site) addingGroup(shortfall cloud.Shortfall, device *nic, peers string)
 		// A new group lets everything out.
 		fmt.Sprintf("%s --group-id %s", s.cli("revoke-security-group-egress", "--ip-permissions", "IpProtocol=-1,IpRanges=[{CidrIp=0.0.0.0/0}]"), group),
 		s.authorizing(shortfall, group, peers),
-		fmt.Sprintf("%s %s", append(s.cli("modify-network-interface-attribute", "--network-interface-id", device.id, "--groups"), device.groups...), group),
+		// The list replaces the interface's, which another of these commands may have changed.
+		fmt.Sprintf("%s %s $(%s)", s.cli("modify-network-interface-attribute", "--network-interface-id", device.id, "--groups"), group,
+			s.cli("describe-network-interfaces", "--filters", "Name=network-interface-id,Values="+device.id, "--query", "NetworkInterfaces[].Groups[].GroupId", "--output", "text")),
 	}
 }

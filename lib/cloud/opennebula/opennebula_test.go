@@ -83,9 +83,9 @@ func TestAnAddressThatPassesToAStrangerIsShutOut(t *testing.T) {
 	one.CutInternalTraffic()
 	b := cloudtest.Serve(t, Open, one)
 	b.WantCommand(`onevm sg-attach 41 0 "$GROUP"`)
-	b.WantCommand(`GROUP=$(echo 'NAME="kubernetes-ingress" RULE=[PROTOCOL="TCP",RULE_TYPE="INBOUND",IP="10.77.0.11",SIZE="3",RANGE="10250"] ` +
+	b.WantCommand(`RULES=$(mktemp) && echo 'NAME="kubernetes-ingress" RULE=[PROTOCOL="TCP",RULE_TYPE="INBOUND",IP="10.77.0.11",SIZE="3",RANGE="10250"] ` +
 		`RULE=[PROTOCOL="TCP",RULE_TYPE="INBOUND",IP="10.77.0.11",SIZE="3",RANGE="6443"] ` +
-		`RULE=[PROTOCOL="UDP",RULE_TYPE="INBOUND",IP="10.77.0.11",SIZE="3",RANGE="4789"]' | onesecgroup create /dev/stdin | cut -d' ' -f2)`)
+		`RULE=[PROTOCOL="UDP",RULE_TYPE="INBOUND",IP="10.77.0.11",SIZE="3",RANGE="4789"]' >"$RULES"`)
 	b.Repair(cloud.Everything)
 
 	one.VMs[2].ID, one.VMs[2].NIC.Groups, one.Slow, b.Members = 99, "0", 1, 2

@@ -202,8 +202,11 @@ func (p *provider) Purge(ctx context.Context, part cloud.Part) ([]cloud.Change, 
 // Suggest makes a new group, since appending rules to an old one would replace those that it has.
 func (s *site) Suggest(shortfall cloud.Shortfall) []string {
 	text := fmt.Sprintf("NAME=%q %s", shortfall.Name(), template(rulesFor(shortfall.Direction, shortfall.Traffic, shortfall.Peers)))
-	// The first command insists on a file, and prints "ID: N". The second takes only that number.
-	commands := []string{fmt.Sprintf("GROUP=$(%s | onesecgroup create /dev/stdin | cut -d' ' -f2)", cloud.Command{"echo", text})}
+	// The CLI takes rules only from a regular file, prints "ID: N", and attaches a group only by that number.
+	commands := []string{
+		fmt.Sprintf(`RULES=$(mktemp) && %s >"$RULES"`, cloud.Command{"echo", text}),
+		`GROUP=$(onesecgroup create "$RULES" | cut -d' ' -f2)`,
+	}
 	for _, host := range shortfall.At {
 		commands = append(commands, fmt.Sprintf(`onevm sg-attach %d %d "$GROUP"`, s.members[host].vm.ID, s.members[host].ID))
 	}

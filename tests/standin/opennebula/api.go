@@ -24,8 +24,9 @@ const (
 )
 
 type param struct {
-	Text   string `xml:"string"`
-	Number int    `xml:"int"`
+	Text string `xml:"string"`
+	// Number is in an element that clients call "int" or "i4". A boolean is one too.
+	Number int `xml:",any"`
 }
 
 // outcome is a reply: a text, or else a number, with a code that is 0 for success.
