@@ -39,15 +39,12 @@ func TestLongCloudControllers(t *testing.T) {
 			if trials[provider] == nil {
 				t.Fatalf("%s is named after no provider", archive)
 			}
-			c := fresh(t, 2)
-			c.deploy("kubernetes-core", "--overlay", "./bundles/overlays/cloud.yaml")
-			c.waitFor("a cluster", settleLimit, active(master, worker0))
-			trials[provider](controllerTrial{c, provider, archive})
+			trials[provider](controllerTrial{fresh(t, 2), provider, archive})
 		})
 	}
 }
 
-// controllerTrial is a cluster whose integrator has no credentials yet.
+// controllerTrial is an empty model, and the controller to try in it.
 type controllerTrial struct {
 	*cluster
 	provider, archive string
@@ -86,10 +83,10 @@ func tryGCE(c controllerTrial) {
 
 func tryOpenNebula(c controllerTrial) {
 	one := opennebula.New(2)
-	for i, vm := range one.VMs {
-		vm.UUID = c.kubectl("get", "node", fmt.Sprint("machine-", i), "--output=jsonpath={.status.nodeInfo.systemUUID}")
-	}
 	c.integrate(one)
+	// The controller finds a node's VM by what its kubelet reports.
+	uuids := strings.Fields(c.kubectl("get", "nodes", "--output=jsonpath={..systemUUID}"))
+	one.Edit(func(*standin.Conduct) { one.VMs[0].UUID, one.VMs[1].UUID = uuids[0], uuids[1] })
 	c.nodesAreInitialised("one://41")
 	c.serviceComesAndGoes(one, "10.77.4.", "10.77.0.12", c.smokesBalancer)
 }
@@ -114,11 +111,13 @@ func tryOpenStack(c controllerTrial) {
 	c.serviceComesAndGoes(project, "192.0.2.", "10.77.0.12", c.smokesBalancer)
 }
 
-// integrate serves a cloud under a name that only the model's proxy knows. That
+// integrate deploys on a cloud that is served under a name that only the model's proxy knows. That
 // proxy opens no tunnel, so the controller must reach the API server without it.
 func (c controllerTrial) integrate(cloud standin.Cloud, options ...string) {
 	proxy := c.serveHTTP(0, &http.Server{Handler: cloud, ReadHeaderTimeout: time.Minute})
 	c.juju("model-config", "juju-http-proxy="+proxy, "juju-https-proxy="+proxy)
+	c.deploy("kubernetes-core", "--overlay", "./bundles/overlays/cloud.yaml")
+	c.waitFor("a cluster", settleLimit, active(master, worker0))
 
 	images, err := tarball.LoadManifest(func() (io.ReadCloser, error) { return os.Open(c.archive) })
 	c.must(err)

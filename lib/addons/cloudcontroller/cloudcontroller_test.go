@@ -100,9 +100,9 @@ func TestAReleasedLeaseShowsNoRival(t *testing.T) {
 
 func TestLastComplaint(t *testing.T) {
 	const log = `E1 node_controller.go:244] error syncing 'a': failed to get instance metadata for node a: no such VM, requeuing
-E2 node_controller.go:244] error syncing 'b': forbidden, requeuing
+E2 node_controller.go:244] error syncing 'b': listing: \"refused: \\\"forbidden\\\"\", requeuing
 `
-	for node, want := range map[string]string{"a": "no such VM", "b": "forbidden", "c": ""} {
+	for node, want := range map[string]string{"a": "no such VM", "b": "listing: refused: forbidden", "c": ""} {
 		if got := lastErrorIn(log, node); got != want {
 			t.Errorf("%s: got %q, want %q", node, got, want)
 		}

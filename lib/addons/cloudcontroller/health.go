@@ -127,5 +127,7 @@ func lastErrorIn(log, node string) string {
 	}
 	line, _, _ := strings.Cut(log[start+len(opening):], "\n")
 	line, _, _ = strings.Cut(line, ", requeuing")
+	// Each error on the way has quoted the one before.
+	line = strings.NewReplacer(`\`, "", `"`, "").Replace(line)
 	return strings.TrimPrefix(line, fmt.Sprintf("failed to get instance metadata for node %s: ", node))
 }
