@@ -98,7 +98,7 @@ func (m member) serveData(g *flags.Graph, in machineFlags, cluster clusterFlags)
 	flags.Do1(g, "clients.known", m.readClients, flags.Maybe(access))
 	flags.Do1(g, "snapshots.current", keepSnapshots, cluster.quorum, cluster.alarms)
 	flags.Do1(g, "snapshots.given", m.answerSnapshots, access, cluster.quorum)
-	flags.Do1(g, "collector.served", offerMetrics, cluster.running)
+	flags.Do1(g, "collector.served", offerMetrics, in.peers, in.Agent)
 	flags.Do3(g, "ca.rotated", rotate, in.peers, in.authority, access, in.certificates)
 	return access
 }

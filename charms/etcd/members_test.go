@@ -65,6 +65,20 @@ func TestPeerPortIsProvedBothWays(t *testing.T) {
 	}
 }
 
+func TestANewcomerThatCannotJoinIsMonitored(t *testing.T) {
+	w, _ := cluster(t, 1)
+	collector := w.Model.Model.Deploy("collector", jujutest.ParseCharm(t, "name: collector\nrequires: {cos-agent: {interface: cos_agent}}\n", "", ""), nil)
+	relation := w.Integrate(collector, w.etcd.Application)
+	w.drops = func(*unittest.Unit, probe.Target) bool { return true }
+	newcomer := w.add()
+	w.Settle()
+	newcomer.WantStatus(juju.Blocked, "is dropped")
+	w.wantIn(relation.Data("etcd/1")["config"], "etcd_0_agent", "LeadlineUnitBlocked")
+	if metrics := newcomer.Plan().Metrics; metrics.Address == "" {
+		t.Errorf("the agent is to serve %+v", metrics)
+	}
+}
+
 func TestNewcomerNamesItsOwnFirewall(t *testing.T) {
 	w, units := cluster(t, 1)
 	newcomer := w.add()

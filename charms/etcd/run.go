@@ -143,6 +143,7 @@ func (p peers) stopEtcd(ctx context.Context) error {
 	return p.Services.Stop(ctx, etcdunit.Service)
 }
 
-func offerMetrics(ctx context.Context, n network) error {
-	return cos.Offer(ctx, n.Unit, agentapi.MetricsSource{Name: "etcd", URL: etcdunit.LocalURL(n.me.Server) + "/metrics", TLS: n.AdminTLS()})
+// offerMetrics does not wait for etcd to run, or a unit that cannot join would raise no alert.
+func offerMetrics(ctx context.Context, p peers) error {
+	return cos.Offer(ctx, p.Unit, agentapi.MetricsSource{Name: "etcd", URL: etcdunit.LocalURL(p.me.Server) + "/metrics", TLS: p.AdminTLS()})
 }

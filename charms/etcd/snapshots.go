@@ -5,6 +5,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"leadline/lib/agent"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
@@ -20,7 +22,9 @@ func Serve(ctx context.Context, paths layout.Paths) error {
 	var snapshots loop.Task
 	snapshots.Replace(ctx, keeper.Run)
 	defer snapshots.Stop()
-	return agent.New(paths).Run(ctx)
+	a := agent.New(paths)
+	a.Collectors = append(a.Collectors, prometheus.CollectorFunc(keeper.Collect))
+	return a.Run(ctx)
 }
 
 // keepSnapshots gives the agent its schedule, and tells how that is going.

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
@@ -24,6 +26,8 @@ type Agent struct {
 	// Parts are given each plan in this order.
 	Parts   []Part
 	Cluster Cluster
+	// Collectors add to the metrics that every agent has.
+	Collectors []prometheus.Collector
 
 	paths   layout.Paths
 	host    *hostCheck

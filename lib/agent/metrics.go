@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,6 +21,7 @@ import (
 	"leadline/lib/base/reason"
 	"leadline/lib/base/repair"
 	"leadline/lib/base/stored"
+	"leadline/lib/machine/diagnose"
 	"leadline/lib/machine/probe"
 )
 
@@ -74,6 +76,7 @@ func relayMetrics(ctx context.Context, w http.ResponseWriter, source agentapi.Me
 
 func (a *Agent) gather() ([]*dto.MetricFamily, error) {
 	registry := prometheus.NewRegistry()
+	registry.MustRegister(a.Collectors...)
 	gauge := func(name, help string, labels ...string) func(bool, ...string) {
 		vector := prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "leadline", Name: name, Help: help}, labels)
 		registry.MustRegister(vector)
@@ -87,6 +90,7 @@ func (a *Agent) gather() ([]*dto.MetricFamily, error) {
 	blocked := gauge("blocked", "Whether the unit is blocked, by reason code.", "code")
 	probed := gauge("probe_success", "Whether the last probe of a server passed.", "peer", "port")
 	checked := gauge("check_success", "Whether a check of the pod network finds no fault.", "check")
+	failing := gauge("outcome_failing", "Whether work that users need fails, by reason code.", "outcome", "code")
 
 	repairs := prometheus.NewCounterVec(prometheus.CounterOpts{Namespace: "leadline", Name: "repairs_total", Help: "Repairs made, by the kind of thing."}, []string{"kind"})
 	registry.MustRegister(repairs)
@@ -106,8 +110,8 @@ func (a *Agent) gather() ([]*dto.MetricFamily, error) {
 	if cause := cmp.Or(verdict.Flags.Cause(), verdict.Cause); cause != nil && cause.Level == reason.LevelBlocked {
 		blocked(true, string(cause.Code))
 	}
-	report := a.report()
-	for group, targets := range a.currentPlan().Paths {
+	report, plan := a.report(), a.currentPlan()
+	for group, targets := range plan.Paths {
 		for i, seen := range report.Paths[group] {
 			if i < len(targets) && !targets[i].Incoming && seen.Outcome != probe.Unknown {
 				probed(seen.Outcome == probe.OK, targets[i].Unit, probe.TCP(targets[i].Port).String())
@@ -119,7 +123,30 @@ func (a *Agent) gather() ([]*dto.MetricFamily, error) {
 			checked(len(check.Causes) == 0, name)
 		}
 	}
+	for name, check := range outcomes(report) {
+		failures := slices.DeleteFunc(slices.Clone(check.Causes), func(cause *reason.Reason) bool {
+			return cause.Level == reason.LevelNote || cause.Code == diagnose.CodeProbing || slices.Contains(plan.Pods.Ignored, cause.Code)
+		})
+		for _, cause := range failures {
+			failing(true, name, string(cause.Code))
+		}
+		if check.Known && len(failures) == 0 {
+			failing(false, name, "")
+		}
+	}
 	return registry.Gather()
+}
+
+// outcomes names the agent's own trials. Unlike the last hook's verdict, they go on while Juju's controller is down.
+func outcomes(report agentapi.Report) map[string]agentapi.Check {
+	return map[string]agentapi.Check{
+		"pods":           report.Outcomes.Pods,
+		"cni":            report.Outcomes.CNI,
+		"cluster":        report.Cluster.Work,
+		"api-vip":        report.Address.Check,
+		"load-balancers": report.Pool.Services,
+		"dns-forwarders": report.Forwarders,
+	}
 }
 
 func gatherCertificates(registry *prometheus.Registry, paths layout.Paths) {

@@ -8,14 +8,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/ulikunitz/xz"
-	"sigs.k8s.io/yaml"
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/layout"
 	"leadline/lib/charm/unit"
+	"leadline/lib/juju"
 )
 
 const (
@@ -25,17 +24,15 @@ const (
 	etcdPort = 10262
 )
 
-var (
-	//go:embed alerts.yaml
-	alerts string
-	//go:embed dashboard.json
-	dashboard string
-)
+// The dashboard's uid is 40 hex digits. The collector would replace any other with one for each relation.
+//
+//go:embed dashboard.json
+var dashboard []byte
 
 // config is the interface's one key. It takes no null for an empty list or object.
 type config struct {
-	MetricsRules json.RawMessage `json:"metrics_alert_rules"`
-	LogRules     struct{}        `json:"log_alert_rules"`
+	MetricsRules ruleFile `json:"metrics_alert_rules"`
+	LogRules     struct{} `json:"log_alert_rules"`
 	// Dashboards are compressed with xz, and become base64.
 	Dashboards [][]byte `json:"dashboards"`
 	Jobs       []job    `json:"metrics_scrape_jobs"`
@@ -49,7 +46,15 @@ type job struct {
 }
 
 type targets struct {
-	Targets []string `json:"targets"`
+	Targets []string     `json:"targets"`
+	Labels  targetLabels `json:"labels"`
+}
+
+// targetLabels go on each series, beside the unit's model, application and name, which the collector adds.
+type targetLabels struct {
+	// Instance would be the same loopback address on every unit, and the collector tells its sources apart by that and the job alone.
+	Instance string `json:"instance"`
+	Charm    string `json:"juju_charm"`
 }
 
 // Offer has the agent serve its own metrics and those of sources for as long as a collector is related.
@@ -67,7 +72,7 @@ func Offer(ctx context.Context, u *unit.Unit, sources ...agentapi.MetricsSource)
 		port = etcdPort
 	}
 	metrics := agentapi.Metrics{Address: fmt.Sprint("127.0.0.1:", port), Sources: sources}
-	text, err := describe(u.Unit.Application(), metrics, u.Paths.Role == layout.Master)
+	text, err := Describe(u.Env, u.Paths.Role, metrics)
 	if err != nil {
 		return err
 	}
@@ -78,24 +83,26 @@ func Offer(ctx context.Context, u *unit.Unit, sources ...agentapi.MetricsSource)
 	return err
 }
 
-func describe(application string, metrics agentapi.Metrics, withDashboard bool) ([]byte, error) {
-	// The collector gathers the groups of all applications, and wants their names unique.
-	rules, err := yaml.YAMLToJSON([]byte(strings.Replace(alerts, "name: leadline", "name: leadline_"+application, 1)))
+// Describe returns what a unit tells its collector.
+func Describe(env juju.Env, role layout.Role, metrics agentapi.Metrics) ([]byte, error) {
+	application := env.Unit.Application()
+	rules, err := topology{Model: env.Model, ModelUUID: env.ModelUUID, Application: application, Charm: role.Charm()}.rules()
 	if err != nil {
 		return nil, err
 	}
-	at := []targets{{Targets: []string{metrics.Address}}}
+	labels := targetLabels{Instance: fmt.Sprintf("%s_%s_%s", env.Model, env.ModelUUID, env.Unit), Charm: role.Charm()}
+	at := []targets{{Targets: []string{metrics.Address}, Labels: labels}}
 	c := config{MetricsRules: rules, Dashboards: [][]byte{}, LogSlots: []string{}, Jobs: []job{{application + "_0_agent", agentapi.MetricsPath, at}}}
 	for i, source := range metrics.Sources {
 		c.Jobs = append(c.Jobs, job{fmt.Sprintf("%s_%d_%s", application, i+1, source.Name), source.Path(), at})
 	}
-	if withDashboard {
+	if role == layout.Master {
 		var packed bytes.Buffer
 		writer, err := xz.WriterConfig{DictCap: 1 << 16}.NewWriter(&packed)
 		if err != nil {
 			return nil, err
 		}
-		_, err = writer.Write([]byte(dashboard))
+		_, err = writer.Write(dashboard)
 		if err := errors.Join(err, writer.Close()); err != nil {
 			return nil, err
 		}

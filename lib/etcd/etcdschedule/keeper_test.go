@@ -41,10 +41,28 @@ func (m member) Snapshot(_ context.Context, w io.Writer) error {
 	return err
 }
 
-func TestRounds(t *testing.T) {
+func newKeeper(t *testing.T, own *member, now *time.Time) *Keeper {
+	own.snapshot = backuptest.Snapshot(t, backuptest.Write{Revision: 1, Key: "key", Value: "value"})
+	return &Keeper{
+		Files: Files{Paths: layout.Paths{Root: t.TempDir(), Role: layout.Etcd}},
+		Dial:  func(string, pki.Files) (etcdadmin.Client, error) { return *own, nil },
+		Now:   func() time.Time { return *now },
+		Free:  func(etcdbackup.Folder) (int64, error) { return 1 << 40, nil },
+	}
+}
+
+func refusingStore(t *testing.T) etcdbackup.Remote {
 	store := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) { reply.WriteHeader(http.StatusForbidden) }))
-	defer store.Close()
-	refusing := etcdbackup.Remote{At: etcdbackup.Location{Host: store.Listener.Addr().String(), Plain: true, Bucket: "backups", Region: "here"}}
+	t.Cleanup(store.Close)
+	return etcdbackup.Remote{At: etcdbackup.Location{Host: store.Listener.Addr().String(), Plain: true, Bucket: "backups", Region: "here"}}
+}
+
+func writeData(schedule Schedule) error {
+	return disk.Write(filepath.Join(schedule.store().DataDir(), "member", "wal", "log"), nil, disk.Private)
+}
+
+func TestRounds(t *testing.T) {
+	refusing := refusingStore(t)
 	start := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 	for name, c := range map[string]struct {
 		member member
@@ -63,19 +81,13 @@ func TestRounds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			now := start
-			c.member.snapshot = backuptest.Snapshot(t, backuptest.Write{Revision: 1, Key: "key", Value: "value"})
-			keeper := Keeper{
-				Files: Files{Paths: layout.Paths{Root: t.TempDir(), Role: layout.Etcd}},
-				Dial:  func(string, pki.Files) (etcdadmin.Client, error) { return c.member, nil },
-				Now:   func() time.Time { return now },
-				Free:  func(etcdbackup.Folder) (int64, error) { return 1 << 40, nil },
-			}
+			keeper := newKeeper(t, &c.member, &now)
 			schedule := Schedule{Dir: t.TempDir(), Interval: time.Hour, Retention: etcdbackup.Retention{Newest: 5}, Remote: refusing}
 			err := errors.Join(keeper.Set(schedule), keeper.Round(t.Context()))
 			if disk.Exists(schedule.store().Snapshots()) {
 				t.Error("a round wrote to a folder with no data, which may be storage that is not mounted")
 			}
-			err = errors.Join(err, disk.Write(filepath.Join(schedule.store().DataDir(), "member", "wal", "log"), nil, disk.Private), keeper.Round(t.Context()))
+			err = errors.Join(err, writeData(schedule), keeper.Round(t.Context()))
 			now = start.Add(c.second)
 			err = errors.Join(err, keeper.Round(t.Context()))
 
