@@ -131,7 +131,7 @@ func TestCoreIsScrapedByPrometheus(t *testing.T) {
 	// The worker's pods lose their way out, and etcd its snapshots.
 	c.fault("pod-egress", 1)
 	c.on(0, "mv -T /var/lib/etcd/snapshots /var/lib/etcd/kept")
-	c.waitAlerts("EtcdSnapshotStale etcd/0", "LeadlineOutcomeFails "+worker0+" pods", "LeadlineUnitBlocked "+worker0+" pod-egress")
+	c.waitAlerts("EtcdSnapshotStale etcd/0", "LeadlineOutcomeFails "+worker0+" pods", "LeadlineUnitBlocked "+worker0+" host-firewall")
 	c.heal()
 	c.on(0, "mv -T /var/lib/etcd/kept /var/lib/etcd/snapshots")
 
