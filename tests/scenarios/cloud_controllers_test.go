@@ -5,14 +5,14 @@ package scenarios
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	corev1 "k8s.io/api/core/v1"
 
@@ -119,10 +119,7 @@ func (c controllerTrial) integrate(cloud standin.Cloud, options ...string) {
 	c.deploy("kubernetes-core", "--overlay", "./bundles/overlays/cloud.yaml")
 	c.waitFor("a cluster", settleLimit, active(master, worker0))
 
-	images, err := tarball.LoadManifest(func() (io.ReadCloser, error) { return os.Open(c.archive) })
-	c.must(err)
-	c.copyTo(0, c.archive, "/root/controller.tar")
-	c.on(0, "ctr images import --local /root/controller.tar")
+	image := c.importImage(strings.TrimPrefix(proxy, "http://"))
 
 	endpoint, fields := cloud.Access("http://cloud.test")
 	var pairs []string
@@ -132,7 +129,7 @@ func (c controllerTrial) integrate(cloud standin.Cloud, options ...string) {
 	secret := c.addSecret("cloud-key", pairs...)
 	c.juju("grant-secret", "cloud-key", "cloud-integrator")
 	c.juju(append([]string{
-		"config", "cloud-integrator", "provider=" + c.provider, "endpoint=" + endpoint, "region=lab-1", "credentials-secret=" + secret, "controller-image=" + images[0].RepoTags[0],
+		"config", "cloud-integrator", "provider=" + c.provider, "endpoint=" + endpoint, "region=lab-1", "credentials-secret=" + secret, "controller-image=" + image,
 	}, options...)...)
 	c.t.Cleanup(func() {
 		if c.t.Failed() {
@@ -140,6 +137,23 @@ func (c controllerTrial) integrate(cloud standin.Cloud, options ...string) {
 			c.section("the controller's log", log, err)
 		}
 	})
+}
+
+// importImage puts the controller's image on the master. GCE's asks a metadata
+// service whatever its configuration says, so the image names the stand-in as that.
+func (c controllerTrial) importImage(standIn string) (reference string) {
+	image, err := tarball.ImageFromPath(c.archive, nil)
+	c.must(err)
+	file, err := image.ConfigFile()
+	c.must(err)
+	file.Config.Env = append(file.Config.Env, "GCE_METADATA_HOST="+standIn)
+	image, err = mutate.Config(image, file.Config)
+	c.must(err)
+	tag, archive := name.MustParseReference("example.test/cloud-controller-manager:1"), filepath.Join(c.t.TempDir(), "controller.tar")
+	c.must(tarball.WriteToFile(archive, tag, image))
+	c.copyTo(0, archive, "/root/controller.tar")
+	c.on(0, "ctr images import --local /root/controller.tar")
+	return tag.String()
 }
 
 func (c controllerTrial) nodesAreInitialised(workerID string) {
@@ -169,8 +183,10 @@ func (c controllerTrial) serviceComesAndGoes(cloud standin.Cloud, address, backe
 		}
 		return nil
 	})
-	if log := c.kubectl("--namespace=kube-system", "logs", "daemonset/leadline-cloud-controller"); strings.Contains(log, "is forbidden") {
-		c.t.Errorf("the controller lacks a right:\n%s", log)
+	for line := range strings.Lines(c.kubectl("--namespace=kube-system", "logs", "daemonset/leadline-cloud-controller")) {
+		if strings.Contains(line, "is forbidden") || strings.Contains(line, "169.254.169.254") {
+			c.t.Fatalf("the controller lacks a right, or asks a metadata service: %s", line)
+		}
 	}
 }
 

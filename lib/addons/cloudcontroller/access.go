@@ -16,10 +16,8 @@ func access(cloud string) []runtime.Object {
 		{APIGroups: leases, Resources: []string{"leases"}, ResourceNames: []string{leaseName}, Verbs: []string{"get", "update"}},
 	}
 	if cloud == "gce" {
-		// It keeps there the ID that it puts in the names of its load balancers.
-		local = append(local,
-			rbacv1.PolicyRule{APIGroups: core, Resources: []string{"configmaps"}, Verbs: []string{"create"}},
-			rbacv1.PolicyRule{APIGroups: core, Resources: []string{"configmaps"}, ResourceNames: []string{"ingress-uid"}, Verbs: []string{"get", "list", "watch"}})
+		// It keeps there the ID that it puts in the names of its load balancers, and finds it by listing them all.
+		local = append(local, rbacv1.PolicyRule{APIGroups: core, Resources: []string{"configmaps"}, Verbs: []string{"create", "list", "watch"}})
 	}
 	return []runtime.Object{
 		&corev1.ServiceAccount{ObjectMeta: system().Meta()},

@@ -42,18 +42,16 @@ func (s *site) Controller(ctx context.Context, cluster cloud.Cluster) (cloud.Con
 func (p *provider) balancerOptions(ctx context.Context) (pairs []string, lack *reason.Reason, err error) {
 	off := []string{"enabled", "false"}
 	drivers, err := p.octaviaDrivers(ctx)
-	switch {
-	case errors.Is(err, errNoOctavia):
-		return off, reason.Note(cloud.CodeNotPrepared, "OpenStack has no Octavia, and so no load balancers").WithFix("set the masters' load-balancer-cidrs").
-			WithDetail("Keystone's catalog has no public load-balancer service in this region; the nodes are initialised all the same"), nil
-	case err != nil && reason.Of(err).Code == cloud.CodeForbidden:
-		return off, reason.Note(cloud.CodeForbidden, "the OpenStack credentials may not use Octavia").WithFix("grant role load-balancer_member").WithDetail("%s", reason.Of(err).Detail), nil
-	case err != nil:
-		return nil, nil, err
-	}
 	pairs = []string{"manage-security-groups", "true"}
 	switch {
-	case len(drivers) == 0 || slices.Contains(drivers, "amphora"):
+	case err != nil && reason.Of(err).Code == cloud.CodeForbidden:
+		return off, reason.Note(cloud.CodeForbidden, "Octavia refuses the credentials").WithFix("grant load-balancer_member").WithDetail("%s", reason.Of(err).Detail), nil
+	case err != nil:
+		return nil, nil, err
+	case len(drivers) == 0:
+		return off, reason.Note(cloud.CodeNotPrepared, "OpenStack has no Octavia").WithFix("use load-balancer-cidrs").
+			WithDetail("the cloud controller initialises the nodes, and gives Services no address; the masters' pool can"), nil
+	case slices.Contains(drivers, "amphora"):
 		return pairs, nil, nil
 	case slices.Contains(drivers, "ovn"):
 		// It has no other method.
@@ -62,14 +60,13 @@ func (p *provider) balancerOptions(ctx context.Context) (pairs []string, lack *r
 	return append(pairs, "lb-provider", drivers[0]), nil, nil
 }
 
-var errNoOctavia = errors.New("the catalog has no Octavia")
-
+// octaviaDrivers returns none if the catalog has no Octavia in the region.
 func (p *provider) octaviaDrivers(ctx context.Context) (names []string, err error) {
-	const policy = "os_load-balancer_api:provider:get_all"
-	missing := false
-	err = call(ctx, policy, func() error {
+	err = call(ctx, "os_load-balancer_api:provider:get_all", func() error {
 		octavia, err := openstack.NewLoadBalancerV2(p.neutron.ProviderClient, gophercloud.EndpointOpts{Region: p.credentials.Region})
-		if _, missing = errors.AsType[*gophercloud.ErrEndpointNotFound](err); err != nil {
+		if _, absent := errors.AsType[*gophercloud.ErrEndpointNotFound](err); absent {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		pages, err := providers.List(octavia, nil).AllPages(ctx)
@@ -82,8 +79,5 @@ func (p *provider) octaviaDrivers(ctx context.Context) (names []string, err erro
 		}
 		return err
 	})
-	if missing {
-		return nil, errNoOctavia
-	}
 	return names, err
 }

@@ -102,8 +102,8 @@ func TestTheControllerSuitsTheCloudsOctavia(t *testing.T) {
 		edit         func(*fake.Cloud)
 		config, note string
 	}{
-		"no Octavia": {func(c *fake.Cloud) { c.Drivers = nil }, off, "OpenStack has no Octavia, and so no load balancers"},
-		"no role":    {func(c *fake.Cloud) { c.Forbids = "os_load-balancer_api:provider:get_all" }, off, "grant role load-balancer_member"},
+		"no Octavia": {func(c *fake.Cloud) { c.Drivers = nil }, off, "OpenStack has no Octavia: use load-balancer-cidrs"},
+		"no role":    {func(c *fake.Cloud) { c.Forbids = "os_load-balancer_api:provider:get_all" }, off, "grant load-balancer_member"},
 		"only OVN":   {func(c *fake.Cloud) { c.Drivers = []string{"ovn"} }, "lb-provider = \"ovn\"\nlb-method = \"SOURCE_IP_PORT\"", ""},
 		"a vendor's": {func(c *fake.Cloud) { c.Drivers = []string{"f5"} }, `lb-provider = "f5"`, ""},
 	} {

@@ -158,7 +158,8 @@ func (c *Cloud) serve(action string, f form, answer *reply) errorCode {
 		// A group that was just made may not be listed yet.
 		if !c.Unfinished() {
 			answer.Groups, answer.Next = page(f, c.Groups, func(g *Group) bool {
-				return f.names("GroupId.%d", g.ID) && f.admits("vpc-id", g.VPC) && f.admits("group-name", g.Name) && f.admits("ip-permission.group-id", peersOf(g.Ingress)...)
+				return f.names("GroupId.%d", g.ID) && f.admits("group-id", g.ID) && f.admits("vpc-id", g.VPC) && f.admits("group-name", g.Name) &&
+					f.admits("ip-permission.group-id", peersOf(g.Ingress)...)
 			})
 		}
 	case "DescribeNetworkAcls":
