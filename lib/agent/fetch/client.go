@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -71,19 +72,34 @@ func (c Client) authenticator() authn.Authenticator {
 	return &authn.Basic{Username: c.Login.Username, Password: c.Login.Password}
 }
 
+// webLogin logs in at one host and port. Were the login in the request, a redirect
+// would take it along to any other port of that host, and to its subdomains.
+type webLogin struct {
+	next  http.RoundTripper
+	at    *url.URL
+	login registry.Login
+}
+
+func (w webLogin) RoundTrip(request *http.Request) (*http.Response, error) {
+	server := func(u *url.URL) string { return strings.ToLower(strings.TrimSuffix(u.Host, ":443")) }
+	if w.login.Username != "" && server(request.URL) == server(w.at) {
+		request = request.Clone(request.Context())
+		request.SetBasicAuth(w.login.Username, w.login.Password)
+	}
+	return w.next.RoundTrip(request)
+}
+
 // session is a source that has been logged in to.
 type session struct {
 	http.Client
 	// base is the repository's folder in the registry's API, or the catalog's URL.
 	base *url.URL
-	// login is for a web server. A registry's is in the transport.
-	login registry.Login
 }
 
 func (c Client) open(ctx context.Context) (*session, error) {
 	if c.Source.IsURL() {
 		base, err := url.Parse(string(c.Source))
-		return &session{Client: http.Client{Transport: c.transport()}, base: base, login: c.Login}, err
+		return &session{Client: http.Client{Transport: webLogin{c.transport(), base, c.Login}}, base: base}, err
 	}
 	repository, err := name.NewRepository(string(c.Source))
 	if err != nil {
@@ -108,9 +124,6 @@ func (s *session) get(ctx context.Context, reference string, header http.Header)
 	}
 	if header != nil {
 		request.Header = header
-	}
-	if s.login.Username != "" {
-		request.SetBasicAuth(s.login.Username, s.login.Password)
 	}
 	reply, err := s.Do(request)
 	if err != nil {

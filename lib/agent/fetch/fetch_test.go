@@ -115,6 +115,32 @@ func TestFailuresAreNamed(t *testing.T) {
 	})
 }
 
+func TestARedirectToAnotherPortTakesNoLoginAlong(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *fetchtest.Server, store fetch.Store) {
+		file := worker(t, "1.34.3")
+		archive := fetchtest.Add(t, store, file)[0]
+		blobs := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if given := r.Header.Get("Authorization"); given != "" {
+				t.Errorf("the blob store was given %q", given)
+			}
+			http.ServeFile(w, r, file)
+		}))
+		defer blobs.Close()
+		// The first redirect stays on the server, which wants the login again.
+		s.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+			if r.URL.Path == "/moved" {
+				http.Redirect(w, r, blobs.URL, http.StatusTemporaryRedirect)
+			} else {
+				http.Redirect(w, r, "/moved", http.StatusTemporaryRedirect)
+			}
+			return true
+		})
+		if err := s.Download(t.Context(), archive, filepath.Join(t.TempDir(), "payload"), func(int64) {}); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestDownloadResumesAndIsChecked(t *testing.T) {
 	eachKind(t, func(t *testing.T, s *fetchtest.Server, store fetch.Store) {
 		file := worker(t, "1.34.3")
