@@ -49,11 +49,6 @@ type Env struct {
 	Proxy     Proxy
 }
 
-// Proxy is the model's juju-http-proxy, juju-https-proxy and juju-no-proxy.
-type Proxy struct {
-	HTTP, HTTPS, Exceptions string
-}
-
 // BreaksRelation reports whether this is a relation's last hook.
 func (e Env) BreaksRelation() bool { return strings.HasSuffix(e.Event, "-relation-broken") }
 
@@ -70,11 +65,7 @@ func ReadEnv(getenv func(string) string) Env {
 		RelationID: getenv("JUJU_RELATION_ID"),
 		Remote:     UnitName(getenv("JUJU_REMOTE_UNIT")),
 		Departing:  UnitName(getenv("JUJU_DEPARTING_UNIT")),
-		Proxy: Proxy{
-			HTTP:       getenv("JUJU_CHARM_HTTP_PROXY"),
-			HTTPS:      getenv("JUJU_CHARM_HTTPS_PROXY"),
-			Exceptions: getenv("JUJU_CHARM_NO_PROXY"),
-		},
+		Proxy:      readProxy(getenv),
 	}
 	// `juju exec` is an action to Juju, and an operator may run a hook through it.
 	if dispatch := getenv("JUJU_DISPATCH_PATH"); env.Action == "" || path.Dir(dispatch) == "hooks" {
