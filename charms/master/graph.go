@@ -9,6 +9,7 @@ import (
 	"leadline/lib/interfaces/control"
 	"leadline/lib/kube/localstorage"
 	"leadline/lib/node"
+	"leadline/lib/release/registry"
 )
 
 type machineFlags struct {
@@ -78,9 +79,9 @@ func (m master) admitNodes(g *flags.Graph, in machineFlags, plane planeFlags) (f
 }
 
 // premises are what this master needs to become a node itself.
-func (f machineFlags) premises(plane planeFlags) node.Premises {
+func (f machineFlags) premises(plane planeFlags, registries flags.Flag[registry.Set]) node.Premises {
 	return node.Premises{
-		Base: f.Base, Self: f.self, Cloud: f.cloud, Host: f.host, Master: plane.api, Network: plane.network,
+		Base: f.Base, Self: f.self, Cloud: f.cloud, Host: f.host, Master: plane.api, Network: plane.network, Registries: registries,
 		Cluster: flags.Part(plane.cluster, func(c cluster) node.Cluster { return c.Cluster }),
 	}
 }
@@ -93,7 +94,6 @@ type serviceFlags struct {
 
 // serveCluster gives the cluster what its pods and its operators need.
 func (m master) serveCluster(g *flags.Graph, in machineFlags, plane planeFlags, joined node.Joined) (f serviceFlags) {
-	flags.Do1(g, "registries.set", m.shareRegistries, in.members)
 	// An essential add-on is applied even while this master's kubelet is down, since a worker can run it.
 	started := flags.Part(flags.Maybe(joined.Started), func(s flags.Optional[node.Started]) node.Started { return s.Value })
 	for _, addon := range builtin.All() {

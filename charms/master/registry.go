@@ -4,23 +4,24 @@ import (
 	"cmp"
 	"context"
 
+	"leadline/lib/base/flags"
 	"leadline/lib/juju"
 	"leadline/lib/release/registry"
 )
 
-// shareRegistries applies the options for images here, and hands them to the
+// shareRegistries reads the options for images, and hands them to the
 // workers. A bad value changes nothing on any node.
-func (m master) shareRegistries(ctx context.Context, known members) error {
+func (m master) shareRegistries(ctx context.Context, known members) (registry.Set, error) {
 	raw, err := juju.Config[struct {
 		Registries    string `json:"registries"`
 		ImageRegistry string `json:"image-registry"`
 	}](ctx, m.Hook)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	set, err := registry.Parse(raw.Registries, raw.ImageRegistry)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, relation := range known.workerRelations {
 		switch {
@@ -30,5 +31,5 @@ func (m master) shareRegistries(ctx context.Context, known members) error {
 			err = cmp.Or(err, registry.Key.Clear(ctx, relation.Ours()))
 		}
 	}
-	return cmp.Or(err, m.UseRegistries(ctx, set))
+	return set, flags.Usable(err)
 }

@@ -46,10 +46,10 @@ func (w worker) graph(g *flags.Graph) unit.Conclusion {
 	p.Master = flags.Do1(g, "master.available", checkMasters, p.Cluster)
 	p.Network = flags.Add1(g, "network.reachable", w.ReachAPI, p.Cluster, p.Agent, p.Master)
 	volumes := flags.Add2(g, "volumes.placed", w.PlaceVolumes, p.Self, flags.Maybe(p.Cloud))
+	p.Registries = flags.Add1(g, "registries.known", readRegistries, p.Cluster)
 
 	joined := w.Join(g, p, "worker.started")
 
-	flags.Do1(g, "registries.set", w.followRegistries, p.Cluster)
 	flags.Do1(g, "ports.opened", w.openPorts, p.Cluster, joined.Started)
 	flags.Do(g, "node.in-service", w.Drain, p.Network, joined.Enrolled)
 	flags.Do(g, "keys.held", w.holdKeys)

@@ -87,17 +87,14 @@ func (w worker) openPorts(ctx context.Context, cluster node.Cluster) error {
 	return w.SetPorts(ctx, node.Exposed(cluster.Cluster)...)
 }
 
-// followRegistries takes up the masters' options for images.
-func (w worker) followRegistries(ctx context.Context, cluster node.Cluster) error {
+// readRegistries reads the masters' options for images.
+func readRegistries(ctx context.Context, cluster node.Cluster) (registry.Set, error) {
 	masters, err := cluster.Masters.Relation.RemoteApplication(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	set, _, err := registry.Key.Read(ctx, cluster.Masters.Relation.Application(masters))
-	if err != nil {
-		return err
-	}
-	return w.UseRegistries(ctx, set)
+	return set, err
 }
 
 // holdKeys keeps a sealed copy of the cluster's keys, for the masters that come after these.

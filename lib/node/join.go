@@ -4,6 +4,7 @@ import (
 	"leadline/lib/base/flags"
 	"leadline/lib/charm/upgrade"
 	"leadline/lib/interfaces/cloudrel"
+	"leadline/lib/release/registry"
 )
 
 // Premises are the flags that a master and a worker each reach in their own way.
@@ -12,6 +13,8 @@ type Premises struct {
 	Self    flags.Flag[Self]
 	Cluster flags.Flag[Cluster]
 	Cloud   flags.Flag[cloudrel.Link]
+	// Registries are the masters' options for images.
+	Registries flags.Flag[registry.Set]
 	// Host is up if the machine can be a node, and Master if an API server is ready.
 	Host, Master flags.Any
 	// Network is ReachAPI's.
@@ -31,8 +34,10 @@ type Joined struct {
 func (n Node) Join(g *flags.Graph, p Premises, started string) Joined {
 	enrolled := flags.Add3(g, "node.enrolled", n.enrol, p.Self, p.Cluster, flags.Maybe(p.Network),
 		flags.Gate(n.Enrolled, p.Fits, p.Host, p.Master, p.Network))
-	runtime := flags.Do2(g, "runtime.running", n.runRuntime, p.Payloads, p.Cluster, p.Agent,
-		flags.Gate(n.HasStarted(Containerd), p.Host))
+	ownRuntime := flags.Gate(n.HasStarted(Containerd), p.Host)
+	// It comes first since containerd reads the logins as it starts, but a registry that fails holds nothing back.
+	flags.Do1(g, "registries.set", n.useRegistries, p.Registries, ownRuntime)
+	runtime := flags.Do2(g, "runtime.running", n.runRuntime, p.Payloads, p.Cluster, p.Agent, ownRuntime)
 	overlay := flags.Do1(g, "overlay.running", n.runOverlay, enrolled, p.Agent,
 		flags.Gate(n.hasNetwork, p.Host))
 	partners := flags.Do1(g, "partners.reachable", n.provePartners, enrolled, overlay)

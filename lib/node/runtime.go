@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"runtime"
-	"strings"
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/disk"
@@ -97,7 +97,11 @@ func needsImage(cluster Cluster, name string) bool {
 
 // installClients puts ctr on root's PATH, and crictl if the payload has it.
 func (n Node) installClients(active *payload.Payload, snapshotter string) error {
-	err := n.InstallTool(n.Paths.Program("ctr"), map[string]string{"CONTAINERD_NAMESPACE": containerd.Namespace, "CONTAINERD_SNAPSHOTTER": snapshotter})
+	err := n.InstallTool(n.Paths.Program("ctr"), map[string]string{
+		"CONTAINERD_NAMESPACE": containerd.Namespace, "CONTAINERD_SNAPSHOTTER": snapshotter,
+		// Each command would warn of the setting that holds the registries' logins, which no operator can change.
+		"CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS": "true",
+	})
 	if err != nil || active.Sum("bin/crictl") == "" {
 		return err
 	}
@@ -124,17 +128,16 @@ func (n Node) containerd(active *payload.Payload, cluster Cluster, snapshotter s
 	config, m := n.Paths.Config("containerd.toml"), n.machine()
 	service := n.Service(active, Containerd)
 	service.Args = options.Args{{Name: "config", Value: config}}
+	imports, logins := n.importLogins()
+	service.Inputs = logins
 	service.Files = []supervisor.File{{
 		Path: config,
-		Content: fmt.Sprintf(containerdConfig, snapshotter, pause.Ref,
+		Content: imports + fmt.Sprintf(containerdConfig, snapshotter, pause.Ref,
 			!m.CanSetOOMScore(), m.InUserNamespace(), m.CgroupDriver() == "systemd"),
 	}}
 	service.Health = supervisor.Health{Socket: n.Paths.Host(containerd.Socket)}
 	service.Env = map[string]string{"PATH": filepath.Dir(service.Program) + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 	// Only image pulls go through the model's proxy, and not those from inside the cluster.
-	if proxy := n.Proxy; proxy.HTTP != "" || proxy.HTTPS != "" {
-		service.Env["HTTP_PROXY"], service.Env["HTTPS_PROXY"] = proxy.HTTP, proxy.HTTPS
-		service.Env["NO_PROXY"] = strings.Join([]string{cluster.PodRanges().String(), cluster.ServiceRanges().String(), proxy.Exceptions}, ",")
-	}
+	maps.Copy(service.Env, n.Proxy.Environment(cluster.PodRanges().String(), cluster.ServiceRanges().String()))
 	return service
 }

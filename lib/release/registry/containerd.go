@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,7 +23,7 @@ import (
 const CodeForeignFile reason.Code = "registry-file"
 
 const (
-	// Folder is where containerd looks at each pull, so a change restarts nothing.
+	// Folder is where containerd looks at each pull, so a change there restarts nothing.
 	Folder = "/etc/containerd/certs.d"
 
 	hostsFile = "hosts.toml"
@@ -32,30 +31,37 @@ const (
 )
 
 // Install makes containerd's files those of the set, and leaves other people's
-// alone. A registry whose secret cannot be read keeps the file that it has.
+// alone. A registry whose secret cannot be read keeps the files that it has.
 func (s Set) Install(ctx context.Context, h *juju.Hook, paths layout.Paths) error {
 	var first error
 	for _, host := range slices.Sorted(maps.Keys(s)) {
 		first = cmp.Or(first, s.install(ctx, h, paths, host))
 	}
-	return cmp.Or(first, s.prune(paths))
+	return cmp.Or(first, s.prune(paths), s.pruneAuth(paths))
 }
 
 // Remove deletes the files that Install wrote in Folder.
 func Remove(paths layout.Paths) error { return Set{}.prune(paths) }
 
 func (s Set) install(ctx context.Context, h *juju.Hook, paths layout.Paths, host string) error {
+	login, err := ReadLogin(ctx, h, s[host].Secret)
+	if err != nil {
+		return err
+	}
+	if err := login.installAuth(paths, host); err != nil {
+		return err
+	}
 	file := paths.Host(Folder, host, hostsFile)
 	// containerd prefers a folder named HOST_PORT_ to one named HOST:PORT.
 	if rival := paths.Host(Folder, strings.Replace(host, ":", "_", 1)+"_", hostsFile); disk.Exists(rival) && !ours(rival) {
 		return foreign(rival)
 	}
 	text := fmt.Appendf([]byte(header), "server = %q\n", s.scheme(host)+"://"+serverOf(host))
-	access, err := s.access(ctx, h, paths, host)
+	trust, err := login.installCA(paths, host)
 	if err != nil {
 		return err
 	}
-	text = append(text, access...)
+	text = append(text, trust...)
 
 	var listed []string
 	for _, mirror := range s[host].Mirrors {
@@ -65,10 +71,13 @@ func (s Set) install(ctx context.Context, h *juju.Hook, paths layout.Paths, host
 			continue // TOML refuses a table that comes twice.
 		}
 		listed = append(listed, url)
-		if access, err = s.access(ctx, h, paths, entryOf(at)); err != nil {
+		if login, err = ReadLogin(ctx, h, s[entryOf(at)].Secret); err != nil {
 			return err
 		}
-		text = fmt.Appendf(text, "\n[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = true\n%s", url, access)
+		if trust, err = login.installCA(paths, entryOf(at)); err != nil {
+			return err
+		}
+		text = fmt.Appendf(text, "\n[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = true\n%s", url, trust)
 	}
 	if have, _ := os.ReadFile(file); !ours(file) && !repair.Mangled(have, text) {
 		return foreign(file)
@@ -86,21 +95,13 @@ func Files(paths layout.Paths) []string {
 	return slices.DeleteFunc(files, func(file string) bool { return !ours(file) })
 }
 
-// access returns the lines that let containerd in at a host. It sends the
-// header to the host's token service too, so both kinds of login work.
-func (s Set) access(ctx context.Context, h *juju.Hook, paths layout.Paths, host string) (lines []byte, err error) {
-	login, err := ReadLogin(ctx, h, s[host].Secret)
-	if err != nil {
-		return nil, err
-	}
-	if login.Username != "" {
-		lines = fmt.Appendf(lines, "header = { authorization = \"Basic %s\" }\n", base64.StdEncoding.EncodeToString([]byte(login.Username+":"+login.Password)))
-	}
-	if login.CA == "" {
-		return lines, nil
+// installCA returns the line by which containerd trusts a host's own CA, if it has one.
+func (l Login) installCA(paths layout.Paths, host string) (line string, err error) {
+	if l.CA == "" {
+		return "", nil
 	}
 	ca := paths.Config("registries", host+".crt")
-	return fmt.Appendf(lines, "ca = %q\n", ca), disk.Write(ca, []byte(login.CA+"\n"), disk.Public)
+	return fmt.Sprintf("ca = %q\n", ca), disk.Write(ca, []byte(l.CA+"\n"), disk.Public)
 }
 
 func (s Set) prune(paths layout.Paths) error {

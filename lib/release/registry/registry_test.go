@@ -67,6 +67,23 @@ func (n node) wantFile(host, want string) {
 	}
 }
 
+func login(host, auth string) string {
+	return fmt.Sprintf("version = 3\n\n[plugins.'io.containerd.cri.v1.images'.registry.configs.%q.auth]\nauth = %q\n", host, auth)
+}
+
+func (n node) wantLogins(want ...string) {
+	n.t.Helper()
+	files := registry.AuthFiles(n.paths)
+	if len(files) != len(want) {
+		n.t.Fatalf("the logins are %q, want %q", files, want)
+	}
+	for i, file := range files {
+		if !disk.Holds(file, []byte(want[i]), disk.Private) {
+			n.t.Errorf("%s is not private, or does not hold:\n%s", file, want[i])
+		}
+	}
+}
+
 func TestFilesForContainerd(t *testing.T) {
 	n := newNode(t)
 	ca, err := pki.NewAuthority("registry", time.Now())
@@ -78,24 +95,22 @@ func TestFilesForContainerd(t *testing.T) {
 	if err := n.install(option, "rocks.example/cdk"); err != nil {
 		t.Fatal(err)
 	}
-	const access = `header = { authorization = "Basic bWU6YSJi" }
-ca = "/etc/leadline/worker/registries/private.example:5000.crt"
+	const trust = `ca = "/etc/leadline/worker/registries/private.example:5000.crt"
 `
 	const mirror = "\n[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = true\n"
-	n.wantFile("private.example:5000", "server = \"https://private.example:5000\"\n"+access)
+	n.wantFile("private.example:5000", "server = \"https://private.example:5000\"\n"+trust)
 	n.wantFile("cache.example", "server = \"http://cache.example\"\n")
 	n.wantFile("docker.io", "server = \"https://registry-1.docker.io\"\n"+
-		fmt.Sprintf(mirror, "https://private.example:5000/v2/hub")+access+fmt.Sprintf(mirror, "http://cache.example/v2"))
+		fmt.Sprintf(mirror, "https://private.example:5000/v2/hub")+trust+fmt.Sprintf(mirror, "http://cache.example/v2"))
 	n.wantFile("registry.k8s.io", "server = \"https://registry.k8s.io\"\n"+fmt.Sprintf(mirror, "https://rocks.example/v2/cdk"))
-	if info, err := os.Stat(n.file("docker.io")); err != nil || info.Mode() != disk.Private {
-		t.Errorf("a file with a password is %v, %v", info, err)
-	}
+	n.wantLogins(login("private.example:5000", "bWU6YSJi"))
 
 	secret.Update(map[string]string{"username": "me"})
 	if err := n.install(option, ""); err == nil || !strings.Contains(err.Error(), "go together") {
 		t.Errorf("half a login gives %v", err)
 	}
-	n.wantFile("private.example:5000", "server = \"https://private.example:5000\"\n"+access)
+	n.wantFile("private.example:5000", "server = \"https://private.example:5000\"\n"+trust)
+	n.wantLogins(login("private.example:5000", "bWU6YSJi"))
 	if disk.Exists(n.paths.Host(registry.Folder, "registry.k8s.io")) {
 		t.Error("a registry that left the options keeps its folder")
 	}
@@ -113,9 +128,46 @@ func TestDockerHubAsAMirror(t *testing.T) {
 [host."https://registry-1.docker.io/v2/me"]
 capabilities = ["pull", "resolve"]
 override_path = true
-header = { authorization = "Basic bWU6eA==" }
 `)
+		n.wantLogins(login("registry-1.docker.io", "bWU6eA=="))
 	}
+}
+
+func TestALoginGoesWithItsEntryOrItsSecret(t *testing.T) {
+	n := newNode(t)
+	secret := n.AddSecret(map[string]string{"username": "me", "password": "x"}, n.app)
+	one, other := login("a.example", "bWU6eA=="), login("a.example:5000", "bWU6eA==")
+	for _, step := range []struct {
+		option string
+		want   []string
+	}{
+		{"a.example: {secret: ID}\na.example:5000: {secret: ID}", []string{one, other}},
+		{"a.example: {}\na.example:5000: {secret: ID}", []string{other}},
+		{"a.example: {secret: ID}", []string{one}},
+		{"", nil},
+	} {
+		if err := n.install(strings.ReplaceAll(step.option, "ID", fmt.Sprintf("%q", secret.ID)), ""); err != nil {
+			t.Fatal(err)
+		}
+		n.wantLogins(step.want...)
+	}
+}
+
+func TestTheFirstReleasesHeaderGoes(t *testing.T) {
+	n := newNode(t)
+	const released = `# Written by Leadline from the masters' option registries.
+server = "https://a.example"
+header = { authorization = "Basic bWU6eA==" }
+`
+	if err := disk.Write(n.file("a.example"), []byte(released), disk.Private); err != nil {
+		t.Fatal(err)
+	}
+	secret := n.AddSecret(map[string]string{"username": "me", "password": "x"}, n.app)
+	if err := n.install(fmt.Sprintf("a.example: {secret: '%s'}", secret.ID), ""); err != nil {
+		t.Fatal(err)
+	}
+	n.wantFile("a.example", "server = \"https://a.example\"\n")
+	n.wantLogins(login("a.example", "bWU6eA=="))
 }
 
 func TestSecretThatIsNotGranted(t *testing.T) {
