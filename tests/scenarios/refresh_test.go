@@ -44,12 +44,7 @@ type estate struct {
 func TestLongRefreshFromTheFirstRelease(t *testing.T) {
 	for _, order := range [][]string{{"etcd", "master", "worker"}, {"master", "worker", "etcd"}, {"worker", "etcd", "master"}} {
 		t.Run(strings.Join(order, "-"), func(t *testing.T) {
-			c := fresh(t, 2)
-			// The first release left this to its operators.
-			c.on(0, lab.FitForKubelet)
-			c.on(1, lab.FitForKubelet)
-			c.juju("deploy", firstRelease+"/bundles/kubernetes-core.yaml", "--map-machines=existing")
-			c.waitActive()
+			c := firstReleaseCore(t)
 			had := settleIn(c)
 			stop := c.forbidMessages("needing repair")
 			for _, role := range order {
@@ -70,6 +65,16 @@ func TestLongRefreshFromTheFirstRelease(t *testing.T) {
 			}
 		})
 	}
+}
+
+func firstReleaseCore(t *testing.T) *cluster {
+	c := fresh(t, 2)
+	// The first release left this to its operators.
+	c.on(0, lab.FitForKubelet)
+	c.on(1, lab.FitForKubelet)
+	c.juju("deploy", firstRelease+"/bundles/kubernetes-core.yaml", "--map-machines=existing")
+	c.waitActive()
+	return c
 }
 
 func settleIn(c *cluster) (had estate) {

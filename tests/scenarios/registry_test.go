@@ -7,16 +7,18 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"golang.org/x/crypto/bcrypt"
@@ -28,18 +30,19 @@ import (
 const (
 	registryHost = lab.SwitchAddress + ":5000"
 	// registryName is the same registry under a name that only the proxy knows.
-	registryName     = "registry.test:5000"
+	registryName     = proxiedName + ":5000"
 	registryUser     = "operator"
 	registryPassword = "mark-twain"
 )
 
 // privateRegistry is Debian's docker-registry on the switch, with TLS and a password.
 type privateRegistry struct {
-	c         *cluster
-	config    string
-	ca        pki.PEM
-	caFile    string
-	cert, key string
+	c *cluster
+	// storage is its folder, and passwords the part of its configuration that asks for the login.
+	storage, passwords string
+	ca                 pki.PEM
+	caFile             string
+	cert, key          string
 	// secret is the Juju secret that holds the login, under the name "registry".
 	secret string
 	stop   func()
@@ -50,25 +53,48 @@ func (c *cluster) startRegistry() *privateRegistry {
 	authority, err := pki.NewAuthority("registry", time.Now())
 	c.must(err)
 	cert, key := filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")
-	c.must(authority.Ensure(cert, key, pki.Identity{Name: "registry", Hosts: []string{lab.SwitchAddress, "registry.test"}}, time.Now()))
+	c.must(authority.Ensure(cert, key, pki.Identity{Name: "registry", Hosts: []string{lab.SwitchAddress, proxiedName, blobStoreName}}, time.Now()))
 	hash, err := bcrypt.GenerateFromPassword([]byte(registryPassword), bcrypt.MinCost)
 	c.must(err)
-	r := &privateRegistry{c: c, ca: authority.Cert, caFile: c.tempFile("ca.crt", string(authority.Cert)), cert: cert, key: key}
-	r.config = c.tempFile("config.yml", fmt.Sprintf(`version: 0.1
-storage: {filesystem: {rootdirectory: %q}}
-http: {addr: %q, tls: {certificate: %q, key: %q}}
-auth: {htpasswd: {realm: lab, path: %q}}
-`, dir, registryHost, cert, key, c.tempFile("htpasswd", registryUser+":"+string(hash)+"\n")))
-	r.secret = c.addSecret("registry", "username="+registryUser, "password="+registryPassword, "ca-cert#file="+r.caFile)
+	r := &privateRegistry{c: c, storage: dir, ca: authority.Cert, caFile: c.tempFile("ca.crt", string(authority.Cert)), cert: cert, key: key}
+	r.passwords = fmt.Sprintf("auth: {htpasswd: {realm: lab, path: %q}}", c.tempFile("htpasswd", registryUser+":"+string(hash)+"\n"))
+	r.secret = r.addSecret("registry", "username="+registryUser, "password="+registryPassword)
 	r.start()
 	return r
 }
 
-func (r *privateRegistry) start() {
-	r.stop = r.c.serve("docker-registry", "serve", r.config)
-	r.c.eventually("the registry", unhurried, func() error {
-		_, err := r.c.tryOn(0, "exec 3<>/dev/tcp/"+lab.SwitchAddress+"/5000")
+// addSecret keeps the registry's CA and the fields in a Juju secret, until the scenario ends.
+func (r *privateRegistry) addSecret(name string, fields ...string) (uri string) {
+	uri = r.c.addSecret(name, append(fields, "ca-cert#file="+r.caFile)...)
+	r.c.cleanup(func(context.Context) error {
+		_, err := r.c.tryExec("", "juju", "remove-secret", uri)
 		return err
+	})
+	return uri
+}
+
+func (r *privateRegistry) start() {
+	r.stop = r.run(registryHost, fmt.Sprintf("tls: {certificate: %q, key: %q}", r.cert, r.key), r.passwords)
+}
+
+// run starts a docker-registry on the folder, with more settings under http and at the top.
+func (r *privateRegistry) run(address, underHTTP string, settings ...string) (stop func()) {
+	stop = r.c.serve("docker-registry", "serve", r.c.tempFile("config.yml", fmt.Sprintf(`version: 0.1
+storage: {filesystem: {rootdirectory: %q}}
+http: {addr: %q, %s}
+%s
+`, r.storage, address, underHTTP, strings.Join(settings, "\n"))))
+	r.c.waitListening(address)
+	return stop
+}
+
+func (c *cluster) waitListening(address string) {
+	c.eventually("a server at "+address, unhurried, func() error {
+		conn, err := c.lab.Dial(c.t.Context(), "tcp", address)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
 	})
 }
 
@@ -88,16 +114,34 @@ func (c *cluster) serve(program string, args ...string) (stop func()) {
 // catalog runs a command of leadline-catalog on the registry's catalog.
 func (r *privateRegistry) catalog(command string, args ...string) string {
 	r.c.t.Helper()
+	return r.catalogAt(registryHost, command, args...)
+}
+
+func (r *privateRegistry) catalogAt(host, command string, args ...string) string {
+	r.c.t.Helper()
 	return r.c.exec("env", append([]string{
 		"LEADLINE_USERNAME=" + registryUser, "LEADLINE_PASSWORD=" + registryPassword,
-		"leadline-catalog", command, "-ca-cert", r.caFile, registryHost + "/catalog",
+		"leadline-catalog", command, "-ca-cert", r.caFile, host + "/catalog",
 	}, args...)...)
 }
 
-// push uploads an image's tar file as REPOSITORY:TAG.
-func (r *privateRegistry) push(file, as string) {
-	image, err := tarball.ImageFromPath(file, nil)
+// push uploads the payload's smoke image under each REPOSITORY:TAG. A label tells them apart, so that each pull needs a blob.
+func (r *privateRegistry) push(names ...string) {
+	p := r.c.unpack("worker")
+	smoke, _ := p.Image("smoke")
+	image, err := tarball.ImageFromPath(filepath.Join(p.Dir, smoke.Path), nil)
 	r.c.must(err)
+	file, err := image.ConfigFile()
+	r.c.must(err)
+	for _, as := range names {
+		file.Config.Labels = map[string]string{"name": as}
+		labelled, err := mutate.Config(image, file.Config)
+		r.c.must(err)
+		r.write(labelled, as)
+	}
+}
+
+func (r *privateRegistry) write(image v1.Image, as string) {
 	ref, err := name.ParseReference(registryHost + "/" + as)
 	r.c.must(err)
 	roots := x509.NewCertPool()
@@ -135,35 +179,4 @@ func (s *webServer) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		s.resumed.Store(true)
 	}
 	http.ServeFile(w, request, file)
-}
-
-// serveProxy runs an HTTP proxy that leads to registryName and nowhere else, and returns its URL.
-func (c *cluster) serveProxy() string {
-	listener, err := c.lab.Listen(c.t.Context(), 0)
-	c.must(err)
-	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(c.tunnel)}
-	go func() { _ = server.Serve(listener) }() // It ends only with Close.
-	c.t.Cleanup(func() { _ = server.Close() })
-	return "http://" + listener.Addr().String()
-}
-
-func (c *cluster) tunnel(w http.ResponseWriter, request *http.Request) {
-	if request.Method != http.MethodConnect || request.Host != registryName {
-		http.Error(w, "not through this proxy", http.StatusForbidden)
-		return
-	}
-	far, err := c.lab.Dial(request.Context(), "tcp", registryHost)
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadGateway)
-		return
-	}
-	defer far.Close()
-	near, _, err := http.NewResponseController(w).Hijack()
-	if err != nil {
-		return
-	}
-	defer near.Close()
-	fmt.Fprint(near, "HTTP/1.1 200 OK\r\n\r\n")
-	go func() { _, _ = io.Copy(far, near) }()
-	_, _ = io.Copy(near, far) // Either end may hang up.
 }

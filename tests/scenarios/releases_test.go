@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -143,17 +144,20 @@ func refuseWhatDoesNotFit(c *cluster, _ *privateRegistry) {
 	c.waitActive()
 }
 
-func (c *cluster) wantPodFrom(name, image string) {
+func (c *cluster) runPodFrom(name, image string, flags ...string) {
 	c.t.Helper()
-	c.kubectl("run", name, "--image", image, "--image-pull-policy=Always", "--", "serve")
+	c.kubectl(slices.Concat([]string{"run", name, "--image", image, "--image-pull-policy=Always"}, flags, []string{"--", "serve"})...)
+}
+
+func (c *cluster) wantPodFrom(name, image string, flags ...string) {
+	c.t.Helper()
+	c.runPodFrom(name, image, flags...)
 	c.kubectl("wait", "--for=condition=Ready", "--timeout=2m", "pod/"+name)
 	c.kubectl("delete", "pod", name, "--now")
 }
 
 func pullFromThePrivateRegistry(c *cluster, registry *privateRegistry) {
-	p := c.unpack("worker")
-	image, _ := p.Image("smoke")
-	registry.push(filepath.Join(p.Dir, image.Path), "web:1")
+	registry.push("web:1")
 	c.juju("config", "kubernetes-master", "image-registry="+registryHost,
 		fmt.Sprintf("registries={%q: {secret: %q}, %q: {secret: %[2]q}}", registryHost, registry.secret, registryName))
 	for machine := range lab.ID(3) {
@@ -288,7 +292,7 @@ func withdrawTheRelease(c *cluster, registry *privateRegistry) {
 }
 
 func pullThroughAProxy(c *cluster, _ *privateRegistry) {
-	proxy := c.serveProxy()
+	proxy := c.serveProxy().url
 	c.juju("model-config", "juju-https-proxy="+proxy, "juju-no-proxy=127.0.0.1,localhost,"+lab.Subnet)
 	for n := range 2 {
 		c.eventually("containerd behind the proxy", unhurried, func() error {
