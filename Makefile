@@ -126,11 +126,12 @@ emulated: compiler
 
 demo demo-firewall props test conformance soak sabotage bench: KUBERNETES_VERSION = $(LAB_KUBERNETES)
 
-# What only the scenarios need: an S3 store, Prometheus, a registry, a pod that calls the API, and a release to upgrade from.
+# What only the scenarios need: an S3 store, Prometheus, a registry with its nginx, a pod that calls the API, and a release to upgrade from.
 props: all
 	@$(GO_BUILD) -o build/tools/caller ./tests/caller
 	@$(PACK) s3-store build/tools
 	@.ci/borrow build/tools/bin docker-registry docker-registry
+	@.ci/borrow build/tools/bin nginx nginx
 	@.ci/borrow build/tools/bin prometheus prometheus promtool
 	@$(MAKE) payloads KUBERNETES_VERSION=1.33.4 KUBERNETES_DIR= PAYLOAD_DIR=build/payloads/1.33.4
 

@@ -63,9 +63,7 @@ func (c charm) prepareController(ctx context.Context, s *integrator.Survey) (*of
 	if _, err := s.Apply(ctx, changeTimeout, controller.Changes); err != nil {
 		return nil, err
 	}
-	if proxy := s.Credentials.Proxy; proxy.HTTP != "" || proxy.HTTPS != "" {
-		maps.Copy(controller.Files, map[string]string{cloudrel.HTTPProxyFile: proxy.HTTP, cloudrel.HTTPSProxyFile: proxy.HTTPS, cloudrel.NoProxyFile: proxy.Exceptions})
-	}
+	maps.Copy(controller.Files, s.Credentials.Proxy.Environment())
 	if offer.Secret, err = c.keepConfiguration(ctx, controller.Files); err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 
 	"leadline/lib/interfaces/cloudrel"
+	"leadline/lib/juju"
 	"leadline/lib/kube"
 )
 
@@ -139,7 +140,7 @@ func objectsOf(t *testing.T, m Manager) (secret *corev1.Secret, pod corev1.PodTe
 
 func TestAProxysPasswordIsOnlyInTheSecret(t *testing.T) {
 	const proxy = "http://user:hunter2@proxy.test:3128"
-	files := map[string]string{cloudrel.HTTPProxyFile: "", cloudrel.HTTPSProxyFile: proxy, cloudrel.NoProxyFile: ""}
+	files := juju.Proxy{HTTPS: proxy}.Environment()
 	secret, pod := objectsOf(t, Manager{Controller: cloudrel.Controller{Cloud: "openstack"}, Configuration: cloudrel.Configuration{Files: files}})
 	given := map[string]string{}
 	for _, variable := range pod.Spec.Containers[0].Env {

@@ -121,7 +121,7 @@ func (m Manager) wayToTheAPI() (env []corev1.EnvVar) {
 		// Go then trusts the certificates there, and still the image's bundle.
 		env = append(env, corev1.EnvVar{Name: "SSL_CERT_DIR", Value: cloudrel.ConfigFolder})
 	}
-	if _, proxied := m.Configuration.Files[cloudrel.HTTPProxyFile]; !proxied {
+	if _, proxied := m.Configuration.Files["HTTP_PROXY"]; !proxied {
 		return env
 	}
 	secret := func(variable, file string) corev1.EnvVar {
@@ -129,7 +129,7 @@ func (m Manager) wayToTheAPI() (env []corev1.EnvVar) {
 		return corev1.EnvVar{Name: variable, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: key}}
 	}
 	return append(env,
-		secret("HTTP_PROXY", cloudrel.HTTPProxyFile), secret("HTTPS_PROXY", cloudrel.HTTPSProxyFile), secret("MODEL_NO_PROXY", cloudrel.NoProxyFile),
+		secret("HTTP_PROXY", "HTTP_PROXY"), secret("HTTPS_PROXY", "HTTPS_PROXY"), secret("MODEL_NO_PROXY", "NO_PROXY"),
 		// kubelet fills these in.
 		corev1.EnvVar{Name: "NO_PROXY", Value: "$(KUBERNETES_SERVICE_HOST),$(MODEL_NO_PROXY)"})
 }

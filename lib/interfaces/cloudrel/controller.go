@@ -8,10 +8,6 @@ const (
 	ConfigFile   = "cloud.conf"
 	KeyFile      = "key"
 	CAFile       = "ca.crt"
-	// These hold the way to the cloud's API, since a proxy's URL may have a password.
-	HTTPProxyFile  = "http-proxy"
-	HTTPSProxyFile = "https-proxy"
-	NoProxyFile    = "no-proxy"
 )
 
 // Controller is the cloud controller manager that the masters are to run.
@@ -32,6 +28,7 @@ type Controller struct {
 
 // Configuration is the part of a Controller that holds credentials.
 type Configuration struct {
+	// Files include the variables of juju.Proxy.Environment, since a proxy's URL may have a password.
 	Files map[string]string `json:"files,omitempty"`
 	// Revision counts the changes of Files. Unlike a digest, it tells nothing of a password.
 	Revision int `json:"revision"`
