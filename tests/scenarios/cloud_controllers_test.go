@@ -165,7 +165,9 @@ func (c controllerTrial) nodesAreInitialised(workerID string) {
 		return err
 	})
 	c.waitActive()
-	c.waitNode("machine-1", "keeps its address", func(node *corev1.Node) bool { return strings.Contains(fmt.Sprint(node.Status.Addresses), "InternalIP 10.77.0.12") })
+	c.waitNode("machine-1", "keeps its address", func(node *corev1.Node) bool {
+		return strings.Contains(fmt.Sprint(node.Status.Addresses), "InternalIP 10.77.0.12")
+	})
 }
 
 // serviceComesAndGoes wants a Service to get an address, and the cloud a load balancer with the worker behind it.
