@@ -127,11 +127,22 @@ func (o *operation) fail(result *Result, err error) {
 	result.Err = fmt.Errorf("cannot run %s on %s: %w", o.name, result.Unit, err)
 }
 
+// enqueue asks each application apart, since Juju 4 refuses an operation on the units of several.
 func (o *operation) enqueue(ctx context.Context, params Params) {
+	groups := map[string][]*Result{}
+	for i := range o.results {
+		application, _, _ := strings.Cut(o.results[i].Unit, "/")
+		groups[application] = append(groups[application], &o.results[i])
+	}
+	for _, application := range slices.Sorted(maps.Keys(groups)) {
+		o.enqueueOn(ctx, groups[application], params)
+	}
+}
+
+func (o *operation) enqueueOn(ctx context.Context, group []*Result, params Params) {
 	var actions []action.Action
 	var results []*Result
-	for i := range o.results {
-		result := &o.results[i]
+	for _, result := range group {
 		receiver := result.Unit
 		if names.IsValidUnit(receiver) {
 			receiver = names.NewUnitTag(receiver).String()

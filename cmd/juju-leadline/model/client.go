@@ -3,6 +3,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,10 +125,17 @@ func (t *target) connect(ctx context.Context, uuid string) (*connection, error) 
 	return conn, nil
 }
 
-// request calls a facade directly, where its client package would be much to compile for one method.
-func request[T any](ctx context.Context, c *connection, facade, method string, args any) (T, error) {
+// facade is one of the controller's APIs, with a version that Juju 4 serves. Juju's library may be too
+// old to know of that one, in which the methods that this package calls take and return the same.
+type facade struct {
+	name    string
+	inJuju4 int
+}
+
+// request calls a facade directly, at the newest version that the library and the controller share, or else at Juju 4's.
+func request[T any](ctx context.Context, c *connection, f facade, method string, args any) (T, error) {
 	return call(ctx, func() (response T, err error) {
-		err = c.api.APICall(facade, c.api.BestFacadeVersion(facade), "", method, args, &response)
+		err = c.api.APICall(f.name, cmp.Or(c.api.BestFacadeVersion(f.name), f.inJuju4), "", method, args, &response)
 		return response, err
 	})
 }

@@ -42,10 +42,10 @@ func Destroy(ctx context.Context, options Options) error {
 		ModelTag: names.NewModelTag(client.model.UUID).String(), DestroyStorage: &yes, Force: &yes, MaxWait: &noWait,
 	}}}
 	// A model waits for ever on a dead machine that was not forced out first.
-	_, err = request[params.DestroyMachineResults](ctx, client.connection, "MachineManager", "DestroyMachineWithParams", machines)
+	_, err = request[params.DestroyMachineResults](ctx, client.connection, facade{"MachineManager", 11}, "DestroyMachineWithParams", machines)
 	if err == nil {
 		var results params.ErrorResults
-		results, err = request[params.ErrorResults](ctx, controller, "ModelManager", "DestroyModels", models)
+		results, err = request[params.ErrorResults](ctx, controller, facade{"ModelManager", 10}, "DestroyModels", models)
 		err = cmp.Or(err, results.Combine())
 	}
 	if err != nil {

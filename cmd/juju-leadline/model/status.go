@@ -131,11 +131,11 @@ func (s Status) Settled() bool {
 
 // Status returns the model's status now.
 func (c *Client) Status(ctx context.Context) (Status, error) {
-	full, err := call(ctx, func() (*params.FullStatus, error) { return c.facade().Status(nil) })
+	full, err := request[params.FullStatus](ctx, c.connection, facade{"Client", 8}, "FullStatus", params.StatusParams{})
 	if err != nil {
 		return Status{}, fmt.Errorf("cannot read the status of model %s: %w", c.model.Name, err)
 	}
-	return convertStatus(full), nil
+	return convertStatus(&full), nil
 }
 
 func convertStatus(full *params.FullStatus) Status {

@@ -147,7 +147,7 @@ func (t *target) list(ctx context.Context) (_ []Model, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, conn.Close()) }()
-	list, err := request[params.UserModelList](ctx, conn, "ModelManager", "ListModels", params.Entity{Tag: conn.api.AuthTag().String()})
+	list, err := request[params.UserModelList](ctx, conn, facade{"ModelManager", 10}, "ListModels", params.Entity{Tag: conn.api.AuthTag().String()})
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the models of controller %s: %w", t.controller, err)
 	}

@@ -19,10 +19,6 @@ const (
 	busyInterval = 200 * time.Millisecond
 )
 
-func (c *Client) facade() *client.Client {
-	return client.NewClient(c.api, loggo.GetLogger("leadline.model"))
-}
-
 // Watch yields the status at once, then soon after each change, and every two
 // seconds when nothing changes. It ends after yielding an error, which is
 // ctx's cause if ctx ended.
@@ -51,12 +47,12 @@ func (c *Client) Watch(ctx context.Context) iter.Seq2[Status, error] {
 }
 
 // Changes signals that something in the model has changed, until ctx ends.
-// Signals that nobody has taken are merged. It is a hint: a controller that
-// does not offer the watcher never signals, so callers also look by the clock.
+// Signals that nobody has taken are merged. It is a hint: Juju 4 has no
+// such watcher and never signals, so callers also look by the clock.
 func (c *Client) Changes(ctx context.Context) <-chan struct{} {
 	changed := make(chan struct{}, 1)
 	go func() {
-		watcher, err := c.facade().WatchAll()
+		watcher, err := client.NewClient(c.api, loggo.GetLogger("leadline.model")).WatchAll()
 		if err != nil {
 			return
 		}
