@@ -33,7 +33,7 @@ const CodeSecretUnavailable reason.Code = "secret-unavailable"
 // These are the controller's own answers. A back end that is away, sealed or being drained says
 // "not found" and "permission denied" too, of a revision, of itself, or amid other words.
 var (
-	noSuchSecret = regexp.MustCompile(`(^|: )(secret|secret with label|consumer label) "[^"]*" not found$`)
+	noSuchSecret = regexp.MustCompile(`(^|: )(secret|secret with label|(secret URI for )?consumer label) "[^"]*" not found$`)
 	notGranted   = regexp.MustCompile(`^permission denied$|is not allowed to read this secret$`)
 )
 
