@@ -4,6 +4,8 @@ description: |
   For GCE, EC2, OpenStack and OpenNebula. It judges the cloud's firewall against the
   traffic that the related units need, and tells a blocked unit which rule is missing.
   It repairs the firewall on request, and hands the masters the cloud's controller manager.
+assumes:
+  - juju >= 3.3.1
 provides:
   cloud:
     interface: leadline-cloud

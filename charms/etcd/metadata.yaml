@@ -4,6 +4,8 @@ description: |
   Runs an etcd cluster of one, three or five members with its own CA. A member joins
   as a learner, after real packets have proved the peer port both ways, and leaves
   the member list before it stops. Snapshots are scheduled and verified.
+assumes:
+  - juju >= 3.3.1
 provides:
   db:
     interface: etcd

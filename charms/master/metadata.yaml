@@ -4,6 +4,8 @@ description: |
   Runs kube-apiserver, the controller manager and the scheduler, and CoreDNS in the
   cluster. It signs the nodes' certificates and keeps their Node objects. Each master
   is a node too, behind the same network checks as a worker.
+assumes:
+  - juju >= 3.3.1
 provides:
   kube-control:
     interface: leadline-control

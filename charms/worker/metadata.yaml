@@ -4,6 +4,8 @@ description: |
   Runs containerd, kube-proxy, flannel and kubelet. kubelet starts only after real
   packets have proved the way to the API, the way back, the overlay and the pod
   network. The checks go on for as long as it runs, and juju status names what fails.
+assumes:
+  - juju >= 3.3.1
 provides:
   cos-agent:
     interface: cos_agent

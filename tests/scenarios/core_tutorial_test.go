@@ -25,9 +25,9 @@ func TestCoreTutorial(t *testing.T) {
 	for line := range strings.Lines(string(page)) {
 		words := strings.Fields(line)
 		switch {
-		case !strings.HasPrefix(line, "build/lab ") && !strings.HasPrefix(line, "tar ") || words[1] == "down":
-		case strings.Contains(line, "--watch"):
+		case strings.HasPrefix(line, "watch "):
 			c.waitStatus(worker0, model.Blocked, unhurried)
+		case !strings.HasPrefix(line, "build/lab ") && !strings.HasPrefix(line, "tar ") || words[1] == "down":
 		default:
 			cmd := exec.CommandContext(t.Context(), words[0], words[1:]...)
 			cmd.Dir = suite.checkout
