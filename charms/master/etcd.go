@@ -83,6 +83,12 @@ func (m master) readEtcd(ctx context.Context, known members) (e etcdLink, err er
 	}
 
 	pointer := e.troubleOf(e.Members)
+	// etcd signs for the name that it knows a unit by, and keeps the keys in secrets that must pass both ways.
+	if len(e.Members) > 0 && e.Cert == "" {
+		if crosses, _ := e.relation.CrossesModels(ctx); crosses {
+			return e, reason.Blocked(juju.CodeOtherModel, "etcd is in another model").WithFix("relate one in this model")
+		}
+	}
 	if len(e.Members) == 0 || e.Cert == "" {
 		return e, cmp.Or(reason.Of(badOffer), pointer, reason.Waiting(CodeEtcdUnavailable, "etcd has yet to offer a member and sign this master's certificate"))
 	}

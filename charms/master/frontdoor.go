@@ -64,7 +64,7 @@ func (m master) permitAPI(ctx context.Context) error {
 func (c cluster) ownerOf(matches func(netip.Addr) bool, etcd etcdLink) juju.From[netip.Addr] {
 	owners := []juju.From[netip.Addr]{{Unit: c.plane.Unit.Unit, Value: c.self.Addr}, {Unit: c.plane.Unit.Unit, Value: c.self.Overlay}}
 	for _, other := range c.others {
-		owners = append(owners, juju.From[netip.Addr]{Unit: other.Unit, Value: other.Addr}, juju.From[netip.Addr]{Unit: other.Unit, Value: other.Overlay})
+		owners = append(owners, juju.From[netip.Addr]{Unit: other.Name(), Value: other.Addr}, juju.From[netip.Addr]{Unit: other.Name(), Value: other.Overlay})
 	}
 	for _, member := range etcd.Members {
 		owners = append(owners, juju.From[netip.Addr]{Unit: member.Unit, Value: member.Addr})

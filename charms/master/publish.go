@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"leadline/lib/base/reason"
 	"leadline/lib/base/stored"
@@ -74,35 +75,36 @@ func (m master) describeCluster(ctx context.Context, c cluster, shared controlpl
 			return err
 		}
 	}
-	var secret juju.SecretID
+	secret := sync.OnceValues(func() (juju.SecretID, error) { return m.workersSecret(ctx, c.Credentials) })
 	// The leader reads the workers' secret only when one of them says that something is malformed.
 	if slices.ContainsFunc(c.others, func(other enrol.Applicant) bool { return stored.Damaged(other.Cause.Err()) }) {
-		if _, err := m.workersSecret(ctx, c.Credentials); err != nil {
+		if _, err := secret(); err != nil {
 			return err
 		}
 	}
+	// One relation's trouble does not keep the news from the others.
+	var first error
 	for _, relation := range c.workerRelations {
-		cluster := c.Cluster.Cluster
-		published, _, err := control.ClusterKey.Recall(ctx, relation.Ours())
-		if err != nil {
+		first = cmp.Or(first, describeTo(ctx, relation, c.Cluster.Cluster, secret))
+	}
+	return first
+}
+
+// describeTo tells one application of workers about the cluster, and grants it the secret if its relation is new.
+func describeTo(ctx context.Context, relation juju.Relation, cluster control.Cluster, secret func() (juju.SecretID, error)) error {
+	published, _, err := control.ClusterKey.Recall(ctx, relation.Ours())
+	if err != nil {
+		return err
+	}
+	if cluster.Secret = published.Secret; cluster.Secret == "" {
+		if cluster.Secret, err = secret(); err != nil {
 			return err
 		}
-		if cluster.Secret = published.Secret; cluster.Secret == "" {
-			if secret == "" {
-				if secret, err = m.workersSecret(ctx, c.Credentials); err != nil {
-					return err
-				}
-			}
-			if err := relation.Grant(ctx, secret); err != nil {
-				return err
-			}
-			cluster.Secret = secret
-		}
-		if err := control.ClusterKey.Write(ctx, relation.Ours(), cluster); err != nil {
+		if err := relation.Grant(ctx, cluster.Secret); err != nil {
 			return err
 		}
 	}
-	return nil
+	return control.ClusterKey.Write(ctx, relation.Ours(), cluster)
 }
 
 // workersSecret returns the secret with the workers' credentials, which it makes if there is none, and mends if it is malformed.

@@ -106,7 +106,7 @@ func (m master) awaitUnits(ctx context.Context, a api) error {
 	// A new leader keeps the order, so that no second node gets a turn.
 	slices.SortFunc(nodes, func(a, b enrol.Applicant) int { return a.Unit.Compare(b.Unit) })
 	for _, unit := range nodes {
-		behind = append(behind, unit.Unit)
+		behind = append(behind, unit.Name())
 	}
 	return cmp.Or[error](node.GiveTurn(ctx, a.client, nodes[0].Node, a.Step), rotation.HeldBy(course, what, behind))
 }

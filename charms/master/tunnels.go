@@ -61,8 +61,8 @@ func (m master) awaitMove(ctx context.Context, c cluster) error {
 		m.Retry()
 		return reason.Working(node.CodeMoving, "moving the overlay to %s", cmp.Or(next.Goal, next.InUse()))
 	case late.Cause != nil && late.Cause.Level == reason.LevelBlocked:
-		return reason.Waiting(node.CodeMoving, "the move to %s waits for %s, which is blocked", tunnels.Goal, late.Unit).WithFix("see its status").WithDetail("%v", late.Cause)
+		return reason.Waiting(node.CodeMoving, "the move to %s waits for %s, which is blocked", tunnels.Goal, late.Name()).WithFix("see its status").WithDetail("%v", late.Cause)
 	}
-	return reason.Working(node.CodeMoving, "moving the overlay to %s, next on %s", tunnels.Goal, late.Unit).
+	return reason.Working(node.CodeMoving, "moving the overlay to %s, next on %s", tunnels.Goal, late.Name()).
 		WithDetail("The move waits for every unit. One that is off must come back or be removed, and one with an older charm needs juju refresh.")
 }

@@ -15,7 +15,7 @@ import (
 
 // levelOf returns a worker's, which is empty if it is active. While hooks queue up here, its Node has newer word than its relation data.
 func levelOf(worker enrol.Applicant, report agentapi.NodeReport) reason.Level {
-	said := report.Verdicts[string(worker.Unit)]
+	said := report.Verdicts[string(worker.Name())]
 	switch {
 	case !worker.Since.IsZero() && said.Since.After(worker.Since):
 		return said.Level
@@ -45,13 +45,13 @@ func (m master) countWorkers(ctx context.Context, known members, self node.Self)
 		switch level := levelOf(other, report.Node); {
 		case other.Master:
 		case level == reason.LevelBlocked && !blocked:
-			trouble, blocked = fmt.Sprintf("; %s is blocked", other.Unit), true
+			trouble, blocked = fmt.Sprintf("; %s is blocked", other.Name()), true
 		case level == reason.LevelMaintenance:
-			trouble = cmp.Or(trouble, fmt.Sprintf("; %s is in maintenance", other.Unit))
+			trouble = cmp.Or(trouble, fmt.Sprintf("; %s is in maintenance", other.Name()))
 		case level != "":
-			trouble = cmp.Or(trouble, fmt.Sprintf("; %s is waiting", other.Unit))
-		case slices.Contains(report.Node.NotReady, string(other.Unit)):
-			trouble = cmp.Or(trouble, fmt.Sprintf("; the node of %s is not ready", other.Unit))
+			trouble = cmp.Or(trouble, fmt.Sprintf("; %s is waiting", other.Name()))
+		case slices.Contains(report.Node.NotReady, string(other.Name())):
+			trouble = cmp.Or(trouble, fmt.Sprintf("; the node of %s is not ready", other.Name()))
 		default:
 			ready++
 		}

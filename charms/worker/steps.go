@@ -39,14 +39,16 @@ func (w worker) readCluster(ctx context.Context) (c node.Cluster, err error) {
 	}
 	c.Masters.Complete = serversErr == nil && len(c.Masters.Servers) > 0
 	cluster, found, clusterErr := control.ClusterKey.Read(ctx, relation.Application(masters))
+	missing := reason.Waiting(CodeMasterUnavailable, "the leader of %s has yet to describe the cluster", masters)
 	if found {
+		missing = reason.Waiting(juju.CodeSecretUnavailable, "Juju withholds the secret of %s", masters).WithFix("if this lasts, remove the relation and make it again")
 		c.Credentials, found, err = juju.ReadGranted[control.Credentials](ctx, w.Hook, cluster.Secret)
 		c.Cluster = cluster
 	}
 	if err = cmp.Or(err, clusterErr, serversErr); found {
 		return c, flags.Usable(err)
 	}
-	return c, cmp.Or(err, mastersCause(c.Masters).Err(), reason.Waiting(CodeMasterUnavailable, "the leader of %s has yet to describe the cluster", masters).Err())
+	return c, cmp.Or(err, mastersCause(c.Masters).Err(), missing.Err())
 }
 
 // checkHost does not wait for the cluster, so that a unit names its machine's faults before it is related.

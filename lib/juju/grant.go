@@ -38,8 +38,16 @@ func (h *Hook) CountGrants(g Grants) {
 }
 
 // Grant lets the other side of a relation read a secret. Name the secret in the relation's data in the
-// same hook, and grant none that is named there: Juju commits a grant before relation data.
+// same hook, and grant none that is named there: Juju commits a grant before relation data, and
+// deletes the two together with the relation. One that is made again starts with neither.
 func (r Relation) Grant(ctx context.Context, id SecretID) error {
+	// Juju would fail this hook at its end, and each retry of it.
+	if consumes, err := r.consumes(ctx); err != nil {
+		return err
+	} else if consumes {
+		return reason.Blocked(CodeOtherModel, "Juju grants no secret to an offer, as on relation %s", r.ID).
+			WithFix("remove it, and offer %s instead", r.hook.Unit.Application())
+	}
 	if !r.hook.grants.allow(r.ID, id) {
 		return reason.Waiting(CodeSecretUnavailable, "Juju takes no grant of a secret on relation %s, which may be ending", r.ID)
 	}

@@ -14,6 +14,7 @@ import (
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/rotation"
+	"leadline/lib/juju"
 	"leadline/lib/kube"
 	"leadline/lib/node/enrol"
 )
@@ -92,8 +93,15 @@ func (n Node) fetchCertificate(ctx context.Context, e enrolled) (pki.PEM, error)
 	if err != nil {
 		return "", err
 	}
-	return enrol.Fetch(ctx, client, n.Unit.Unit, e.self.Name)
+	name := n.Unit.Unit
+	if masters := e.cluster.Secret.Model(); masters != "" && masters != n.ModelUUID {
+		name = n.home()
+	}
+	return enrol.Fetch(ctx, client, name, e.self.Name)
 }
+
+// home is the unit's name to masters in another model.
+func (n Node) home() juju.UnitName { return n.Unit.Unit.In(n.Model) }
 
 // fits reports whether a certificate is for this node's key and present address.
 func (n Node) fits(pem pki.PEM, addr netip.Addr) bool {

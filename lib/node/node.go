@@ -115,7 +115,7 @@ func (n Node) Identify(ctx context.Context, payloads unit.Payloads, settings Set
 // Registration returns what the node asks the leading master for.
 func (n Node) Registration(ctx context.Context, self Self, volumes *control.Volumes, cause *reason.Reason) control.Registration {
 	r := control.Registration{
-		Node: self.Name, Addr: self.Addr, Overlay: self.Overlay, Request: self.request,
+		Node: self.Name, Addr: self.Addr, Overlay: self.Overlay, Request: self.request, Home: n.home(),
 		Labels: map[string]string{"juju-application": n.Unit.Unit.Application()}, Taints: n.Taints(self),
 		Version: self.Version(), ReadsDirectory: true, Volumes: volumes, Cause: cause, Since: n.Since(cause),
 		AliasesDNS: true, NameServers: n.NameServers(), Rotates: true, Step: n.stepReached(),

@@ -50,7 +50,7 @@ func (c *apiClient) server(host string) *unittest.Unit {
 	}
 	for _, target := range c.unit.Plan().Paths[agentapi.APIGroup] {
 		if host == agentapi.Balancer && c.probe(c.unit, target).Ready {
-			return c.Unit(juju.UnitName(target.Unit))
+			return c.unitAt(target)
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -104,8 +105,13 @@ func (w *world) servesAPI(u *unittest.Unit) bool {
 	return !u.Gone() && u.Daemon.Healthy(controlplane.APIServer) && w.usesEtcd(u)
 }
 
+// unitAt returns the unit that a probe is for, whatever its model calls the masters.
+func (w *world) unitAt(target probe.Target) *unittest.Unit {
+	return w.Unit(juju.UnitName(strings.Replace(target.Unit, offerName, w.masters.Name, 1)))
+}
+
 func (w *world) probe(from *unittest.Unit, target probe.Target) probe.Observation {
-	to := w.Unit(juju.UnitName(target.Unit))
+	to := w.unitAt(target)
 	standingIn := func(s agentapi.StandIn) bool { return s.Port == target.Port }
 	switch {
 	case to.Gone() || address(to) != target.Addr || from != to && w.faults[from.Name] == cutOff:

@@ -183,7 +183,8 @@ func (u *Unit) complaintsOn(ctx context.Context, relation juju.Relation) (about 
 	all, _ := complaintsKey.ReadAll(ctx, relation)
 	for _, from := range all {
 		for _, c := range from.Value {
-			if c.Unit == u.Unit {
+			// Another model has its own name for this application.
+			if c.Unit.Number() == u.Unit.Number() {
 				about = append(about, juju.From[complaint]{Unit: from.Unit, Value: c})
 			}
 		}

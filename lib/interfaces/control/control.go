@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/netip"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -187,6 +188,8 @@ func (s Server) Validate() error {
 	return nil
 }
 
+var homeName = regexp.MustCompile(`^[a-z0-9-]+\.[a-z0-9-]+/[0-9]+$`)
+
 // Registration is a unit's wish to be a node, with how it is doing.
 type Registration struct {
 	Node    string            `json:"node"`
@@ -195,6 +198,8 @@ type Registration struct {
 	Request pki.PEM           `json:"request"`
 	Labels  map[string]string `json:"labels,omitempty"`
 	Taints  []options.Taint   `json:"taints,omitempty"`
+	// Home is the unit's own name with its model's, since Juju tells another model neither.
+	Home juju.UnitName `json:"home,omitempty"`
 	// Version is the Kubernetes release that its kubelet runs, or will.
 	Version string `json:"version"`
 	// Images are those in its payload, as NAME:TAG.
@@ -238,6 +243,9 @@ func (m Registration) Validate() error {
 	}
 	if !m.Addr.Is4() || !m.Overlay.Is4() {
 		return errors.New("no IPv4 address")
+	}
+	if m.Home != "" && !homeName.MatchString(string(m.Home)) {
+		return fmt.Errorf("%q is no unit of a model", m.Home)
 	}
 	_, err := m.Request.Request()
 	return err

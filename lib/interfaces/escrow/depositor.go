@@ -26,6 +26,11 @@ func (d Deposit) Offer(ctx context.Context, hook *juju.Hook, relations ...juju.R
 			return kept, err
 		}
 		if asked.Deposit.Cluster != d.Cluster {
+			if crosses, err := relation.CrossesModels(ctx); err != nil {
+				return kept, err
+			} else if crosses {
+				continue
+			}
 			if secret == "" {
 				if secret, err = d.secretID(ctx, hook); err != nil {
 					return kept, err
@@ -75,6 +80,10 @@ func (d Deposit) secretID(ctx context.Context, hook *juju.Hook) (juju.SecretID, 
 // returns those that have come. One holder's failure does not hide the others' parcels.
 func Claim(ctx context.Context, hook *juju.Hook, relations ...juju.Relation) (parcels []Parcel, first error) {
 	for _, relation := range relations {
+		if crosses, err := relation.CrossesModels(ctx); err != nil || crosses {
+			first = cmp.Or(first, err)
+			continue
+		}
 		given, _, err := theirs(ctx, receiptKey, relation)
 		first = cmp.Or(first, err, requestKey.Write(ctx, relation.Ours(), request{}))
 		for _, kept := range given.Kept {
@@ -87,8 +96,11 @@ func Claim(ctx context.Context, hook *juju.Hook, relations ...juju.Relation) (pa
 	return parcels, first
 }
 
-// Answered reports whether the application on a relation has answered a Claim, with parcels or without.
+// Answered reports whether the application on a relation has answered a Claim, with parcels or without, or was not asked.
 func Answered(ctx context.Context, relation juju.Relation) bool {
+	if crosses, _ := relation.CrossesModels(ctx); crosses {
+		return true
+	}
 	given, found, _ := theirs(ctx, receiptKey, relation)
 	return found && given.For == request{}
 }

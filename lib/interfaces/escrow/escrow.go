@@ -3,6 +3,9 @@
 // Juju deletes a secret with the application that owns it. So the masters deposit
 // a parcel with a related application, whose leader copies it into a secret of its
 // own and hands it to the masters that come after. It never touches the holder's disk.
+//
+// An application in another model holds nothing: Juju passes secrets only from an offer to its
+// consumer, so a parcel could not go both ways.
 package escrow
 
 import (

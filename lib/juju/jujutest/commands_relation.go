@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -38,11 +39,15 @@ func (s *session) relationList(c *call) error {
 	if err != nil {
 		return err
 	}
-	if _, far, _ := r.sides(s.unit.Application); c.is("app") {
-		return c.print(far.application.Name)
+	if c.is("app") {
+		return c.print(r.farName(s.unit.Application))
 	}
 	// Sorted as text, so that unit 10 comes before unit 2.
-	return c.print(append([]juju.UnitName{}, slices.Sorted(maps.Keys(r.views[s.unit].members))...))
+	units := []juju.UnitName{}
+	for _, name := range slices.Sorted(maps.Keys(r.views[s.unit].members)) {
+		units = append(units, r.shown(s.unit.Application, name))
+	}
+	return c.print(units)
 }
 
 func (s *session) relationGet(c *call) error {
@@ -56,12 +61,16 @@ func (s *session) relationGet(c *call) error {
 	owner, ours := c.args[1], s.unit.Application.Name
 	application := juju.UnitName(owner).Application()
 	_, far, _ := r.sides(s.unit.Application)
+	theirs := application == r.farName(s.unit.Application)
+	if theirs {
+		owner, application = far.application.Name+strings.TrimPrefix(owner, application), far.application.Name
+	}
 	_, exists := r.bags[owner]
 	switch {
 	case c.is("app") && owner != application || !c.is("app") && owner == application:
 		return fmt.Errorf("%q does not go with --app=%s", owner, c.flag("app"))
 	case owner == string(s.unit.Name) || owner == ours && s.unit.IsLeader():
-	case application != far.application.Name:
+	case !theirs:
 		return errPermission
 	case !c.is("app") && !exists:
 		return fmt.Errorf("cannot read settings for unit %q: settings not found", owner)

@@ -126,12 +126,14 @@ func (s *session) goalState(c *call) error {
 	relations := map[string]object{}
 	for _, r := range s.unit.model.relations {
 		near, far, takesPart := r.sides(s.unit.Application)
-		// A relation lasts until its last unit has left it.
-		if !takesPart || r.peer() || r.removed && len(r.views) == 0 {
+		if !takesPart || r.peer() || !r.exists() || r.offered == near.application {
 			continue
 		}
-		related := goalUnits(far.application)
-		related[far.application.Name] = object{"status": "joined"}
+		related, name := goalUnits(far.application), far.application.Name
+		if r.offered != nil {
+			related, name = object{}, "admin/"+far.application.Home.Name+"."+name
+		}
+		related[name] = object{"status": "joined"}
 		maps.Copy(related, relations[near.endpoint])
 		relations[near.endpoint] = related
 	}

@@ -24,8 +24,8 @@ import (
 
 // Model is a Juju model.
 type Model struct {
-	Name, UUID string
-	Proxy      juju.Proxy
+	Home
+	Proxy juju.Proxy
 	// BeforeHook, if set, is called before each hook that Step runs.
 	BeforeHook func(*Unit, Event)
 	// Secrets are the committed secrets, oldest first.
@@ -44,7 +44,7 @@ type Model struct {
 
 // NewModel returns an empty model. A test that misuses it fails.
 func NewModel(t testing.TB) *Model {
-	return &Model{Name: "test", UUID: "5f0c3b1e-7a42-4d69-8c15-0e9b6a2d4f73", t: t, commands: commands()}
+	return &Model{Home: Home{Name: "test", UUID: "5f0c3b1e-7a42-4d69-8c15-0e9b6a2d4f73"}, t: t, commands: commands()}
 }
 
 // Units returns the units that have not gone yet, oldest first.
@@ -76,6 +76,8 @@ type Program func(ctx context.Context, u *Unit, hook *juju.Hook) error
 type Application struct {
 	Name  string
 	Charm *Charm
+	// Home is the model's own, unless the test puts the application in another.
+	Home *Home
 	// Program runs the hooks. With none they do nothing, which suits an
 	// application whose data the test writes itself.
 	Program Program
@@ -93,7 +95,7 @@ type Application struct {
 // Deploy adds an application with no units, and its peer relations.
 func (m *Model) Deploy(name string, charm *Charm, program Program) *Application {
 	a := &Application{
-		Name: name, Charm: charm, Program: program, Status: unknown,
+		Name: name, Charm: charm, Home: &m.Home, Program: program, Status: unknown,
 		model: m, options: charm.config.DefaultSettings(), resources: map[string]string{},
 	}
 	for _, endpoint := range slices.Sorted(maps.Keys(charm.meta.Peers)) {

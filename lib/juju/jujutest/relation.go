@@ -15,6 +15,9 @@ type Relation struct {
 	number  int
 	ends    [2]end
 	removed bool
+	// offered is set if the relation crosses models, and offer is then its name in the consuming one.
+	offered *Application
+	offer   string
 	// bags are by the name of a unit or an application. One outlives its unit.
 	bags map[string]bag
 	// views has an entry for each unit that has entered the relation.
@@ -60,6 +63,9 @@ func (m *Model) Integrate(a, b *Application) *Relation {
 	if len(pairs) != 1 {
 		m.t.Fatalf("cannot integrate %s and %s: %d pairs of endpoints match", a.Name, b.Name, len(pairs))
 	}
+	if slices.ContainsFunc(m.relations, func(r *Relation) bool { return r.ends == pairs[0] && r.exists() }) {
+		m.t.Fatalf("cannot integrate %s and %s: their last relation has not gone yet", a.Name, b.Name)
+	}
 	return m.addRelation(pairs[0][0], pairs[0][1])
 }
 
@@ -80,6 +86,9 @@ func (r *Relation) String() string {
 
 // Remove is `juju remove-relation`.
 func (r *Relation) Remove() { r.removed = true }
+
+// exists reports whether Juju still has the relation, with its grants. One that is removed lasts until its last unit has left it.
+func (r *Relation) exists() bool { return !r.removed || len(r.views) > 0 }
 
 // Data returns a copy of the committed bag of a unit or an application.
 func (r *Relation) Data(owner string) map[string]string { return maps.Clone(r.bags[owner].content) }

@@ -152,17 +152,17 @@ func (s *session) execute(program Program) {
 func (s *session) env() juju.Env {
 	u, m := s.unit, s.unit.model
 	env := juju.Env{
-		Unit: u.Name, Model: m.Name, ModelUUID: m.UUID, Machine: u.Machine.ID, Zone: u.Machine.Zone,
+		Unit: u.Name, Model: u.Application.Home.Name, ModelUUID: u.Application.Home.UUID, Machine: u.Machine.ID, Zone: u.Machine.Zone,
 		CharmDir: u.CharmDir, Event: s.Event.Name, Proxy: m.Proxy,
 	}
 	if s.action {
 		env.Event, env.Action = "", s.Event.Name
 	}
 	if r := s.Event.relation; r != nil {
-		env.RelationID, env.Remote = r.id(u.Application), s.Event.Remote
+		env.RelationID, env.Remote = r.id(u.Application), r.shown(u.Application, s.Event.Remote)
 	}
 	if s.Event.kind == departed {
-		if env.Departing = s.Event.Remote; u.dying {
+		if env.Departing = env.Remote; u.dying {
 			env.Departing = u.Name
 		}
 	}

@@ -39,8 +39,12 @@ type Secret struct {
 func (m *Model) newSecret(owner *Application, label string, fields map[string]string) *Secret {
 	m.secretIDs++
 	key := fmt.Sprintf("c%018d0", m.secretIDs)
+	id := "secret:" + key
+	if owner != nil {
+		id = "secret://" + owner.Home.UUID + "/" + key
+	}
 	return &Secret{
-		ID: juju.SecretID("secret://" + m.UUID + "/" + key), Label: label, Owner: owner,
+		ID: juju.SecretID(id), Label: label, Owner: owner,
 		model: m, key: key, revisions: []map[string]string{fields}, tracked: map[*Unit]int{},
 	}
 }
@@ -48,7 +52,7 @@ func (m *Model) newSecret(owner *Application, label string, fields map[string]st
 // AddSecret is `juju add-secret` followed by `juju grant-secret`.
 func (m *Model) AddSecret(fields map[string]string, readers ...*Application) *Secret {
 	secret := m.newSecret(nil, "", fields)
-	secret.ID, secret.applications = juju.SecretID("secret:"+secret.key), readers
+	secret.applications = readers
 	m.Secrets = append(m.Secrets, secret)
 	return secret
 }
@@ -100,10 +104,17 @@ func find(secrets []*Secret, match func(*Secret) bool) *Secret {
 	return nil
 }
 
+func (s *Secret) home() *Home {
+	if s.Owner == nil {
+		return &s.model.Home
+	}
+	return s.Owner.Home
+}
+
 func (s *Secret) readableBy(a *Application) bool {
 	return s.Owner == a || slices.Contains(s.applications, a) || slices.ContainsFunc(s.relations, func(r *Relation) bool {
 		_, _, takesPart := r.sides(a)
-		return takesPart && (!r.removed || len(r.views) > 0)
+		return takesPart && r.exists()
 	})
 }
 
@@ -112,7 +123,10 @@ func (s *session) secret(c *call) (*Secret, error) {
 	name, match := "", func(*Secret) bool { return false }
 	if len(c.args) > 0 {
 		name = path.Base(strings.TrimPrefix(c.args[0], "secret:"))
-		match = func(secret *Secret) bool { return secret.key == name }
+		// A URI that names no model is of the reader's own.
+		match = func(secret *Secret) bool {
+			return secret.key == name && (secret.home() == s.unit.Application.Home || c.args[0] == string(secret.ID) && secret.Owner != nil)
+		}
 	} else if name = c.flag("label"); name != "" {
 		match = func(secret *Secret) bool { return secret.Owner == s.unit.Application && secret.Label == name }
 	}
@@ -255,6 +269,8 @@ func (s *session) secretGrant(c *call) error {
 	switch c.wrote = !slices.Contains(secret.relations, r); {
 	case c.wrote && r.removed:
 		s.refusedGrant = fmt.Errorf("relation %q: %w", r, ErrNotAlive)
+	case r.offered != nil && r.offered != s.unit.Application:
+		s.refusedGrant = errConsumerGrant
 	case c.wrote:
 		secret = s.draft(secret)
 		secret.relations = append(secret.relations, r)

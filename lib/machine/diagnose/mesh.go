@@ -182,7 +182,7 @@ func (m Mesh) misbound(p Partner) bool {
 
 func (m Mesh) wrongBinding(p Partner, bound netip.Addr) *reason.Reason {
 	return reason.Blocked(CodeWrongBinding, "%s cannot reach %s, %s %s works", p.Unit, bound, p.Route.Interface, p.Route.Source).
-		WithFix("juju bind %s SPACE", juju.UnitName(m.Unit).Application())
+		WithFix("juju bind %s SPACE", juju.UnitName(m.Unit).Target())
 }
 
 // Rule returns the cause for a rule on this machine that surely blocks some traffic, or nil.

@@ -4,6 +4,7 @@
 package enrol
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"time"
@@ -42,7 +43,9 @@ const (
 // record is what the master keeps about a node, out of the node's own reach.
 type record struct {
 	Unit juju.UnitName `json:"unit"`
-	// Model is the UUID of the unit's model. It is empty if Cert names no access.Holder.
+	// Home is the unit's own name, if it is in another model than the masters.
+	Home juju.UnitName `json:"home,omitempty"`
+	// Model is the UUID of the masters' model. It is empty if Cert names no access.Holder.
 	Model string  `json:"model,omitempty"`
 	Cert  pki.PEM `json:"cert,omitempty"`
 	// Refusal is why there is no certificate.
@@ -61,11 +64,14 @@ type record struct {
 	Taints []options.Taint `json:"taints,omitempty"`
 }
 
+// owner returns the name by which the unit knows itself, and people know it.
+func (r record) owner() juju.UnitName { return cmp.Or(r.Home, r.Unit) }
+
 func decode(entry *corev1.ConfigMap) (record, error) {
 	return stored.Decode[record]("the record of node "+entry.Name, []byte(entry.Data[recordField]))
 }
 
-// Fetch returns the certificate that the master has left for a unit's node.
+// Fetch returns the certificate that the master has left for a unit's node. A unit of another model gives its name with that model's.
 func Fetch(ctx context.Context, client kubernetes.Interface, unit juju.UnitName, node string) (pki.PEM, error) {
 	entry, err := client.CoreV1().ConfigMaps(Namespace).Get(ctx, node, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
@@ -78,12 +84,12 @@ func Fetch(ctx context.Context, client kubernetes.Interface, unit juju.UnitName,
 	switch {
 	case err != nil:
 		return "", err
-	case r.Unit == unit:
+	case r.owner() == unit:
 		return r.Cert, r.Refusal.Err()
 	case r.Departed:
-		return "", reason.Waiting(CodeNameTaken, "node %s is free once the heartbeat of %s has ended", node, r.Unit)
+		return "", reason.Waiting(CodeNameTaken, "node %s is free once the heartbeat of %s has ended", node, r.owner())
 	}
-	return "", reason.Blocked(CodeNameTaken, "host name %s is also that of %s", node, r.Unit).WithFix("rename this machine with hostnamectl")
+	return "", reason.Blocked(CodeNameTaken, "host name %s is also that of %s", node, r.owner()).WithFix("rename this machine with hostnamectl")
 }
 
 // Pending is the reason of a node whose certificate has not come yet.

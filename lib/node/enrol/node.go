@@ -54,7 +54,7 @@ func (r Registry) shape(ctx context.Context, applicant Applicant, known record, 
 // is in them. Labels and taints from elsewhere stay.
 func shaped(applicant Applicant, known record, node *corev1.Node) *corev1.Node {
 	node = node.DeepCopy()
-	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.UnitAnnotation, string(applicant.Unit))
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.UnitAnnotation, string(applicant.Name()))
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.AddressAnnotation, applicant.Addr.String())
 
 	for _, key := range known.Labels {

@@ -82,6 +82,16 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 	for i := range list.Items {
 		nodes[list.Items[i].Name] = &list.Items[i]
 	}
+	records := map[string]record{}
+	for i := range entries.Items {
+		if _, ours := entries.Items[i].Data[recordField]; !ours {
+			continue // Kubernetes puts its CA in every namespace.
+		}
+		if records[entries.Items[i].Name], err = decode(&entries.Items[i]); err != nil {
+			return false, err
+		}
+	}
+	applicants = asEnrolled(applicants, records)
 	wanted := map[juju.UnitName]string{}
 	for _, applicant := range applicants {
 		wanted[applicant.Unit] = applicant.Node
@@ -89,27 +99,18 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 
 	// One node's trouble does not keep the others out.
 	var trouble error
-	records := map[string]record{}
-	for i := range entries.Items {
-		name := entries.Items[i].Name
-		if _, ours := entries.Items[i].Data[recordField]; !ours {
-			continue // Kubernetes puts its CA in every namespace.
-		}
-		known, err := decode(&entries.Items[i])
-		if err != nil {
-			return false, err
-		}
+	for _, name := range slices.Sorted(maps.Keys(records)) {
+		known := records[name]
 		if node, applied := wanted[known.Unit]; node != name {
 			claimed := slices.ContainsFunc(applicants, func(a Applicant) bool { return a.Node == name })
 			fate, err := r.retire(ctx, absentee{record: known, name: name, node: nodes[name], renamed: applied, claimed: claimed})
 			trouble = cmp.Or(trouble, err)
 			if fate == gone {
 				delete(nodes, name)
-				continue
+				delete(records, name)
 			}
 			again = again || fate == undecided
 		}
-		records[name] = known
 	}
 
 	holders := map[netip.Addr]juju.UnitName{}
@@ -119,7 +120,7 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 			continue // It reads the record, and names the other unit itself.
 		}
 		records[applicant.Node] = record{Unit: applicant.Unit}
-		holders[applicant.Addr] = cmp.Or(holders[applicant.Addr], applicant.Unit)
+		holders[applicant.Addr] = cmp.Or(holders[applicant.Addr], applicant.Name())
 		if r.Only == "" || r.Only == applicant.Node {
 			trouble = cmp.Or(trouble, r.admit(ctx, applicant, known, nodes[applicant.Node], r.refusal(applicant, holders[applicant.Addr])))
 		}
@@ -131,7 +132,7 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 func (r Registry) refusal(applicant Applicant, holder juju.UnitName) *reason.Reason {
 	addr := applicant.Addr
 	switch {
-	case holder != applicant.Unit:
+	case holder != applicant.Name():
 		return reason.Blocked(CodeAddressTaken, "address %s is also that of %s", addr, holder).WithFix("give this machine its own")
 	case !applicant.Master && slices.Contains(r.APIHosts, addr.String()), addr.IsLoopback(), r.Cluster.ServiceRange.Contains(addr):
 		return reason.Blocked(CodeAddressTaken, "address %s belongs to the API or to a Service", addr).WithFix("give this machine another")
@@ -152,14 +153,15 @@ func (r Registry) admit(ctx context.Context, applicant Applicant, known record, 
 	}
 	holder := access.HolderOf(r.Model, applicant.Unit)
 	if r.Ledger.Removed(holder) {
-		if place, err := r.locate(ctx, applicant.Unit, applicant.Master); err != nil || place != present {
+		// The relation is all that speaks for a unit of another model.
+		if place, err := r.locate(ctx, applicant.Unit, applicant.Master); err != nil || place != present && !applicant.Unit.Consumer() {
 			return err
 		}
 		r.Ledger.Readmit(holder)
 	}
 	if refusal != nil {
 		refused := known
-		refused.Unit, refused.Cert, refused.Refusal = applicant.Unit, "", refusal
+		refused.Unit, refused.Home, refused.Cert, refused.Refusal = applicant.Unit, applicant.home(), "", refusal
 		return r.save(ctx, applicant.Node, known, refused)
 	}
 	// One certificate serves as the kubelet's, and as the client's of all the node's programs.
@@ -176,10 +178,11 @@ func (r Registry) admit(ctx context.Context, applicant Applicant, known record, 
 	if known.Model == "" && !pki.SameKey(known.Cert, cert) {
 		r.Ledger.Forget(identity.Name) // Another machine had this name, in the model that the data came from.
 	}
-	want := record{Unit: applicant.Unit, Model: r.Model, Cert: cert, Labels: slices.Sorted(maps.Keys(applicant.Labels)), Taints: applicant.Taints}
+	want := record{Unit: applicant.Unit, Home: applicant.home(), Model: r.Model, Cert: cert, Labels: slices.Sorted(maps.Keys(applicant.Labels)), Taints: applicant.Taints}
 	// The name, labels and taints are claimed first, so that none is ever left without a record.
 	claimed := known
-	claimed.Unit, claimed.Labels, claimed.Taints = want.Unit, union(known.Labels, want.Labels), union(known.Taints, want.Taints)
+	claimed.Unit, claimed.Home = want.Unit, want.Home
+	claimed.Labels, claimed.Taints = union(known.Labels, want.Labels), union(known.Taints, want.Taints)
 	if err := r.save(ctx, applicant.Node, known, claimed); err != nil {
 		return err
 	}

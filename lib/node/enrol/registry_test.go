@@ -82,7 +82,9 @@ func (c *cluster) sync(applicants ...Applicant) (again bool) {
 	return again
 }
 
-func (c *cluster) cert(a Applicant) pki.PEM { return must(Fetch(c.t.Context(), c.api, a.Unit, a.Node)) }
+func (c *cluster) cert(a Applicant) pki.PEM {
+	return must(Fetch(c.t.Context(), c.api, a.Name(), a.Node))
+}
 
 func (c *cluster) node(name string) *corev1.Node {
 	return must(c.api.CoreV1().Nodes().Get(c.t.Context(), name, metav1.GetOptions{}))

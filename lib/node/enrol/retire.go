@@ -31,7 +31,7 @@ const (
 type place int
 
 const (
-	// unseen is a unit whose application is not related to the masters, and may or may not exist.
+	// unseen is a unit whose application is not related to the masters, or is in another model, and may or may not exist.
 	unseen place = iota
 	present
 	dying
@@ -39,6 +39,10 @@ const (
 )
 
 func (r Registry) locate(ctx context.Context, unit juju.UnitName, master bool) (place, error) {
+	// Juju tells of another model's units only what the relation shows, and they leave that when it is removed too.
+	if unit.Consumer() {
+		return unseen, nil
+	}
 	goal, err := r.Goal(ctx)
 	if err != nil {
 		return unseen, err
