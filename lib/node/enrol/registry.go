@@ -120,7 +120,7 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 			continue // It reads the record, and names the other unit itself.
 		}
 		records[applicant.Node] = record{Unit: applicant.Unit}
-		holders[applicant.Addr] = cmp.Or(holders[applicant.Addr], applicant.Name())
+		holders[applicant.Addr] = cmp.Or(holders[applicant.Addr], applicant.Unit)
 		if r.Only == "" || r.Only == applicant.Node {
 			trouble = cmp.Or(trouble, r.admit(ctx, applicant, known, nodes[applicant.Node], r.refusal(applicant, holders[applicant.Addr])))
 		}
@@ -132,7 +132,7 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 func (r Registry) refusal(applicant Applicant, holder juju.UnitName) *reason.Reason {
 	addr := applicant.Addr
 	switch {
-	case holder != applicant.Name():
+	case holder != applicant.Unit:
 		return reason.Blocked(CodeAddressTaken, "address %s is also that of %s", addr, holder).WithFix("give this machine its own")
 	case !applicant.Master && slices.Contains(r.APIHosts, addr.String()), addr.IsLoopback(), r.Cluster.ServiceRange.Contains(addr):
 		return reason.Blocked(CodeAddressTaken, "address %s belongs to the API or to a Service", addr).WithFix("give this machine another")
