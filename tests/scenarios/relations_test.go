@@ -39,6 +39,7 @@ func TestLongSecretsFollowTheirRelations(t *testing.T) {
 	for _, stage := range []func(edge){edgeCannotOffer, edgeJoins, edgeNamesAFault, edgeIsRelatedAgain, edgeOutlivesItsMasters, edgeLeaves} {
 		stage(e)
 	}
+	e.withdraw()
 }
 
 // relateAgain requires that a unit loses some secrets with a relation of the masters, and gets them with the next.
@@ -113,6 +114,15 @@ func (e edge) consume() {
 	e.juju("integrate", "pool", "hub")
 }
 
+// withdraw undoes consume. An offer that is in use keeps its application, and its model, from going.
+func (e edge) withdraw() {
+	e.juju("remove-saas", "hub")
+	e.masters.eventually("the offer gone", unhurried, func() error {
+		_, err := e.masters.tryExec("", "juju", "remove-offer", "kubernetes-master")
+		return err
+	})
+}
+
 func (e edge) waitJoined() {
 	e.workers.t.Helper()
 	e.workers.waitActive()
@@ -165,11 +175,7 @@ func edgeIsRelatedAgain(e edge) {
 func edgeOutlivesItsMasters(e edge) {
 	c := e.masters
 	c.keepSecret()
-	e.juju("remove-saas", "hub")
-	c.eventually("the offer gone", unhurried, func() error {
-		_, err := c.tryExec("", "juju", "remove-offer", "kubernetes-master")
-		return err
-	})
+	e.withdraw()
 	c.redeployMaster("kubernetes-worker")
 	e.consume()
 	e.workers.waitStatus(edgeWorker, model.Waiting, settleLimit, "hub/")
