@@ -183,5 +183,5 @@ compiler:
 # Only root can start the lab, so anyone else may build without these.
 lab-packages: | compiler
 	@.ci/need debootstrap:debootstrap debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg \
-		systemd-container:systemd-nspawn iproute2:ip iptables:iptables-legacy nftables:nft openssh-client:ssh util-linux:nsenter \
+		systemd-container:systemd-nspawn iproute2:ip iptables:iptables-legacy nftables:nft openssh-client:ssh util-linux:nsenter procps:watch \
 		|| [ "$$(id -u)" != 0 ]

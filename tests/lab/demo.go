@@ -22,7 +22,7 @@ const demoEpilogue = `
 The cluster is up. Next, cut the machines off from each other, and see what it says:
 
   build/lab fault internal-traffic
-  build/lab exec juju status --watch 2s
+  watch build/lab exec juju status
   build/lab exec juju-leadline why
   build/lab heal
 
