@@ -3,7 +3,6 @@
 package scenarios
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -136,11 +135,7 @@ func TestCoreIsScrapedByPrometheus(t *testing.T) {
 	c.on(0, "mv -T /var/lib/etcd/kept /var/lib/etcd/snapshots")
 
 	// Nothing listens at this store's port.
-	secret := c.addSecret("silent-store", "access-key=leadline", "secret-key=fathom-fathom")
-	c.cleanup(func(context.Context) error {
-		_, err := c.tryExec("", "juju", "remove-secret", secret)
-		return err
-	})
+	secret := c.lendSecret("silent-store", "access-key=leadline", "secret-key=fathom-fathom")
 	c.juju("grant-secret", secret, "etcd")
 	c.configure("etcd", "s3-url=http://127.0.0.1:8333/backups", "s3-credentials="+secret)
 	c.waitAlerts("EtcdSnapshotStoreFails etcd/0")

@@ -3,6 +3,7 @@
 package scenarios
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,6 +18,17 @@ type backup struct{ snapshot, sum, keys, passphrase, secret, clusterName string 
 func (c *cluster) addSecret(name string, fields ...string) (uri string) {
 	c.t.Helper()
 	return c.exec("juju", append([]string{"add-secret", name}, fields...)...)
+}
+
+// lendSecret adds one until the scenario ends, for a cluster that later scenarios share.
+func (c *cluster) lendSecret(name string, fields ...string) (uri string) {
+	c.t.Helper()
+	uri = c.addSecret(name, fields...)
+	c.cleanup(func(context.Context) error {
+		_, err := c.tryExec("", "juju", "remove-secret", uri)
+		return err
+	})
+	return uri
 }
 
 func (c *cluster) tempFile(name, content string) string {

@@ -65,12 +65,7 @@ func (c *cluster) startRegistry() *privateRegistry {
 
 // addSecret keeps the registry's CA and the fields in a Juju secret, until the scenario ends.
 func (r *privateRegistry) addSecret(name string, fields ...string) (uri string) {
-	uri = r.c.addSecret(name, append(fields, "ca-cert#file="+r.caFile)...)
-	r.c.cleanup(func(context.Context) error {
-		_, err := r.c.tryExec("", "juju", "remove-secret", uri)
-		return err
-	})
-	return uri
+	return r.c.lendSecret(name, append(fields, "ca-cert#file="+r.caFile)...)
 }
 
 func (r *privateRegistry) start() {

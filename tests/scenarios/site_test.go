@@ -5,7 +5,6 @@ package scenarios
 import (
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -37,11 +36,6 @@ type ownModel struct {
 
 func openOwnModel(ctx context.Context, name, build string) (*ownModel, error) {
 	m := &ownModel{name: name, build: build}
-	// The scenarios hand files to juju, and its snap has a /tmp of its own.
-	scratch := filepath.Join(build, "acceptance")
-	if err := errors.Join(os.MkdirAll(scratch, 0o700), os.Setenv("TMPDIR", scratch)); err != nil {
-		return nil, err
-	}
 	client, err := m.Connect(ctx)
 	if err != nil {
 		return nil, err

@@ -13,13 +13,13 @@ import (
 // Suggest adds rules only where they last. Juju revokes ingress in its own groups,
 // but for that of a group from itself, and the integrator sets the rules of the owner's.
 func (s *site) Suggest(shortfall cloud.Shortfall) []string {
+	if model := s.commonModel(shortfall); model != "" {
+		return []string{s.authorizing(shortfall, model, "UserIdGroupPairs=[{GroupId="+model+"}]")}
+	}
 	lasts := map[string]bool{}
 	for _, g := range s.groups {
 		jujus := strings.HasPrefix(aws.ToString(g.GroupName), jujuPrefix) && shortfall.Direction == cloud.Ingress
 		lasts[aws.ToString(g.GroupId)] = !jujus && aws.ToString(g.Description) != s.owner.Mark()
-	}
-	if model := s.commonModel(shortfall); model != "" {
-		return []string{s.authorizing(shortfall, model, "UserIdGroupPairs=[{GroupId="+model+"}]")}
 	}
 	peers := "IpRanges=[{CidrIp=" + strings.Join(cloud.CIDRs(shortfall.Peers), "},{CidrIp=") + "}]"
 	var commands []string
