@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/netip"
 	"slices"
+	"strings"
 
 	"leadline/lib/base/flags"
 	"leadline/lib/etcd/etcdadmin"
@@ -43,6 +45,9 @@ func (m member) withdraw(ctx context.Context, store etcddata.Store) error {
 		return err
 	}
 	d := departure{member: m, local: local, id: memory.Member, goal: goal}
+	if err := d.sendClientsAway(ctx); err != nil {
+		m.Log(ctx, "the member leaves with its clients connected: %v", err)
+	}
 	done := func() bool {
 		err = d.try(ctx)
 		return err == nil || errors.Is(err, errLast)
@@ -73,6 +78,41 @@ type departure struct {
 	evicts bool
 }
 
+// sendClientsAway restarts the member to listen on loopback alone, if those that stay have quorum meanwhile.
+// etcd finishes the requests that it has as it stops, and fails them when it is removed.
+func (d *departure) sendClientsAway(ctx context.Context) error {
+	list, err := d.local.MemberList(ctx)
+	if err != nil {
+		return err
+	}
+	_, present := d.callRoll(ctx, list)
+	voters := etcdadmin.MemberList{Members: present}.Voters()
+	if len(voters) < list.Quorum() {
+		return nil
+	}
+	process, _, err := d.Daemon.Started(ctx, etcdunit.Service)
+	if err != nil || process.Name == "" {
+		return err
+	}
+	for i, arg := range process.Command {
+		if strings.HasPrefix(arg, "--listen-client-urls=") {
+			process.Command[i] = strings.Replace(arg, netip.IPv4Unspecified().String(), etcdunit.Loopback().String(), 1)
+		}
+	}
+	handOver(ctx, d.local, voters)
+	return d.Daemon.Restart(ctx, process)
+}
+
+// callRoll returns the voters that are down, and the members that are up and will stay.
+func (d *departure) callRoll(ctx context.Context, list etcdadmin.MemberList) (absent, present []etcdadmin.Member) {
+	d.remaining = slices.DeleteFunc(slices.Clone(list.Members), func(other etcdadmin.Member) bool {
+		unit, exists := d.goal.Units[other.Unit()]
+		return other.ID == d.id || !exists || unit.Dying()
+	})
+	absent = d.silentVoters(ctx, list, d.id)
+	return absent, slices.DeleteFunc(slices.Clone(d.remaining), func(other etcdadmin.Member) bool { return slices.Contains(absent, other) })
+}
+
 func (d *departure) try(ctx context.Context) error {
 	status, err := d.local.Status(ctx)
 	if err == nil && status.Learner {
@@ -83,12 +123,7 @@ func (d *departure) try(ctx context.Context) error {
 		return d.removeThroughOther(ctx, err)
 	}
 	d.id = status.ID
-	d.remaining = slices.DeleteFunc(slices.Clone(list.Members), func(other etcdadmin.Member) bool {
-		unit, exists := d.goal.Units[other.Unit()]
-		return other.ID == d.id || !exists || unit.Dying()
-	})
-	absent := d.silentVoters(ctx, list, d.id)
-	present := slices.DeleteFunc(slices.Clone(d.remaining), func(other etcdadmin.Member) bool { return slices.Contains(absent, other) })
+	absent, present := d.callRoll(ctx, list)
 	if len(d.remaining) == 0 || len(present) == 0 && d.evicts {
 		return errLast
 	}
@@ -104,12 +139,7 @@ func (d *departure) try(ctx context.Context) error {
 		}
 		voters = d.remaining
 	}
-	// Handing over spares the clients an election. It is no loss if it fails.
-	for _, voter := range voters {
-		if status.Leader != status.ID || d.local.HandOver(ctx, voter.ID) == nil {
-			break
-		}
-	}
+	handOver(ctx, d.local, voters)
 	return d.local.Remove(ctx, d.id)
 }
 

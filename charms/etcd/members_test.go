@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"fmt"
+	"leadline/lib/etcd/etcdadmin"
 	"net/netip"
 	"os"
 	"slices"
@@ -137,6 +138,27 @@ func TestMembersLeave(t *testing.T) {
 	}
 }
 
+func TestALeaverSendsItsClientsAwayIfQuorumCanSpareIt(t *testing.T) {
+	for size, want := range map[int]string{2: "", 3: "https://127.0.0.1:2379, a follower among 3"} {
+		t.Run(fmt.Sprint(size), func(t *testing.T) {
+			w, units := cluster(t, size)
+			r, id := w.raftOf(units[0]), w.serverOf(units[0]).id
+			got, start := "", units[0].Daemon.OnStart
+			units[0].Daemon.OnStart = func(p supervisor.Process) {
+				role := etcdadmin.Status{ID: id, Leader: r.leader}.Role()
+				got = fmt.Sprintf("%s, a %s among %d", flag(p, "listen-client-urls"), role, len(r.members))
+				start(p)
+			}
+			units[0].Remove()
+			w.Settle()
+			w.wantMembers(units[1:]...)
+			if got != want {
+				t.Errorf("the leaver was restarted as %q, want %q", got, want)
+			}
+		})
+	}
+}
+
 func TestMemberThatIsOffStaysListed(t *testing.T) {
 	w, units := cluster(t, 3)
 	w.off[units[2]] = true
@@ -169,8 +191,11 @@ func TestMemberWithoutItsDataJoinsAgain(t *testing.T) {
 func TestRestartsRoll(t *testing.T) {
 	w, units := cluster(t, 3)
 	for _, u := range units {
-		start := u.Daemon.OnStart
+		r, id, start := w.raftOf(u), w.serverOf(u).id, u.Daemon.OnStart
 		u.Daemon.OnStart = func(p supervisor.Process) {
+			if r.leader == id {
+				t.Errorf("%s restarts while it leads", u.Name)
+			}
 			start(p)
 			w.wantIn(w.etcd.Peers(etcdpeers.Endpoint).Data("etcd")["restart-grant"], string(u.Name))
 		}

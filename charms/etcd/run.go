@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	"leadline/lib/agent/agentapi"
@@ -82,7 +83,15 @@ func (n *network) permitRestart(ctx context.Context) error {
 		}
 		return reason.Waiting(rolling.CodeAwaitingTurn, "new settings apply once %s is back: a restart now would lose quorum", absent[0])
 	}
-	return n.turn.Take(ctx)
+	if err := n.turn.Take(ctx); err != nil {
+		return err
+	}
+	// etcd would hand over by itself, but only once its clients' watches have ended.
+	if local, err := n.DialLocal(); err == nil {
+		defer local.Close()
+		handOver(ctx, local, slices.DeleteFunc(list.Voters(), func(voter etcdadmin.Member) bool { return slices.Contains(absent, voter) }))
+	}
+	return nil
 }
 
 func (d *data) service(release *payload.Payload) supervisor.Service {

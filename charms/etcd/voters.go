@@ -62,3 +62,16 @@ func checkSpare(_ context.Context, q quorum, down []etcdadmin.Member) error {
 	return reason.Note(CodeNoSpare, "etcd has no spare voter").WithFix("bring back or replace what is down").
 		WithDetail("%d of %d voters are up, and one more failure stops all writes", voters-len(down), voters)
 }
+
+// handOver has one of the voters lead in the local member's place, which spares the clients an election. It is no loss if it fails.
+func handOver(ctx context.Context, local etcdadmin.Client, voters []etcdadmin.Member) {
+	status, err := local.Status(ctx)
+	if err != nil || status.Leader != status.ID {
+		return
+	}
+	for _, voter := range voters {
+		if voter.ID != status.ID && local.HandOver(ctx, voter.ID) == nil {
+			return
+		}
+	}
+}
