@@ -26,7 +26,7 @@ func (m master) runAPI(ctx context.Context, c cluster, etcd *etcdReach, outside 
 	if etcd == nil {
 		return nil // The one that runs goes on as it is.
 	}
-	urls, err := m.etcdServers(*etcd)
+	urls, err := m.etcdServers(ctx, etcd.etcdLink)
 	if err != nil {
 		return err
 	}

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strconv"
 
+	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/disk"
 	"leadline/lib/base/flags"
 	"leadline/lib/base/pki"
 	"leadline/lib/base/reason"
 	"leadline/lib/base/rotation"
-	"leadline/lib/base/stored"
 	"leadline/lib/controlplane"
 	"leadline/lib/interfaces/etcdrel"
 	"leadline/lib/juju"
@@ -108,7 +108,7 @@ func (m master) confirmStep(ctx context.Context, e etcdLink) error {
 }
 
 // checkOffersInUse fails if a member that this master uses has an offer that cannot be read, and
-// no last good one. To go on without that member would restart the API server.
+// no last good one. The agent would else give up a member that may be the last to serve.
 func (m master) checkOffersInUse(ctx context.Context, relation juju.Relation) error {
 	plan, planErr := m.Plan(ctx)
 	units, err := relation.Units(ctx)
@@ -157,26 +157,18 @@ func (m master) reachEtcd(ctx context.Context, link etcdLink) (etcdReach, error)
 	return e, err
 }
 
-// etcdList is the members that the API server was last given.
-type etcdList struct {
-	Generation string   `json:"generation"`
-	URLs       []string `json:"urls"`
-}
-
-// etcdServers returns the URLs for the API server, which each new list restarts. So
-// while etcd is changing, the last list stands for as long as most of it answers.
-func (m master) etcdServers(e etcdReach) ([]string, error) {
-	file := m.Paths.State("etcd-servers.json")
-	last, _, err := stored.Recall[etcdList](file)
-	if err != nil {
-		return nil, err
+// etcdServers returns the URLs for the API server, which each new list restarts. So it gets the agent's balancer,
+// unless etcd is another charm's: that one's certificates need not hold the balancer's address.
+func (m master) etcdServers(ctx context.Context, e etcdLink) ([]string, error) {
+	urls, balanced := e.urls(), agentapi.EtcdPlan{}
+	if !e.Foreign() {
+		urls, balanced.TLS = []string{"https://" + agentapi.EtcdBalancer}, e.tls
+		for _, member := range e.Members {
+			balanced.Members = append(balanced.Members, netip.AddrPortFrom(member.Addr, member.Port))
+		}
 	}
-	silent := slices.DeleteFunc(slices.Clone(last.URLs), func(url string) bool { return slices.Contains(e.reached, url) })
-	if e.Changing && last.Generation == e.Generation && 2*len(silent) < len(last.URLs) {
-		return last.URLs, nil
-	}
-	list := etcdList{Generation: e.Generation, URLs: e.urls()}
-	return list.URLs, stored.Save(file, list)
+	_, err := m.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.Etcd = balanced })
+	return urls, err
 }
 
 func (e etcdLink) urls() (urls []string) {

@@ -2,6 +2,8 @@ package master
 
 import (
 	"context"
+	"leadline/lib/agent/agentapi"
+	"net/netip"
 	"slices"
 
 	"leadline/lib/base/flags"
@@ -29,7 +31,7 @@ func (m master) checkHost(ctx context.Context, self node.Self, settings controlp
 	members := known.Value
 	described := settings.Cluster(identity, members.shared.Tunnels)
 	host := m.HostPlan(self, described, members.masters)
-	host.Ports = append(host.Ports, kube.APIPort, controlplane.ControllerManagerPort, controlplane.SchedulerPort)
+	host.Ports = append(host.Ports, kube.APIPort, controlplane.ControllerManagerPort, controlplane.SchedulerPort, netip.MustParseAddrPort(agentapi.EtcdBalancer).Port())
 	host.Rivals = append(host.Rivals, controlplane.APIServer)
 	host.Inbound = append(host.Inbound, probe.TCP(kube.APIPort))
 	for _, other := range members.others {

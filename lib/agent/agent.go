@@ -58,12 +58,13 @@ func New(paths layout.Paths) *Agent {
 		a.host,
 		&a.routes,
 		Task(func(p agentapi.Plan) []agentapi.StandIn { return p.StandIns }, standIn),
-		balance(agentapi.Balancer, a.routes.apiServers),
+		newBalancer(agentapi.Balancer, a.routes.apiServers).part(namesAPIServers),
 		Task(func(p agentapi.Plan) agentapi.Metrics { return p.Metrics }, a.serveMetrics),
 		Always(checkHealth(paths)),
 		Always(watchFiles(paths)),
 		Always(a.repairs.work()),
 	}
+	a.Parts = append(a.Parts, newEtcdBalancer(agentapi.EtcdBalancer).parts()...)
 	return a
 }
 

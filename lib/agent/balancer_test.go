@@ -83,7 +83,7 @@ func TestBalancer(t *testing.T) {
 	a, b, off := backend(t, "a"), backend(t, "b"), dead(t)
 	var backends loop.Guarded[[2]servers]
 	holder, at := loopback(t)
-	part := balance(at.String(), func() (ready, others servers) { return slices.Clone(backends.Get()[0]), backends.Get()[1] })
+	part := newBalancer(at.String(), func() (ready, others servers) { return slices.Clone(backends.Get()[0]), backends.Get()[1] }).part(namesAPIServers)
 	part.Adopt(t.Context(), agentapi.Plan{}, planWith())
 	part.Adopt(t.Context(), planWith(), agentapi.Plan{}) // It stays.
 	_ = holder.Close()                                   // It takes its port as soon as another program lets go.
@@ -106,6 +106,20 @@ func TestBalancer(t *testing.T) {
 		if got := slices.Sorted(maps.Keys(answered)); !slices.Equal(got, c.want) {
 			t.Errorf("%s: %q answered, want %q", name, got, c.want)
 		}
+	}
+}
+
+// A server that restarts listens long before it answers, while its last probe still says that it is ready.
+func TestAServerThatHasJustFailedComesLast(t *testing.T) {
+	up, off := backend(t, "a"), dead(t)
+	holder, at := loopback(t)
+	_ = holder.Close()
+	b := newBalancer(at.String(), func() (ready, others []netip.AddrPort) { return []netip.AddrPort{off}, []netip.AddrPort{up} })
+	b.part(namesAPIServers).Adopt(t.Context(), agentapi.Plan{}, planWith())
+	before := b.choices()
+	ask(t, at)
+	if after := b.choices(); before[0] != off || after[0] != up {
+		t.Errorf("the order was %v, and is %v", before, after)
 	}
 }
 

@@ -47,6 +47,7 @@ type Plan struct {
 	Archive Archive                   `json:"archive,omitzero"`
 	Address AddressPlan               `json:"address,omitzero"`
 	Pool    PoolPlan                  `json:"pool,omitzero"`
+	Etcd    EtcdPlan                  `json:"etcd,omitzero"`
 	// Forwarders are asked by the leading master's agent alone.
 	Forwarders []Forwarders `json:"forwarders,omitempty"`
 }
@@ -97,6 +98,15 @@ const APIGroup = "api"
 
 // Balancer is where a node's programs reach the Kubernetes API.
 const Balancer = "127.0.0.1:6444"
+
+// EtcdBalancer is where a master's API server reaches etcd.
+const EtcdBalancer = "127.0.0.1:6446"
+
+// EtcdPlan is the members over which the agent balances at EtcdBalancer, and the files with which it checks them.
+type EtcdPlan struct {
+	Members []netip.AddrPort `json:"members"`
+	TLS     pki.Files        `json:"tls"`
+}
 
 // HostPlan is what to check on the machine, and what to keep in repair.
 type HostPlan struct {

@@ -71,7 +71,6 @@ func foreignAccess(ctx context.Context, relation juju.Relation) (Access, error) 
 	if malformed != nil && len(a.Members) == 0 {
 		return Access{}, malformed
 	}
-	a.Changing = malformed != nil
 	return a, flags.Usable(malformed)
 }
 

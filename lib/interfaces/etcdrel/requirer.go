@@ -28,8 +28,6 @@ type Access struct {
 	// Generation changes when a restore or a rebuild has replaced the data, after
 	// which whatever a client has cached is wrong. It is empty with no Members.
 	Generation string
-	// Changing is whether members are still joining, or moving to another port.
-	Changing bool
 	// troubles are why each unit that does not serve does not, oldest first.
 	troubles []juju.From[*reason.Reason]
 }
@@ -86,7 +84,6 @@ func Read(ctx context.Context, h *juju.Hook, relation juju.Relation, held pki.PE
 	if err != nil && (len(a.Members) == 0 || a.Cert == "") {
 		return Access{}, err
 	}
-	a.Changing = a.Changing || err != nil
 	return a, flags.Usable(err)
 }
 
@@ -111,7 +108,6 @@ func access(offers []juju.From[Offer]) Access {
 			a.troubles = append(a.troubles, juju.From[*reason.Reason]{Unit: from.Unit, Value: offer.Cause})
 		}
 	}
-	a.Changing = len(a.Members) < len(offers) || slices.ContainsFunc(a.Members, func(m Server) bool { return m.Port != a.Members[0].Port })
 	return a
 }
 
