@@ -152,12 +152,21 @@ func (m *machine) unplug(ctx context.Context) error {
 }
 
 // Dial connects from the switch to an address in the lab. The host must be an IP address.
-func (*Lab) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+func (*Lab) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return dialFrom(ctx, switchName, network, address)
+}
+
+// DialOn is Dial from a container, whose own loopback it reaches too.
+func (*Lab) DialOn(ctx context.Context, id ID, network, address string) (net.Conn, error) {
+	return dialFrom(ctx, (&machine{ID: id}).name(), network, address)
+}
+
+func dialFrom(ctx context.Context, namespace, network, address string) (conn net.Conn, err error) {
 	// A name would be looked up, and perhaps dialled, on threads outside the namespace.
 	if _, err := netip.ParseAddrPort(address); err != nil {
 		return nil, fmt.Errorf("cannot dial %s: the lab has no name service", address)
 	}
-	err = inNamespace(namespacePath(switchName), func() error {
+	err = inNamespace(namespacePath(namespace), func() error {
 		conn, err = new(net.Dialer).DialContext(ctx, network, address)
 		return err
 	})

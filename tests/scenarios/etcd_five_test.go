@@ -3,8 +3,6 @@
 package scenarios
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"leadline/cmd/juju-leadline/model"
@@ -23,23 +21,16 @@ func TestEtcdOfFiveOnStorage(t *testing.T) {
 	c.waitArgs(4, "etcd", "--data-dir=/var/lib/juju/storage/data/")
 	c.waitActive()
 
-	starts := func() float64 {
-		return c.numbers(0, `journalctl --unit leadline | grep -c 'Service "kube-apiserver" starting'`)[0]
-	}
-	before := starts()
+	server := c.pids(0, "kube-apiserver")
 	c.juju("config", "etcd", "port=12379")
-	var urls []string
+	var moved []string
 	for machine := range lab.ID(5) {
-		urls = append(urls, fmt.Sprintf("https://%s:12379", c.address(machine)))
+		moved = append(moved, c.address(machine)+":12379")
 	}
-	c.eventually("the API server on the new port", settleLimit, func() error {
-		line, err := c.commandLine(0, "kube-apiserver")
-		return contains(line, err, "--etcd-servers="+strings.Join(urls, ",")+"\n")
-	})
+	c.waitBalanced(0, moved...)
 	c.waitActive()
-	// A list stands until three of it are silent: two that have moved and one that is restarting, at the least.
-	if restarts := starts() - before; restarts > 3 {
-		t.Errorf("the API server was restarted %v times", restarts)
+	if c.pids(0, "kube-apiserver") != server {
+		t.Error("the API server was restarted")
 	}
 	c.wantIn(c.juju("status", "etcd/4"), "12379/tcp")
 

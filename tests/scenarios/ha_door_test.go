@@ -5,9 +5,7 @@ package scenarios
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -49,59 +47,16 @@ func (c *cluster) clientAtAddress() kubernetes.Interface {
 	return client
 }
 
-// gapAround begins a call ten times a second, while it pulls a machine's plug and until calls have succeeded again for some seconds.
-// It returns the longest time in which no answer came, and the errors of the calls that began after that.
+// gapAround pulls a machine's plug under a stream of calls. It returns the longest time in which
+// no answer came, and the errors of the calls that began after that.
 func (c *cluster) gapAround(machine lab.ID, call func(context.Context) error) (gap time.Duration, later []error) {
 	c.t.Helper()
-	type outcome struct {
-		began, ended time.Time
-		err          error
-	}
-	var calls sync.WaitGroup
-	var outcomes []*outcome
-	ctx, stop := context.WithCancel(c.t.Context())
-	calls.Go(func() {
-		for tick := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-tick {
-			o := &outcome{began: time.Now()}
-			outcomes = append(outcomes, o)
-			calls.Go(func() { o.err = call(c.t.Context()); o.ended = time.Now() })
-		}
-	})
-	defer stop()
-	steady := func(period time.Duration) {
-		since := time.Now()
-		c.eventually(fmt.Sprint("calls that succeed for ", period), unhurried, func() error {
-			if err := call(c.t.Context()); err != nil {
-				since = time.Now()
-				return err
-			}
-			if time.Since(since) < period {
-				return fmt.Errorf("they have for %s", time.Since(since))
-			}
-			return nil
-		})
-	}
-	steady(time.Second)
+	s := c.stream(call)
+	c.waitSteady(time.Second, s)
 	c.powerOff(machine)
-	steady(10 * time.Second)
-	stop()
-	calls.Wait()
-	slices.SortFunc(outcomes, func(a, b *outcome) int { return a.ended.Compare(b.ended) })
-	last, back := outcomes[0].ended, time.Time{}
-	for _, o := range outcomes {
-		if o.err == nil {
-			if o.ended.Sub(last) > gap {
-				gap, back = o.ended.Sub(last), o.ended
-			}
-			last = o.ended
-		}
-	}
-	for _, o := range outcomes {
-		if o.err != nil && o.began.After(back) {
-			later = append(later, o.err)
-		}
-	}
-	return gap, later
+	c.waitSteady(10*time.Second, s)
+	gap, back := s.end()
+	return gap, s.failuresAfter(back)
 }
 
 // haWithDoor takes the HA bundle from nothing to HTTPS on an address of the pool, and returns a caller of that.
@@ -112,9 +67,7 @@ func haWithDoor(t testing.TB) (*cluster, *visitor) {
 		overlay := fmt.Sprintf("applications: {kubernetes-master: {options: {api-vip: %s, load-balancer-cidrs: %s, enable-ingress: true}}}", apiAddress, poolRange)
 		c.deploy("kubernetes-ha", "--overlay", c.tempFile("door.yaml", overlay))
 		c.waitStatus(leader, model.Active, 2*settleLimit, "2 of 2 workers ready")
-		for machine := range lab.ID(masters) {
-			c.waitArgs(machine, "kube-apiserver", "10.77.0.11:2379", "10.77.0.12:2379", "10.77.0.13:2379")
-		}
+		c.waitAllMembersKnown()
 		c.waitActive()
 		return c
 	})
@@ -139,7 +92,7 @@ func (c *cluster) pullBothPlugs(v *visitor) (api, pool time.Duration) {
 	stop()
 	c.t.Logf("the API's address was away for %.1f s, and writes through it paused for %.1f s; %d later calls failed: %.200v", api.Seconds(), w.longestGap.Seconds(), len(failed), failed[:min(len(failed), 2)])
 	c.must(v.get(c.t.Context(), "https://"+helloHost, "hello-"))
-	c.wantWritten(w)
+	c.wantWritten(w.acknowledged)
 	c.powerOn(holder)
 	c.waitActive()
 
@@ -153,19 +106,23 @@ func (c *cluster) pullBothPlugs(v *visitor) (api, pool time.Duration) {
 	return api, pool
 }
 
-func (c *cluster) wantWritten(w *writer) {
+func (c *cluster) wantWritten(acknowledged []string) {
 	c.t.Helper()
 	var stored string
 	c.eventually("the list of what was written", unhurried, func() (err error) {
 		stored, err = c.tryKubectl("get", "configmaps", "--output=name")
 		return err
 	})
-	for _, name := range w.acknowledged {
-		if !strings.Contains(stored+"\n", "/"+name+"\n") {
+	found := map[string]bool{}
+	for name := range strings.FieldsSeq(stored) {
+		found[name] = true
+	}
+	for _, name := range acknowledged {
+		if !found["configmap/"+name] {
 			c.t.Errorf("the acknowledged %s is lost", name)
 		}
 	}
-	if len(w.acknowledged) == 0 {
+	if len(acknowledged) == 0 {
 		c.t.Error("no write was acknowledged")
 	}
 }
@@ -209,7 +166,7 @@ func (c *cluster) unitsOn(machine lab.ID) (master, member string) {
 
 // TestHAMaintenance follows the manual's runbook, under a writer.
 func TestHAMaintenance(t *testing.T) {
-	c := orReused(t, func(testing.TB) *cluster { return ha(t) })
+	c := orReused(t, ha)
 	c.spoil()
 	c.juju("config", "kubernetes-master", "api-vip="+apiAddress)
 	machine := c.holderOf(0, 1, 2)
@@ -259,7 +216,7 @@ func TestHAMaintenance(t *testing.T) {
 	stop()
 
 	t.Logf("%d of %d writes acknowledged; the longest gap was %.1f s", len(w.acknowledged), w.attempts, max(w.longestGap, time.Since(w.last)).Seconds())
-	c.wantWritten(w)
+	c.wantWritten(w.acknowledged)
 	c.smokeTest()
 }
 

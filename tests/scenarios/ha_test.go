@@ -23,14 +23,28 @@ import (
 
 const masters = 3
 
-func ha(t *testing.T) *cluster {
+func ha(t testing.TB) *cluster {
 	t.Helper()
 	return shared(t, "ha", 5, func(c *cluster) {
 		c.deploy("kubernetes-ha")
 		c.waitStatus("kubernetes-master/leader", model.Active, 2*settleLimit, "2 of 2 workers ready")
-		for machine := range lab.ID(masters) {
-			c.waitArgs(machine, "kube-apiserver", "10.77.0.11:2379", "10.77.0.12:2379", "10.77.0.13:2379")
-		}
+		c.waitAllMembersKnown()
+	})
+}
+
+func (c *cluster) waitAllMembersKnown() {
+	c.t.Helper()
+	for machine := range lab.ID(masters) {
+		c.waitBalanced(machine, "10.77.0.11:2379", "10.77.0.12:2379", "10.77.0.13:2379")
+	}
+}
+
+// waitBalanced waits until a master's API server is spread over just these members of etcd.
+func (c *cluster) waitBalanced(machine lab.ID, members ...string) {
+	c.t.Helper()
+	c.eventually(fmt.Sprint("the master on ", machine, " to use ", members), settleLimit, func() error {
+		plan, err := c.tryOn(machine, "cat /var/lib/leadline/master/plan.json")
+		return contains(plan, err, `"etcd":{"members":["`+strings.Join(members, `","`)+`"]`)
 	})
 }
 
@@ -195,12 +209,7 @@ func TestHALosesTheLeadersMachine(t *testing.T) {
 	if gap > 15*time.Second {
 		t.Errorf("writes stopped for %s", gap)
 	}
-	stored := c.on(survivor, "kubectl get configmaps --output=name") + "\n"
-	for _, name := range w.acknowledged {
-		if !strings.Contains(stored, "/"+name+"\n") {
-			t.Errorf("the acknowledged %s is lost", name)
-		}
-	}
+	c.wantWritten(w.acknowledged)
 	c.waitStatus(etcdUnit(survivor), model.Active, unhurried, "no spare voter: bring back or replace what is down")
 	c.plugin("why --timeout 15s", 1, "blocked: ", "machine "+victim.String(), "etcd has no spare voter")
 	began := time.Now()
