@@ -100,6 +100,7 @@ func BenchmarkFailover(b *testing.B) {
 	b.ReportMetric(election.Seconds(), "election-s")
 
 	report("api-roll", c.underWrites("the API servers restart in turn", func() { c.rollTo("event-ttl=2h") }))
+	report("agent", c.underWrites("a master's agent restarts", func() { c.on(0, "pebble restart master-agent") }))
 	report("etcd-roll", c.underWrites("etcd's members restart in turn, on a new port", func() {
 		c.juju("config", "etcd", "port=12379")
 		for machine := range lab.ID(masters) {
