@@ -42,6 +42,8 @@ PACK := build/obj/pack
 PROGRAMS := build/obj/$(ARCH)
 SUFFIX := $(if $(filter $(ARCH),$(HOST_ARCH)),,-$(ARCH))
 CHARMS := $(patsubst charms/%/metadata.yaml,build/charms/leadline-%$(SUFFIX).charm,$(wildcard charms/*/metadata.yaml))
+INTEGRATOR := build/charms/leadline-cloud-integrator$(SUFFIX).charm
+CORE_CHARMS := $(filter-out $(INTEGRATOR),$(CHARMS))
 PAYLOAD_NAMES := master worker etcd
 ARCH_PAYLOADS := $(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%-$(ARCH).tar.zst)
 HOST_PAYLOADS := $(if $(SUFFIX),,$(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%.tar.zst))
@@ -49,12 +51,15 @@ HOST_PAYLOADS := $(if $(SUFFIX),,$(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%.tar.zst))
 RELEASE := leadline-$(VERSION)-$(ARCH).tar
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
-.PHONY: all charms payloads examples bundles dist release audit reference tools check lint vet unit emulated props test acceptance conformance \
-	soak sabotage bench demo demo-firewall first-release clean compiler lab-packages FORCE
+.PHONY: all core charms payloads examples bundles dist release audit reference tools check lint vet unit emulated props test acceptance conformance \
+	soak sabotage bench demo demo-firewall first-release registry prometheus caller s3-store kube-router qemu aws clean compiler lab-packages FORCE
 # Go and the packer each know what is up to date, so make always asks them, and keeps what they made.
 .PRECIOUS: $(PROGRAMS)/%
 
-all: tools build/lab payloads charms examples build/juju-leadline build/leadline-catalog $(if $(SUFFIX),,$(if $(wildcard bundles),bundles))
+all: core charms build/leadline-catalog $(if $(SUFFIX),,$(if $(wildcard bundles),bundles))
+
+# The lab, and what a cluster there needs unless it has a cloud.
+core: tools build/lab build/juju-leadline $(CORE_CHARMS) payloads examples
 
 charms: $(CHARMS)
 
@@ -124,16 +129,31 @@ emulated: compiler
 	GOARCH=arm64 go test -vet=off -exec qemu-aarch64-static -timeout 60m -skip '$(BEYOND_EMULATION)' ./actions/... ./charms/... ./lib/... ./tests/property/
 	go test -tags soak -vet=off -count=1 -v ./tests/emulated/
 
-demo demo-firewall props test conformance soak sabotage bench: KUBERNETES_VERSION = $(LAB_KUBERNETES)
+demo demo-firewall props test conformance sabotage bench: KUBERNETES_VERSION = $(LAB_KUBERNETES)
 
-# What only the scenarios need: an S3 store, Prometheus, a registry with its nginx, a pod that calls the API, and a release to upgrade from.
-props: all
-	@$(GO_BUILD) -o build/tools/caller ./tests/caller
-	@$(PACK) s3-store build/tools
+# What the quick scenarios need.
+props: all registry prometheus
+
+registry: build/leadline-catalog
 	@.ci/borrow build/tools/bin docker-registry docker-registry
 	@.ci/borrow build/tools/bin nginx nginx
+
+prometheus:
 	@.ci/borrow build/tools/bin prometheus prometheus promtool
-	@$(MAKE) payloads KUBERNETES_VERSION=1.33.4 KUBERNETES_DIR= PAYLOAD_DIR=build/payloads/1.33.4
+
+# A pod's program that keeps calling the API.
+caller:
+	@$(GO_BUILD) -o build/tools/caller ./tests/caller
+
+s3-store kube-router: $(PACK)
+	@$(PACK) $@ build/tools
+
+qemu:
+	@.ci/need qemu-system-x86:qemu-system-x86_64 e2fsprogs:mkfs.ext4
+
+aws: $(PACK)
+	@.ci/need awscli:aws
+	@$(PACK) image -out build/tools/controllers/ec2.tar aws-cloud-controller-manager
 
 test: check props
 	go test -tags scenario -vet=off -count=1 -v -timeout 75m -skip '$(LONG_SCENARIOS)' ./tests/scenarios/
@@ -149,7 +169,7 @@ first-release: compiler
 	@test -d build/first-release || { mkdir -p build/first-release.part && git archive $(FIRST_RELEASE) | tar -x -C build/first-release.part && mv build/first-release.part build/first-release; }
 	@$(MAKE) -C build/first-release charms payloads VERSION=$(FIRST_RELEASE)
 
-# The payloads of a series in pins/, beside those that the scenarios mostly use.
+# The payloads of another Kubernetes, beside those that the scenarios mostly use.
 series-%: FORCE
 	@$(MAKE) payloads KUBERNETES_VERSION=$* KUBERNETES_DIR= PAYLOAD_DIR=build/payloads/$*
 
@@ -157,19 +177,75 @@ conformance: all series-$(NEWEST)
 	@$(PACK) conformance -kubernetes-version $(NEWEST) build/tools/conformance
 	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -run '^TestConformance' ./tests/scenarios/ $(if $(FOCUS),-focus '$(FOCUS)')
 
-soak: props first-release $(SERIES:%=series-%)
-	@.ci/need qemu-system-x86:qemu-system-x86_64 e2fsprogs:mkfs.ext4 awscli:aws
-	@$(PACK) kube-router build/tools
-	@$(PACK) image -out build/tools/controllers/ec2.tar aws-cloud-controller-manager
-	go test -tags scenario -vet=off -count=1 -v -timeout 0 -run '$(LONG_SCENARIOS)' ./tests/scenarios/
-	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -p 1 -run '^TestSoak' ./lib/cloud/ec2/ ./tests/scenarios/ ./tests/property/
+# Each part takes under an hour on 2 cores. TESTS holds the beginnings of its tests' names, less "Test",
+# and tests/tree holds that every long test is in one part.
+SOAK_PARTS := etcd ha door faults network keys data releases upgrades vm cloud saboteur seeds more-seeds rotations
+SOAKS := $(SOAK_PARTS:%=soak-%)
+.PHONY: $(SOAKS)
 
-sabotage: all
+soak:
+	@for part in $(SOAKS); do echo "== make $$part"; $(MAKE) $$part || failed="$$failed $$part"; done; \
+		test -z "$$failed" || { echo "These parts failed:$$failed" >&2; exit 1; }
+
+$(SOAKS): KUBERNETES_VERSION = $(LAB_KUBERNETES)
+$(SOAKS):
+	go test -tags $(TEST_TAGS) -vet=off -count=1 -v -timeout 2h -p 1 -run '^Test($(TESTS))' $(or $(PACKAGES),./tests/scenarios/)
+
+soak-etcd: TESTS = Etcd
+soak-etcd: core s3-store
+
+soak-ha: TESTS = HA
+soak-ha: core caller
+
+soak-door: TESTS = LongDoor
+soak-door: core
+
+soak-faults: TESTS = LongNodeFaults|LongClusterFaults|LongUsersMistakes|LongRepairs|LongBrokenNode|LongProbes|LongCondition
+soak-faults: core
+
+soak-network: TESTS = LongDualStack|LongWireGuard|LongOwnCNI|LongMachines|LongOneMachine
+soak-network: core kube-router
+
+soak-keys: TESTS = LongWhoIsOut|LongSnapshotsOutlive|LongLaterMasters|LongACANear|LongTheAPIChains|LongSecrets
+soak-keys: core $(INTEGRATOR) caller
+
+soak-data: TESTS = LongClusterKeeps|LongARelation|LongVolumes|LongUnknown|LongReservation|LongShutdown|SoakKills
+soak-data: core $(INTEGRATOR)
+
+soak-releases: TESTS = Releases|LongRefresh|LongOlderProxy|LongDist|SoakDemo
+soak-releases: all registry s3-store caller series-1.33.4 first-release
+
+soak-upgrades: TESTS = LongUpgrade
+soak-upgrades: core $(SERIES:%=series-%)
+
+soak-vm: TESTS = LongVirtual|LongEtcdOutlivesAPowerCut|LongLabOnCgroupV2
+soak-vm: core qemu series-$(NEWEST)
+
+soak-cloud: TESTS = LongCloud|SoakTheAudits
+soak-cloud: PACKAGES = ./lib/cloud/ec2/ ./tests/scenarios/
+soak-cloud: core $(INTEGRATOR) aws
+
+soak-saboteur: TESTS = SoakSaboteur
+soak-saboteur: core
+
+soak-seeds: TESTS = SoakSeeds
+soak-seeds: PACKAGES = ./tests/property/
+
+soak-more-seeds: TESTS = SoakMoreSeeds
+soak-more-seeds: PACKAGES = ./tests/property/
+
+soak-rotations: TESTS = SoakRotationSeeds|SoakAnyOrder
+soak-rotations: PACKAGES = ./tests/property/ ./charms/etcd/
+
+sabotage: core
 	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -run '^TestSoakSaboteur' ./tests/scenarios/ $(if $(SEEDS),-seeds '$(SEEDS)') $(if $(WORKERS),-workers '$(WORKERS)')
 
+# BENCH is a pattern, as for go test -bench. Linking the packages that have no benchmark would take minutes.
+BENCH ?= .
+BENCHMARKED = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Benchmark' ./lib ./tests/property)))
 bench: all
-	go test -vet=off -run '^$$' -bench . ./lib/... ./tests/property/
-	go test -tags scenario -vet=off -timeout 120m -run '^$$' -bench . -benchtime 1x ./tests/scenarios/
+	go test -vet=off -timeout 120m -run '^$$' -bench '$(BENCH)' $(BENCHMARKED)
+	go test -tags scenario -vet=off -timeout 240m -run '^$$' -bench '$(BENCH)' -benchtime 1x ./tests/scenarios/
 
 demo demo-firewall: all
 	build/lab $@

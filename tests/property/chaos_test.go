@@ -37,11 +37,11 @@ type chaos struct {
 
 func pick[T any](c *chaos, items []T) T { return items[c.IntN(len(items))] }
 
-func TestSeeds(t *testing.T) { playSeeds(t, 7) }
+func TestSeeds(t *testing.T) { playSeeds(t, 0, 7) }
 
 // playSeeds plays each seed as a subtest with its number for a name.
-func playSeeds(t *testing.T, seeds uint64) {
-	for seed := range seeds {
+func playSeeds(t *testing.T, first, end uint64) {
+	for seed := first; seed < end; seed++ {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			t.Parallel()
 			play(t, seed)

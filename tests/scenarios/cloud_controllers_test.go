@@ -30,7 +30,7 @@ func TestLongCloudControllers(t *testing.T) {
 	needLab(t)
 	archives, _ := filepath.Glob(suite.lab.Built("tools", "controllers", "*.tar"))
 	if len(archives) == 0 {
-		t.Fatal("there is no controller's image: `make soak` builds AWS's")
+		t.Fatal("there is no controller's image: `make soak-cloud` builds AWS's")
 	}
 	trials := map[string]func(controllerTrial){"ec2": tryEC2, "gce": tryGCE, "opennebula": tryOpenNebula, "openstack": tryOpenStack}
 	for _, archive := range archives {
