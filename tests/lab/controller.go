@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"testing/fstest"
@@ -20,6 +21,24 @@ enable-os-upgrade: false
 disable-telemetry: true
 charmhub-url: http://127.0.0.1:1/
 `
+
+// controllerDiskLimit is twice what a controller takes that holds one build's charms and payloads.
+const controllerDiskLimit = 5 << 30
+
+// bloated reports whether the controller has outgrown its limit. Its database keeps charms and resources of models
+// that were destroyed by force, and MongoDB never shrinks a file: only a new controller gives the room back.
+func (m *machine) bloated() bool {
+	var size int64
+	_ = filepath.WalkDir(m.path("upper"), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil { // Files come and go while it runs.
+			if info, err := entry.Info(); err == nil {
+				size += info.Size()
+			}
+		}
+		return nil
+	})
+	return size > controllerDiskLimit
+}
 
 // startController brings up the switch and the controller from nothing.
 func (l *Lab) startController(ctx context.Context, s *state, image string) error {

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/netip"
@@ -15,6 +16,19 @@ import (
 	"leadline/cmd/juju-leadline/model"
 	"leadline/lib/base/disk"
 )
+
+func TestAControllerIsBloatedByAllItsFiles(t *testing.T) {
+	controller := &machine{Dir: t.TempDir()}
+	for n, want := range []bool{false, true} {
+		file := controller.path("upper", "db", fmt.Sprint("collection-", n))
+		if err := errors.Join(disk.Write(file, nil, disk.Private), os.Truncate(file, controllerDiskLimit*2/3)); err != nil {
+			t.Fatal(err)
+		}
+		if got := controller.bloated(); got != want {
+			t.Errorf("with %d large files, bloated is %t", n+1, got)
+		}
+	}
+}
 
 func TestRule(t *testing.T) {
 	for _, test := range []struct {

@@ -15,7 +15,7 @@ import (
 )
 
 // Up leaves an empty current model with this many clean machines, numbered
-// from 0, whatever was there. It keeps a running controller.
+// from 0, whatever was there. It keeps a running controller, unless that is bloated.
 func (l *Lab) Up(ctx context.Context, machines int) error {
 	if machines < 0 || machines > MaxMachines {
 		return fmt.Errorf("cannot start %d machines: the lab holds 0 to %d", machines, MaxMachines)
@@ -45,7 +45,10 @@ func (l *Lab) Up(ctx context.Context, machines int) error {
 func (l *Lab) withController(ctx context.Context, image string) (*state, error) {
 	if s, err := l.running(); err == nil {
 		if controller, err := s.machine(Controller); err == nil && controller.on() {
-			return s, l.installWrappers()
+			if !controller.bloated() {
+				return s, l.installWrappers()
+			}
+			l.say("Replacing the controller, whose disk has grown past %d GiB", controllerDiskLimit>>30)
 		}
 	}
 	if err := l.dismantle(ctx); err != nil {
