@@ -16,6 +16,10 @@ import (
 	"leadline/lib/base/disk"
 )
 
+// noDebugInfo spares the compiler what the linker drops, and so is no part of a build's key.
+// The Makefile has the same flag, without which the pins would share no compiled package with Leadline.
+const noDebugInfo = "-gcflags=all=-dwarf=false"
+
 // pin is how to build the programs that the tool directives of pins/NAME/go.mod list.
 type pin struct {
 	name string
@@ -31,6 +35,8 @@ type pin struct {
 	// stamp gives what is set at link time, as NAME=VALUE, where the source does not know its version.
 	stamp func(version string) []string
 	cgo   bool
+	// cflags replace the C compiler's usual -O2 -g.
+	cflags string
 	// seccomp links libseccomp and the C library statically.
 	seccomp bool
 	// symbols keeps the symbol table.
@@ -81,6 +87,7 @@ func pins() []pin {
 		{name: "kube-router", module: "github.com/cloudnativelabs/kube-router/v2"},
 		{
 			name: "juju", module: "github.com/juju/juju", tags: "minimal provider_manual provider_kubernetes", cgo: true,
+			cflags: "-O1", // Its SQLite holds only leases.
 			rename: map[string]string{"jujud-controller": "jujud"},
 		},
 	}
@@ -191,6 +198,9 @@ func (p pin) flags(version string) []string {
 
 func (p pin) environment(arch architecture) []string {
 	env := []string{"GOOS=linux", "GOARCH=" + arch.name, "GOFLAGS=-mod=readonly", "GOWORK=off"}
+	if p.cflags != "" {
+		env = append(env, "CGO_CFLAGS="+p.cflags)
+	}
 	switch {
 	case !p.cgo:
 		return append(env, "CGO_ENABLED=0")
@@ -202,7 +212,7 @@ func (p pin) environment(arch architecture) []string {
 
 func (p pin) build(ctx context.Context, into component, flags, env []string) error {
 	compile := func(verb []string, packages ...string) error {
-		return execute(ctx, os.Stderr, env, "go", slices.Concat([]string{"-C", p.source()}, verb, flags, []string{"-o", into.bin + "/"}, packages)...)
+		return execute(ctx, os.Stderr, env, "go", slices.Concat([]string{"-C", p.source()}, verb, flags, []string{noDebugInfo, "-o", into.bin + "/"}, packages)...)
 	}
 	if err := compile([]string{"build"}, p.targets()...); err != nil {
 		return err

@@ -263,3 +263,6 @@ tool (
 	github.com/juju/juju/cmd/jujuc
 	github.com/juju/juju/cmd/jujud-controller
 )
+
+// See nograph/client.go.
+replace github.com/microsoftgraph/msgraph-sdk-go => ./nograph
