@@ -15,6 +15,8 @@ NEWEST := $(lastword $(SERIES))
 KUBERNETES_VERSION ?= $(NEWEST)
 KUBERNETES_DIR ?=
 PAYLOAD_DIR ?= build/payloads
+# The demo passes -lean.
+PAYLOAD_FLAGS :=
 # What `juju status --format=yaml` shows as charm-version.
 VERSION ?= $(shell git describe --always --tags 2>/dev/null || echo unknown)$(if $(shell git --no-optional-locks status --porcelain 2>/dev/null),-dirty)
 
@@ -23,7 +25,13 @@ $(error ARCH is "$(ARCH)": choose amd64 or arm64)
 endif
 
 # One set of flags for building, vetting, linting and testing, so that Go's cache serves them all.
-export GOFLAGS := -buildvcs=false -trimpath
+# No program keeps its debug information, and the compiler takes a fifth less time without.
+export GOFLAGS := -buildvcs=false -trimpath -gcflags=all=-dwarf=false
+# It takes a sixth less again with more memory. What needs much more of that, or is measured, has Go's defaults.
+export GOGC := 400
+export GOMEMLIMIT := 3GiB
+audit bench lint: GOGC := 100
+audit bench lint: GOMEMLIMIT := off
 export CGO_ENABLED := 0
 # Go fetches the patched release that go.mod names, unless the caller names another, and a newer one for a pin that needs it.
 export GOTOOLCHAIN := $(or $(filter go1%,$(GOTOOLCHAIN:+auto=)),$(shell sed -n 's/^toolchain //p' go.mod))+auto
@@ -39,6 +47,7 @@ SDK_PACKAGES := /(cloud/ec2|cloud/gce|(hooks|charms)/cloud-integrator)$$
 BEYOND_EMULATION := TestClosingConnectionsSparesTheListener|TestSilentServerStalls
 
 PACK := build/obj/pack
+RUN_PACK := .ci/quiet $(PACK)
 PROGRAMS := build/obj/$(ARCH)
 SUFFIX := $(if $(filter $(ARCH),$(HOST_ARCH)),,-$(ARCH))
 CHARMS := $(patsubst charms/%/metadata.yaml,build/charms/leadline-%$(SUFFIX).charm,$(wildcard charms/*/metadata.yaml))
@@ -51,8 +60,12 @@ HOST_PAYLOADS := $(if $(SUFFIX),,$(PAYLOAD_NAMES:%=$(PAYLOAD_DIR)/%.tar.zst))
 RELEASE := leadline-$(VERSION)-$(ARCH).tar
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
-.PHONY: all core charms payloads examples bundles dist release audit reference tools check lint vet unit emulated props test acceptance conformance \
-	soak sabotage bench demo demo-firewall first-release registry prometheus caller s3-store kube-router qemu aws clean compiler lab-packages FORCE
+# Go uses every core, and two of its builds at once would each compile the packages that they have in common.
+.NOTPARALLEL:
+# Side by side, for FIRST and SECOND that have little in common.
+BOTH := -j2 -f .ci/both.mk KUBERNETES_VERSION='$(LAB_KUBERNETES)'
+.PHONY: all core charms payloads examples bundles dist release audit reference tools check lint vet unit unit-simulations unit-packages emulated props test acceptance conformance \
+	soak sabotage bench demo demo-full demo-firewall controller first-release registry prometheus caller s3-store kube-router qemu aws clean compiler lab-packages FORCE
 # Go and the packer each know what is up to date, so make always asks them, and keeps what they made.
 .PRECIOUS: $(PROGRAMS)/%
 
@@ -66,10 +79,10 @@ charms: $(CHARMS)
 payloads: $(ARCH_PAYLOADS) $(HOST_PAYLOADS)
 
 examples: $(PROGRAMS)/cmd/smoke $(PACK)
-	@$(PACK) example -arch $(ARCH) -out build/examples/images.tar $<
+	@$(RUN_PACK) example -arch $(ARCH) -out build/examples/images.tar $<
 
 bundles: charms payloads $(PACK)
-	@$(PACK) bundles bundles
+	@$(RUN_PACK) bundles bundles
 
 dist: dist-amd64 dist-arm64
 
@@ -78,23 +91,23 @@ dist-%: FORCE
 	@$(MAKE) release ARCH=$*
 
 audit: $(PACK) compiler
-	@$(PACK) audit -arch $(ARCH) -kubernetes-version '$(KUBERNETES_VERSION)' -kubernetes-dir "$$KUBERNETES_DIR" pins/advisories.yaml
+	@$(RUN_PACK) audit -arch $(ARCH) -kubernetes-version '$(KUBERNETES_VERSION)' -kubernetes-dir "$$KUBERNETES_DIR" pins/advisories.yaml
 
 release: charms payloads $(PROGRAMS)/cmd/juju-leadline $(PROGRAMS)/cmd/leadline-catalog
-	@$(PACK) dist -arch $(ARCH) -version '$(VERSION)' -programs $(PROGRAMS) -payloads $(PAYLOAD_DIR) -out dist/$(RELEASE) build/charms
+	@$(RUN_PACK) dist -arch $(ARCH) -version '$(VERSION)' -programs $(PROGRAMS) -payloads $(PAYLOAD_DIR) -out dist/$(RELEASE) build/charms
 	@cd dist && sha256sum $(RELEASE) >$(RELEASE).sha256
 
 reference: $(PACK)
-	@$(PACK) reference docs/reference.md
+	@$(RUN_PACK) reference docs/reference.md
 
 tools: $(PACK) compiler lab-packages
-	@$(PACK) tools -kubernetes-version '$(KUBERNETES_VERSION)' build/tools
+	@$(RUN_PACK) tools -kubernetes-version '$(KUBERNETES_VERSION)' build/tools
 
 $(CHARMS): build/charms/leadline-%$(SUFFIX).charm: $(PROGRAMS)/hooks/% $(PROGRAMS)/cmd/dispatch $(PACK)
-	@$(PACK) charm -arch $(ARCH) -programs $(PROGRAMS) -version '$(VERSION)' -out $@ $*
+	@$(RUN_PACK) charm -arch $(ARCH) -programs $(PROGRAMS) -version '$(VERSION)' -out $@ $*
 
 $(ARCH_PAYLOADS): $(PAYLOAD_DIR)/%-$(ARCH).tar.zst: $(PROGRAMS)/cmd/pause $(PROGRAMS)/cmd/smoke $(PROGRAMS)/cmd/volume $(PACK) compiler
-	@$(PACK) payload -arch $(ARCH) -programs $(PROGRAMS) -out $@ \
+	@$(RUN_PACK) payload $(PAYLOAD_FLAGS) -arch $(ARCH) -programs $(PROGRAMS) -out $@ \
 		-kubernetes-version '$(KUBERNETES_VERSION)' -kubernetes-dir "$$KUBERNETES_DIR" $*
 
 # The bundles name no architecture.
@@ -112,7 +125,7 @@ check: lint vet unit
 # The linter's cache holds absolute paths. Shared, it would look for nolint comments in another checkout's files.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache
 lint: $(PACK)
-	@$(PACK) linter build/tools
+	@$(RUN_PACK) linter build/tools
 	build/tools/bin/golangci-lint run --allow-serial-runners --build-tags $(TEST_TAGS) ./...
 
 vet:
@@ -129,7 +142,7 @@ emulated: compiler
 	GOARCH=arm64 go test -vet=off -exec qemu-aarch64-static -timeout 60m -skip '$(BEYOND_EMULATION)' ./actions/... ./charms/... ./lib/... ./tests/property/
 	go test -tags soak -vet=off -count=1 -v ./tests/emulated/
 
-demo demo-firewall props test conformance sabotage bench: KUBERNETES_VERSION = $(LAB_KUBERNETES)
+controller props conformance sabotage bench: KUBERNETES_VERSION = $(LAB_KUBERNETES)
 
 # What the quick scenarios need.
 props: all registry prometheus
@@ -146,14 +159,14 @@ caller:
 	@$(GO_BUILD) -o build/tools/caller ./tests/caller
 
 s3-store kube-router: $(PACK)
-	@$(PACK) $@ build/tools
+	@$(RUN_PACK) $@ build/tools
 
 qemu:
 	@.ci/need qemu-system-x86:qemu-system-x86_64 e2fsprogs:mkfs.ext4
 
 aws: $(PACK)
 	@.ci/need awscli:aws
-	@$(PACK) image -out build/tools/controllers/ec2.tar aws-cloud-controller-manager
+	@$(RUN_PACK) image -out build/tools/controllers/ec2.tar aws-cloud-controller-manager
 
 test: check props
 	go test -tags scenario -vet=off -count=1 -v -timeout 75m -skip '$(LONG_SCENARIOS)' ./tests/scenarios/
@@ -161,7 +174,7 @@ test: check props
 # A confined Juju reads no file in /tmp, and so the scenarios' files go under build.
 acceptance: charms payloads build/juju-leadline
 	@test -n '$(MODEL)' || { echo 'Name an empty model, as in: make acceptance MODEL=CONTROLLER:MODEL' >&2; exit 1; }
-	@$(PACK) kubectl -kubernetes-version '$(KUBERNETES_VERSION)' build/tools && mkdir -p build/tmp
+	@$(RUN_PACK) kubectl -kubernetes-version '$(KUBERNETES_VERSION)' build/tools && mkdir -p build/tmp
 	TMPDIR='$(CURDIR)/build/tmp' go test -tags scenario -vet=off -count=1 -v -timeout 120m -run '^TestCore' ./tests/scenarios/ -model '$(MODEL)'
 
 # The charms and payloads from which every later release must refresh.
@@ -174,7 +187,7 @@ series-%: FORCE
 	@$(MAKE) payloads KUBERNETES_VERSION=$* KUBERNETES_DIR= PAYLOAD_DIR=build/payloads/$*
 
 conformance: all series-$(NEWEST)
-	@$(PACK) conformance -kubernetes-version $(NEWEST) build/tools/conformance
+	@$(RUN_PACK) conformance -kubernetes-version $(NEWEST) build/tools/conformance
 	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -run '^TestConformance' ./tests/scenarios/ $(if $(FOCUS),-focus '$(FOCUS)')
 
 # Each part takes under an hour on 2 cores. TESTS holds the beginnings of its tests' names, less "Test",
@@ -247,8 +260,21 @@ bench: all
 	go test -vet=off -timeout 120m -run '^$$' -bench '$(BENCH)' $(BENCHMARKED)
 	go test -tags scenario -vet=off -timeout 240m -run '^$$' -bench '$(BENCH)' -benchtime 1x ./tests/scenarios/
 
-demo demo-firewall: all
-	build/lab $@
+# $(call step,NUMBER,WHAT,MINUTES)
+step = @printf '\n[%s/4] %s (about %s min on 2 cores, the first time)\n' '$1' '$2' '$3'
+
+demo demo-firewall demo-full:
+	$(call step,1,Installing packages and compiling the packer,1)
+	@$(MAKE) lab-packages $(PACK)
+	$(call step,2,Compiling Juju and the charms,5)
+	@$(MAKE) $(BOTH) FIRST=tools SECOND='build/lab build/juju-leadline $(CORE_CHARMS) $(if $(filter demo-firewall,$@),$(INTEGRATOR))'
+	$(call step,3,Compiling what the nodes run while the controller starts,$(if $(filter demo-full,$@),9,4))
+	@$(MAKE) $(BOTH) FIRST=controller SECOND='payloads $(if $(filter demo-full,$@),examples,PAYLOAD_FLAGS=-lean)'
+	$(call step,4,Deploying the cluster,2)
+	build/lab $(@:-full=)
+
+controller: tools build/lab
+	@build/lab up --machines 0
 
 clean:
 	rm -rf build dist

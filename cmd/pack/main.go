@@ -53,6 +53,7 @@ type options struct {
 	version           string
 	kubernetesVersion string
 	kubernetesDir     string
+	lean              bool
 }
 
 func main() {
@@ -75,6 +76,7 @@ func run(ctx context.Context, args []string) error {
 	flags.StringVar(&o.version, "version", "", "the charm's `version`")
 	flags.StringVar(&o.kubernetesVersion, "kubernetes-version", "", "`version` or series of Kubernetes")
 	flags.StringVar(&o.kubernetesDir, "kubernetes-dir", "", "`folder` of Kubernetes programs to take instead")
+	flags.BoolVar(&o.lean, "lean", false, "leave MetalLB, Traefik, Helm and crictl out of the payload")
 	flags.Usage = func() {
 		fmt.Fprint(flags.Output(), usage)
 		flags.PrintDefaults()

@@ -66,6 +66,14 @@ func recipeFor(charm string) (recipe, error) {
 	return recipe{}, fmt.Errorf("there is no payload for %q: choose master, worker or etcd", charm)
 }
 
+// lean leaves out what a cluster does not run until an option or a resource asks for it.
+func (r recipe) lean() recipe {
+	spare := func(pin string) bool { return slices.Contains([]string{"crictl", "helm", "metallb", "traefik"}, pin) }
+	r.pins = slices.DeleteFunc(r.pins, spare)
+	r.definitions = slices.DeleteFunc(r.definitions, func(d definitions) bool { return spare(d.pin) })
+	return r
+}
+
 // contents is a payload that is being put together.
 type contents struct {
 	arch     architecture
@@ -83,6 +91,9 @@ func packPayload(ctx context.Context, charm string, arch architecture, o options
 	r, err := recipeFor(charm)
 	if err != nil {
 		return err
+	}
+	if o.lean {
+		r = r.lean()
 	}
 	c := &contents{
 		arch:     arch,

@@ -82,6 +82,18 @@ func TestWorkerPayload(t *testing.T) {
 			t.Errorf("after a change to smoke, %s is %s", p.Images[i].Ref, image.Ref)
 		}
 	}
+
+	o.lean = true
+	lean := pack()
+	for _, path := range want {
+		spare := strings.Contains(path, "crictl") || strings.Contains(path, "metallb") || strings.Contains(path, "traefik")
+		if packed := lean.Sum(path) != ""; packed == spare {
+			t.Errorf("a lean payload has %s: %t", path, packed)
+		}
+	}
+	if o.lean = false; len(pack().Files) != len(want) {
+		t.Error("the lean payload is taken for the whole one")
+	}
 }
 
 func checkImage(t *testing.T, path, name, program string) {
