@@ -36,13 +36,17 @@ export CGO_ENABLED := 0
 # Go fetches the patched release that go.mod names, unless the caller names another, and a newer one for a pin that needs it.
 export GOTOOLCHAIN := $(or $(filter go1%,$(GOTOOLCHAIN:+auto=)),$(shell sed -n 's/^toolchain //p' go.mod))+auto
 export KUBERNETES_DIR
-GO_BUILD := go build -ldflags '-s -w'
+GO_BUILD := .ci/quiet go build -ldflags '-s -w'
+# The detector would sleep for a second at the end of each package.
+RACE_TEST := CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -timeout 30m
 FIRST_RELEASE := 3786e60
 TEST_TAGS := scenario,soak
 # Each of these takes a cluster of its own through several minutes.
 LONG_SCENARIOS := ^Test(Etcd|HA|Releases|Long)
-# These start no goroutine, and a second build of their SDKs for the race detector would take minutes.
-SDK_PACKAGES := /(cloud/ec2|cloud/gce|(hooks|charms)/cloud-integrator)$$
+# These play hooks in turn, which the race detector makes several times slower. `make soak-race` has them with it.
+SIMULATIONS := ./tests/property/ ./charms/etcd/ ./lib/charm/upgrade/
+# These start no goroutine, and a second build of the clouds' SDKs for the detector would take minutes.
+SERIAL := ./lib/cloud/ec2/ ./lib/cloud/gce/ ./charms/cloud-integrator/ ./hooks/cloud-integrator/ ./tests/tree/
 # qemu's user emulation passes on neither a list of sockets nor TCP_INFO.
 BEYOND_EMULATION := TestClosingConnectionsSparesTheListener|TestSilentServerStalls
 
@@ -120,7 +124,8 @@ $(PROGRAMS)/%: FORCE
 $(PACK) build/juju-leadline build/leadline-catalog build/lab: FORCE
 	@$(GO_BUILD) -o $@ ./cmd/$(@F)
 
-check: lint vet unit
+# The linter runs vet's checks too.
+check: lint unit
 
 # The linter's cache holds absolute paths. Shared, it would look for nolint comments in another checkout's files.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache
@@ -132,8 +137,15 @@ vet:
 	go vet -tags $(TEST_TAGS) ./...
 
 unit: compiler
-	CGO_ENABLED=1 go test -race -vet=off -timeout 30m $$(go list ./... | grep -Ev '$(SDK_PACKAGES)')
-	go test -vet=off $$(go list ./... | grep -E '$(SDK_PACKAGES)')
+	@$(MAKE) $(BOTH) FIRST=unit-packages SECOND=unit-simulations
+
+# These have no deadlines, and take the time in which the others wait.
+unit-simulations:
+	nice go test -vet=off -timeout 30m $(SIMULATIONS)
+
+unit-packages: compiler
+	$(RACE_TEST) $$(go list ./... | grep -Fvx $(patsubst ./%/,-e leadline/%,$(SIMULATIONS) $(SERIAL)))
+	go test -vet=off $(SERIAL)
 
 # arm64 under qemu's user emulation. That runs one program, and not those that it starts.
 emulated: compiler
@@ -168,7 +180,9 @@ aws: $(PACK)
 	@.ci/need awscli:aws
 	@$(RUN_PACK) image -out build/tools/controllers/ec2.tar aws-cloud-controller-manager
 
-test: check props
+test: props
+	@$(MAKE) $(BOTH) FIRST=controller SECOND=lint
+	@$(MAKE) unit
 	go test -tags scenario -vet=off -count=1 -v -timeout 75m -skip '$(LONG_SCENARIOS)' ./tests/scenarios/
 
 # A confined Juju reads no file in /tmp, and so the scenarios' files go under build.
@@ -194,10 +208,10 @@ conformance: all series-$(NEWEST)
 # and tests/tree holds that every long test is in one part.
 SOAK_PARTS := etcd ha door faults network keys data releases upgrades vm cloud saboteur seeds more-seeds rotations
 SOAKS := $(SOAK_PARTS:%=soak-%)
-.PHONY: $(SOAKS)
+.PHONY: $(SOAKS) soak-race
 
 soak:
-	@for part in $(SOAKS); do echo "== make $$part"; $(MAKE) $$part || failed="$$failed $$part"; done; \
+	@for part in $(SOAKS) soak-race; do echo "== make $$part"; $(MAKE) $$part || failed="$$failed $$part"; done; \
 		test -z "$$failed" || { echo "These parts failed:$$failed" >&2; exit 1; }
 
 $(SOAKS): KUBERNETES_VERSION = $(LAB_KUBERNETES)
@@ -213,13 +227,13 @@ soak-ha: core caller
 soak-door: TESTS = LongDoor
 soak-door: core
 
-soak-faults: TESTS = LongNodeFaults|LongClusterFaults|LongUsersMistakes|LongRepairs|LongBrokenNode|LongProbes|LongCondition
-soak-faults: core
+soak-faults: TESTS = LongNodeFaults|LongClusterFaults|LongUsersMistakes|LongRepairs|LongBrokenNode|LongProbes|LongCondition|LongFleet|LongAlerts
+soak-faults: core prometheus
 
-soak-network: TESTS = LongDualStack|LongWireGuard|LongOwnCNI|LongMachines|LongOneMachine
+soak-network: TESTS = LongDualStack|LongWireGuard|LongOwnCNI|LongMachines|LongOneMachine|LongFollowsAnotherCNI|LongLabDoes
 soak-network: core kube-router
 
-soak-keys: TESTS = LongWhoIsOut|LongSnapshotsOutlive|LongLaterMasters|LongACANear|LongTheAPIChains|LongSecrets
+soak-keys: TESTS = LongReturnsWithExpired|LongWhoIsOut|LongSnapshotsOutlive|LongLaterMasters|LongACANear|LongTheAPIChains|LongSecrets
 soak-keys: core $(INTEGRATOR) caller
 
 soak-data: TESTS = LongClusterKeeps|LongARelation|LongVolumes|LongUnknown|LongReservation|LongShutdown|SoakKills
@@ -249,6 +263,9 @@ soak-more-seeds: PACKAGES = ./tests/property/
 
 soak-rotations: TESTS = SoakRotationSeeds|SoakAnyOrder
 soak-rotations: PACKAGES = ./tests/property/ ./charms/etcd/
+
+soak-race: compiler
+	$(RACE_TEST) -count=1 $(SIMULATIONS)
 
 sabotage: core
 	go test -tags 'scenario soak' -vet=off -count=1 -v -timeout 0 -run '^TestSoakSaboteur' ./tests/scenarios/ $(if $(SEEDS),-seeds '$(SEEDS)') $(if $(WORKERS),-workers '$(WORKERS)')

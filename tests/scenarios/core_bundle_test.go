@@ -5,9 +5,12 @@ package scenarios
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"leadline/lib/base/pki"
 )
 
 func TestCoreBundle(t *testing.T) {
@@ -72,4 +75,14 @@ func TestCoreSettledHooksChangeNothing(t *testing.T) {
 	if diff := cmp.Diff(before, c.on(0, state)+c.on(1, state)); diff != "" {
 		t.Errorf("a settled hook changed the machine:\n%s", diff)
 	}
+}
+
+func TestCoreListsItsInventory(t *testing.T) {
+	c := core(t)
+	_, admin := c.fetchKubeconfig()
+	ends := time.Now().Add(pki.AuthorityLife).UTC().Format("2006-01")
+	c.plugin("inventory", 0, "kube-apiserver", "etcd-client", "member", "system:node:", "service-account", "writes Secrets", admin, ends, "containerd", "leadline-etcd")
+	results := c.run(worker0, "inventory")
+	c.wantIn(results["certificates"], "system:node:"+c.nodeOn(1), "ECDSA P-256")
+	c.wantIn(results["programs"], "leadline-worker", "kubernetes", "runc")
 }

@@ -15,8 +15,8 @@ import (
 	"leadline/cmd/juju-leadline/model"
 )
 
-// TestCoreFollowsAnotherCNIConfiguration does what Multus does: it puts a file that sorts first beside the charm's.
-func TestCoreFollowsAnotherCNIConfiguration(t *testing.T) {
+// TestLongFollowsAnotherCNIConfiguration does what Multus does: it puts a file that sorts first beside the charm's.
+func TestLongFollowsAnotherCNIConfiguration(t *testing.T) {
 	const own, foreign = "/etc/cni/net.d/10-leadline.conflist", "/etc/cni/net.d/00-meta.conflist"
 	c := core(t)
 	c.cleanup(func(context.Context) error {

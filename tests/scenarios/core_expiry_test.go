@@ -44,8 +44,8 @@ func (c *cluster) expired(text pki.PEM, by pki.Authority) string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 }
 
-// TestCoreReturnsWithExpiredCertificates ages the certificates, since the lab shares its host's clock.
-func TestCoreReturnsWithExpiredCertificates(t *testing.T) {
+// TestLongReturnsWithExpiredCertificates ages the certificates, since the lab shares its host's clock.
+func TestLongReturnsWithExpiredCertificates(t *testing.T) {
 	c := labCore(t)
 	c.kubectl("create", "configmap", "older")
 	keys := ownSecret[controlplane.Keys](c, master, string(controlplane.KeysSecret))

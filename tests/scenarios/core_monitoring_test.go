@@ -99,33 +99,13 @@ func (r alertRules) metrics() []string {
 }
 
 func TestCoreIsScrapedByPrometheus(t *testing.T) {
+	_, stop := labCore(t).monitor()
+	stop()
+}
+
+func TestLongAlertsFollowRealFaults(t *testing.T) {
 	c := labCore(t)
-	const collector = "{name: collector, summary: s, description: d, subordinate: true, requires: {cos-agent: {interface: cos_agent, scope: container}}}"
-	c.juju("deploy", c.shellCharm(collector, "status-set active"), "--base", "ubuntu@22.04")
-	for _, application := range []string{"kubernetes-master", "kubernetes-worker", "etcd"} {
-		c.juju("integrate", "collector", application)
-	}
-	var rules alertRules
-	var targets int
-	var collectors []func()
-	for machine, units := range map[lab.ID][]string{0: {master, "etcd/0"}, 1: {worker0}} {
-		var jobs []scrapeJob
-		for _, unit := range units {
-			data := c.collectFrom(unit)
-			jobs, rules.Groups = append(jobs, data.Jobs...), append(rules.Groups, data.Rules.Groups...)
-			if (len(data.Dashboards) == 1) != (unit == master) {
-				t.Errorf("%s sends %d dashboards", unit, len(data.Dashboards))
-			}
-		}
-		targets, collectors = targets+len(jobs), append(collectors, c.startCollector(machine, jobs))
-	}
-	c.startPrometheus(rules)
-	c.waitValue("sum(up)", targets)
-	c.waitValue("count(kubelet_running_pods)", 2)
-	c.waitValue(`count(leadline_outcome_failing{outcome=~"pods|cluster"} == 0)`, 3)
-	// No certificate lasts much under a year from now.
-	c.waitValue("min(leadline_certificate_end_time_seconds - time()) > bool 360 * 86400", 1)
-	c.waitAlerts()
+	rules, stop := c.monitor()
 
 	// The worker's pods lose their way out, and etcd its snapshots.
 	c.fault("pod-egress", 1)
@@ -143,7 +123,40 @@ func TestCoreIsScrapedByPrometheus(t *testing.T) {
 	// Each metric that a rule reads has come from a real program.
 	names := rules.metrics()
 	c.waitValue(fmt.Sprintf(`count(count by (__name__) (last_over_time({__name__=~%q}[1h])))`, strings.Join(names, "|")), len(names))
+	stop()
+}
 
+// monitor has Prometheus scrape every unit, and find the cluster well. After stop no unit serves metrics.
+func (c *cluster) monitor() (rules alertRules, stop func()) {
+	const collector = "{name: collector, summary: s, description: d, subordinate: true, requires: {cos-agent: {interface: cos_agent, scope: container}}}"
+	c.juju("deploy", c.shellCharm(collector, "status-set active"), "--base", "ubuntu@22.04")
+	for _, application := range []string{"kubernetes-master", "kubernetes-worker", "etcd"} {
+		c.juju("integrate", "collector", application)
+	}
+	var targets int
+	var collectors []func()
+	for machine, units := range map[lab.ID][]string{0: {master, "etcd/0"}, 1: {worker0}} {
+		var jobs []scrapeJob
+		for _, unit := range units {
+			data := c.collectFrom(unit)
+			jobs, rules.Groups = append(jobs, data.Jobs...), append(rules.Groups, data.Rules.Groups...)
+			if (len(data.Dashboards) == 1) != (unit == master) {
+				c.t.Errorf("%s sends %d dashboards", unit, len(data.Dashboards))
+			}
+		}
+		targets, collectors = targets+len(jobs), append(collectors, c.startCollector(machine, jobs))
+	}
+	c.startPrometheus(rules)
+	c.waitValue("sum(up)", targets)
+	c.waitValue("count(kubelet_running_pods)", 2)
+	c.waitValue(`count(leadline_outcome_failing{outcome=~"pods|cluster"} == 0)`, 3)
+	// No certificate lasts much under a year from now.
+	c.waitValue("min(leadline_certificate_end_time_seconds - time()) > bool 360 * 86400", 1)
+	c.waitAlerts()
+	return rules, func() { c.removeCollectors(collectors) }
+}
+
+func (c *cluster) removeCollectors(collectors []func()) {
 	for _, stop := range collectors {
 		stop()
 	}

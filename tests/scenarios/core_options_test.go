@@ -135,10 +135,10 @@ func TestCoreIsExposed(t *testing.T) {
 	c.wantIn(c.juju("status", "kubernetes-worker"), "30000-32767/tcp", "30000-32767/udp")
 }
 
+// TestCoreOverlayOptions gets round two faults with options. TestFleetNamesFaultsWhileRunning has the status that asks for mtu.
 func TestCoreOverlayOptions(t *testing.T) {
 	c := labCore(t)
 	c.fault("mtu")
-	c.waitStatus(worker0, model.Blocked, unhurried, "packets over 1400 bytes", "eth0 has MTU 1500: set option mtu=1400")
 	c.fault("overlay-port")
 	c.configure("kubernetes-master", "mtu=1400", "vxlan-port=4790")
 	c.eventually("the overlay moved", unhurried, func() error {

@@ -82,7 +82,7 @@ func TestFleetNamesFaultsWhileRunning(t *testing.T) {
 		{"kernels and routes", []outcome{
 			says("kernel", "lacks overlay"),
 			says("no-route", "no route to "+theMaster),
-			says("mtu", "packets over 1400 bytes", "MTU 1500"),
+			says("mtu", "packets over 1400 bytes", "eth0 has MTU 1500: set option mtu=1400"),
 		}},
 	} {
 		t.Run(round.name, func(t *testing.T) {
@@ -114,7 +114,13 @@ func TestFleetNamesAPair(t *testing.T) {
 	c.wantIn(c.kubectl("get", "events", "--field-selector", "involvedObject.name=machine-2,type=Warning"), "no traffic between")
 	rows := strings.Join(strings.Fields(c.run(worker0, "check-network")["table"]), " ")
 	c.wantIn(rows, "kubernetes-worker/1 10.77.0.14 4789/udp timeout", "kubernetes-worker/2 10.77.0.15 4789/udp ok", "10.77.0.11 6443/tcp ok", "10.77.0.13 10250/tcp ok")
+	c.recovers()
+}
 
+func TestLongFleetIgnoresACheck(t *testing.T) {
+	c := workers(t)
+	c.fault("worker-pair", machineOf(0), machineOf(1))
+	c.waitStatus(worker0, model.Blocked, unhurried, "no traffic between")
 	c.juju("config", "kubernetes-worker", "ignore-checks=No-Traffic")
 	c.waitStatus(worker0, model.Active, unhurried, "ignoring checks: no-traffic")
 	c.juju("config", "kubernetes-worker", "--reset", "ignore-checks")
@@ -151,8 +157,8 @@ func TestFleetKeepsUsersWorking(t *testing.T) {
 	)
 }
 
-func TestFleetStaysCalmOnALossyNetwork(t *testing.T) {
-	c := fleet(t)
+func TestLongFleetStaysCalmOnALossyNetwork(t *testing.T) {
+	c := workers(t)
 	c.fault("lossy")
 	c.holds(30*time.Second, active())
 }

@@ -14,8 +14,8 @@ import (
 	"leadline/tests/lab"
 )
 
-// TestLab tests the lab itself, with no charm: the other scenarios mean nothing unless it does as it says.
-func TestLab(t *testing.T) {
+// TestLongLabDoesAsItSays tests the lab itself, with no charm: the other scenarios mean nothing unless it does as it says.
+func TestLongLabDoesAsItSays(t *testing.T) {
 	fresh(t, 3)
 	t.Run("no route out", func(t *testing.T) { labHasNoRouteOut(attach(t)) })
 	t.Run("switch faults", func(t *testing.T) { labFiltersTraffic(attach(t)) })

@@ -124,13 +124,3 @@ func TestLongTheAPIChainsToAnOrganisationsCA(t *testing.T) {
 		t.Errorf("a pod lost the API for %s, which is longer than a restart", gap)
 	}
 }
-
-func TestCoreListsItsInventory(t *testing.T) {
-	c := core(t)
-	_, admin := c.fetchKubeconfig()
-	ends := time.Now().Add(pki.AuthorityLife).UTC().Format("2006-01")
-	c.plugin("inventory", 0, "kube-apiserver", "etcd-client", "member", "system:node:", "service-account", "writes Secrets", admin, ends, "containerd", "leadline-etcd")
-	results := c.run(worker0, "inventory")
-	c.wantIn(results["certificates"], "system:node:"+c.nodeOn(1), "ECDSA P-256")
-	c.wantIn(results["programs"], "leadline-worker", "kubernetes", "runc")
-}
