@@ -144,7 +144,7 @@ func (u *Unit) Unpack(ctx context.Context, archive string) (*payload.Payload, er
 
 // AttachedIfAny is Attached, with nil for a resource that is missing or empty.
 func (u *Unit) AttachedIfAny(ctx context.Context, active *payload.Payload) (*payload.Payload, error) {
-	mark := u.resourceRecord("no-" + payload.Resource)
+	mark := u.ResourceRecord("no-" + payload.Resource)
 	if disk.Exists(mark) {
 		return nil, nil
 	}
@@ -157,7 +157,7 @@ func (u *Unit) AttachedIfAny(ctx context.Context, active *payload.Payload) (*pay
 
 // Attached is the Offer of the payload that the resource holds, unpacked.
 func (u *Unit) Attached(ctx context.Context, active *payload.Payload) (*payload.Payload, error) {
-	record := u.resourceRecord(payload.Resource)
+	record := u.ResourceRecord(payload.Resource)
 	known, found, err := stored.Recall[attachment](record)
 	if err != nil {
 		return nil, err

@@ -13,7 +13,8 @@ import (
 // Fetching a resource is slow even when it has not changed, so what came of it
 // is kept until the next upgrade-charm, which attaching a resource fires.
 
-func (u *Unit) resourceRecord(name string) string { return u.Paths.State("resources", name+".json") }
+// ResourceRecord returns the file for such a record.
+func (u *Unit) ResourceRecord(name string) string { return u.Paths.State("resources", name+".json") }
 
 // forgetResources does so again in the config-changed that follows, since Juju
 // fires no hook for a resource that is attached while upgrade-charm runs.
@@ -31,12 +32,12 @@ func (u *Unit) forgetResources() error {
 
 // KeptResource returns the path of a resource, or "" if none is attached.
 func (u *Unit) KeptResource(ctx context.Context, name string) (string, error) {
-	path, known, err := stored.Recall[string](u.resourceRecord(name))
+	path, known, err := stored.Recall[string](u.ResourceRecord(name))
 	if err != nil || known && (path == "" || disk.Exists(path)) {
 		return path, err
 	}
 	if path, err = u.Resource(ctx, name); err != nil {
 		return "", err
 	}
-	return path, stored.Save(u.resourceRecord(name), path)
+	return path, stored.Save(u.ResourceRecord(name), path)
 }
