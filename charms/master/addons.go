@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"context"
 
 	"leadline/lib/addons"
@@ -9,6 +10,7 @@ import (
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
+	"leadline/lib/base/stored"
 	"leadline/lib/controlplane"
 	"leadline/lib/node"
 )
@@ -32,24 +34,34 @@ func (m master) applyAddons(ctx context.Context, a api) error {
 	if !a.leader {
 		return nil
 	}
-	set, attached, err := m.readAddons(ctx, a, m.KeptResource)
-	// The copy on this machine may be old, or cut short by a power cut, and what it lacks would be deleted.
-	if attached && (err != nil || !a.sets.Settled(ctx, set)) {
-		set, attached, err = m.readAddons(ctx, a, m.Resource)
-	}
-	if err != nil || !attached {
+	if file, err := m.KeptResource(ctx, addons.Resource); err != nil || file == "" {
 		return err
 	}
-	return a.sets.Apply(ctx, set)
-}
-
-func (m master) readAddons(ctx context.Context, a api, fetch func(context.Context, string) (string, error)) (set addons.Set, attached bool, err error) {
-	file, err := fetch(ctx, addons.Resource)
+	// Reading them takes many times as long as the rest of a hook, so their digest is kept until the next attach.
+	memo := m.ResourceRecord(addons.Resource + "-digest")
+	digest, known, err := stored.Recall[string](memo)
+	if err != nil {
+		return err
+	}
+	if known {
+		if held, err := a.sets.Holds(ctx, addons.Resource, digest); held || err != nil {
+			return err
+		}
+	}
+	// The copy on this machine may be old, or cut short by a power cut, and what it lacks would be deleted.
+	file, err := m.Resource(ctx, addons.Resource)
 	if err != nil || file == "" {
-		return set, false, err
+		return err
 	}
 	archive, err := addons.ReadArchive(file)
-	return charts.Set(archive, a.client, charts.Helm(m.Paths)), true, err
+	if err != nil {
+		return err
+	}
+	set := charts.Set(archive, a.client, charts.Helm(m.Paths))
+	if digest, err = set.Digest(); err != nil {
+		return err
+	}
+	return cmp.Or(a.sets.Apply(ctx, set), stored.Save(memo, digest))
 }
 
 // noteAddonPods tells, on the leader, of a pod of those add-ons that does not start.

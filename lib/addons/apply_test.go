@@ -91,6 +91,30 @@ func TestSteadyStateCostsOneReadYetRestoresWhatIsDeleted(t *testing.T) {
 	}
 }
 
+func TestADigestIsEnoughWhileNothingIsDeleted(t *testing.T) {
+	s := newServer(t)
+	want := func(held bool, documents ...string) {
+		t.Helper()
+		digest, err := setOf(t, documents...).Digest()
+		if err != nil {
+			t.Fatal(err)
+		}
+		s.reads, s.writes = 0, 0
+		if got, err := s.keeper(0).Holds(t.Context(), "test", digest); got != held || err != nil || s.reads != 1 || s.writes != 0 {
+			t.Errorf("got %t (%v) after %d reads and %d writes, want %t after one read", got, err, s.reads, s.writes, held)
+		}
+	}
+	a, b := configMap("a"), configMap("b")
+	want(true)
+	want(false, a, b)
+	s.apply(t, a, b)
+	want(true, a, b)
+	want(false, a)
+	want(false)
+	s.delete("configmaps/default/b")
+	want(false, a, b)
+}
+
 func TestTypedSetsShareOneReadAndFollowEachChange(t *testing.T) {
 	s := newServer(t)
 	apply := func(text string) {

@@ -66,6 +66,22 @@ func TestANamespaceWithOthersObjectsStaysUntilAPersonDeletesIt(t *testing.T) {
 	}
 }
 
+func TestWhatIsSparedIsNamedByTheDigestAlone(t *testing.T) {
+	s := newServer(t)
+	s.apply(t, shop, configMap("a"))
+	s.others(t, secret)
+	s.apply(t, configMap("a"))
+	digest, _ := setOf(t, configMap("a")).Digest()
+	for _, noted := range []bool{true, false} {
+		keeper := s.keeper(0)
+		if held, err := keeper.Holds(t.Context(), "test", digest); !held || err != nil || (keeper.Spared() != nil) != noted {
+			t.Errorf("got %t (%v) and the note %v, want a note: %t", held, err, keeper.Spared(), noted)
+		}
+		s.objects["namespaces//shop"].SetAnnotations(nil)
+	}
+	s.wantKeys(t, "configmaps/default/a", "namespaces//shop", "secrets/shop/mine")
+}
+
 func TestWhatIsSparedCanBeListedAgainOrAdopted(t *testing.T) {
 	s := newServer(t)
 	s.apply(t, shop)

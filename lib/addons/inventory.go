@@ -55,11 +55,8 @@ type record struct {
 	settled bool
 }
 
-func (k *Keeper) read(ctx context.Context, set Set) (r *record, err error) {
-	r = &record{client: k.Client, set: set.Name}
-	if r.digest, err = set.digest(); err != nil {
-		return nil, err
-	}
+func (k *Keeper) read(ctx context.Context, set, digest string) (r *record, err error) {
+	r = &record{client: k.Client, set: set, digest: digest}
 	if err := k.list(ctx); err != nil {
 		return nil, r.cannot("read", err)
 	}
@@ -73,14 +70,15 @@ func (k *Keeper) read(ctx context.Context, set Set) (r *record, err error) {
 		}
 	}
 	if r.stored == nil {
-		r.settled = len(set.Objects)+len(set.Typed) == 0 && set.Deferred.Read == nil
-		return r, nil
+		empty, err := Set{}.Digest()
+		r.settled = digest == empty
+		return r, err
 	}
 	r.last, err = r.inventory()
 	r.settled = r.last.Digest == r.digest && maps.Equal(owners, r.last.Witnessed)
-	if r.settled && set.Name == Resource {
+	if r.settled && set == Resource {
 		// An earlier charm let the operator's set take the others' objects.
-		claims := k.claims(set.Name)
+		claims := k.claims(set)
 		r.settled = !slices.ContainsFunc(r.last.Objects, func(object ref) bool { return len(claims[object.identity()]) > 0 })
 	}
 	return r, err

@@ -27,7 +27,7 @@ type Set struct {
 
 // Deferred are objects that take long to come by.
 type Deferred struct {
-	// Digest changes whenever they would.
+	// Digest changes whenever they would, and is not empty if there are any.
 	Digest string
 	Read   func(context.Context) ([]Object, error)
 }
@@ -63,12 +63,34 @@ type Keeper struct {
 // Apply makes the cluster hold the Set, and then deletes what the Set made
 // earlier and no longer lists. What holds data stays, and Spared names it.
 func (k *Keeper) Apply(ctx context.Context, set Set) error {
-	r, err := k.read(ctx, set)
-	if err == nil && r.settled {
+	digest, err := set.Digest()
+	if err != nil {
+		return err
+	}
+	r, err := k.read(ctx, set.Name, digest)
+	if err != nil {
+		return err
+	}
+	if r.settled {
 		k.remember(set)
 	}
-	if err != nil || r.settled && len(r.last.Spared) == 0 {
-		return err
+	return k.keep(ctx, r, set)
+}
+
+// Holds reports whether the cluster holds all of the Set that has this name and Digest.
+// If so it does what is left of Apply, and the caller need not read the Set.
+func (k *Keeper) Holds(ctx context.Context, name, digest string) (bool, error) {
+	r, err := k.read(ctx, name, digest)
+	if err != nil || !r.settled {
+		return false, err
+	}
+	return true, k.keep(ctx, r, Set{Name: name})
+}
+
+// keep needs only the Set's name if its record is settled.
+func (k *Keeper) keep(ctx context.Context, r *record, set Set) error {
+	if r.settled && len(r.last.Spared) == 0 {
+		return nil
 	}
 	c, err := connect(k.Client, set.Name)
 	if err != nil {
@@ -97,12 +119,6 @@ func (k *Keeper) Apply(ctx context.Context, set Set) error {
 		return r.remove(ctx)
 	}
 	return r.save(ctx, next)
-}
-
-// Settled reports whether Apply would apply and delete nothing.
-func (k *Keeper) Settled(ctx context.Context, set Set) bool {
-	r, err := k.read(ctx, set)
-	return err == nil && r.settled
 }
 
 // replace takes the cluster from the last inventory to the Set, and returns the inventory to save.
@@ -140,8 +156,8 @@ func (c *cluster) replace(ctx context.Context, budget *loop.Budget, r *record, s
 	return next, err
 }
 
-// digest sums typed objects as protobuf, since converting them would take much of a settled hook's time.
-func (s Set) digest() (string, error) {
+// Digest changes whenever the Set does. It sums typed objects as protobuf, since converting them would take much of a settled hook's time.
+func (s Set) Digest() (string, error) {
 	all := slices.Clone(s.Typed)
 	for _, object := range s.Objects {
 		all = append(all, object.Unstructured)

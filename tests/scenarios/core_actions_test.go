@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -99,11 +97,9 @@ func TestCoreApplyManifest(t *testing.T) {
 
 func TestCoreAddonsResource(t *testing.T) {
 	c := core(t)
-	attachAddons := func(manifest string) {
-		file := filepath.Join(t.TempDir(), "addons.yaml")
-		c.must(os.WriteFile(file, []byte(manifest), 0o600))
-		c.juju("attach-resource", "kubernetes-master", "addons="+file)
-	}
+	const programs = "pebble services --abs-time"
+	started := c.on(0, programs)
+	c.wantIn(started, "master-agent")
 	configMaps := c.clientset().CoreV1().ConfigMaps(metav1.NamespaceDefault)
 	holds := func(want string) error {
 		var found []string
@@ -122,18 +118,18 @@ func TestCoreAddonsResource(t *testing.T) {
 	c.kubectl("create", "configmap", "theirs")
 	c.cleanup(func(ctx context.Context) error { return configMaps.Delete(ctx, "theirs", metav1.DeleteOptions{}) })
 
-	attachAddons(backwardsManifest("kept") + configMapManifest("dropped") + configMapManifest("kept") + configMapManifest("theirs"))
+	c.attachAddons(backwardsManifest("kept") + configMapManifest("dropped") + configMapManifest("kept") + configMapManifest("theirs"))
 	c.eventually("the add-ons", time.Minute, func() error {
 		_, err := c.tryKubectl("get", "--raw", "/apis/kept.example.com/v1/namespaces/kept/widgets/first")
 		return errors.Join(err, holds("dropped kept theirs"))
 	})
 
-	attachAddons(configMapManifest("kept") + "---\nkind: Pod\n")
+	c.attachAddons(configMapManifest("kept") + "---\nkind: Pod\n")
 	c.waitStatus(master, model.Blocked, time.Minute, "addons.yaml, document 2, line 4: no apiVersion")
 	c.must(holds("dropped kept theirs"))
 
 	withoutNamespace, _, _ := strings.Cut(backwardsManifest("kept"), "---\napiVersion: v1\nkind: Namespace")
-	attachAddons(withoutNamespace + configMapManifest("dropped") + configMapManifest("kept") + configMapManifest("theirs"))
+	c.attachAddons(withoutNamespace + configMapManifest("dropped") + configMapManifest("kept") + configMapManifest("theirs"))
 	c.waitStatus(master, model.Blocked, time.Minute, "deleting Namespace kept would delete Widget kept/first")
 
 	// The test stands in for the operator that clears a finalizer.
@@ -141,19 +137,29 @@ func TestCoreAddonsResource(t *testing.T) {
 		c.kubectl("patch", "--namespace=kept", "widgets.kept.example.com/first", "--type=merge", `--patch={"metadata":{"finalizers":[`+names+`]}}`)
 	}
 	finalize(`"example.com/tidy"`)
-	attachAddons(configMapManifest("kept"))
+	c.attachAddons(configMapManifest("kept"))
 	c.waitStatus(master, model.Waiting, time.Minute, "Widget kept/first is being deleted, and waits for the finalizer example.com/tidy")
 	finalize("")
 	c.eventually("pruning", time.Minute, func() error { return holds("kept theirs") })
 	c.waitActive()
 
+	// A hook that read the unit's copy would fetch it anew. Only a repair needs it.
+	const copied = "/var/lib/juju/agents/unit-kubernetes-master-0/resources/addons/addons.yaml"
+	c.on(0, "truncate --no-create --size=0 "+copied)
+	c.updateStatus(master)
+	if size := c.on(0, "stat --format=%s "+copied); size != "0" {
+		t.Errorf("a settled hook has fetched %s bytes of add-ons", size)
+	}
 	c.must(configMaps.Delete(t.Context(), "kept", metav1.DeleteOptions{}))
 	c.eventually("the return of what was deleted", time.Minute, func() error {
 		c.run(master, "explain")
 		return holds("kept theirs")
 	})
 
-	attachAddons("")
+	c.attachAddons("")
 	c.eventually("pruning of all", time.Minute, func() error { return holds("theirs") })
 	c.waitActive()
+	if now := c.on(0, programs); now != started {
+		t.Errorf("attaching add-ons has restarted a program:\n%s\nIt was:\n%s", now, started)
+	}
 }
