@@ -37,6 +37,7 @@ func (n Node) Join(g *flags.Graph, p Premises, started string) Joined {
 	ownRuntime := flags.Gate(n.HasStarted(Containerd), p.Host)
 	// It comes first since containerd reads the logins as it starts, but a registry that fails holds nothing back.
 	flags.Do1(g, "registries.set", n.useRegistries, p.Registries, ownRuntime)
+	flags.Do2(g, "runtime.prepared", n.prepareRuntime, p.Payloads, flags.Maybe(p.Cluster), p.Agent, p.Host)
 	runtime := flags.Do2(g, "runtime.running", n.runRuntime, p.Payloads, p.Cluster, p.Agent, ownRuntime)
 	overlay := flags.Do1(g, "overlay.running", n.runOverlay, enrolled, p.Agent,
 		flags.Gate(n.hasNetwork, p.Host))

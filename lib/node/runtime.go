@@ -55,6 +55,14 @@ runtime_type = 'io.containerd.runc.v2'
 SystemdCgroup = %t
 `
 
+// prepareRuntime lets a new node import its images while it waits to hear of the cluster, which takes many hooks.
+func (n Node) prepareRuntime(ctx context.Context, payloads unit.Payloads, cluster flags.Optional[Cluster]) error {
+	if cluster.Known || n.Enrolled() {
+		return nil
+	}
+	return n.runRuntime(ctx, payloads, Cluster{})
+}
+
 // runRuntime runs containerd, and has the agent load the payload's
 // images. It needs only the cluster's ranges, so it runs while the API is still on its way.
 func (n Node) runRuntime(ctx context.Context, payloads unit.Payloads, cluster Cluster) error {
