@@ -106,7 +106,7 @@ func (a Addon) Run(ctx context.Context, c Cluster, newKubelet bool) error {
 		return cmp.Or(c.Sets.Apply(ctx, addons.Set{Name: a.Name}), a.Forget(c.Unit.Paths))
 	}
 	if newKubelet && !a.Essential && !a.askedFor {
-		c.Unit.Retry() // Nothing waits for it, so it does not hold up the hook that makes the master active.
+		c.Unit.Retry() // Nothing waits for it, so it does not hold up the hook for which the workers wait.
 		return reason.Note(a.note, "%s has no pod yet", a.Name).Quietly()
 	}
 	image, err := c.image(ctx, a.Name, a.System, imageOf)
@@ -132,10 +132,7 @@ func (a Addon) Run(ctx context.Context, c Cluster, newKubelet bool) error {
 		return err
 	}
 	if a.Essential {
-		if newKubelet {
-			c.Unit.Wait.Until(ctx, func() bool { return c.Pods.ServesNow(ctx, a.System) })
-		}
-		return a.check(ctx, c.Pods)
+		return a.check(ctx, c.Pods) // It does not wait for a pod: the workers hear of the API only when this hook ends.
 	}
 	available := c.Pods.Available
 	if a.askedFor {

@@ -82,12 +82,6 @@ func (m *Monitor) podsOf(s System) []corev1.Pod {
 	})
 }
 
-// ServesNow lists the pods anew, and reports whether a pod of the System is ready.
-func (m *Monitor) ServesNow(ctx context.Context, s System) bool {
-	m.pods = nil
-	return m.list(ctx) == nil && slices.ContainsFunc(m.podsOf(s), func(pod corev1.Pod) bool { return Ready(&pod) })
-}
-
 // Available returns nil if a pod is ready, and otherwise a note: the cluster works without.
 // The note is quiet while the workload may be merely starting.
 func (m *Monitor) Available(ctx context.Context, s System, code reason.Code) error {

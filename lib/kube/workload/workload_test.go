@@ -126,20 +126,18 @@ func TestOnlyAStartThatLastsIsRemarkedOn(t *testing.T) {
 	}
 }
 
-func TestOneListServesAllUntilServesNow(t *testing.T) {
+func TestOneListServesAll(t *testing.T) {
 	db := System{Namespace: "data", Name: "db", App: "postgres"}
 	client := fake.NewSimpleClientset(podOf(db, "db", ready()), podOf(web(), "a", waiting("ErrImageNeverPull")))
 	monitor := Monitor{Client: client, Systems: []System{web(), db}}
 	if monitor.Available(t.Context(), web(), codeDown) == nil || monitor.Available(t.Context(), db, codeDown) != nil || len(client.Actions()) != 1 {
 		t.Errorf("want only db to serve, after one request; made %v", client.Actions())
 	}
-	if err := client.Tracker().Add(podOf(web(), "web", ready())); err != nil || !monitor.ServesNow(t.Context(), web()) {
-		t.Errorf("a new pod is not seen: %v", err)
-	}
 	broken := errors.New("no answer")
 	client.PrependReactor("list", "pods", func(k8stesting.Action) (bool, runtime.Object, error) { return true, nil, broken })
-	if serves, err := monitor.ServesNow(t.Context(), web()), monitor.Available(t.Context(), web(), codeDown); serves || !errors.Is(err, broken) {
-		t.Errorf("with no list, serves is %t and the error %v", serves, err)
+	monitor = Monitor{Client: client, Systems: monitor.Systems}
+	if err := monitor.Available(t.Context(), web(), codeDown); !errors.Is(err, broken) {
+		t.Errorf("with no list, the error is %v", err)
 	}
 }
 
