@@ -4,8 +4,10 @@ package disk
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -26,35 +28,59 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	if Holds(path, data, mode) {
 		return nil
 	}
+	return write(path, bytes.NewReader(data), mode)
+}
+
+func write(path string, content io.Reader, mode fs.FileMode) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, Executable); err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	if err := replace(path, data, mode); err != nil {
+	if err := replace(path, content, mode); err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
 	return syncDir(dir)
 }
 
 // replace is not renameio.WriteFile, which would keep the old file's mode.
-func replace(path string, data []byte, mode fs.FileMode) error {
+func replace(path string, content io.Reader, mode fs.FileMode) error {
 	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(mode))
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(data); err == nil {
+	if _, err = io.Copy(file, content); err == nil {
 		err = file.CloseAtomicallyReplace()
 	}
 	return errors.Join(err, file.Cleanup())
 }
 
-// Copy makes path a copy of the program at source.
+// Copy makes path a copy of the program at source. It holds neither in memory: the agent copies its own, which is many times its heap.
 func Copy(path, source string) error {
-	data, err := os.ReadFile(source)
+	file, err := os.Open(source)
 	if err != nil {
 		return err
 	}
-	return Write(path, data, Executable)
+	defer file.Close()
+	if info, err := os.Stat(path); err == nil && info.Mode().Perm() == Executable {
+		if have := sum(path); have != nil && bytes.Equal(have, sum(source)) {
+			return nil
+		}
+	}
+	return write(path, file, Executable)
+}
+
+// sum returns nil for a file that cannot be read.
+func sum(path string) []byte {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, file); err != nil {
+		return nil
+	}
+	return hash.Sum(nil)
 }
 
 // Place makes path the program at source, as a real file: a symbolic link would dangle in a pod that mounts its folder.

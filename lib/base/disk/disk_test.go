@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -72,6 +73,30 @@ func TestCopyMakesAProgram(t *testing.T) {
 	check(t, disk.Copy(dir+"/bin/copy", dir+"/source"))
 	if !disk.Holds(dir+"/bin/copy", []byte("code"), disk.Executable) {
 		t.Error("the copy differs, or cannot be run")
+	}
+}
+
+func TestCopyTakesLittleMemoryAndTouchesOnlyWhatDiffers(t *testing.T) {
+	const size = 8 << 20
+	source, copied := filepath.Join(t.TempDir(), "source"), filepath.Join(t.TempDir(), "copy")
+	check(t, disk.Write(copied, nil, disk.Executable))
+	for _, step := range []struct {
+		fill      string
+		rewritten bool
+	}{{"a", true}, {"a", false}, {"b", true}} {
+		program := []byte(strings.Repeat(step.fill, size))
+		check(t, disk.Write(source, program, disk.Executable))
+		old := stat(t, copied)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		check(t, disk.Copy(copied, source))
+		runtime.ReadMemStats(&after)
+		if took := after.TotalAlloc - before.TotalAlloc; took > size/8 {
+			t.Errorf("%+v: took %d bytes", step, took)
+		}
+		if same := os.SameFile(old, stat(t, copied)); same == step.rewritten || !disk.Holds(copied, program, disk.Executable) {
+			t.Errorf("%+v: the copy differs, or is the same file: %t", step, same)
+		}
 	}
 }
 
