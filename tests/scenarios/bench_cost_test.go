@@ -3,6 +3,9 @@
 package scenarios
 
 import (
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,4 +66,59 @@ func BenchmarkIdleWorker(b *testing.B) {
 		b.ReportMetric(withFour, "requests/min")
 		b.ReportMetric((withFour-withOne)/(fleetWorkers-1), "requests/min/node")
 	}
+}
+
+// BenchmarkIdleMemory compares a worker's machine with one on which the floor's script has started the same programs.
+// Each is the worker that was added last, so neither has a pod of the add-ons.
+func BenchmarkIdleMemory(b *testing.B) {
+	const added lab.ID = 2
+	for b.Loop() {
+		c := fresh(b, 2)
+		deployFloor(c)
+		floor := c.idleMemory(added)
+		c = fresh(b, 2)
+		timeDeploy(c, func(string, float64) {})
+		ours := c.idleMemory(added)
+
+		programs := maps.Clone(floor)
+		maps.Copy(programs, ours)
+		var before, after memory
+		fmt.Println("MB by program   PSS: floor   ours   anonymous: floor   ours") // A benchmark's log is cut after ten lines.
+		for _, name := range slices.Sorted(maps.Keys(programs)) {
+			fmt.Printf("%-16s %9.1f %6.1f %18.1f %6.1f\n", name, floor[name].proportional, ours[name].proportional, floor[name].anonymous, ours[name].anonymous)
+			before, after = before.plus(floor[name]), after.plus(ours[name])
+		}
+		b.ReportMetric(before.proportional, "floor-PSS-MB")
+		b.ReportMetric(after.proportional-before.proportional, "added-PSS-MB")
+		b.ReportMetric(before.anonymous, "floor-anonymous-MB")
+		b.ReportMetric(after.anonymous-before.anonymous, "added-anonymous-MB")
+	}
+}
+
+// memory is in MB. The proportional set size (PSS) is the anonymous memory, which the kernel cannot take back,
+// and the mapped pages of files, which it can. A page that several processes map counts once.
+type memory struct{ proportional, anonymous float64 }
+
+func (m memory) plus(other memory) memory {
+	return memory{m.proportional + other.proportional, m.anonymous + other.anonymous}
+}
+
+// idleMemory returns the mean of what each program of a machine holds, but for Juju's agent.
+func (c *cluster) idleMemory(machine lab.ID) map[string]memory {
+	// An idle Go program collects its garbage every two minutes. The samples span the life of one probe pod.
+	const rest, samples, interval = 130 * time.Second, 5, 9 * time.Second
+	const script = `for process in /proc/[0-9]*; do
+		awk 'NR == 1 {name = $1} /^Pss:/ {pss = $2} /^Anonymous:/ && name != "jujud" {print name, pss, $2}' $process/{comm,smaps_rollup} || true
+	done`
+	c.holds(rest, active())
+	programs := map[string]memory{}
+	for range samples {
+		c.holds(interval, active())
+		for line := range strings.Lines(c.on(machine, script)) {
+			name, sizes, _ := strings.Cut(line, " ")
+			kiB := c.numbersIn(sizes)
+			programs[name] = programs[name].plus(memory{kiB[0] * 1024 / 1e6 / samples, kiB[1] * 1024 / 1e6 / samples})
+		}
+	}
+	return programs
 }

@@ -3,7 +3,6 @@
 package scenarios
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"leadline/cmd/juju-leadline/model"
+	"leadline/lib/addons"
 	"leadline/tests/lab"
 )
 
@@ -34,6 +34,7 @@ func BenchmarkDeploy(b *testing.B) {
 			fmt.Printf("%s %.1f\n", unit, figures[unit]) // A benchmark's log is cut after ten lines.
 			b.ReportMetric(median(figures[unit]), unit)
 		}
+		b.ReportMetric(median(figures["s/deploy"])/median(figures["s/deploy-floor"]), "floors/deploy")
 	}
 }
 
@@ -75,18 +76,19 @@ func (c *cluster) gateTime(machine lab.ID) float64 {
 	return at[1] - at[0] + at[3] - at[2]
 }
 
+// settledCore is core once the pods have started for which no status waits.
+func settledCore(b *testing.B) *cluster {
+	c := core(b)
+	c.kubectl("wait", "--for=condition=Available", "--namespace=kube-system", "--timeout=2m", "deployments", "--all")
+	return c
+}
+
 // BenchmarkSettledHook compares an update-status that has nothing to do with one hook command.
 func BenchmarkSettledHook(b *testing.B) {
 	// The two take turns, so that both meet the same load.
 	const script = `export JUJU_DISPATCH_PATH=hooks/update-status
 		for _ in $(seq 31); do a=$EPOCHREALTIME; is-leader >/dev/null; b=$EPOCHREALTIME; ./dispatch; echo $a $b $EPOCHREALTIME; done`
-	c := core(b)
-	c.waitFor("the last pods started", unhurried, func(status model.Status) error {
-		if unit, _ := status.Unit(master); strings.Contains(unit.Message, ";") {
-			return errors.New(unit.Message)
-		}
-		return nil
-	})
+	c := settledCore(b)
 	for b.Loop() {
 		for _, unit := range []string{master, worker0, "etcd/0"} {
 			var floors, hooks []float64
@@ -99,6 +101,48 @@ func BenchmarkSettledHook(b *testing.B) {
 			b.ReportMetric(median(hooks)/median(floors), application+"-floors")
 		}
 	}
+}
+
+// BenchmarkAddonsHook compares the leader's settled update-status with no add-ons, and with as many and as much as the limits allow.
+func BenchmarkAddonsHook(b *testing.B) {
+	const size = 16e6
+	var manifest strings.Builder
+	for n := range addons.MaxObjects {
+		fmt.Fprintf(&manifest, "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: part-%d}\ndata:\n  text: |\n", n)
+		for manifest.Len() < size*(n+1)/addons.MaxObjects {
+			fmt.Fprintf(&manifest, "    setting-%d = one line of a program's configuration\n", manifest.Len())
+		}
+	}
+	for b.Loop() {
+		c := settledCore(b)
+		c.spoil()
+		bareCPU, barePeak := c.hookCost(master)
+		c.attachAddons(manifest.String())
+		c.kubectl("wait", "--for=create", "--timeout=4m", "configmap/leadline-witness-addons")
+		c.waitActive()
+		cpu, peak := c.hookCost(master)
+
+		b.ReportMetric(bareCPU, "none-cpu-ms")
+		b.ReportMetric(cpu, "16MB-cpu-ms")
+		b.ReportMetric(cpu/bareCPU, "cpu-ratio")
+		b.ReportMetric(barePeak, "none-peak-MB")
+		b.ReportMetric(peak, "16MB-peak-MB")
+		b.ReportMetric(peak/barePeak, "peak-ratio")
+	}
+}
+
+// hookCost returns the medians of an update-status' CPU time, with that of its hook commands, and of its peak resident memory.
+func (c *cluster) hookCost(unit string) (milliseconds, megabytes float64) {
+	// The machines lack GNU time, so Perl asks the kernel: struct rusage begins with user time, system time and the peak in KiB.
+	script := fmt.Sprintf(`for _ in $(seq 31); do JUJU_DISPATCH_PATH=hooks/update-status perl -le '
+		system("./dispatch") == 0 or die; syscall(%d, %d, $usage = "\0" x 256) == 0 or die; print join " ", unpack "q5", $usage' || exit; done`,
+		syscall.SYS_GETRUSAGE, syscall.RUSAGE_CHILDREN)
+	var times, peaks []float64
+	for usage := range slices.Chunk(c.numbersIn(c.exec("juju", "exec", "--unit", unit, "--", script)), 5) {
+		times = append(times, (usage[0]+usage[2])*1e3+(usage[1]+usage[3])/1e3)
+		peaks = append(peaks, usage[4]*1024/1e6)
+	}
+	return median(times), median(peaks)
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
