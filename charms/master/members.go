@@ -24,7 +24,9 @@ type members struct {
 	// peers is the zero Relation in the first hook, before Juju has made it.
 	peers           juju.Relation
 	workerRelations []juju.Relation
-	// others are the other masters and the workers.
+	// workers are the units on those, whether or not they have asked to be nodes.
+	workers []juju.UnitName
+	// others are the other masters and the workers that have asked.
 	others  []enrol.Applicant
 	masters node.Masters
 	shared  controlplane.Shared
@@ -61,6 +63,11 @@ func (m master) readMembers(ctx context.Context) (known members, err error) {
 	servers, serversErr := control.ServerKey.ReadAll(ctx, peerRelations...)
 	masters, mastersErr := control.RegistrationKey.ReadAll(ctx, peerRelations...)
 	workers, workersErr := control.RegistrationKey.ReadAll(ctx, known.workerRelations...)
+	for _, relation := range known.workerRelations {
+		units, _ := relation.Units(ctx) // ReadAll has returned the error.
+		known.workers = append(known.workers, units...)
+	}
+	known.others = make([]enrol.Applicant, 0, len(masters)+len(workers))
 	for i, from := range slices.Concat(masters, workers) {
 		known.others = append(known.others, enrol.Applicant{Unit: from.Unit, Registration: from.Value, Master: i < len(masters)})
 	}

@@ -6,10 +6,12 @@ import (
 	"slices"
 
 	"leadline/lib/addons"
+	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/flags"
 	"leadline/lib/base/reason"
 	"leadline/lib/controlplane"
 	"leadline/lib/interfaces/control"
+	"leadline/lib/juju"
 	"leadline/lib/kube/access"
 	"leadline/lib/node/enrol"
 )
@@ -23,7 +25,7 @@ func (m master) registerNodes(ctx context.Context, a api, etcd etcdLink, volumes
 	if !a.leader {
 		return m.disconnectRemoved(ctx, a, editor.Removals)
 	}
-	if editor.Settled && m.nodeConcerned(a.others) != "" && !m.noted() {
+	if editor.Settled && m.nodesConcerned(a) != nil && !m.noted() {
 		return cmp.Or(m.enrolNodes(ctx, a, volumes.Value, &editor.Ledger), m.applyAccess(ctx, a.plane, editor))
 	}
 	cluster := a.accessCluster(etcd)
@@ -56,7 +58,7 @@ func (m master) enrolNodes(ctx context.Context, a api, volumes *control.Volumes,
 		hosts = append(hosts, server.Value.Addr.String())
 	}
 	again, err := enrol.Registry{
-		Client: a.client, CA: a.plane.Keys.CA.Authority, Cluster: a.Cluster.Cluster, APIHosts: hosts, Now: m.Now(), Only: m.nodeConcerned(a.others),
+		Client: a.client, CA: a.plane.Keys.CA.Authority, Cluster: a.Cluster.Cluster, APIHosts: hosts, Now: m.Now(), Only: m.nodesConcerned(a),
 		Model: m.ModelUUID, Goal: m.Goal, Ledger: ledger,
 	}.Sync(ctx, applicants)
 	if again {
@@ -65,19 +67,23 @@ func (m master) enrolNodes(ctx context.Context, a api, volumes *control.Volumes,
 	return err
 }
 
-// nodeConcerned names the one Node that a hook about one worker need look at. It is
-// "" when others may be waiting too: for an earlier hook's work, or for a name or an address.
-func (m master) nodeConcerned(others []enrol.Applicant) (node string) {
-	if m.Last.Retry || len(m.Last.Flags) == 0 {
-		return ""
+// nodesConcerned names the Nodes that an evaluation for some workers' hooks need look at: theirs, and this master's.
+// It is nil when others may be waiting too: for an earlier hook's work, for a name or an address, or to be removed.
+func (m master) nodesConcerned(a api) []string {
+	changed := m.ChangedUnits()
+	forWorkers := len(changed) > 0 && (m.AboutCachedUnit() || m.Event == agentapi.WakeEvent)
+	departed := func(name juju.UnitName) bool { return !slices.Contains(a.workers, name) }
+	if !forWorkers || m.Last.Retry || len(m.Last.Flags) == 0 || slices.ContainsFunc(changed, departed) {
+		return nil
 	}
-	for _, other := range others {
+	nodes := []string{a.self.Name}
+	for _, other := range a.others {
 		if cause := other.Cause; cause != nil && (cause.Code == enrol.CodeAddressTaken || cause.Code == enrol.CodeNameTaken) {
-			return ""
+			return nil
 		}
-		if other.Unit == m.Remote && !other.Master {
-			node = other.Node
+		if slices.Contains(changed, other.Unit) {
+			nodes = append(nodes, other.Node)
 		}
 	}
-	return node
+	return nodes
 }

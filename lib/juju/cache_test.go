@@ -18,6 +18,9 @@ import (
 type cachedReader struct {
 	cache juju.Cache
 	seen  []juju.From[string]
+	// held and changed are the cache's units, and those that it says have changed.
+	held    int
+	changed []juju.UnitName
 }
 
 func readCached(t *testing.T, store *jujutest.Application) *cachedReader {
@@ -25,7 +28,8 @@ func readCached(t *testing.T, store *jujutest.Application) *cachedReader {
 	store.Program = func(ctx context.Context, _ *jujutest.Unit, h *juju.Hook) (err error) {
 		used := h.UseCache(r.cache)
 		r.seen, err = noteKey.ReadAll(ctx, only(ctx, t, h, "db"))
-		return errors.Join(used, err)
+		r.held, r.changed = h.CachedUnits(), h.ChangedUnits()
+		return errors.Join(used, err, h.SaveCache())
 	}
 	return r
 }
@@ -48,6 +52,10 @@ func TestTheCacheHoldsUntilJujuTellsOfAChange(t *testing.T) {
 	jujutest.Put(f.db, f.client.Name, noteKey, "two")
 	f.leader.KillNext(jujutest.Kill{After: 1})
 	step()
+	want(f.leader.Fire("config-changed"), "[{client/0 two}]", 1)
+	equal(t, r.changed, []juju.UnitName{f.client.Name})
+	want(f.leader.Fire("config-changed"), "[{client/0 two}]", 0)
+	equal(t, len(r.changed), 0)
 	want(step(), "[{client/0 two}]", 1)
 	want(f.leader.Fire("start"), "[{client/0 two}]", 1)
 
@@ -56,14 +64,12 @@ func TestTheCacheHoldsUntilJujuTellsOfAChange(t *testing.T) {
 	want(f.leader.Fire("upgrade-charm"), "[{client/0 two}]", 1)
 	equal(t, disk.Exists(stray), false)
 
-	entries, err := filepath.Glob(filepath.Join(r.cache.Folder, "*", "*"))
-	check(t, err)
-	check(t, os.Truncate(entries[0], 20))
+	check(t, os.Truncate(filepath.Join(r.cache.Folder, "entries"), 20))
 	want(f.leader.Fire("config-changed"), "[{client/0 two}]", 1)
 
 	f.client.Remove()
 	want(step(), "[]", 0)
-	equal(t, disk.Exists(entries[0]), false)
+	equal(t, r.held, 0)
 }
 
 func TestOldEntriesAreReadAnewAFewAtATime(t *testing.T) {

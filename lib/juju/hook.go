@@ -16,7 +16,8 @@ type Hook struct {
 	runner Runner
 	read   map[string][]byte
 	bags   map[Bag]map[string]string
-	cache  Cache
+	units  map[Relation][]UnitName
+	cache  cacheState
 	grants Grants
 	// lastGood is the folder of the last good relation values, or "" if none are kept.
 	lastGood string
@@ -24,7 +25,7 @@ type Hook struct {
 
 // NewHook returns the hook that env describes.
 func NewHook(env Env, runner Runner) *Hook {
-	return &Hook{Env: env, runner: runner, read: map[string][]byte{}, bags: map[Bag]map[string]string{}}
+	return &Hook{Env: env, runner: runner, read: map[string][]byte{}, bags: map[Bag]map[string]string{}, units: map[Relation][]UnitName{}}
 }
 
 // query runs a command that changes nothing, and decodes what it prints.

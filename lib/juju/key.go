@@ -20,12 +20,18 @@ type Key[T any] string
 // With any error comes the last good value that this unit saw there, if it saw one.
 // A unit that finds its own value malformed, or a leader its application's, puts that back.
 func (k Key[T]) Read(ctx context.Context, bag Bag) (value T, found bool, err error) {
+	cache := &bag.relation.hook.cache
+	if text, checked := cache.checked(bag, string(k)); checked {
+		return k.decodeWith(stored.DecodeValid[T], bag, text)
+	}
 	kept := bag.lastGood(string(k))
 	content, err := bag.Get(ctx)
 	if err == nil {
 		text := content[string(k)]
 		if value, found, err = k.decode(bag, text); err == nil {
-			kept.keep(text)
+			if kept.keep(text) == nil {
+				cache.noteChecked(bag, string(k))
+			}
 			return value, found, nil
 		}
 	}
@@ -47,10 +53,14 @@ func (k Key[T]) Recall(ctx context.Context, bag Bag) (value T, found bool, err e
 }
 
 func (k Key[T]) decode(bag Bag, text string) (value T, found bool, err error) {
+	return k.decodeWith(stored.Decode[T], bag, text)
+}
+
+func (Key[T]) decodeWith(decode func(source string, data []byte) (T, error), bag Bag, text string) (value T, found bool, err error) {
 	if text == "" {
 		return value, false, nil
 	}
-	value, err = stored.Decode[T](sourcePrefix+bag.owner, []byte(text))
+	value, err = decode(sourcePrefix+bag.owner, []byte(text))
 	return value, err == nil, err
 }
 
@@ -85,7 +95,7 @@ func (k Key[T]) replace(ctx context.Context, bag Bag, text string) error {
 			return err
 		}
 	}
-	bag.lastGood(string(k)).keep(text)
+	_ = bag.lastGood(string(k)).keep(text)
 	return nil
 }
 

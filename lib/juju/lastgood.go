@@ -6,8 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"leadline/lib/base/disk"
 )
 
 // lastGood is the file with a copy of one relation value, which stands in while
@@ -41,15 +39,15 @@ func (l lastGood) text() string {
 	return string(data)
 }
 
-// keep neither syncs nor fails: the next hook that reads the value tries again.
-func (l lastGood) keep(text string) {
+// keep's failure fails no hook: the next that reads the value tries again.
+func (l lastGood) keep(text string) error {
 	switch {
 	case l == "" || l.text() == text:
+		return nil
 	case text == "":
-		_ = os.Remove(string(l))
-	case os.MkdirAll(filepath.Dir(string(l)), disk.Executable) == nil:
-		_ = os.WriteFile(string(l), []byte(text), disk.Private)
+		return os.Remove(string(l))
 	}
+	return writeUnsynced(string(l), []byte(text))
 }
 
 // writable reports whether the bag is this unit's to write.

@@ -37,9 +37,15 @@ func (r Relation) endpoint() string {
 
 // Units returns the other side's units that have joined, oldest first.
 func (r Relation) Units(ctx context.Context) ([]UnitName, error) {
-	units, err := query[[]UnitName](ctx, r.hook, "relation-list", "-r", r.ID)
-	slices.SortFunc(units, UnitName.Compare)
-	return units, err
+	if _, known := r.hook.units[r]; !known {
+		units, err := query[[]UnitName](ctx, r.hook, "relation-list", "-r", r.ID)
+		if err != nil {
+			return nil, err
+		}
+		slices.SortFunc(units, UnitName.Compare)
+		r.hook.units[r] = units
+	}
+	return slices.Clone(r.hook.units[r]), nil
 }
 
 // RemoteApplication returns the name of the application on the other side.
@@ -86,19 +92,20 @@ func (b Bag) Get(ctx context.Context) (map[string]string, error) {
 	if content, known := hook.bags[b]; known {
 		return maps.Clone(content), nil
 	}
-	content, cached := hook.cache.read(b)
-	if !cached {
-		stdout, err := hook.ask(ctx, "relation-get", append(b.scope(), "-", b.owner)...)
-		if saidAny(err, "not found") {
-			return nil, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if content, err = decode[map[string]string]("relation-get", stdout); err != nil {
-			return nil, err
-		}
-		hook.cache.write(b, stdout)
+	if cached := hook.cache.entry(b); cached != nil {
+		return maps.Clone(cached.Content), nil
 	}
+	stdout, err := hook.ask(ctx, "relation-get", append(b.scope(), "-", b.owner)...)
+	if saidAny(err, "not found") {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	content, err := decode[map[string]string]("relation-get", stdout)
+	if err != nil {
+		return nil, err
+	}
+	hook.cache.add(b, content)
 	hook.bags[b] = content
 	return maps.Clone(content), nil
 }

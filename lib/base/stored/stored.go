@@ -55,7 +55,7 @@ func Encode[T any](value T) ([]byte, error) {
 // that name source. A value with a Validate method must also pass it.
 func Decode[T any](source string, data []byte) (T, error) {
 	var none T
-	value, err := unwrap[T](source, data)
+	value, err := DecodeValid[T](source, data)
 	if err != nil {
 		return none, err
 	}
@@ -67,8 +67,9 @@ func Decode[T any](source string, data []byte) (T, error) {
 	return value, nil
 }
 
-// unwrap reads nearly all data in one pass. It takes the rest apart, to tell another version from a fault.
-func unwrap[T any](source string, data []byte) (value T, err error) {
+// DecodeValid is Decode without the call of Validate, for data that has passed it before.
+// It reads nearly all data in one pass, and takes the rest apart, to tell another version from a fault.
+func DecodeValid[T any](source string, data []byte) (value T, err error) {
 	version := Version[T]()
 	var whole envelope[*T]
 	if json.Unmarshal(data, &whole) == nil && whole.Format == version && whole.Data != nil {

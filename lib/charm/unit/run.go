@@ -27,6 +27,9 @@ func (u *Unit) Run(ctx context.Context, charm Charm) error {
 	}
 	u.KeepLastGood(filepath.Join(u.agentFolder(u.Unit), "leadline-last-good"))
 	u.CountGrants(juju.Grants{Folder: filepath.Join(u.agentFolder(u.Unit), "leadline-grants"), Now: u.Now()})
+	if u.leaveToWake(ctx) {
+		return nil
+	}
 	if u.Paths.Role != layout.Integrator { // It has no agent.
 		defer repair.BeginHook(u.Paths)()
 		u.examineFiles()
@@ -94,6 +97,8 @@ func (u *Unit) reconcile(ctx context.Context, charm Charm) (flags.Outcome, error
 	verdict.Retry = u.retry || outcome.Cause != nil || !settled
 	if err = u.record(ctx, verdict); err != nil {
 		u.Log(ctx, "cannot record the verdict: %v", err)
+	} else if err := cmp.Or(u.SaveCache(), u.markCrowd()); err != nil {
+		u.Log(ctx, "cannot save the related units' data: %v", err)
 	}
 	u.noteUnsaved(err != nil && verdict.Retry)
 	if u.Services.Started(u.agentName()) {

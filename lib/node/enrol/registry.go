@@ -11,11 +11,9 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 
 	"leadline/lib/base/family"
@@ -56,40 +54,16 @@ type Registry struct {
 	// Ledger is told of each node that is shut out or let in again. The caller saves it.
 	Ledger *access.Ledger
 	Now    time.Time
-	// Only, if set, names the one Node to look at.
-	Only string
+	// Only, if set, names the Nodes to look at.
+	Only []string
 }
 
 // Sync makes the cluster's Nodes those of the applicants. It reports whether a
 // departed unit's Node is still there, so that it is worth calling again soon.
 func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool, err error) {
-	var which metav1.ListOptions
-	if r.Only != "" {
-		which.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, r.Only).String()
-	}
-	var entries *corev1.ConfigMapList
-	var list *corev1.NodeList
-	var reads errgroup.Group
-	reads.Go(func() (err error) {
-		entries, err = r.Client.CoreV1().ConfigMaps(Namespace).List(ctx, which)
-		return err
-	})
-	reads.Go(func() (err error) { list, err = r.Client.CoreV1().Nodes().List(ctx, which); return err })
-	if err := reads.Wait(); err != nil {
-		return false, fmt.Errorf("cannot list the enrolled nodes: %w", err)
-	}
-	nodes := map[string]*corev1.Node{}
-	for i := range list.Items {
-		nodes[list.Items[i].Name] = &list.Items[i]
-	}
-	records := map[string]record{}
-	for i := range entries.Items {
-		if _, ours := entries.Items[i].Data[recordField]; !ours {
-			continue // Kubernetes puts its CA in every namespace.
-		}
-		if records[entries.Items[i].Name], err = decode(&entries.Items[i]); err != nil {
-			return false, err
-		}
+	records, nodes, err := r.read(ctx)
+	if err != nil {
+		return false, err
 	}
 	applicants = asEnrolled(applicants, records)
 	wanted := map[juju.UnitName]string{}
@@ -121,7 +95,7 @@ func (r Registry) Sync(ctx context.Context, applicants []Applicant) (again bool,
 		}
 		records[applicant.Node] = record{Unit: applicant.Unit}
 		holders[applicant.Addr] = cmp.Or(holders[applicant.Addr], applicant.Unit)
-		if r.Only == "" || r.Only == applicant.Node {
+		if r.Only == nil || slices.Contains(r.Only, applicant.Node) {
 			trouble = cmp.Or(trouble, r.admit(ctx, applicant, known, nodes[applicant.Node], r.refusal(applicant, holders[applicant.Addr])))
 		}
 	}

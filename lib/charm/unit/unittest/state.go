@@ -95,10 +95,12 @@ func (u *Unit) ChangedSince(before Files) []string {
 	return slices.Sorted(maps.Keys(changed))
 }
 
-// ForgetLastGood deletes the unit's copies of relation values, which an earlier charm did not keep.
+// ForgetLastGood deletes the unit's copies of relation values, which an earlier charm did not keep, and the cache, as a refresh does.
 func (u *Unit) ForgetLastGood() {
-	if err := os.RemoveAll(filepath.Join(u.agentFolder(), "leadline-last-good")); err != nil {
-		u.model.t.Fatal(err)
+	for _, folder := range []string{"leadline-last-good", "leadline-memos"} {
+		if err := os.RemoveAll(filepath.Join(u.agentFolder(), folder)); err != nil {
+			u.model.t.Fatal(err)
+		}
 	}
 }
 
