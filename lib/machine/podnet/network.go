@@ -90,6 +90,10 @@ type Nodes struct {
 	// AwaitSubnets returns once this node has its own, or ctx has ended.
 	AwaitSubnets func(context.Context) Subnets
 	Others       func() []Leases
+	// Taken reports whether a node has an IPv4 subnet, with or without a lease.
+	Taken func(netip.Prefix) bool
+	// Changed signals that those two may have news. One tunnel at a time may listen.
+	Changed <-chan struct{}
 }
 
 // Bridge joins the pods of one node.
