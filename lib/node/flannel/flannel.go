@@ -85,7 +85,7 @@ func CheckPort(paths layout.Paths, port uint16) error {
 // Claim implements podnet.Tunnel. The main routing table is all that flannel needs.
 func (Tunnel) Claim(podnet.Config) error { return nil }
 
-// Start implements podnet.Tunnel. It awaits the subnets only once flannel has spent its second on reading the Nodes.
+// Start implements podnet.Tunnel.
 func (Tunnel) Start(ctx context.Context, c podnet.Config, nodes podnet.Nodes) (podnet.Subnets, error) {
 	carrier, mtu, err := underlay(c)
 	if err == nil {
@@ -94,15 +94,15 @@ func (Tunnel) Start(ctx context.Context, c podnet.Config, nodes podnet.Nodes) (p
 	if err != nil {
 		return podnet.Subnets{}, err
 	}
-	store, err := openStore(ctx, c, mtu)
+	manager, err := openManager(ctx, c, mtu)
 	if err != nil {
 		return podnet.Subnets{}, fmt.Errorf("cannot start flannel: %w", err)
 	}
 	own := nodes.AwaitSubnets(ctx)
-	// flannel's watch of the Node may hear of the subnets a moment after the caller's.
+	// flannel may ask an API server that hears of the subnets a moment later.
 	var network backend.Network
 	loop.NewBudget(time.Second).Until(ctx, func() bool {
-		network, err = register(ctx, store, carrier, c)
+		network, err = register(ctx, store{manager, c.Families(), nodes}, carrier, c)
 		return err == nil
 	})
 	if err != nil {
@@ -139,11 +139,11 @@ type flannelBackend struct {
 	MTU  int
 }
 
-func openStore(ctx context.Context, c podnet.Config, mtu int) (subnet.Manager, error) {
+func openManager(ctx context.Context, c podnet.Config, mtu int) (subnet.Manager, error) {
 	// flannel takes its settings only from a file and its node's name only from the environment.
 	file := c.Paths.Config("flannel.json")
-	// It takes off what IPv4 needs, in either family.
-	settings := flannelBackend{Type: "vxlan", Port: c.VXLANPort, MTU: mtu + wrapping + family.IPv4.Header()}
+	// It takes off what IPv4 needs, in either family. The type decides only whether its manager keeps a copy of every Node, and with "alloc" it keeps none.
+	settings := flannelBackend{Type: "alloc", Port: c.VXLANPort, MTU: mtu + wrapping + family.IPv4.Header()}
 	data, err := json.Marshal(flannelConfig{c.PodRange, c.PodRange6, c.PodRange6.IsValid(), settings})
 	if err := errors.Join(err, disk.Write(file, data, disk.Private), os.Setenv("NODE_NAME", c.Node)); err != nil {
 		return nil, err

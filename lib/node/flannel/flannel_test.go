@@ -16,41 +16,36 @@ import (
 	"testing"
 	"time"
 
+	"github.com/flannel-io/flannel/pkg/lease"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"leadline/lib/base/disk"
+	"leadline/lib/base/family"
 	"leadline/lib/base/layout"
 	"leadline/lib/base/loop"
 	"leadline/lib/machine/netnstest"
 	"leadline/lib/machine/podnet"
 )
 
-// api serves two Nodes to flannel, and takes its patches of the first one's annotations.
+// api has two Nodes. It serves the first to flannel, and takes its patches of the annotations.
 type api struct {
+	t     *testing.T
 	mu    sync.Mutex
 	nodes []corev1.Node
 }
 
 func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if query := r.URL.Query(); query.Has("sendInitialEvents") {
-		w.WriteHeader(http.StatusBadRequest)
-		return
-	} else if query.Has("watch") {
-		<-r.Context().Done()
-		return
-	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if patch, _ := io.ReadAll(r.Body); r.Method == http.MethodPatch {
 		_ = json.Unmarshal(patch, &a.nodes[0])
 	}
 	w.Header().Set("Content-Type", "application/json")
-	if strings.HasSuffix(r.URL.Path, "/nodes") {
-		_ = json.NewEncoder(w).Encode(corev1.NodeList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}, Items: a.nodes})
-	} else {
-		_ = json.NewEncoder(w).Encode(a.nodes[0])
+	if !strings.Contains(r.URL.Path, "/nodes/self") {
+		a.t.Errorf("flannel asks for %s", r.URL)
 	}
+	_ = json.NewEncoder(w).Encode(a.nodes[0])
 }
 
 func (a *api) lease(i int) podnet.Leases {
@@ -76,6 +71,8 @@ type rig struct {
 	api    *api
 	config podnet.Config
 	stop   context.CancelFunc
+	// changed tells flannel of a change in the api.
+	changed chan struct{}
 }
 
 func newRig(t *testing.T, p netnstest.Pair) *rig {
@@ -85,7 +82,7 @@ func newRig(t *testing.T, p netnstest.Pair) *rig {
 			Spec: corev1.NodeSpec{PodCIDR: subnets[0], PodCIDRs: subnets},
 		}
 	}
-	r := &rig{Pair: p, t: t, stop: func() {}, api: &api{nodes: []corev1.Node{
+	r := &rig{Pair: p, t: t, stop: func() {}, changed: make(chan struct{}, 1), api: &api{t: t, nodes: []corev1.Node{
 		node("self", []string{"10.244.1.0/24", "fd00:0:0:1::/64"}, map[string]string{"unit": "worker/0"}),
 		node("peer", []string{"10.244.2.0/24", "fd00:0:0:2::/64"}, map[string]string{
 			annotationPrefix + "/public-ipv6": "fd77::2", annotationPrefix + "/backend-v6-data": `{"VNI":1,"VtepMAC":"02:00:00:00:00:06"}`,
@@ -112,7 +109,11 @@ func (r *rig) start() error {
 	r.stop()
 	var session context.Context
 	session, r.stop = context.WithCancel(r.t.Context())
-	_, err := Tunnel{}.Start(session, r.config, podnet.Nodes{AwaitSubnets: func(context.Context) podnet.Subnets { return r.api.lease(0).Subnets() }})
+	_, err := Tunnel{}.Start(session, r.config, podnet.Nodes{
+		AwaitSubnets: func(context.Context) podnet.Subnets { return r.api.lease(0).Subnets() },
+		Others:       func() []podnet.Leases { return []podnet.Leases{r.api.lease(1)} },
+		Taken:        func(subnet netip.Prefix) bool { return subnet == r.api.lease(1)[family.IPv4].Subnet }, Changed: r.changed,
+	})
 	return err
 }
 
@@ -172,11 +173,50 @@ func TestEachDamageIsFoundAndPutRight(t *testing.T) {
 		r.api.annotate(map[string]string{annotationPrefix + "/public-ip-overwrite": "198.51.100.1"})
 		r.wantRepaired("annotations")
 
+		r.api.mu.Lock()
+		r.api.nodes[1].Spec.PodCIDRs = []string{"10.244.5.0/24", "fd00:0:0:5::/64"}
+		r.api.mu.Unlock()
+		loop.Nudge(r.changed)
+		r.wantWhole(nil)
+		p.Sh("! ip route show table all | grep -e 10.244.2.0/24 -e fd00:0:0:2::/64")
+
 		r.api.annotate(nil)
 		if err := r.start(); err == nil {
 			t.Error("flannel started on a Node with no annotations")
 		}
 	})
+}
+
+func TestFlannelIsToldOnlyWhatHasChanged(t *testing.T) {
+	var others []podnet.Leases
+	var taken bool
+	s := store{families: []family.Family{family.IPv4}, nodes: podnet.Nodes{Others: func() []podnet.Leases { return others }, Taken: func(netip.Prefix) bool { return taken }}}
+	node := func(subnet, mac string) []podnet.Leases {
+		return []podnet.Leases{{{Subnet: netip.MustParsePrefix(subnet), Addr: netip.MustParseAddr("10.0.0.3"), ID: mac}}}
+	}
+	told := map[netip.Prefix]podnet.Leases{}
+	for _, step := range []struct {
+		what   string
+		others []podnet.Leases
+		taken  bool
+		want   string
+	}{
+		{"a node comes", node("10.244.3.0/24", "02:00:00:00:00:03"), true, "+10.244.3.0/24"},
+		{"it stays", node("10.244.3.0/24", "02:00:00:00:00:03"), true, ""},
+		{"its annotations are damaged", node("10.244.3.0/24", ""), true, ""},
+		{"it has another MAC address", node("10.244.3.0/24", "02:00:00:00:00:04"), true, "+10.244.3.0/24"},
+		{"it has another subnet", node("10.244.4.0/24", "02:00:00:00:00:04"), false, "-10.244.3.0/24+10.244.4.0/24"},
+		{"it goes", nil, false, "-10.244.4.0/24"},
+	} {
+		got := ""
+		others, taken = step.others, step.taken
+		for _, event := range s.news(told) {
+			got += map[lease.EventType]string{lease.EventAdded: "+", lease.EventRemoved: "-"}[event.Type] + event.Lease.Subnet.String()
+		}
+		if got != step.want {
+			t.Errorf("when %s: got %q, want %q", step.what, got, step.want)
+		}
+	}
 }
 
 func TestLeasesThatNoStartWouldMendAreLeftAlone(t *testing.T) {

@@ -30,14 +30,15 @@ type nodeWatch struct {
 	// mendedAt is when the overlay was started anew for some damage, at most once a minute.
 	mendedAt loop.Guarded[time.Time]
 	// Each loop has a signal that cuts its pause short.
-	overlayDue, spareDue, podsDue, viewDue chan struct{}
+	overlayDue, spareDue, podsDue, viewDue, leasesDue chan struct{}
 }
 
 func signal() chan struct{} { return make(chan struct{}, 1) }
 
 func (n *nodeAgent) watchNode(plan agentapi.NodePlan) agent.Work {
-	w := &nodeWatch{nodeAgent: n, plan: plan, config: plan.Network(n.paths), overlayDue: signal(), spareDue: signal(), podsDue: signal(), viewDue: signal()}
+	w := &nodeWatch{nodeAgent: n, plan: plan, config: plan.Network(n.paths), overlayDue: signal(), spareDue: signal(), podsDue: signal(), viewDue: signal(), leasesDue: signal()}
 	w.nodes = &nodeList{network: n.network, byName: map[string]mesh.Peer{}, whole: map[string]*corev1.Node{}, changed: func() {
+		loop.Nudge(w.leasesDue)
 		loop.Nudge(w.overlayDue)
 		loop.Nudge(w.spareDue)
 		loop.Nudge(w.viewDue)

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
+	"slices"
 	"time"
 
 	"leadline/lib/agent/agentapi"
@@ -12,6 +13,7 @@ import (
 	"leadline/lib/base/loop"
 	"leadline/lib/base/reason"
 	"leadline/lib/machine/podnet"
+	"leadline/lib/node/mesh"
 )
 
 // CodePodRangeFull is a pod range with no subnet left for this node.
@@ -102,7 +104,7 @@ func (k tunnelKeeper) run(ctx context.Context) {
 }
 
 func (k tunnelKeeper) start(ctx context.Context) (podnet.Subnets, error) {
-	subnets, err := k.tunnel().Start(ctx, k.config, podnet.Nodes{AwaitSubnets: k.awaitSubnets, Others: k.leases})
+	subnets, err := k.tunnel().Start(ctx, k.config, podnet.Nodes{AwaitSubnets: k.awaitSubnets, Others: k.leases, Taken: k.taken, Changed: k.leasesDue})
 	if k.acceptEitherWay(); err != nil || !k.inUse() {
 		return subnets, err
 	}
@@ -147,13 +149,19 @@ func (k tunnelKeeper) awaitSubnets(ctx context.Context) (subnets podnet.Subnets)
 	return subnets
 }
 
-func (k tunnelKeeper) leases() (all []podnet.Leases) {
-	for _, node := range k.nodes.all() {
+func (k tunnelKeeper) leases() []podnet.Leases {
+	nodes := k.nodes.all()
+	all := make([]podnet.Leases, 0, len(nodes))
+	for _, node := range nodes {
 		if leases := node.Leases[k.kind]; node.Name != k.plan.Name && leases[family.IPv4].Addr.IsValid() && leases[family.IPv4].Subnet.IsValid() {
 			all = append(all, leases)
 		}
 	}
 	return all
+}
+
+func (k tunnelKeeper) taken(subnet netip.Prefix) bool {
+	return slices.ContainsFunc(k.nodes.all(), func(node mesh.Peer) bool { return node.Leases[k.kind][family.IPv4].Subnet == subnet })
 }
 
 func (w *nodeWatch) rangeFull() *reason.Reason {

@@ -37,7 +37,13 @@ type overlayRepair struct {
 
 // look returns the pause until the next, or that the network needs a new Start.
 func (r *overlayRepair) look(own podnet.Leases, others []podnet.Leases) (pause time.Duration, restart bool) {
-	r.leases = slices.DeleteFunc(r.leases, func(lease podnet.Leases) bool { return !slices.Contains(others, lease) })
+	if !slices.Equal(r.leases, others) {
+		current := map[podnet.Leases]bool{}
+		for _, lease := range others {
+			current[lease] = true
+		}
+		r.leases = slices.DeleteFunc(r.leases, func(lease podnet.Leases) bool { return !current[lease] })
+	}
 	damage, err := r.inspect(own, others)
 	if err == nil && (damage == nil || damage.Mend != nil) {
 		r.tunnelsAreRight(others)
