@@ -4,7 +4,6 @@ import (
 	"context"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -21,6 +20,8 @@ type Collection[L runtime.Object] interface {
 // Mirror is a copy of a Collection of objects of type T, which a watch keeps current.
 type Mirror[T runtime.Object] struct {
 	store cache.Store
+	// whole is closed once the store holds the first list.
+	whole <-chan struct{}
 }
 
 // Selection is what a Mirror holds, and whom it tells.
@@ -29,15 +30,38 @@ type Selection[T runtime.Object] struct {
 	// Trim, if set, returns what to keep of an object, under the same name.
 	Trim    func(T) T
 	Changed chan<- struct{}
+	// Seen, if set, is given each object that is new or has changed, and Gone the name of each that has left.
+	Seen func(T)
+	Gone func(name string)
 }
 
 // Follow mirrors a collection until ctx ends. It returns once the mirror is whole, or with ctx's error.
 func Follow[T, L runtime.Object](ctx context.Context, from Collection[L], want Selection[T]) (Mirror[T], error) {
+	mirror := startMirror(ctx, from, want)
+	select {
+	case <-mirror.whole:
+	case <-ctx.Done():
+	}
+	return mirror, ctx.Err()
+}
+
+func startMirror[T, L runtime.Object](ctx context.Context, from Collection[L], want Selection[T]) Mirror[T] {
 	selected := func(options metav1.ListOptions) metav1.ListOptions {
 		options.LabelSelector, options.FieldSelector = want.Labels, want.Fields
 		return options
 	}
-	notice := func(any) { loop.Nudge(want.Changed) }
+	seen := func(object any) {
+		if typed, ok := object.(T); ok && want.Seen != nil {
+			want.Seen(typed)
+		}
+		loop.Nudge(want.Changed)
+	}
+	gone := func(object any) {
+		if name, err := cache.DeletionHandlingObjectToName(object); err == nil && want.Gone != nil {
+			want.Gone(name.Name)
+		}
+		loop.Nudge(want.Changed)
+	}
 	var kind T
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: listFirst{&cache.ListWatch{
@@ -55,16 +79,16 @@ func Follow[T, L runtime.Object](ctx context.Context, from Collection[L], want S
 			}
 			return object, nil
 		},
-		Handler: cache.ResourceEventHandlerFuncs{AddFunc: notice, UpdateFunc: func(_, now any) { notice(now) }, DeleteFunc: notice},
+		Handler: cache.ResourceEventHandlerFuncs{AddFunc: seen, UpdateFunc: func(_, now any) { seen(now) }, DeleteFunc: gone},
 	})
 	go informer.RunWithContext(ctx)
-	cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
-	return Mirror[T]{store}, ctx.Err()
+	return Mirror[T]{store, informer.HasSyncedChecker().Done()}
 }
 
-// Everything is what an informer of all objects of one kind reads.
-func Everything(client cache.Getter, resource string) cache.ListerWatcher {
-	return listFirst{cache.NewListWatchFromClient(client, resource, "", fields.Everything())}
+// WithoutManagers is the least Trim: it drops the record of who wrote each field, which is often most of an object.
+func WithoutManagers[T metav1.Object](object T) T {
+	object.SetManagedFields(nil)
+	return object
 }
 
 // listFirst has an informer begin with a list. Not every API server can stream one, and to do so it needs etcd.

@@ -17,6 +17,14 @@ import (
 	"leadline/lib/machine/diagnose"
 )
 
+// TrimClaim keeps only the name of one that waits no more. The API cannot select claims by their phase.
+func TrimClaim(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+	if claim.Status.Phase == corev1.ClaimPending {
+		return kube.WithoutManagers(claim)
+	}
+	return &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: claim.Namespace, Name: claim.Name}}
+}
+
 // claimsBind looks at those that the built-in class can serve, on nodes that work.
 func (c *Checker) claimsBind(ctx context.Context) *failure {
 	var waiting []types.UID

@@ -47,10 +47,10 @@ type world struct {
 
 func start(t *testing.T, now *loop.Guarded[world]) *Checker {
 	var trialPod loop.Guarded[*corev1.Pod]
-	resident := &corev1.Pod{
+	resident := probes.Trim(&corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{probes.ResidentLabel: "a"}},
 		Spec:       corev1.PodSpec{NodeName: "a"}, Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: "10.244.0.2"},
-	}
+	})
 	client := fake.NewSimpleClientset(&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: localstorage.Class}}, &admissionv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: "chart"}, Webhooks: []admissionv1.MutatingWebhook{{Name: "a.example.com"}},
 	})
@@ -82,13 +82,13 @@ func start(t *testing.T, now *loop.Guarded[world]) *Checker {
 	c := &Checker{Cluster: Cluster{
 		Client: client, Nodes: func() []*corev1.Node { return []*corev1.Node{ready} }, Refusal: func() error { return now.Get().refusals["pods"] },
 		Probes: func() []*corev1.Pod {
-			pods := append([]*corev1.Pod{resident}, now.Get().pods...)
+			pods := append([]*corev1.Pod{resident}, trimmed(now.Get().pods, probes.Trim)...)
 			if pod := trialPod.Get(); pod != nil {
 				pods = append(pods, pod)
 			}
 			return pods
 		},
-		Claims:      func() []*corev1.PersistentVolumeClaim { return now.Get().claims },
+		Claims:      func() []*corev1.PersistentVolumeClaim { return trimmed(now.Get().claims, TrimClaim) },
 		APIServices: func(context.Context) ([]APIService, error) { return now.Get().services, nil },
 		LastError:   func(context.Context, string, time.Time, ...string) string { return now.Get().logged },
 		Ask: func(context.Context, netip.Addr, string) (probe.Answer, error) {
@@ -253,4 +253,12 @@ func TestOnlyADeletedRangeIsMadeAgain(t *testing.T) {
 			t.Errorf("deleted at %v: repairs %v", deleted, repairs)
 		}
 	}
+}
+
+// trimmed returns objects as the agent keeps them.
+func trimmed[T interface{ DeepCopy() T }](objects []T, trim func(T) T) (kept []T) {
+	for _, object := range objects {
+		kept = append(kept, trim(object.DeepCopy()))
+	}
+	return kept
 }

@@ -85,7 +85,7 @@ func TestPodsGoOnlyWhereTheyTellSomething(t *testing.T) {
 	if err := client.Tracker().Add(stale); err != nil {
 		t.Fatal(err)
 	}
-	pods, err := kube.Follow(t.Context(), client.CoreV1().Pods(kube.ProbeNamespace), kube.Selection[*corev1.Pod]{})
+	pods, err := kube.Follow(t.Context(), client.CoreV1().Pods(kube.ProbeNamespace), kube.Selection[*corev1.Pod]{Trim: Trim})
 	if err == nil {
 		err = Keep(t.Context(), client, nodes, pods)
 	}

@@ -12,13 +12,19 @@ import (
 )
 
 // The directory tells nodes what a policy can select of other nodes' pods, and nothing more of them.
-// It is a ConfigMap for each pod, which the masters keep while a policy exists.
+// It is a ConfigMap for each pod that is in a group, with a label for each of its groups.
+//
+// Its other ConfigMaps are empty marks. Each group has one, under its own name and label, once all its pods are listed.
+// Marks sort, and so are deleted, before the pods.
 const (
 	// entryLabel is on all that the masters put there.
-	entryLabel = kube.Prefix + "directory"
-	entryField = "pod"
-	// whole names the ConfigMap that is there once every pod has been listed. It sorts, and so is deleted, first.
+	entryLabel  = kube.Prefix + "directory"
+	entryField  = "pod"
+	entryPrefix = "pod-"
+	// whole marks a directory in which every pod has been listed. Nodes with an older charm go by that alone.
 	whole = "complete"
+	// grouped marks a directory that has groups. A master with an older charm lists all pods in none, and deletes this.
+	grouped = "grouped"
 )
 
 // entry is one pod in the directory.
@@ -71,16 +77,25 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 	return trimmed
 }
 
-func (e entry) configMap() (*corev1.ConfigMap, error) {
+func (e entry) configMap(groups []string) (*corev1.ConfigMap, error) {
 	data, err := stored.Encode(e)
 	// A namespace and a name together may be too long for a name.
-	sum := sha256.Sum256([]byte(e.Namespace + "/" + e.Name))
-	return directoryItem(fmt.Sprintf("pod-%x", sum[:16]), map[string]string{entryField: string(data)}), err
+	item := directoryItem(entryPrefix+digest(e.Namespace+"/"+e.Name), groups...)
+	item.Data = map[string]string{entryField: string(data)}
+	return item, err
 }
 
-func directoryItem(name string, data map[string]string) *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: kube.DirectoryNamespace, Name: name, Labels: map[string]string{entryLabel: ""}}, Data: data}
+func digest(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }
+
+func directoryItem(name string, groups ...string) *corev1.ConfigMap {
+	labels := map[string]string{entryLabel: ""}
+	for _, group := range groups {
+		labels[groupLabel(group)] = ""
+	}
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: kube.DirectoryNamespace, Name: name, Labels: labels}}
 }
 
 // trimItem drops what the API server adds.
-func trimItem(item *corev1.ConfigMap) *corev1.ConfigMap { return directoryItem(item.Name, item.Data) }
+func trimItem(item *corev1.ConfigMap) *corev1.ConfigMap {
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: item.Namespace, Name: item.Name, Labels: item.Labels}, Data: item.Data}
+}

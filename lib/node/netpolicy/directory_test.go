@@ -4,22 +4,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
 	"leadline/lib/base/loop"
 	"leadline/lib/kube"
 )
+
+func TestMain(m *testing.M) {
+	watch.DefaultChanSize = 1000 // A fake watch panics when it is behind by more.
+	m.Run()
+}
 
 func runningPod(name, node, ip string) *corev1.Pod {
 	return &corev1.Pod{
@@ -38,71 +49,294 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// TestDirectory takes a node through a refresh of the masters.
-func TestDirectory(t *testing.T) {
-	ctx := t.Context()
-	ended := runningPod("ended", "there", "10.1.1.9")
-	ended.Status.Phase = corev1.PodSucceeded
-	master := fake.NewSimpleClientset(runningPod("till", "there", "10.1.1.2"), ended)
+// api is the fake one, which here goes by selectors. It counts the pods and entries that it sends.
+type api struct {
+	*fake.Clientset
+	sent atomic.Int64
+}
 
-	// The node sees the same directory, and may list all pods only until the refresh.
-	var refreshed atomic.Bool
-	node := fake.NewSimpleClientset(runningPod("own", "here", "10.1.0.2"))
-	node.PrependReactor("*", "configmaps", clienttesting.ObjectReaction(master.Tracker()))
-	node.PrependReactor("list", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
-		if _, own := action.(clienttesting.ListAction).GetListRestrictions().Fields.RequiresExactMatch("spec.nodeName"); own {
-			return false, nil, nil
+func clientOf(t *testing.T, tracker clienttesting.ObjectTracker) *api {
+	a := &api{Clientset: new(fake.Clientset)}
+	selected := func(object runtime.Object, byLabel labels.Selector, byField fields.Selector) bool {
+		head := object.(metav1.Object)
+		set := fields.Set{"metadata.name": head.GetName(), "metadata.namespace": head.GetNamespace()}
+		pod, isPod := object.(*corev1.Pod)
+		if isPod {
+			set["spec.nodeName"] = pod.Spec.NodeName
 		}
-		if refreshed.Load() {
-			return true, nil, errors.New("forbidden")
+		matches := byLabel.Matches(labels.Set(head.GetLabels())) && byField.Matches(set)
+		if matches && (isPod || strings.HasPrefix(head.GetName(), entryPrefix)) {
+			a.sent.Add(1)
 		}
-		return clienttesting.ObjectReaction(master.Tracker())(action)
+		return matches
+	}
+	a.AddReactor("list", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		_, list, err := clienttesting.ObjectReaction(tracker)(action)
+		items, listErr := meta.ExtractList(list)
+		only := action.(clienttesting.ListAction).GetListRestrictions()
+		items = slices.DeleteFunc(items, func(item runtime.Object) bool { return !selected(item, only.Labels, only.Fields) })
+		return true, list, errors.Join(err, listErr, meta.SetList(list, items))
 	})
-	node.PrependWatchReactor("configmaps", master.WatchReactionChain[0].React)
+	a.AddReactor("*", "*", clienttesting.ObjectReaction(tracker))
+	a.AddWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
+		asked := action.(clienttesting.WatchActionImpl)
+		all, err := tracker.Watch(action.GetResource(), action.GetNamespace(), asked.ListOptions)
+		some := watch.NewRaceFreeFake()
+		go func() {
+			for event := range all.ResultChan() {
+				if some.IsStopped() {
+					break
+				}
+				if !selected(event.Object, asked.WatchRestrictions.Labels, asked.WatchRestrictions.Fields) {
+					event.Type = watch.Deleted // It may have been selected before.
+				}
+				some.Action(event.Type, event.Object)
+			}
+			all.Stop()
+		}()
+		t.Cleanup(all.Stop)
+		return true, some, err
+	})
+	return a
+}
 
-	var seen loop.Guarded[string]
-	go place{gate: Gate{t.TempDir()}, node: "here"}.followPods(ctx, node, make(chan struct{}, 1), func(list podList) {
-		var words []string
-		for _, pod := range list.pods[1:] { // The trial pod sorts first.
+// cluster is a node named "here", and what a test does around it. It runs in a synctest bubble.
+type cluster struct {
+	t            *testing.T
+	objects      clienttesting.ObjectTracker
+	master, node *api
+	// mayList is whether the node may list all pods.
+	mayList atomic.Bool
+	seen    loop.Guarded[snapshot]
+}
+
+func newCluster(t *testing.T, objects ...runtime.Object) *cluster {
+	c := &cluster{t: t, objects: fake.NewSimpleClientset(append(objects, namespace("shop"), namespace("far"), runningPod("own", "here", "10.1.0.2"))...).Tracker()}
+	c.master, c.node = clientOf(t, c.objects), clientOf(t, c.objects)
+	c.node.PrependReactor("list", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		_, own := action.(clienttesting.ListAction).GetListRestrictions().Fields.RequiresExactMatch("spec.nodeName")
+		return !own && !c.mayList.Load(), nil, errors.New("forbidden")
+	})
+	t.Cleanup(func() { time.Sleep(time.Minute) }) // The loops end after their pause.
+	return c
+}
+
+func namespace(name string) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelMetadataName: name}}}
+}
+
+func farPod(i int) *corev1.Pod {
+	pod := runningPod(fmt.Sprint("far-", i), "there", fmt.Sprintf("10.2.%d.%d", i/256, i%256))
+	pod.Namespace = "far"
+	return pod
+}
+
+func policyOf(t *testing.T, namespace, name, spec string) *networkingv1.NetworkPolicy {
+	policy := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+	must(t, yaml.UnmarshalStrict([]byte("---\n"+spec), &policy.Spec))
+	return policy
+}
+
+func (c *cluster) follow() {
+	go newFollower(c.node, place{gate: Gate{c.t.TempDir()}, node: "here"}, make(chan struct{}, 1)).run(c.t.Context(), c.seen.Set)
+}
+
+func (c *cluster) publish() context.CancelFunc {
+	ctx, stop := context.WithCancel(c.t.Context())
+	go Publish(ctx, c.master, "master")
+	return stop
+}
+
+func (c *cluster) add(objects ...runtime.Object) {
+	for _, object := range objects {
+		must(c.t, c.objects.Add(object))
+	}
+}
+
+// sees returns the node's policies, and its pods with their addresses and ports.
+func (c *cluster) sees() string {
+	var words []string
+	for _, policy := range c.seen.Get().policies {
+		words = append(words, policy.Name)
+	}
+	for _, pod := range c.seen.Get().pods {
+		if pod.Name != "trial" {
 			words = append(words, fmt.Sprint(pod.Labels["app"], "@", pod.Status.PodIPs[0].IP, ":", pod.Spec.Containers[0].Ports[0].Name))
 		}
-		seen.Set(strings.Join(words, " "))
+	}
+	return strings.Join(words, " ")
+}
+
+func (c *cluster) want(when, seen string) {
+	c.t.Helper()
+	if time.Sleep(5 * time.Second); c.sees() != seen {
+		c.t.Fatalf("%s the node sees %q, want %q", when, c.sees(), seen)
+	}
+}
+
+func (c *cluster) directory() *corev1.ConfigMapList {
+	items, err := clientOf(c.t, c.objects).CoreV1().ConfigMaps(kube.DirectoryNamespace).List(c.t.Context(), metav1.ListOptions{})
+	must(c.t, err)
+	return items
+}
+
+const fromShop = "{ingress: [{from: [{podSelector: {}}]}]}"
+
+// TestDirectory takes a node through the refreshes of the masters: from no directory, to one of all pods, to one of groups.
+func TestDirectory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ended, till, probe := runningPod("ended", "there", "10.1.1.9"), runningPod("till", "there", "10.1.1.2"), runningPod("probe", "here", "10.1.0.9")
+		ended.Status.Phase, probe.Namespace = corev1.PodSucceeded, kube.ProbeNamespace
+		c := newCluster(t, ended, till, probe, farPod(0), policyOf(t, "shop", "inside", fromShop))
+		c.mayList.Store(true)
+		c.follow()
+		c.want("with no directory", "inside far-0@10.2.0.0:web own@10.1.0.2:web till@10.1.1.2:web")
+
+		c.mayList.Store(false)
+		for _, pod := range []*corev1.Pod{till, farPod(1)} {
+			item, err := entryOf(pod).configMap(nil)
+			must(t, err)
+			c.add(item)
+		}
+		c.add(directoryItem(whole))
+		c.want("with a directory of all pods", "inside far-1@10.2.0.1:web own@10.1.0.2:web till@10.1.1.2:web")
+
+		c.publish()
+		c.add(runningPod("clerk", "there", "10.1.1.3"))
+		c.want("with groups", "inside clerk@10.1.1.3:web own@10.1.0.2:web till@10.1.1.2:web")
+
+		pods := c.master.CoreV1().Pods("shop")
+		_, err := pods.Update(t.Context(), runningPod("clerk", "there", "10.1.1.4"), metav1.UpdateOptions{})
+		must(t, errors.Join(err, pods.Delete(t.Context(), "till", metav1.DeleteOptions{})))
+		c.want("after changes", "inside clerk@10.1.1.4:web own@10.1.0.2:web")
+		// They are two pods, the group's mark, and the two of the whole directory.
+		if items := c.directory(); len(items.Items) != 5 || strings.Contains(items.String(), "hunter2") {
+			t.Errorf("the directory holds %v", items)
+		}
 	})
-	want := func(when, pods string) {
-		t.Helper()
-		sees := func(context.Context) (bool, error) { return seen.Get() == pods, nil }
-		if wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 30*time.Second, true, sees) != nil {
-			t.Fatalf("%s the node sees %q, want %q", when, seen.Get(), pods)
+}
+
+func TestPodsThatAreNobodysPeersCostNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, runningPod("till", "there", "10.1.1.2"), policyOf(t, "shop", "till", "{ingress: [{from: [{namespaceSelector: {}, podSelector: {matchLabels: {app: till}}}]}]}"))
+		c.publish()
+		c.follow()
+		const sees = "till own@10.1.0.2:web till@10.1.1.2:web"
+		c.want("at first", sees)
+		toMaster, toNode := c.master.sent.Load(), c.node.sent.Load()
+		for i := range 50 {
+			c.add(farPod(i))
+		}
+		if c.want("with more pods", sees); c.master.sent.Load() != toMaster {
+			t.Errorf("the master was sent %d more objects", c.master.sent.Load()-toMaster)
+		}
+		// Nor does a node pay for the peers of other nodes' pods.
+		c.add(policyOf(t, "far", "inside", fromShop))
+		if c.want("with a policy for those", "inside "+sees); c.node.sent.Load() != toNode || len(c.directory().Items) < 50 {
+			t.Errorf("the node was sent %d more objects, of %d", c.node.sent.Load()-toNode, len(c.directory().Items))
+		}
+
+		arrived := farPod(50)
+		arrived.Spec.NodeName = "here"
+		c.add(arrived)
+		if time.Sleep(time.Second); strings.Count(c.sees(), "far-") != 51 {
+			t.Errorf("with such a pod of its own, the node sees %s", c.sees())
+		}
+		must(t, c.master.CoreV1().Pods("far").Delete(t.Context(), arrived.Name, metav1.DeleteOptions{}))
+		c.want("once that has gone", "inside "+sees)
+	})
+}
+
+func TestAPolicyComesIntoForceWithItsPeers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, runningPod("till", "there", "10.1.1.2"), farPod(0), policyOf(t, "shop", "inside", fromShop))
+		stop := c.publish()
+		c.follow()
+		const before = "own@10.1.0.2:web till@10.1.1.2:web"
+		c.want("at first", "inside "+before)
+
+		stop()
+		c.add(policyOf(t, "shop", "team", "{ingress: [{from: [{namespaceSelector: {matchLabels: {team: a}}}]}]}"))
+		c.want("while no master lists its peers", "inside "+before)
+		time.Sleep(peersWithin)
+		c.want("when that has taken too long", "inside team "+before)
+
+		c.publish()
+		far := namespace("far")
+		far.Labels["team"] = "a"
+		_, err := c.master.CoreV1().Namespaces().Update(t.Context(), far, metav1.UpdateOptions{})
+		must(t, err)
+		c.want("once a namespace has the label", "inside team far-0@10.2.0.0:web "+before)
+	})
+}
+
+func TestALargeGroupIsMarkedLastAndHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t)
+		mirror, err := kube.Follow(t.Context(), c.master.CoreV1().ConfigMaps(kube.DirectoryNamespace), kube.Selection[*corev1.ConfigMap]{})
+		must(t, err)
+		policies, pods := []*networkingv1.NetworkPolicy{policyOf(t, "shop", "inside", fromShop)}, []*corev1.Pod{}
+		pass := func(wantMore bool, wantItems int) {
+			t.Helper()
+			more, err := directory{c.master, mirror}.hold(t.Context(), newListing(groupsOf(policies), []*corev1.Namespace{namespace("shop"), namespace("far")}), pods)
+			if synctest.Wait(); err != nil || more != wantMore || len(mirror.All()) != wantItems {
+				t.Fatalf("got %d items and %t (%v), want %d and %t", len(mirror.All()), more, err, wantItems, wantMore)
+			}
+		}
+		pass(false, 3)
+		for i := range backlogPerPass + 10 {
+			pods = append(pods, farPod(i))
+		}
+		policies, pods = append(policies, policyOf(t, "far", "inside", fromShop)), append(pods, runningPod("till", "there", "10.1.1.2"))
+		pass(true, 3+1+backlogPerPass)
+		pass(false, 3+len(pods)+1)
+		policies = policies[:1]
+		pass(true, 3+1+10)
+	})
+}
+
+func TestGroupsOfAPolicy(t *testing.T) {
+	for spec, want := range map[string]string{
+		"{ingress: [{}], egress: [{ports: [{port: 80}]}, {to: [{ipBlock: {cidr: 10.0.0.0/8}}]}]}":            "",
+		"{ingress: [{from: [{podSelector: {}}]}], egress: [{to: [{podSelector: {}}]}]}":                      "shop||",
+		"{egress: [{to: [{namespaceSelector: {matchLabels: {a: b}}, podSelector: {matchLabels: {c: d}}}]}]}": "|a=b|c=d",
+		"{egress: [{ports: [{port: web}]}]}":                                                                 "||",
+		"{egress: [{ports: [{port: 1053}]}]}":                                                                "|kubernetes.io/metadata.name in (kube-system)|k8s-app in (kube-dns)",
+	} {
+		got := ""
+		for _, g := range groupsOf([]*networkingv1.NetworkPolicy{policyOf(t, "shop", "policy", spec)}) {
+			got += fmt.Sprint(g.namespace, "|", g.namespaces, "|", g.pods)
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", spec, got, want)
 		}
 	}
-	want("with no directory", "own@10.1.0.2:web till@10.1.1.2:web")
+}
 
-	refreshed.Store(true)
-	go Publish(ctx, master, "master")
-	pods, directory := master.CoreV1().Pods("shop"), master.CoreV1().ConfigMaps(kube.DirectoryNamespace)
-	_, err := pods.Create(ctx, runningPod("clerk", "there", "10.1.1.3"), metav1.CreateOptions{})
-	must(t, err)
-	want("with the directory", "clerk@10.1.1.3:web own@10.1.0.2:web till@10.1.1.2:web")
-
-	_, err = pods.Update(ctx, runningPod("clerk", "there", "10.1.1.4"), metav1.UpdateOptions{})
-	must(t, err)
-	must(t, pods.Delete(ctx, "till", metav1.DeleteOptions{}))
-	want("after changes", "clerk@10.1.1.4:web own@10.1.0.2:web")
-	items, err := directory.List(ctx, metav1.ListOptions{})
-	must(t, err)
-	if len(items.Items) != 2 || strings.Contains(items.String(), "hunter2") {
-		t.Errorf("the directory holds %v", items)
+// Masters and nodes of different releases must agree on these names.
+func TestAGroupKeepsItsName(t *testing.T) {
+	groups := groupsOf([]*networkingv1.NetworkPolicy{policyOf(t, "shop", "policy", `{ingress: [{from: [{podSelector: {matchLabels: {b: c},
+		matchExpressions: [{key: a, operator: NotIn, values: [z, x]}]}}]}]}`)})
+	if _, found := groups["group-8ec51724d46e046629da241ca6a786d9"]; !found {
+		t.Errorf("got %v", groups)
 	}
+}
 
-	// The fake API does not go by field selectors, so the test does.
-	for _, action := range append(master.Actions(), node.Actions()...) {
-		if watch, ok := action.(clienttesting.WatchAction); ok && action.Matches("watch", "pods") {
-			sees := func(namespace string) bool {
-				return watch.GetWatchRestrictions().Fields.Matches(fields.Set{"metadata.namespace": namespace, "spec.nodeName": "here"})
-			}
-			if !sees("shop") || sees(kube.ProbeNamespace) {
-				t.Errorf("pods are followed by %q", watch.GetWatchRestrictions().Fields)
-			}
+func TestManyGroupsShareOneWatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var objects []runtime.Object
+		for i := range mostScopes + 1 {
+			objects = append(objects, policyOf(t, "shop", fmt.Sprint(i), fmt.Sprintf("{ingress: [{from: [{namespaceSelector: {}, podSelector: {matchLabels: {app: far-%d}}}]}]}", i)))
 		}
-	}
+		c := newCluster(t, append(objects, farPod(7), farPod(mostScopes+1))...)
+		c.publish()
+		c.follow()
+		if time.Sleep(5 * time.Second); !strings.HasSuffix(c.sees(), " 9 far-7@10.2.0.7:web own@10.1.0.2:web") {
+			t.Errorf("the node sees %s", c.sees())
+		}
+		watches := slices.DeleteFunc(append(c.master.Actions(), c.node.Actions()...), func(a clienttesting.Action) bool { return a.GetVerb() != "watch" })
+		if len(watches) > 10 {
+			t.Errorf("there are %d watches", len(watches))
+		}
+	})
 }

@@ -8,7 +8,6 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/client-go/tools/cache"
 
 	"leadline/lib/kube"
 )
@@ -16,33 +15,16 @@ import (
 // The DNS Service leads to port 53 of its pods, and policies written for the first release name
 // kube.OldDNSPort. So a rule that admits those pods on the old port is made to admit them on 53 too.
 
-// dnsAliased is an informer of policies that shows the controller each with those additions.
-type dnsAliased struct {
-	cache.SharedIndexInformer
-	pods func() []*corev1.Pod
-}
-
-func (d dnsAliased) GetIndexer() cache.Indexer {
-	return dnsAliasedIndex{d.SharedIndexInformer.GetIndexer(), d.pods}
-}
-
-// dnsAliasedIndex changes only List, which the controller calls in each sync. It calls no other method.
-type dnsAliasedIndex struct {
-	cache.Indexer
-	pods func() []*corev1.Pod
-}
-
-func (d dnsAliasedIndex) List() (policies []any) {
-	servers := dnsServers(d.pods())
-	for _, object := range d.Indexer.List() {
-		if policy, ok := object.(*networkingv1.NetworkPolicy); ok {
-			policies = append(policies, aliasEgress(policy, servers))
-			if extra := aliasIngress(policy); extra != nil {
-				policies = append(policies, extra)
-			}
+// dnsAliased returns the policies with those additions.
+func dnsAliased(policies []*networkingv1.NetworkPolicy, pods []*corev1.Pod) (aliased []*networkingv1.NetworkPolicy) {
+	servers := dnsServers(pods)
+	for _, policy := range policies {
+		aliased = append(aliased, aliasEgress(policy, servers))
+		if extra := aliasIngress(policy); extra != nil {
+			aliased = append(aliased, extra)
 		}
 	}
-	return policies
+	return aliased
 }
 
 // dnsServers returns the addresses of the DNS pods.
@@ -114,7 +96,7 @@ func aliasPorts(ports []networkingv1.NetworkPolicyPort) (aliases []networkingv1.
 // dnsPeers returns the DNS pods among the peers of a rule in a namespace.
 func dnsPeers(namespace string, peers []networkingv1.NetworkPolicyPeer, servers []netip.Addr) (dns []networkingv1.NetworkPolicyPeer) {
 	if len(peers) == 0 {
-		peers = []networkingv1.NetworkPolicyPeer{{NamespaceSelector: &metav1.LabelSelector{}}}
+		peers = []networkingv1.NetworkPolicyPeer{anyPod()}
 	}
 	for _, peer := range peers {
 		switch {
@@ -126,13 +108,17 @@ func dnsPeers(namespace string, peers []networkingv1.NetworkPolicyPeer, servers 
 				}
 			}
 		case peer.NamespaceSelector != nil || peer.PodSelector != nil && namespace == metav1.NamespaceSystem:
-			dns = append(dns, networkingv1.NetworkPolicyPeer{
-				NamespaceSelector: narrowed(peer.NamespaceSelector, corev1.LabelMetadataName, metav1.NamespaceSystem),
-				PodSelector:       narrowed(peer.PodSelector, kube.AppLabel, kube.DNSApp),
-			})
+			dns = append(dns, dnsAmong(peer))
 		}
 	}
 	return dns
+}
+
+func dnsAmong(peer networkingv1.NetworkPolicyPeer) networkingv1.NetworkPolicyPeer {
+	return networkingv1.NetworkPolicyPeer{
+		NamespaceSelector: narrowed(peer.NamespaceSelector, corev1.LabelMetadataName, metav1.NamespaceSystem),
+		PodSelector:       narrowed(peer.PodSelector, kube.AppLabel, kube.DNSApp),
+	}
 }
 
 // narrowed returns a selector, which may be nil, with one more demand.

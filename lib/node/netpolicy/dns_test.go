@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/yaml"
-	"k8s.io/client-go/tools/cache"
 )
 
 func dnsCluster() []entry {
@@ -31,16 +30,11 @@ func shown(t *testing.T, namespace, spec string) (policies []*networkingv1.Netwo
 	policy := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "policy"}}
 	must(t, yaml.UnmarshalStrict([]byte(spec), &policy.Spec))
 	before := policy.DeepCopy()
-	informer := dnsAliased{cache.NewSharedIndexInformer(new(cache.ListWatch), policy, 0, nil), func() (pods []*corev1.Pod) {
-		for _, e := range dnsCluster() {
-			pods = append(pods, e.pod())
-		}
-		return pods
-	}}
-	must(t, informer.GetStore().Add(policy))
-	for _, object := range informer.GetIndexer().List() {
-		policies = append(policies, object.(*networkingv1.NetworkPolicy))
+	var pods []*corev1.Pod
+	for _, e := range dnsCluster() {
+		pods = append(pods, e.pod())
 	}
+	policies = dnsAliased([]*networkingv1.NetworkPolicy{policy}, pods)
 	if !reflect.DeepEqual(policy, before) {
 		t.Errorf("the informer's own copy became %v", policy)
 	}

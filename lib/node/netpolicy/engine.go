@@ -19,10 +19,7 @@ import (
 	"github.com/cloudnativelabs/kube-router/v2/pkg/svcip"
 	"github.com/cloudnativelabs/kube-router/v2/pkg/utils"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/cache"
 
 	"leadline/lib/agent/agentapi"
 	"leadline/lib/base/family"
@@ -55,29 +52,6 @@ func Failure(line string) string {
 	return match[1]
 }
 
-// informers implements netpol.Informers.
-type informers struct {
-	pods                 *podFeed
-	namespaces, policies cache.SharedIndexInformer
-}
-
-func (i informers) Pods() cache.SharedIndexInformer       { return i.pods }
-func (i informers) Namespaces() cache.SharedIndexInformer { return i.namespaces }
-func (i informers) NetworkPolicies() cache.SharedIndexInformer {
-	return dnsAliased{i.policies, func() []*corev1.Pod { return i.pods.offered.Get().pods }}
-}
-
-func newInformers(client *kube.Client) informers {
-	follow := func(client cache.Getter, resource string, kind runtime.Object) cache.SharedIndexInformer {
-		return cache.NewSharedIndexInformer(kube.Everything(client, resource), kind, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	}
-	core := client.CoreV1().RESTClient()
-	return informers{
-		pods: &podFeed{SharedIndexInformer: follow(core, "pods", &corev1.Pod{})}, namespaces: follow(core, "namespaces", &corev1.Namespace{}),
-		policies: follow(client.NetworkingV1().RESTClient(), "networkpolicies", &networkingv1.NetworkPolicy{}),
-	}
-}
-
 // hostAddress returns the one by which the controller tells the node's own pods.
 func hostAddress(ctx context.Context, client *kube.Client, name string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
@@ -104,28 +78,24 @@ func Enforce(ctx context.Context, paths layout.Paths, policy agentapi.Policy, ou
 	if err := errors.Join(err, standInForIpset(paths)); err != nil {
 		return err
 	}
-	sources := newInformers(client)
+	sources := new(feed)
 	controller, tables, err := newController(client, policy, sources)
 	if err != nil {
 		return err
 	}
-	go sources.namespaces.RunWithContext(ctx)
-	go sources.policies.RunWithContext(ctx)
 
 	here := place{gate: Gate{paths.Root}, node: policy.Node, host: host}
 	changed := make(chan struct{}, 1)
 	if err := here.gate.watch(ctx, changed); err != nil {
 		return err
 	}
-	go here.followPods(ctx, client, changed, func(list podList) {
-		sources.pods.offered.Set(list)
+	follower := newFollower(client, here, changed)
+	go follower.run(ctx, func(now snapshot) {
+		sources.offered.Set(now)
 		controller.RequestFullSync()
 	})
-	listing, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	listed := func() bool { return sources.pods.offered.Get().pods != nil }
-	if !cache.WaitForCacheSync(listing.Done(), listed, sources.namespaces.HasSynced, sources.policies.HasSynced) {
-		return errors.New("no master's agent lists the cluster's pods")
+	if err := follower.awaitFirst(ctx); err != nil {
+		return err
 	}
 
 	kernel := &trialRules{tables: tables}
@@ -143,12 +113,12 @@ func Enforce(ctx context.Context, paths layout.Paths, policy agentapi.Policy, ou
 		}
 		if ended && kernel.renewed() {
 			fmt.Fprintln(out, Synced)
-			here.gate.admit(sources.pods.taken.Get().arrivals)
+			here.gate.admit(sources.taken.Get().arrivals)
 		}
 	}
 }
 
-func newController(client *kube.Client, policy agentapi.Policy, sources informers) (netpol.NetworkPolicyController, map[corev1.IPFamily]utils.IPTablesHandler, error) {
+func newController(client *kube.Client, policy agentapi.Policy, sources netpol.Informers) (netpol.NetworkPolicyController, map[corev1.IPFamily]utils.IPTablesHandler, error) {
 	config := &options.KubeRouterConfig{
 		NodePortRange: cmp.Or(policy.NodePorts, "30000-32767"), HostnameOverride: policy.Node, IPTablesSyncPeriod: repairInterval,
 		EnableIPv4: true, EnableIPv6: policy.ServiceRange6.IsValid(), ClusterIPCIDRs: family.Texts(policy.ServiceRange, policy.ServiceRange6),

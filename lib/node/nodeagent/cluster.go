@@ -12,7 +12,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"leadline/lib/agent"
 	"leadline/lib/agent/agentapi"
@@ -53,8 +52,8 @@ func (w *clusterWatch) run(ctx context.Context) {
 		return
 	}
 	podsChanged := make(chan struct{}, 1)
-	pods, podsErr := kube.Follow(ctx, admin.CoreV1().Pods(kube.ProbeNamespace), kube.Selection[*corev1.Pod]{Changed: podsChanged, Trim: withoutManagers[*corev1.Pod]})
-	claims, claimsErr := kube.Follow(ctx, admin.CoreV1().PersistentVolumeClaims(""), kube.Selection[*corev1.PersistentVolumeClaim]{Trim: withoutManagers[*corev1.PersistentVolumeClaim]})
+	pods, podsErr := kube.Follow(ctx, admin.CoreV1().Pods(kube.ProbeNamespace), kube.Selection[*corev1.Pod]{Changed: podsChanged, Trim: probes.Trim})
+	claims, claimsErr := kube.Follow(ctx, admin.CoreV1().PersistentVolumeClaims(""), kube.Selection[*corev1.PersistentVolumeClaim]{Trim: clustercheck.TrimClaim})
 	if podsErr != nil || claimsErr != nil {
 		return
 	}
@@ -77,13 +76,6 @@ func (w *clusterWatch) run(ctx context.Context) {
 	loops.Go(func() { w.keepTaints(ctx, admin) })
 	loops.Go(func() { w.followObjects(ctx, admin) })
 	loops.Wait()
-}
-
-func withoutManagers[T interface {
-	SetManagedFields([]metav1.ManagedFieldsEntry)
-}](object T) T {
-	object.SetManagedFields(nil)
-	return object
 }
 
 func (w *clusterWatch) keepProbes(ctx context.Context, admin *kube.Client, pods kube.Mirror[*corev1.Pod], changed <-chan struct{}) {
@@ -137,13 +129,13 @@ func (w *clusterWatch) keepTaints(ctx context.Context, admin *kube.Client) {
 func (w *clusterWatch) followObjects(ctx context.Context, admin *kube.Client) {
 	changed := make(chan struct{}, 1)
 	ledgers, ledgersErr := kube.Follow(ctx, admin.CoreV1().ConfigMaps(""), kube.Selection[*corev1.ConfigMap]{
-		Labels: kube.LedgerLabel, Changed: changed, Trim: func(c *corev1.ConfigMap) *corev1.ConfigMap { c.Data = nil; return withoutManagers(c) },
+		Labels: kube.LedgerLabel, Changed: changed, Trim: func(c *corev1.ConfigMap) *corev1.ConfigMap { c.Data = nil; return kube.WithoutManagers(c) },
 	})
 	workloads, workloadsErr := kube.Follow(ctx, admin.AppsV1().Deployments(""), kube.Selection[*appsv1.Deployment]{
-		Labels: "k8s-app", Changed: changed, Trim: withoutManagers[*appsv1.Deployment],
+		Labels: "k8s-app", Changed: changed, Trim: kube.WithoutManagers[*appsv1.Deployment],
 	})
 	daemons, daemonsErr := kube.Follow(ctx, admin.AppsV1().DaemonSets(""), kube.Selection[*appsv1.DaemonSet]{
-		Labels: "k8s-app", Changed: changed, Trim: withoutManagers[*appsv1.DaemonSet],
+		Labels: "k8s-app", Changed: changed, Trim: kube.WithoutManagers[*appsv1.DaemonSet],
 	})
 	if ledgersErr != nil || workloadsErr != nil || daemonsErr != nil {
 		return

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/kubernetes"
 
 	"leadline/lib/kube"
 	"leadline/lib/machine/podnet"
@@ -30,42 +30,29 @@ type nodeList struct {
 	wholeSorted []*corev1.Node
 }
 
-func (l *nodeList) watch(ctx context.Context, client *kube.Client) {
-	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: kube.Everything(client.CoreV1().RESTClient(), "nodes"),
-		ObjectType:    &corev1.Node{},
-		Transform: func(object any) (any, error) {
-			if node, ok := object.(*corev1.Node); ok {
-				node.ManagedFields, node.Status.Images = nil, nil
-			}
-			return object, nil
-		},
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    l.put,
-			UpdateFunc: func(_, object any) { l.put(object) },
-			DeleteFunc: func(object any) {
-				name, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(object)
-				l.drop(func(n string) bool { return n == name })
-			},
-		},
+// watch returns once the list is whole, which it then keeps until ctx ends.
+func (l *nodeList) watch(ctx context.Context, client kubernetes.Interface) {
+	nodes, err := kube.Follow(ctx, client.CoreV1().Nodes(), kube.Selection[*corev1.Node]{
+		Trim: trimNode, Seen: l.put, Gone: func(name string) { l.drop(func(n string) bool { return n == name }) },
 	})
-	go func() {
-		if cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
-			l.drop(func(name string) bool { _, exists, _ := store.GetByKey(name); return !exists })
-		}
-	}()
-	informer.RunWithContext(ctx)
+	if err == nil {
+		l.drop(func(name string) bool { _, exists := nodes.Get("", name); return !exists }) // They went during an outage.
+	}
 }
 
-func (l *nodeList) put(object any) {
-	if node, ok := object.(*corev1.Node); ok {
-		n := mesh.NodeOf(node, l.network)
-		l.edit(func() bool {
-			same := reflect.DeepEqual(l.byName[n.Name], n)
-			l.byName[n.Name], l.whole[n.Name], l.wholeSorted = n, node, nil
-			return !same
-		})
-	}
+// trimNode drops most of the status, in which the lists of images and volumes grow with the node's pods. The rest can be written back.
+func trimNode(node *corev1.Node) *corev1.Node {
+	status := corev1.NodeStatus{Conditions: node.Status.Conditions, NodeInfo: corev1.NodeSystemInfo{KubeletVersion: node.Status.NodeInfo.KubeletVersion}}
+	return kube.WithoutManagers(&corev1.Node{ObjectMeta: node.ObjectMeta, Spec: node.Spec, Status: status})
+}
+
+func (l *nodeList) put(node *corev1.Node) {
+	n := mesh.NodeOf(node, l.network)
+	l.edit(func() bool {
+		same := reflect.DeepEqual(l.byName[n.Name], n)
+		l.byName[n.Name], l.whole[n.Name], l.wholeSorted = n, node, nil
+		return !same
+	})
 }
 
 func (l *nodeList) drop(gone func(name string) bool) {
