@@ -3,7 +3,6 @@
 package preflight
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -50,16 +49,30 @@ func Budgets(ctx context.Context, client kubernetes.Interface) ([]string, error)
 	return found, nil
 }
 
-// Evicted returns the pods that draining every worker would evict.
-func Evicted(ctx context.Context, client kubernetes.Interface) ([]corev1.Pod, error) {
-	workers, workersErr := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "!" + kube.ControlPlaneLabel})
-	pods, podsErr := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
-	if err := cmp.Or(workersErr, podsErr); err != nil {
+// Evicted returns the pods that draining every worker would evict, with no more of each than Drain reads.
+func Evicted(ctx context.Context, client kubernetes.Interface) (pods []corev1.Pod, err error) {
+	workers, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "!" + kube.ControlPlaneLabel})
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the workers: %w", err)
+	}
+	onWorker := map[string]bool{}
+	for _, node := range workers.Items {
+		onWorker[node.Name] = true
+	}
+	err = kube.EachPod(ctx, client, func(pod corev1.Pod) {
+		if !drain.Stays(pod) && onWorker[pod.Spec.NodeName] {
+			pods = append(pods, corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, OwnerReferences: pod.OwnerReferences, DeletionTimestamp: pod.DeletionTimestamp},
+				Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName, Volumes: slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+					return v.EmptyDir == nil && v.PersistentVolumeClaim == nil
+				})},
+			})
+		}
+	})
+	if err != nil {
 		return nil, fmt.Errorf("cannot list the workers' pods: %w", err)
 	}
-	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
-		return drain.Stays(pod) || !slices.ContainsFunc(workers.Items, func(node corev1.Node) bool { return node.Name == pod.Spec.NodeName })
-	}), nil
+	return pods, nil
 }
 
 // Drain finds what evicting these pods would destroy without consent, and which of them could run nowhere else.

@@ -22,9 +22,10 @@ func TestFindings(t *testing.T) {
 			{"metadata": {"namespace": "a", "name": "tight"}, "status": {"currentHealthy": 1}},
 			{"metadata": {"namespace": "a", "name": "roomy"}, "status": {"currentHealthy": 2, "disruptionsAllowed": 1}},
 			{"metadata": {"namespace": "a", "name": "unused"}}]}`,
-		"/api/v1/pods": `{"items": [
+		"/api/v1/pods": `{"metadata": {"continue": "/more"}, "items": [
 			{"metadata": {"namespace": "a", "name": "owned", "ownerReferences": [{"controller": true}]}, "spec": {"nodeName": "up"}},
-			{"metadata": {"namespace": "a", "name": "elsewhere"}, "spec": {"nodeName": "master"}},
+			{"metadata": {"namespace": "a", "name": "elsewhere"}, "spec": {"nodeName": "master"}}]}`,
+		"/api/v1/pods/more": `{"items": [
 			{"metadata": {"namespace": "a", "name": "bare"}, "spec": {"nodeName": "up"}}]}`,
 		"/metrics": `# HELP apiserver_requested_deprecated_apis [STABLE] Gauge of deprecated APIs
 apiserver_requested_deprecated_apis{group="",removed_release="",resource="endpoints",subresource="",version="v1"} 1
@@ -34,7 +35,10 @@ apiserver_requested_deprecated_apis{group="networking.k8s.io",removed_release="1
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, replies[r.URL.Path])
+		if r.URL.Path == "/api/v1/pods" && !r.URL.Query().Has("limit") {
+			t.Error("all pods are asked for at once")
+		}
+		fmt.Fprint(w, replies[r.URL.Path+r.URL.Query().Get("continue")])
 	}))
 	defer server.Close()
 	client, err := kube.New(&rest.Config{Host: server.URL})

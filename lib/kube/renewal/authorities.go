@@ -38,22 +38,18 @@ func DropAuthorities(ctx context.Context, client kubernetes.Interface, clients, 
 }
 
 // StalePods names the pods with a container that mounts the cluster's CA, and has run since before a time.
-// client-go reads that file once.
+// client-go reads that file once. The probe pods never do.
 func StalePods(ctx context.Context, client kubernetes.Interface, before time.Time) (names []string, err error) {
-	pods, err := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{ResourceVersion: kube.Recent})
-	if err != nil {
-		return nil, fmt.Errorf("cannot list the pods: %w", err)
-	}
 	old := func(container corev1.ContainerStatus) bool {
 		return container.State.Running != nil && container.State.Running.StartedAt.Time.Before(before)
 	}
-	for _, pod := range pods.Items {
-		if pod.Namespace == kube.ProbeNamespace {
-			continue // They never read it.
-		}
+	err = kube.EachPod(ctx, client, func(pod corev1.Pod) {
 		if slices.ContainsFunc(pod.Spec.Volumes, holdsCA) && slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), old) {
 			names = append(names, pod.Namespace+"/"+pod.Name)
 		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the pods: %w", err)
 	}
 	slices.Sort(names)
 	return names, nil

@@ -3,13 +3,14 @@ package workload
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 
 	"leadline/lib/base/reason"
@@ -22,10 +23,10 @@ const CodeAddonPods reason.Code = "addon-pods"
 // mostDiagnosed bounds the pods whose events are read in one namespace.
 const mostDiagnosed = 10
 
-// owner is a workload of the operator's add-ons that lacks some of its pods.
+// owner is a workload of the operator's add-ons that lacks some of its pods, or a pod that they hold by itself.
 type owner struct {
 	name string
-	pods labels.Selector
+	pods metav1.ListOptions
 }
 
 // StuckAddon returns a note about the pod of the operator's add-ons that has the gravest obstacle, or nil.
@@ -37,13 +38,20 @@ func StuckAddon(ctx context.Context, client kubernetes.Interface, now time.Time)
 	if err != nil {
 		return nil, err
 	}
-	var namespaces []string
+	// A witness has the add-ons' objects as its owners.
+	bare := map[string][]string{}
 	for _, ledger := range ledgers.Items {
-		namespaces = append(namespaces, ledger.Namespace)
+		names := bare[ledger.Namespace]
+		for _, object := range ledger.OwnerReferences {
+			if object.APIVersion == "v1" && object.Kind == "Pod" {
+				names = append(names, object.Name)
+			}
+		}
+		bare[ledger.Namespace] = names
 	}
 	gravest := Starting
-	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(namespaces))) {
-		pods, err := unreadyPods(ctx, client, namespace)
+	for _, namespace := range slices.Sorted(maps.Keys(bare)) {
+		pods, err := unreadyPods(ctx, client, namespace, bare[namespace])
 		if err != nil {
 			return nil, err
 		}
@@ -68,27 +76,29 @@ type ownedPod struct {
 	owner string
 }
 
-func unreadyPods(ctx context.Context, client kubernetes.Interface, namespace string) (unready []ownedPod, err error) {
+// unreadyPods reads no pods but the add-ons', since the namespace may have any number of others.
+func unreadyPods(ctx context.Context, client kubernetes.Interface, namespace string, bare []string) ([]ownedPod, error) {
 	owners, err := lacking(ctx, client, namespace)
 	if err != nil {
 		return nil, err
 	}
-	pods, err := client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{ResourceVersion: kube.Recent})
-	if err != nil {
-		return nil, err
+	for _, name := range bare {
+		owners = append(owners, owner{name, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}})
 	}
-	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
-	for _, pod := range pods.Items {
-		if Ready(&pod) || pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded {
-			continue
+	unready := map[string]ownedPod{}
+	for _, o := range slices.Backward(owners) { // Of two that select a pod, the first counts.
+		o.pods.ResourceVersion = kube.Recent
+		pods, err := client.CoreV1().Pods(namespace).List(ctx, o.pods)
+		if err != nil {
+			return nil, err
 		}
-		if i := slices.IndexFunc(owners, func(o owner) bool { return o.pods.Matches(labels.Set(pod.Labels)) }); i >= 0 {
-			unready = append(unready, ownedPod{&pod, owners[i].name})
-		} else if pod.Annotations[kube.MadeByAnnotation] == kube.UsersSet {
-			unready = append(unready, ownedPod{&pod, pod.Name})
+		for _, pod := range pods.Items {
+			if !Ready(&pod) && pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded {
+				unready[pod.Name] = ownedPod{&pod, o.name}
+			}
 		}
 	}
-	return unready, nil
+	return slices.SortedFunc(maps.Values(unready), func(a, b ownedPod) int { return strings.Compare(a.Name, b.Name) }), nil
 }
 
 func lacking(ctx context.Context, client kubernetes.Interface, namespace string) (owners []owner, err error) {
@@ -101,8 +111,8 @@ func lacking(ctx context.Context, client kubernetes.Interface, namespace string)
 		return nil, err
 	}
 	add := func(meta metav1.ObjectMeta, selector *metav1.LabelSelector, lacks bool) {
-		if pods, err := metav1.LabelSelectorAsSelector(selector); err == nil && lacks && meta.Annotations[kube.MadeByAnnotation] == kube.UsersSet {
-			owners = append(owners, owner{meta.Name, pods})
+		if pods, err := metav1.LabelSelectorAsSelector(selector); err == nil && selector != nil && lacks && meta.Annotations[kube.MadeByAnnotation] == kube.UsersSet {
+			owners = append(owners, owner{meta.Name, metav1.ListOptions{LabelSelector: pods.String()}})
 		}
 	}
 	// A Job comes first, since its pods may bear the labels of the others too.

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 
 	"leadline/lib/kube"
 )
@@ -34,5 +36,28 @@ func TestOnlyAnAddonsPodThatIsStuckIsNoted(t *testing.T) {
 		if got != test.want || err != nil {
 			t.Errorf("got %q (%v), want %q", got, err, test.want)
 		}
+	}
+}
+
+func TestNoPodsButTheAddonsAreRead(t *testing.T) {
+	meta := web().Meta()
+	meta.Annotations = map[string]string{kube.MadeByAnnotation: kube.UsersSet}
+	whole := &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{Selector: web().Selector()}}
+	bare := podOf(web(), "bare", waiting("ImagePullBackOff"))
+	client := fake.NewSimpleClientset(whole, bare, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+		Namespace: meta.Namespace, Name: "witness", Labels: map[string]string{kube.LedgerLabel: kube.UsersSet},
+		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: bare.Name}, {APIVersion: "apps/v1", Kind: "Deployment", Name: meta.Name}},
+	}})
+	if note, err := StuckAddon(t.Context(), client, time.Now()); err != nil || note == nil || note.Summary != "add-on "+bare.Name+" cannot pull image web:1" {
+		t.Errorf("got %v (%v)", note, err)
+	}
+	var lists []string
+	for _, action := range client.Actions() {
+		if action.Matches("list", "pods") {
+			lists = append(lists, action.(clienttesting.ListAction).GetListRestrictions().Fields.String())
+		}
+	}
+	if fmt.Sprint(lists) != "[metadata.name="+bare.Name+"]" {
+		t.Errorf("pods are listed by %q", lists)
 	}
 }
