@@ -26,7 +26,8 @@ const openPolicy = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, meta
 
 func TestCoreHidesPodsFromOtherNodes(t *testing.T) {
 	c := core(t)
-	c.apply(openPolicy)
+	c.apply(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: idle}, spec: {podSelector: {matchLabels: {no-such: pod}},
+		ingress: [{from: [{namespaceSelector: {}, podSelector: {matchLabels: {k8s-app: kube-dns}}}]}]}}`)
 	api := c.served(0, kube.APIPort) + "/api/v1/"
 	for path, want := range map[string]string{"pods": "403", "namespaces/kube-system/pods": "403", "pods?fieldSelector=spec.nodeName=" + c.nodeOn(1): "200"} {
 		if got := c.on(1, asWorker+"-o /dev/null "+api+path); got != want {
@@ -35,7 +36,7 @@ func TestCoreHidesPodsFromOtherNodes(t *testing.T) {
 	}
 	c.eventually("the directory", unhurried, func() error {
 		directory, err := c.tryOn(1, asWorker+api+"namespaces/"+kube.DirectoryNamespace+"/configmaps")
-		if strings.Contains(directory, "image") {
+		if strings.Contains(directory, "image") || strings.Contains(directory, "metrics-server") {
 			t.Fatalf("the directory tells too much: %s", directory)
 		}
 		return contains(directory, err, "complete", "kube-dns")
