@@ -148,6 +148,14 @@ func TestEachDamageIsFoundAndPutRight(t *testing.T) {
 	netnstest.Run(t, func(p netnstest.Pair) {
 		r := newRig(t, p)
 		r.wantWhole(r.start())
+		for _, subnets := range [][]string{{"10.244.5.0/24", "fd00:0:0:5::/64"}, {"10.244.2.0/24", "fd00:0:0:2::/64"}} {
+			r.api.mu.Lock()
+			r.api.nodes[1].Spec.PodCIDRs = subnets
+			r.api.mu.Unlock()
+			loop.Nudge(r.changed)
+			r.wantWhole(nil)
+		}
+		p.Sh("! ip route show table all | grep -e 10.244.5.0/24 -e fd00:0:0:5::/64")
 		for _, step := range [][2]string{
 			{"ip link del flannel-v6.1", "flannel-v6.1 was deleted"},
 			{"ip -6 route del fd00:0:0:2::/64", "flannel-v6.1 had no route for fd00:0:0:2::/64"},
@@ -172,13 +180,6 @@ func TestEachDamageIsFoundAndPutRight(t *testing.T) {
 
 		r.api.annotate(map[string]string{annotationPrefix + "/public-ip-overwrite": "198.51.100.1"})
 		r.wantRepaired("annotations")
-
-		r.api.mu.Lock()
-		r.api.nodes[1].Spec.PodCIDRs = []string{"10.244.5.0/24", "fd00:0:0:5::/64"}
-		r.api.mu.Unlock()
-		loop.Nudge(r.changed)
-		r.wantWhole(nil)
-		p.Sh("! ip route show table all | grep -e 10.244.2.0/24 -e fd00:0:0:2::/64")
 
 		r.api.annotate(nil)
 		if err := r.start(); err == nil {
