@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/vishvananda/netlink"
-	"go4.org/netipx"
 
 	"leadline/lib/base/family"
 )
@@ -16,22 +15,32 @@ import (
 // The kernel's sets of addresses are kept through netlink, so that a machine needs no ipset program.
 const setKind = "hash:net"
 
-// ReplaceSet makes a set hold these prefixes, which are sorted, and none of which is a /0.
+// ReplaceSet makes a set hold these prefixes, none of which is a /0.
+// It writes only what differs, and adds before it deletes, so that no packet misses an address that stays.
 func ReplaceSet(name string, f family.Family, prefixes []netip.Prefix) error {
-	if held, err := members(name); err == nil && slices.Equal(held, prefixes) {
-		return nil
-	}
-	// It is filled and then swapped in, so that no packet sees half a set.
-	scratch, options := "KUBE-SRC-SCRATCH-"+f.String(), netlink.IpsetCreateOptions{Replace: true, Family: uint8(f.AF())}
-	if err := errors.Join(netlink.IpsetCreate(name, setKind, options), netlink.IpsetCreate(scratch, setKind, options), netlink.IpsetFlush(scratch)); err != nil {
-		return fmt.Errorf("cannot create an ipset of type %s: %w", setKind, err)
-	}
-	for _, prefix := range prefixes {
-		if err := netlink.IpsetAdd(scratch, &netlink.IPSetEntry{IP: prefix.Addr().AsSlice(), CIDR: uint8(prefix.Bits()), Replace: true}); err != nil {
-			return fmt.Errorf("cannot add %s to an ipset: %w", prefix, err)
+	held, missing := members(name)
+	if missing != nil {
+		if err := netlink.IpsetCreate(name, setKind, netlink.IpsetCreateOptions{Replace: true, Family: uint8(f.AF())}); err != nil {
+			return fmt.Errorf("cannot create an ipset of type %s: %w", setKind, err)
 		}
 	}
-	return errors.Join(netlink.IpsetSwap(scratch, name), netlink.IpsetDestroy(scratch))
+	return errors.Join(changeSet(name, netlink.IpsetAdd, prefixes, held), changeSet(name, netlink.IpsetDel, held, prefixes))
+}
+
+func changeSet(name string, change func(string, *netlink.IPSetEntry) error, prefixes, except []netip.Prefix) error {
+	spared := make(map[netip.Prefix]bool, len(except))
+	for _, prefix := range except {
+		spared[prefix] = true
+	}
+	for _, prefix := range prefixes {
+		if spared[prefix] {
+			continue
+		}
+		if err := change(name, &netlink.IPSetEntry{IP: prefix.Addr().AsSlice(), CIDR: uint8(prefix.Bits()), Replace: true}); err != nil {
+			return fmt.Errorf("cannot change %s in an ipset: %w", prefix, err)
+		}
+	}
+	return nil
 }
 
 func members(name string) (prefixes []netip.Prefix, err error) {
@@ -42,7 +51,6 @@ func members(name string) (prefixes []netip.Prefix, err error) {
 	for _, entry := range set.Entries {
 		prefixes = append(prefixes, netip.PrefixFrom(family.Addr(entry.IP), int(entry.CIDR)))
 	}
-	slices.SortFunc(prefixes, netipx.ComparePrefix)
 	return prefixes, nil
 }
 
