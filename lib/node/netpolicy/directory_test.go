@@ -322,6 +322,15 @@ func TestAGroupKeepsItsName(t *testing.T) {
 	}
 }
 
+func TestAHugeSelectorIsKeptFromTheAPI(t *testing.T) {
+	spec := "{ingress: [{from: [{podSelector: {matchExpressions: [{key: app, operator: In, values: [" + strings.Repeat("other, ", 1000) + "till]}]}}]}]}"
+	l := newListing(groupsOf([]*networkingv1.NetworkPolicy{policyOf(t, "shop", "huge", spec)}), []*corev1.Namespace{namespace("shop")})
+	entries, err := l.entries([]*corev1.Pod{runningPod("till", "there", "10.1.1.2"), runningPod("clerk", "there", "10.1.1.3")})
+	if err != nil || len(entries) != 1 || !slices.Equal(l.scopes, []kube.Scope{{Namespace: "shop", Fields: followedPods()}}) {
+		t.Errorf("got %v from %.99s (%v)", entries, l.scopes, err)
+	}
+}
+
 func TestManyGroupsShareOneWatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var objects []runtime.Object

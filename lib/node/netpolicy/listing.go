@@ -25,11 +25,12 @@ func newListing(groups map[string]group, namespaces []*corev1.Namespace) *listin
 	l := &listing{groups: groups, within: map[string][]string{}}
 	scopes := map[kube.Scope]bool{}
 	for name, g := range groups {
+		query := askable(g.pods)
 		for _, namespace := range namespaces {
 			if !g.in(namespace) {
 				continue
 			}
-			scope := kube.Scope{Namespace: namespace.Name, Labels: g.pods.String(), Fields: followedPods()}
+			scope := kube.Scope{Namespace: namespace.Name, Labels: query, Fields: followedPods()}
 			if g.namespace == "" && g.namespaces.Empty() {
 				scope.Namespace = ""
 			}
@@ -40,6 +41,16 @@ func newListing(groups map[string]group, namespaces []*corev1.Namespace) *listin
 		l.scopes = []kube.Scope{allPods()}
 	}
 	return l
+}
+
+// askable returns a selector as the API takes it, or none if the API might refuse it: one user's policy must not stop the directory.
+func askable(selector labels.Selector) string {
+	const longest = 2000
+	text := selector.String()
+	if parsed, err := labels.Parse(text); err != nil || len(text) > longest || parsed.String() != text {
+		return ""
+	}
+	return text
 }
 
 // entries returns, by name, those of the pods that have an address and are in a group.
