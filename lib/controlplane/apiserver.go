@@ -68,8 +68,8 @@ func (p Plane) APIServer(etcdURLs []string, etcd pki.Files, generation string) (
 	service.Revision += generation
 	service.Steps.Cluster = p.Keys.Rotations.Step
 	service.Files = []supervisor.File{authentication, audit}
-	// It reloads its other certificates by itself.
-	service.Inputs = []string{etcd.CA, etcd.Cert, p.encryptionFile()}
+	// It reloads its other certificates by itself, and reads the one for etcd at each connection.
+	service.Inputs = []string{etcd.CA, p.encryptionFile()}
 	service.Args = args(
 		"advertise-address", p.Addr.String(),
 		"secure-port", strconv.Itoa(kube.APIPort),
