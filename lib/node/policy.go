@@ -12,13 +12,11 @@ import (
 	"leadline/lib/base/options"
 	"leadline/lib/base/reason"
 	"leadline/lib/kube"
+	"leadline/lib/machine/diagnose"
 )
 
-// CodePolicyNotEnforced is a NetworkPolicy that does nothing on this node.
-const CodePolicyNotEnforced reason.Code = "policy-not-enforced"
-
 // UnprotectedTaint keeps new pods off a node that cannot enforce network policies.
-const UnprotectedTaint = kube.Prefix + string(CodePolicyNotEnforced)
+const UnprotectedTaint = kube.Prefix + string(diagnose.CodePolicyNotEnforced)
 
 // unprotectedMark keeps that taint through the hooks that cannot tell.
 func (n Node) unprotectedMark() string { return n.Paths.State("unprotected") }
@@ -37,7 +35,7 @@ func (n Node) enforcePolicy(ctx context.Context, e enrolled) error {
 	report, err := n.UpdatePlan(ctx, func(plan *agentapi.Plan) {
 		plan.Policy = agentapi.Policy{
 			Enforce: e.cluster.NetworkPolicy, Node: e.self.Name, Kubeconfig: kube.KubeconfigFile(n.Paths, identity), ServiceRange: e.cluster.ServiceRange,
-			ServiceRange6: e.cluster.ServiceRange6, NodePorts: e.cluster.NodePortRange().String(), Optional: n.Ignores(CodePolicyNotEnforced),
+			ServiceRange6: e.cluster.ServiceRange6, NodePorts: e.cluster.NodePortRange().String(), Optional: n.Ignores(diagnose.CodePolicyNotEnforced),
 		}
 	})
 	held := !n.Services.Started(Kubelet) || disk.Exists(n.unprotectedMark())
@@ -48,11 +46,11 @@ func (n Node) enforcePolicy(ctx context.Context, e enrolled) error {
 	case err != nil, policy.Pending && !held:
 		return err
 	case policy.Pending:
-		return n.Gravest(reason.Waiting(CodePolicyNotEnforced, "trying whether this node can enforce NetworkPolicy"))
+		return n.Gravest(reason.Waiting(diagnose.CodePolicyNotEnforced, "trying whether this node can enforce NetworkPolicy"))
 	case policy.Exists && !e.cluster.NetworkPolicy && !e.cluster.OwnCNI:
-		return cmp.Or(n.setUnprotected(false), reason.Note(CodePolicyNotEnforced, "NetworkPolicy is not enforced").WithFix("set enable-network-policy on the master").Err())
-	case policy.Exists && policy.Failure != "" && !n.Ignores(CodePolicyNotEnforced):
-		return cmp.Or(n.setUnprotected(true), reason.Blocked(CodePolicyNotEnforced, "NetworkPolicy is not enforced: %s", policy.Failure).
+		return cmp.Or(n.setUnprotected(false), reason.Note(diagnose.CodePolicyNotEnforced, "NetworkPolicy is not enforced").WithFix("set enable-network-policy on the master").Err())
+	case policy.Exists && policy.Failure != "" && !n.Ignores(diagnose.CodePolicyNotEnforced):
+		return cmp.Or(n.setUnprotected(true), reason.Blocked(diagnose.CodePolicyNotEnforced, "NetworkPolicy is not enforced: %s", policy.Failure).
 			WithDetail("%s\nThe node takes no new pods. It needs iptables, and a kernel with ipset, physdev and NFLOG.", policy.Failure).Err())
 	}
 	return n.setUnprotected(false)

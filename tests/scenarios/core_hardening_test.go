@@ -55,9 +55,14 @@ func TestCoreKeepsPodsOffANodeThatCannotEnforcePolicy(t *testing.T) {
 	c.waitNode("machine-1", "is tainted", tainted)
 	c.apply(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: late}, spec: {containers: [{name: c, image: %q, args: [serve]}]}}", c.smokeImage()))
 	c.kubectl("wait", "--for=condition=PodScheduled=False", "pod/late")
+	open := func(n *corev1.Node) bool { return !tainted(n) }
+	c.configure("kubernetes-worker", "ignore-checks=policy-not-enforced")
+	c.waitNode("machine-1", "is open on request", open)
+	c.kubectl("wait", "--for=condition=Ready", "pod/late")
+	c.juju("config", "kubernetes-worker", "--reset", "ignore-checks")
+	c.waitNode("machine-1", "is tainted again", tainted)
 	c.heal()
-	c.waitNode("machine-1", "is open again", func(n *corev1.Node) bool { return !tainted(n) })
-	c.kubectl("wait", "--for=condition=PodScheduled", "pod/late")
+	c.waitNode("machine-1", "is open again", open)
 	c.waitActive()
 }
 

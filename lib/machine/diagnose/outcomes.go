@@ -22,6 +22,8 @@ const (
 	CodeServicesStale reason.Code = "services-stale"
 	// CodeForeignCNI is another CNI configuration, in effect, under which pods fail.
 	CodeForeignCNI reason.Code = "foreign-cni"
+	// CodePolicyNotEnforced is a NetworkPolicy that does nothing on this node.
+	CodePolicyNotEnforced reason.Code = "policy-not-enforced"
 	// CodeCNIMissing is a node that the operator's own CNI has not reached.
 	CodeCNIMissing reason.Code = "cni-missing"
 	// CodeCNINotRunning is a pod of that CNI that does not run.
@@ -72,6 +74,6 @@ func OutcomeCodes() []reason.Code {
 		CodePodsFailing, CodePodsUntried, CodePodCutOff, CodePodsUnreached, CodePodEgress, CodeServicesStale, CodeForeignCNI, CodeNameServer, CodeDNSFailing,
 		CodeUnwritable, CodeProgramBroken, CodePressure, CodeClusterFailing, CodeClusterUntried, CodeWebhook, CodeAPIService, CodeRoleMissing, CodeClaimPending,
 		CodeGateway, CodeLogsFailing, CodeServicesFull, CodeAddressTaken, CodeAddressUncarried, CodeBalancerPending, CodePoolOverlap, CodePoolUnreachable, CodeForwarder,
-		CodeCNIMissing, CodeCNINotRunning, CodeCNIUnconfigured,
+		CodeCNIMissing, CodeCNINotRunning, CodeCNIUnconfigured, CodePolicyNotEnforced,
 	}
 }
