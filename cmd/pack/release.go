@@ -49,7 +49,10 @@ func (r release) pack(ctx context.Context, out string) error {
 
 // lay fills a folder with the release. What make has built is only linked there.
 func (r release) lay(ctx context.Context, stage string) error {
-	links := map[string]string{"README.md": filepath.Join(r.source, "README.md"), "CONTRIBUTING.md": filepath.Join(r.source, "CONTRIBUTING.md")}
+	links := map[string]string{}
+	for _, page := range []string{"README.md", "CHANGELOG.md", "CONTRIBUTING.md"} {
+		links[page] = filepath.Join(r.source, page)
+	}
 	var programs []string
 	for _, name := range releasePrograms() {
 		links["bin/"+name] = filepath.Join(r.programs, "cmd", name)

@@ -28,7 +28,7 @@ func TestLongDistDeploysOutsideTheCheckout(t *testing.T) {
 	c.onHost(outside, "sha256sum", "--check", name+".tar.sha256")
 	c.onHost(outside, "tar", "--extract", "--file", name+".tar")
 	top := filepath.Join(outside, name)
-	c.wantIn(c.onHost(top, "sha256sum", "--check", "SHA256SUMS"), "licenses.txt: OK", "leadline-cloud-integrator-"+version, "docs/tutorial.md")
+	c.wantIn(c.onHost(top, "sha256sum", "--check", "SHA256SUMS"), "licenses.txt: OK", "leadline-cloud-integrator-"+version, "docs/tutorial.md", "CHANGELOG.md")
 
 	c.exec("env", "--chdir", top, "juju", "deploy", "./bundles/kubernetes-core.yaml", "--map-machines=existing")
 	c.wantIn(c.exec(filepath.Join(top, "bin", "juju-leadline"), "wait"), "3 of 3 units active")
