@@ -30,8 +30,8 @@ const (
 
 	// maxNodes bounds the pairs of pods, and so the time, on a large cluster.
 	maxNodes = 5
-	// abandoned is an age that no running Test reaches.
-	abandoned = 10 * time.Minute
+	// abandoned is an age that no running Test reaches, even if each step takes nearly all of its limit.
+	abandoned = time.Hour
 )
 
 // site is what one Test puts in the cluster.
