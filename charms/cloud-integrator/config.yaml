@@ -3,14 +3,11 @@ options:
     type: secret
     description: |
       A Juju secret with the cloud's credentials, in place of `juju trust`. It needs provider too, and must be
-      granted to this application. It is the only way for OpenNebula and for manual machines. Its keys:
-
-        gce         file (a service account's JSON key)
-        ec2         access-key, secret-key
-        openstack   username, password, tenant-name, domain-name;
-                    or application-credential-id, application-credential-secret
-        opennebula  username, password
-
+      granted to this application. It is the only way for OpenNebula and for manual machines. Its keys are:
+      for gce, file (a service account's JSON key);
+      for ec2, access-key and secret-key;
+      for openstack, username, password, tenant-name and domain-name, or application-credential-id and application-credential-secret;
+      for opennebula, username and password.
       Each may have ca-cert, for an API with a private CA.
   provider:
     type: string

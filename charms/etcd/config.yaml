@@ -44,7 +44,7 @@ options:
     type: int
     default: 8
     description: >-
-      How many of the newest scheduled snapshots to keep on each member and in the S3 store. Others are never deleted.
+      How many of the newest scheduled snapshots to keep on each member and in the S3 store. Manual and final ones are never deleted.
   snapshot-days:
     type: int
     default: 14
