@@ -50,6 +50,7 @@ func (c *cluster) pullLeadersPlug() (gap, election time.Duration) {
 	election, _ = direct.end()
 	c.t.Logf("etcd's own gap was %.2f s", election.Seconds())
 	c.powerOn(victim)
+	c.eventually("the member's return", settleLimit, func() error { _, err := c.tryOn(victim, "etcdctl endpoint health"); return err })
 	c.wantReadyNodes("machine-0", "machine-1", "machine-2", "machine-3", "machine-4")
 	c.waitActive()
 	return gap, election

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"leadline/cmd/juju-leadline/model"
@@ -92,7 +94,7 @@ func (c *cluster) pullBothPlugs(v *visitor) (api, pool time.Duration) {
 	stop()
 	c.t.Logf("the API's address was away for %.1f s, and writes through it paused for %.1f s; %d later calls failed: %.200v", api.Seconds(), w.longestGap.Seconds(), len(failed), failed[:min(len(failed), 2)])
 	c.must(v.get(c.t.Context(), "https://"+helloHost, "hello-"))
-	c.wantWritten(w.acknowledged)
+	c.wantWritten(c.clientset(), w.acknowledged)
 	c.powerOn(holder)
 	c.waitActive()
 
@@ -106,19 +108,19 @@ func (c *cluster) pullBothPlugs(v *visitor) (api, pool time.Duration) {
 	return api, pool
 }
 
-func (c *cluster) wantWritten(acknowledged []string) {
+func (c *cluster) wantWritten(client kubernetes.Interface, acknowledged []string) {
 	c.t.Helper()
-	var stored string
+	var stored *corev1.ConfigMapList
 	c.eventually("the list of what was written", unhurried, func() (err error) {
-		stored, err = c.tryKubectl("get", "configmaps", "--output=name")
+		stored, err = client.CoreV1().ConfigMaps("default").List(c.t.Context(), metav1.ListOptions{})
 		return err
 	})
 	found := map[string]bool{}
-	for name := range strings.FieldsSeq(stored) {
-		found[name] = true
+	for _, item := range stored.Items {
+		found[item.Name] = true
 	}
 	for _, name := range acknowledged {
-		if !found["configmap/"+name] {
+		if !found[name] {
 			c.t.Errorf("the acknowledged %s is lost", name)
 		}
 	}
@@ -216,7 +218,7 @@ func TestHAMaintenance(t *testing.T) {
 	stop()
 
 	t.Logf("%d of %d writes acknowledged; the longest gap was %.1f s", len(w.acknowledged), w.attempts, max(w.longestGap, time.Since(w.last)).Seconds())
-	c.wantWritten(w.acknowledged)
+	c.wantWritten(c.clientset(), w.acknowledged)
 	c.smokeTest()
 }
 

@@ -75,10 +75,12 @@ func (c *cluster) underWrites(what string, change func()) (f felt) {
 	var mu sync.Mutex
 	var acknowledged []string
 	var streams []*stream
-	for _, client := range c.clientsOfEachServer() {
+	var client kubernetes.Interface
+	for _, client = range c.clientsOfEachServer() {
+		configMaps := client.CoreV1().ConfigMaps("default")
 		streams = append(streams, c.stream(func(ctx context.Context) error {
 			name := metav1.ObjectMeta{Name: "write-" + string(uuid.NewUUID()), Labels: map[string]string{"written": "yes"}}
-			_, err := client.CoreV1().ConfigMaps("default").Create(ctx, &corev1.ConfigMap{ObjectMeta: name}, metav1.CreateOptions{})
+			_, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: name}, metav1.CreateOptions{})
 			if err == nil {
 				mu.Lock()
 				defer mu.Unlock()
@@ -99,8 +101,8 @@ func (c *cluster) underWrites(what string, change func()) (f felt) {
 	}
 	c.t.Logf("%s: %d writes acknowledged, the longest gap was %.2f s until %s, and %d failed: %.200v",
 		what, len(acknowledged), f.gap.Seconds(), back.Format("15:04:05.0"), len(f.failures), f.failures[:min(len(f.failures), 3)])
-	c.wantWritten(acknowledged)
-	c.kubectl("delete", "--raw", "/api/v1/namespaces/default/configmaps?labelSelector=written")
+	c.wantWritten(client, acknowledged)
+	c.must(client.CoreV1().ConfigMaps("default").DeleteCollection(c.t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "written"}))
 	return f
 }
 

@@ -209,7 +209,7 @@ func TestHALosesTheLeadersMachine(t *testing.T) {
 	if gap > 15*time.Second {
 		t.Errorf("writes stopped for %s", gap)
 	}
-	c.wantWritten(w.acknowledged)
+	c.wantWritten(w.client, w.acknowledged)
 	c.waitStatus(etcdUnit(survivor), model.Active, unhurried, "no spare voter: bring back or replace what is down")
 	c.plugin("why --timeout 15s", 1, "blocked: ", "machine "+victim.String(), "etcd has no spare voter")
 	began := time.Now()

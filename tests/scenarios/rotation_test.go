@@ -242,7 +242,7 @@ func TestHARotatesBothCAsAndBothKeys(t *testing.T) {
 	if max(writersGap, podGap) > longestGap {
 		t.Errorf("a gap was over %s", longestGap)
 	}
-	c.wantWritten(w.acknowledged)
+	c.wantWritten(c.clientset(), w.acknowledged)
 	c.wantSecretsUnder(survivor, "key2")
 	old.want(false, planes, nodes)
 	c.on(survivor, `kubectl --kubeconfig=/dev/null --server=https://127.0.0.1:6443 --certificate-authority=`+masterPKI+`/ca.crt --token="$(kubectl get secret caller -o jsonpath={.data.token} | base64 -d)" get pods`)
