@@ -30,7 +30,7 @@ func (m master) rest(ctx context.Context) error {
 	return cmp.Or(drained, err)
 }
 
-// leave hands the virtual address on. The last master drains only briefly: nothing will be left to start its pods elsewhere.
+// leave hands the virtual address and the clients on. The last master drains only briefly: nothing will be left to start its pods elsewhere.
 func (m master) leave(ctx context.Context) error {
 	const lastDrain = 15 * time.Second
 	var err error
@@ -38,7 +38,9 @@ func (m master) leave(ctx context.Context) error {
 		_, err = m.UpdatePlan(ctx, func(plan *agentapi.Plan) { plan.Address.Resting = true })
 	}
 	if !m.isLast(ctx) {
-		return errors.Join(err, m.Leave(ctx))
+		// The API server needs the agent's way to etcd to finish its requests, and the stop hook ends the agent first.
+		return errors.Join(err, m.Leave(ctx),
+			m.Services.Stop(ctx, controlplane.ControllerManager, controlplane.Scheduler), m.Services.Stop(ctx, controlplane.APIServer))
 	}
 	if client, unknown := kube.Admin(m.Paths, m.Transport); unknown == nil {
 		err = errors.Join(err, builtin.DropBudgets(ctx, client))
