@@ -37,7 +37,8 @@ func TestAFaultPassesTheQueue(t *testing.T) {
 	faulty.Status = juju.Status{State: juju.Blocked, Message: "6443/tcp is dropped"}
 	named := func() bool { return strings.Contains(f.master.Status.Message, string(faulty.Name)+" is blocked") }
 	var c cost
-	for !named() && f.step(&c) {
+	for more := true; more && !named(); {
+		more = f.step(&c)
 	}
 	if !named() || c.Hooks > hooksPerTurn {
 		t.Fatalf("after %d hooks the master says %q", c.Hooks, f.master.Status.Message)
