@@ -144,7 +144,7 @@ func TestCoreAddonsResource(t *testing.T) {
 	c.waitActive()
 
 	// A hook that read the unit's copy would fetch it anew. Only a repair needs it.
-	const copied = "/var/lib/juju/agents/unit-kubernetes-master-0/resources/addons/addons.yaml"
+	const copied = "/var/lib/juju/agents/unit-kubernetes-master-0/resources/addons.yaml"
 	c.on(0, "truncate --no-create --size=0 "+copied)
 	c.updateStatus(master)
 	if size := c.on(0, "stat --format=%s "+copied); size != "0" {
