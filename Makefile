@@ -273,7 +273,7 @@ sabotage: core
 # BENCH is a pattern, as for go test -bench. Linking the packages that have no benchmark would take minutes.
 BENCH ?= .
 BENCHMARKED = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Benchmark' ./lib ./tests/property)))
-bench: all
+bench: all series-1.33.4
 	go test -vet=off -timeout 120m -run '^$$' -bench '$(BENCH)' $(BENCHMARKED)
 	go test -tags scenario -vet=off -timeout 240m -run '^$$' -bench '$(BENCH)' -benchtime 1x ./tests/scenarios/
 
