@@ -80,6 +80,7 @@ func BenchmarkFailover(b *testing.B) {
 		c.juju("attach-resource", "kubernetes-"+role, payloadOf("", role))
 	}
 	c.waitFor("the new payloads", settleLimit, eachNode(func(u model.Unit) error { return contains(u.Message, nil, "upgrade ready") }))
+	c.waitActive()
 	c.eventually("nothing in the way", unhurried, func() error { _, err := c.tryRun(leader, "pre-upgrade-check"); return err })
 	report("upgrade", c.underWrites("upgrade-cluster", func() {
 		c.run(leader, "upgrade-cluster")
