@@ -159,6 +159,26 @@ func TestALeaverSendsItsClientsAwayIfQuorumCanSpareIt(t *testing.T) {
 	}
 }
 
+func TestTheOthersRemoveALeaverOnlyIfItIsSilent(t *testing.T) {
+	for off, listed := range map[bool]int{false: 3, true: 2} {
+		t.Run(fmt.Sprint("off=", off), func(t *testing.T) {
+			w, units := cluster(t, 3)
+			w.off[units[0]] = off
+			units[0].Remove()
+			for _, u := range units[1:] {
+				for len(u.Due()) > 0 {
+					u.Step()
+				}
+			}
+			if members := w.raftOf(units[1]).members; len(members) != listed {
+				t.Errorf("before the leaver's own hook the members are %v, want %d", members, listed)
+			}
+			w.Settle()
+			w.wantMembers(units[1:]...)
+		})
+	}
+}
+
 func TestMemberThatIsOffStaysListed(t *testing.T) {
 	w, units := cluster(t, 3)
 	w.off[units[2]] = true

@@ -105,6 +105,9 @@ func changeMembers(ctx context.Context, q quorum) (etcdadmin.MemberList, error) 
 	if change, due := q.view().Next(q.generation, q.list); due {
 		q.Retry()
 		if leaver := change.Member; change.Verb == etcdpeers.Remove {
+			if q.leavesByItself(ctx, leaver) {
+				return q.list, reason.Note(CodeMembersChanging, "%s is about to leave", leaver)
+			}
 			change.Member = q.list.FirstToGo(leaver, q.silentVoters(ctx, q.list, q.status.ID, leaver.ID))
 			if change.Member != leaver && !q.unreachable(change.Member.Unit()) {
 				return q.list, reason.Note(CodeMembersChanging, "about to remove %s, once %s answers", leaver, change.Member)
@@ -126,6 +129,13 @@ func changeMembers(ctx context.Context, q quorum) (etcdadmin.MemberList, error) 
 		return q.list, reason.Note(CodeEvenMembers, "no safer than %d", voters-1).WithFix("add a unit")
 	}
 	return q.list, nil
+}
+
+// leavesByItself reports whether a voter's own unit will take it out, which costs its clients no request.
+// Juju tells the peers of a removal at once, while that unit's hook may have to wait for its machine's lock.
+func (q *quorum) leavesByItself(ctx context.Context, leaver etcdadmin.Member) bool {
+	unit, exists := q.cluster.Goal[leaver.Unit()]
+	return exists && unit.Dying() && !leaver.Learner && q.serves(ctx, leaver)
 }
 
 func (q *quorum) apply(ctx context.Context, change etcdpeers.Change) error {
