@@ -105,10 +105,10 @@ func changeMembers(ctx context.Context, q quorum) (etcdadmin.MemberList, error) 
 	if change, due := q.view().Next(q.generation, q.list); due {
 		q.Retry()
 		if leaver := change.Member; change.Verb == etcdpeers.Remove {
-			if q.leavesByItself(ctx, leaver) {
+			change.Member = q.list.FirstToGo(leaver, q.silentVoters(ctx, q.list, q.status.ID, leaver.ID))
+			if change.Member == leaver && q.leavesByItself(ctx, leaver) {
 				return q.list, reason.Note(CodeMembersChanging, "%s is about to leave", leaver)
 			}
-			change.Member = q.list.FirstToGo(leaver, q.silentVoters(ctx, q.list, q.status.ID, leaver.ID))
 			if change.Member != leaver && !q.unreachable(change.Member.Unit()) {
 				return q.list, reason.Note(CodeMembersChanging, "about to remove %s, once %s answers", leaver, change.Member)
 			}
