@@ -26,6 +26,9 @@ const (
 
 	mastersMachine, joinersMachine, emptyMachine lab.ID = 0, 2, 3
 
+	// joinerChanged matches the hook about a stand-in's data, in hookLog.
+	joinerChanged = "relation-changed.*unit: joiner/"
+
 	joinerMetadata = "{name: joiner, summary: s, description: d, requires: {kube-control: {interface: leadline-control}}}"
 	emptyMetadata  = "{name: empty, summary: s, description: d, provides: {kube-control: {interface: leadline-control}}}"
 	// joinerScript publishes the option `member`, with a name and an address of the unit's own. No machine has that address.
@@ -56,7 +59,8 @@ func BenchmarkJoinQueue(b *testing.B) {
 		c.juju("integrate", "joiner", "kubernetes-master")
 		c.juju("integrate", "joiner", "empty")
 		c.waitFor("the first stand-in", settleLimit, unitIs(master, model.Active, "1 of 2 workers ready"))
-		c.awaitHooks(emptyMachine, "empty/0", "relation-changed", 1)
+		c.awaitHooks(mastersMachine, master, joinerChanged, 1)
+		c.awaitHooks(emptyMachine, "empty/0", joinerChanged, 1)
 
 		c.holdHooks(mastersMachine, emptyMachine)
 		for added := batch; added <= joiners; added += batch {
@@ -145,11 +149,10 @@ func (c *cluster) holdHooks(machines ...lab.ID) {
 
 // runQueue gives the lock back, and returns how long a unit takes to hear of a change in each stand-in's data.
 func (c *cluster) runQueue(machine lab.ID, unit string) time.Duration {
-	const kind = "relation-changed.*unit: joiner/"
-	before := c.countHooks(machine, unit, kind)
+	before := c.countHooks(machine, unit, joinerChanged)
 	began := time.Now()
 	c.on(machine, ": >/run/hooks-go")
-	c.awaitHooks(machine, unit, kind, before+joiners)
+	c.awaitHooks(machine, unit, joinerChanged, before+joiners)
 	return time.Since(began)
 }
 
