@@ -28,6 +28,18 @@ func TestQueuedHooksShareEvaluations(t *testing.T) {
 	f.master.WantSettled()
 }
 
+func TestALoneWorkerWaitsForNoTurn(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, unit.Crowd)
+	began := f.Now
+	newcomers := f.arrive(1)
+	f.drain(new(cost))
+	f.wantNodes(newcomers)
+	if took := f.Now.Sub(began); took > unit.QueueTurn/2 {
+		t.Errorf("its Node came after %v", took)
+	}
+}
+
 func TestAFaultPassesTheQueue(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, unit.Crowd)

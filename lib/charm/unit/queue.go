@@ -17,8 +17,10 @@ import (
 const (
 	// Crowd is the number of cached units above which their hooks share evaluations.
 	Crowd = 20
-	// QueueTurn is the time that queued hooks get between two evaluations.
-	QueueTurn = 5 * time.Second
+	// QueueTurn is the most time that queued hooks get between two evaluations.
+	QueueTurn = 10 * time.Second
+	// queueLull is how long after a hook the queue counts as empty.
+	queueLull = 2 * time.Second
 	// wakeOverdue is when hooks stop waiting for an agent that does not wake the charm.
 	wakeOverdue = 10 * time.Second
 )
@@ -37,14 +39,15 @@ func (u *Unit) leaveToWake(ctx context.Context) bool {
 	}
 	verdict, found, _ := stored.Load[agentapi.Verdict](u.Paths.Verdict())
 	now := u.Now()
-	due := now.Add(max(QueueTurn-now.Sub(evaluated.ModTime()).Abs(), 0))
 	switch {
 	case !found:
 		return false
-	case !verdict.WakeAt.IsZero() && !verdict.WakeAt.After(due):
+	case !verdict.WakeAt.IsZero() && !verdict.WakeAt.After(now):
 		return now.Sub(verdict.WakeAt) < wakeOverdue
 	}
-	verdict.WakeAt = due
+	// Each hook puts the wake off a little, until the turn is over.
+	turnLeft := max(QueueTurn-now.Sub(evaluated.ModTime()).Abs(), 0)
+	verdict.WakeAt = now.Add(min(turnLeft, queueLull))
 	return stored.Save(u.Paths.Verdict(), verdict) == nil
 }
 
