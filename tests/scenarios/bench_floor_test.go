@@ -36,14 +36,15 @@ awaitAPI
 start kube-controller-manager --kubeconfig=kubeconfig
 start kube-scheduler --kubeconfig=kubeconfig
 `
-	plainNode = `mkdir -p /etc/cni/net.d /opt/cni/bin && cp cni/* /opt/cni/bin
+	plainNode = lab.FitForKubelet + `
+mkdir -p /etc/cni/net.d /opt/cni/bin && cp cni/* /opt/cni/bin
 echo '{"cniVersion": "1.0.0", "name": "floor", "plugins": [{"type": "bridge", "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"}}]}' >/etc/cni/net.d/floor.conflist
 echo "version = 3
 plugins.'io.containerd.cri.v1.images'.pinned_images.sandbox = '$(image pause)'
 plugins.'io.containerd.cri.v1.runtime'.restrict_oom_score_adj = true" >containerd.toml
 start containerd --config=containerd.toml
 until [ -S /run/containerd/containerd.sock ]; do sleep 0.05; done
-for image in images/*; do ctr --namespace k8s.io images import --local $image; done
+for image in images/{pause,coredns}.tar; do ctr --namespace k8s.io images import --local $image; done
 awaitAPI
 start kube-proxy --kubeconfig=kubeconfig --conntrack-max-per-core=0
 start kubelet --kubeconfig=kubeconfig --fail-swap-on=false

@@ -102,7 +102,10 @@ func (c *cluster) underWrites(what string, change func()) (f felt) {
 	c.t.Logf("%s: %d writes acknowledged, the longest gap was %.2f s until %s, and %d failed: %.200v",
 		what, len(acknowledged), f.gap.Seconds(), back.Format("15:04:05.0"), len(f.failures), f.failures[:min(len(f.failures), 3)])
 	c.wantWritten(client, acknowledged)
-	c.must(client.CoreV1().ConfigMaps("default").DeleteCollection(c.t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "written"}))
+	// Thousands may outlast one request.
+	c.eventually("the deletion of what was written", settleLimit, func() error {
+		return client.CoreV1().ConfigMaps("default").DeleteCollection(c.t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "written"})
+	})
 	return f
 }
 
