@@ -17,8 +17,13 @@ import (
 	"leadline/lib/base/pki"
 )
 
-// memberPatience outlasts an election, and the requests that a member finishes as it stops.
-const memberPatience = 2500 * time.Millisecond
+const (
+	// memberCheckTimeout outlasts an election.
+	memberCheckTimeout = 2500 * time.Millisecond
+	// memberPatience is etcd's own limit for a request. A member that is only slow may still finish a younger one,
+	// and the connections to a dead machine end sooner by themselves.
+	memberPatience = 7 * time.Second
+)
 
 // etcdBalancer keeps an API server's connections on members that serve. The API server knows only
 // its address, so no change of members restarts it.
@@ -92,12 +97,12 @@ func (m *etcdMember) ready() bool { return !m.served.IsZero() && m.failingSince.
 // watch asks a member each second whether it can read with quorum. One that is frozen or cut off from
 // its peers keeps its connections open, so they are ended for it.
 func (e *etcdBalancer) watch(ctx context.Context, member *etcdMember, files pki.Files) {
-	client := &http.Client{Timeout: e.patience, Transport: &http.Transport{DialTLSContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+	client := &http.Client{Timeout: memberCheckTimeout, Transport: &http.Transport{DialTLSContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 		config, err := files.TLS() // They are renewed in place.
 		if err != nil {
 			return nil, err
 		}
-		return (&tls.Dialer{NetDialer: &net.Dialer{Timeout: e.patience}, Config: config}).DialContext(ctx, network, address)
+		return (&tls.Dialer{NetDialer: &net.Dialer{Timeout: memberCheckTimeout}, Config: config}).DialContext(ctx, network, address)
 	}}}
 	defer client.CloseIdleConnections()
 	loop.Repeat(ctx, func() time.Duration {
@@ -123,8 +128,8 @@ func (e *etcdBalancer) observe(member *etcdMember, began time.Time, serves bool)
 	if member.failingSince.IsZero() {
 		member.failingSince = began
 	}
-	return time.Since(member.failingSince) >= e.patience &&
-		slices.ContainsFunc(e.members, func(other *etcdMember) bool { return other.ready() && time.Since(other.served) < e.patience/2 })
+	servesNow := func(other *etcdMember) bool { return other.ready() && time.Since(other.served) < memberCheckTimeout/2 }
+	return time.Since(member.failingSince) >= e.patience && slices.ContainsFunc(e.members, servesNow)
 }
 
 func answersOK(ctx context.Context, client *http.Client, url string) bool {

@@ -94,3 +94,13 @@ func TestTheAPIServerStaysOnMembersThatServe(t *testing.T) {
 		t.Errorf("after a new list the ready members are %v", ready)
 	}
 }
+
+func TestASlowMemberKeepsItsConnections(t *testing.T) {
+	for failing, want := range map[time.Duration]bool{2 * memberCheckTimeout: false, 3 * memberCheckTimeout: true} {
+		slow, e := new(etcdMember), newEtcdBalancer("")
+		e.members = []*etcdMember{slow, {served: time.Now()}}
+		if lost := e.observe(slow, time.Now().Add(-failing), false); lost != want {
+			t.Errorf("after %v of failed checks the member is given up: %t", failing, lost)
+		}
+	}
+}
